@@ -1,0 +1,1 @@
+"""The built-in backends. They use only what an outside plugin can use."""

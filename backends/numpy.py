@@ -1,0 +1,122 @@
+"""A backend in plain numpy. It gathers by coordinates, so it shares no code with the reference."""
+
+from collections.abc import Callable, Sequence
+from functools import singledispatch
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tensor_conformance import Backend, Supports, Tensor, layouts, ops
+
+__all__ = ["NumpyBackend"]
+
+Array = NDArray[Any]
+
+
+class NumpyBackend(Backend):
+    """Every op in every layout, on the host."""
+
+    name = "numpy"
+    device = f"host memory, numpy {np.__version__}"
+    capabilities = (
+        Supports(
+            layouts=[layouts.Buffer, layouts.Strided, layouts.Texture, layouts.Blocked, layouts.RowMajor, layouts.Tiled],
+            dynamic_shapes=True,
+        ),
+    )
+
+    def run(self, op: ops.Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
+        op = op.normalized([tensor.shape for tensor in inputs])
+        if isinstance(op, ops.Split):
+            x, start = inputs[0].numpy(), 0
+            for output in outputs:
+                output.assign(x[_box(output.shape, {op.dim: start})])
+                start += output.shape[op.dim]
+        else:
+            outputs[0].assign(_result(op, [tensor.numpy() for tensor in inputs], outputs[0]))
+
+
+def _box(shape: Sequence[int], starts: dict[int, int]) -> Any:
+    return (*(slice(starts.get(dim, 0), starts.get(dim, 0) + n) for dim, n in enumerate(shape)), ...)
+
+
+def _gather(x: Array, shape: Sequence[int], source: Callable[[list[Array]], Sequence[Any]]) -> Array:
+    """`out[i] = x[source(i)]` for every index `i` of `shape`."""
+    out = np.empty(shape, x.dtype)
+    if out.size:
+        out[...] = x[tuple(source(list(np.indices(shape, sparse=True))))]
+    return out
+
+
+@singledispatch
+def _result(op: ops.Op, inputs: list[Array], output: Tensor) -> Array:
+    """Clone, reshape, squeeze and unsqueeze keep the elements in C order."""
+    out = np.empty(output.shape, output.dtype)
+    out.reshape(prod(output.shape))[:] = inputs[0].ravel()
+    return out
+
+
+@_result.register
+def _(op: ops.Permute, inputs: list[Array], output: Tensor) -> Array:
+    return _gather(inputs[0], output.shape, lambda i: [i[op.dims.index(dim)] for dim in range(len(i))])
+
+
+@_result.register
+def _(op: ops.Transpose, inputs: list[Array], output: Tensor) -> Array:
+    swap = {op.dim0: op.dim1, op.dim1: op.dim0}
+    return _gather(inputs[0], output.shape, lambda i: [i[swap.get(dim, dim)] for dim in range(len(i))])
+
+
+@_result.register
+def _(op: ops.Flip, inputs: list[Array], output: Tensor) -> Array:
+    return _gather(inputs[0], output.shape, lambda i: [-1 - at if dim in op.dims else at for dim, at in enumerate(i)])
+
+
+@_result.register
+def _(op: ops.Slice, inputs: list[Array], output: Tensor) -> Array:
+    # A step only matters between two elements, and may otherwise be too large for an index array.
+    walks = [(start, step * (count > 1)) for start, count, step in op.ranges(inputs[0].shape)]
+    return _gather(inputs[0], output.shape, lambda i: [a + at * step for at, (a, step) in zip(i, walks, strict=True)])
+
+
+@_result.register
+def _(op: ops.Select, inputs: list[Array], output: Tensor) -> Array:
+    return _gather(inputs[0], output.shape, lambda i: [*i[: op.dim], op.index, *i[op.dim :]])
+
+
+@_result.register
+def _(op: ops.IndexSelect, inputs: list[Array], output: Tensor) -> Array:
+    table = np.array(op.indices)
+    return _gather(inputs[0], output.shape, lambda i: [*i[: op.dim], table[i[op.dim]], *i[op.dim + 1 :]])
+
+
+@_result.register
+def _(op: ops.Expand | ops.Repeat, inputs: list[Array], output: Tensor) -> Array:
+    x = inputs[0]
+    return _gather(x, output.shape, lambda i: [at % n for at, n in zip(i[len(i) - x.ndim :], x.shape, strict=True)])
+
+
+@_result.register
+def _(op: ops.Concat, inputs: list[Array], output: Tensor) -> Array:
+    out, start = np.empty(output.shape, output.dtype), 0
+    for x in inputs:
+        out[_box(x.shape, {op.dim: start})] = x
+        start += x.shape[op.dim]
+    return out
+
+
+@_result.register
+def _(op: ops.CopyOffset, inputs: list[Array], output: Tensor) -> Array:
+    out = output.numpy()
+    out[_box(op.extent, dict(enumerate(op.dst_offset)))] = inputs[0][_box(op.extent, dict(enumerate(op.src_offset)))]
+    return out
+
+
+@_result.register
+def _(op: ops.Pad, inputs: list[Array], output: Tensor) -> Array:
+    if not op.before:
+        return inputs[0]
+    value = np.array(op.value, output.dtype)
+    return np.pad(inputs[0], list(zip(op.before, op.after, strict=True)), constant_values=value)

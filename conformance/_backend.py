@@ -1,0 +1,106 @@
+"""The class that plugins subclass, and the exceptions that they raise."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from tensor_conformance._errors import unknown
+from tensor_conformance._supports import Supports
+
+if TYPE_CHECKING:
+    from tensor_conformance._tensor import Tensor
+    from tensor_conformance.ops import Op
+
+# Of the kinds that apply to a case, the first is reported.
+KINDS = (
+    *("crash", "timeout", "error", "wrong_shape", "wrong_dtype", "out_of_bounds"),
+    *("input_modified", "unwritten", "wrong_value", "bad_padding", "flaky"),
+)
+
+
+class Unavailable(Exception):
+    """Raised by `Backend.setup` where there is no device. Say how to get one."""
+
+
+class Unsupported(Exception):
+    """Raised by `Backend.run` for a case that it cannot run. It is counted, and is never a pass."""
+
+
+class Violation(Exception):
+    """Raised by `Backend.run` for damage that it saw itself. `kind` is a failure kind, such as "out_of_bounds"."""
+
+    def __init__(self, kind: str, message: str) -> None:
+        if kind not in KINDS:
+            raise ValueError(unknown("failure kind", kind, KINDS))
+        super().__init__(kind, message)
+        self.kind = kind
+        self.message = str(message)
+
+    def __str__(self) -> str:
+        return f"{self.kind}: {self.message}"
+
+
+class Backend:
+    """Kernels under test. Options are the keyword arguments of `__init__`, all with defaults."""
+
+    name: str = "Backend"
+    """Shown in reports. Defaults to the class's own name."""
+
+    capabilities: Sequence[Supports] = (Supports(),)
+    """A case is supported when any row admits it. Read after `setup`, so it may be a property."""
+
+    device: str = ""
+    """What the kernels run on, for reports. Read after `setup`."""
+
+    environment: ClassVar[Mapping[str, str | None]] = {}
+    """Variables to set (or, with None, unset) before `__init__`. Import the runtime that reads them in `setup`."""
+
+    clock: ClassVar[str] = "wall"
+    """What `measure` reads: "wall", "device" or "simulated"."""
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if "name" not in vars(cls):
+            cls.name = cls.__name__
+
+    def setup(self) -> None:
+        """Opens the device, or raises `Unavailable`."""
+
+    def teardown(self) -> None:
+        """Closes the device."""
+
+    def run(self, op: Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
+        """Fills `outputs`."""
+        raise NotImplementedError(f"{type(self).__name__} has no run(op, inputs, outputs) method")
+
+    def reached(self, path: str) -> None:
+        """Call this in `run` to name the code path that serves the case. Reports count the cases on each."""
+        vars(self).setdefault("_conformance_paths", set()).add(path)
+
+    def measure(self, op: Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor], rounds: int) -> list[float]:
+        """The seconds that each of `rounds` runs takes, for benchmarks."""
+        seconds = []
+        for _ in range(rounds):
+            start = time.perf_counter()
+            self.run(op, inputs, outputs)
+            seconds.append(time.perf_counter() - start)
+        return seconds
+
+    def measure_copy(self, nbytes: int, rounds: int) -> list[float]:
+        """Like `measure`, for a plain copy of `nbytes` on the same device. The default copies host memory."""
+        source, destination = np.ones(nbytes, np.uint8), np.ones(nbytes, np.uint8)
+        seconds = []
+        for _ in range(rounds):
+            start = time.perf_counter()
+            np.copyto(destination, source)
+            seconds.append(time.perf_counter() - start)
+        return seconds
+
+
+def take_paths(backend: Backend) -> tuple[str, ...]:
+    """The paths that the backend has reached since the last call."""
+    return tuple(sorted(map(str, vars(backend).pop("_conformance_paths", ()))))

@@ -1,0 +1,122 @@
+"""A case: one op on tensors of given shapes, layouts and dtype. It holds no data."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from hashlib import blake2b
+from math import prod
+from typing import Any
+
+from tensor_conformance._dtypes import NAMES, DType, as_dtype
+from tensor_conformance._fields import Shape, per_dim, refuse, sequence, settle
+from tensor_conformance.layouts import Buffer, Layout
+from tensor_conformance.ops import Op
+
+
+@dataclass(frozen=True, init=False)
+class TensorSpec:
+    """A tensor's shape and layout. `allocated` is the larger shape that a dynamic tensor was allocated at."""
+
+    shape: Shape
+    layout: Layout
+    allocated: Shape
+
+    def __init__(self, shape: Sequence[int], layout: Layout | None = None, allocated: Sequence[int] | None = None):
+        shape = per_dim("shape", shape)
+        layout = Buffer() if layout is None else layout
+        if not isinstance(layout, Layout):
+            refuse("layout", f"{layout!r} is not a layout instance")
+        allocated = shape if allocated is None else per_dim("allocated", allocated)
+        if allocated != shape:
+            if len(allocated) != len(shape) or any(a < n for a, n in zip(allocated, shape, strict=True)):
+                refuse("allocated", f"shape {list(shape)} does not fit in {list(allocated)}")
+            if layout._has_gaps:
+                refuse("allocated", f"a {layout.kind} tensor cannot be dynamic")
+        settle(self, shape=shape, layout=layout, allocated=allocated)
+
+    def _storage_size(self) -> int:
+        return self.layout.storage_size(self.allocated)
+
+    def __str__(self) -> str:
+        inside = f" in {list(self.allocated)}" if self.allocated != self.shape else ""
+        return f"{list(self.shape)}{inside} {self.layout}"
+
+
+@dataclass(frozen=True, init=False)
+class Case:
+    """One call. The outputs' shapes follow from the op; an impossible case raises `ValueError`."""
+
+    op: Op
+    dtype: DType
+    inputs: tuple[TensorSpec, ...]
+    outputs: tuple[TensorSpec, ...]
+
+    def __init__(
+        self,
+        op: Op,
+        dtype: Any,
+        inputs: Sequence[TensorSpec],
+        output_layout: Layout | Sequence[Layout] | None = None,
+        *,
+        output_allocated: Sequence[Sequence[int]] | None = None,
+    ) -> None:
+        dtype = as_dtype(dtype)
+        inputs = sequence("inputs", inputs)
+        if not isinstance(op, Op):
+            refuse("op", f"{op!r} is not an op instance")
+        if not all(isinstance(spec, TensorSpec) for spec in inputs):
+            refuse("inputs", "each must be a TensorSpec")
+        shapes = op._checked_output_shapes([spec.shape for spec in inputs])
+        if output_layout is None:
+            output_layout = default_output_layout(inputs[0].layout)
+        layouts = [output_layout] * len(shapes) if isinstance(output_layout, Layout) else output_layout
+        allocated = shapes if output_allocated is None else output_allocated
+        for field, values in ("output_layout", layouts), ("output_allocated", allocated):
+            if len(sequence(field, values)) != len(shapes):
+                refuse(field, f"has {len(values)} entries for {len(shapes)} outputs")
+        outputs = tuple(map(TensorSpec, shapes, layouts, allocated))
+        for spec in inputs + outputs:
+            spec.layout._check(spec.shape, dtype)
+        for spec in outputs:
+            spec.layout._check_writable(spec.shape)
+        settle(self, op=op._bound_to(dtype), dtype=dtype, inputs=inputs, outputs=outputs)
+
+    @property
+    def _tensors(self) -> tuple[TensorSpec, ...]:
+        return self.inputs + self.outputs
+
+    @property
+    def _shapes(self) -> list[Shape]:
+        return [spec.shape for spec in self.inputs]
+
+    def _is_empty(self) -> bool:
+        return any(0 in spec.shape for spec in self._tensors)
+
+    def _is_dynamic(self) -> bool:
+        return any(spec.allocated != spec.shape for spec in self._tensors)
+
+    def _has_raw_arguments(self) -> bool:
+        return self.op.normalized(self._shapes) is not self.op
+
+    def _largest(self) -> int:
+        """Elements in the largest tensor, padding and gaps counted."""
+        return max(max(spec._storage_size(), prod(spec.shape)) for spec in self._tensors)
+
+    def _digest(self) -> int:
+        """Stands for the case in counts and seeds its data, so it must be the same on every host and in every release."""
+        tensors = [(spec.shape, str(spec.layout), spec.allocated) for spec in self._tensors]
+        text = repr((self.op._key(), NAMES[self.dtype], tensors))
+        return int.from_bytes(blake2b(text.encode(), digest_size=8).digest())
+
+    def __str__(self) -> str:
+        shown = {field: value for field, value in vars(self.op).items() if value is not None}
+        arguments = ", ".join(f"{k}={list(v) if isinstance(v, tuple) else v}" for k, v in shown.items())
+        inputs, outputs = (", ".join(map(str, specs)) for specs in (self.inputs, self.outputs))
+        return f"{self.op.name}({arguments}) {NAMES[self.dtype]}: {inputs} -> {outputs}"
+
+
+# What runs as a unit: one case, or a sequence of them on one live backend.
+Steps = tuple[Case, ...]
+
+
+def default_output_layout(first_input: Layout) -> Layout:
+    return Buffer() if first_input._has_gaps else first_input

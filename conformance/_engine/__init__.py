@@ -1,0 +1,1 @@
+"""Fills, runs, checks, shrinks and explains cases."""

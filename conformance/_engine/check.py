@@ -1,0 +1,91 @@
+"""Compares memory after a call with what it should hold, bit for bit."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from tensor_conformance._dtypes import Array
+from tensor_conformance._engine.call import Call, Region
+from tensor_conformance._engine.value_changes import accepted
+
+
+@dataclass
+class Damage:
+    """What one call got wrong. Slots are indices into the call's memory; masks have an output's logical shape."""
+
+    stray: Array | None = None  # slots in guards and gaps that changed
+    modified: Array | None = None  # slots in inputs that changed
+    bad_padding: Array | None = None  # slots in output padding that lack the pad value
+    wrong: dict[int, Array] = field(default_factory=dict)  # by output
+    relaxed: set[str] = field(default_factory=set)
+
+    def __bool__(self) -> bool:
+        return bool(self.wrong) or not (self.stray is None and self.modified is None and self.bad_padding is None)
+
+
+def inspect(call: Call, relax: Collection[str]) -> Damage:
+    damage = Damage()
+    _inspect_surroundings(call, damage)
+    for index, (region, expected) in enumerate(zip(call.plan.outputs, call.expected, strict=True)):
+        wrong = _mismatches(call, expected, region.read(call.memory), relax, damage)
+        if wrong is not None:
+            damage.wrong[index] = wrong
+        if call.plan.padding_bits is not None and not region.spec.layout._has_gaps:
+            _inspect_padding(call, region, relax, damage)
+    return damage
+
+
+def untouched(call: Call, index: int) -> Array:
+    """The elements of an output that the op should have written and that still hold their poison."""
+    region = call.plan.outputs[index]
+    actual = region.read(call.memory)
+    return np.asarray((actual == region.read(call.before)) & (actual != call.expected[index]))
+
+
+def _inspect_surroundings(call: Call, damage: Damage) -> None:
+    changed = call.memory != call.before
+    for region in call.plan.outputs:
+        _clear_own(region, changed)
+    if not changed.any():
+        return
+    everywhere = changed.copy()
+    for region in call.plan.inputs:
+        _clear_own(region, changed)
+    damage.stray = _slots(changed)
+    damage.modified = _slots(everywhere & ~changed)
+
+
+def _clear_own(region: Region, mask: Array) -> None:
+    """Clears the slots that belong to the tensor: its elements and padding, but not its guards and gaps."""
+    if region.spec.layout._has_gaps:
+        region.fill(mask, False)
+    else:
+        region.storage(mask)[...] = False
+
+
+def _inspect_padding(call: Call, region: Region, relax: Collection[str], damage: Damage) -> None:
+    spec = region.spec
+    is_padding = np.zeros(call.plan.slots, bool)
+    spec.layout._view(region.storage(is_padding), spec.shape, spec.allocated)[...] = True
+    region.fill(is_padding, False)
+    actual = call.memory[is_padding]
+    wrong = _mismatches(call, np.array(call.plan.padding_bits, actual.dtype), actual, relax, damage)
+    if wrong is not None:
+        damage.bad_padding = np.flatnonzero(is_padding)[wrong]
+
+
+def _mismatches(call: Call, expected: Array, actual: Array, relax: Collection[str], damage: Damage) -> Array | None:
+    wrong = np.asarray(actual != expected)
+    if not wrong.any():
+        return None
+    for relaxation in relax:
+        excused = wrong & accepted(relaxation, expected, actual, call.plan.case.dtype)
+        if excused.any():
+            damage.relaxed.add(relaxation)
+            wrong &= ~excused
+    return wrong if wrong.any() else None
+
+
+def _slots(mask: Array) -> Array | None:
+    return np.flatnonzero(mask) if mask.any() else None

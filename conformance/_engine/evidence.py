@@ -1,0 +1,80 @@
+"""Gathers the damage of all the passes of one step, and names the failure that it amounts to."""
+
+from math import prod
+
+import numpy as np
+
+from tensor_conformance._backend import KINDS
+from tensor_conformance._dtypes import Array
+from tensor_conformance._engine.call import Call, Plan
+from tensor_conformance._engine.check import Damage, untouched
+from tensor_conformance._engine.outcome import Fault
+
+
+class Evidence:
+    def __init__(self, plan: Plan, earlier: list[tuple[Call, Array]]) -> None:
+        self.plan = plan
+        self.earlier = earlier  # finished calls of the whole sequence, each with its memory as it left it
+        self.calls: list[Call] = []  # this step's, where they are small enough to keep
+        self.first: dict[str, tuple[Call, Damage]] = {}  # for each kind, the first call that showed it
+        self.overwritten: tuple[Call, Array] | None = None  # an earlier call, and its slots that changed since
+        self.relaxed: set[str] = set()
+        # A narrow dtype matches its poison by chance, so an element is unwritten only if it does in every pass.
+        self.unwritten: dict[int, Array] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self.first or self.overwritten)
+
+    def add(self, call: Call, damage: Damage) -> None:
+        self.relaxed |= damage.relaxed
+        if damage.wrong and "wrong_value" not in self.first:
+            self.unwritten = dict(damage.wrong)
+        masks = {index: mask & untouched(call, index) for index, mask in self.unwritten.items()}
+        self.unwritten = {index: np.asarray(mask) for index, mask in masks.items() if mask.any()}
+        if damage:
+            seen = {
+                "out_of_bounds": damage.stray,
+                "input_modified": damage.modified,
+                "wrong_value": damage.wrong or None,
+                "bad_padding": damage.bad_padding,
+            }
+            for kind, where in seen.items():
+                if where is not None:
+                    self.first.setdefault(kind, (call, damage))
+
+    def recheck_earlier_calls(self) -> None:
+        for call, snapshot in self.earlier:
+            changed = call.memory != snapshot
+            if changed.any():
+                self.overwritten = call, np.flatnonzero(changed)
+                return
+
+    def fault(self) -> Fault:
+        faults = [Fault(kind, _message(kind, *first), call=first[0].number) for kind, first in self.first.items()]
+        if self.unwritten:
+            count = _share(self.unwritten, self.plan)
+            faults.append(Fault("unwritten", f"{count} were never written", call=self.first["wrong_value"][0].number))
+        if self.overwritten:
+            call, slots = self.overwritten
+            later = call.number + 1 if call.plan is self.plan else 0
+            faults.append(Fault("out_of_bounds", f"wrote {len(slots)} elements of an earlier call's tensors", call=later))
+        worst = min(faults, key=lambda fault: KINDS.index(fault.kind))
+        return Fault(worst.kind, worst.message, self.plan.step, worst.call)
+
+
+def _message(kind: str, call: Call, damage: Damage) -> str:
+    if kind == "wrong_value":
+        return f"{_share(damage.wrong, call.plan)} are wrong"
+    slots, text = {
+        "out_of_bounds": (damage.stray, "wrote {count} outside {name}"),
+        "input_modified": (damage.modified, "changed {count} of {name}"),
+        "bad_padding": (damage.bad_padding, "left {count} of {name}'s padding without the pad value"),
+    }[kind]
+    assert slots is not None
+    count = "1 element" if len(slots) == 1 else f"{len(slots)} elements"
+    return text.format(count=count, name=call.plan.region_at(slots[0]).name)
+
+
+def _share(masks: dict[int, Array], plan: Plan) -> str:
+    total = sum(prod(spec.shape) for spec in plan.case.outputs)
+    return f"{sum(int(mask.sum()) for mask in masks.values())} of {total} output elements"

@@ -1,0 +1,33 @@
+"""What running one case or sequence comes to. Plain data, since it crosses from the worker to its parent."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+# After one of these the worker is gone.
+FATAL = ("crash", "timeout")
+
+
+@dataclass(frozen=True)
+class Fault:
+    kind: str
+    message: str
+    step: int = 0
+    call: int = 0  # which pass of the step failed first
+    details: tuple[str, ...] = ()
+    picture: tuple[str, ...] = ()
+    printed: str = ""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    # "excluded": no capability row admits it. "unsupported": the backend itself declined.
+    status: Literal["passed", "failed", "unsupported", "excluded"]
+    fault: Fault | None = None
+    reason: str = ""
+    paths: tuple[str, ...] = ()
+    relaxed: tuple[str, ...] = ()
+
+
+def symptom(kind: str) -> str:
+    """The kind as far as it tells bugs apart: one bad index reads padding in one case and a neighbour in the next."""
+    return "wrong_value" if kind == "bad_padding" else kind

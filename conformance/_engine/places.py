@@ -1,0 +1,82 @@
+"""Puts slots of a call's memory into words, logically and physically."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from tensor_conformance._dtypes import MANTISSA_BITS, Array, DType, from_bits
+from tensor_conformance._engine.call import Plan, Region
+from tensor_conformance._fields import Shape
+
+CONSTANT = -1  # the source of an element that is a pad value
+KEPT = -2  # the source of a destination element that the op leaves alone
+
+
+class Places:
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self._slots = np.arange(plan.slots, dtype=np.int32 if plan.slots < 1 << 31 else np.int64)
+
+    @cached_property
+    def sources(self) -> list[Array]:
+        """For each output element, the slot that it should come from: the reference, run on slot numbers."""
+        op = self.plan.case.op
+        op = replace(op, **dict.fromkeys(op._value_fields, CONSTANT))
+        sources = [np.full(region.spec.shape, KEPT, self._slots.dtype) for region in self.plan.outputs]
+        results = op._reference([region.read(self._slots) for region in self.plan.inputs])
+        for source, result in zip(sources, results, strict=True):
+            source[op._written()] = result
+        return sources
+
+    def slot_of(self, region: Region, index: Shape) -> int:
+        return int(region.read(self._slots)[index])
+
+    def name(self, slot: int) -> str:
+        """What a slot is: an element, padding, a gap or a guard."""
+        region = self.plan.region_at(slot)
+        if slot < region.first:
+            return f"the guard {region.first - slot} before {region.name}'s storage"
+        if slot >= region.last:
+            return f"the guard {slot - region.last + 1} past the end of {region.name}'s storage"
+        indices = np.argwhere(region.read(self._slots) == slot)
+        if len(indices):
+            return element(region.name, tuple(indices[0]))
+        spec = region.spec
+        what = "a gap" if spec.layout._has_gaps else "padding" if spec.allocated == spec.shape else "unused storage"
+        return f"{what} of {region.name}"
+
+    def physical(self, slot: int) -> str:
+        region = self.plan.region_at(slot)
+        if region.first <= slot < region.last:
+            return self._locate(region, slot)[1]
+        return f"allocation[{slot - region.start}]"
+
+    def relation(self, wanted: int, found: int) -> str:
+        """How the slot that was read lies to the one that should have been."""
+        region = self.plan.region_at(found)
+        if wanted < 0 or not region.first <= min(wanted, found) <= max(wanted, found) < region.last:
+            return f"at {self.physical(found)}"
+        distance, unit = found - wanted, region.spec.layout._unit
+        (wanted_unit, wanted_place), (found_unit, found_place) = self._locate(region, wanted), self._locate(region, found)
+        if unit == "texel" and wanted_unit == found_unit:
+            lanes = {1: "next lane", -1: "previous lane"}.get(distance, f"{distance:+} lanes")
+            return f"same texel, {lanes}"
+        if unit:
+            return f"{'same' if wanted_unit == found_unit else 'another'} {unit}, {found_place} for {wanted_place}"
+        return f"{abs(distance)} {'later' if distance > 0 else 'earlier'} in storage"
+
+    def _locate(self, region: Region, slot: int) -> tuple[object, str]:
+        return region.spec.layout._locate(region.spec.allocated, slot - region.first)
+
+
+def element(tensor: str, index: Shape) -> str:
+    return f"{tensor}[{','.join(map(str, index))}]"
+
+
+def value(bits: int, dtype: DType) -> str:
+    hexadecimal = f"{bits:#0{2 + 2 * dtype.itemsize}x}"
+    if dtype.kind == "b":
+        return str(bool(bits)) if bits < 2 else f"the byte {hexadecimal}"
+    number = from_bits(bits, dtype).item()
+    return f"{number:.6g} ({hexadecimal})" if dtype in MANTISSA_BITS else f"{number} ({hexadecimal})"

@@ -1,0 +1,130 @@
+"""Runs a case or sequence through a live backend, pass by pass, and judges it."""
+
+import traceback
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
+from math import prod
+
+import numpy as np
+
+from tensor_conformance._backend import Backend, Unsupported, Violation, take_paths
+from tensor_conformance._case import Case, Steps
+from tensor_conformance._dtypes import Array
+from tensor_conformance._engine.call import Call, Plan, all_ones
+from tensor_conformance._engine.check import inspect
+from tensor_conformance._engine.evidence import Evidence
+from tensor_conformance._engine.explain import explain
+from tensor_conformance._engine.outcome import Fault, Outcome
+from tensor_conformance._supports import Supports
+
+# Earlier calls stay allocated, so that a stale pointer cannot work by luck. Large steps keep only their last call.
+_RETAINED_BYTES = 1 << 23
+
+
+@dataclass
+class Trial:
+    backend: Backend
+    rows: Sequence[Supports]
+    strict: bool = False
+    before_call: Callable[[int, int], None] = lambda step, call: None
+
+    def admits(self, case: Case) -> bool:
+        return any(row.admits(case) for row in self.rows)
+
+    def run(self, steps: Steps, *, explained: bool = False, only_call: int | None = None) -> Outcome:
+        """`explained` adds the diagnosis, which costs time. `only_call` runs that one pass alone."""
+        admitting = [[row for row in self.rows if row.admits(case)] for case in steps]
+        if not all(admitting):
+            return Outcome("excluded")
+        earlier: list[tuple[Call, Array]] = []
+        relaxed: set[str] = set()
+        for step, (case, rows) in enumerate(zip(steps, admitting, strict=True)):
+            relax = () if self.strict else sorted({name for row in rows for name in row.relax})
+            evidence = Evidence(Plan(case, step), earlier)
+            try:
+                self._run_passes(evidence, relax, only_call, keep_last=step < len(steps) - 1)
+            except Unsupported as reason:
+                if not evidence:
+                    take_paths(self.backend)
+                    return Outcome("unsupported", reason=str(reason) or "no reason given")
+            except _Raised as raised:
+                return Outcome("failed", raised.fault, paths=take_paths(self.backend))
+            relaxed |= evidence.relaxed
+            if evidence:
+                return Outcome("failed", self._fault(evidence, explained), paths=take_paths(self.backend))
+        return Outcome("passed", paths=take_paths(self.backend), relaxed=tuple(sorted(relaxed)))
+
+    def _run_passes(self, evidence: Evidence, relax: Collection[str], only_call: int | None, keep_last: bool) -> None:
+        plan = evidence.plan
+        retain = plan.slots * plan.case.dtype.itemsize * plan.data.passes <= _RETAINED_BYTES
+        for number in range(plan.data.passes) if only_call is None else [only_call]:
+            call = self._call(plan, number)
+            evidence.add(call, inspect(call, relax))
+            if keep_last if number == plan.data.passes - 1 else retain:
+                evidence.earlier.append((call, call.memory.copy()))
+            if retain:
+                evidence.calls.append(call)
+            del call  # or a large case would hold two calls' memory at once
+        evidence.recheck_earlier_calls()
+
+    def _call(self, plan: Plan, number: int, other_padding: int | None = None) -> Call:
+        call = Call(plan, number, other_padding)
+        tensors = call.tensors()
+        self.before_call(plan.step, number)
+        try:
+            self.backend.run(plan.case.op, *tensors)
+        except Unsupported:
+            raise
+        except Violation as violation:
+            raise _Raised(Fault(violation.kind, violation.message, plan.step, number)) from None
+        except Exception as error:
+            raise _Raised(Fault("error", summary(error), plan.step, number, backend_traceback(error))) from None
+        return call
+
+    def _fault(self, evidence: Evidence, explained: bool) -> Fault:
+        fault = evidence.fault()
+        if fault.kind == "wrong_value" and self._depends_on_padding(evidence):
+            fault = replace(fault, kind="bad_padding", message=f"{fault.message}, and depend on the input's padding")
+        return explain(evidence, fault) if explained else fault
+
+    def _depends_on_padding(self, evidence: Evidence) -> bool:
+        """Whether every wrong element changes when nothing but the inputs' padding does."""
+        plan = evidence.plan
+        padded = (not s.layout._has_gaps and s._storage_size() > prod(s.shape) for s in plan.case.inputs)
+        if not any(padded):
+            return False
+        failed, damage = evidence.first["wrong_value"]
+
+        def stay_the_same(other_padding: int | None) -> Array:
+            again = self._call(plan, failed.number, other_padding)
+            same = (
+                (plan.outputs[index].read(again.memory) == plan.outputs[index].read(failed.memory))[wrong]
+                for index, wrong in damage.wrong.items()
+            )
+            return np.concatenate(list(same))
+
+        try:
+            independent = stay_the_same(all_ones(plan.case))
+            if independent.all():  # unless the kernel only counts on zeros there
+                independent = stay_the_same(0)
+            # The last call is the control: a backend that answers differently every time proves nothing.
+            return not independent.any() and bool(stay_the_same(None).all())
+        except (_Raised, Unsupported):
+            return False
+
+
+class _Raised(Exception):
+    def __init__(self, fault: Fault) -> None:
+        self.fault = fault
+
+
+def summary(error: BaseException) -> str:
+    return "".join(traceback.format_exception_only(error)).strip()
+
+
+def backend_traceback(error: BaseException) -> tuple[str, ...]:
+    """The last frames, without the engine's own and the import system's."""
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [frame for frame in frames if "_engine" not in frame.filename and "importlib" not in frame.filename]
+    lines = "".join(traceback.format_list(own[-4:])).splitlines()
+    return tuple(line.removeprefix("  ") for line in lines if line.strip(" ^~"))

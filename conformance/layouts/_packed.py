@@ -1,0 +1,116 @@
+"""The layouts of Vulkan compute: buffers, textures and int8 blocks, each with one packed dim."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from tensor_conformance._dtypes import Array
+from tensor_conformance._fields import Shape, one_of
+from tensor_conformance.layouts._base import C, Digits, H, Layout, N, W, blocks, extent, plain_digits
+
+LANES = 4
+_PACKED_DIMS = {"width": W, "height": H, "channels": C}
+
+
+@dataclass(frozen=True)
+class _Packed(Layout):
+    packed: str
+
+    def __post_init__(self) -> None:
+        one_of("packed", self.packed, tuple(_PACKED_DIMS))
+
+    @classmethod
+    def _variants(cls) -> list[Self]:
+        return [cls(packed) for packed in _PACKED_DIMS]
+
+    def _lane_dim(self) -> int:
+        return _PACKED_DIMS[self.packed]
+
+    def _variant(self) -> str:
+        return self.packed
+
+
+@dataclass(frozen=True)
+class Buffer(_Packed):
+    """Dense. `width` is C order; `height` and `channels` put that dim fastest."""
+
+    packed: str = "width"
+
+    kind = "buffer"
+
+    def _digits(self, shape: Shape) -> Digits:
+        packed = self._lane_dim()
+        return sorted(plain_digits(shape), key=lambda digit: digit[0] == packed)
+
+
+@dataclass(frozen=True)
+class Texture(_Packed):
+    """A 3-D image with four lanes a texel along the packed dim. Batches are stacked along z."""
+
+    kind = "texture"
+    _ranks = range(5)
+    _unit = "texel"
+
+    def _block(self) -> dict[int, int]:
+        return {self._lane_dim(): LANES}
+
+    def _digits(self, shape: Shape) -> Digits:
+        packed = self._lane_dim()
+        return [*[(dim, blocks(shape, dim, LANES if dim == packed else 1)) for dim in (N, C, H, W)], (packed, LANES)]
+
+    def _image_shape(self, shape: Shape) -> Shape:
+        batches, depth, height, width, lanes = (radix for _, radix in self._digits(shape))
+        return batches * depth, height, width, lanes
+
+    def _in_use(self, storage: Array, shape: Shape, allocated: Shape) -> Array:
+        return storage.reshape(self._image_shape(allocated))[tuple(map(slice, self._image_shape(shape)))]
+
+    def _locate(self, shape: Shape, slot: int) -> tuple[object, str]:
+        z, y, x, lane = np.unravel_index(slot, self._image_shape(shape))
+        return (x, y, z), f"texel ({x},{y},{z}) lane {lane}"
+
+
+# For each name: the dims inside a block, fastest first; then the two dims that blocks run along, fastest first.
+_BLOCKS = {
+    "4W": ((W,), (W, H)),
+    "4C": ((C,), (C, W)),
+    "4C1W": ((C,), (W, C)),
+    "4W4C": ((C, W), (C, W)),
+    "4H4W": ((W, H), (W, H)),
+}
+
+
+@dataclass(frozen=True)
+class Blocked(Layout):
+    """int8 in a buffer, in blocks of 4 or 4x4 elements."""
+
+    block: str
+
+    kind = "blocked"
+    _ranks = range(5)
+    _dtypes = ("int8",)
+    _unit = "block"
+
+    def __post_init__(self) -> None:
+        one_of("block", self.block, tuple(_BLOCKS))
+
+    @classmethod
+    def _variants(cls) -> list[Self]:
+        return [cls(block) for block in _BLOCKS]
+
+    def _block(self) -> dict[int, int]:
+        return dict.fromkeys(_BLOCKS[self.block][0], LANES)
+
+    def _variant(self) -> str:
+        return self.block
+
+    def _digits(self, shape: Shape) -> Digits:
+        inside, along = _BLOCKS[self.block]
+        order = [*(dim for dim in (N, C, H, W) if dim not in along), *reversed(along)]
+        outer = [(dim, blocks(shape, dim, LANES) if dim in inside else extent(shape, dim)) for dim in order]
+        return [*outer, *[(dim, LANES) for dim in reversed(inside)]]
+
+    def _locate(self, shape: Shape, slot: int) -> tuple[object, str]:
+        block, byte = divmod(slot, LANES ** len(self._block()))
+        return block, f"block {block} byte {byte}"

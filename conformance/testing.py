@@ -1,0 +1,23 @@
+"""The suite in your own tests."""
+
+from tensor_conformance._backend import Backend, Unsupported
+from tensor_conformance._case import Case
+from tensor_conformance._engine.trial import Trial
+
+__all__ = ["check"]
+
+
+def check(backend: Backend, *cases: Case) -> None:
+    """Runs a case, or several as one sequence, in this process on a backend that is already set up.
+
+    Raises `AssertionError` with the diagnosis, or `Unsupported`: a case that did not run is never a pass.
+    """
+    __tracebackhide__ = True
+    if not cases:
+        raise TypeError("check() needs at least one case")
+    outcome = Trial(backend, backend.capabilities).run(cases, explained=True)
+    if fault := outcome.fault:
+        lines = [f"{fault.kind}: {fault.message}", str(cases[fault.step]), *fault.details, *fault.picture]
+        raise AssertionError("\n".join(lines))
+    if outcome.status != "passed":
+        raise Unsupported(outcome.reason or "no capability row admits the case")
