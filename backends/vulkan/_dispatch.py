@@ -1,0 +1,46 @@
+"""What an author says about one launch of a shader."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
+
+from numpy.typing import NDArray
+
+from tensor_conformance import Tensor
+from tensor_conformance.shaders._shader import Shader
+
+Data = bytes | bytearray | NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Allocation:
+    """Binds a tensor from the start of its leading guard: `storage[0]` is then element `tensor.offset`."""
+
+    tensor: Tensor
+
+
+Binding = Tensor | Allocation | Data | None
+
+
+@dataclass(frozen=True)
+class Dispatch:
+    """One launch. The shader's own declarations decide each binding's descriptor kind and each image's format."""
+
+    shader: Shader
+
+    bindings: Sequence[Binding]
+    """By binding number, in set 0. Data that is the same object in two dispatches of a case is the same memory."""
+
+    size: int | Sequence[int]
+    """Invocations along x, y and z. They are rounded up to whole groups, and a dispatch of none is skipped."""
+
+    _: KW_ONLY
+
+    local_size: int | Sequence[int] | None = None
+    """For a shader that takes its local size from specialization constants."""
+
+    constants: Mapping[int, int | float] = field(default_factory=dict)
+    """Specialization constants by id. Each set of values costs a pipeline."""
+
+    push: Data = b""
+    """Push constants."""

@@ -1,0 +1,39 @@
+"""What the dispatches of all our shaders share."""
+
+import struct
+from collections.abc import Mapping, Sequence
+from math import isqrt
+
+from tensor_conformance import Tensor, layouts
+from tensor_conformance.backends.vulkan._dispatch import Allocation, Binding, Dispatch
+from tensor_conformance.backends.vulkan._geometry import cdiv
+from tensor_conformance.shaders._shader import Shader
+
+
+def dispatch_groups(
+    shader: Shader,
+    bindings: Sequence[Binding],
+    groups: int,
+    group_size: int,
+    *,
+    constants: Mapping[int, int] | None = None,
+    push: bytes = b"",
+) -> Dispatch:
+    """A line of groups, split into the rows of a square. Even short lines are, so that small cases test the split."""
+    row = isqrt(groups - 1) + 1
+    size = row * group_size, cdiv(groups, row)
+    return Dispatch(shader, bindings, size, local_size=group_size, constants=constants or {}, push=push)
+
+
+def is_texture(tensor: Tensor) -> bool:
+    return isinstance(tensor.layout, layouts.Texture)
+
+
+def whole(tensor: Tensor) -> Binding:
+    """With both guards in range, so that a write before a buffer shows as well as one after it."""
+    return tensor if is_texture(tensor) else Allocation(tensor)
+
+
+def as_words(*values: int) -> bytes:
+    """Modulo 2^32, as the shaders' own arithmetic is."""
+    return struct.pack(f"{len(values)}I", *[value & 0xFFFFFFFF for value in values])

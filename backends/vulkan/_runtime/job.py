@@ -1,0 +1,139 @@
+"""Turns an author's dispatches into launches, checking each against what its shader declares."""
+
+from collections.abc import Iterable, Sequence
+from operator import index
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tensor_conformance import Tensor, Unsupported, layouts
+from tensor_conformance.backends.vulkan._dispatch import Allocation, Binding, Data, Dispatch
+from tensor_conformance.backends.vulkan._geometry import cdiv
+from tensor_conformance.backends.vulkan._library import Program
+from tensor_conformance.backends.vulkan._limits import Limits
+from tensor_conformance.backends.vulkan._runtime.api import Handle, ffi
+from tensor_conformance.backends.vulkan._runtime.memory import GENERAL
+from tensor_conformance.backends.vulkan._runtime.pipeline import Pipeline, as_word
+from tensor_conformance.backends.vulkan._runtime.residents import BufferResident, ImageResident
+from tensor_conformance.backends.vulkan._runtime.resource import Pool
+from tensor_conformance.backends.vulkan._spirv import ImageType, Kind, Slot
+from tensor_conformance.shaders._shader import ShaderError
+
+
+class Context(NamedTuple):
+    """What lasts from run to run."""
+
+    limits: Limits
+    memory: Pool
+    pipelines: Pool
+    sampler: Handle
+    margin: int
+
+
+class Launch(NamedTuple):
+    pipeline: Pipeline
+    descriptors: list[tuple[Slot, Any]]  # each with its `VkDescriptorBufferInfo` or `VkDescriptorImageInfo`
+    push: bytes
+    groups: list[int]
+
+
+class Job:
+    """One run's view of the device. A tensor goes there when a dispatch first binds it."""
+
+    def __init__(self, context: Context, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
+        self._context = context
+        self._names = {id(tensor): f"in{number}" for number, tensor in enumerate(inputs)}
+        self._names |= {id(tensor): f"out{number}" for number, tensor in enumerate(outputs)}
+        self._bound: list[object] = []  # kept alive, because residents are found by identity
+        self.residents: dict[int, BufferResident | ImageResident] = {}
+
+    def launch(self, program: Program, dispatch: Dispatch) -> Launch | None:
+        limits = self._context.limits
+        size = _three_axes("size", dispatch.size)
+        if 0 in size:
+            return None
+        local_size = () if dispatch.local_size is None else _three_axes("local_size", dispatch.local_size)
+        constants = tuple([(name, as_word(value)) for name, value in sorted(dispatch.constants.items())])
+        pipeline = self._context.pipelines.get(Pipeline, program, local_size, constants)
+        groups = list(map(cdiv, size, pipeline.local_size))
+        if any(map(int.__gt__, groups, limits.groups)):
+            raise Unsupported(f"{program.name} needs {groups} groups, and the device's limit is {list(limits.groups)}")
+
+        push = _as_bytes(dispatch.push).tobytes()
+        if program.interface.has_push_constants and not push:
+            raise ShaderError(f"{program.name} declares push constants, but the dispatch has none")
+        if len(push) > limits.push_bytes:
+            raise Unsupported(f"{len(push)} bytes of push constants are past the device's limit of {limits.push_bytes}")
+
+        descriptors = []
+        for slot in program.interface.slots:
+            binding = dispatch.bindings[slot.binding] if slot.binding < len(dispatch.bindings) else None
+            try:
+                descriptors.append((slot, self._describe(slot, binding)))
+            except ShaderError as error:
+                kind = slot.kind.name.lower().replace("_", " ")
+                raise ShaderError(f"{program.name}, binding {slot.binding} ({kind}): {error}") from None
+        return Launch(pipeline, descriptors, push + bytes(-len(push) % 4), groups)
+
+    def _describe(self, slot: Slot, binding: Binding) -> Any:
+        if binding is None:
+            raise ShaderError("the dispatch gives nothing for it")
+        self._bound.append(binding)
+        if slot.image:
+            view = self._image(binding, slot.image, slot.lane_bytes).view
+            return ffi.new("VkDescriptorImageInfo *", (self._context.sampler, view, GENERAL))
+
+        bound = binding.tensor if isinstance(binding, Allocation) else binding
+        resident = self._buffer(bound)
+        start = binding.offset * binding.dtype.itemsize if isinstance(binding, Tensor) else 0
+        limits = self._context.limits
+        most = limits.uniform_bytes if slot.kind == Kind.UNIFORM_BUFFER else limits.buffer_bytes
+        if resident.nbytes - start > most:
+            raise Unsupported(f"a binding of {resident.nbytes - start} bytes is past the device's limit of {most}")
+        return ffi.new("VkDescriptorBufferInfo *", (resident.handle, start, resident.nbytes - start))
+
+    def _buffer(self, bound: Tensor | Data) -> BufferResident:
+        resident = self.residents.get(id(bound))
+        if resident is None:
+            data = _as_bytes(bound.allocation if isinstance(bound, Tensor) else bound)
+            if len(data) > self._context.limits.memory_bytes:
+                raise Unsupported(f"a buffer of {len(data)} bytes is past the device's limits")
+            resident = BufferResident(
+                self._context.memory, len(self.residents), data, comes_back=isinstance(bound, Tensor)
+            )
+            self.residents[id(bound)] = resident
+        if not isinstance(resident, BufferResident):
+            raise ShaderError("this tensor is also bound as an image")
+        return resident
+
+    def _image(self, bound: Binding, image_type: ImageType, lane_bytes: int | None) -> ImageResident:
+        if not isinstance(bound, Tensor) or not isinstance(bound.layout, layouts.Texture):
+            given = bound if isinstance(bound, Tensor) else type(bound).__name__
+            raise ShaderError(f"it needs a tensor in a Texture layout, not {given}")
+        if lane_bytes not in (None, bound.dtype.itemsize):
+            raise ShaderError(f"its format has lanes of {lane_bytes} bytes, which do not hold {bound.dtype}")
+        resident = self.residents.get(id(bound))
+        if resident is None:
+            context, name = self._context, self._names.get(id(bound), "a tensor")
+            resident = ImageResident(
+                context.memory, len(self.residents), bound, name, image_type, context.margin, context.limits
+            )
+            self.residents[id(bound)] = resident
+        if not isinstance(resident, ImageResident) or resident.image_type != image_type:
+            raise ShaderError("this tensor is also bound as a buffer, or as an image of another type")
+        return resident
+
+
+def _three_axes(field: str, value: int | Sequence[int]) -> tuple[int, ...]:
+    sizes = tuple(map(index, value if isinstance(value, Iterable) else [value]))
+    if not 1 <= len(sizes) <= 3 or min(sizes) < 0:
+        raise ShaderError(f"a dispatch's {field} is one to three numbers, none negative, not {value!r}")
+    return (*sizes, 1, 1)[:3]
+
+
+def _as_bytes(data: Data) -> np.ndarray[Any, np.dtype[np.uint8]]:
+    if isinstance(data, np.ndarray):
+        return data.ravel().view(np.uint8)
+    if not isinstance(data, bytes | bytearray):
+        raise ShaderError(f"bytes, a bytearray or a numpy array are needed, not {type(data).__name__}")
+    return np.frombuffer(data, np.uint8)

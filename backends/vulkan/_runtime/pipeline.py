@@ -1,0 +1,82 @@
+"""A shader with one set of specialization constants, ready to launch."""
+
+import struct as packing
+
+import numpy as np
+
+from tensor_conformance import Unsupported
+from tensor_conformance.backends.vulkan._library import Program
+from tensor_conformance.backends.vulkan._runtime.api import NULL, check, ffi, lib, struct, vk
+from tensor_conformance.backends.vulkan._runtime.device import Device
+from tensor_conformance.backends.vulkan._runtime.resource import Resource
+from tensor_conformance.shaders._shader import ShaderError
+
+COMPUTE = vk.VK_SHADER_STAGE_COMPUTE_BIT
+
+
+def as_word(value: float) -> int:
+    """The four bytes of a specialization constant."""
+    if isinstance(value, float | np.floating):
+        return int.from_bytes(packing.pack("<f", value), "little")
+    if not -(1 << 31) <= value < 1 << 32:
+        raise ShaderError(f"the specialization constant {value} does not fit in 32 bits")
+    return int(value) % (1 << 32)
+
+
+class Pipeline(Resource):
+    def __init__(
+        self, device: Device, program: Program, local_size: tuple[int, ...], constants: tuple[tuple[int, int], ...]
+    ) -> None:
+        super().__init__(device)
+        words = dict(constants)
+        self.local_size = self._settle_local_size(program, local_size, words)
+
+        slots = [(slot.binding, slot.kind, 1, COMPUTE) for slot in program.interface.slots]
+        bindings = ffi.new("VkDescriptorSetLayoutBinding[]", slots)
+        info = struct("VkDescriptorSetLayoutCreateInfo", bindingCount=len(slots), pBindings=bindings)
+        self.set_layouts = ffi.new("VkDescriptorSetLayout[]", [self._create("DescriptorSetLayout", info)])
+        push = ffi.new("VkPushConstantRange *", (COMPUTE, 0, device.limits.push_bytes))
+        info = struct(
+            "VkPipelineLayoutCreateInfo",
+            setLayoutCount=1,
+            pSetLayouts=self.set_layouts,
+            pushConstantRangeCount=1,
+            pPushConstantRanges=push,
+        )
+        self.layout = self._create("PipelineLayout", info)
+        self._compile(program.code, words)
+
+    def _settle_local_size(self, program: Program, wanted: tuple[int, ...], words: dict[int, int]) -> list[int]:
+        """Returns the local size, having added to `words` the constants that set it."""
+        axes = program.interface.local_size
+        for name, axis, size in zip("xyz", axes, wanted, strict=False):
+            if axis.constant_id is not None:
+                words[axis.constant_id] = size
+            elif size != axis.size:
+                raise ShaderError(f"{program.name} fixes its local size along {name} at {axis.size}, not {size}")
+        sizes = [axis.size if axis.constant_id is None else words.get(axis.constant_id, axis.size) for axis in axes]
+        if min(sizes) < 1:
+            raise ShaderError(f"{program.name}: the local size {sizes} is not positive")
+        limits = self._device.limits
+        if np.prod(sizes) > limits.invocations or np.greater(sizes, limits.local_size).any():
+            raise Unsupported(f"{program.name}: the local size {sizes} is past the device's limits")
+        return sizes
+
+    def _compile(self, code: bytes, words: dict[int, int]) -> None:
+        info = struct("VkShaderModuleCreateInfo", codeSize=len(code), pCode=ffi.from_buffer("uint32_t[]", code))
+        module = self._create("ShaderModule", info)
+        entries = ffi.new("VkSpecializationMapEntry[]", [(name, 4 * place, 4) for place, name in enumerate(words)])
+        values = ffi.new("uint32_t[]", list(words.values()))
+        specialization = ffi.new("VkSpecializationInfo *", (len(words), entries, 4 * len(words), values))
+        entry_point = ffi.new("char[]", b"main")
+        stage = struct(
+            "VkPipelineShaderStageCreateInfo",
+            stage=COMPUTE,
+            module=module,
+            pName=entry_point,
+            pSpecializationInfo=specialization,
+        )
+        info = struct("VkComputePipelineCreateInfo", stage=stage[0], layout=self.layout)
+        made = ffi.new("VkPipeline *")
+        check(lib.vkCreateComputePipelines(self._device.handle, NULL, 1, info, NULL, made))
+        self.handle = self._own(lib.vkDestroyPipeline, made[0])

@@ -1,0 +1,103 @@
+"""Tensors and data on the device for the length of one run. They travel as opaque bytes, with their guards."""
+
+from math import prod
+from typing import Any
+from zlib import crc32
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tensor_conformance import Tensor, Unsupported, Violation
+from tensor_conformance.backends.vulkan._geometry import LANES, cdiv, image_extents
+from tensor_conformance.backends.vulkan._limits import Limits
+from tensor_conformance.backends.vulkan._runtime.api import Handle, lib, vk
+from tensor_conformance.backends.vulkan._runtime.memory import Buffer, Image
+from tensor_conformance.backends.vulkan._runtime.resource import Pool
+from tensor_conformance.backends.vulkan._spirv import ImageType
+
+_SMALLEST_BUFFER = 1 << 16
+_LARGEST_ROUNDED = 1 << 22
+_BLOCK_ALIGNMENT = 16
+
+
+def _pooled_buffer(pool: Pool, nbytes: int, number: int, *, for_shaders: bool) -> Buffer:
+    # Few sizes make for many hits. Large buffers are not worth rounding up.
+    size = nbytes if nbytes > _LARGEST_ROUNDED else max(_SMALLEST_BUFFER, 1 << (nbytes - 1).bit_length())
+    return pool.get(Buffer, size, for_shaders, copy=number)
+
+
+class BufferResident:
+    def __init__(self, pool: Pool, number: int, data: NDArray[np.uint8], *, comes_back: bool) -> None:
+        self._data = data
+        self._comes_back = comes_back
+        self.nbytes = max(cdiv(len(data), _BLOCK_ALIGNMENT), 1) * _BLOCK_ALIGNMENT
+        self._buffer = _pooled_buffer(pool, self.nbytes, number, for_shaders=True)
+        self.handle = self._buffer.handle
+        self._buffer.mapped[: len(data)] = data
+        if self.nbytes > len(data):
+            self._buffer.mapped[len(data) : self.nbytes] = 0
+
+    def record_upload(self, commands: Handle) -> None:
+        if self._buffer.is_staged:
+            lib.vkCmdCopyBuffer(commands, self._buffer.staging, self.handle, 1, [(0, 0, self.nbytes)])
+
+    def record_download(self, commands: Handle) -> None:
+        if self._buffer.is_staged and self._comes_back:
+            lib.vkCmdCopyBuffer(commands, self.handle, self._buffer.staging, 1, [(0, 0, self.nbytes)])
+
+    def finish(self) -> None:
+        if self._comes_back:
+            self._data[:] = self._buffer.mapped[: len(self._data)]
+
+
+class ImageResident:
+    """Out-of-range image writes vanish, so the image is made larger than the tensor and its margins are checked."""
+
+    def __init__(
+        self, pool: Pool, number: int, tensor: Tensor, name: str, image_type: ImageType, margin: int, limits: Limits
+    ) -> None:
+        self.image_type = image_type
+        self._name = name
+        self._texel_words = width = tensor.dtype.itemsize
+        self._used = x, y, z = image_extents(tensor.allocated, tensor.layout)
+        if image_type.axes == 2 and z > 1:
+            raise Unsupported(f"a 2-D image cannot hold {name}, which is {z} texels deep")
+        size = limits.image_size(self._used[: image_type.axes], margin, width)
+        if size is None:
+            raise Unsupported(f"{name} takes {self._used} texels and a margin, which is past the device's limits")
+        extents = (*size, 1)[:3]
+        nbytes = prod(extents) * LANES * width
+        self._image = pool.get(Image, image_type.axes, _image_format(image_type, width), extents, copy=number)
+        self.view = self._image.view
+        self._staging = _pooled_buffer(pool, nbytes, number, for_shaders=False)
+
+        # The poison follows the guards, so it changes from pass to pass and replays.
+        self._poison = crc32(tensor.allocation[: tensor.offset].view(np.uint8).data, number)
+        self._words = self._staging.mapped[:nbytes].view(np.uint32).reshape(extents[2], extents[1], -1)
+        self._storage = tensor.storage.view(np.uint32).reshape(z, y, x * width)
+        self._inside = self._words[:z, :y, : x * width]
+        self._words.fill(self._poison)
+        self._inside[...] = self._storage
+
+    def record_upload(self, commands: Handle) -> None:
+        self._image.record_upload(commands, self._staging)
+
+    def record_download(self, commands: Handle) -> None:
+        self._image.record_download(commands, self._staging)
+
+    def finish(self) -> None:
+        self._storage[...] = self._inside
+        self._inside[...] = self._poison
+        damaged = self._words != self._poison
+        if damaged.any():
+            z, y, word = map(int, np.unravel_index(damaged.argmax(), damaged.shape))
+            x = word // self._texel_words
+            message = f"texel ({x},{y},{z}) of {self._name} was written, outside its extents {self._used}"
+            raise Violation("out_of_bounds", message)
+
+
+def _image_format(image_type: ImageType, width: int) -> Any:
+    bits = 8 * width
+    if width > 4 or (width == 1 and image_type.numbers == "SFLOAT"):
+        raise Unsupported(f"there is no image format with {bits}-bit {image_type.numbers} lanes")
+    return getattr(vk, f"VK_FORMAT_R{bits}G{bits}B{bits}A{bits}_{image_type.numbers}")

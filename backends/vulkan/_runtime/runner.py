@@ -1,0 +1,121 @@
+"""An open device, on which a case is one submission: uploads, dispatches, downloads."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
+from typing import Any
+
+from tensor_conformance import Tensor, Violation
+from tensor_conformance.backends.vulkan._dispatch import Dispatch
+from tensor_conformance.backends.vulkan._library import Library
+from tensor_conformance.backends.vulkan._runtime.api import lib
+from tensor_conformance.backends.vulkan._runtime.commands import (
+    HOST,
+    SHADER,
+    TRANSFER,
+    Commands,
+    Descriptors,
+    Stopwatch,
+)
+from tensor_conformance.backends.vulkan._runtime.device import Device
+from tensor_conformance.backends.vulkan._runtime.instance import Instance
+from tensor_conformance.backends.vulkan._runtime.job import Context, Job, Launch
+from tensor_conformance.backends.vulkan._runtime.resource import Pool
+
+_WARM_UP_ROUNDS = 2
+
+
+class Runner:
+    def __init__(self, wanted_device: int | str | None, validate: bool, library: Library, margin: int) -> None:
+        self._library = library
+        with ExitStack() as stack:
+            self._instance = Instance(validate)
+            stack.callback(self._instance.close)
+            self.device = Device(self._instance.choose_device(wanted_device))
+            stack.callback(self.device.close)
+            self._commands = Commands.make(self.device)
+            stack.callback(self._commands.close)
+            self._memory = Pool(self.device, most=256, most_bytes=64 << 20)
+            self._pipelines = Pool(self.device, most=256)
+            stack.callback(self._memory.clear)
+            stack.callback(self._pipelines.clear)
+            self._cleanup = stack.pop_all()
+        self._context = Context(self.device.limits, self._memory, self._pipelines, self._commands.sampler, margin)
+
+    def close(self) -> None:
+        lib.vkDeviceWaitIdle(self.device.handle)
+        self._cleanup.close()
+        self._instance.raise_messages()
+
+    def run(self, dispatches: Iterable[Dispatch], inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
+        job = Job(self._context, inputs, outputs)
+        try:
+            launches = self._prepare(job, dispatches)
+            if launches:
+                sets = self._write_descriptors(launches)
+                self._upload(job)
+                self._commands.launch_all(launches, sets)
+                self._download(job)
+        finally:
+            self._trim()
+
+    def measure(
+        self, rivals: Iterable[Iterable[Dispatch]], inputs: Sequence[Tensor], outputs: Sequence[Tensor], rounds: int
+    ) -> list[list[float]]:
+        """For each list of dispatches, the seconds of each round. Data goes to the device once."""
+        job, commands = Job(self._context, inputs, outputs), self._commands
+        laps = _WARM_UP_ROUNDS + rounds
+        try:
+            prepared = [self._prepare(job, dispatches) for dispatches in rivals]
+            sets = iter(self._write_descriptors([launch for launches in prepared for launch in launches]))
+            stopwatch = self._memory.get(Stopwatch, laps * len(prepared))
+            self._upload(job)
+            stopwatch.reset(commands.handle)
+            for launches in prepared:
+                own_sets = [next(sets) for _ in launches]
+                for _ in range(laps):
+                    commands.barrier(SHADER, SHADER)
+                    stopwatch.press(commands.handle)
+                    commands.launch_all(launches, own_sets)
+                    stopwatch.press(commands.handle)
+            self._download(job)
+            seconds = stopwatch.seconds()
+        finally:
+            self._trim()
+        return [seconds[start + _WARM_UP_ROUNDS : start + laps] for start in range(0, len(seconds), laps)]
+
+    def _prepare(self, job: Job, dispatches: Iterable[Dispatch]) -> list[Launch]:
+        launches = [job.launch(self._library.load(dispatch.shader), dispatch) for dispatch in dispatches]
+        try:
+            self._instance.raise_messages()
+        except Violation:
+            # The layer objects to a pipeline only when it is made, and the next case must fail too.
+            self._pipelines.clear()
+            raise
+        return [launch for launch in launches if launch]
+
+    def _write_descriptors(self, launches: Sequence[Launch]) -> list[Any]:
+        needed = sum(len(launch.descriptors) + 1 for launch in launches)
+        descriptors = self._memory.get(Descriptors, max(64, 1 << needed.bit_length()))
+        descriptors.reset()
+        return [descriptors.write(launch) for launch in launches]
+
+    def _upload(self, job: Job) -> None:
+        self._commands.begin()
+        for resident in job.residents.values():
+            resident.record_upload(self._commands.handle)
+        self._commands.barrier(TRANSFER, SHADER | TRANSFER)
+
+    def _download(self, job: Job) -> None:
+        commands = self._commands
+        commands.barrier(SHADER, TRANSFER)
+        for resident in job.residents.values():
+            resident.record_download(commands.handle)
+        commands.barrier(SHADER | TRANSFER, HOST)
+        commands.submit_and_wait()
+        self._instance.raise_messages()
+        for resident in job.residents.values():
+            resident.finish()
+
+    def _trim(self) -> None:
+        self._memory.trim()
+        self._pipelines.trim()

@@ -1,0 +1,103 @@
+"""The base class of every backend whose kernels are Vulkan compute shaders."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from statistics import median
+from typing import TYPE_CHECKING
+
+from tensor_conformance import Backend, Case, Tensor, Unavailable, layouts
+from tensor_conformance.backends.vulkan._dispatch import Dispatch
+from tensor_conformance.backends.vulkan._geometry import cdiv, image_extents
+from tensor_conformance.backends.vulkan._kernels.copy import candidate_copies
+from tensor_conformance.backends.vulkan._library import Library
+from tensor_conformance.backends.vulkan._limits import INSTALL_HINT, Limits
+from tensor_conformance.ops import Op
+
+if TYPE_CHECKING:
+    from tensor_conformance.backends.vulkan._runtime.runner import Runner
+
+# An allocation is its storage, rounded up to a whole unit, with one unit of guard on each side.
+_ALLOCATION_UNIT = 256
+
+
+class ShaderBackend(Backend):
+    """Subclass it, state `capabilities` and write `dispatches`. Uploads, guards and barriers are done for you.
+
+    `device` is an index or part of a name; the default prefers a real GPU. `validate` turns on the Khronos
+    validation layer with its synchronization checks, and any message from it then fails the case.
+    """
+
+    clock = "device"
+
+    image_margin = 1
+    """Poisoned texels past each extent of an image, checked after each run. 0 suits shaders that read `imageSize`."""
+
+    _wanted_device: int | str | None = None
+    _validate = False
+    _opened: Runner | None = None
+
+    def __init__(self, device: int | str | None = None, validate: bool = False) -> None:
+        if isinstance(device, bool) or not isinstance(device, int | str | None):
+            raise ValueError(f"device must be an index or part of a name, not {device!r}")
+        if validate not in (True, False):
+            raise ValueError(f"validate must be true or false, not {validate!r}")
+        self._wanted_device = device
+        self._validate = validate
+
+    def dispatches(self, op: Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> Iterable[Dispatch]:
+        """What to launch for a case, in order. Each dispatch sees what the earlier ones wrote."""
+        raise NotImplementedError(f"{type(self).__name__} has no dispatches(op, inputs, outputs) method")
+
+    def fits(self, case: Case) -> bool:
+        """Whether the case is within the device's limits, for a row's `where`. Other cases count as unsupported."""
+        limits = self._limits
+        for spec in (*case.inputs, *case.outputs):
+            if isinstance(spec.layout, layouts.Texture):
+                used = image_extents(spec.allocated, spec.layout)
+                if not limits.image_size(used, self.image_margin, case.dtype.itemsize):
+                    return False
+            else:
+                units = cdiv(spec.layout.storage_size(spec.allocated) * case.dtype.itemsize, _ALLOCATION_UNIT)
+                if (units + 2) * _ALLOCATION_UNIT > limits.buffer_bytes:
+                    return False
+        return True
+
+    def setup(self) -> None:
+        try:
+            from tensor_conformance.backends.vulkan._runtime.runner import Runner
+        except OSError as error:
+            raise Unavailable(f"there is no Vulkan loader. {INSTALL_HINT}") from error
+        self._opened = Runner(self._wanted_device, self._validate, self._library, self.image_margin)
+        self.device = self._opened.device.description
+
+    def teardown(self) -> None:
+        runner, self._opened = self._opened, None
+        if runner:
+            runner.close()
+
+    def run(self, op: Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
+        self._runner.run(self.dispatches(op, inputs, outputs), inputs, outputs)
+
+    def measure(self, op: Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor], rounds: int) -> list[float]:
+        """By device timestamps round the dispatches alone."""
+        return self._runner.measure([self.dispatches(op, inputs, outputs)], inputs, outputs, rounds)[0]
+
+    def measure_copy(self, nbytes: int, rounds: int) -> list[float]:
+        """The best of several shapes of a plain copy by a compute kernel."""
+        return min(self._runner.measure(candidate_copies(nbytes, self._limits), [], [], rounds), key=median)
+
+    @cached_property
+    def _library(self) -> Library:
+        return Library()
+
+    @property
+    def _runner(self) -> Runner:
+        if self._opened is None:
+            raise RuntimeError(f"{type(self).__name__} has no open device; call setup() first, or super().setup()")
+        return self._opened
+
+    @property
+    def _limits(self) -> Limits:
+        return self._runner.device.limits
