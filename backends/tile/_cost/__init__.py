@@ -1,0 +1,1 @@
+"""The cost model: a trace of the kernels, replayed against a clock."""

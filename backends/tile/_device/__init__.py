@@ -1,0 +1,1 @@
+"""The chip: memory, NoC, circular buffers, compute, the scheduler and the sanitizer."""

@@ -1,0 +1,79 @@
+"""The host's handle on a chip."""
+
+import random
+from collections.abc import Sequence
+
+import numpy as np
+import numpy.typing as npt
+
+from tensor_conformance import layouts
+from tensor_conformance.backends.tile._device.chip import WORMHOLE, Chip
+from tensor_conformance.backends.tile._device.errors import SanitizerError
+from tensor_conformance.backends.tile._device.l1 import lay_out
+from tensor_conformance.backends.tile._device.memory import Allocator, Buffer
+from tensor_conformance.backends.tile._device.noc import Noc
+from tensor_conformance.backends.tile._device.placement import Placement
+from tensor_conformance.backends.tile._device.program import Program, ProgramCache, ProgramFactory
+from tensor_conformance.backends.tile._device.scheduler import run_program
+
+
+class Device:
+    """A chip with its memory and its program cache. `seed` decides addresses, poison and the kernels' interleaving."""
+
+    def __init__(self, chip: Chip = WORMHOLE, *, seed: int = 0) -> None:
+        self.chip = chip
+        self._rng = random.Random(seed)
+        self._dram = Allocator(chip, self._rng, dram=True)
+        self._l1 = Allocator(chip, self._rng, dram=False)
+        self._cache = ProgramCache()
+
+    def allocate(
+        self, name: str, shape: Sequence[int], dtype: npt.DTypeLike, layout: layouts.RowMajor | layouts.Tiled
+    ) -> Buffer:
+        """A poisoned buffer for a tensor. The sanitizer's messages call it by `name`."""
+        if not isinstance(layout, layouts.RowMajor | layouts.Tiled):
+            raise ValueError(f"buffer '{name}' must be row-major or tiled, not {layout!r}")
+        if not shape or min(shape) < 0:
+            raise ValueError(f"buffer '{name}' needs one or more extents, none negative, not {tuple(shape)}")
+        if not has_grid(self.chip, layout):
+            raise ValueError(f"buffer '{name}' is sharded over more than {self.chip.name}'s {self.chip.grid} grid")
+        placement = Placement(self.chip, tuple(shape), np.dtype(dtype), layout)
+        return (self._dram if placement.in_dram else self._l1).allocate(name, placement)
+
+    def free(self, buffer: Buffer) -> None:
+        allocator = self._dram if buffer.placement.in_dram else self._l1
+        if buffer not in allocator.buffers:
+            raise ValueError(f"{buffer} is not allocated on this device")
+        allocator.buffers.remove(buffer)
+
+    def run(self, program: Program) -> None:
+        """Run a program to its end, or raise `SanitizerError`."""
+        if not all(0 <= core < self.chip.cores for core in program.cores):
+            raise ValueError(f"program '{program.name}' needs cores that {self.chip.name} does not have")
+        self._check_l1(program)
+        run_program(self.chip, program, Noc(self.chip, self._dram, self._l1), self._rng)
+
+    def launch(self, factory: ProgramFactory, *buffers: Buffer) -> Program:
+        """Run a factory's program on some buffers, through the program cache."""
+        program = self._cache.get(factory, *buffers)
+        self.run(program)
+        return program
+
+    def _check_l1(self, program: Program) -> None:
+        addresses, end = lay_out(program)
+        lowest = self._l1.buffers[0] if self._l1.buffers else None
+        limit = self.chip.l1_bytes if lowest is None else lowest.address
+        if end > limit and program.cores:
+            first = next((b for b in program.buffers if addresses[b.name] + b.size > limit), None)
+            kernels = ", ".join(kernel.function.__name__ for kernel in program.kernels.values())
+            raise SanitizerError(
+                "out_of_memory",
+                f"L1 exhausted on {self.chip.core_name(program.cores[0])}: the buffers of program '{program.name}' "
+                f"(kernels {kernels}) end at {end:#x}, so {first or 'the firmware'} runs into "
+                f"{lowest or f'the end of L1 at {limit:#x}'}",
+            )
+
+
+def has_grid(chip: Chip, layout: layouts.RowMajor | layouts.Tiled) -> bool:
+    """Whether the chip has all the cores that a layout's shards ask for."""
+    return layout.shard is None or all(want <= have for want, have in zip(layout.shard.grid, chip.grid, strict=True))

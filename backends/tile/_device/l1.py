@@ -1,0 +1,140 @@
+"""The part of L1 that a program's circular buffers and scratch take, and who may touch it when."""
+
+import random
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from tensor_conformance.backends.tile._device.chip import FIRMWARE_BYTES, Array, round_up
+from tensor_conformance.backends.tile._device.memory import poison
+from tensor_conformance.backends.tile._device.program import CircularBuffer, Program, Scratch
+from tensor_conformance.backends.tile._device.spans import Spans, first_overlap
+
+# Each buffer starts where any chip's DRAM reads are congruent, after an unowned margin.
+_BUFFER_ALIGNMENT = 64
+
+
+def lay_out(program: Program) -> tuple[dict[str, int], int]:
+    """The address of each of a program's L1 buffers, and the end of the last."""
+    addresses = {}
+    end = FIRMWARE_BYTES
+    for buffer in program.buffers:
+        addresses[buffer.name] = end + _BUFFER_ALIGNMENT
+        end += _BUFFER_ALIGNMENT + round_up(buffer.size, _BUFFER_ALIGNMENT)
+    return addresses, end
+
+
+@dataclass
+class End:
+    """The producer's or the consumer's end of a ring."""
+
+    role: str | None = None
+    moved: int = 0  # pages pushed or popped so far
+    held: int = 0  # pages that the last reserve or wait granted, and that are not yet handed on
+
+
+@dataclass
+class Ring:
+    """The state of a circular buffer."""
+
+    buffer: CircularBuffer
+    address: int
+    producer: End = field(default_factory=End)
+    consumer: End = field(default_factory=End)
+
+    def __str__(self) -> str:
+        return f"circular buffer '{self.buffer.name}' ({self.buffer.pages} pages of {self.buffer.page_bytes} bytes)"
+
+    def available(self, end: End) -> int:
+        """Free pages for the producer, filled ones for the consumer."""
+        filled = self.producer.moved - self.consumer.moved
+        return filled if end is self.consumer else self.buffer.pages - filled
+
+    def pages_to_wrap(self, end: End) -> int:
+        return self.buffer.pages - end.moved % self.buffer.pages
+
+    def pointer(self, end: End) -> int:
+        return self.address + end.moved % self.buffer.pages * self.buffer.page_bytes
+
+    def window(self, end: End) -> tuple[int, int]:
+        """The addresses that an end may touch now."""
+        pointer = self.pointer(end)
+        return pointer, pointer + min(end.held, self.pages_to_wrap(end)) * self.buffer.page_bytes
+
+
+@dataclass(frozen=True)
+class Local:
+    """Ranges in the L1 of a gang's cores, all between the addresses `low` and `high`."""
+
+    spans: Spans
+    low: int
+    high: int
+
+    def overlap(self, other: "Local") -> int | None:
+        """The start of one of our ranges that shares a byte with the other's."""
+        if self.high <= other.low or other.high <= self.low:
+            return None
+        found = first_overlap(self.spans, other.spans)
+        return None if found is None else int(self.spans.start[found[0]])
+
+
+class L1:
+    """A gang's share of L1. Its cores agree on every pointer and count, and differ only in data."""
+
+    def __init__(self, program: Program, cores: int, rng: random.Random) -> None:
+        self._buffers = program.buffers
+        self._addresses, end = lay_out(program)
+        self._core_bytes = end - FIRMWARE_BYTES
+        self._cores = cores
+        self.memory = poison(cores * self._core_bytes, rng)
+        self.rings: dict[str, Ring] = {}
+        self.scratches: dict[str, tuple[int, int]] = {}
+        for buffer in program.buffers:
+            address = self._addresses[buffer.name]
+            if isinstance(buffer, Scratch):
+                self.scratches[buffer.name] = address, address + buffer.size
+            else:
+                self.rings[buffer.name] = Ring(buffer, address)
+
+    def ranges(self, member: Array, address: Array, size: Array) -> Local:
+        start = member * self._core_bytes + (address - FIRMWARE_BYTES)
+        return Local(Spans(start, size), int(address.min()), int((address + size).max()))
+
+    def on_every_core(self, address: int, size: int) -> Local:
+        first = address - FIRMWARE_BYTES
+        start = np.arange(first, first + self._cores * self._core_bytes, self._core_bytes)
+        return Local(Spans(start, np.full(self._cores, size)), address, address + size)
+
+    def block(self, address: int, size: int) -> np.ndarray:
+        """The same range of every core, one row each."""
+        first = address - FIRMWARE_BYTES
+        return self.memory.reshape(self._cores, -1)[:, first : first + size]
+
+    def locate(self, start: int) -> tuple[int, int]:
+        """The member of the gang and the address that a position in `memory` stands for."""
+        member, offset = divmod(start, self._core_bytes)
+        return member, offset + FIRMWARE_BYTES
+
+    def windows(self, role: str) -> list[tuple[int, int]]:
+        """The address ranges that a kernel may touch now."""
+        windows = list(self.scratches.values())
+        for ring in self.rings.values():
+            for end in (ring.producer, ring.consumer):
+                if end.held and end.role == role:
+                    windows.append(ring.window(end))
+        return windows
+
+    def buffer_at(self, address: int) -> CircularBuffer | Scratch | None:
+        """The buffer that holds an address, or in whose trailing margin it lies."""
+        for buffer in self._buffers:
+            if 0 <= address - self._addresses[buffer.name] < buffer.size + _BUFFER_ALIGNMENT:
+                return buffer
+        return None
+
+    def describe(self, address: int) -> str:
+        buffer = self.buffer_at(address)
+        if buffer is None:
+            return f"L1 address {address:#x} (in none of the program's buffers)"
+        kind = "scratch" if isinstance(buffer, Scratch) else "circular buffer"
+        offset = address - self._addresses[buffer.name]
+        return f"L1 address {address:#x} (byte {offset} of the {buffer.size} in {kind} '{buffer.name}')"

@@ -1,0 +1,266 @@
+"""A running kernel: moves real bytes, as late as is legal, and checks every access."""
+
+import random
+from collections.abc import Generator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tensor_conformance.backends.tile._device.chip import L1_ALIGNMENT, TILE, Array, Bytes, Chip, Ints
+from tensor_conformance.backends.tile._device.compute import run_tile_op
+from tensor_conformance.backends.tile._device.core import Core, TileOp
+from tensor_conformance.backends.tile._device.errors import Check, SanitizerError
+from tensor_conformance.backends.tile._device.l1 import L1, End, Local, Ring
+from tensor_conformance.backends.tile._device.memory import describe_address
+from tensor_conformance.backends.tile._device.noc import Access, Noc
+from tensor_conformance.backends.tile._device.program import CircularBuffer, Gang, Program
+from tensor_conformance.backends.tile._device.spans import Spans, disjoint, first_overlap, move
+
+
+@dataclass(frozen=True)
+class Request:
+    """A kernel's reserve or wait. Awaiting it hands control to the scheduler, even if the pages are there."""
+
+    ring: Ring
+    end: End
+    pages: int
+
+    def __await__(self) -> Generator["Request", None, None]:
+        yield self
+
+    @property
+    def ready(self) -> bool:
+        return self.ring.available(self.end) >= self.pages
+
+
+@dataclass(frozen=True)
+class Transfers:
+    """One call's reads or writes, between issue and barrier."""
+
+    local: Local
+    remote: Access
+
+
+class Processor(Core):
+    """One of the three kernels of a gang."""
+
+    def __init__(self, chip: Chip, program: Program, gang: Gang, role: str, l1: L1, noc: Noc, rng: random.Random):
+        super().__init__(chip, gang, lockstep=program.lockstep is not None)
+        self.kernel = f"{role} kernel {program.kernels[role].function.__name__}"
+        self._role = role
+        self._l1 = l1
+        self._noc = noc
+        self._rng = rng
+        self._reads: list[Transfers] = []
+        self._unflushed: list[Transfers] = []
+        self._flushed: list[Transfers] = []
+
+    def name(self, member: int = 0) -> str:
+        return f"{self.chip.core_name(self._cores[member])}, {self.kernel}"
+
+    def read(self, source: Ints, target: Ints, size: Ints, *, where: Ints = True) -> None:
+        remote, local, sizes, member = self._table(source, target, size, where)
+        if sizes.size:
+            transfers = self._issue(remote, local, sizes, member, writing=False)
+            if sizes.size > 1 and not disjoint(transfers.local.spans):
+                raise self._overlapping_reads(transfers.local.spans)
+            self._check_not_being_written(transfers)
+            self._reads.append(transfers)
+
+    def write(self, source: Ints, target: Ints, size: Ints, *, where: Ints = True) -> None:
+        local, remote, sizes, member = self._table(source, target, size, where)
+        if sizes.size:
+            self._unflushed.append(self._issue(remote, local, sizes, member, writing=True))
+
+    def read_barrier(self) -> None:
+        for transfers in self._reads:
+            local, remote = transfers.local.spans, transfers.remote
+            move(self._l1.memory, local.start, remote.buffer.memory, remote.spans.start, local.size)
+        self._reads.clear()
+
+    def writes_flushed(self) -> None:
+        self._rng.shuffle(self._unflushed)
+        for transfers in self._unflushed:
+            local, remote = transfers.local.spans, transfers.remote
+            move(remote.buffer.memory, remote.spans.start, self._l1.memory, local.start, local.size)
+        self._flushed += self._unflushed
+        self._unflushed.clear()
+
+    def write_barrier(self) -> None:
+        self.writes_flushed()
+        self._flushed.clear()
+
+    async def reserve(self, buffer: str, pages: int = 1) -> int:
+        ring = self._ring(buffer)
+        return await self._acquire(ring, ring.producer, pages)
+
+    async def wait(self, buffer: str, pages: int = 1) -> int:
+        ring = self._ring(buffer)
+        return await self._acquire(ring, ring.consumer, pages)
+
+    def push(self, buffer: str, pages: int = 1) -> None:
+        ring = self._ring(buffer)
+        self._release(ring, ring.producer, pages, "pushes", "reserved")
+
+    def pop(self, buffer: str, pages: int = 1) -> None:
+        ring = self._ring(buffer)
+        self._release(ring, ring.consumer, pages, "pops", "waited for")
+
+    def scratch(self, buffer: str) -> int:
+        if buffer not in self._l1.scratches:
+            raise self._error("misuse", f"the program has no scratch '{buffer}'")
+        return self._l1.scratches[buffer][0]
+
+    def copy(self, source: Ints, target: Ints, size: Ints, *, where: Ints = True) -> None:
+        origin, to, sizes, member = self._table(source, target, size, where)
+        if sizes.size:
+            loaded = self._touch(member, origin, sizes, "copies from", changing=False)
+            stored = self._touch(member, to, sizes, "copies to", changing=True)
+            move(self._l1.memory, stored.spans.start, self._l1.memory, loaded.spans.start, sizes)
+
+    def fill(self, target: Ints, word: int, size: Ints, *, where: Ints = True) -> None:
+        _, to, sizes, member = self._table(0, target, size, where)
+        if sizes.size:
+            stored = self._touch(member, to, sizes, "fills", changing=True)
+            pattern = np.full(int(sizes.max()) // 4 + 2, word, "<u4").view(np.uint8)
+            move(self._l1.memory, stored.spans.start, pattern, to & 3, sizes)
+
+    def load(self, source: int, size: int) -> Bytes:
+        data: Bytes = self._block(source, size, "loads", changing=False).T.copy()
+        return data if self._members.ndim else data[:, 0]
+
+    def finish(self) -> None:
+        """Check that the kernel left nothing in flight."""
+        for verb, pending in (("read", self._reads), ("write", self._unflushed + self._flushed)):
+            if pending:
+                member, address = self._l1.locate(int(pending[0].local.spans.start[0]))
+                ends = f"{self._l1.describe(address)} and {pending[0].remote.buffer}"
+                raise self._error(
+                    "pending_at_exit", f"ends with no {verb} barrier after a {verb} between {ends}", member
+                )
+
+    def _compute(self, op: TileOp, source: int, target: int, dtype: np.dtype[Any], tiles: int, dest32: bool) -> None:
+        if self._role != "compute":
+            raise self._error("misuse", f"only the compute kernel can {op}")
+        if dtype.itemsize not in (1, 2, 4):
+            raise self._error("misuse", f"cannot {op} {dtype}: elements have 1, 2 or 4 bytes")
+        for address in (source, target):
+            if address % L1_ALIGNMENT:
+                raise self._error("misaligned", f"{op} at {self._l1.describe(address)} needs a multiple of 16")
+        size = tiles * TILE * TILE * dtype.itemsize
+        result = run_tile_op(op, self._block(source, size, "unpacks", changing=False), dtype, tiles, dest32=dest32)
+        self._block(target, size, "packs", changing=True)[:] = result
+
+    def _issue(self, remote: Array, local: Array, size: Array, member: Array, *, writing: bool) -> Transfers:
+        def blame(check: Check, position: int, fault: str) -> SanitizerError:
+            far, near = describe_address(self.chip, remote[position]), self._l1.describe(int(local[position]))
+            what = f"write of {size[position]} bytes from {near} to {far}"
+            if not writing:
+                what = f"read of {size[position]} bytes into {near} from {far}"
+            return self._error(check, f"{what} {fault}", member[position])
+
+        if self._role == "compute":
+            raise self._error("misuse", "the compute kernel cannot use the NoC")
+        near = self._touch(member, local, size, "writes from" if writing else "reads into", changing=not writing)
+        buffer, spans = self._noc.resolve(remote, size, blame, writing=writing)
+        alignment = L1_ALIGNMENT if writing else buffer.placement.read_alignment
+        skew = (remote - local) & (alignment - 1)
+        if skew.any():
+            raise blame(
+                "misaligned", int(skew.argmax()), f"in {buffer}: the addresses must be equal modulo {alignment}"
+            )
+        access = Access(buffer, spans, self._cores[member], self.kernel)
+        self._noc.record(access, writing=writing)
+        return Transfers(near, access)
+
+    async def _acquire(self, ring: Ring, end: End, pages: int) -> int:
+        if end.role not in (None, self._role):
+            side = "producer" if end is ring.producer else "consumer"
+            raise self._error("misuse", f"{ring} already has the {end.role} kernel as its {side}")
+        end.role = self._role
+        await Request(ring, end, pages)
+        end.held = max(end.held, pages)
+        return ring.pointer(end)
+
+    def _release(self, ring: Ring, end: End, pages: int, verb: str, granted: str) -> None:
+        held = end.held if end.role == self._role else 0
+        if not 0 <= pages <= held:
+            raise self._error("cb_overrun", f"{verb} {pages} pages of {ring} but has {granted} {held}")
+        if pages > ring.pages_to_wrap(end):
+            left = ring.pages_to_wrap(end)
+            raise self._error("cb_overrun", f"{verb} {pages} pages of {ring} with only {left} before its end")
+        if self._reads or self._unflushed:
+            handed = self._l1.on_every_core(ring.pointer(end), pages * ring.buffer.page_bytes)
+            self._check_settled(handed, verb, changing=True)
+        end.held -= pages
+        end.moved += pages
+
+    def _ring(self, buffer: str) -> Ring:
+        if buffer not in self._l1.rings:
+            raise self._error("misuse", f"the program has no circular buffer '{buffer}'")
+        return self._l1.rings[buffer]
+
+    def _block(self, address: int, size: int, verb: str, *, changing: bool) -> Bytes:
+        """The same range of every core's L1, checked."""
+        if not self._owns(address, address + size):
+            raise self._not_owned(np.zeros(1, np.int64), np.array([address]), np.array([size]), verb)
+        if self._reads or self._unflushed:
+            self._check_settled(self._l1.on_every_core(address, size), verb, changing=changing)
+        return self._l1.block(address, size)
+
+    def _touch(self, member: Array, address: Array, size: Array, verb: str, *, changing: bool) -> Local:
+        """Ranges of L1, checked."""
+        if size.min() < 0:
+            raise self._error("misuse", f"{verb} {size.min()} bytes", member[size.argmin()])
+        local = self._l1.ranges(member, address, size)
+        if not self._owns(local.low, local.high):
+            raise self._not_owned(member, address, size, verb)
+        self._check_settled(local, verb, changing=changing)
+        return local
+
+    def _owns(self, low: int, high: int) -> bool:
+        return any(start <= low and high <= end for start, end in self._l1.windows(self._role))
+
+    def _check_settled(self, local: Local, verb: str, *, changing: bool) -> None:
+        """No read may be landing in bytes that are used, and no write be leaving from bytes that change."""
+        hazards = (
+            (self._reads, "before the read barrier of a read into it"),
+            (self._unflushed if changing else [], "before the write barrier of a write from it"),
+        )
+        for pending, hazard in hazards:
+            for transfers in pending:
+                start = local.overlap(transfers.local)
+                if start is not None:
+                    member, address = self._l1.locate(start)
+                    raise self._error("missing_barrier", f"{verb} {self._l1.describe(address)} {hazard}", member)
+
+    def _check_not_being_written(self, read: Transfers) -> None:
+        for write in self._unflushed + self._flushed:
+            if write.remote.buffer is read.remote.buffer:
+                found = first_overlap(read.remote.spans, write.remote.spans)
+                if found is not None:
+                    member, _ = self._l1.locate(int(read.local.spans.start[found[0]]))
+                    fault = f"reads from {read.remote.buffer} before the write barrier of a write to the same bytes"
+                    raise self._error("missing_barrier", fault, member)
+
+    def _overlapping_reads(self, spans: Spans) -> SanitizerError:
+        starts = np.sort(spans.start)[1:]
+        member, address = self._l1.locate(int(starts[(starts < np.sort(spans.start + spans.size)[:-1]).argmax()]))
+        fault = f"two reads land in {self._l1.describe(address)} with no read barrier between them"
+        return self._error("missing_barrier", fault, member)
+
+    def _not_owned(self, member: Array, address: Array, size: Array, verb: str) -> SanitizerError:
+        """Blame the first range that leaves the window in which the call starts."""
+        windows = [window for window in self._l1.windows(self._role) if window[0] <= address[0] < window[1]]
+        low, high = windows[0] if windows else (0, 0)
+        stray = int(((address < low) | (address + size > high)).argmax())
+        what = f"{verb} {size[stray]} bytes at {self._l1.describe(int(address[stray]))}"
+        buffer = self._l1.buffer_at(int(address[0]))
+        if isinstance(buffer, CircularBuffer):
+            fault = f"outside the {high - low} bytes of circular buffer '{buffer.name}' that it reserved or waited for"
+            return self._error("cb_overrun", f"{what}, {fault}", member[stray])
+        return self._error("out_of_range", f"{what}, outside the memory that it owns", member[stray])
+
+    def _error(self, check: Check, fault: str, member: int = 0) -> SanitizerError:
+        return SanitizerError(check, f"{self.name(member)}: {fault}")
