@@ -34,7 +34,13 @@ GATHER = {
     (True, True): _by_width("gather_to_texture", TEXTURE_WIDTHS, SOURCE_TEXTURE=1),
 }
 OFFSET_COPY = _by_width("offset_copy", TEXTURE_WIDTHS)
+
 COPY = _variant("copy")
+ROWS = _by_width("rows", (*BUFFER_WIDTHS, 16))
+SHIFTED_ROWS = _variant("shifted_rows")
+# By the side of a cell, then by element width.
+TILES = {1: _by_width("tiles", (*BUFFER_WIDTHS, 16), SIDE=1), 4: _by_width("tiles", (1, 2, 4), SIDE=4)}
+TEXEL_COPY = _by_width("texel_copy", TEXTURE_WIDTHS)
 
 
 def fingerprints() -> dict[str, str]:

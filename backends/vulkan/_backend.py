@@ -5,11 +5,12 @@ from math import prod
 
 from tensor_conformance import Case, Supports, Tensor, layouts
 from tensor_conformance.backends.vulkan._dispatch import Dispatch
-from tensor_conformance.backends.vulkan._kernels.gather import gather
-from tensor_conformance.backends.vulkan._kernels.moves import Move, moves_of
-from tensor_conformance.backends.vulkan._kernels.offset_copy import is_offset_copy, offset_copy
+from tensor_conformance.backends.vulkan._kernels.choice import simple_dispatch, tuned_dispatch
+from tensor_conformance.backends.vulkan._kernels.moves import moves_of
+from tensor_conformance.backends.vulkan._kernels.tuning import tuning_for
 from tensor_conformance.backends.vulkan._shader_backend import ShaderBackend
 from tensor_conformance.ops import Op
+from tensor_conformance.shaders._catalog import SHIPPED
 
 _VARIANTS = ("tuned", "simple")
 _DTYPES = {
@@ -37,6 +38,7 @@ class VulkanBackend(ShaderBackend):
 
     def setup(self) -> None:
         super().setup()
+        self._tuning = tuning_for(self._limits)
         widths = self._limits.element_widths
         narrow = [name for width in widths if width <= 4 for name in _DTYPES[width]]
         rows = [
@@ -57,9 +59,6 @@ class VulkanBackend(ShaderBackend):
 
     def dispatches(self, op: Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> Iterator[Dispatch]:
         for move in moves_of(op, inputs, outputs):
-            dispatch = self._simple(move)
-            self.reached(dispatch.shader.path.stem)
+            dispatch = tuned_dispatch(move, self._tuning) if self._variant == "tuned" else simple_dispatch(move)
+            self.reached(SHIPPED[dispatch.shader].stem)
             yield dispatch
-
-    def _simple(self, move: Move) -> Dispatch:
-        return offset_copy(move) if is_offset_copy(move) else gather(move)

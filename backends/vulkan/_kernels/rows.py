@@ -1,0 +1,31 @@
+"""Walks in the target's order, by `rows.comp` and `shifted_rows.comp`."""
+
+from math import prod
+
+from tensor_conformance.backends.vulkan._geometry import cdiv
+from tensor_conformance.backends.vulkan._kernels.grid import as_words
+from tensor_conformance.backends.vulkan._kernels.plan import Plan
+from tensor_conformance.backends.vulkan._kernels.tuning import Group
+from tensor_conformance.backends.vulkan._kernels.walk import Digit, Walk, walk_block
+from tensor_conformance.shaders._catalog import ROWS, SHIFTED_ROWS
+
+WORD = 4
+
+
+def rows(walk: Walk, group: Group) -> Plan:
+    digits = [(extent, (source, target)) for extent, source, target in walk.loops]
+    block = walk_block((walk.source_base, walk.target_base), digits)
+    groups = cdiv(prod(loop.extent for loop in walk.loops), group.work)
+    return Plan(ROWS[walk.width], groups, group.size, {1: group.per_invocation}, [block])
+
+
+def shifted_rows(walk: Walk, group: Group) -> Plan:
+    """The inner loop must be contiguous, and a word long at least."""
+    width, (inner, *outer) = walk.width, walk.loops
+    row_bytes = inner.extent * width
+    # Enough words for a row that starts on the last element of one.
+    digits: list[Digit] = [(cdiv(WORD - width + row_bytes, WORD), (WORD, WORD, WORD))]
+    digits += [(extent, (source * width, target * width, 0)) for extent, source, target in outer]
+    block = walk_block((walk.source_base * width, walk.target_base * width, 0), digits)
+    groups = cdiv(prod(extent for extent, _ in digits), group.work)
+    return Plan(SHIFTED_ROWS, groups, group.size, {1: group.per_invocation}, [block], as_words(row_bytes))

@@ -1,0 +1,127 @@
+"""Walks through shared memory, by `tiles.comp`."""
+
+from collections.abc import Sequence
+from math import gcd, inf, prod
+from typing import NamedTuple
+
+from tensor_conformance.backends.vulkan._geometry import Ints, cdiv
+from tensor_conformance.backends.vulkan._kernels.grid import as_words
+from tensor_conformance.backends.vulkan._kernels.plan import Plan
+from tensor_conformance.backends.vulkan._kernels.tile_shape import tile_shape
+from tensor_conformance.backends.vulkan._kernels.tuning import Tuning
+from tensor_conformance.backends.vulkan._kernels.walk import MAX_DIGITS, Digit, Loop, Walk, folded, walk_block
+from tensor_conformance.shaders._catalog import TILES
+
+_QUAD = 4
+_SLOT_BITS = 16
+
+
+class _Field(NamedTuple):
+    """The bits that hold a cell's position along a cut loop. The next bit up marks a cell outside the tensor."""
+
+    loop: int
+    unit: int
+    capacity: int
+
+
+def read_order(loops: Sequence[Loop]) -> list[int]:
+    """The loops as the source has them, fastest first. Those that read nothing new come last."""
+    return sorted(range(len(loops)), key=lambda loop: abs(loops[loop].source) or inf)
+
+
+def tiles(walk: Walk, tuning: Tuning) -> Plan:
+    side, row_steps, cells = 1, (0, 0), walk
+    if (_QUAD, walk.width) in tuning.tiles and (in_quads := _in_quads(walk)):
+        side, (row_steps, cells) = _QUAD, in_quads
+    group, loops = tuning.tiles[side, walk.width], cells.loops
+    extents, reads = [loop.extent for loop in loops], read_order(loops)
+    tile = tile_shape(extents, reads, group.work, cells.width, tuning)
+
+    fields = _fields(tile, extents)
+    places = _slot_strides(tile, reads)
+    for field in fields:
+        places[field.loop] += field.unit
+    inside = [loop for loop, size in enumerate(tile) if size > 1] or [0]
+    reading = [(tile[loop], (loops[loop].source, places[loop])) for loop in reads if loop in inside]
+    writing = [(tile[loop], (loops[loop].target, places[loop])) for loop in inside]
+    units = [*(field.unit for field in fields), 0, 0][:2]
+    edge_bits = sum(field.unit * field.capacity for field in fields)
+    header = as_words(*units, *row_steps, edge_bits, prod(tile), 0, 0)
+
+    blocks = [_corners(cells, tile, reads, fields, tuning), header + _cell_digits(reading) + _cell_digits(writing)]
+    constants = {1: group.per_invocation, 2: group.work + group.work // _QUAD}
+    return Plan(TILES[side][walk.width], prod(map(cdiv, extents, tile)), group.size, constants, blocks)
+
+
+def _in_quads(walk: Walk) -> tuple[tuple[int, int], Walk] | None:
+    """The steps between the rows of a 4x4 cell, and the walk over such cells; None where they would not be aligned."""
+    across = read_order(walk.loops)[0]
+    written, read = walk.loops[0], walk.loops[across]
+    if across == 0 or written.target != 1 or read.source != 1:
+        return None
+    others = [loop for place, loop in enumerate(walk.loops) if place not in (0, across)]
+    strides = [written.source, read.target, *(stride for loop in others for stride in (loop.source, loop.target))]
+    if gcd(walk.source_base, walk.target_base, written.extent, read.extent, *strides) % _QUAD:
+        return None
+    loops = [
+        Loop(extent // _QUAD, source, target)
+        if place in (0, across)
+        else Loop(extent, source // _QUAD, target // _QUAD)
+        for place, (extent, source, target) in enumerate(walk.loops)
+    ]
+    cells = Walk(walk.width * _QUAD, walk.source_base // _QUAD, walk.target_base // _QUAD, tuple(loops))
+    return (written.source // _QUAD, read.target // _QUAD), cells
+
+
+def _fields(tile: Sequence[int], extents: Sequence[int]) -> list[_Field]:
+    fields, unit = [], 1 << _SLOT_BITS
+    for loop, (size, extent) in enumerate(zip(tile, extents, strict=True)):
+        if extent % size:
+            capacity = 1 << (size - 1).bit_length()
+            fields.append(_Field(loop, unit, capacity))
+            unit *= 2 * capacity
+    return fields
+
+
+def _slot_strides(tile: Sequence[int], reads: Sequence[int]) -> list[int]:
+    """Shared memory is in the source's order. The loop that writes run along gets an odd pitch, to use every bank."""
+    across = next((place for place, loop in enumerate(reads) if loop != place), 0)
+    common = prod(tile[:across])
+    strides, stride = [0] * len(tile), 1
+    for loop in reads:
+        # This adds a quarter at most.
+        if loop == across and stride % (_QUAD * common) == 0:
+            stride += common
+        strides[loop] = stride
+        stride *= tile[loop]
+    return strides
+
+
+def _cell_digits(digits: Sequence[Digit]) -> bytes:
+    words = [word for divisor, steps in folded(digits) for word in (*steps, cdiv(1 << 32, divisor), 0)]
+    return as_words(*words) + bytes(16 * (MAX_DIGITS + 1 - len(digits)))
+
+
+def _corners(walk: Walk, tile: Sequence[int], reads: Sequence[int], fields: Sequence[_Field], tuning: Tuning) -> bytes:
+    loops = walk.loops
+    counts = [cdiv(loop.extent, size) for loop, size in zip(loops, tile, strict=True)]
+    outside = [loop for loop, count in enumerate(counts) if count > 1] or [0]
+    # Tiles that share sectors run close together in time, while those are still in the cache.
+    neighbours = [outside[0], next(loop for loop in reads if loop in outside)]
+    if tuning.order == "neighbours":
+        order = list(dict.fromkeys([*sorted(neighbours, key=counts.__getitem__), *outside]))
+    elif tuning.order == "wr":
+        order = list(dict.fromkeys([*neighbours, *outside]))
+    elif tuning.order == "rw":
+        order = list(dict.fromkeys([*neighbours[::-1], *outside]))
+    elif tuning.order == "source":
+        order = [loop for loop in reads if loop in outside]
+    else:
+        order = outside
+
+    def strides(loop: int) -> Ints:
+        along = [loop == field.loop for field in fields]
+        return tuple([tile[loop] * stride for stride in (loops[loop].source, loops[loop].target, *along)])
+
+    base = walk.source_base, walk.target_base, *(field.capacity - loops[field.loop].extent for field in fields)
+    return walk_block(base, [(counts[loop], strides(loop)) for loop in order])
