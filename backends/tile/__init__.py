@@ -1,5 +1,6 @@
 """A model of a tile-kernel chip: the `tile` backend, and the API for writing kernels of your own."""
 
+from tensor_conformance.backends.tile._cost.estimate import Cost, estimate
 from tensor_conformance.backends.tile._device.chip import BLACKHOLE, WORMHOLE, Chip, split_work
 from tensor_conformance.backends.tile._device.core import Core
 from tensor_conformance.backends.tile._device.device import Device
@@ -16,6 +17,7 @@ __all__ = [
     "Chip",
     "CircularBuffer",
     "Core",
+    "Cost",
     "Device",
     "Kernel",
     "Placement",
@@ -24,5 +26,6 @@ __all__ = [
     "SanitizerError",
     "Scratch",
     "TileBackend",
+    "estimate",
     "split_work",
 ]

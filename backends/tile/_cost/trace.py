@@ -5,10 +5,10 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from tensor_conformance.backends.tile._device.chip import Array, Bytes, Chip, Ints
+from tensor_conformance.backends.tile._device.chip import DRAM_ROW_BYTES, Array, Bytes, Chip, Ints
 from tensor_conformance.backends.tile._device.core import Core, TileOp
 from tensor_conformance.backends.tile._device.l1 import Ring, lay_out
-from tensor_conformance.backends.tile._device.placement import FIRST_L1_NODE, NODE_SHIFT
+from tensor_conformance.backends.tile._device.placement import FIRST_L1_NODE, NODE_SHIFT, OFFSET_MASK
 from tensor_conformance.backends.tile._device.program import CircularBuffer, Gang, Program
 
 
@@ -22,6 +22,7 @@ class Burst(NamedTuple):
     member: Array
     bank: Array
     transfers: Array
+    rows: Array  # distinct DRAM rows in which the transfers start
     size: Array
 
 
@@ -152,4 +153,6 @@ class _Tracer(Core):
         transfers = np.bincount(pair)
         used = transfers.nonzero()[0]
         total = np.bincount(pair, sizes)[used].astype(np.int64)
-        self.events.append(Burst(writing, used // banks, used % banks, transfers[used], total))
+        rows = np.sort((pair << NODE_SHIFT | address & OFFSET_MASK) & -DRAM_ROW_BYTES)
+        opened = np.bincount(rows >> NODE_SHIFT, np.diff(rows, prepend=-1) != 0)[used].astype(np.int64)
+        self.events.append(Burst(writing, used // banks, used % banks, transfers[used], opened, total))

@@ -14,8 +14,9 @@ Ints: TypeAlias = Any
 TILE = 32
 FACE = 16
 L1_ALIGNMENT = 16
-# No document gives the firmware's share of L1, so this figure is the model's own.
+# No document gives the firmware's share of L1 or the size of a DRAM row, so these figures are the model's own.
 FIRMWARE_BYTES = 100 * 1024
+DRAM_ROW_BYTES = 2048
 
 
 def ceil_div(value: int, divisor: int) -> int:

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import numpy.typing as npt
 
-from tensor_conformance.backends.tile._device.chip import FIRMWARE_BYTES, Array, Bytes, Chip
+from tensor_conformance.backends.tile._device.chip import DRAM_ROW_BYTES, FIRMWARE_BYTES, Array, Bytes, Chip, round_up
 from tensor_conformance.backends.tile._device.errors import SanitizerError
 from tensor_conformance.backends.tile._device.placement import FIRST_L1_NODE, NODE_SHIFT, OFFSET_MASK, Placement
 
@@ -110,7 +110,9 @@ class Allocator:
         self.buffers: list[Buffer] = []  # by address
 
     def allocate(self, name: str, placement: Placement) -> Buffer:
-        margin = self._rng.randint(1, _MARGIN_ALIGNMENTS) * self._chip.dram_alignment
+        # DRAM buffers start on a row, so that a program's cost does not depend on its addresses.
+        alignment = DRAM_ROW_BYTES if self._dram else self._chip.dram_alignment
+        margin = self._rng.randint(1, _MARGIN_ALIGNMENTS) * alignment
         size = placement.bank_bytes
         lows = [self._low, *(buffer.address + buffer.placement.bank_bytes for buffer in self.buffers)]
         highs = [*(buffer.address for buffer in self.buffers), self._high]
@@ -122,7 +124,7 @@ class Allocator:
                 f"{'DRAM' if self._dram else 'L1'} exhausted: buffer '{name}' needs {size} bytes in each bank, "
                 f"and the largest free range has {largest}",
             )
-        address = holes[0][0] + margin if self._dram else holes[-1][1] - margin - size
+        address = round_up(holes[0][0], alignment) + margin if self._dram else holes[-1][1] - margin - size
         buffer = Buffer(name, placement, address, self._rng)
         bisect.insort(self.buffers, buffer, key=lambda other: other.address)
         return buffer

@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 
 from tensor_conformance import Backend, Case, Supports, Tensor, TensorSpec, Unsupported, Violation, layouts, ops
-from tensor_conformance.backends.tile._device.chip import CHIPS, FIRMWARE_BYTES
+from tensor_conformance.backends.tile._cost.estimate import Cost, estimate
+from tensor_conformance.backends.tile._device.chip import CHIPS, FIRMWARE_BYTES, TILE, ceil_div
 from tensor_conformance.backends.tile._device.device import Device, has_grid
 from tensor_conformance.backends.tile._device.errors import SanitizerError
 from tensor_conformance.backends.tile._device.memory import Buffer
 from tensor_conformance.backends.tile._device.placement import Placement
 from tensor_conformance.backends.tile._host.plan import VARIANTS, Route, plan
+from tensor_conformance.backends.tile._host.pricing import build_programs
 
 _PERMUTES = ("permute", "transpose", "clone")
 _BOX_COPIES = ("slice", "split", "concat", "copy_offset")
@@ -84,6 +86,28 @@ class TileBackend(Backend):
         for tensor, buffer in zip(outputs, output_buffers, strict=True):
             tensor.storage.view(np.uint8)[:] = buffer.read().view(np.uint8)
 
+    def cost(self, case: Case) -> list[Cost]:
+        """The simulated cost of each program that a case runs, in order. No data moves."""
+        if not any(row.admits(case) for row in self.capabilities):
+            reason = "has no kernel for" if self._fits(case) else f"cannot fit into {self._chip.name}'s cores and L1"
+            raise Unsupported(f"the tile backend {reason} {case}")
+        return self._cost(case.op, self._place(case.inputs, case.dtype), self._place(case.outputs, case.dtype))
+
+    def measure(self, op: ops.Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor], rounds: int) -> list[float]:
+        dtype = inputs[0].dtype
+        return _seconds(self._cost(op, self._place(inputs, dtype), self._place(outputs, dtype)), rounds)
+
+    def measure_copy(self, nbytes: int, rounds: int) -> list[float]:
+        """Whole bfloat16 tiles, from DRAM to DRAM."""
+        tiles = ceil_div(nbytes, 2 * TILE * TILE)
+        clone = Case(ops.Clone(), "bfloat16", [TensorSpec((tiles, TILE, TILE), layouts.Tiled())])
+        return _seconds(self.cost(clone), rounds)
+
+    def _cost(self, op: ops.Op, sources: list[Placement], targets: list[Placement]) -> list[Cost]:
+        programs = build_programs(plan(op, sources, targets, self._variant), sources)
+        costs = {program: estimate(program, self._chip) for program in set(programs)}
+        return [costs[program] for program in programs]
+
     def _follow(self, route: Route, source: Buffer, output: Buffer) -> None:
         for step in route.steps:
             self.reached(step.move.name)
@@ -144,3 +168,7 @@ class TileBackend(Backend):
                 raise Unsupported(f"the tile backend has no {tensor.layout.kind} layout")
             placements.append(Placement(self._chip, tensor.shape, dtype, tensor.layout))
         return placements
+
+
+def _seconds(costs: list[Cost], rounds: int) -> list[float]:
+    return [sum(cost.duration_ns for cost in costs) * 1e-9] * rounds
