@@ -44,3 +44,6 @@ class Dispatch:
 
     push: Data = b""
     """Push constants."""
+
+    independent: bool = False
+    """It may overlap the dispatches since the last barrier: neither side touches bytes that the other writes."""

@@ -1,21 +1,22 @@
 """Which kernel serves a move."""
 
+from dataclasses import replace
 from functools import lru_cache
+from math import inf
 
 from tensor_conformance.backends.vulkan._dispatch import Allocation, Dispatch
+from tensor_conformance.backends.vulkan._geometry import packing_of
 from tensor_conformance.backends.vulkan._kernels.copy import copy
 from tensor_conformance.backends.vulkan._kernels.gather import gather
+from tensor_conformance.backends.vulkan._kernels.grid import is_texture
 from tensor_conformance.backends.vulkan._kernels.moves import Move
-from tensor_conformance.backends.vulkan._kernels.offset_copy import is_offset_copy, offset_copy
+from tensor_conformance.backends.vulkan._kernels.offset_copy import is_offset_copy, offset_copy, texel_and_lane
 from tensor_conformance.backends.vulkan._kernels.plan import Plan
-from tensor_conformance.backends.vulkan._kernels.rows import WORD, rows, shifted_rows
+from tensor_conformance.backends.vulkan._kernels.rows import rows, shifted_rows
 from tensor_conformance.backends.vulkan._kernels.texel_copy import texel_copy
 from tensor_conformance.backends.vulkan._kernels.tiles import read_order, tiles
 from tensor_conformance.backends.vulkan._kernels.tuning import Tuning
 from tensor_conformance.backends.vulkan._kernels.walk import WIDEST, Walk, walk_of
-
-# In a shorter row, most words would be ends.
-_SHORTEST_SHIFTED_ROW = 4 * WORD
 
 
 def simple_dispatch(move: Move) -> Dispatch:
@@ -24,10 +25,17 @@ def simple_dispatch(move: Move) -> Dispatch:
 
 def tuned_dispatch(move: Move, tuning: Tuning) -> Dispatch:
     if is_offset_copy(move):
-        return texel_copy(move, tuning)
-    if walk := walk_of(move):
-        return plan_walk(walk, tuning).dispatch(Allocation(move.target), Allocation(move.source))
-    return gather(move)
+        dispatch = texel_copy(move, tuning)
+    elif walk := walk_of(move):
+        dispatch = plan_walk(walk, tuning).dispatch(Allocation(move.target), Allocation(move.source))
+    else:
+        dispatch = gather(move)
+    return dispatch if _starts_within_a_texel(move) else replace(dispatch, independent=True)
+
+
+def _starts_within_a_texel(move: Move) -> bool:
+    """Only then can a move touch what an earlier move of the same op wrote."""
+    return is_texture(move.target) and texel_and_lane(move.target_start, packing_of(move.target.layout).inner)[1] > 0
 
 
 @lru_cache(maxsize=64)
@@ -37,8 +45,8 @@ def plan_walk(walk: Walk, tuning: Tuning) -> Plan:
         return copy(walk.source_base, walk.target_base, inner.extent, tuning.copy)
     if _scatters_reads(walk, tuning.long_run):
         return tiles(walk, tuning)
-    if inner.is_contiguous and walk.width < WORD and inner.extent * walk.width >= _SHORTEST_SHIFTED_ROW:
-        return shifted_rows(walk, tuning.shifted_rows)
+    if inner.is_contiguous and inner.extent >= tuning.shortest_shifted_row.get(walk.width, inf):
+        return shifted_rows(walk, tuning.copy.size)
     return rows(walk, tuning.rows[walk.width])
 
 

@@ -1,15 +1,13 @@
 """Walks in the target's order, by `rows.comp` and `shifted_rows.comp`."""
 
-from math import prod
+from math import gcd, prod
 
 from tensor_conformance.backends.vulkan._geometry import cdiv
 from tensor_conformance.backends.vulkan._kernels.grid import as_words
 from tensor_conformance.backends.vulkan._kernels.plan import Plan
 from tensor_conformance.backends.vulkan._kernels.tuning import Group
-from tensor_conformance.backends.vulkan._kernels.walk import Digit, Walk, walk_block
+from tensor_conformance.backends.vulkan._kernels.walk import WIDEST, Digit, Walk, walk_block
 from tensor_conformance.shaders._catalog import ROWS, SHIFTED_ROWS
-
-WORD = 4
 
 
 def rows(walk: Walk, group: Group) -> Plan:
@@ -19,13 +17,15 @@ def rows(walk: Walk, group: Group) -> Plan:
     return Plan(ROWS[walk.width], groups, group.size, {1: group.per_invocation}, [block])
 
 
-def shifted_rows(walk: Walk, group: Group) -> Plan:
-    """The inner loop must be contiguous, and a word long at least."""
+def shifted_rows(walk: Walk, group_size: int) -> Plan:
+    """The inner loop must be contiguous, and a chunk long at least."""
     width, (inner, *outer) = walk.width, walk.loops
     row_bytes = inner.extent * width
-    # Enough words for a row that starts on the last element of one.
-    digits: list[Digit] = [(cdiv(WORD - width + row_bytes, WORD), (WORD, WORD, WORD))]
+    # Enough chunks for the row that starts furthest into one.
+    period = gcd(WIDEST, *(loop.target * width for loop in outer))
+    latest_start = WIDEST - period + walk.target_base * width % period
+    digits: list[Digit] = [(cdiv(latest_start + row_bytes, WIDEST), (WIDEST, WIDEST, WIDEST))]
     digits += [(extent, (source * width, target * width, 0)) for extent, source, target in outer]
     block = walk_block((walk.source_base * width, walk.target_base * width, 0), digits)
-    groups = cdiv(prod(extent for extent, _ in digits), group.work)
-    return Plan(SHIFTED_ROWS, groups, group.size, {1: group.per_invocation}, [block], as_words(row_bytes))
+    groups = cdiv(prod(extent for extent, _ in digits), group_size)
+    return Plan(SHIFTED_ROWS, groups, group_size, {}, [block], as_words(row_bytes))

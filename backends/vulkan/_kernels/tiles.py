@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from math import gcd, inf, prod
-from typing import NamedTuple
 
 from tensor_conformance.backends.vulkan._geometry import Ints, cdiv
 from tensor_conformance.backends.vulkan._kernels.grid import as_words
@@ -13,15 +12,6 @@ from tensor_conformance.backends.vulkan._kernels.walk import MAX_DIGITS, Digit, 
 from tensor_conformance.shaders._catalog import TILES
 
 _QUAD = 4
-_SLOT_BITS = 16
-
-
-class _Field(NamedTuple):
-    """The bits that hold a cell's position along a cut loop. The next bit up marks a cell outside the tensor."""
-
-    loop: int
-    unit: int
-    capacity: int
 
 
 def read_order(loops: Sequence[Loop]) -> list[int]:
@@ -37,20 +27,24 @@ def tiles(walk: Walk, tuning: Tuning) -> Plan:
     extents, reads = [loop.extent for loop in loops], read_order(loops)
     tile = tile_shape(extents, reads, group.work, cells.width, tuning)
 
-    fields = _fields(tile, extents)
-    places = _slot_strides(tile, reads)
-    for field in fields:
-        places[field.loop] += field.unit
+    slots = _slot_strides(tile, reads)
     inside = [loop for loop, size in enumerate(tile) if size > 1] or [0]
-    reading = [(tile[loop], (loops[loop].source, places[loop])) for loop in reads if loop in inside]
-    writing = [(tile[loop], (loops[loop].target, places[loop])) for loop in inside]
-    units = [*(field.unit for field in fields), 0, 0][:2]
-    edge_bits = sum(field.unit * field.capacity for field in fields)
-    header = as_words(*units, *row_steps, edge_bits, prod(tile), 0, 0)
+    reading = [(tile[loop], (loops[loop].source, slots[loop])) for loop in reads if loop in inside]
+    writing = [(tile[loop], (loops[loop].target, slots[loop])) for loop in inside]
+    cuts = [loop for loop in inside if extents[loop] % tile[loop]]
+    cut_strides = [stride for loop in cuts for stride in (loops[loop].source, loops[loop].target)]
+    header = as_words(*[*cut_strides, 0, 0, 0, 0][:4], *row_steps, prod(tile) - 1, 0)
+    blocks = [_corners(cells, tile, reads, cuts, tuning), header + _cell_digits(reading) + _cell_digits(writing)]
 
-    blocks = [_corners(cells, tile, reads, fields, tuning), header + _cell_digits(reading) + _cell_digits(writing)]
-    constants = {1: group.per_invocation, 2: group.work + group.work // _QUAD}
-    return Plan(TILES[side][walk.width], prod(map(cdiv, extents, tile)), group.size, constants, blocks)
+    # Invocations and shared memory that a tile leaves unused would keep other groups off the processor.
+    group_size = _round_up(cdiv(prod(tile), group.per_invocation), tuning.warp)
+    slot_count = 1 + sum((size - 1) * stride for size, stride in zip(tile, slots, strict=True))
+    constants = {1: group.per_invocation, 2: _round_up(slot_count, tuning.slot_step(group))}
+    return Plan(TILES[side][walk.width], prod(map(cdiv, extents, tile)), group_size, constants, blocks)
+
+
+def _round_up(number: int, step: int) -> int:
+    return cdiv(number, step) * step
 
 
 def _in_quads(walk: Walk) -> tuple[tuple[int, int], Walk] | None:
@@ -73,16 +67,6 @@ def _in_quads(walk: Walk) -> tuple[tuple[int, int], Walk] | None:
     return (written.source // _QUAD, read.target // _QUAD), cells
 
 
-def _fields(tile: Sequence[int], extents: Sequence[int]) -> list[_Field]:
-    fields, unit = [], 1 << _SLOT_BITS
-    for loop, (size, extent) in enumerate(zip(tile, extents, strict=True)):
-        if extent % size:
-            capacity = 1 << (size - 1).bit_length()
-            fields.append(_Field(loop, unit, capacity))
-            unit *= 2 * capacity
-    return fields
-
-
 def _slot_strides(tile: Sequence[int], reads: Sequence[int]) -> list[int]:
     """Shared memory is in the source's order. The loop that writes run along gets an odd pitch, to use every bank."""
     across = next((place for place, loop in enumerate(reads) if loop != place), 0)
@@ -102,7 +86,7 @@ def _cell_digits(digits: Sequence[Digit]) -> bytes:
     return as_words(*words) + bytes(16 * (MAX_DIGITS + 1 - len(digits)))
 
 
-def _corners(walk: Walk, tile: Sequence[int], reads: Sequence[int], fields: Sequence[_Field], tuning: Tuning) -> bytes:
+def _corners(walk: Walk, tile: Sequence[int], reads: Sequence[int], cuts: Sequence[int], tuning: Tuning) -> bytes:
     loops = walk.loops
     counts = [cdiv(loop.extent, size) for loop, size in zip(loops, tile, strict=True)]
     outside = [loop for loop, count in enumerate(counts) if count > 1] or [0]
@@ -120,8 +104,8 @@ def _corners(walk: Walk, tile: Sequence[int], reads: Sequence[int], fields: Sequ
         order = outside
 
     def strides(loop: int) -> Ints:
-        along = [loop == field.loop for field in fields]
+        along = [loop == cut for cut in cuts]
         return tuple([tile[loop] * stride for stride in (loops[loop].source, loops[loop].target, *along)])
 
-    base = walk.source_base, walk.target_base, *(field.capacity - loops[field.loop].extent for field in fields)
+    base = walk.source_base, walk.target_base, *(tile[cut] - loops[cut].extent for cut in cuts)
     return walk_block(base, [(counts[loop], strides(loop)) for loop in order])

@@ -28,6 +28,7 @@ class Context(NamedTuple):
     pipelines: Pool
     sampler: Handle
     margin: int
+    validates: bool
 
 
 class Launch(NamedTuple):
@@ -35,6 +36,7 @@ class Launch(NamedTuple):
     descriptors: list[tuple[Slot, Any]]  # each with its `VkDescriptorBufferInfo` or `VkDescriptorImageInfo`
     push: bytes
     groups: list[int]
+    waits: bool  # for the launches before it
 
 
 class Job:
@@ -73,7 +75,9 @@ class Job:
             except ShaderError as error:
                 kind = slot.kind.name.lower().replace("_", " ")
                 raise ShaderError(f"{program.name}, binding {slot.binding} ({kind}): {error}") from None
-        return Launch(pipeline, descriptors, push + bytes(-len(push) % 4), groups)
+        # The validation layer tracks whole bindings, and cannot see that two dispatches write different bytes of one.
+        waits = self._context.validates or not dispatch.independent
+        return Launch(pipeline, descriptors, push + bytes(-len(push) % 4), groups, waits)
 
     def _describe(self, slot: Slot, binding: Binding) -> Any:
         if binding is None:

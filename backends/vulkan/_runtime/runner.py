@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
+from time import monotonic
 from typing import Any
 
 from tensor_conformance import Tensor, Violation
@@ -21,6 +22,8 @@ from tensor_conformance.backends.vulkan._runtime.instance import Instance
 from tensor_conformance.backends.vulkan._runtime.job import Context, Job, Launch
 from tensor_conformance.backends.vulkan._runtime.resource import Pool
 
+# An idle GPU lowers its clocks, and takes a few tenths of a second of work to raise them again.
+_WARM_UP_SECONDS = 0.4
 _WARM_UP_ROUNDS = 2
 
 
@@ -39,7 +42,9 @@ class Runner:
             stack.callback(self._memory.clear)
             stack.callback(self._pipelines.clear)
             self._cleanup = stack.pop_all()
-        self._context = Context(self.device.limits, self._memory, self._pipelines, self._commands.sampler, margin)
+        self._context = Context(
+            self.device.limits, self._memory, self._pipelines, self._commands.sampler, margin, validate
+        )
 
     def close(self) -> None:
         lib.vkDeviceWaitIdle(self.device.handle)
@@ -52,6 +57,7 @@ class Runner:
             launches = self._prepare(job, dispatches)
             if launches:
                 sets = self._write_descriptors(launches)
+                self._commands.begin()
                 self._upload(job)
                 self._commands.launch_all(launches, sets)
                 self._download(job)
@@ -63,25 +69,35 @@ class Runner:
     ) -> list[list[float]]:
         """For each list of dispatches, the seconds of each round. Data goes to the device once."""
         job, commands = Job(self._context, inputs, outputs), self._commands
-        laps = _WARM_UP_ROUNDS + rounds
         try:
             prepared = [self._prepare(job, dispatches) for dispatches in rivals]
             sets = iter(self._write_descriptors([launch for launches in prepared for launch in launches]))
-            stopwatch = self._memory.get(Stopwatch, laps * len(prepared))
+            bound = [(launches, [next(sets) for _ in launches]) for launches in prepared]
+            commands.begin()
             self._upload(job)
-            stopwatch.reset(commands.handle)
-            for launches in prepared:
-                own_sets = [next(sets) for _ in launches]
-                for _ in range(laps):
-                    commands.barrier(SHADER, SHADER)
-                    stopwatch.press(commands.handle)
-                    commands.launch_all(launches, own_sets)
-                    stopwatch.press(commands.handle)
+            commands.submit_and_wait()
+            warm = monotonic() + (0 if self.device.limits.is_cpu else _WARM_UP_SECONDS)
+            while monotonic() < warm:
+                self._time(*bound[0], rounds)
+            seconds = [self._time(launches, own_sets, rounds) for launches, own_sets in bound]
+            commands.begin()
             self._download(job)
-            seconds = stopwatch.seconds()
+            return seconds
         finally:
             self._trim()
-        return [seconds[start + _WARM_UP_ROUNDS : start + laps] for start in range(0, len(seconds), laps)]
+
+    def _time(self, launches: Sequence[Launch], sets: Sequence[Any], rounds: int) -> list[float]:
+        commands = self._commands
+        stopwatch = self._memory.get(Stopwatch, _WARM_UP_ROUNDS + rounds)
+        commands.begin()
+        stopwatch.reset(commands.handle)
+        for _ in range(_WARM_UP_ROUNDS + rounds):
+            commands.barrier(SHADER, SHADER)
+            stopwatch.press(commands.handle)
+            commands.launch_all(launches, sets)
+            stopwatch.press(commands.handle)
+        commands.submit_and_wait()
+        return stopwatch.seconds()[_WARM_UP_ROUNDS:]
 
     def _prepare(self, job: Job, dispatches: Iterable[Dispatch]) -> list[Launch]:
         launches = [job.launch(self._library.load(dispatch.shader), dispatch) for dispatch in dispatches]
@@ -100,7 +116,6 @@ class Runner:
         return [descriptors.write(launch) for launch in launches]
 
     def _upload(self, job: Job) -> None:
-        self._commands.begin()
         for resident in job.residents.values():
             resident.record_upload(self._commands.handle)
         self._commands.barrier(TRANSFER, SHADER | TRANSFER)
