@@ -299,6 +299,14 @@ def test_misuse_is_named(role, action, message):
         run(Device(), kernel, role=role)
 
 
+def test_kernels_cannot_share_scratch():
+    async def kernel(core):
+        core.scratch("work")
+
+    with pytest.raises(SanitizerError, match="scratch 'work' belongs to the"):
+        Device().run(Program("test", [0], [Scratch("work", 16)], reader=Kernel(kernel), writer=Kernel(kernel)))
+
+
 def test_bad_programs_are_refused():
     program = Program("test", [0], [])
     with pytest.raises(ValueError, match="32-bit"):

@@ -89,6 +89,7 @@ class L1:
         self.memory = poison(cores * self._core_bytes, rng)
         self.rings: dict[str, Ring] = {}
         self.scratches: dict[str, tuple[int, int]] = {}
+        self.scratch_owners: dict[str, str] = {}
         for buffer in program.buffers:
             address = self._addresses[buffer.name]
             if isinstance(buffer, Scratch):
@@ -117,7 +118,7 @@ class L1:
 
     def windows(self, role: str) -> list[tuple[int, int]]:
         """The address ranges that a kernel may touch now."""
-        windows = list(self.scratches.values())
+        windows = [self.scratches[name] for name, owner in self.scratch_owners.items() if owner == role]
         for ring in self.rings.values():
             for end in (ring.producer, ring.consumer):
                 if end.held and end.role == role:

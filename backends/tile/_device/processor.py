@@ -110,6 +110,9 @@ class Processor(Core):
     def scratch(self, buffer: str) -> int:
         if buffer not in self._l1.scratches:
             raise self._error("misuse", f"the program has no scratch '{buffer}'")
+        owner = self._l1.scratch_owners.setdefault(buffer, self._role)
+        if owner != self._role:
+            raise self._error("misuse", f"scratch '{buffer}' belongs to the {owner} kernel; share a circular buffer")
         return self._l1.scratches[buffer][0]
 
     def copy(self, source: Ints, target: Ints, size: Ints, *, where: Ints = True) -> None:

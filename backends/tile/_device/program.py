@@ -36,7 +36,7 @@ class CircularBuffer:
 
 @dataclass(frozen=True)
 class Scratch:
-    """Plain working memory in each core's L1."""
+    """Plain working memory in each core's L1, for one kernel."""
 
     name: str
     size: int
