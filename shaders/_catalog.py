@@ -39,7 +39,7 @@ COPY = _variant("copy")
 ROWS = _by_width("rows", (*BUFFER_WIDTHS, 16))
 SHIFTED_ROWS = _variant("shifted_rows")
 # By the side of a cell, then by element width.
-TILES = {1: _by_width("tiles", (*BUFFER_WIDTHS, 16), SIDE=1), 4: _by_width("tiles", (1, 2, 4), SIDE=4)}
+TILES = {1: _by_width("tiles", (*BUFFER_WIDTHS, 16), SIDE=1), 4: _by_width("tiles", (1, 2), SIDE=4)}
 TEXEL_COPY = _by_width("texel_copy", TEXTURE_WIDTHS)
 
 

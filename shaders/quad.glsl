@@ -20,10 +20,6 @@ uvec4 unpack(Stored quad) {
 Stored pack(uvec4 lanes) {
     return lanes.xz | lanes.yw << 16;
 }
-#else
-#define Stored uvec4
-#define unpack uvec4
-#define pack uvec4
 #endif
 
 #define Element Stored

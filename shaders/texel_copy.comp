@@ -36,7 +36,9 @@ uvec4 shifted(uvec4 low, uvec4 high) {
 
 void main() {
     ivec3 first = ivec3(gl_WorkGroupID * gl_WorkGroupSize * uvec3(1, PER_INVOCATION, 1) + gl_LocalInvocationID);
-    if (any(greaterThanEqual(first.xz, texels.xz))) {
+    // Groups are aligned in the target, so that two seldom write parts of one sector. Some start before the box.
+    first.xy -= target_start.xy % ivec2(gl_WorkGroupSize.xy);
+    if (any(greaterThanEqual(uvec2(first.xz), texels.xz))) {
         return;
     }
     int batch = int(divide(first.z, depth_multiplier, depth_shift));
@@ -57,7 +59,7 @@ void main() {
 
     [[unroll]] for (int turn = 0; turn < PER_INVOCATION; turn++) {
         ivec3 texel = first + turn * spacing;
-        if (texel.y < texels.y) {
+        if (uint(texel.y) < texels.y) {
             ivec3 place = target_start + texel + ivec3(0, 0, batch * target_depth);
             ivec3 along = texel * packed_axis;
             // A lane before the run has a number that wraps round, so one comparison covers both ends.

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import lru_cache
-from math import inf
+from math import inf, prod
 
 from tensor_conformance.backends.vulkan._dispatch import Allocation, Dispatch
 from tensor_conformance.backends.vulkan._geometry import packing_of
@@ -14,7 +14,8 @@ from tensor_conformance.backends.vulkan._kernels.offset_copy import is_offset_co
 from tensor_conformance.backends.vulkan._kernels.plan import Plan
 from tensor_conformance.backends.vulkan._kernels.rows import rows, shifted_rows
 from tensor_conformance.backends.vulkan._kernels.texel_copy import texel_copy
-from tensor_conformance.backends.vulkan._kernels.tiles import read_order, tiles
+from tensor_conformance.backends.vulkan._kernels.tile_shape import common_loops, read_order
+from tensor_conformance.backends.vulkan._kernels.tiles import tiles
 from tensor_conformance.backends.vulkan._kernels.tuning import Tuning
 from tensor_conformance.backends.vulkan._kernels.walk import WIDEST, Walk, walk_of
 
@@ -53,9 +54,5 @@ def plan_walk(walk: Walk, tuning: Tuning) -> Plan:
 def _scatters_reads(walk: Walk, long_run: int) -> bool:
     """Whether a walk in the target's order would leave the source's order before a long run is read."""
     reading = [loop for loop in walk.loops if loop.source]
-    run = walk.width
-    for place, loop in enumerate(read_order(reading)):
-        if loop != place:
-            return run < long_run
-        run *= reading[loop].extent
-    return False
+    common = common_loops(read_order(reading))
+    return common < len(reading) and walk.width * prod(loop.extent for loop in reading[:common]) < long_run

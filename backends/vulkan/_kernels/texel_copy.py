@@ -11,6 +11,8 @@ from tensor_conformance.backends.vulkan._kernels.tuning import Tuning
 from tensor_conformance.backends.vulkan._kernels.walk import divider
 from tensor_conformance.shaders._catalog import TEXEL_COPY
 
+_PATCH_BYTES = 32
+_PATCH_ROWS = 8
 _DEEPEST_GROUP = 64
 
 
@@ -29,10 +31,9 @@ def texel_copy(move: Move, tuning: Tuning) -> Dispatch:
     words += *divider(box_depth), target_lane, whcn(move.extent, 4)[packed]
 
     size, turns = tuning.texels[width]
-    group = tuning.texel_group or _group_shape(
-        x, cdiv(y, turns), size, tuning.texel_x // (LANES * width), tuning.texel_y
-    )
-    invocations = x, cdiv(y, turns * group[1]) * group[1], z
+    group = tuning.texel_group or _group_shape(x, cdiv(y, turns), size, width)
+    lead_x, lead_y = target_texel[0] % group[0], target_texel[1] % group[1]
+    invocations = lead_x + x, cdiv(lead_y + y, turns * group[1]) * group[1], z
     return Dispatch(
         TEXEL_COPY[width], [target, source], invocations, local_size=group, constants={3: turns}, push=as_words(*words)
     )
@@ -44,8 +45,8 @@ def _start(tensor: Tensor, texel: list[int]) -> tuple[int, int, int, int]:
     return x, y, batch * depth(tensor) + channel, depth(tensor)
 
 
-def _group_shape(x: int, y: int, size: int, widest: int, tallest: int) -> tuple[int, int, int]:
+def _group_shape(x: int, y: int, size: int, width: int) -> tuple[int, int, int]:
     """A patch like those that images are stored in, no larger than the box along x and y."""
-    across = min(1 << (x - 1).bit_length(), widest, size)
-    down = min(1 << (y - 1).bit_length(), tallest, size // across)
+    across = min(1 << (x - 1).bit_length(), _PATCH_BYTES // (LANES * width))
+    down = min(1 << (y - 1).bit_length(), _PATCH_ROWS)
     return across, down, min(size // (across * down), _DEEPEST_GROUP)

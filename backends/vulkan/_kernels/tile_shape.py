@@ -1,63 +1,116 @@
-"""Chooses a tile: how much of each loop one group takes, so that its reads and its writes both fall in long runs."""
+"""Chooses how a walk is cut into tiles and in which order they run, so that reads and writes fall in long runs."""
 
 from collections.abc import Sequence
-from math import gcd, prod, sqrt
+from itertools import product
+from math import gcd, inf, prod, sqrt
+from typing import NamedTuple
 
 from tensor_conformance.backends.vulkan._geometry import cdiv
 from tensor_conformance.backends.vulkan._kernels.tuning import Tuning
+from tensor_conformance.backends.vulkan._kernels.walk import MAX_DIGITS, Loop, Walk
+
+_SECTOR = 32  # bytes: the least that memory moves
+
+# What a tile costs, as a share of the time of a plain copy. Fitted to timings on an NVIDIA H100.
+_RUN_BYTES = 3  # the start of a run costs as much as this many more bytes
+_RAGGED_READ_BYTES = 3  # and this many more, when it is not on a sector's edge
+_RAGGED_WRITE_BYTES = 32
+_TILE_BYTES = 200
+_OVERLAP = 0.5
+
+# The order of tiles, from the same timings.
+_WRITES_FIRST = 4  # writes are lengthened until they are this many times as long as reads
+_SPLIT_STEPS = 2  # the first steps take only part of a long loop, so that the other side gets its turn
+_SPLIT_PARTS = range(8, 3, -1)
 
 
-def tile_shape(extents: Sequence[int], reads: Sequence[int], most: int, cell_bytes: int, tuning: Tuning) -> list[int]:
-    """Extents are in the target's order, and `reads` lists the loops in the source's. Two loops at most are cut."""
-    writes = range(len(extents))
+class Step(NamedTuple):
+    """One digit of a tile's number: it moves along `loop` so many `times`, by so many `cells`."""
 
-    def candidate(aspect: float) -> list[int]:
-        tile = [1] * len(extents)
-        shared = prod(extents[: _agreement(reads)])
-        for order, volume in (reads, min(int(aspect * sqrt(most * shared)), most)), (writes, most), (reads, most):
-            _grow(tile, extents, order, volume, cell_bytes, tuning.align)
-        return tile
-
-    def cost(tile: list[int]) -> float:
-        read, write, idle = tuning.run_cost
-        unused = prod(map(cdiv, extents, tile)) * most / prod(extents)
-        return (
-            read / (_run(tile, extents, reads) * cell_bytes)
-            + write / (_run(tile, extents, writes) * cell_bytes)
-            + idle * unused
-        )
-
-    return min(map(candidate, tuning.tile_aspects), key=cost)
+    loop: int
+    times: int
+    cells: int
 
 
-def _agreement(reads: Sequence[int]) -> int:
+def read_order(loops: Sequence[Loop]) -> list[int]:
+    """The loops as the source has them, fastest first. Those that read nothing new come last."""
+    return sorted(range(len(loops)), key=lambda loop: abs(loops[loop].source) or inf)
+
+
+def common_loops(reads: Sequence[int]) -> int:
+    """How many inner loops the two sides have in the same order."""
     return next((place for place, loop in enumerate(reads) if loop != place), len(reads))
 
 
-def _grow(
-    tile: list[int], extents: Sequence[int], order: Sequence[int], most: int, cell_bytes: int, align: int
-) -> None:
-    """Takes whole loops in order while the volume allows, then an even share of the next."""
-    inner_bytes = cell_bytes
-    for loop in order:
-        extent, room = extents[loop], most // (prod(tile) // tile[loop])
-        if room < extent:
-            # Cuts fall on sector edges where there is room for that.
-            granule = align // gcd(align, inner_bytes)
-            granule = granule if granule <= room else 1
-            if room > tile[loop]:
-                pieces = cdiv(extent, room - room % granule)
-                tile[loop] = max(tile[loop], cdiv(extent, pieces * granule) * granule)
-            return
-        tile[loop] = extent
-        inner_bytes *= extent
+class Tiling:
+    """A tile is how much of each loop one group takes. It takes part of two loops at most, one for each side."""
 
+    def __init__(self, walk: Walk, cell_bytes: int, tuning: Tuning) -> None:
+        self._walk = walk
+        self._cell_bytes = cell_bytes
+        self._tuning = tuning
+        self.extents = [loop.extent for loop in walk.loops]
+        self.reads = read_order(walk.loops)
+        self.writes = range(len(walk.loops))
 
-def _run(tile: Sequence[int], extents: Sequence[int], order: Sequence[int]) -> float:
-    """The mean length of a tile's runs on one side."""
-    run = 1.0
-    for loop in order:
-        run *= extents[loop] / cdiv(extents[loop], tile[loop])
-        if tile[loop] < extents[loop]:
-            break
-    return run
+    def best_tile(self, most: int) -> list[int]:
+        choices = product(self._tuning.tile_aspects, self._tuning.tile_alignments)
+        return min((self._candidate(most, *choice) for choice in choices), key=self._cost)
+
+    def steps(self, tile: Sequence[int]) -> list[Step]:
+        """Tiles that run at the same time should join up into longer runs, so the shorter side is lengthened first."""
+        covered, steps = list(tile), list[Step]()
+        while left := [loop for loop in self.writes if covered[loop] < self.extents[loop]]:
+            reading = self._run(covered, self.reads) * _WRITES_FIRST < self._run(covered, self.writes)
+            loop = next(loop for loop in self.reads if loop in left) if reading else left[0]
+            count = cdiv(self.extents[loop], covered[loop])
+            if len(steps) + len(left) < MAX_DIGITS and len(steps) < _SPLIT_STEPS:
+                count = next((part for part in _SPLIT_PARTS if count % part == 0), count)
+            steps.append(Step(loop, count, covered[loop]))
+            covered[loop] *= count
+        return steps or [Step(0, 1, 0)]
+
+    def _candidate(self, most: int, aspect: float, alignment: int) -> list[int]:
+        tile = [1] * len(self.extents)
+        square = sqrt(most * prod(self.extents[: common_loops(self.reads)]))
+        self._grow(tile, self.reads, min(int(aspect * square), most), alignment)
+        self._grow(tile, self.writes, most, alignment)
+        self._grow(tile, self.reads, most, alignment)
+        return tile
+
+    def _grow(self, tile: list[int], order: Sequence[int], most: int, alignment: int) -> None:
+        """Takes whole loops in order while the volume allows, then an even share of the next."""
+        inner_bytes = self._walk.width
+        for loop in order:
+            extent, room = self.extents[loop], most // (prod(tile) // tile[loop])
+            if room < extent:
+                granule = alignment // gcd(alignment, inner_bytes)
+                granule = granule if granule <= room else 1
+                if room > tile[loop]:
+                    pieces = cdiv(extent, room - room % granule)
+                    tile[loop] = max(tile[loop], cdiv(extent, pieces * granule) * granule)
+                return
+            tile[loop] = extent
+            inner_bytes *= extent
+
+    def _run(self, tile: Sequence[int], order: Sequence[int]) -> int:
+        """In bytes, on the side that has the loops in this order."""
+        run = self._walk.width
+        for loop in order:
+            run *= min(tile[loop], self.extents[loop])
+            if tile[loop] < self.extents[loop]:
+                break
+        return run
+
+    def _cost(self, tile: Sequence[int]) -> float:
+        walk = self._walk
+        sides = [
+            (self.reads, walk.source_base, [loop.source for loop in walk.loops], _RAGGED_READ_BYTES),
+            (self.writes, walk.target_base, [loop.target for loop in walk.loops], _RAGGED_WRITE_BYTES),
+        ]
+        cost = _TILE_BYTES / (prod(tile) * self._cell_bytes)
+        for order, base, strides, ragged_bytes in sides:
+            run = self._run(tile, order)
+            starts = [offset * walk.width for offset in (base, *(s for s in strides if s * walk.width >= run))]
+            cost += (_RUN_BYTES + ragged_bytes * bool(gcd(run, *starts) % _SECTOR)) / run
+        return cost + _OVERLAP * prod(map(cdiv, self.extents, tile)) * prod(tile) / prod(self.extents)

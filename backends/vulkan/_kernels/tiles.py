@@ -1,12 +1,12 @@
 """Walks through shared memory, by `tiles.comp`."""
 
 from collections.abc import Sequence
-from math import gcd, inf, prod
+from math import gcd, prod
 
-from tensor_conformance.backends.vulkan._geometry import Ints, cdiv
+from tensor_conformance.backends.vulkan._geometry import cdiv
 from tensor_conformance.backends.vulkan._kernels.grid import as_words
 from tensor_conformance.backends.vulkan._kernels.plan import Plan
-from tensor_conformance.backends.vulkan._kernels.tile_shape import tile_shape
+from tensor_conformance.backends.vulkan._kernels.tile_shape import Step, Tiling, common_loops, read_order
 from tensor_conformance.backends.vulkan._kernels.tuning import Tuning
 from tensor_conformance.backends.vulkan._kernels.walk import MAX_DIGITS, Digit, Loop, Walk, folded, walk_block
 from tensor_conformance.shaders._catalog import TILES
@@ -14,37 +14,29 @@ from tensor_conformance.shaders._catalog import TILES
 _QUAD = 4
 
 
-def read_order(loops: Sequence[Loop]) -> list[int]:
-    """The loops as the source has them, fastest first. Those that read nothing new come last."""
-    return sorted(range(len(loops)), key=lambda loop: abs(loops[loop].source) or inf)
-
-
 def tiles(walk: Walk, tuning: Tuning) -> Plan:
     side, row_steps, cells = 1, (0, 0), walk
     if (_QUAD, walk.width) in tuning.tiles and (in_quads := _in_quads(walk)):
         side, (row_steps, cells) = _QUAD, in_quads
     group, loops = tuning.tiles[side, walk.width], cells.loops
-    extents, reads = [loop.extent for loop in loops], read_order(loops)
-    tile = tile_shape(extents, reads, group.work, cells.width, tuning)
+    tiling = Tiling(cells, side * cells.width, tuning)
+    tile = tiling.best_tile(group.work)
+    steps = tiling.steps(tile)
 
-    slots = _slot_strides(tile, reads)
+    slots = _slot_strides(tile, tiling.reads)
     inside = [loop for loop, size in enumerate(tile) if size > 1] or [0]
-    reading = [(tile[loop], (loops[loop].source, slots[loop])) for loop in reads if loop in inside]
+    reading = [(tile[loop], (loops[loop].source, slots[loop])) for loop in tiling.reads if loop in inside]
     writing = [(tile[loop], (loops[loop].target, slots[loop])) for loop in inside]
-    cuts = [loop for loop in inside if extents[loop] % tile[loop]]
+    cuts = [loop for loop in inside if loops[loop].extent % tile[loop]]
     cut_strides = [stride for loop in cuts for stride in (loops[loop].source, loops[loop].target)]
     header = as_words(*[*cut_strides, 0, 0, 0, 0][:4], *row_steps, prod(tile) - 1, 0)
-    blocks = [_corners(cells, tile, reads, cuts, tuning), header + _cell_digits(reading) + _cell_digits(writing)]
+    blocks = [_corners(cells, tile, steps, cuts), header + _cell_digits(reading) + _cell_digits(writing)]
 
     # Invocations and shared memory that a tile leaves unused would keep other groups off the processor.
     group_size = _round_up(cdiv(prod(tile), group.per_invocation), tuning.warp)
     slot_count = 1 + sum((size - 1) * stride for size, stride in zip(tile, slots, strict=True))
-    constants = {1: group.per_invocation, 2: _round_up(slot_count, tuning.slot_step(group))}
-    return Plan(TILES[side][walk.width], prod(map(cdiv, extents, tile)), group_size, constants, blocks)
-
-
-def _round_up(number: int, step: int) -> int:
-    return cdiv(number, step) * step
+    constants = {1: group.per_invocation, 2: _round_up(slot_count, tuning.slot_step)}
+    return Plan(TILES[side][walk.width], prod(step.times for step in steps), group_size, constants, blocks)
 
 
 def _in_quads(walk: Walk) -> tuple[tuple[int, int], Walk] | None:
@@ -57,24 +49,21 @@ def _in_quads(walk: Walk) -> tuple[tuple[int, int], Walk] | None:
     strides = [written.source, read.target, *(stride for loop in others for stride in (loop.source, loop.target))]
     if gcd(walk.source_base, walk.target_base, written.extent, read.extent, *strides) % _QUAD:
         return None
-    loops = [
-        Loop(extent // _QUAD, source, target)
-        if place in (0, across)
-        else Loop(extent, source // _QUAD, target // _QUAD)
-        for place, (extent, source, target) in enumerate(walk.loops)
-    ]
+    loops = [Loop(extent, source // _QUAD, target // _QUAD) for extent, source, target in walk.loops]
+    loops[0] = written._replace(extent=written.extent // _QUAD)
+    loops[across] = read._replace(extent=read.extent // _QUAD)
     cells = Walk(walk.width * _QUAD, walk.source_base // _QUAD, walk.target_base // _QUAD, tuple(loops))
     return (written.source // _QUAD, read.target // _QUAD), cells
 
 
 def _slot_strides(tile: Sequence[int], reads: Sequence[int]) -> list[int]:
     """Shared memory is in the source's order. The loop that writes run along gets an odd pitch, to use every bank."""
-    across = next((place for place, loop in enumerate(reads) if loop != place), 0)
+    across = common_loops(reads)
     common = prod(tile[:across])
     strides, stride = [0] * len(tile), 1
     for loop in reads:
         # This adds a quarter at most.
-        if loop == across and stride % (_QUAD * common) == 0:
+        if loop == across and stride % (4 * common) == 0:
             stride += common
         strides[loop] = stride
         stride *= tile[loop]
@@ -86,26 +75,14 @@ def _cell_digits(digits: Sequence[Digit]) -> bytes:
     return as_words(*words) + bytes(16 * (MAX_DIGITS + 1 - len(digits)))
 
 
-def _corners(walk: Walk, tile: Sequence[int], reads: Sequence[int], cuts: Sequence[int], tuning: Tuning) -> bytes:
-    loops = walk.loops
-    counts = [cdiv(loop.extent, size) for loop, size in zip(loops, tile, strict=True)]
-    outside = [loop for loop, count in enumerate(counts) if count > 1] or [0]
-    # Tiles that share sectors run close together in time, while those are still in the cache.
-    neighbours = [outside[0], next(loop for loop in reads if loop in outside)]
-    if tuning.order == "neighbours":
-        order = list(dict.fromkeys([*sorted(neighbours, key=counts.__getitem__), *outside]))
-    elif tuning.order == "wr":
-        order = list(dict.fromkeys([*neighbours, *outside]))
-    elif tuning.order == "rw":
-        order = list(dict.fromkeys([*neighbours[::-1], *outside]))
-    elif tuning.order == "source":
-        order = [loop for loop in reads if loop in outside]
-    else:
-        order = outside
+def _corners(walk: Walk, tile: Sequence[int], steps: Sequence[Step], cuts: Sequence[int]) -> bytes:
+    digits = []
+    for loop, times, cells in steps:
+        strides = walk.loops[loop].source, walk.loops[loop].target, *(loop == cut for cut in cuts)
+        digits.append((times, tuple([cells * stride for stride in strides])))
+    overhangs = [tile[cut] - walk.loops[cut].extent for cut in cuts]
+    return walk_block((walk.source_base, walk.target_base, *overhangs), digits)
 
-    def strides(loop: int) -> Ints:
-        along = [loop == cut for cut in cuts]
-        return tuple([tile[loop] * stride for stride in (loops[loop].source, loops[loop].target, *along)])
 
-    base = walk.source_base, walk.target_base, *(tile[cut] - loops[cut].extent for cut in cuts)
-    return walk_block(base, [(counts[loop], strides(loop)) for loop in order])
+def _round_up(number: int, step: int) -> int:
+    return cdiv(number, step) * step

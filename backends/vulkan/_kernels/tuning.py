@@ -17,59 +17,59 @@ class Group(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Tuning:
-    copy: Group
-    rows: dict[int, Group]  # by element width
-    shortest_shifted_row: dict[int, int]  # elements, by width; in a shorter row too many chunks would be ends
-    tiles: dict[tuple[int, int], Group]  # by the side of a cell and element width
-    texels: dict[int, Group]  # by element width
-    texel_group: tuple[int, int, int] | None  # None: shaped to the box
-    long_run: int  # bytes; reads in runs this long need no tile
-    tile_aspects: tuple[float, ...]  # to try: the length of a tile's source runs, over that of a square tile's
-    warp: int  # groups for tiles come in multiples of this
-    order: str = "neighbours"
-    run_cost: tuple[float, float, float] = (32, 48, 0.3)
-    align: int = 32
-    texel_x: int = 256
-    texel_y: int = 8
+    """Dictionaries are by element width in bytes."""
 
-    def slot_step(self, group: Group) -> int:
-        return 2 * group.work if self.warp == group.size else group.work // 16
+    copy: Group
+    rows: dict[int, Group]
+    shortest_shifted_row: dict[int, int]  # in elements; in a shorter row too many chunks would be ends
+    long_run: int  # in bytes; reads in runs this long need no tile
+    tiles: dict[tuple[int, int], Group]  # the largest, by the side of a cell too
+    warp: int  # a tile's group is a multiple of this
+    slot_step: int  # and its shared memory of this
+    tile_aspects: tuple[float, ...]  # to try: the length of a tile's reads, over that of a square tile's
+    tile_alignments: tuple[int, ...]  # to try, in bytes
+    texels: dict[int, Group]
+    texel_group: tuple[int, int, int] | None  # None: shaped to the box
 
 
 # Measured on an NVIDIA H100.
 GPU = Tuning(
     copy=Group(256, 1),
-    rows={1: Group(256, 8), 2: Group(256, 8), 4: Group(256, 4), 8: Group(256, 2), 16: Group(256, 1)},
-    shortest_shifted_row={1: 32, 2: 32, 4: 64, 8: 64},
+    rows={1: Group(256, 8), 2: Group(128, 8), 4: Group(64, 8), 8: Group(256, 2), 16: Group(256, 1)},
+    shortest_shifted_row={1: 192, 2: 160, 4: 192, 8: 192},
+    long_run=256,
     tiles={
         (1, 1): Group(256, 8),
         (1, 2): Group(256, 8),
         (1, 4): Group(256, 8),
-        (1, 8): Group(128, 4),
+        (1, 8): Group(256, 4),
         (1, 16): Group(128, 2),
-        (4, 1): Group(288, 1),
-        (4, 2): Group(192, 1),
-        (4, 4): Group(96, 1),
+        (4, 1): Group(288, 2),
+        (4, 2): Group(288, 1),
     },
-    texels={1: Group(256, 4), 2: Group(256, 2), 4: Group(256, 2)},
-    texel_group=None,
-    long_run=512,
     warp=32,
+    slot_step=64,
     tile_aspects=(1, 0.7, 1.4, 0.5, 2, 0.35, 3),
+    tile_alignments=(32, 128),
+    texels={1: Group(128, 4), 2: Group(128, 2), 4: Group(128, 2)},
+    texel_group=None,
 )
 
-# On a CPU small groups are the cheapest to compile and to launch. They also let small cases span many groups and tiles.
+# On a CPU small groups are the cheapest to compile and to launch, and each further shape of group costs a compilation.
+# They also let small cases span many groups and tiles.
 _SMALL = Group(16, 2)
 CPU = Tuning(
     copy=_SMALL,
     rows=dict.fromkeys(GPU.rows, _SMALL),
     shortest_shifted_row={1: 16, 2: 8, 4: 16, 8: 16},
+    long_run=64,
     tiles=dict.fromkeys(GPU.tiles, _SMALL),
+    warp=_SMALL.size,
+    slot_step=2 * _SMALL.work,
+    tile_aspects=(1,),
+    tile_alignments=(8,),
     texels=dict.fromkeys(GPU.texels, _SMALL),
     texel_group=(4, 2, 2),
-    long_run=64,
-    warp=16,
-    tile_aspects=(1,),
 )
 
 
