@@ -22,7 +22,14 @@ class NumpyBackend(Backend):
     device = f"host memory, numpy {np.__version__}"
     capabilities = (
         Supports(
-            layouts=[layouts.Buffer, layouts.Strided, layouts.Texture, layouts.Blocked, layouts.RowMajor, layouts.Tiled],
+            layouts=[
+                layouts.Buffer,
+                layouts.Strided,
+                layouts.Texture,
+                layouts.Blocked,
+                layouts.RowMajor,
+                layouts.Tiled,
+            ],
             dynamic_shapes=True,
         ),
     )

@@ -95,14 +95,18 @@ class Case:
         return any(spec.allocated != spec.shape for spec in self._tensors)
 
     def _has_raw_arguments(self) -> bool:
-        return self.op.normalized(self._shapes) is not self.op
+        return self.op._is_raw(self._shapes)
 
     def _largest(self) -> int:
-        """Elements in the largest tensor, padding and gaps counted."""
-        return max(max(spec._storage_size(), prod(spec.shape)) for spec in self._tensors)
+        """Elements in the inputs or in the outputs, whichever have more, with padding and gaps counted."""
+        return max(sum(map(_footprint, self.inputs)), sum(map(_footprint, self.outputs)))
+
+    def _elements(self) -> int:
+        """Logical elements in the largest tensor."""
+        return max(prod(spec.shape) for spec in self._tensors)
 
     def _digest(self) -> int:
-        """Stands for the case in counts and seeds its data, so it must be the same on every host and in every release."""
+        """Stands for the case in counts and seeds its data, so it must not vary with the host or the release."""
         tensors = [(spec.shape, str(spec.layout), spec.allocated) for spec in self._tensors]
         text = repr((self.op._key(), NAMES[self.dtype], tensors))
         return int.from_bytes(blake2b(text.encode(), digest_size=8).digest())
@@ -116,6 +120,11 @@ class Case:
 
 # What runs as a unit: one case, or a sequence of them on one live backend.
 Steps = tuple[Case, ...]
+
+
+def _footprint(spec: TensorSpec) -> int:
+    # An empty tensor's other extents count too: kernels loop over them, and numpy has limits for them.
+    return max(spec._storage_size(), prod(extent or 1 for extent in spec.shape))
 
 
 def default_output_layout(first_input: Layout) -> Layout:

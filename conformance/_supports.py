@@ -45,7 +45,9 @@ class Supports:
             max_rank=min(integer("max_rank", self.max_rank, minimum=0), MAX_RANK),
         )
         for layout in self.layouts:
-            if not hasattr(layout, "kind") or not issubclass(layout if isinstance(layout, type) else type(layout), Layout):
+            if not hasattr(layout, "kind") or not issubclass(
+                layout if isinstance(layout, type) else type(layout), Layout
+            ):
                 refuse("layouts", f"{layout!r} is not a layout or a layout class, such as layouts.Texture")
         if self.min_rank > self.max_rank:
             refuse("min_rank", f"{self.min_rank} is above max_rank {self.max_rank}")

@@ -3,8 +3,9 @@
 from tensor_conformance._backend import Backend, Unsupported
 from tensor_conformance._case import Case
 from tensor_conformance._engine.trial import Trial
+from tensor_conformance._pytest.suite import ConformanceSuite
 
-__all__ = ["check"]
+__all__ = ["ConformanceSuite", "check"]
 
 
 def check(backend: Backend, *cases: Case) -> None:

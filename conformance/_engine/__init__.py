@@ -1,1 +1,1 @@
-"""Fills, runs, checks, shrinks and explains cases."""
+"""Fills memory, calls a backend and checks the result. All of this runs in the worker."""

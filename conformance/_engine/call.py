@@ -84,7 +84,9 @@ class Call:
     def tensors(self) -> tuple[list[Tensor], list[Tensor]]:
         values = self.memory.view(self.plan.case.dtype)
         tensors = [
-            Tensor(region.spec, values[region.start : region.end], region.first - region.start, region.last - region.first)
+            Tensor(
+                region.spec, values[region.start : region.end], region.first - region.start, region.last - region.first
+            )
             for region in self.plan.regions
         ]
         return tensors[: len(self.plan.inputs)], tensors[len(self.plan.inputs) :]

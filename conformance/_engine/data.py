@@ -13,7 +13,7 @@ import numpy as np
 from tensor_conformance._case import Case
 from tensor_conformance._dtypes import MANTISSA_BITS, UNSIGNED, Array, DType, infinity_bits, sign_bit, to_bits
 
-# Odd in every width, so that multiplying by them keeps numbers apart while it spreads them over all the bits.
+# Cut to a width and made odd, these keep numbers apart while they spread them over all the bits.
 _SPREAD = 0x9E3779B97F4A7C15
 _STIR = 0xD1B54A32D192ED03
 _CHUNK = 1 << 16  # keeps temporaries in the cache, and memory use flat
@@ -40,9 +40,9 @@ class Data:
         width = self._digit_bits
         for start in range(0, slots, _CHUNK):
             slot = np.arange(start, min(start + _CHUNK, slots), dtype=word)
-            code = slot * (_SPREAD % modulus)
+            code = slot * (_SPREAD >> (64 - width) | 1)
             if 0 < number < self.position_passes:
-                code += (slot >> (width * number)) * (_STIR % modulus)
+                code += (slot >> (width * number)) * (_STIR >> (64 - width) | 1)
             code += (self._key + number * _STIR * _STIR) % modulus
             code &= (1 << width) - 1
             if self._dtype in MANTISSA_BITS:

@@ -42,8 +42,8 @@ class Evidence:
                 if where is not None:
                     self.first.setdefault(kind, (call, damage))
 
-    def recheck_earlier_calls(self) -> None:
-        for call, snapshot in self.earlier:
+    def recheck(self, earlier: list[tuple[Call, Array]]) -> None:
+        for call, snapshot in earlier:
             changed = call.memory != snapshot
             if changed.any():
                 self.overwritten = call, np.flatnonzero(changed)
@@ -57,7 +57,9 @@ class Evidence:
         if self.overwritten:
             call, slots = self.overwritten
             later = call.number + 1 if call.plan is self.plan else 0
-            faults.append(Fault("out_of_bounds", f"wrote {len(slots)} elements of an earlier call's tensors", call=later))
+            faults.append(
+                Fault("out_of_bounds", f"wrote {len(slots)} elements of an earlier call's tensors", call=later)
+            )
         worst = min(faults, key=lambda fault: KINDS.index(fault.kind))
         return Fault(worst.kind, worst.message, self.plan.step, worst.call)
 

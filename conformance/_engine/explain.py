@@ -81,7 +81,9 @@ class _Element:
 
     def _other_slot(self) -> str | None:
         """A slot that held the element's value in every pass."""
-        calls = [call for call in self.calls if call.number >= self.call.number or self.call.plan.case.dtype.itemsize < 4]
+        calls = [
+            call for call in self.calls if call.number >= self.call.number or self.call.plan.case.dtype.itemsize < 4
+        ]
         if all(call.is_special for call in calls):
             return None
         slots = np.flatnonzero(self.call.before == self.call.memory[self.slot])

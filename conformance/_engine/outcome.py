@@ -24,6 +24,7 @@ class Outcome:
     status: Literal["passed", "failed", "unsupported", "excluded"]
     fault: Fault | None = None
     reason: str = ""
+    declined_step: int = 0
     paths: tuple[str, ...] = ()
     relaxed: tuple[str, ...] = ()
 

@@ -58,7 +58,10 @@ class Places:
         if wanted < 0 or not region.first <= min(wanted, found) <= max(wanted, found) < region.last:
             return f"at {self.physical(found)}"
         distance, unit = found - wanted, region.spec.layout._unit
-        (wanted_unit, wanted_place), (found_unit, found_place) = self._locate(region, wanted), self._locate(region, found)
+        (wanted_unit, wanted_place), (found_unit, found_place) = (
+            self._locate(region, wanted),
+            self._locate(region, found),
+        )
         if unit == "texel" and wanted_unit == found_unit:
             lanes = {1: "next lane", -1: "previous lane"}.get(distance, f"{distance:+} lanes")
             return f"same texel, {lanes}"

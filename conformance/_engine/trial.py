@@ -1,5 +1,6 @@
 """Runs a case or sequence through a live backend, pass by pass, and judges it."""
 
+import re
 import traceback
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
@@ -15,10 +16,13 @@ from tensor_conformance._engine.check import inspect
 from tensor_conformance._engine.evidence import Evidence
 from tensor_conformance._engine.explain import explain
 from tensor_conformance._engine.outcome import Fault, Outcome
+from tensor_conformance._errors import BadInput
 from tensor_conformance._supports import Supports
 
 # Earlier calls stay allocated, so that a stale pointer cannot work by luck. Large steps keep only their last call.
 _RETAINED_BYTES = 1 << 23
+# Checked again after each step. Those before them wait for the last step, or a long history would take hours.
+_RECHECKED_CALLS = 100
 
 
 @dataclass
@@ -29,11 +33,22 @@ class Trial:
     before_call: Callable[[int, int], None] = lambda step, call: None
 
     def admits(self, case: Case) -> bool:
-        return any(row.admits(case) for row in self.rows)
+        return bool(self._admitting(case))
+
+    def _admitting(self, case: Case) -> list[Supports]:
+        try:
+            return [row for row in self.rows if row.admits(case)]
+        except Exception as error:
+            lines = [
+                f"a `where` of {self.backend.name} raised {summary(error)}",
+                f"for {case}",
+                *backend_traceback(error),
+            ]
+            raise BadInput("\n  ".join(lines)) from None
 
     def run(self, steps: Steps, *, explained: bool = False, only_call: int | None = None) -> Outcome:
         """`explained` adds the diagnosis, which costs time. `only_call` runs that one pass alone."""
-        admitting = [[row for row in self.rows if row.admits(case)] for case in steps]
+        admitting = [self._admitting(case) for case in steps]
         if not all(admitting):
             return Outcome("excluded")
         earlier: list[tuple[Call, Array]] = []
@@ -46,7 +61,7 @@ class Trial:
             except Unsupported as reason:
                 if not evidence:
                     take_paths(self.backend)
-                    return Outcome("unsupported", reason=str(reason) or "no reason given")
+                    return Outcome("unsupported", reason=str(reason) or "no reason given", declined_step=step)
             except _Raised as raised:
                 return Outcome("failed", raised.fault, paths=take_paths(self.backend))
             relaxed |= evidence.relaxed
@@ -60,12 +75,12 @@ class Trial:
         for number in range(plan.data.passes) if only_call is None else [only_call]:
             call = self._call(plan, number)
             evidence.add(call, inspect(call, relax))
-            if keep_last if number == plan.data.passes - 1 else retain:
+            if keep_last if number == plan.data.passes - 1 else retain and len(evidence.earlier) < _RECHECKED_CALLS:
                 evidence.earlier.append((call, call.memory.copy()))
             if retain:
                 evidence.calls.append(call)
             del call  # or a large case would hold two calls' memory at once
-        evidence.recheck_earlier_calls()
+        evidence.recheck(evidence.earlier[-_RECHECKED_CALLS:] if keep_last else evidence.earlier)
 
     def _call(self, plan: Plan, number: int, other_padding: int | None = None) -> Call:
         call = Call(plan, number, other_padding)
@@ -123,8 +138,8 @@ def summary(error: BaseException) -> str:
 
 
 def backend_traceback(error: BaseException) -> tuple[str, ...]:
-    """The last frames, without the engine's own and the import system's."""
+    """The last frames, without the suite's own and the import system's."""
     frames = traceback.extract_tb(error.__traceback__)
-    own = [frame for frame in frames if "_engine" not in frame.filename and "importlib" not in frame.filename]
+    own = [frame for frame in frames if not re.search(r"conformance/(_|ops/|layouts/)|importlib", frame.filename)]
     lines = "".join(traceback.format_list(own[-4:])).splitlines()
     return tuple(line.removeprefix("  ") for line in lines if line.strip(" ^~"))

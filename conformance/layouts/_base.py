@@ -54,11 +54,6 @@ class Layout:
         """The unsharded instances, simplest first; none where they depend on the tensor's shape."""
         return []
 
-    @classmethod
-    def _samples(cls, variant: int, shape: Shape) -> Self | None:
-        """For a family with endless variants: one of a fixed few for this shape, or None past the last."""
-        return None
-
     def _digits(self, shape: Shape) -> Digits:
         raise NotImplementedError
 

@@ -42,13 +42,6 @@ class Strided(Layout):
             span = strides[dim] * max(shape[dim], 1)
         return cls(tuple(strides), offset)
 
-    @classmethod
-    def _samples(cls, variant: int, shape: Shape) -> Self | None:
-        rank = len(shape)
-        if variant == 0:
-            return cls._nested(shape, range(rank)[::-1], [dim == rank - 2 for dim in range(rank)], 3)
-        return cls._nested(shape, range(rank), [dim == 0 for dim in range(rank)], 1) if variant == 1 else None
-
     def _nesting(self, shape: Shape) -> tuple[list[int], list[int]]:
         """The dim order and gaps that `_nested` takes. A negative gap is an overlap."""
         order = sorted(range(len(shape)), key=lambda dim: (self.strides[dim], shape[dim] > 1, -dim))

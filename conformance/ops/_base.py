@@ -55,6 +55,9 @@ class Op:
         """The oracle: what the op writes into `_written()` of each output."""
         raise NotImplementedError
 
+    def _is_raw(self, shapes: Shapes) -> bool:
+        return self.normalized(shapes) is not self
+
     def _written(self) -> Any:
         """The index of the elements that the op writes. The rest of an output keeps its values."""
         return ...
@@ -104,7 +107,9 @@ class Op:
         return replace(self, **bound) if bound else self
 
     def _with(self, **changes: Any) -> Self:
-        return self if all(getattr(self, field) == value for field, value in changes.items()) else replace(self, **changes)
+        return (
+            self if all(getattr(self, field) == value for field, value in changes.items()) else replace(self, **changes)
+        )
 
     def _key(self) -> tuple[Any, ...]:
         fields = vars(self).items()

@@ -49,6 +49,9 @@ class Slice(Op):
             stops.append(None if stop < 0 else stop)
         return self._with(starts=tuple(starts), stops=tuple(stops))
 
+    def _is_raw(self, shapes: Shapes) -> bool:
+        return None in self.stops or super()._is_raw(shapes)
+
     def _slices(self) -> tuple[slice, ...]:
         return tuple(map(slice, self.starts, self.stops, self.steps))
 
@@ -58,6 +61,14 @@ class Slice(Op):
 
     def _reference(self, inputs: Sequence[Array]) -> list[Array]:
         return [inputs[0][self._slices()] if self.steps else inputs[0]]
+
+    def _fitted(self, shapes: Shapes) -> Self:
+        # Bounds that a smaller dim left just out of range come back in; those far out were meant to be.
+        def inside(bounds: tuple[int | None, ...], slack: int) -> tuple[int | None, ...]:
+            pairs = zip(bounds, shapes[0], strict=True)
+            return tuple(b if b is None or b >= 1 << 31 else min(b, max(n - slack, 0)) for b, n in pairs)
+
+        return self._with(starts=inside(self.starts, 1), stops=inside(self.stops, 0))
 
     def _boxes(self, shapes: Shapes) -> list[Box]:
         ranges = self.ranges(shapes[0])

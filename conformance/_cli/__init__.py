@@ -1,0 +1,53 @@
+"""The `conformance` command. Each subcommand imports what it needs only when it runs, so that help is instant."""
+
+from importlib import import_module
+from typing import Any
+
+import click
+
+from tensor_conformance._errors import BadInput, unknown
+
+# Each is the command of that name in the module given.
+_COMMANDS = {
+    "run": "run",
+    "replay": "run",
+    "accept": "accept",
+    "show": "show",
+    "backends": "backends",
+    "new-backend": "new_backend",
+    "bench": "bench",
+    "cost": "cost",
+    "mutate": "mutate",
+}
+
+
+class _Refusal(click.ClickException):
+    exit_code = 2
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            raise click.UsageError(unknown("command", cmd_name, _COMMANDS), ctx)
+        command: click.Command = getattr(import_module(f"{__name__}.{_COMMANDS[cmd_name]}"), cmd_name.replace("-", "_"))
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BadInput as error:
+            raise _Refusal(str(error)) from None
+        except KeyboardInterrupt:
+            raise _Refusal("interrupted") from None
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
+@click.version_option(package_name="tensor-conformance", prog_name="conformance")
+def main() -> None:
+    """Checks tensor data-movement kernels bit for bit against numpy.
+
+    Exit status: 0 conforms, 1 does not conform, 2 could not judge.
+    """

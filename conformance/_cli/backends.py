@@ -1,0 +1,30 @@
+"""`conformance backends`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from tensor_conformance._cli.options import backend_option, given, run_options
+from tensor_conformance._suite.options import FLAGS
+
+
+@click.command()
+@backend_option
+@click.option("--check", "checked", multiple=True, metavar="B", help="Try one trivial case of each op that B declares.")
+@run_options(without=FLAGS.keys() - {"settings", "timeout", "in_process", "wrapper"})
+def backends(backend_names: tuple[str, ...], checked: tuple[str, ...], **options: Any) -> None:
+    """List the backends: on which device each runs, or why it is unavailable."""
+    from rich.console import Console
+
+    from tensor_conformance._cli.survey import survey
+    from tensor_conformance._suite.request import make_request
+    from tensor_conformance._worker.target import installed
+
+    request, named = make_request(given(options), Path.cwd(), replay=[]), [*checked, *backend_names]
+    targets = request.with_backends(named or sorted(installed())).targets
+    targets += () if named else request.with_backends([]).targets
+    console = Console()
+    distinct = {str(target): target for target in targets}.values()
+    statuses = [survey(console, target, request.options, check=bool(checked)) for target in distinct]
+    raise SystemExit(1 if 1 in statuses else max(statuses) if named else 0)

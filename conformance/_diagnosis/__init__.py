@@ -1,0 +1,1 @@
+"""From a failure to its smallest case and its trigger."""

@@ -1,0 +1,128 @@
+"""Sorts one backend's failing cases into bugs, so that each is shrunk and reported once."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from tensor_conformance._case import Case, Steps
+from tensor_conformance._diagnosis.failure import Failure, symptom_of
+from tensor_conformance._diagnosis.known import Known
+from tensor_conformance._diagnosis.reproduce import Reproducer
+from tensor_conformance._diagnosis.traits import traits_of
+from tensor_conformance._diagnosis.trigger import Observation, learn
+from tensor_conformance._diagnosis.vary import vary
+from tensor_conformance._engine.outcome import FATAL, Fault
+from tensor_conformance._worker.worker import Worker
+from tensor_conformance.ops._base import Traits
+
+_MOST_BUGS = 4  # with one symptom in one op; past that, a condition is only being cut into pieces
+_MOST_REPRODUCTIONS = 3  # that end at a bug already reported
+
+
+@dataclass
+class _Bug:
+    failure: Failure
+    anchors: list[Traits]  # of the cases that its condition must hold for
+    observations: list[Observation]
+    rediscovered: int = 0
+
+    def covers(self, traits: Traits) -> bool:
+        when = self.failure.trigger.when
+        # Once it keeps turning up, stop replaying history to learn that a case fails only after others.
+        return (when.on_one_step() if self.rediscovered >= _MOST_REPRODUCTIONS else when).holds(traits)
+
+    def absorb(self, traits: Traits, observations: Sequence[Observation] = ()) -> None:
+        self.anchors.append(traits)
+        self.observations += observations
+        self.failure.trigger = learn(self.anchors, self.observations)
+
+
+class Investigator:
+    def __init__(self, worker: Worker, known: Sequence[Known], seconds: float) -> None:
+        self._worker, self._known, self._seconds = worker, known, seconds
+        self._bugs: list[_Bug] = []
+
+    def hangs(self, case: Case) -> bool:
+        """Whether a hang that is already reported is likely to take this case too."""
+        return any(bug.covers(traits_of((case,))) for bug in self._like(case, "timeout"))
+
+    def attribute(self, steps: Steps, fault: Fault, history: Sequence[Case]) -> Failure:
+        """The bug behind a failure of the last step: one already reported, or a new one."""
+        traits = traits_of(steps[-1:])
+        for bug in self._like(steps[-1], symptom_of(fault)):
+            if bug.covers(traits) or bug.covers(traits_of(steps)):
+                return bug.failure
+        flaky = self._like(steps[-1], "flaky")
+        if flaky and not all(self._worker.run(steps, hurry=True).fault for _ in range(_MOST_REPRODUCTIONS)):
+            return flaky[0].failure
+        if self._seconds == 0:
+            explained = None if fault.kind in FATAL else self._worker.run(steps, explained=True).fault
+            return self._added(_Bug(Failure(explained or fault, steps), [traits], [])).failure
+        found = Reproducer(self._worker, self._seconds).smallest(steps, fault, history, self._is_taken(steps, fault))
+        if found is None:
+            return (flaky[0] if flaky else self._added(_Bug(_flaky(steps, fault), [traits], []))).failure
+        bug = self._bug_of(*found)
+        if len(bug.failure.steps) == 1 and bug.failure.symptom == symptom_of(fault) and not bug.covers(traits):
+            if bug.failure.trigger.is_exact and not bug.rediscovered:
+                # Shrinking may have slipped from one bug into another. The next case like this one will tell.
+                return bug.failure
+            bug.absorb(traits)
+        return bug.failure
+
+    def _bug_of(self, steps: Steps, fault: Fault) -> _Bug:
+        traits, like = traits_of(steps), self._like(steps[-1], symptom_of(fault))
+        for bug in like:
+            if bug.covers(traits) or (
+                len(steps) > 1 and len(bug.failure.steps) > 1 and not bug.failure.trigger.is_exact
+            ):
+                bug.rediscovered += 1
+                if not bug.covers(traits):
+                    bug.absorb(traits)
+                return bug
+        notes = self._notes(steps, fault)
+        deadline = time.monotonic() + self._seconds / 2
+        observations = list(vary(self._worker, steps, symptom_of(fault), self._is_taken(steps, fault), deadline))
+        for bug in like:
+            # One condition for both, that no passing case meets, means that the first was drawn too tightly.
+            together = learn([*bug.anchors, traits], [*bug.observations, *observations], least_share=0.95)
+            if together.is_exact or len(like) >= _MOST_BUGS:
+                bug.absorb(traits, observations)
+                return bug
+        return self._added(_Bug(Failure(fault, steps, learn([traits], observations), notes), [traits], observations))
+
+    def _notes(self, steps: Steps, fault: Fault) -> tuple[str, ...]:
+        if len(steps) > 1:
+            return (f"needs state from an earlier call: step {len(steps)} passes alone on a fresh backend",)
+        if fault.call:
+            self._worker.refresh()
+            if self._worker.run(steps, only_call=fault.call, hurry=True).status == "passed":
+                return (
+                    f"needs state from an earlier call: call {fault.call + 1} of this case, on new tensors, fails, "
+                    "yet passes alone on a fresh backend; look for a cache that keeps old addresses or data",
+                )
+        return ()
+
+    def _is_taken(self, steps: Steps, fault: Fault) -> Callable[[Steps], bool]:
+        conditions = [
+            b.failure.trigger.when for b in self._like(steps[-1], symptom_of(fault)) if b.failure.trigger.is_exact
+        ]
+        op = steps[-1].op.name
+        conditions += [k.when for k in self._known if k.op == op and (k.has_kind(fault.kind) or k.kind in FATAL)]
+
+        def is_taken(candidate: Steps) -> bool:
+            traits = traits_of(candidate) if conditions else {}
+            return any(condition.holds(traits) for condition in conditions)
+
+        return is_taken
+
+    def _like(self, case: Case, symptom: str) -> list[_Bug]:
+        return [bug for bug in self._bugs if (bug.failure.op, bug.failure.symptom) == (case.op.name, symptom)]
+
+    def _added(self, bug: _Bug) -> _Bug:
+        self._bugs.append(bug)
+        return bug
+
+
+def _flaky(steps: Steps, fault: Fault) -> Failure:
+    note = "it did not fail again reliably on a fresh backend, alone or after the same earlier cases"
+    return Failure(replace(fault, kind="flaky", message=f"{fault.kind}: {fault.message}"), steps, notes=(note,))

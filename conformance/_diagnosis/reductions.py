@@ -1,0 +1,171 @@
+"""The edits that shrinking tries on one case, the boldest first."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import combinations
+from typing import Any, TypeVar
+
+from tensor_conformance import layouts
+from tensor_conformance._case import Case
+from tensor_conformance._dtypes import DTYPES
+from tensor_conformance.ops._base import with_extent
+from tensor_conformance.strategies import _edits as edits
+from tensor_conformance.strategies._families import Family
+
+T = TypeVar("T")
+Edit = Callable[[Case], Case | None]
+
+PLAINEST_DTYPES = sorted(DTYPES.values(), key=lambda dtype: (dtype != "float32", dtype != "int32", dtype == "bool"))
+
+
+def without_some(items: tuple[T, ...]) -> Iterator[tuple[T, ...]]:
+    """With a run of items left out, the longest runs first. The last item always stays."""
+    length = len(items) - 1
+    while length:
+        for start in range(0, len(items) - 1, length):
+            yield *items[:start], *items[min(start + length, len(items) - 1) :]
+        length = (length + 1) // 2 if length > 1 else 0
+
+
+def _lower(number: int) -> list[int]:
+    """Smaller numbers: the smallest, those with the same phase in a tile or texel, and ever nearer ones."""
+    n = abs(number)
+    steps = [n - (n >> shift) for shift in range(1, n.bit_length())]
+    candidates = [
+        0,
+        1,
+        2,
+        3,
+        n % 4 + 4,
+        n % 32,
+        n % 32 + 32,
+        257,
+        *steps[:1],
+        n - 32,
+        n - 16,
+        *steps[1:],
+        n - 4,
+        n - 2,
+        n - 1,
+    ]
+    return [m if number > 0 else -m for m in dict.fromkeys(candidates) if 0 <= m < n]
+
+
+def reductions(case: Case, families: Sequence[Family]) -> Iterator[Edit]:
+    shapes, rank = case._shapes, len(case.inputs[0].shape)
+    for count in (1, 2):
+        yield partial(_capped, most=count)
+    for dim in range(rank):
+        yield partial(edits.with_dims, dims=[d for d in range(rank) if d != dim])
+    for position in range(len(shapes)) if len(shapes) > 1 else ():
+        yield partial(_without_input, position=position)
+    yield edits.static
+    for dim in sorted(range(rank), key=lambda dim: -shapes[0][dim]):
+        for only in [None, *range(len(shapes))] if len(shapes) > 1 else [None]:
+            for extent in _lower(shapes[only or 0][dim]):
+                yield partial(edits.resized, dim=dim, extent=extent, only_input=only)
+                yield partial(edits.resized, dim=dim, extent=extent, only_input=only, fit=False)
+    yield from _argument_edits(case)
+    yield from _layout_edits(case, families)
+    for dtype in PLAINEST_DTYPES:
+        yield partial(edits.with_dtype, dtype=dtype)
+    for a, b in combinations(range(rank), 2):
+        yield partial(edits.with_dims, dims=_swapped(range(rank), a, b))
+        yield partial(_merged, into=b, gone=a)
+
+
+def _argument_edits(case: Case) -> Iterator[Edit]:
+    op, rank = case.op, len(case.inputs[0].shape)
+    yield lambda case: edits.rebuilt(case, op=case.op.normalized(case._shapes))
+    for field in op._value_fields:
+        yield from (partial(_with_argument, field=field, value=value) for value in (None, 1))
+    for field, values in vars(op).items():
+        if not isinstance(values, tuple):
+            continue
+        if field in op._axis_fields:
+            swaps = (_swapped(values, a, b) for a, b in combinations(range(len(values)), 2))
+            yield from (partial(_with_argument, field=field, value=swapped) for swapped in swaps)
+        for shorter in without_some((*values, None)):
+            yield partial(_with_argument, field=field, value=shorter[:-1])
+            yield partial(_with_fewer, field=field, value=shorter[:-1])
+    for field, position, number in edits.integer_arguments(op):
+        for lower in _lower(number) if position is None or position < 32 else ():
+            yield partial(edits.with_integer, field=field, position=position, number=lower)
+            for dim in range(rank) if field not in op._per_dim_fields + op._axis_fields else ():
+                yield partial(_lowered_with_input, field=field, position=position, dim=dim, by=number - lower)
+    # Offsets, lengths and extents along one dim hang together, and often shrink only together.
+    fields = op._per_dim_fields
+    for dim in range(-rank, 0) if fields else ():
+        for group in (group for count in range(1, len(fields) + 1) for group in combinations(fields, count)):
+            for by in 32, 4, 1:
+                yield partial(_lowered_together, fields=group, dim=dim, by=by, input_too=True)
+                yield partial(_lowered_together, fields=group, dim=dim, by=by, input_too=False)
+
+
+def _layout_edits(case: Case, families: Sequence[Family]) -> Iterator[Edit]:
+    count, inputs = len(case._tensors), len(case.inputs)
+    groups = dict.fromkeys(
+        [range(count), range(inputs, count), range(inputs), *(range(i, i + 1) for i in range(count))]
+    )
+    for group in groups:
+        spec = case._tensors[group[0]]
+        plain = [family.example for family in families if not family.example._has_gaps]
+        for layout in *plain, *spec.layout._simpler(spec.shape):
+            yield partial(_with_layout, group=group, layout=layout)
+
+
+def _swapped(values: Sequence[int], a: int, b: int) -> tuple[int, ...]:
+    return with_extent(with_extent(tuple(values), a, values[b]), b, values[a])
+
+
+def _capped(case: Case, most: int) -> Case | None:
+    return edits.rebuilt(case, shapes=[tuple(min(n, most) for n in shape) for shape in case._shapes])
+
+
+def _merged(case: Case, into: int, gone: int) -> Case | None:
+    """For a bug that needs so many elements, in whatever shape."""
+    shape = case.inputs[0].shape
+    dims = [dim for dim in range(len(shape)) if dim != gone]
+    return edits.with_dims(case, dims, {dims.index(into): shape[into] * shape[gone]})
+
+
+def _without_input(case: Case, position: int) -> Case | None:
+    specs = [spec for index, spec in enumerate(case._tensors) if index != position]
+    return edits.rebuilt(
+        case, shapes=[s.shape for s in specs[: len(case.inputs) - 1]], layouts=[s.layout for s in specs]
+    )
+
+
+def _with_layout(case: Case, group: range, layout: layouts.Layout) -> Case | None:
+    return edits.rebuilt(case, layouts=[layout if i in group else spec.layout for i, spec in enumerate(case._tensors)])
+
+
+def _with_argument(case: Case, field: str, value: Any) -> Case | None:
+    op = edits.with_arguments(case.op, **{field: value}) if hasattr(case.op, field) else None
+    return op and edits.rebuilt(case, op=op)
+
+
+def _with_fewer(case: Case, field: str, value: tuple[int, ...]) -> Case | None:
+    """Fewer pieces, from an input that is shorter by as much."""
+    op = edits.with_arguments(case.op, **{field: value}) if hasattr(case.op, field) else None
+    dim = getattr(op, "dim", None)
+    return (
+        None
+        if dim is None
+        else edits.rebuilt(case, op=op, shapes=[with_extent(case.inputs[0].shape, dim, sum(value))], fit=False)
+    )
+
+
+def _lowered_with_input(case: Case, field: str, position: int | None, dim: int, by: int) -> Case | None:
+    value, shape = getattr(case.op, field), case.inputs[0].shape
+    lowered = value - by if position is None else with_extent(value, position, value[position] - by)
+    op = edits.with_arguments(case.op, **{field: lowered})
+    return op and edits.rebuilt(case, op=op, shapes=[with_extent(shape, dim, shape[dim] - abs(by))], fit=False)
+
+
+def _lowered_together(case: Case, fields: Sequence[str], dim: int, by: int, input_too: bool) -> Case | None:
+    values, shape = {field: getattr(case.op, field) for field in fields}, case.inputs[0].shape
+    if any(value[dim] is None or value[dim] < by for value in values.values()):
+        return None
+    op = edits.with_arguments(case.op, **{f: with_extent(value, dim, value[dim] - by) for f, value in values.items()})
+    return op and edits.rebuilt(case, op=op, shapes=[with_extent(shape, dim, shape[dim] - by * input_too)], fit=False)

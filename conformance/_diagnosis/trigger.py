@@ -1,0 +1,140 @@
+"""Finds the shortest condition that tells the variations of a case that fail from those that pass."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from tensor_conformance._diagnosis.condition import Clause, Condition, listed
+from tensor_conformance.ops._base import Traits
+
+_MOST_CLAUSES = 5
+_BEAM = 24
+_CLAUSE_COST = 2.5  # a clause has to account for this many observations to be more than chance
+_LEAST_SHARE = 0.6  # of the nearby failures that a condition explains; the others may be another bug's
+_LEAST_FAILURES = 25  # to trust a condition to tell this bug from the next
+_FEW_VALUES = 4
+
+
+class Observation(NamedTuple):
+    traits: Traits
+    failed: bool
+    nearby: bool = True  # a few edits away from the smallest case, rather than any case of the op
+
+
+@dataclass(frozen=True)
+class Trigger:
+    when: Condition
+    text: str
+    is_exact: bool = False  # enough variations were tried, and all that meet `when` failed
+
+
+class _Test(NamedTuple):
+    trait: str
+    clause: Clause
+    members: int  # a bit for each observation that meets it
+    cost: float
+
+
+class _Rule(NamedTuple):
+    tests: tuple[_Test, ...]
+    members: int
+
+
+def learn(anchors: Sequence[Traits], observations: Sequence[Observation], least_share: float = _LEAST_SHARE) -> Trigger:
+    """A condition that holds for all the `anchors`, which are cases known to have the bug."""
+    seen = [*(Observation(traits, True) for traits in anchors), *observations]
+    failing = _bits([o.failed for o in seen])
+    passing, nearby = _bits([not o.failed for o in seen]), _bits([o.failed and o.nearby for o in seen])
+    tests = list(_tests(anchors, seen))
+
+    def cost(rule: _Rule, weight_of_passes: float) -> float:
+        missed, passed = (failing & ~rule.members).bit_count(), (passing & rule.members).bit_count()
+        return missed + weight_of_passes * passed + sum(test.cost for test in rule.tests)
+
+    def search(usable: list[_Test]) -> list[_Rule]:
+        beam = found = [_Rule((), failing | passing)]
+        for _ in range(_MOST_CLAUSES):
+            longer = sorted((r for rule in beam for r in _extended(rule, usable, passing)), key=lambda r: cost(r, 1))
+            distinct = list({rule.members: rule for rule in reversed(longer)}.values())[::-1]
+            found, beam = found + distinct, sorted(distinct, key=lambda rule: cost(rule, 1))[:_BEAM]
+        return found
+
+    necessary = search([test for test in tests if failing & ~test.members == 0])
+    exact = [
+        rule
+        for rule in necessary + search(tests)
+        if not rule.members & passing and (rule.members & nearby).bit_count() >= least_share * nearby.bit_count()
+    ]
+    # Without an exact condition, say only what all the failures share.
+    best = min(exact or necessary, key=lambda rule: cost(rule, 0.25))
+    when = _condition(best, list(anchors[0]))
+    return Trigger(when, _in_words(when, seen), bool(exact) and (best.members & failing).bit_count() >= _LEAST_FAILURES)
+
+
+def _bits(flags: Sequence[bool]) -> int:
+    return sum(1 << position for position, flag in enumerate(flags) if flag)
+
+
+def _tests(anchors: Sequence[Traits], seen: Sequence[Observation]) -> Iterator[_Test]:
+    for order, trait in enumerate(anchors[0]):
+        members: dict[Any, int] = {}
+        for position, observation in enumerate(seen):
+            members[observation.traits[trait]] = members.get(observation.traits[trait], 0) | 1 << position
+        own = {traits[trait] for traits in anchors}
+        failing = own | {o.traits[trait] for o in seen if o.failed}
+        only_failing = own | (failing - {o.traits[trait] for o in seen if not o.failed})
+        for clause, extra in dict.fromkeys(c for values in (own, only_failing, failing) for c in _clauses(values)):
+            bits = sum(mask for value, mask in members.items() if clause.holds(value))
+            yield _Test(trait, clause, bits, _CLAUSE_COST + extra + order / 100)
+
+
+def _clauses(values: set[Any]) -> Iterator[tuple[Clause, float]]:
+    """Each with its extra cost: variations mostly grow a case, so an upper bound is often an accident of the sample."""
+    ordered = tuple(sorted(values))
+    if type(ordered[0]) is not int:
+        yield Clause(ordered), len(ordered) / 1000
+        return
+    yield Clause(min=ordered[0]), 0
+    yield Clause(min=min(ordered[0], 1)), -0.001
+    yield Clause(max=ordered[-1]), 1
+    if len(ordered) <= _FEW_VALUES:
+        yield Clause(ordered), len(ordered) / 2
+
+
+def _extended(rule: _Rule, tests: Sequence[_Test], passing: int) -> Iterator[_Rule]:
+    for test in tests:
+        same_trait = [other.clause for other in rule.tests if other.trait == test.trait]
+        makes_range = not test.clause.values and not any(clause.values for clause in same_trait)
+        if rule.members & passing & ~test.members and (not same_trait or makes_range):
+            yield _Rule((*rule.tests, test), rule.members & test.members)
+
+
+def _condition(rule: _Rule, order: list[str]) -> Condition:
+    clauses = {}
+    for trait in sorted({test.trait for test in rule.tests}, key=order.index):
+        own = [test.clause for test in rule.tests if test.trait == trait]
+        lows, highs = [c.min for c in own if c.min is not None], [c.max for c in own if c.max is not None]
+        clauses[trait] = Clause(own[0].values, max(lows, default=None), min(highs, default=None))
+    return Condition(clauses)
+
+
+def _in_words(when: Condition, seen: Sequence[Observation]) -> str:
+    inside = [o for o in seen if when.holds(o.traits)]
+    failed = [o.traits for o in inside if o.failed]
+    if len(seen) < 2:
+        return ""
+    share = "" if len(failed) == len(inside) else f" in {len(failed)} of {len(inside)} variations"
+    parts = [f"fails{share} when {when}" if when.clauses else f"fails{share or f' in all {len(inside)} variations'}"]
+    for trait, clause in when.clauses.items():
+        rest = Condition({name: other for name, other in when.clauses.items() if name != trait})
+        outside = [o for o in seen if rest.holds(o.traits) and not clause.holds(o.traits[trait])]
+        passes = {o.traits[trait] for o in outside if not o.failed} - {o.traits[trait] for o in outside if o.failed}
+        if passes and isinstance(seen[0].traits[trait], str) and len(passes) <= _FEW_VALUES:
+            parts.append(f"passes for {trait.replace('_', ' ')} {listed(sorted(passes), 'and')}")
+    related = {"dtype": ("dtype", "element_bytes"), "layout": ("layout", "packing"), "rank": ("rank",)}
+    free = [
+        name
+        for name, marks in related.items()
+        if len({traits[name] for traits in failed}) > 1 and not any(m in trait for m in marks for trait in when.clauses)
+    ]
+    return "; ".join(parts + [f"any {listed(free, 'or')}"] * bool(free and not share))

@@ -1,0 +1,1 @@
+"""What users store: case files, settings and known failures."""

@@ -1,0 +1,63 @@
+"""The test class that collects the whole suite."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import pytest
+
+from tensor_conformance._backend import Backend
+from tensor_conformance._errors import BadInput
+from tensor_conformance._pytest.plugin import SHARED, session_of
+from tensor_conformance._suite.jobs import Job
+from tensor_conformance._worker.target import Target, of_class, parse
+
+
+class ConformanceSuite:
+    """Subclass this as `TestSomething` and set `backend`. Pytest then collects an item per op, layout and stage."""
+
+    backend: ClassVar[type[Backend] | str]
+    """The backend's class, or its name as `--backend` takes it."""
+
+    options: ClassVar[Mapping[str, Any]] = {}
+    """Keyword arguments for the backend."""
+
+    optional: ClassVar[bool] = False
+    """Skip, rather than fail, where the backend is unavailable."""
+
+    def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
+        __tracebackhide__ = True
+        if "conformance_job" not in metafunc.fixturenames:
+            return
+        if SHARED not in metafunc.config.stash:
+            pytest.fail("the tensor_conformance plugin is not loaded; add `-p tensor_conformance`", pytrace=False)
+        try:
+            targets = self._targets(metafunc.config)
+        except BadInput as error:
+            raise pytest.Collector.CollectError(f"{type(self).__name__}: {error}") from None
+        jobs = session_of(metafunc.config).request.jobs
+        items = [pytest.param((target, job), id=prefix + job.id) for prefix, target in targets for job in jobs]
+        metafunc.parametrize("conformance_job", items)
+
+    def _targets(self, config: pytest.Config) -> list[tuple[str, Target]]:
+        """Each with what its items' ids start with."""
+        backend, request = getattr(self, "backend", None), session_of(config).request
+        if isinstance(backend, str):
+            target = parse(backend)
+            target = replace(target, options={**target.options, **self.options})
+        elif isinstance(backend, type) and issubclass(backend, Backend):
+            target = of_class(backend, self.options, in_process=request.options.in_process)
+        else:
+            raise BadInput(f"set `backend` to a subclass of tensor_conformance.Backend, not {backend!r}")
+        return [("", request.prepared(replace(target, optional=self.optional)))]
+
+    @pytest.fixture(scope="class")
+    @classmethod
+    def _conformance_backends(cls, pytestconfig: pytest.Config) -> Iterator[None]:
+        yield
+        session_of(pytestconfig).close_backends()
+
+    @pytest.mark.usefixtures("_conformance_backends")
+    def test_conforms(self, conformance_job: tuple[Target, Job], pytestconfig: pytest.Config) -> None:
+        backend = getattr(self, "backend", None)
+        session_of(pytestconfig).run(*conformance_job, backend if isinstance(backend, type) else None)

@@ -1,0 +1,1 @@
+"""Results, gathered and shown: on a terminal, as JSON, as Markdown and as HTML."""

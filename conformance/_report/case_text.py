@@ -1,0 +1,49 @@
+"""Explains a stored case in words."""
+
+from collections.abc import Iterator
+from math import prod
+
+import numpy as np
+
+from tensor_conformance._case import Case
+from tensor_conformance._diagnosis.traits import traits_of
+from tensor_conformance._engine.call import Plan
+from tensor_conformance._engine.places import CONSTANT, KEPT, Places, element
+from tensor_conformance._files.entry import Entry
+from tensor_conformance._files.export import formula
+
+_MAPPED = 6  # output elements whose source is shown
+_MOST_SLOTS = 1 << 22  # past this, finding their sources takes too long
+
+
+def explained(entry: Entry) -> Iterator[str]:
+    yield entry.origin
+    if entry.note:
+        yield f"  note: {entry.note}"
+    if entry.is_portable:
+        yield "  portable: it runs in each layout that a backend supports, and is shown here in plain buffers"
+    steps = entry.example()
+    for step, case in enumerate(steps):
+        yield f"  step {step + 1}: {case}" if len(steps) > 1 else f"  {case}"
+        yield from (f"    {line}" for line in _step(case, step))
+    traits = traits_of(steps)
+    yield f"  traits: {', '.join(f'{name}={str(value).lower()}' for name, value in traits.items())}"
+
+
+def _step(case: Case, step: int) -> Iterator[str]:
+    plan = Plan(case, step)
+    yield f"in numpy: {formula(case)}"
+    for region in plan.regions:
+        elements, slots = prod(region.spec.shape), region.last - region.first
+        yield f"{region.name}: {elements:,} elements in a storage of {slots:,}"
+    specials = plan.data.passes - plan.data.position_passes
+    yield f"calls: {plan.data.position_passes} with positions, {specials} with special values"
+    if plan.slots > _MOST_SLOTS:
+        return
+    places, region = Places(plan), plan.outputs[0]
+    sources = places.sources[0]
+    for flat in np.flatnonzero(sources != KEPT)[:_MAPPED]:
+        index = tuple(map(int, np.unravel_index(flat, sources.shape)))
+        slot = int(sources[index])
+        source = "the pad value" if slot == CONSTANT else f"{places.name(slot)} at {places.physical(slot)}"
+        yield f"{element(region.name, index)} at {places.physical(places.slot_of(region, index))} is {source}"

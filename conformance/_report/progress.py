@@ -1,0 +1,70 @@
+"""Shows a run as it goes: a bar on a terminal, plain lines in a log."""
+
+import time
+from statistics import median
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+from tensor_conformance._report.summary import BackendSummary
+from tensor_conformance._report.terminal import line
+from tensor_conformance._suite.result import Result
+
+_LOG_EVERY = 10  # seconds
+_SLOW_RUN = 180  # seconds
+_ENOUGH_CASES = 24  # to tell a slow backend from one that is compiling its first kernels
+_ENOUGH_SECONDS = 5
+
+
+class ProgressDisplay:
+    def __init__(self, console: Console, processes: int, has_budget: bool) -> None:
+        self._console, self._processes = console, processes
+        self._executed: dict[str, int] = {}
+        self._projected: set[str] = set()
+        self._has_budget = has_budget
+        self._announced: set[str] = set()
+        self._last_line = 0.0
+        columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
+        self._bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+        self._task = self._bar.add_task("starting", total=None)
+
+    def __enter__(self) -> "ProgressDisplay":
+        if self._console.is_terminal:
+            self._bar.start()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if self._console.is_terminal:
+            self._bar.stop()
+
+    def show(self, result: Result, backend: BackendSummary) -> None:
+        about = result.about
+        if not result.executed:
+            return
+        is_first = about.target not in self._executed
+        executed = self._executed[about.target] = self._executed.get(about.target, 0) + result.executed
+        text = f"{about.label}: {executed:,} cases run, at {result.job}"
+        # The number of cases is known only roughly, so the bar never claims to be done.
+        self._bar.update(
+            self._task, description=text, completed=executed, total=max(about.expected_cases, executed * 1.02)
+        )
+        if not self._console.is_terminal and (is_first or time.monotonic() - self._last_line > _LOG_EVERY):
+            line(self._console, text)
+            self._last_line = time.monotonic()
+        for key, failure in result.failures.items():
+            if key not in self._announced:
+                self._announced.add(key)
+                line(self._console, f"{about.label}: {failure.fault.kind} in {result.job}", "red")
+        self._project(backend)
+
+    def _project(self, backend: BackendSummary) -> None:
+        about, seconds = backend.about, backend.case_seconds
+        if about.target in self._projected or (len(seconds) < _ENOUGH_CASES and sum(seconds) < _ENOUGH_SECONDS):
+            return
+        self._projected.add(about.target)
+        total = median(seconds) * about.expected_cases / self._processes
+        if total > _SLOW_RUN and not self._has_budget:
+            pace = (
+                f"at {median(seconds) * 1000:,.0f} ms a case, the projected duration is about {total / 60:,.0f} minutes"
+            )
+            line(self._console, f"{about.label}: {pace}; --profile quick, --time and -n shorten it", "yellow")

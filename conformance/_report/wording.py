@@ -1,0 +1,131 @@
+"""The sentences and tables that every report shares, as plain text."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+from tensor_conformance import layouts, ops
+from tensor_conformance._dtypes import DTYPES
+from tensor_conformance._report.data import Data
+
+_MOST_LISTED = 6
+_MOST_STEPS = 8
+_MOST_PRINTED_LINES = 12
+
+
+def printable(text: str) -> str:
+    """Control characters from a backend must not reach a terminal or a page as such."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", lambda match: ascii(match[0])[1:-1], text)
+
+
+def heading(failure: Data) -> str:
+    return f"{failure['kind']}{' in ' + failure['op'] if failure['op'] else ''}: {failure['message']}"
+
+
+def steps(failure: Data) -> list[str]:
+    cases = failure["steps"]
+    lines = cases if len(cases) == 1 else [f"step {number}: {case}" for number, case in enumerate(cases, start=1)]
+    return lines if len(lines) <= _MOST_STEPS else [*lines[:2], f"... {len(lines) - 4} more steps ...", *lines[-2:]]
+
+
+def failure_lines(failure: Data) -> Iterator[str]:
+    """Everything under the heading."""
+    yield from steps(failure)
+    yield from failure["details"]
+    yield from failure["picture"][:1]
+    yield from (f"  {line}" for line in failure["picture"][1:])
+    if failure["trigger"]:
+        yield f"trigger: {failure['trigger']}"
+    yield from (f"note: {note}" for note in failure["notes"])
+    if failure["printed"]:
+        yield "the backend printed:"
+        yield from (f"  {line}" for line in failure["printed"].splitlines()[-_MOST_PRINTED_LINES:])
+    if failure["replay"]:
+        yield f"replay: {failure['replay']}"
+
+
+def alike(failures: Sequence[Data]) -> list[list[Data]]:
+    """Failures of several ops with one kind and one trigger: most likely one bug, in code that they share."""
+    groups: dict[object, list[Data]] = defaultdict(list)
+    for failure in failures:
+        message = re.sub(r"\d+", "", failure["message"])
+        groups[(failure["kind"], message, str(failure["when"])) if failure["when"] else id(failure)].append(failure)
+    return list(groups.values())
+
+
+def counts(backend: Data) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in backend["counts"].items() if count or name != "known")
+
+
+def executed(cell: Counter[str]) -> int:
+    return cell["passed"] + cell["failed"] + cell["known"]
+
+
+def op_by_layout(backend: Data) -> tuple[list[str], dict[str, list[Counter[str]]]]:
+    """The layout kinds that head the columns, and each op's row of counts by status."""
+    kinds = [kind for kind in layouts._BY_KIND if any(cell["layout"] == kind for cell in backend["matrix"])]
+    rows: dict[str, list[Counter[str]]] = {}
+    for cell in backend["matrix"]:
+        row = rows.setdefault(cell["op"], [Counter() for _ in kinds])
+        row[kinds.index(cell["layout"])].update({status: cell[status] for status in backend["counts"]})
+    return kinds, rows
+
+
+def cell_text(cell: Counter[str]) -> str:
+    extras = [f"{cell[status]:,} {status}" for status in ("failed", "known") if cell[status]]
+    return f"{executed(cell):,} ({', '.join(extras)})" if extras else f"{executed(cell):,}" if cell.total() else "-"
+
+
+def facts(backend: Data, strict: bool) -> Iterator[tuple[str, str]]:
+    """What was run and what was not, as (label, text)."""
+    if backend["stages"]:
+        yield "stages", ", ".join(f"{s['stage']} {s['cases']:,} ({s['seconds']:.1f} s)" for s in backend["stages"])
+    coverage = backend["coverage"]
+    if coverage["possible_pairs"]:
+        yield "coverage", f"{coverage['covered_pairs']:,} of {coverage['possible_pairs']:,} supported trait pairs"
+    if coverage["gaps"]:
+        yield "gaps", _some([gap_text(gap) for gap in coverage["gaps"]], "; ", 3)
+    if backend["paths"]:
+        yield "paths", ", ".join(f"{path['path']} {path['cases']:,}" for path in backend["paths"])
+    for declared in backend["relaxations"]["declared"]:
+        yield "relaxation", f"{declared}{' (turned off by --strict)' if strict else ''}"
+    if used := backend["relaxations"]["used"]:
+        yield "relaxed", ", ".join(f"{entry['name']} in {entry['cases']:,} cases" for entry in used)
+    for known in backend["known"]:
+        yield "known", f"{known['reason']} ({known['cases']:,} cases)"
+    for entry in backend["not_run"]:
+        yield "not run", f"the rest of {_some(entry['items'], ', ', 4)}: {entry['reason']}"
+    reasons = not_tested(backend)
+    yield from (("not tested", reason) for reason in reasons[:_MOST_LISTED])
+    if len(reasons) > _MOST_LISTED:
+        yield "not tested", f"for {len(reasons) - _MOST_LISTED} more reasons; the JSON and HTML reports list them"
+
+
+def not_tested(backend: Data) -> list[str]:
+    by_reason: dict[str, Counter[str]] = defaultdict(Counter)
+    for entry in backend["not_tested"]:
+        by_reason[entry["reason"]][entry["op"]] += entry["cases"]
+    return [f"{cases.total():,} of {_some(list(cases), ', ', 4)}: {reason}" for reason, cases in by_reason.items()]
+
+
+def undeclared(backend: Data) -> list[tuple[str, list[str]]]:
+    everything = {"ops": ops._BY_NAME, "layouts": layouts._BY_KIND, "dtypes": DTYPES}
+    missing = {
+        key: [name for name in names if name not in backend["declared"][key]] for key, names in everything.items()
+    }
+    return [(key, names) for key, names in missing.items() if names]
+
+
+def gap_text(gap: Data) -> str:
+    traits = " and ".join(f"{name.replace('_', ' ')} {value}" for name, value in gap.items() if name != "op")
+    return f"{gap['op']} with {traits}"
+
+
+def closing(report: Data) -> str:
+    settings = [f"{name} {report[name]}" for name in ("profile", "seed", "shard") if report[name] is not None]
+    settings.append(f"{report['seconds']:.1f} s")
+    return f"{report['verdict'].capitalize()} ({', '.join(settings)})"
+
+
+def _some(items: Sequence[str], separator: str, most: int) -> str:
+    return separator.join(items[:most]) + (f" and {len(items) - most:,} more" if len(items) > most else "")

@@ -1,0 +1,175 @@
+"""Runs jobs on one backend, which it opens on the first of them."""
+
+import time
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import cached_property
+
+from tensor_conformance import layouts
+from tensor_conformance._backend import Backend, Unavailable
+from tensor_conformance._case import Steps
+from tensor_conformance._diagnosis.failure import Failure
+from tensor_conformance._errors import BadInput
+from tensor_conformance._suite.about import describe
+from tensor_conformance._suite.executor import Executor
+from tensor_conformance._suite.jobs import BOUNDARIES, OPENING, SEARCH, Generated, Job, Replay, Witness
+from tensor_conformance._suite.request import Request, is_left_out, require_within
+from tensor_conformance._suite.result import KNOWN, UNSUPPORTED, About, Result
+from tensor_conformance._suite.stages import Stages
+from tensor_conformance._worker.target import Target
+from tensor_conformance._worker.worker import open_worker
+
+_MOST_DEATHS = 3  # in one job
+_TIME_SLACK = 2.5  # a job may take this many times its share of a time budget, since the shares are rough
+
+
+class Runner:
+    """`deadline` is on the wall clock, and `processes` is how many share the jobs until then."""
+
+    def __init__(
+        self, target: Target, request: Request, deadline: float, processes: int, backend_class: type[Backend] | None
+    ) -> None:
+        self._request, self._deadline, self._processes = request, deadline, processes
+        self._executor: Executor | None = None
+        self._problem: str | None = None
+        self._looked_through: set[str] = set()
+        options, name = request.options, target.reference.rpartition(":")[2]
+        self.about = About(str(target), name, str(target), dict(target.options), optional=target.optional)
+        try:
+            worker = open_worker(target, options, backend_class)
+        except Unavailable as reason:
+            self.about = replace(self.about, unavailable=str(reason) or "no reason given")
+            self._problem = None if target.optional else f"backend {target} is unavailable: {reason}"
+        except BadInput as error:
+            self._problem = str(error)
+        else:
+            names = worker.description.name, worker.description.label
+            known = [entry for entry in request.settings.known if entry.backend in names]
+            self._executor = Executor(worker, known, options.shrink_time)
+            self._stages = Stages(worker.description.rows, worker.admits, options.profile, options.seed)
+            self.about = describe(self.about, worker.description, sum(self._expected_cases))
+
+    def run(self, job: Job, result: Result) -> None:
+        """Fills `result` as it goes, so that an interrupted job still has its part to show."""
+        executor, start = self._executor, time.monotonic()
+        try:
+            if executor and isinstance(job, Replay):
+                self._replay(executor, job, result)
+            elif executor and isinstance(job, Witness) and job.known in executor.known:
+                self._witness(executor, job, result)
+            elif executor and isinstance(job, Generated) and self._stages.declares(job):
+                self._generated(executor, job, result)
+        except Unavailable as reason:
+            self._problem = f"backend {self.about.target} became unavailable: {reason}"
+            self._executor = None
+        except BadInput as error:
+            result.problems.append(str(error))
+            if executor and executor.worker.is_lost:
+                self._executor = None
+        finally:
+            result.seconds = time.monotonic() - start
+        if self._problem:  # once is enough
+            result.problems.append(self._problem)
+            self._problem = None
+
+    def close(self, *, in_a_hurry: bool = False) -> Failure | None:
+        worker = self._executor and self._executor.worker
+        if worker and in_a_hurry:
+            worker.discard()
+        fault = worker.close() if worker else None
+        return fault and Failure(fault, (), found_by="shutdown")
+
+    def _replay(self, executor: Executor, job: Replay, result: Result) -> None:
+        entry, options = job.entry, self._request.options
+        op = entry.steps[-1].op.name
+        if is_left_out(options, entry):
+            result.not_tested[op, f"larger than --max-elements {options.max_elements:,}"] += 1
+            return
+        variants = [v for v in entry.variants(executor.worker.description.rows) if all(map(executor.worker.admits, v))]
+        for steps in variants:
+            require_within(options, entry.origin, steps)
+        self._execute(executor, variants, result, self._deadline)
+        if not variants and job.is_wanted:
+            result.add(entry.example()[-1], UNSUPPORTED)
+            result.not_tested[op, "a stored case that no capability row admits"] += 1
+        for failure in result.failures.values():
+            if failure.found_by == job.id and not any(note.startswith("found by") for note in failure.notes):
+                failure.notes += (
+                    f"found by {entry.origin if job.is_wanted else 'the shipped corpus'}: {entry.note}".rstrip(": "),
+                )
+
+    def _witness(self, executor: Executor, job: Witness, result: Result) -> None:
+        known = job.known
+        if len(known.witness) > 1:
+            executor.worker.refresh()
+        outcome = executor.worker.run(known.witness)
+        if outcome.fault and known.has_kind(outcome.fault.kind):
+            executor.count(known.witness[-1], KNOWN, result)
+            result.known[known.reason] += 1
+            return
+        if outcome.fault:
+            executor.file_failure(known.witness[: outcome.fault.step + 1], outcome.fault, result)
+        now = (
+            f"fails as {outcome.fault.kind}"
+            if outcome.fault
+            else "passes"
+            if outcome.status == "passed"
+            else "does not run"
+        )
+        result.stale.append(f"{known.origin} ({known.reason}): its witness now {now}; remove the entry")
+
+    def _generated(self, executor: Executor, job: Generated, result: Result) -> None:
+        if not self._stages.space(job.op, job.kind):
+            if job.part == SEARCH:
+                self._require_some_case(executor, job.op, result)
+            return
+        result.op = job.op
+        # However short the time, an op's very first case runs.
+        deadline = self._share_of_time(job)
+        self._execute(executor, self._stages.cases(job, result.possible), result, deadline, job.part == OPENING)
+        if job.part == SEARCH and not result.executed and not result.cut_short:
+            self._require_some_case(executor, job.op, result)
+
+    def _execute(
+        self, executor: Executor, cases: Iterable[Steps], result: Result, deadline: float, at_least_one: bool = False
+    ) -> None:
+        deaths, seen, remaining = executor.deaths, set(), iter(cases)
+        while True:
+            if executor.deaths - deaths >= _MOST_DEATHS:
+                result.cut_short = f"stopped after {_MOST_DEATHS} crashes or hangs"
+            elif time.time() > deadline and (result.executed or not at_least_one):
+                result.cut_short = "out of time (--time)"
+            if result.cut_short or not (steps := next(remaining, None)):
+                return
+            key = tuple(case._digest() for case in steps)
+            if key not in seen and not executor.execute(steps, result):
+                result.not_tested[steps[-1].op.name, "excluded by a row's `where`"] += 1
+            seen.add(key)
+
+    def _require_some_case(self, executor: Executor, op: str, result: Result) -> None:
+        """Other processes may hold the op's other jobs, so this one looks through them all for a case that runs."""
+        if op in self._looked_through or executor.executed[op] or any(known.op == op for known in executor.known):
+            return
+        self._looked_through.add(op)
+        reasons: Counter[str] = Counter()
+        jobs = [Generated("", 0, op, kind, part) for part in (OPENING, BOUNDARIES) for kind in layouts._BY_KIND]
+        for job in (job for job in jobs if self._stages.space(op, job.kind)):
+            for steps in self._stages.cases(job, set()):
+                outcome = executor.worker.run(steps)
+                if outcome.status in ("passed", "failed"):
+                    return
+                reasons[outcome.reason or "excluded by `where`"] += 1
+        why = reasons.most_common(1)[0][0] if reasons else "its rows admit no case"
+        result.problems.append(f"backend {self.about.label} declares {op}, but executed no case of it: {why}")
+
+    @cached_property
+    def _expected_cases(self) -> list[int]:
+        return [self._stages.expected_cases(job) if isinstance(job, Generated) else 1 for job in self._request.jobs]
+
+    def _share_of_time(self, job: Job) -> float:
+        if self._deadline == float("inf"):
+            return self._deadline
+        expected, now = self._expected_cases[self._request.jobs.index(job) :], time.time()
+        share = _TIME_SLACK * self._processes * expected[0] / max(sum(expected), 1)
+        return now + (self._deadline - now) * min(share, 1)

@@ -1,0 +1,161 @@
+"""A backend that can be asked to run cases, and that comes back after it dies."""
+
+import time
+from dataclasses import replace
+from typing import Any
+
+from tensor_conformance._backend import Backend
+from tensor_conformance._case import Case, Steps
+from tensor_conformance._engine.outcome import FATAL, Fault, Outcome
+from tensor_conformance._errors import BadInput
+from tensor_conformance._suite.options import Options
+from tensor_conformance._worker.host import Description, Host
+from tensor_conformance._worker.process import Died, Process
+from tensor_conformance._worker.target import Target
+
+SETUP_SECONDS = 300
+_ELEMENTS_PER_TIMEOUT = 1 << 22  # each of these adds the timeout once more
+
+
+class Worker:
+    """Starting one raises `Unavailable` or `BadInput`."""
+
+    def __init__(self, target: Target, *, timeout: float = 30, strict: bool = False) -> None:
+        self.target, self.timeout, self._strict = target, timeout, strict
+        self._process: Process | None = None
+        self._slowest = 0.0
+        self.is_fresh = True  # no case has run since it started
+        self.is_lost = False  # it could not be started again
+        self.generation = 0  # counts restarts
+        self.description = self._start()
+
+    def admits(self, case: Case) -> bool:
+        if not any(row.admits(case) for row in self.description.rows):
+            return False
+        return not self.description.has_where or bool(self.call("admits", case))
+
+    def run(
+        self, steps: Steps, *, explained: bool = False, only_call: int | None = None, hurry: bool = False
+    ) -> Outcome:
+        """With `hurry`, a call that takes far longer than any case so far already counts as a hang."""
+        timeout = min(self.timeout, max(1, 5 * self._slowest)) if hurry else self.timeout
+        timeout *= 1 + max(case._largest() for case in steps) // _ELEMENTS_PER_TIMEOUT
+        process, start = self._running(), time.monotonic()
+        self.is_fresh = False
+        try:
+            outcome: Outcome = _unwrapped(process.request(("run", (steps, explained, only_call)), timeout))
+            self._slowest = max(self._slowest, (time.monotonic() - start) / len(steps))
+        except Died as died:
+            outcome = Outcome("failed", Fault(died.kind, str(died), *process.position()))
+        if outcome.fault:
+            outcome = replace(outcome, fault=replace(outcome.fault, printed=process.printed()))
+            if outcome.fault and outcome.fault.kind in FATAL:
+                self.discard()
+        return outcome
+
+    def call(self, method: str, *arguments: Any, timeout: float = SETUP_SECONDS) -> Any:
+        """Calls a method of the worker's `Host`."""
+        process = self._running()
+        try:
+            return _unwrapped(process.request((method, arguments), timeout))
+        except Died as died:
+            raise self._lost(process, f"stopped in {method}: {died}") from None
+
+    def refresh(self) -> None:
+        """Makes sure that the next case meets a backend with no history."""
+        if not self.is_fresh:
+            self.discard()
+
+    def discard(self) -> None:
+        if self._process:
+            self._process.kill()
+        self._process, self.is_fresh = None, True
+        self.generation += 1
+
+    def close(self) -> Fault | None:
+        """Shuts down in good order. Damage to the heap often shows only now."""
+        process, fault = self._process, None
+        if process is None:
+            return None
+        patience = max(self.timeout, 5)
+        try:
+            if error := process.request(("close", ()), patience):
+                fault = Fault("error", f"teardown raised {error}")
+            elif ending := process.ending(patience):
+                fault = Fault("crash", f"at shutdown the worker {ending}")
+        except Died as died:
+            fault = Fault(died.kind, f"at shutdown: {died}")
+        finally:
+            printed = process.printed()
+            self.discard()
+        return fault and replace(fault, printed=printed)
+
+    def _running(self) -> Process:
+        if self._process is None:
+            self.is_lost = True
+            self._start()
+            self.is_lost = False
+        assert self._process
+        return self._process
+
+    def _start(self) -> Description:
+        process = self._process = Process(self.target)
+        try:
+            description: Description = _unwrapped(process.request((self.target, self._strict), SETUP_SECONDS))
+        except Died as died:
+            raise self._lost(process, f"failed to start: {died}") from None
+        except BaseException:
+            self.discard()
+            raise
+        return description
+
+    def _lost(self, process: Process, what: str) -> BadInput:
+        message = f"backend {self.target} {what}\n{process.printed()}".strip()
+        self.discard()
+        return BadInput(message)
+
+
+class InProcessWorker(Worker):
+    """For debuggers, and classes that cannot be imported. A crash or hang takes the whole run with it."""
+
+    def __init__(self, target: Target, *, strict: bool = False, backend_class: type[Backend] | None = None) -> None:
+        self._class = backend_class
+        self._host: Host | None = None
+        super().__init__(target, strict=strict)
+
+    def run(
+        self, steps: Steps, *, explained: bool = False, only_call: int | None = None, hurry: bool = False
+    ) -> Outcome:
+        self.is_fresh = False
+        outcome: Outcome = self.call("run", steps, explained, only_call)
+        return outcome
+
+    def call(self, method: str, *arguments: Any, timeout: float = SETUP_SECONDS) -> Any:
+        if self._host is None:
+            self._start()
+        return getattr(self._host, method)(*arguments)
+
+    def discard(self) -> None:
+        self.close()
+
+    def close(self) -> Fault | None:
+        error = self._host and self._host.close()
+        self._host = None
+        super().discard()
+        return Fault("error", f"teardown raised {error}") if error else None
+
+    def _start(self) -> Description:
+        self._host = Host(self.target, strict=self._strict, backend_class=self._class)
+        return self._host.describe()
+
+
+def _unwrapped(reply: Any) -> Any:
+    if isinstance(reply, Exception):
+        raise reply
+    return reply
+
+
+def open_worker(target: Target, options: Options, backend_class: type[Backend] | None = None) -> Worker:
+    if options.in_process:
+        return InProcessWorker(target, strict=options.strict, backend_class=backend_class)
+    return Worker(target, timeout=options.timeout, strict=options.strict)

@@ -1,0 +1,130 @@
+"""Small changes to a case that work for any op. Twins, shrinking and diagnosis are all made of these.
+
+Each returns None where the result would be impossible.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from tensor_conformance._case import Case, TensorSpec
+from tensor_conformance._dtypes import DType
+from tensor_conformance._fields import Shape
+from tensor_conformance.layouts import Layout
+from tensor_conformance.ops import Op
+from tensor_conformance.ops._base import with_extent
+
+
+def rebuilt(
+    case: Case,
+    *,
+    op: Op | None = None,
+    shapes: Sequence[Shape] | None = None,
+    dtype: DType | None = None,
+    layouts: Sequence[Layout] | None = None,
+    dims: Sequence[int] | None = None,
+    fit: bool = True,
+) -> Case | None:
+    """The case with some parts replaced. With `fit`, the op's arguments follow new shapes.
+
+    `dims` says where each input dim was before.
+    `layouts` is for the inputs and then the outputs; the last one serves for any further outputs.
+    """
+    op = op or case.op
+    try:
+        op, shapes = (op._fitted(shapes), shapes) if shapes is not None and fit else (op, shapes or case._shapes)
+        new_shapes = [*shapes, *op._checked_output_shapes(shapes)]
+        olds = [*_stretched(case.inputs, len(shapes)), *_stretched(case.outputs, len(new_shapes) - len(shapes))]
+        chosen = _stretched(layouts, len(olds)) if layouts else [None] * len(olds)
+        specs = [
+            _respecified(old, shape, layout, dims if position < len(shapes) else None)
+            for position, (old, shape, layout) in enumerate(zip(olds, new_shapes, chosen, strict=True))
+        ]
+        return assembled(op, case.dtype if dtype is None else dtype, specs, len(shapes))
+    except (ValueError, IndexError):
+        return None
+
+
+def assembled(op: Op, dtype: DType, specs: Sequence[TensorSpec], inputs: int) -> Case:
+    outputs = specs[inputs:]
+    return Case(op, dtype, specs[:inputs], [s.layout for s in outputs], output_allocated=[s.allocated for s in outputs])
+
+
+def _stretched(values: Sequence[Any], count: int) -> list[Any]:
+    return [*values[:count], *[values[-1]] * (count - len(values))]
+
+
+def _respecified(old: TensorSpec, shape: Shape, layout: Layout | None, dims: Sequence[int] | None) -> TensorSpec:
+    if dims is None or not old.shape:  # line the dims up from the innermost
+        dims = [max(dim + len(old.shape) - len(shape), 0) for dim in range(len(shape))]
+    if layout is None or layout is old.layout:
+        layout = old.layout._refitted(old.shape, shape, dims)
+    if old.allocated == old.shape or layout._has_gaps:
+        return TensorSpec(shape, layout)
+    allocated = [max(n, old.allocated[dim]) for n, dim in zip(shape, dims, strict=True)]
+    return TensorSpec(shape, layout, allocated)
+
+
+def resized(case: Case, dim: int, extent: int, *, only_input: int | None = None, fit: bool = True) -> Case | None:
+    shapes = [with_extent(s, dim, extent) if only_input in (None, i) else s for i, s in enumerate(case._shapes)]
+    return rebuilt(case, shapes=shapes, fit=fit)
+
+
+def with_dims(case: Case, dims: Sequence[int], extents: dict[int, int] | None = None) -> Case | None:
+    """The case on these input dims: leave one out to drop it, name one twice to add one. `extents` resizes some."""
+    op, rank = case.op, len(case.inputs[0].shape)
+    changes: dict[str, Any] = {}
+    for field in op._per_dim_fields:
+        values = getattr(op, field)
+        leading = len(values) - rank
+        changes[field] = (*values[:leading], *(values[leading + dim] for dim in dims))
+    old_count, new_count = op._axis_count(rank), op._axis_count(len(dims))
+    for field in op._axis_fields:
+        value = getattr(op, field)
+        if isinstance(value, tuple):
+            moved = [(new, v) for v in value for new, dim in enumerate(dims) if dim == v % old_count]
+            changes[field] = tuple(new - new_count * (v < 0) for new, v in moved)
+        else:
+            old = value % old_count
+            new = dims.index(old) if old in dims else min(sum(dim < old for dim in dims), new_count - 1)
+            changes[field] = new - new_count * (value < 0)
+    shapes = [tuple((extents or {}).get(new, shape[dim]) for new, dim in enumerate(dims)) for shape in case._shapes]
+    edited = with_arguments(op, **changes)
+    if edited is None:
+        return None
+    return rebuilt(case, op=edited, shapes=shapes, dims=dims, fit=False) or rebuilt(
+        case, op=edited, shapes=shapes, dims=dims
+    )
+
+
+def with_arguments(op: Op, **changes: Any) -> Op | None:
+    try:
+        return replace(op, **changes)
+    except ValueError:
+        return None
+
+
+def integer_arguments(op: Op) -> Iterator[tuple[str, int | None, int]]:
+    """Each integer among the op's arguments: its field, its position if the field is a tuple, and its value."""
+    for field, value in vars(op).items():
+        if isinstance(value, tuple):
+            yield from ((field, position, number) for position, number in enumerate(value) if number is not None)
+        elif field not in op._value_fields:
+            yield field, None, value
+
+
+def with_integer(case: Case, field: str, position: int | None, number: int) -> Case | None:
+    value = number if position is None else with_extent(getattr(case.op, field), position, number)
+    op = with_arguments(case.op, **{field: value})
+    return None if op is None else rebuilt(case, op=op)
+
+
+def with_dtype(case: Case, dtype: DType) -> Case | None:
+    """A pad value that the new dtype cannot hold gives way to 1."""
+    ones = {field: 1 for field in case.op._value_fields if getattr(case.op, field) is not None}
+    return rebuilt(case, dtype=dtype) or rebuilt(case, dtype=dtype, op=replace(case.op, **ones))
+
+
+def static(case: Case) -> Case:
+    """The case with every tensor allocated at its own shape."""
+    return assembled(case.op, case.dtype, [TensorSpec(s.shape, s.layout) for s in case._tensors], len(case.inputs))
