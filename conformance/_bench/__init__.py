@@ -1,0 +1,1 @@
+"""`conformance bench`: times cases that conform, and compares runs."""

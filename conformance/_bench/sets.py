@@ -1,0 +1,109 @@
+"""The named sets of benchmarks, and case files read as one."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from itertools import permutations
+from pathlib import Path
+
+from tensor_conformance import layouts, ops
+from tensor_conformance._bench.high_rank import HIGH_RANK
+from tensor_conformance._case import Case
+from tensor_conformance._dtypes import DTYPES, NAMES, as_dtype
+from tensor_conformance._errors import BadInput, unknown
+from tensor_conformance._fields import Shape
+from tensor_conformance._files.case_reader import blamed_on, read_paths
+from tensor_conformance._files.entry import Step
+
+_RANK4_SHAPES = ((1, 1, 32, 32), (1, 1, 128, 128), (32, 32, 32, 32), (96, 96, 96, 96))
+# 100 MB of float32: past a GPU's cache, and within the smallest limit that Vulkan allows on a buffer.
+_OFFSETS_SHAPE = (2, 192, 256, 256)
+_DIM_NAMES = {1: "c", 2: "h", 3: "w"}
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    group: str  # figures are summed up by group
+    label: str
+    step: Step  # its layouts may be open
+
+    @property
+    def name(self) -> str:
+        """Matches the rows of two runs."""
+        return f"{self.group} {self.label} {NAMES[self.step.dtype]}"
+
+    def case(self, open_layout: layouts.Layout | None = None) -> Case:
+        """Raises `ValueError` where the layout cannot hold the tensors."""
+        return self.step.case(lambda shape: open_layout or layouts.Buffer())
+
+
+def load(source: str, dtype: str | None = None) -> list[Benchmark]:
+    """A named set, in float32, or a case file or folder, in its own dtypes. `dtype` replaces either."""
+    benchmarks = list(SETS[source]() if source in SETS else _stored(source))
+    if dtype is None:
+        return benchmarks
+    with blamed_on(f"{source} as {dtype}"):
+        benchmarks = [replace(one, step=replace(one.step, dtype=as_dtype(dtype))) for one in benchmarks]
+        for benchmark in benchmarks:
+            benchmark.case()
+    return benchmarks
+
+
+def _rank4() -> Iterator[Benchmark]:
+    for shape in _RANK4_SHAPES:
+        for dims in permutations(range(4)):
+            if dims[-1] in (0, 1):
+                yield Benchmark(f"rank4/{_extents(shape)}", _digits(dims), _step(ops.Permute(dims), [shape]))
+
+
+def _high_rank() -> Iterator[Benchmark]:
+    for shape, dims in HIGH_RANK:
+        yield Benchmark("high-rank", f"{_extents(shape)}:{_digits(dims)}", _step(ops.Permute(dims), [shape]))
+
+
+def _offsets() -> Iterator[Benchmark]:
+    for group, layout in ("buffer", None), ("texture", layouts.Texture("channels")):
+        for dim, dim_name in _DIM_NAMES.items():
+            for alignment, first, second in ("aligned", 32, 16), ("unaligned", 33, 18):
+                for op, shapes in _offset_ops(dim, first, second):
+                    label = f"{op.name}-{dim_name}-{alignment}"
+                    yield Benchmark(f"offsets/{group}", label, _step(op, shapes, layout))
+
+
+def _offset_ops(dim: int, first: int, second: int) -> Iterator[tuple[ops.Op, list[Shape]]]:
+    """Each op with its inputs' shapes, cutting along `dim` at these two offsets."""
+    shape, zeros = _OFFSETS_SHAPE, (0, 0, 0, 0)
+
+    def along(values: Shape, value: int) -> Shape:
+        return (*values[:dim], value, *values[dim + 1 :])
+
+    rest = shape[dim] - first
+    yield ops.CopyOffset(along(shape, rest), along(zeros, first), along(zeros, second), shape), [shape]
+    yield ops.Slice(along(zeros, first), shape, (1, 1, 1, 1)), [shape]
+    sizes = (first, 64 + second, rest - 64 - second)
+    yield ops.Split(dim, sizes), [shape]
+    yield ops.Concat(dim), [along(shape, size) for size in sizes]
+
+
+SETS: dict[str, Callable[[], Iterator[Benchmark]]] = {"rank4": _rank4, "high-rank": _high_rank, "offsets": _offsets}
+
+
+def _stored(source: str) -> Iterator[Benchmark]:
+    if not Path(source).exists():
+        raise BadInput(f"there is no file {source}, and it is an {unknown('set', source, SETS)}")
+    for entry in read_paths([Path(source)]):
+        if len(entry.steps) > 1:
+            raise BadInput(f"{entry.origin}: a sequence cannot be timed; give its cases as entries of their own")
+        stem, _, number = entry.name.rpartition("-")
+        yield Benchmark(stem, f"{number}-{entry.steps[0].op.name}", entry.steps[0])
+
+
+def _step(op: ops.Op, shapes: list[Shape], layout: layouts.Layout | None = None) -> Step:
+    return Step(op, DTYPES["float32"], tuple((shape, layout, None) for shape in shapes), None, None)
+
+
+def _extents(shape: Shape) -> str:
+    return "x".join(map(str, shape))
+
+
+def _digits(dims: Shape) -> str:
+    return "".join(map(str, dims))
