@@ -1,0 +1,92 @@
+"""ncnn's Vulkan layers. It has none for flip, index_select or copy_offset, so those are not declared."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from tensor_conformance import Backend, Case, Supports, Tensor, Unavailable, Unsupported, ops
+from tensor_conformance.backends._ncnn_param import Shape, param_text
+
+__all__ = ["NcnnBackend"]
+
+_OPS = [op for op in Supports().ops if op not in ("flip", "index_select", "copy_offset")]
+
+
+def _has_parameters(case: Case) -> bool:
+    """Crop has no steps. Padding has no amounts for the first of four dims, and param text has no NaN."""
+    match case.op:
+        case ops.Slice(steps=steps):
+            return set(steps) == {1}
+        case ops.Pad(before, after, value):
+            return (len(before) < 4 or before[0] == after[0] == 0) and not np.isnan(float(value))
+    return True
+
+
+def _row(dtypes: list[str], relax: Sequence[str] = ()) -> Supports:
+    limits: dict[str, Any] = {"min_rank": 1, "max_rank": 4, "empty": False, "negative_steps": False}
+    return Supports(ops=_OPS, dtypes=dtypes, relax=relax, where=_has_parameters, **limits)
+
+
+class NcnnBackend(Backend):
+    """`gpu` is ncnn's index of the Vulkan device; by default, the one that it prefers."""
+
+    name = "ncnn"
+    # A net takes and gives float32. The 16-bit dtypes are its storage modes, and the conversions may change a NaN.
+    capabilities = (_row(["float32"]), _row(["float16", "bfloat16"], relax=["nan_payload"]))
+
+    def __init__(self, gpu: int | None = None) -> None:
+        self._gpu = gpu
+
+    def setup(self) -> None:
+        try:
+            import ncnn
+        except ImportError as error:
+            raise Unavailable(f"{error}; install tensor-conformance with its `ncnn` extra") from None
+        if (count := ncnn.get_gpu_count()) == 0:
+            raise Unavailable("ncnn finds no Vulkan device; install a driver, such as Debian's mesa-vulkan-drivers")
+        if self._gpu is None:
+            self._gpu = ncnn.get_default_gpu_index()
+        if self._gpu not in range(count):
+            raise Unavailable(f"there is no gpu {self._gpu!r}; ncnn finds {count}, counted from 0")
+        self._ncnn = ncnn
+        self._net = lru_cache(maxsize=1)(self._load)  # a case is run several times, with new data
+        self.device = f"{ncnn.get_gpu_info(self._gpu).device_name()}, ncnn {ncnn.__version__}"
+
+    def teardown(self) -> None:
+        self._net.cache_clear()
+
+    def run(self, op: ops.Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
+        dtype = inputs[0].dtype
+        net = self._net(op, tuple(tensor.shape for tensor in inputs), dtype.name)
+        with net.create_extractor() as extractor:
+            for i, tensor in enumerate(inputs):
+                values = tensor.numpy().astype(np.float32)
+                _check("input", extractor.input(f"x{i}", self._ncnn.Mat(values).clone()))
+            for i, tensor in enumerate(outputs):
+                status, result = extractor.extract(f"y{i}")
+                _check("extract", status)
+                if result.empty():
+                    raise RuntimeError("ncnn's extract succeeded, and gave an empty Mat")
+                tensor.assign(np.array(result).astype(dtype))
+
+    def _load(self, op: ops.Op, shapes: tuple[Shape, ...], dtype: str) -> Any:
+        net = self._ncnn.Net()
+        net.opt.use_vulkan_compute = True
+        net.opt.num_threads = 1
+        net.opt.use_fp16_arithmetic = False
+        net.opt.use_fp16_packed = net.opt.use_fp16_storage = dtype == "float16"
+        net.opt.use_bf16_packed = net.opt.use_bf16_storage = dtype == "bfloat16"
+        net.set_vulkan_device(self._gpu)
+        _check("load_param", net.load_param_mem(param_text(op, shapes)))
+        _check("load_model", net.load_model(self._ncnn.DataReaderFromEmpty()))
+        for layer in net.layers():
+            if layer.type != "Input" and not (layer.support_vulkan and net.opt.use_vulkan_compute):
+                raise Unsupported(f"{layer.type} would run on the CPU")
+        return net
+
+
+def _check(call: str, status: int) -> None:
+    if status != 0:
+        raise RuntimeError(f"ncnn's {call} returned {status}")
