@@ -35,15 +35,16 @@ uvec4 shifted(uvec4 low, uvec4 high) {
 }
 
 void main() {
-    ivec3 first = ivec3(gl_WorkGroupID * gl_WorkGroupSize * uvec3(1, PER_INVOCATION, 1) + gl_LocalInvocationID);
+    uvec3 size = gl_WorkGroupSize;  // a variable, because SPIRV-Tools 2022 folds swizzles of the constant wrongly
+    ivec3 first = ivec3(gl_WorkGroupID * size * uvec3(1, PER_INVOCATION, 1) + gl_LocalInvocationID);
     // Groups are aligned in the target, so that two seldom write parts of one sector. Some start before the box.
-    first.xy -= target_start.xy % ivec2(gl_WorkGroupSize.xy);
+    first.xy -= target_start.xy % ivec2(size.xy);
     if (any(greaterThanEqual(uvec2(first.xz), texels.xz))) {
         return;
     }
     int batch = int(divide(first.z, depth_multiplier, depth_shift));
     first.z -= batch * depth;
-    ivec3 spacing = ivec3(0, gl_WorkGroupSize.y, 0);
+    ivec3 spacing = ivec3(0, size.y, 0);
 
     uvec4 low[PER_INVOCATION];
     uvec4 high[PER_INVOCATION];

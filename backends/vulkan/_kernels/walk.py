@@ -45,7 +45,7 @@ def walk_of(move: Move) -> Walk | None:
     source_base += sum(map(int.__mul__, move.source_start, source_strides))
     target_base += sum(map(int.__mul__, move.target_start, target_strides))
 
-    loops = []
+    loops: list[Loop] = []
     for extent, read, step, target in zip(move.extent, move.source_dims, move.steps, target_strides, strict=True):
         period = min(extent, move.view[read])
         loops += Loop(period, step * source_strides[read], target), Loop(extent // period, 0, period * target)

@@ -50,7 +50,7 @@ class Commands(Resource):
 
     def launch_all(self, launches: Sequence[Launch], sets: Sequence[Any]) -> None:
         for number, (launch, descriptor_set) in enumerate(zip(launches, sets, strict=True)):
-            if number and launch.waits:
+            if number and not launch.independent:
                 self.barrier(SHADER, SHADER)
             pipeline = launch.pipeline
             lib.vkCmdBindPipeline(self.handle, _BIND_POINT, pipeline.handle)

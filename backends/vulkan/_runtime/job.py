@@ -1,7 +1,6 @@
 """Turns an author's dispatches into launches, checking each against what its shader declares."""
 
 from collections.abc import Iterable, Sequence
-from operator import index
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,7 +27,6 @@ class Context(NamedTuple):
     pipelines: Pool
     sampler: Handle
     margin: int
-    validates: bool
 
 
 class Launch(NamedTuple):
@@ -36,7 +34,7 @@ class Launch(NamedTuple):
     descriptors: list[tuple[Slot, Any]]  # each with its `VkDescriptorBufferInfo` or `VkDescriptorImageInfo`
     push: bytes
     groups: list[int]
-    waits: bool  # for the launches before it
+    independent: bool
 
 
 class Job:
@@ -45,7 +43,8 @@ class Job:
     def __init__(self, context: Context, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
         self._context = context
         self._names = {id(tensor): f"in{number}" for number, tensor in enumerate(inputs)}
-        self._names |= {id(tensor): f"out{number}" for number, tensor in enumerate(outputs)}
+        for number, tensor in enumerate(outputs):
+            self._names[id(tensor)] = f"out{number}" if len(outputs) > 1 else "out"
         self._bound: list[object] = []  # kept alive, because residents are found by identity
         self.residents: dict[int, BufferResident | ImageResident] = {}
 
@@ -75,9 +74,7 @@ class Job:
             except ShaderError as error:
                 kind = slot.kind.name.lower().replace("_", " ")
                 raise ShaderError(f"{program.name}, binding {slot.binding} ({kind}): {error}") from None
-        # The validation layer tracks whole bindings, and cannot see that two dispatches write different bytes of one.
-        waits = self._context.validates or not dispatch.independent
-        return Launch(pipeline, descriptors, push + bytes(-len(push) % 4), groups, waits)
+        return Launch(pipeline, descriptors, push + bytes(-len(push) % 4), groups, dispatch.independent)
 
     def _describe(self, slot: Slot, binding: Binding) -> Any:
         if binding is None:
@@ -129,10 +126,10 @@ class Job:
 
 
 def _three_axes(field: str, value: int | Sequence[int]) -> tuple[int, ...]:
-    sizes = tuple(map(index, value if isinstance(value, Iterable) else [value]))
-    if not 1 <= len(sizes) <= 3 or min(sizes) < 0:
+    sizes = tuple(value) if isinstance(value, Iterable) else (value,)
+    if not 1 <= len(sizes) <= 3 or not all(isinstance(size, int | np.integer) and size >= 0 for size in sizes):
         raise ShaderError(f"a dispatch's {field} is one to three numbers, none negative, not {value!r}")
-    return (*sizes, 1, 1)[:3]
+    return (*map(int, sizes), 1, 1)[:3]
 
 
 def _as_bytes(data: Data) -> np.ndarray[Any, np.dtype[np.uint8]]:

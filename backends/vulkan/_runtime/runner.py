@@ -42,9 +42,7 @@ class Runner:
             stack.callback(self._memory.clear)
             stack.callback(self._pipelines.clear)
             self._cleanup = stack.pop_all()
-        self._context = Context(
-            self.device.limits, self._memory, self._pipelines, self._commands.sampler, margin, validate
-        )
+        self._context = Context(self.device.limits, self._memory, self._pipelines, self._commands.sampler, margin)
 
     def close(self) -> None:
         lib.vkDeviceWaitIdle(self.device.handle)
