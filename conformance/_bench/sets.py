@@ -1,6 +1,6 @@
 """The named sets of benchmarks, and case files read as one."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import permutations
 from pathlib import Path
@@ -31,9 +31,26 @@ class Benchmark:
         """Matches the rows of two runs."""
         return f"{self.group} {self.label} {NAMES[self.step.dtype]}"
 
-    def case(self, open_layout: layouts.Layout | None = None) -> Case:
-        """Raises `ValueError` where the layout cannot hold the tensors."""
-        return self.step.case(lambda shape: open_layout or layouts.Buffer())
+    def case(self) -> Case:
+        """With plain buffers where the layouts are open."""
+        return self.step.example()
+
+
+def select(
+    sources: Sequence[str], dtypes: Sequence[str], words: Sequence[str], elements: tuple[int, float]
+) -> list[Benchmark]:
+    """Those whose names have all the words, and whose largest tensor is within the bounds."""
+    wanted: Sequence[str | None] = dtypes or [None]
+    loaded = {one.name: one for source in sources for dtype in wanted for one in load(source, dtype)}
+    least, most = elements
+    chosen = [
+        benchmark
+        for name, benchmark in loaded.items()
+        if all(word in name for word in words) and least <= benchmark.case()._elements() <= most
+    ]
+    if not chosen:
+        raise BadInput(f"none of the {len(loaded)} cases of {', '.join(sources)} is left after -k and the size bounds")
+    return chosen
 
 
 def load(source: str, dtype: str | None = None) -> list[Benchmark]:
@@ -93,8 +110,11 @@ def _stored(source: str) -> Iterator[Benchmark]:
     for entry in read_paths([Path(source)]):
         if len(entry.steps) > 1:
             raise BadInput(f"{entry.origin}: a sequence cannot be timed; give its cases as entries of their own")
-        stem, _, number = entry.name.rpartition("-")
-        yield Benchmark(stem, f"{number}-{entry.steps[0].op.name}", entry.steps[0])
+        # Named by content, so that editing the file never pairs a saved row with another case.
+        (step,) = entry.steps
+        case = step.example()
+        label = f"{case.op.name}-{_extents(case.inputs[0].shape)}-{case._digest() >> 40:06x}"
+        yield Benchmark(entry.name.rpartition("-")[0], label, step)
 
 
 def _step(op: ops.Op, shapes: list[Shape], layout: layouts.Layout | None = None) -> Step:

@@ -1,0 +1,44 @@
+"""Two runs side by side."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from tensor_conformance._bench.results import Row, Run
+from tensor_conformance._errors import BadInput
+
+
+class Pair(NamedTuple):
+    old: Row
+    new: Row
+
+    @property
+    def is_timed(self) -> bool:
+        return self.old.status == self.new.status == "timed"
+
+    @property
+    def percent(self) -> float:
+        """Positive where the new one is slower."""
+        return 100 * (self.new.seconds / self.old.seconds - 1)
+
+    def regressed(self, threshold: float) -> bool:
+        """A case that can no longer be timed has regressed, too."""
+        return self.percent > threshold if self.is_timed else self.old.status == "timed"
+
+
+@dataclass(frozen=True)
+class Comparison:
+    old: Run
+    new: Run
+
+    @property
+    def pairs(self) -> list[Pair]:
+        """The benchmarks that both runs have."""
+        old = {row.name: row for row in self.old.rows}
+        return [Pair(old[row.name], row) for row in self.new.rows if row.name in old]
+
+    def require_judgeable(self, threshold: float | None) -> None:
+        names = f"{self.old.label} and {self.new.label}"
+        if not any(pair.old.status == "timed" for pair in self.pairs):
+            raise BadInput(f"{names} cannot be compared: the second has no case that was timed in the first")
+        if threshold is not None and self.old.clock != self.new.clock:
+            raise BadInput(f"--threshold needs one clock, but {names} read {self.old.clock} and {self.new.clock} time")
