@@ -7,15 +7,20 @@
 
 const int MAX_RANK = 8;
 
+// In a buffer, index i adds `i / 4 * quad_stride + i % 4 * stride`, which covers blocked dims and plain ones.
+struct Dim {
+    uint size;
+    uint stride;
+    uint quad_stride;
+};
+
 struct Tensor {
-    uint rank;
-    uint base;                    // buffer: where element 0 lies in the allocation
-    int packed_dim;               // texture
-    int depth;                    // texture: texels along C
-    uint sizes[MAX_RANK];
-    uint dim_order[MAX_RANK];     // fastest first
-    uint strides[MAX_RANK];       // buffer: from an index to the next, within a block of four
-    uint quad_strides[MAX_RANK];  // buffer: from a block of four to the next
+    uint base;       // buffer: where element 0 lies in the allocation
+    int packed_dim;  // texture
+    int depth;       // texture: texels along C
+    uvec4 dim_order[MAX_RANK / 4];  // fastest first
+    // Size 0 ends the list. With a rank for a loop bound, Mesa 22 would compile the shader again for every dispatch.
+    Dim dims[MAX_RANK + 1];
 };
 
 // One dim of the box. Its position i reads index `first + i * step` along some dim of the source.
@@ -28,7 +33,7 @@ struct Axis {
     uint source_stride;  // in C order, whatever the layout
 };
 
-layout(binding = 2, std430) readonly buffer Metadata {
+layout(binding = 2, std140) uniform Metadata {
     uvec2 fill;
     uint count;        // invocations with work
     uint origin;       // in C order: what source dims without an axis contribute
@@ -37,11 +42,12 @@ layout(binding = 2, std430) readonly buffer Metadata {
     Tensor source;
     Tensor target;
     Axis axes[MAX_RANK];
-    uint indices[];
 };
 
-uint buffer_offset(uint index, uint stride, uint quad_stride) {
-    return index / 4 * quad_stride + index % 4 * stride;
+layout(binding = 3, std430) readonly buffer Indices { uint indices[]; };
+
+uint buffer_offset(uint index, Dim dim) {
+    return index / 4 * dim.quad_stride + index % 4 * dim.stride;
 }
 
 #ifdef SOURCE_TEXTURE
@@ -49,9 +55,9 @@ layout(binding = 1) uniform usampler3D source_image;
 
 Element load(uint number) {
     ivec4 index = ivec4(0);
-    for (uint dim = 0; dim < source.rank; dim++) {
-        index[dim] = int(number % source.sizes[dim]);
-        number /= source.sizes[dim];
+    for (uint dim = 0; source.dims[dim].size != 0; dim++) {
+        index[dim] = int(number % source.dims[dim].size);
+        number /= source.dims[dim].size;
     }
     ivec3 position = image_position(index / texel_span(source.packed_dim), source.depth);
     return texelFetch(source_image, position, 0)[index[source.packed_dim] % 4];
@@ -61,9 +67,9 @@ layout(binding = 1, std430) readonly buffer Source { Stored source_data[]; };
 
 Element load(uint number) {
     uint offset = source.base;
-    for (uint dim = 0; dim < source.rank; dim++) {
-        offset += buffer_offset(number % source.sizes[dim], source.strides[dim], source.quad_strides[dim]);
-        number /= source.sizes[dim];
+    for (uint dim = 0; source.dims[dim].size != 0; dim++) {
+        offset += buffer_offset(number % source.dims[dim].size, source.dims[dim]);
+        number /= source.dims[dim].size;
     }
     return Element(source_data[offset]);
 }
@@ -72,7 +78,7 @@ Element load(uint number) {
 // The element for a position in the box.
 Element gather(uint position[MAX_RANK]) {
     uint number = origin;
-    for (uint dim = 0; dim < target.rank; dim++) {
+    for (uint dim = 0; target.dims[dim].size != 0; dim++) {
         Axis axis = axes[dim];
         uint picked = dim == listed_axis ? indices[position[dim]] : position[dim];
         uint index = axis.first + picked * axis.step;

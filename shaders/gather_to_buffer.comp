@@ -12,11 +12,11 @@ void main() {
     }
     uint position[MAX_RANK];
     uint offset = target.base;
-    for (uint place = 0; place < target.rank; place++) {
-        uint dim = target.dim_order[place];
+    for (uint place = 0; target.dims[place].size != 0; place++) {
+        uint dim = target.dim_order[place / 4][place % 4];
         position[dim] = rest % axes[dim].extent;
         rest /= axes[dim].extent;
-        offset += buffer_offset(axes[dim].target_start + position[dim], target.strides[dim], target.quad_strides[dim]);
+        offset += buffer_offset(axes[dim].target_start + position[dim], target.dims[dim]);
     }
     target_data[offset] = Stored(gather(position));
 }

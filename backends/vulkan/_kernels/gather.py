@@ -1,8 +1,9 @@
 """Any move between any two layouts, by `gather.glsl`."""
 
+from functools import lru_cache
 from math import prod
 
-from tensor_conformance import Tensor
+from tensor_conformance import layouts
 from tensor_conformance.backends.vulkan._dispatch import Dispatch
 from tensor_conformance.backends.vulkan._geometry import (
     LANES,
@@ -20,7 +21,7 @@ from tensor_conformance.shaders._catalog import GATHER
 
 _GROUP_SIZE = 64
 _MAX_RANK = 8
-_UNUSED_AXIS = (1, 0, 0, 0, 0, 0)
+_UNUSED_AXIS = as_words(1, 0, 0, 0, 0, 0, 0, 0)
 
 
 def gather(move: Move) -> Dispatch:
@@ -30,16 +31,18 @@ def gather(move: Move) -> Dispatch:
     listed_axis, indices = (rank - 1 - move.listed[0], move.listed[1]) if move.listed else (_MAX_RANK, ())
     count = prod(touched_texels(move) if is_texture(target) else move.extent)
 
-    words = [count, origin, move.fill is not None, listed_axis, *_tensor_metadata(source), *_tensor_metadata(target)]
+    axes: list[int] = []
     for dim in reversed(range(rank)):
         read = move.source_dims[dim]
-        words += move.extent[dim], move.target_start[dim]
-        words += move.source_start[read], move.steps[dim], move.view[read], c_strides[read]
-    words += _UNUSED_AXIS * (_MAX_RANK - rank)
-    metadata = (move.fill or b"").ljust(8, b"\0") + as_words(*words, *indices)
+        axes += move.extent[dim], move.target_start[dim]
+        axes += move.source_start[read], move.steps[dim], move.view[read], c_strides[read], 0, 0
+    header = (move.fill or b"").ljust(8, b"\0") + as_words(count, origin, move.fill is not None, listed_axis, 0, 0)
+    tensors = [_tensor_block(tensor.shape, tensor.layout, tensor.offset) for tensor in (source, target)]
+    metadata = b"".join([header, *tensors, as_words(*axes), _UNUSED_AXIS * (_MAX_RANK - rank)])
 
     shader = GATHER[is_texture(source), is_texture(target)][source.dtype.itemsize]
-    return dispatch_groups(shader, [whole(target), whole(source), metadata], cdiv(count, _GROUP_SIZE), _GROUP_SIZE)
+    bindings = [whole(target), whole(source), metadata, as_words(*indices)]
+    return dispatch_groups(shader, bindings, cdiv(count, _GROUP_SIZE), _GROUP_SIZE)
 
 
 def touched_texels(move: Move) -> list[int]:
@@ -50,12 +53,15 @@ def touched_texels(move: Move) -> list[int]:
     return counts
 
 
-def _tensor_metadata(tensor: Tensor) -> Ints:
-    shape, layout = tensor.shape, tensor.layout
-    sizes = whcn(shape, _MAX_RANK)
-    if is_texture(tensor):
-        return len(shape), 0, packing_of(layout).inner, block_counts(shape, layout)[C], *sizes, *[0] * 3 * _MAX_RANK
-    offset, dim_order, strides, quad_strides = addressing(shape, layout)
-    unused = [0] * (_MAX_RANK - len(shape))
-    per_dim = *sizes, *dim_order, *unused, *strides, *unused, *quad_strides, *unused
-    return len(shape), tensor.offset + offset, 0, 0, *per_dim
+@lru_cache(maxsize=64)
+def _tensor_block(shape: Ints, layout: layouts.Layout, guard: int) -> bytes:
+    """The struct `Tensor`."""
+    dim_order = strides = quad_strides = (0,) * len(shape)
+    if isinstance(layout, layouts.Texture):
+        header = 0, packing_of(layout).inner, block_counts(shape, layout)[C], 0
+    else:
+        offset, dim_order, strides, quad_strides = addressing(shape, layout)
+        header = guard + offset, 0, 0, 0
+    dims = [word for dim in zip(whcn(shape), strides, quad_strides, strict=True) for word in (*dim, 0)]
+    unused = _MAX_RANK - len(shape)
+    return as_words(*header, *dim_order, *[0] * unused, *dims) + bytes(16 * (unused + 1))
