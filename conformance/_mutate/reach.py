@@ -1,0 +1,70 @@
+"""Runs the suite once without any mutant, to learn which of its cases reach which shader."""
+
+import random
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from tensor_conformance._case import Steps
+from tensor_conformance._errors import BadInput
+from tensor_conformance._mutate import stand_ins
+from tensor_conformance._suite.jobs import Generated, Replay
+from tensor_conformance._suite.request import Request, is_left_out
+from tensor_conformance._suite.stages import Stages
+from tensor_conformance._worker.worker import Worker
+from tensor_conformance.shaders._shader import Shader, glsl_files
+
+_SMALL = 4096  # elements; up to here a case's cost is mostly overhead
+
+
+@dataclass
+class Reach:
+    cases: dict[Shader, list[Steps]] = field(default_factory=lambda: defaultdict(list))  # GLSL shaders only
+    passed: int = 0
+    failed: int = 0  # and so left out, which is allowed only for a backend with known failures
+
+
+def learn(worker: Worker, request: Request) -> Reach:
+    names = worker.description.name, worker.description.label
+    has_known = any(known.backend in names for known in request.settings.known)
+    reach, shaders, generation = Reach(), list[Shader](), None
+    for steps in dict.fromkeys(_cases(worker, request)):
+        if generation != worker.generation:
+            worker.call("apply", stand_ins.trace)
+            shaders, generation = [], worker.generation
+        outcome = worker.run(steps)
+        if outcome.fault and not has_known:
+            fault, case = outcome.fault, steps[outcome.fault.step]
+            raise BadInput(
+                f"{names[1]} fails without any mutant; `conformance run` tells more\n"
+                f"  {case}\n  {fault.kind}: {fault.message}"
+            )
+        reach.failed += outcome.status == "failed"
+        if outcome.status == "passed":
+            reach.passed += 1
+            prefix = stand_ins.PATH_PREFIX
+            for number in (int(path.removeprefix(prefix)) for path in outcome.paths if path.startswith(prefix)):
+                if number >= len(shaders):
+                    shaders = worker.call("apply", stand_ins.traced_shaders)
+                reach.cases[shaders[number]].append(steps)
+    reach.cases = {shader: _ordered(cases) for shader, cases in reach.cases.items() if glsl_files(shader)}
+    if not reach.cases:
+        raise BadInput(f"no case that passes on {names[1]} uses a GLSL shader; SPIR-V cannot be mutated")
+    return reach
+
+
+def _cases(worker: Worker, request: Request) -> Iterator[Steps]:
+    """Those of `conformance run` with the same options."""
+    rows, options = worker.description.rows, request.options
+    stages = Stages(rows, worker.admits, options.profile, options.seed)
+    for job in request.jobs:
+        if isinstance(job, Replay) and not is_left_out(options, job.entry):
+            yield from job.entry.variants(rows)
+        elif isinstance(job, Generated) and stages.declares(job) and stages.space(job.op, job.kind):
+            yield from stages.cases(job, set())
+
+
+def _ordered(cases: list[Steps]) -> list[Steps]:
+    """Small ones first, shuffled: neighbours in a run are alike, and the very smallest kill little."""
+    random.Random(0).shuffle(cases)
+    return sorted(cases, key=lambda steps: max(_SMALL * len(steps), sum(case._largest() for case in steps)))
