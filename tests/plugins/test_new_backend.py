@@ -1,0 +1,86 @@
+import errno
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from tensor_conformance._cli import main
+
+
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def new_backend(name):
+    return CliRunner().invoke(main, ["new-backend", "--", name])
+
+
+def test_it_passes_as_written_even_before_it_is_installed():
+    assert new_backend("my-gpu2").exit_code == 0
+    command = [sys.executable, "-P", "-m", "pytest", "--conformance-profile", "quick"]
+    done = subprocess.run(command, cwd="my-gpu2", capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
+    assert "my-gpu2 on host memory" in done.stdout
+    assert " passed, 0 failed, 0 unsupported" in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("name", "entry_point"),
+    [
+        ("my-gpu2", "my_gpu2_backend:MyGpu2Backend"),
+        ("class", "class_backend:ClassBackend"),
+        ("json", "json_backend:JsonBackend"),
+        ("x", "x_backend:XBackend"),
+    ],
+)
+def test_any_accepted_name_gives_valid_files(name, entry_point):
+    assert new_backend(name).exit_code == 0
+    project = tomllib.loads(Path(name, "pyproject.toml").read_text())["project"]
+    assert project["entry-points"]["tensor_conformance.backends"] == {name: entry_point}
+    for file in Path(name).rglob("*.py"):
+        compile(file.read_text(), file, "exec")
+
+
+@pytest.mark.parametrize("name", ["", ".", "../up", "a/b", "Acme", "3d", "a b", "a,b", "a--b", "a-", "-a", "é", "a\n"])
+def test_a_bad_name_is_refused(name):
+    result = new_backend(name)
+    assert result.exit_code == 2
+    assert "cannot name a backend" in result.output
+    assert not list(Path().iterdir())
+
+
+@pytest.mark.parametrize(
+    ("name", "reason"),
+    [("a" * 33, "32 characters at most"), ("numpy", "already installed"), ("onnxruntime_webgpu", "already installed")],
+)
+def test_a_long_or_taken_name_is_refused(name, reason):
+    result = new_backend(name)
+    assert result.exit_code == 2
+    assert reason in result.output
+    assert not list(Path().iterdir())
+
+
+@pytest.mark.parametrize("make", [Path.mkdir, Path.touch, lambda path: path.symlink_to("nowhere")])
+def test_nothing_is_overwritten(make):
+    make(Path("acme"))
+    before = Path("acme").lstat()
+    result = new_backend("acme")
+    assert result.exit_code == 2
+    assert "already exists" in result.output
+    assert Path("acme").lstat() == before
+    assert list(Path().rglob("*")) in ([Path("acme")], [])  # rglob may leave out a broken link
+
+
+def test_a_full_disk_leaves_no_half_written_plugin(monkeypatch):
+    def full(*arguments, **keywords):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(Path, "write_text", full)
+    result = new_backend("acme")
+    assert result.exit_code == 2
+    assert "No space left on device" in result.output
+    assert not list(Path().iterdir())
