@@ -1,0 +1,76 @@
+"""`python -m benchmarks.faults`, from the repository's root."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import TextIO
+
+import click
+
+from benchmarks.faults.catalog import SETS, BrokenFault, load_faults
+from benchmarks.faults.command import NotJudged
+from benchmarks.faults.planting import clean_copy
+from benchmarks.faults.tables import HEADER, RULE, fault_row, totals
+from benchmarks.faults.trials import Protocol, require_clean_passes, score_fault
+
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+class _NoResult(click.ClickException):
+    exit_code = 2
+
+
+@click.command(context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
+@click.argument("names", nargs=-1, metavar="[FAULT or SET]...")
+@click.option("--seeds", default=5, type=click.IntRange(0), help="Seeds of the default profile; 0 runs no profile.")
+@click.option("--quick/--no-quick", default=True, help="Run the quick profile too, on the first seed.")
+@click.option("--cases", "case_lists", multiple=True, type=_FILE, help="A case list to compare. Repeat it for more.")
+@click.option("--max-elements", default=Protocol.max_elements, help="Leave larger cases of those lists out.")
+@click.option("--all-ops", is_flag=True, help="Do not restrict each run to the fault's ops.")
+@click.option("--show", is_flag=True, help="Print what the suite says about each fault.")
+@click.option("--json", "json_file", type=click.File("w"), help="Write every score, with its cases, as JSON lines.")
+def main(
+    names: tuple[str, ...],
+    seeds: int,
+    quick: bool,
+    case_lists: tuple[Path, ...],
+    max_elements: int,
+    all_ops: bool,
+    show: bool,
+    json_file: TextIO | None,
+) -> None:
+    """Plant each fault in a copy of the package, and run the suite on it without the corpus.
+
+    Exit status: 0 the default profile caught every fault on every seed; 1 it did not; 2 a fault is broken.
+    """
+    faults = load_faults()
+    if unknown := set(names) - {*SETS, *(fault.name for fault in faults)}:
+        raise click.UsageError(f"there is no fault or set named {', '.join(sorted(unknown))}")
+    faults = [fault for fault in faults if not names or fault.name in names or fault.set in names]
+    protocol = Protocol(range(seeds), quick, case_lists, max_elements, all_ops)
+
+    scores, broken = [], []
+    click.echo(f"{HEADER}\n{RULE}")
+    with clean_copy() as clean:
+        for fault in faults:
+            try:
+                score = score_fault(fault, clean, protocol)
+            except (BrokenFault, NotJudged) as error:
+                broken.append(f"{fault.name}: {error}")
+                continue
+            scores.append(score)
+            click.echo(fault_row(score) + (f"\n\n{score.printed}" if show else ""))
+            if json_file:
+                print(json.dumps(asdict(score)), file=json_file, flush=True)
+        try:
+            require_clean_passes(scores, clean)
+        except (BrokenFault, NotJudged) as error:
+            broken.append(str(error))
+    if broken:
+        raise _NoResult("\n\n".join(broken))
+    click.echo(f"\n{totals(scores)}")
+    raise SystemExit(0 if all(all(score.default.values()) for score in scores) else 1)
+
+
+if __name__ == "__main__":
+    main()
