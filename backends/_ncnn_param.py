@@ -29,8 +29,8 @@ def param_text(op: ops.Op, shapes: Sequence[Shape]) -> str:
 def _parameter(key: int, value: float | Sequence[int]) -> str:
     if isinstance(value, int):
         return f"{key}={value}"
-    if isinstance(value, float):  # nine digits identify a float32, and an infinity is written by overflowing
-        return f"{key}={value:.8e}".replace("inf", "1e99")
+    if isinstance(value, float):  # nine digits identify a float32
+        return f"{key}={value:.8e}"
     return f"{_ARRAY_KEYS - key}={','.join(map(str, [len(value), *value]))}"
 
 

@@ -15,12 +15,12 @@ _OPS = [op for op in Supports().ops if op not in ("flip", "index_select", "copy_
 
 
 def _has_parameters(case: Case) -> bool:
-    """Crop has no steps. Padding has no amounts for the first of four dims, and param text has no NaN."""
+    """Crop has no steps. Padding has no amounts for the first of four dims, and param text is finite."""
     match case.op:
         case ops.Slice(steps=steps):
             return set(steps) == {1}
         case ops.Pad(before, after, value):
-            return (len(before) < 4 or before[0] == after[0] == 0) and not np.isnan(float(value))
+            return (len(before) < 4 or before[0] == after[0] == 0) and bool(np.isfinite(float(value)))
     return True
 
 
