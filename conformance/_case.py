@@ -91,6 +91,10 @@ class Case:
     def _is_empty(self) -> bool:
         return any(0 in spec.shape for spec in self._tensors)
 
+    def _moves_nothing(self) -> bool:
+        """True as well where just one piece, or the copied box, is empty."""
+        return self._is_empty() or 0 in getattr(self.op, "extent", ())
+
     def _is_dynamic(self) -> bool:
         return any(spec.allocated != spec.shape for spec in self._tensors)
 

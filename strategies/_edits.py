@@ -104,6 +104,12 @@ def with_arguments(op: Op, **changes: Any) -> Op | None:
         return None
 
 
+def with_changes(case: Case, changes: dict[str, Any], shapes: Sequence[Shape] | None = None) -> Case | None:
+    """Other values for some of the op's fields, taken just as they are, and perhaps other inputs."""
+    op = with_arguments(case.op, **changes) if vars(case.op).keys() >= changes.keys() else None
+    return None if op is None else rebuilt(case, op=op, shapes=shapes, fit=False)
+
+
 def integer_arguments(op: Op) -> Iterator[tuple[str, int | None, int]]:
     """Each integer among the op's arguments: its field, its position if the field is a tuple, and its value."""
     for field, value in vars(op).items():
@@ -115,8 +121,7 @@ def integer_arguments(op: Op) -> Iterator[tuple[str, int | None, int]]:
 
 def with_integer(case: Case, field: str, position: int | None, number: int) -> Case | None:
     value = number if position is None else with_extent(getattr(case.op, field), position, number)
-    op = with_arguments(case.op, **{field: value})
-    return None if op is None else rebuilt(case, op=op)
+    return with_changes(case, {field: value})
 
 
 def with_dtype(case: Case, dtype: DType) -> Case | None:

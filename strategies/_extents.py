@@ -78,7 +78,8 @@ def grown(source: Source, start: Shape, elements: int) -> Shape:
 
 def inner_dim(source: Source, rank: int) -> int:
     """Any dim, but more often one of the last, which are the ones that get packed and tiled."""
-    return rank - 1 - source.pick([*range(rank), *range(min(rank, 3)), *range(min(rank, 2))])
+    depths: list[int] = [*range(rank), *range(min(rank, 3)), *range(min(rank, 2))]
+    return rank - 1 - source.pick(depths)
 
 
 def near_edge(source: Source) -> int:

@@ -1,6 +1,7 @@
 """The layouts that a capability row stands for, in families that a builder can draw from."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from tensor_conformance._fields import Shape
 from tensor_conformance._supports import Supports
@@ -18,7 +19,7 @@ class Family:
 
     example: Layout
 
-    @property
+    @cached_property
     def name(self) -> str:
         return family_name(self.example)
 
@@ -28,7 +29,7 @@ class Family:
             return range(len(self.example.strides), len(self.example.strides) + 1)
         return self.example._ranks
 
-    @property
+    @cached_property
     def is_tiled(self) -> bool:
         return TILE in self.example._block().values()
 

@@ -25,7 +25,7 @@ T = TypeVar("T")
 Rows = Supports | Sequence[Supports] | None
 
 
-def built_by(build: Callable[[Source], T]) -> SearchStrategy[T]:
+def _built_by(build: Callable[[Source], T]) -> SearchStrategy[T]:
     from hypothesis.strategies import composite  # slow to import, and enumeration does without it
 
     @composite
@@ -45,19 +45,19 @@ def shapes(*, min_rank: int = 0, max_rank: int = MAX_RANK, empty: bool = True) -
         shape = _extents.shape(source, rank, _extents.LONG_ROW if 0 < rank < 4 and source.one_in(8) else _extents.SMALL)
         return with_extent(shape, source.below(rank), 0) if empty and rank and source.one_in(16) else shape
 
-    return built_by(build)
+    return _built_by(build)
 
 
 def permutations(rank: int) -> SearchStrategy[tuple[int, ...]]:
     """Permutations of `range(rank)`, seldom the identity."""
     integer("rank", rank, minimum=0)
-    return built_by(lambda source: permutation(source, rank))
+    return _built_by(lambda source: permutation(source, rank))
 
 
 def offsets(limit: int) -> SearchStrategy[int]:
     """From 0 to `limit`, often near an end or on or beside an edge."""
     integer("limit", limit, minimum=0)
-    return built_by(lambda source: _extents.offset(source, limit))
+    return _built_by(lambda source: _extents.offset(source, limit))
 
 
 def packings(shape: Sequence[int], supports: Rows = None) -> SearchStrategy[layouts.Layout]:
@@ -67,7 +67,7 @@ def packings(shape: Sequence[int], supports: Rows = None) -> SearchStrategy[layo
     fitting = [f for row in _rows(supports or any_dtype) for f in families(row) if len(checked) in f.ranks]
     if not fitting:
         refuse("supports", f"none of its layouts holds rank {len(checked)}")
-    return built_by(lambda source: source.pick(fitting).draw(source, checked, written=True))
+    return _built_by(lambda source: source.pick(fitting).draw(source, checked, written=True))
 
 
 def cases(supports: Rows = None, *, op: str | None = None) -> SearchStrategy[Case]:
@@ -79,13 +79,13 @@ def cases(supports: Rows = None, *, op: str | None = None) -> SearchStrategy[Cas
         case = space.draw(source)
         return case if case and space.admits(case) else None
 
-    return built_by(build).filter(bool)  # type: ignore[return-value]
+    return _built_by(build).filter(bool)  # type: ignore[return-value]
 
 
 def sequences(supports: Rows = None, *, op: str | None = None) -> SearchStrategy[tuple[Case, ...]]:
     """Cases to run in order on one live backend: a case, the same again, then near twins or resizes of it."""
     spaces = _spaces(supports, op)
-    return built_by(lambda source: _twins.sequence(source, source.pick(spaces))).filter(bool)
+    return _built_by(lambda source: _twins.sequence(source, source.pick(spaces))).filter(bool)
 
 
 def boundaries(supports: Rows = None, *, op: str | None = None) -> Iterator[Case]:

@@ -47,6 +47,19 @@ class Drawn(Source):
         return self._hypothesis_draw(_choices(count))
 
 
+class Block(Source):
+    """All of one case's choices as the digits of one draw. It shrinks badly, but is several times faster."""
+
+    BYTES = 128
+
+    def __init__(self, drawn: bytes) -> None:
+        self._number = int.from_bytes(drawn)
+
+    def _draw(self, count: int) -> int:
+        self._number, choice = divmod(self._number, count)
+        return choice
+
+
 class Fixed(Source):
     """The same well-mixed choices on every host and for every seed. It fills in what an enumeration leaves free."""
 

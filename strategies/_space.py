@@ -1,6 +1,6 @@
 """The cases that capability rows admit for one op, and how to build any of them without filtering."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import product
 from math import prod
@@ -50,13 +50,18 @@ class Space:
         self.admits = admits or (lambda case: any(row.admits(case) for row in rows))
         self.input_counts = range(1, ops._BY_NAME[op]._max_inputs + 1)
         self._families = {id(row): families(row) for row in rows if op in row.ops}
-        self.settings = [setting for row in rows if op in row.ops for setting in self._settings_of(row)]
 
     def __bool__(self) -> bool:
-        return bool(self.settings)
+        return any(self._settings())
 
-    def _settings_of(self, row: Supports) -> list[Setting]:
-        found = []
+    @cached_property
+    def settings(self) -> list[Setting]:
+        return list(self._settings())
+
+    def _settings(self) -> Iterator[Setting]:
+        return (setting for row in self.rows if self.op in row.ops for setting in self._settings_of(row))
+
+    def _settings_of(self, row: Supports) -> Iterator[Setting]:
         forms = list(product((False, True)[: 1 + row.raw_arguments], (False, True)[: 1 + row.empty]))
         available = self._families[id(row)]
         for source in (family for family in available if self.kind in (None, family.example.kind)):
@@ -66,8 +71,7 @@ class Space:
                 for rank, (raw, empty) in product(_ranks(row, source) if dtypes else (), forms):
                     ranks = tuple(r for r in STRATEGIES[self.op].output_ranks(rank, raw, empty) if r in allowed)
                     if ranks:
-                        found.append(Setting(row, source, target, rank, raw, empty, ranks, dtypes))
-        return found
+                        yield Setting(row, source, target, rank, raw, empty, ranks, dtypes)
 
     @cached_property
     def sources(self) -> list[Family]:

@@ -26,7 +26,7 @@ def sequence(source: Source, space: Space) -> Steps:
     if case is None or not space.admits(case):
         return ()
     # Trying edits takes many choices, which Hypothesis would spend its time varying.
-    choices = Fixed(source.below(1 << 12))
+    choices = Fixed(source.below(1 << 18))
     if source.one_in(3) and (resizes := _resizes(choices, space, case)):
         return resizes
     twins = [twin for edit in choices.some(EDITS, len(EDITS)) if (twin := twin_of(choices, space, case, edit))]

@@ -45,7 +45,7 @@ class Condition:
 
     def on_one_step(self) -> "Condition":
         """Without what it says of earlier steps."""
-        return Condition({t: c for t, c in self.clauses.items() if t not in ("earlier_steps", "step_differs_in")})
+        return Condition({t: c for t, c in self.clauses.items() if t not in ("earlier_steps", "step_change")})
 
     def to_data(self) -> dict[str, Any]:
         def data(clause: Clause) -> Any:

@@ -16,6 +16,8 @@ from tensor_conformance._worker.worker import Worker
 from tensor_conformance.ops._base import Traits
 
 _MOST_BUGS = 4  # with one symptom in one op; past that, a condition is only being cut into pieces
+_LEAST_SECONDS = 2
+_MOSTLY = 0.8
 _MOST_REPRODUCTIONS = 3  # that end at a bug already reported
 
 
@@ -38,9 +40,15 @@ class _Bug:
 
 
 class Investigator:
-    def __init__(self, worker: Worker, known: Sequence[Known], seconds: float) -> None:
-        self._worker, self._known, self._seconds = worker, known, seconds
+    def __init__(self, worker: Worker, known: Sequence[Known], seconds: float, deadline: float) -> None:
+        self._worker, self._known = worker, known
+        self._most_seconds, self._deadline = seconds, deadline
         self._bugs: list[_Bug] = []
+
+    @property
+    def _seconds(self) -> float:
+        """For shrinking one failure. A run that is out of time still spares a little."""
+        return min(self._most_seconds, max(self._deadline - time.time(), _LEAST_SECONDS))
 
     def hangs(self, case: Case) -> bool:
         """Whether a hang that is already reported is likely to take this case too."""
@@ -82,17 +90,23 @@ class Investigator:
         notes = self._notes(steps, fault)
         deadline = time.monotonic() + self._seconds / 2
         observations = list(vary(self._worker, steps, symptom_of(fault), self._is_taken(steps, fault), deadline))
+        trigger = learn([traits], observations)
         for bug in like:
-            # One condition for both, that no passing case meets, means that the first was drawn too tightly.
+            # If this condition takes in the other bug, or one condition fits both, that one was drawn too tightly.
+            includes = trigger.share >= _MOSTLY and trigger.when.holds(bug.anchors[0])
             together = learn([*bug.anchors, traits], [*bug.observations, *observations], least_share=0.95)
-            if together.is_exact or len(like) >= _MOST_BUGS:
+            if includes or together.is_exact or len(like) >= _MOST_BUGS:
                 bug.absorb(traits, observations)
                 return bug
-        return self._added(_Bug(Failure(fault, steps, learn([traits], observations), notes), [traits], observations))
+        return self._added(_Bug(Failure(fault, steps, trigger, notes), [traits], observations))
 
     def _notes(self, steps: Steps, fault: Fault) -> tuple[str, ...]:
         if len(steps) > 1:
-            return (f"needs state from an earlier call: step {len(steps)} passes alone on a fresh backend",)
+            difference = traits_of(steps)["step_change"]
+            return (
+                f"needs state from an earlier call: step {len(steps)} passes alone on a fresh backend, and differs "
+                f"from the step before in its {difference}; look for a cache whose key leaves something out",
+            )
         if fault.call:
             self._worker.refresh()
             if self._worker.run(steps, only_call=fault.call, hurry=True).status == "passed":

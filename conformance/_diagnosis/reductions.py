@@ -141,31 +141,26 @@ def _with_layout(case: Case, group: range, layout: layouts.Layout) -> Case | Non
 
 
 def _with_argument(case: Case, field: str, value: Any) -> Case | None:
-    op = edits.with_arguments(case.op, **{field: value}) if hasattr(case.op, field) else None
-    return op and edits.rebuilt(case, op=op)
+    return edits.with_changes(case, {field: value})
 
 
-def _with_fewer(case: Case, field: str, value: tuple[int, ...]) -> Case | None:
+def _with_fewer(case: Case, field: str, value: tuple[Any, ...]) -> Case | None:
     """Fewer pieces, from an input that is shorter by as much."""
-    op = edits.with_arguments(case.op, **{field: value}) if hasattr(case.op, field) else None
-    dim = getattr(op, "dim", None)
-    return (
-        None
-        if dim is None
-        else edits.rebuilt(case, op=op, shapes=[with_extent(case.inputs[0].shape, dim, sum(value))], fit=False)
-    )
+    dim = getattr(case.op, "dim", None)
+    if dim is None or None in value:
+        return None
+    return edits.with_changes(case, {field: value}, [with_extent(case.inputs[0].shape, dim, sum(value))])
 
 
 def _lowered_with_input(case: Case, field: str, position: int | None, dim: int, by: int) -> Case | None:
     value, shape = getattr(case.op, field), case.inputs[0].shape
     lowered = value - by if position is None else with_extent(value, position, value[position] - by)
-    op = edits.with_arguments(case.op, **{field: lowered})
-    return op and edits.rebuilt(case, op=op, shapes=[with_extent(shape, dim, shape[dim] - abs(by))], fit=False)
+    return edits.with_changes(case, {field: lowered}, [with_extent(shape, dim, shape[dim] - abs(by))])
 
 
 def _lowered_together(case: Case, fields: Sequence[str], dim: int, by: int, input_too: bool) -> Case | None:
     values, shape = {field: getattr(case.op, field) for field in fields}, case.inputs[0].shape
     if any(value[dim] is None or value[dim] < by for value in values.values()):
         return None
-    op = edits.with_arguments(case.op, **{f: with_extent(value, dim, value[dim] - by) for f, value in values.items()})
-    return op and edits.rebuilt(case, op=op, shapes=[with_extent(shape, dim, shape[dim] - by * input_too)], fit=False)
+    changes = {field: with_extent(value, dim, value[dim] - by) for field, value in values.items()}
+    return edits.with_changes(case, changes, [with_extent(shape, dim, shape[dim] - by * input_too)])

@@ -35,19 +35,24 @@ class Reproducer:
         wanted = symptom_of(fault)
         layouts = list(dict.fromkeys(f for row in self._worker.description.rows for f in families(row)))
 
-        def fails(candidate: Steps, fresh: bool = False) -> bool:
-            if is_taken(candidate) or not all(map(self._worker.admits, candidate)):
-                return False
-            if fresh:
-                self._worker.refresh()
-            again = self._worker.run(candidate, hurry=True).fault
+        def fault_of(candidate: Steps) -> Fault | None:
+            is_allowed = not is_taken(candidate) and all(map(self._worker.admits, candidate))
+            return self._worker.run(candidate, hurry=True).fault if is_allowed else None
+
+        def is_wanted(candidate: Steps, again: Fault | None) -> bool:
             return again is not None and symptom_of(again) == wanted and again.step == len(candidate) - 1
 
-        def fails_afresh(candidate: Steps) -> bool:
-            was_fresh = self._worker.is_fresh
-            return fails(candidate) and (was_fresh or fails(candidate, fresh=True))
+        def fails(candidate: Steps) -> bool:
+            return is_wanted(candidate, fault_of(candidate))
 
-        # A live worker is a hundred times faster, but the candidates before may be what makes one fail.
+        def fails_afresh(candidate: Steps) -> bool:
+            was_fresh, again = self._worker.is_fresh, fault_of(candidate)
+            if again and not was_fresh:
+                self._worker.refresh()
+                again = fault_of(candidate)
+            return is_wanted(candidate, again)
+
+        # A live worker is far faster, but the candidates before may be what makes one fail.
         self._deadline = time.monotonic() + self._seconds
         for test in [fails, fails_afresh] if len(steps) == 1 else [fails_afresh]:
             small = shrink(steps, test, layouts, self._deadline)
@@ -73,7 +78,7 @@ class Reproducer:
         if not history:
             return None
         same_op = [case for case in history if case.op.name == steps[-1].op.name]
-        tries = dict.fromkeys(_affordable(past) for past in (history[-1:], same_op, history))
+        tries = dict.fromkeys(_affordable(past) for past in ([history[-1]], same_op, list(history)))
         found = next(filter(None, (self._on_fresh_worker((*past, *steps)) for past in tries)), None)
         while found and time.monotonic() < self._deadline:
             in_time = (fewer for fewer in without_some(found[0]) if time.monotonic() < self._deadline)
@@ -86,7 +91,7 @@ class Reproducer:
     def _on_fresh_worker(self, steps: Steps, hurry: bool = False) -> Reproduced | None:
         self._worker.refresh()
         outcome = self._worker.run(steps, explained=True, hurry=hurry)
-        return outcome.fault and (steps[: outcome.fault.step + 1], outcome.fault)
+        return (steps[: outcome.fault.step + 1], outcome.fault) if outcome.fault else None
 
 
 def _affordable(history: Sequence[Case]) -> Steps:

@@ -85,8 +85,4 @@ def _applied(edit: Edit, case: Case) -> Case | None:
     except (IndexError, AttributeError, ValueError):  # an edit made for one step need not suit another
         return None
     # An empty case is no easier to read, and tends to be another bug.
-    return None if edited is None or (_is_idle(edited) and not _is_idle(case)) else edited
-
-
-def _is_idle(case: Case) -> bool:
-    return case._is_empty() or any(0 in box.extent for box in case.op.normalized(case._shapes)._boxes(case._shapes))
+    return None if edited is None or (edited._moves_nothing() and not case._moves_nothing()) else edited

@@ -41,7 +41,7 @@ def traits_of(steps: Steps) -> Traits:
         **_shape_traits(target, "output_"),
         "has_unit_dim": 1 in source.shape,
         "row_bytes_mod_16": extent(source.shape, W) * case.dtype.itemsize % 16,
-        "step_differs_in": _difference(*steps[-2:]) if len(steps) > 1 else "no earlier step",
+        "step_change": _difference(*steps[-2:]) if len(steps) > 1 else "none",
     }
 
 
@@ -49,7 +49,7 @@ def _shape_traits(spec: TensorSpec, prefix: str) -> Traits:
     shape, elements = spec.shape, prod(spec.shape)
     traits: Traits = {
         "elements": elements,
-        "lane_phase": extent(shape, spec.layout._lane_dim()) % LANES,
+        "packed_extent_mod_4": extent(shape, spec.layout._lane_dim()) % LANES,
         "width": extent(shape, W),
         "height": extent(shape, H),
         "channels": extent(shape, C),
@@ -111,4 +111,4 @@ def _difference(before: Case, after: Case) -> str:
         "layout": lambda case: ([s.layout for s in case.inputs], {s.layout for s in case.outputs}),
         "arguments": lambda case: case.op,
     }
-    return next((name for name, part in parts.items() if part(before) != part(after)), "nothing")
+    return next((name for name, part in parts.items() if part(before) != part(after)), "data")

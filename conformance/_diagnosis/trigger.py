@@ -10,6 +10,7 @@ from tensor_conformance.ops._base import Traits
 _MOST_CLAUSES = 5
 _BEAM = 24
 _CLAUSE_COST = 2.5  # a clause has to account for this many observations to be more than chance
+_CHANCY = 1.0  # variations mostly grow a case, so an upper bound or a list of numbers is often an accident
 _LEAST_SHARE = 0.6  # of the nearby failures that a condition explains; the others may be another bug's
 _LEAST_FAILURES = 25  # to trust a condition to tell this bug from the next
 _FEW_VALUES = 4
@@ -26,6 +27,7 @@ class Trigger:
     when: Condition
     text: str
     is_exact: bool = False  # enough variations were tried, and all that meet `when` failed
+    share: float = 0  # of the variations that meet `when`, those that failed
 
 
 class _Test(NamedTuple):
@@ -65,10 +67,13 @@ def learn(anchors: Sequence[Traits], observations: Sequence[Observation], least_
         for rule in necessary + search(tests)
         if not rule.members & passing and (rule.members & nearby).bit_count() >= least_share * nearby.bit_count()
     ]
-    # Without an exact condition, say only what all the failures share.
-    best = min(exact or necessary, key=lambda rule: cost(rule, 0.25))
+    # Without an exact condition, say only what all the failures share, and nothing that the sample may have made up.
+    cautious = [rule for rule in necessary if all(test.cost < _CLAUSE_COST + _CHANCY for test in rule.tests)]
+    best = min(exact or cautious, key=lambda rule: cost(rule, 0.25))
     when = _condition(best, list(anchors[0]))
-    return Trigger(when, _in_words(when, seen), bool(exact) and (best.members & failing).bit_count() >= _LEAST_FAILURES)
+    failures = (best.members & failing).bit_count()
+    is_exact = bool(exact) and failures >= _LEAST_FAILURES
+    return Trigger(when, _in_words(when, seen), is_exact, failures / best.members.bit_count())
 
 
 def _bits(flags: Sequence[bool]) -> int:
@@ -85,20 +90,20 @@ def _tests(anchors: Sequence[Traits], seen: Sequence[Observation]) -> Iterator[_
         only_failing = own | (failing - {o.traits[trait] for o in seen if not o.failed})
         for clause, extra in dict.fromkeys(c for values in (own, only_failing, failing) for c in _clauses(values)):
             bits = sum(mask for value, mask in members.items() if clause.holds(value))
-            yield _Test(trait, clause, bits, _CLAUSE_COST + extra + order / 100)
+            yield _Test(trait, clause, bits, _CLAUSE_COST + extra + order / 200)
 
 
 def _clauses(values: set[Any]) -> Iterator[tuple[Clause, float]]:
-    """Each with its extra cost: variations mostly grow a case, so an upper bound is often an accident of the sample."""
+    """Each with its extra cost."""
     ordered = tuple(sorted(values))
     if type(ordered[0]) is not int:
         yield Clause(ordered), len(ordered) / 1000
         return
     yield Clause(min=ordered[0]), 0
     yield Clause(min=min(ordered[0], 1)), -0.001
-    yield Clause(max=ordered[-1]), 1
+    yield Clause(max=ordered[-1]), _CHANCY
     if len(ordered) <= _FEW_VALUES:
-        yield Clause(ordered), len(ordered) / 2
+        yield Clause(ordered), _CHANCY * (1 + len(ordered)) / 2
 
 
 def _extended(rule: _Rule, tests: Sequence[_Test], passing: int) -> Iterator[_Rule]:

@@ -36,6 +36,8 @@ def vary(
             variation = (case,) if (case := space.draw(source, extents.SMALL)) and space.admits(case) else None
         if variation is None or variation in tried or is_taken(variation):
             continue
+        if variation[-1]._moves_nothing() and not steps[-1]._moves_nothing():
+            continue  # that these pass says nothing
         tried.add(variation)
         if len(steps) > 1:
             worker.refresh()
@@ -69,9 +71,8 @@ def _stretched(source: Source, space: Space, case: Case) -> Case | None:
         if values[dim] is not None and source.one_in(2):
             values[dim] += by
             changes[field] = values
-    op = edits.with_arguments(case.op, **changes)
     shapes = [with_extent(s, dim, s[dim] + by) for s in case._shapes]
-    return op and (edits.rebuilt(case, op=op, shapes=shapes, fit=False) or edits.rebuilt(case, op=op, shapes=shapes))
+    return edits.with_changes(case, changes, shapes) or edits.rebuilt(case, shapes=shapes)
 
 
 def _shifted(source: Source, space: Space, case: Case) -> Case | None:

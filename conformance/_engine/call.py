@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tensor_conformance._case import Case, TensorSpec
-from tensor_conformance._dtypes import UNSIGNED, Array, to_bits
+from tensor_conformance._dtypes import Array, to_bits
 from tensor_conformance._engine.data import Data
 from tensor_conformance._tensor import Tensor
 
@@ -63,7 +63,7 @@ class Plan:
 class Call:
     """`before` is the memory as the backend gets it, and `memory` the backend's copy. Both are unsigned bits."""
 
-    def __init__(self, plan: Plan, number: int, other_padding: int | None = None) -> None:
+    def __init__(self, plan: Plan, number: int) -> None:
         self.plan = plan
         self.number = number
         self.is_special = number >= plan.data.position_passes
@@ -71,8 +71,6 @@ class Call:
         if self.is_special:
             inputs_end = plan.inputs[-1].end
             self.before[:inputs_end] = plan.data.specials(inputs_end, number, plan.inputs[0].first)
-        if other_padding is not None:
-            self._change_input_padding(other_padding)
         case = plan.case
         results = case.op._reference([region.read(self.before).view(case.dtype) for region in plan.inputs])
         self.expected = [
@@ -111,18 +109,6 @@ class Call:
             poison[written] = held[written] ^ clashes
             region.write(self.before, poison)
         return expected
-
-    def _change_input_padding(self, flips: int) -> None:
-        """Flips these bits in all of the inputs' padding or, given none, zeroes it."""
-        for region in self.plan.inputs:
-            if not region.spec.layout._has_gaps:
-                values, storage = region.read(self.before).copy(), region.storage(self.before)
-                storage[...] = storage ^ flips if flips else 0
-                region.write(self.before, values)
-
-
-def all_ones(case: Case) -> int:
-    return 1 if case.dtype.kind == "b" else int(np.iinfo(UNSIGNED[case.dtype]).max)
 
 
 def _aligned_copy(array: Array) -> Array:

@@ -65,7 +65,7 @@ def special_values(dtype: DType) -> Array:
     sign = sign_bit(dtype)
     ones = 2 * sign - 1
     if dtype.kind == "b":
-        # One pass of all True: a misplaced element is right in it, an unwritten one is not.
+        # All True, since a position can happen to be False in every other pass.
         values = [1]
     elif dtype in MANTISSA_BITS:
         infinity, smallest_normal = infinity_bits(dtype), 1 << MANTISSA_BITS[dtype]

@@ -74,7 +74,7 @@ class Places:
 
 
 def element(tensor: str, index: Shape) -> str:
-    return f"{tensor}[{','.join(map(str, index))}]"
+    return f"{tensor}[{','.join(map(str, index)) or '()'}]"
 
 
 def value(bits: int, dtype: DType) -> str:

@@ -3,19 +3,18 @@
 import re
 import traceback
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from math import prod
-
-import numpy as np
 
 from tensor_conformance._backend import Backend, Unsupported, Violation, take_paths
 from tensor_conformance._case import Case, Steps
 from tensor_conformance._dtypes import Array
-from tensor_conformance._engine.call import Call, Plan, all_ones
+from tensor_conformance._engine.call import Call, Plan
 from tensor_conformance._engine.check import inspect
 from tensor_conformance._engine.evidence import Evidence
 from tensor_conformance._engine.explain import explain
 from tensor_conformance._engine.outcome import Fault, Outcome
+from tensor_conformance._engine.second_look import depends_on_padding, really_unwritten
 from tensor_conformance._errors import BadInput
 from tensor_conformance._supports import Supports
 
@@ -73,7 +72,8 @@ class Trial:
         plan = evidence.plan
         retain = plan.slots * plan.case.dtype.itemsize * plan.data.passes <= _RETAINED_BYTES
         for number in range(plan.data.passes) if only_call is None else [only_call]:
-            call = self._call(plan, number)
+            call = Call(plan, number)
+            self._invoke(call)
             evidence.add(call, inspect(call, relax))
             if keep_last if number == plan.data.passes - 1 else retain and len(evidence.earlier) < _RECHECKED_CALLS:
                 evidence.earlier.append((call, call.memory.copy()))
@@ -82,50 +82,27 @@ class Trial:
             del call  # or a large case would hold two calls' memory at once
         evidence.recheck(evidence.earlier[-_RECHECKED_CALLS:] if keep_last else evidence.earlier)
 
-    def _call(self, plan: Plan, number: int, other_padding: int | None = None) -> Call:
-        call = Call(plan, number, other_padding)
-        tensors = call.tensors()
-        self.before_call(plan.step, number)
+    def _invoke(self, call: Call) -> None:
+        plan, tensors = call.plan, call.tensors()
+        self.before_call(plan.step, call.number)
         try:
             self.backend.run(plan.case.op, *tensors)
         except Unsupported:
             raise
         except Violation as violation:
-            raise _Raised(Fault(violation.kind, violation.message, plan.step, number)) from None
+            raise _Raised(Fault(violation.kind, violation.message, plan.step, call.number)) from None
         except Exception as error:
-            raise _Raised(Fault("error", summary(error), plan.step, number, backend_traceback(error))) from None
-        return call
+            raise _Raised(Fault("error", summary(error), plan.step, call.number, backend_traceback(error))) from None
 
     def _fault(self, evidence: Evidence, explained: bool) -> Fault:
         fault = evidence.fault()
-        if fault.kind == "wrong_value" and self._depends_on_padding(evidence):
-            fault = replace(fault, kind="bad_padding", message=f"{fault.message}, and depend on the input's padding")
+        with suppress(_Raised, Unsupported):  # a second look that goes wrong leaves the first
+            if fault.kind == "unwritten" and evidence.plan.case.dtype.kind == "b":
+                evidence.unwritten = really_unwritten(evidence, self._invoke)
+                fault = evidence.fault()
+            if fault.kind == "wrong_value" and depends_on_padding(evidence, self._invoke):
+                fault = replace(fault, kind="bad_padding", message=f"{fault.message}, and depend on input padding")
         return explain(evidence, fault) if explained else fault
-
-    def _depends_on_padding(self, evidence: Evidence) -> bool:
-        """Whether every wrong element changes when nothing but the inputs' padding does."""
-        plan = evidence.plan
-        padded = (not s.layout._has_gaps and s._storage_size() > prod(s.shape) for s in plan.case.inputs)
-        if not any(padded):
-            return False
-        failed, damage = evidence.first["wrong_value"]
-
-        def stay_the_same(other_padding: int | None) -> Array:
-            again = self._call(plan, failed.number, other_padding)
-            same = (
-                (plan.outputs[index].read(again.memory) == plan.outputs[index].read(failed.memory))[wrong]
-                for index, wrong in damage.wrong.items()
-            )
-            return np.concatenate(list(same))
-
-        try:
-            independent = stay_the_same(all_ones(plan.case))
-            if independent.all():  # unless the kernel only counts on zeros there
-                independent = stay_the_same(0)
-            # The last call is the control: a backend that answers differently every time proves nothing.
-            return not independent.any() and bool(stay_the_same(None).all())
-        except (_Raised, Unsupported):
-            return False
 
 
 class _Raised(Exception):

@@ -30,7 +30,7 @@ def _case(case: Case) -> dict[str, Any]:
         if not math.isfinite(op[field]):  # JSON has no such numbers
             op[field] = {"bits": hex(to_bits(op[field], case.dtype))}
     layouts = [_layout(spec.layout) for spec in case.outputs]
-    entry = {
+    entry: dict[str, Any] = {
         "op": op,
         "dtype": NAMES[case.dtype],
         "inputs": [_input(spec) for spec in case.inputs],

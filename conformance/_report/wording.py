@@ -109,7 +109,7 @@ def not_tested(backend: Data) -> list[str]:
 
 
 def undeclared(backend: Data) -> list[tuple[str, list[str]]]:
-    everything = {"ops": ops._BY_NAME, "layouts": layouts._BY_KIND, "dtypes": DTYPES}
+    everything = {"ops": [*ops._BY_NAME], "layouts": [*layouts._BY_KIND], "dtypes": [*DTYPES]}
     missing = {
         key: [name for name in names if name not in backend["declared"][key]] for key, names in everything.items()
     }

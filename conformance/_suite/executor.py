@@ -20,11 +20,12 @@ _TIMED_CASES = 12
 
 
 class Executor:
-    def __init__(self, worker: Worker, known: Sequence[Known], shrink_seconds: float) -> None:
+    def __init__(self, worker: Worker, known: Sequence[Known], shrink_seconds: float, deadline: float) -> None:
         self.worker, self.known = worker, known
         self.deaths = 0  # how often a case has cost the worker its life
+        self.diagnosis_seconds = 0.0
         self.executed: Counter[str] = Counter()  # by op
-        self._investigator = Investigator(worker, known, shrink_seconds)
+        self._investigator = Investigator(worker, known, shrink_seconds, deadline)
         self._history: deque[Case] = deque(maxlen=_HISTORY)
         self._generation = worker.generation
         self._last_passed: Case | None = None
@@ -69,7 +70,6 @@ class Executor:
             result.covered |= pairs_of(case)
 
     def file_failure(self, steps: Steps, fault: Fault, result: Result) -> None:
-        history = list(self._history)
         is_dead = fault.kind in FATAL or (fault.kind == "error" and self._is_broken())
         if known := self._known(steps, fault):
             self.count(steps[-1], KNOWN, result)
@@ -81,7 +81,9 @@ class Executor:
         result.failures["unshrunk"] = Failure(
             fault, steps, notes=("not shrunk: the run was interrupted",), found_by=result.job
         )
-        failure = self._investigator.attribute(steps, fault, history)
+        start = time.monotonic()
+        failure = self._investigator.attribute(steps, fault, self._history)
+        self.diagnosis_seconds += time.monotonic() - start
         del result.failures["unshrunk"]
         if not failure.found_by:
             failure.found_by, failure.found_after = result.job, self.executed[steps[-1].op.name]

@@ -1,5 +1,6 @@
 """Runs jobs on one backend, which it opens on the first of them."""
 
+import math
 import time
 from collections import Counter
 from collections.abc import Iterable
@@ -21,7 +22,6 @@ from tensor_conformance._worker.target import Target
 from tensor_conformance._worker.worker import open_worker
 
 _MOST_DEATHS = 3  # in one job
-_TIME_SLACK = 2.5  # a job may take this many times its share of a time budget, since the shares are rough
 
 
 class Runner:
@@ -33,6 +33,7 @@ class Runner:
         self._request, self._deadline, self._processes = request, deadline, processes
         self._executor: Executor | None = None
         self._problem: str | None = None
+        self._began = time.monotonic()
         self._looked_through: set[str] = set()
         options, name = request.options, target.reference.rpartition(":")[2]
         self.about = About(str(target), name, str(target), dict(target.options), optional=target.optional)
@@ -46,7 +47,7 @@ class Runner:
         else:
             names = worker.description.name, worker.description.label
             known = [entry for entry in request.settings.known if entry.backend in names]
-            self._executor = Executor(worker, known, options.shrink_time)
+            self._executor = Executor(worker, known, options.shrink_time, deadline)
             self._stages = Stages(worker.description.rows, worker.admits, options.profile, options.seed)
             self.about = describe(self.about, worker.description, sum(self._expected_cases))
 
@@ -74,11 +75,12 @@ class Runner:
             self._problem = None
 
     def close(self, *, in_a_hurry: bool = False) -> Failure | None:
-        worker = self._executor and self._executor.worker
-        if worker and in_a_hurry:
-            worker.discard()
-        fault = worker.close() if worker else None
-        return fault and Failure(fault, (), found_by="shutdown")
+        if self._executor is None:
+            return None
+        if in_a_hurry:
+            self._executor.worker.kill()
+        fault = self._executor.worker.close()
+        return Failure(fault, (), found_by="shutdown") if fault else None
 
     def _replay(self, executor: Executor, job: Replay, result: Result) -> None:
         entry, options = job.entry, self._request.options
@@ -89,12 +91,16 @@ class Runner:
         variants = [v for v in entry.variants(executor.worker.description.rows) if all(map(executor.worker.admits, v))]
         for steps in variants:
             require_within(options, entry.origin, steps)
-        self._execute(executor, variants, result, self._deadline)
+        self._execute(executor, variants, result)
         if not variants and job.is_wanted:
             result.add(entry.example()[-1], UNSUPPORTED)
             result.not_tested[op, "a stored case that no capability row admits"] += 1
         for failure in result.failures.values():
-            if failure.found_by == job.id and not any(note.startswith("found by") for note in failure.notes):
+            if (
+                entry.file
+                and failure.found_by == job.id
+                and not any(note.startswith("found by") for note in failure.notes)
+            ):
                 failure.notes += (
                     f"found by {entry.origin if job.is_wanted else 'the shipped corpus'}: {entry.note}".rstrip(": "),
                 )
@@ -125,20 +131,21 @@ class Runner:
                 self._require_some_case(executor, job.op, result)
             return
         result.op = job.op
-        # However short the time, an op's very first case runs.
-        deadline = self._share_of_time(job)
-        self._execute(executor, self._stages.cases(job, result.possible), result, deadline, job.part == OPENING)
+        # The opening cases are few, and every op should have some, so only the end of the whole run stops them.
+        share = math.inf if job.part == OPENING else self._share_of_time(executor, job)
+        self._execute(executor, self._stages.cases(job, result.possible), result, share)
         if job.part == SEARCH and not result.executed and not result.cut_short:
             self._require_some_case(executor, job.op, result)
 
-    def _execute(
-        self, executor: Executor, cases: Iterable[Steps], result: Result, deadline: float, at_least_one: bool = False
-    ) -> None:
+    def _execute(self, executor: Executor, cases: Iterable[Steps], result: Result, share: float = math.inf) -> None:
+        """`share` is this job's part of a time budget, in seconds. Diagnosis does not count against it."""
         deaths, seen, remaining = executor.deaths, set(), iter(cases)
+        end = time.time() + share - executor.diagnosis_seconds
         while True:
+            is_late = time.time() > min(end + executor.diagnosis_seconds, self._deadline)
             if executor.deaths - deaths >= _MOST_DEATHS:
                 result.cut_short = f"stopped after {_MOST_DEATHS} crashes or hangs"
-            elif time.time() > deadline and (result.executed or not at_least_one):
+            elif is_late and (not result.op or executor.executed[result.op]):  # however late, each op gets a case
                 result.cut_short = "out of time (--time)"
             if result.cut_short or not (steps := next(remaining, None)):
                 return
@@ -167,9 +174,11 @@ class Runner:
     def _expected_cases(self) -> list[int]:
         return [self._stages.expected_cases(job) if isinstance(job, Generated) else 1 for job in self._request.jobs]
 
-    def _share_of_time(self, job: Job) -> float:
-        if self._deadline == float("inf"):
-            return self._deadline
-        expected, now = self._expected_cases[self._request.jobs.index(job) :], time.time()
-        share = _TIME_SLACK * self._processes * expected[0] / max(sum(expected), 1)
-        return now + (self._deadline - now) * min(share, 1)
+    def _share_of_time(self, executor: Executor, job: Job) -> float:
+        """What the later jobs leave over at the pace so far, and at least this job's own share."""
+        left = self._deadline - time.time()
+        if left == math.inf:
+            return left
+        own, *later = self._expected_cases[self._request.jobs.index(job) :]
+        pace = (time.monotonic() - self._began - executor.diagnosis_seconds) / max(executor.executed.total(), 1)
+        return max(left - pace * sum(later) / self._processes, left * self._processes * own / max(own + sum(later), 1))

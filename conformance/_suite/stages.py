@@ -14,8 +14,7 @@ from tensor_conformance.layouts._paged import Paged
 from tensor_conformance.strategies import _boundaries, _limits, _twins
 from tensor_conformance.strategies._covering import Covering, Pair
 from tensor_conformance.strategies._families import families
-from tensor_conformance.strategies._public import built_by
-from tensor_conformance.strategies._source import Source
+from tensor_conformance.strategies._source import Block, Source
 from tensor_conformance.strategies._space import Admits, Space
 
 T = TypeVar("T")
@@ -86,7 +85,7 @@ class Stages:
         """In batches, so that memory stays flat and the search can stop at any time."""
         size = min(count + count // 8 + 1, _BATCH)
         for batch in range(-(-count * _WHERE_ALLOWANCE // size)):
-            yield from _sample(build, crc32(f"{self._seed} {job.id} {batch}".encode()), size)
+            yield from map(build, _choices(crc32(f"{self._seed} {job.id} {batch}".encode()), size))
 
 
 def _distinct(cases: Iterator[Case]) -> Iterator[Case]:
@@ -97,11 +96,11 @@ def _distinct(cases: Iterator[Case]) -> Iterator[Case]:
             yield case
 
 
-def _sample(build: Callable[[Source], T], seed: int, count: int) -> list[T]:
+def _choices(seed: int, count: int) -> list[Source]:
     """Hypothesis only generates here. The suite shrinks by itself, so that a search goes on past a failure."""
-    import hypothesis  # slow to import, and the first results should not wait for it
+    import hypothesis.strategies  # slow to import, and the first results should not wait for it
 
-    drawn: list[T] = []
+    drawn: list[Source] = []
 
     @hypothesis.seed(seed)
     @hypothesis.settings(
@@ -115,9 +114,9 @@ def _sample(build: Callable[[Source], T], seed: int, count: int) -> list[T]:
         verbosity=hypothesis.Verbosity.quiet,
         backend="hypothesis",
     )
-    @hypothesis.given(built_by(build))
-    def collect(value: T) -> None:
-        drawn.append(value)
+    @hypothesis.given(hypothesis.strategies.binary(min_size=Block.BYTES, max_size=Block.BYTES))
+    def collect(block: bytes) -> None:
+        drawn.append(Block(block))
 
     collect()
-    return drawn[1:] + drawn[:1]  # the first is always the simplest case of all, whatever the seed
+    return drawn[1:]  # the first is always all zeros, whatever the seed

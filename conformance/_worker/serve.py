@@ -8,6 +8,7 @@ import signal
 import struct
 from itertools import count
 from multiprocessing.connection import Connection
+from typing import NamedTuple
 
 from tensor_conformance._backend import Unavailable
 from tensor_conformance._errors import BadInput
@@ -16,20 +17,46 @@ from tensor_conformance._worker.host import Host
 # Which call is running, in memory that the parent shares: a count of all calls, the step and the pass.
 PROGRESS = struct.Struct("3q")
 DUMP_STACK = signal.SIGUSR1
+FORK = "fork"
 
 
-def main(socket: int, progress_file: int) -> None:
+class Ended(NamedTuple):
+    """The reply in place of any other, once a forked worker is gone."""
+
+    status: int
+
+
+def main(socket: int, progress_file: int, forks: int) -> None:
     os.set_inheritable(socket, False)
-    connection, progress, calls = Connection(socket), mmap.mmap(progress_file, PROGRESS.size), count(1)
+    connection, progress = Connection(socket), mmap.mmap(progress_file, PROGRESS.size)
     # Shrinking a crash repeats it many times, and must not leave a core file for each.
     resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
+    if forks:
+        _fork_workers(connection)
+    _serve(connection, progress)
+
+
+def _fork_workers(connection: Connection) -> None:
+    """Returns in each child. This process never imports the backend, so every child meets it fresh."""
+    while True:
+        if connection.recv() == FORK:  # anything else was meant for a child that has died
+            pid = os.fork()
+            if pid == 0:
+                connection.send(os.getpid())
+                return
+            connection.send(Ended(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])))
+
+
+def _serve(connection: Connection, progress: mmap.mmap) -> None:
     faulthandler.enable(all_threads=False)
     faulthandler.register(DUMP_STACK, all_threads=False)
-    target, strict = connection.recv()
+    (target, strict), calls = connection.recv(), count(1)
+
+    def before_call(step: int, call: int) -> None:
+        PROGRESS.pack_into(progress, 0, next(calls), step, call)
+
     try:
-        host = Host(
-            target, strict=strict, before_call=lambda *call: PROGRESS.pack_into(progress, 0, next(calls), *call)
-        )
+        host = Host(target, strict=strict, before_call=before_call)
     except (Unavailable, BadInput) as error:
         # Not the exception itself: the parent may be unable to import a subclass.
         connection.send((Unavailable if isinstance(error, Unavailable) else BadInput)(str(error)))

@@ -10,10 +10,9 @@ from tensor_conformance._engine.outcome import FATAL, Fault, Outcome
 from tensor_conformance._errors import BadInput
 from tensor_conformance._suite.options import Options
 from tensor_conformance._worker.host import Description, Host
-from tensor_conformance._worker.process import Died, Process
+from tensor_conformance._worker.process import SETUP_SECONDS, Died, Process, start
 from tensor_conformance._worker.target import Target
 
-SETUP_SECONDS = 300
 _ELEMENTS_PER_TIMEOUT = 1 << 22  # each of these adds the timeout once more
 
 
@@ -23,6 +22,7 @@ class Worker:
     def __init__(self, target: Target, *, timeout: float = 30, strict: bool = False) -> None:
         self.target, self.timeout, self._strict = target, timeout, strict
         self._process: Process | None = None
+        self._is_open = False  # whether the process has a live backend
         self._slowest = 0.0
         self.is_fresh = True  # no case has run since it started
         self.is_lost = False  # it could not be started again
@@ -40,11 +40,11 @@ class Worker:
         """With `hurry`, a call that takes far longer than any case so far already counts as a hang."""
         timeout = min(self.timeout, max(1, 5 * self._slowest)) if hurry else self.timeout
         timeout *= 1 + max(case._largest() for case in steps) // _ELEMENTS_PER_TIMEOUT
-        process, start = self._running(), time.monotonic()
+        process, began = self._running(), time.monotonic()
         self.is_fresh = False
         try:
             outcome: Outcome = _unwrapped(process.request(("run", (steps, explained, only_call)), timeout))
-            self._slowest = max(self._slowest, (time.monotonic() - start) / len(steps))
+            self._slowest = max(self._slowest, (time.monotonic() - began) / len(steps))
         except Died as died:
             outcome = Outcome("failed", Fault(died.kind, str(died), *process.position()))
         if outcome.fault:
@@ -67,31 +67,38 @@ class Worker:
             self.discard()
 
     def discard(self) -> None:
+        """Gives up the backend as it is. The next request starts another."""
+        self._is_open, self.is_fresh = False, True
+        self.generation += 1
+
+    def kill(self) -> None:
+        self.discard()
+        self._end_process()
+
+    def _end_process(self) -> None:
         if self._process:
             self._process.kill()
-        self._process, self.is_fresh = None, True
-        self.generation += 1
+        self._process = None
 
     def close(self) -> Fault | None:
         """Shuts down in good order. Damage to the heap often shows only now."""
-        process, fault = self._process, None
-        if process is None:
-            return None
+        try:
+            return self._shut_down(self._process) if self._process and self._is_open else None
+        finally:
+            self.kill()
+
+    def _shut_down(self, process: Process) -> Fault | None:
         patience = max(self.timeout, 5)
         try:
             if error := process.request(("close", ()), patience):
-                fault = Fault("error", f"teardown raised {error}")
-            elif ending := process.ending(patience):
-                fault = Fault("crash", f"at shutdown the worker {ending}")
+                return Fault("error", f"teardown raised {error}", printed=process.printed())
+            ending = process.ending(patience)
         except Died as died:
-            fault = Fault(died.kind, f"at shutdown: {died}")
-        finally:
-            printed = process.printed()
-            self.discard()
-        return fault and replace(fault, printed=printed)
+            return Fault(died.kind, f"at shutdown: {died}", printed=process.printed())
+        return Fault("crash", f"at shutdown the worker {ending}", printed=process.printed()) if ending else None
 
     def _running(self) -> Process:
-        if self._process is None:
+        if not self._is_open:
             self.is_lost = True
             self._start()
             self.is_lost = False
@@ -99,19 +106,22 @@ class Worker:
         return self._process
 
     def _start(self) -> Description:
-        process = self._process = Process(self.target)
+        if not (self._process and self._process.revive()):
+            self._end_process()
+            self._process = start(self.target)
         try:
-            description: Description = _unwrapped(process.request((self.target, self._strict), SETUP_SECONDS))
+            description: Description = _unwrapped(self._process.request((self.target, self._strict), SETUP_SECONDS))
         except Died as died:
-            raise self._lost(process, f"failed to start: {died}") from None
+            raise self._lost(self._process, f"failed to start: {died}") from None
         except BaseException:
-            self.discard()
+            self.kill()
             raise
+        self._is_open = True
         return description
 
     def _lost(self, process: Process, what: str) -> BadInput:
         message = f"backend {self.target} {what}\n{process.printed()}".strip()
-        self.discard()
+        self.kill()
         return BadInput(message)
 
 

@@ -102,7 +102,8 @@ class Layout:
     def _read(self, storage: Array, shape: Shape, allocated: Shape) -> Array:
         """The logical values: a view of storage where numpy can express one, else a copy."""
         geometry = _geometry(self, shape)
-        return self._view(storage, shape, allocated).reshape(geometry.padded)[geometry.crop]
+        values: Array = self._view(storage, shape, allocated).reshape(geometry.padded)[geometry.crop]
+        return values
 
     def _write(self, storage: Array, shape: Shape, allocated: Shape, values: Array) -> None:
         geometry = _geometry(self, shape)

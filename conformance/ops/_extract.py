@@ -79,6 +79,7 @@ class Slice(Op):
         return {
             "negative_step": any(step < 0 for step in self.steps),
             "largest_step": max(map(abs, self.steps), default=1),
+            "smallest_step": min(self.steps, default=1),
             "last_step": self.steps[-1] if self.steps else 1,
             "dims_changed": sum(count != extent for count, extent in zip(counts, shapes[0], strict=True)),
         }

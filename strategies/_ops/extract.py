@@ -7,7 +7,7 @@ from tensor_conformance.strategies import _extents as extents
 from tensor_conformance.strategies._ops.frame import Call, Frame, columns, dims_to_change, strategy
 from tensor_conformance.strategies._source import Source
 
-INT64_MAX = (1 << 63) - 1
+INT32_MAX, INT64_MAX = (1 << 31) - 1, (1 << 63) - 1
 
 
 @strategy(ops.Slice, raw_from_rank=1)
@@ -22,11 +22,12 @@ def _(source: Source, frame: Frame) -> Call:
     cuts = [_cut(source, frame, n, source.pick(steps)) if d in changed else (0, n, 1) for d, n in enumerate(shape)]
     if selects_nothing:
         dim = source.below(frame.rank)
-        start = extents.offset(source, shape[dim])
-        cuts[dim] = start, source.pick((start, 0)), 1
+        cuts[dim] = _empty_cut(source, frame, shape[dim])
     written: list[tuple[int | None, int | None, int]] = list(cuts)
     if frame.raw:
-        for dim in dims_to_change(source, frame.rank) | {dim for dim, cut in enumerate(cuts) if cut[1] < 0}:
+        for dim in dims_to_change(source, frame.rank) | {
+            dim for dim, cut in enumerate(cuts) if cut[1] < 0 or cut[0] < 0 or selects_nothing
+        }:
             written[dim] = _raw_cut(source, shape[dim], *cuts[dim])
     return ops.Slice(*columns(written, 3)), [shape]
 
@@ -41,10 +42,19 @@ def _cut(source: Source, frame: Frame, extent: int, step: int) -> tuple[int, int
     return start + length - 1, start - 1, step
 
 
+def _empty_cut(source: Source, frame: Frame, extent: int) -> tuple[int, int, int]:
+    """Bounds that meet or cross. Often one is at the far end, where its raw form can be far out of range."""
+    step = source.pick((1, 2, -1, -2)[: 2 + 2 * frame.row.negative_steps])
+    first, last = (0, extent) if step > 0 else (-frame.raw, extent - 1)
+    anywhere = extents.offset(source, extent - 1)
+    low, high = source.pick([(anywhere, anywhere), (first, anywhere), (anywhere, last)])
+    return (high, low, step) if step > 0 else (low, high, step)
+
+
 def _raw_cut(source: Source, extent: int, start: int, stop: int, step: int) -> tuple[int | None, int | None, int]:
     """The same slice with at least one bound negative, omitted or out of range."""
-    low: list[int | None] = [-extent - 1, -extent - 9, -INT64_MAX - 1]
-    high: list[int | None] = [extent + 1, extent + 9, INT64_MAX, 1 << 32]
+    low: list[int | None] = [-extent - 1, -extent - 9, -INT64_MAX - 1, -INT32_MAX - 1]
+    high: list[int | None] = [extent + 1, extent + 9, INT64_MAX, INT32_MAX, 1 << 32]
 
     def other_ways(bound: int, first: int, last: int, omitted: int) -> list[int | None]:
         ways: list[int | None] = [None] * 2 * (bound == omitted) + [bound - extent] * 2 * (0 <= bound < extent)
@@ -54,7 +64,11 @@ def _raw_cut(source: Source, extent: int, start: int, stop: int, step: int) -> t
     starts = other_ways(start, first, last, first if step > 0 else last)
     stops = other_ways(stop, first, last, last if step > 0 else first)
     which = source.below(3)
-    return source.pick(starts) if which else start, stop if which == 1 and stop >= 0 else source.pick(stops), step
+    return (
+        source.pick(starts) if which or start < 0 else start,
+        stop if which == 1 and stop >= 0 else source.pick(stops),
+        step,
+    )
 
 
 @strategy(ops.Select, min_rank=1, raw_from_rank=1, output_ranks=lambda r, raw, empty: range(max(r - 1, empty), r))

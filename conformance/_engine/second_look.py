@@ -1,0 +1,50 @@
+"""Repeats a failing call with one thing changed, to settle which kind of failure it is."""
+
+from collections.abc import Callable
+from math import prod
+
+import numpy as np
+
+from tensor_conformance._dtypes import Array
+from tensor_conformance._engine.call import Call
+from tensor_conformance._engine.evidence import Evidence
+
+Invoke = Callable[[Call], None]
+
+
+def really_unwritten(evidence: Evidence, invoke: Invoke) -> dict[int, Array]:
+    """A wrong bool always equals its poison. One that is merely unwritten comes out right if it starts out right."""
+    call = Call(evidence.plan, evidence.first["wrong_value"][0].number)
+    outputs = evidence.plan.outputs
+    for region, expected in zip(outputs, call.expected, strict=True):
+        region.write(call.memory, expected)
+    invoke(call)
+    masks = {i: mask & (outputs[i].read(call.memory) == call.expected[i]) for i, mask in evidence.unwritten.items()}
+    return {index: np.asarray(mask) for index, mask in masks.items() if mask.any()}
+
+
+def depends_on_padding(evidence: Evidence, invoke: Invoke) -> bool:
+    """Whether every wrong element changes when nothing but the inputs' padding does."""
+    plan = evidence.plan
+    padded = [r for r in plan.inputs if not r.spec.layout._has_gaps and r.last - r.first > prod(r.spec.shape)]
+    if not padded:
+        return False
+    failed, damage = evidence.first["wrong_value"]
+
+    def stay_the_same(change: Callable[[Array], Array]) -> Array:
+        again = Call(plan, failed.number)
+        for region in padded:
+            region.storage(again.memory)[...] = change(region.storage(again.memory))
+            region.write(again.memory, region.read(again.before))
+        invoke(again)
+        same = (
+            (plan.outputs[index].read(again.memory) == plan.outputs[index].read(failed.memory))[wrong]
+            for index, wrong in damage.wrong.items()
+        )
+        return np.concatenate(list(same))
+
+    independent = stay_the_same(np.logical_not if plan.case.dtype.kind == "b" else np.invert)
+    if independent.all():  # unless the kernel only counts on zeros there
+        independent = stay_the_same(np.zeros_like)
+    # The last call is the control: a backend that answers differently every time proves nothing.
+    return not independent.any() and bool(stay_the_same(np.copy).all())

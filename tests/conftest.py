@@ -1,0 +1,74 @@
+import json
+import subprocess
+import sys
+import textwrap
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
+settings.load_profile("seeded")
+
+PLUGIN_HEADER = """\
+import os, sys, time
+import numpy as np
+from tensor_conformance import *
+from tensor_conformance.backends.numpy import NumpyBackend
+
+"""
+
+
+@dataclass
+class Finished:
+    status: int
+    output: str
+    report: dict | None
+
+    @property
+    def backend(self):
+        return self.report["backends"][0]
+
+    @property
+    def failures(self):
+        return self.backend["failures"]
+
+
+class Project:
+    """A user's folder, with the real command run in it."""
+
+    def __init__(self, folder: Path):
+        self.folder = folder
+
+    def write(self, name, content):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(textwrap.dedent(content) if isinstance(content, str) else json.dumps(content))
+        return path
+
+    def plugin(self, source):
+        self.write("mine.py", PLUGIN_HEADER + textwrap.dedent(source))
+        return "mine.py:Mine"
+
+    def start(self, *arguments, **keywords):
+        command = [sys.executable, "-Pm", "tensor_conformance", *map(str, arguments)]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        return subprocess.Popen(command, cwd=self.folder, text=True, **pipes, **keywords)
+
+    def conformance(self, *arguments, **keywords):
+        report = self.folder / "report.json"
+        report.unlink(missing_ok=True)
+        wants_report = arguments[0] in ("run", "replay") and "--json" not in arguments
+        process = self.start(*arguments, *(["--json", report] if wants_report else []), **keywords)
+        output = process.communicate()[0]
+        return Finished(process.returncode, output, json.loads(report.read_text()) if report.exists() else None)
+
+    def run(self, source, *arguments, **keywords):
+        """The quick profile on the class `Mine` of this source."""
+        return self.conformance("run", "-b", self.plugin(source), "--profile", "quick", *arguments, **keywords)
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path)
