@@ -19,6 +19,8 @@ _TILE_BYTES = 200
 _OVERLAP = 0.5
 
 # The order of tiles, from the same timings.
+_WINDOW_TILES = 300
+_ENOUGH_READ_BYTES = 256
 _WRITES_FIRST = 4  # writes are lengthened until they are this many times as long as reads
 _SPLIT_STEPS = 2  # the first steps take only part of a long loop, so that the other side gets its turn
 _SPLIT_PARTS = range(8, 3, -1)
@@ -58,17 +60,30 @@ class Tiling:
         return min((self._candidate(most, *choice) for choice in choices), key=self._cost)
 
     def steps(self, tile: Sequence[int]) -> list[Step]:
-        """Tiles that run at the same time should join up into longer runs, so the shorter side is lengthened first."""
+        """Tiles that run at the same time should join up into longer runs.
+
+        The target's order is best where it leaves the reads long enough. Elsewhere the shorter side goes first.
+        """
+        balances = self._run(self._window(tile), self.reads) < _ENOUGH_READ_BYTES
         covered, steps = list(tile), list[Step]()
         while left := [loop for loop in self.writes if covered[loop] < self.extents[loop]]:
-            reading = self._run(covered, self.reads) * _WRITES_FIRST < self._run(covered, self.writes)
+            reading = balances and self._run(covered, self.reads) * _WRITES_FIRST < self._run(covered, self.writes)
             loop = next(loop for loop in self.reads if loop in left) if reading else left[0]
-            count = cdiv(self.extents[loop], covered[loop])
-            if len(steps) + len(left) < MAX_DIGITS and len(steps) < _SPLIT_STEPS:
-                count = next((part for part in _SPLIT_PARTS if count % part == 0), count)
-            steps.append(Step(loop, count, covered[loop]))
-            covered[loop] *= count
+            times = cdiv(self.extents[loop], covered[loop])
+            if balances and len(steps) < _SPLIT_STEPS and len(steps) + len(left) < MAX_DIGITS:
+                times = next((part for part in _SPLIT_PARTS if times % part == 0), times)
+            steps.append(Step(loop, times, covered[loop]))
+            covered[loop] *= times
         return steps or [Step(0, 1, 0)]
+
+    def _window(self, tile: Sequence[int]) -> list[int]:
+        """The box that tiles running at the same time cover, if they go in the target's order."""
+        window, tiles = [], _WINDOW_TILES
+        for extent, size in zip(self.extents, tile, strict=True):
+            times = min(cdiv(extent, size), tiles)
+            window.append(size * times)
+            tiles //= times
+        return window
 
     def _candidate(self, most: int, aspect: float, alignment: int) -> list[int]:
         tile = [1] * len(self.extents)

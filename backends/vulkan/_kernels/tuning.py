@@ -36,7 +36,7 @@ class Tuning:
 GPU = Tuning(
     copy=Group(256, 1),
     rows={1: Group(256, 8), 2: Group(128, 8), 4: Group(64, 8), 8: Group(256, 2), 16: Group(256, 1)},
-    shortest_shifted_row={1: 192, 2: 160, 4: 192, 8: 192},
+    shortest_shifted_row={1: 192, 2: 160, 4: 512, 8: 512},
     long_run=256,
     tiles={
         (1, 1): Group(256, 8),

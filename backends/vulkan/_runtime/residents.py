@@ -16,13 +16,13 @@ from tensor_conformance.backends.vulkan._runtime.resource import Pool
 from tensor_conformance.backends.vulkan._spirv import ImageType
 
 _SMALLEST_BUFFER = 1 << 16
-_LARGEST_ROUNDED = 1 << 22
+_LARGE_PAGE = 1 << 21
 _BLOCK_ALIGNMENT = 16
 
 
 def _pooled_buffer(pool: Pool, nbytes: int, number: int, *, for_shaders: bool) -> Buffer:
-    # Few sizes make for many hits. Large buffers are not worth rounding up.
-    size = nbytes if nbytes > _LARGEST_ROUNDED else max(_SMALLEST_BUFFER, 1 << (nbytes - 1).bit_length())
+    # Few sizes make for many hits: powers of two, and then whole pages of the largest kind.
+    size = min(max(_SMALLEST_BUFFER, 1 << (nbytes - 1).bit_length()), cdiv(nbytes, _LARGE_PAGE) * _LARGE_PAGE)
     return pool.get(Buffer, size, for_shaders, copy=number)
 
 
