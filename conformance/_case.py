@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from hashlib import blake2b
+from itertools import groupby
 from math import prod
 from typing import Any
 
@@ -118,12 +119,17 @@ class Case:
     def __str__(self) -> str:
         shown = {field: value for field, value in vars(self.op).items() if value is not None}
         arguments = ", ".join(f"{k}={list(v) if isinstance(v, tuple) else v}" for k, v in shown.items())
-        inputs, outputs = (", ".join(map(str, specs)) for specs in (self.inputs, self.outputs))
+        inputs, outputs = _listed(self.inputs), _listed(self.outputs)
         return f"{self.op.name}({arguments}) {NAMES[self.dtype]}: {inputs} -> {outputs}"
 
 
 # What runs as a unit: one case, or a sequence of them on one live backend.
 Steps = tuple[Case, ...]
+
+
+def _listed(specs: Sequence[TensorSpec]) -> str:
+    runs = [(spec, len(list(run))) for spec, run in groupby(specs)]
+    return ", ".join(f"{count} x {spec}" if count > 2 else ", ".join([str(spec)] * count) for spec, count in runs)
 
 
 def _footprint(spec: TensorSpec) -> int:

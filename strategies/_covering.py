@@ -106,7 +106,8 @@ class Covering:
                 if wanted.get("dtype", name) == name
                 if int(wanted.get("element_bytes", DTYPES[name].itemsize)) == DTYPES[name].itemsize
             ]
-            size, dtype = wanted.get("size") or source.pick(_sizes(setting)), source.pick(dtypes)
+            size = wanted.get("size") or source.pick(_sizes(setting))
+            dtype = source.pick([name for name in dtypes if name != "bool" or size != extents.LARGE] or dtypes)
             inputs = int(wanted.get("inputs", source.pick(space.input_counts)))
             values = _values((setting.source.name, setting.target.name), setting.rank, setting.raw, size, dtype, inputs)
             # Large cases are slow, so one must be well worth it.

@@ -21,7 +21,7 @@ from tensor_conformance.strategies._source import Source
 Admits = Callable[[Case], bool]
 
 _RANK_WEIGHTS = (1, 2, 6, 8, 10, 5, 4, 3, 4)
-# A bool case takes a dozen passes.
+# A bool case takes a dozen passes, and a large one twenty.
 _DTYPE_WEIGHTS = {name: 1 if name == "bool" else 4 if name == "float32" else 2 for name in DTYPES}
 _SIZE_DRAWS = (*[extents.SMALL] * 32, *[extents.LONG_ROW, extents.MANY_ROWS, extents.EMPTY] * 3, extents.LARGE)
 # The most storage that a tensor should take, in elements; tiles multiply it by `_TILED_ROOM`.
@@ -120,7 +120,7 @@ class Space:
         inputs: int | None = None,
     ) -> Case | None:
         """A case on about this shape, cut down to the room for its `size`, if it has one."""
-        dtype = dtype or _draw_dtype(source, setting)
+        dtype = dtype or _draw_dtype(source, setting, is_large=size == extents.LARGE)
         inputs = inputs or source.pick([*self.input_counts, *self.input_counts[1:3], *self.input_counts[1:3]])
         frame = Frame(shape, setting.row, DTYPES[dtype], setting.output_ranks, inputs, setting.raw, setting.empty)
         call = STRATEGIES[self.op].build(source, frame)
@@ -177,8 +177,9 @@ def _holds(family: Family, dtype: str) -> bool:
     return dtype in (family.example._dtypes or DTYPES)
 
 
-def _draw_dtype(source: Source, setting: Setting) -> str:
-    names = sorted(setting.dtypes, key=lambda name: name != "float32")
+def _draw_dtype(source: Source, setting: Setting, is_large: bool = False) -> str:
+    names = [name for name in setting.dtypes if not (is_large and name == "bool")] or list(setting.dtypes)
+    names.sort(key=lambda name: name != "float32")
     return source.pick([name for name in names for _ in range(_DTYPE_WEIGHTS[name])])
 
 

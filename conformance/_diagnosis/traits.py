@@ -59,6 +59,7 @@ def _shape_traits(spec: TensorSpec, prefix: str) -> Traits:
         "long_dims": sum(n > 1 for n in shape),
         "padded": spec._storage_size() > elements,
         "storage_offset": getattr(spec.layout, "offset", 0),
+        "first_extent_mod_4": shape[0] % LANES if shape else 1,
         "elements_mod_4": elements % LANES,
         "width_mod_32": extent(shape, W) % TILE,
         "height_mod_32": extent(shape, H) % TILE,

@@ -13,7 +13,8 @@ _CLAUSE_COST = 2.5  # a clause has to account for this many observations to be m
 _CHANCY = 1.0  # variations mostly grow a case, so an upper bound or a list of numbers is often an accident
 _LEAST_SHARE = 0.6  # of the nearby failures that a condition explains; the others may be another bug's
 _LEAST_FAILURES = 25  # to trust a condition to tell this bug from the next
-_FEW_VALUES = 4
+_FEW_VALUES = 3
+_FREE_IF = {"dtype": ("dtype_class", "element_bytes"), "layout": ("layout",)}
 
 
 class Observation(NamedTuple):
@@ -119,7 +120,9 @@ def _condition(rule: _Rule, order: list[str]) -> Condition:
     for trait in sorted({test.trait for test in rule.tests}, key=order.index):
         own = [test.clause for test in rule.tests if test.trait == trait]
         lows, highs = [c.min for c in own if c.min is not None], [c.max for c in own if c.max is not None]
-        clauses[trait] = Clause(own[0].values, max(lows, default=None), min(highs, default=None))
+        low, high = max(lows, default=None), min(highs, default=None)
+        is_one_value = high is not None and high == (low or 0) and "step" not in trait  # only steps can be negative
+        clauses[trait] = Clause((high or 0,)) if is_one_value else Clause(own[0].values, low, high)
     return Condition(clauses)
 
 
@@ -136,10 +139,18 @@ def _in_words(when: Condition, seen: Sequence[Observation]) -> str:
         passes = {o.traits[trait] for o in outside if not o.failed} - {o.traits[trait] for o in outside if o.failed}
         if passes and isinstance(seen[0].traits[trait], str) and len(passes) <= _FEW_VALUES:
             parts.append(f"passes for {trait.replace('_', ' ')} {listed(sorted(passes), 'and')}")
-    related = {"dtype": ("dtype", "element_bytes"), "layout": ("layout", "packing"), "rank": ("rank",)}
+    if share and not when.clauses:
+        parts.append("no trait tells them from those that pass")
     free = [
         name
-        for name, marks in related.items()
-        if len({traits[name] for traits in failed}) > 1 and not any(m in trait for m in marks for trait in when.clauses)
+        for name, marks in _FREE_IF.items()
+        if not share and name not in when.clauses and _is_free(marks, when, seen)
     ]
-    return "; ".join(parts + [f"any {listed(free, 'or')}"] * bool(free and not share))
+    return "; ".join(parts + [f"any {listed(free, 'or')}"] * bool(free))
+
+
+def _is_free(traits: Sequence[str], when: Condition, seen: Sequence[Observation]) -> bool:
+    """Whether the bug showed with every value of these traits that was tried."""
+    tried = {tuple(o.traits[trait] for trait in traits) for o in seen}
+    failed = {tuple(o.traits[trait] for trait in traits) for o in seen if o.failed and when.holds(o.traits)}
+    return len(tried) > 1 and failed == tried

@@ -66,7 +66,7 @@ _Entry: Any = _either(Case, Sequence, lambda value: isinstance(value, dict) and 
 
 class _Envelope(Model):
     schema_: Annotated[str, Field(alias="$schema")] = ""
-    format: Literal[1]
+    format: Annotated[int, Field(ge=1, le=1)]  # a Literal would take true for 1
     note: str = ""
     cases: list[Any]
 

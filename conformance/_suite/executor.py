@@ -28,7 +28,6 @@ class Executor:
         self._investigator = Investigator(worker, known, shrink_seconds, deadline)
         self._history: deque[Case] = deque(maxlen=_HISTORY)
         self._generation = worker.generation
-        self._last_passed: Case | None = None
         self._id = uuid4().hex
 
     def execute(self, steps: Steps, result: Result) -> bool:
@@ -53,7 +52,6 @@ class Executor:
         result.relaxed.update(outcome.relaxed)
         for case in steps[:passed]:
             self.count(case, PASSED, result)
-            self._last_passed = case
         if outcome.fault:
             self.file_failure(steps[: passed + 1], outcome.fault, result)
         elif outcome.reason:
@@ -70,7 +68,7 @@ class Executor:
             result.covered |= pairs_of(case)
 
     def file_failure(self, steps: Steps, fault: Fault, result: Result) -> None:
-        is_dead = fault.kind in FATAL or (fault.kind == "error" and self._is_broken())
+        is_dead = self.worker.is_fresh  # only a death leaves it so after a case
         if known := self._known(steps, fault):
             self.count(steps[-1], KNOWN, result)
             result.known[known.reason] += 1
@@ -88,13 +86,6 @@ class Executor:
         if not failure.found_by:
             failure.found_by, failure.found_after = result.job, self.executed[steps[-1].op.name]
         result.failures[f"{self._id} {id(failure)}"] = failure
-
-    def _is_broken(self) -> bool:
-        """After an exception: whether it has lost its device, and would now fail every case."""
-        if self._last_passed and self.worker.run((self._last_passed,), hurry=True).fault:
-            self.worker.discard()
-            return True
-        return False
 
     def _is_known_fatal(self, case: Case, result: Result) -> bool:
         """Known crashes and hangs are too slow to repeat. Their witnesses stand for them."""

@@ -23,6 +23,7 @@ class Worker:
         self.target, self.timeout, self._strict = target, timeout, strict
         self._process: Process | None = None
         self._is_open = False  # whether the process has a live backend
+        self._canary: Steps | None = None  # a case that has passed
         self._slowest = 0.0
         self.is_fresh = True  # no case has run since it started
         self.is_lost = False  # it could not be started again
@@ -47,11 +48,20 @@ class Worker:
             self._slowest = max(self._slowest, (time.monotonic() - began) / len(steps))
         except Died as died:
             outcome = Outcome("failed", Fault(died.kind, str(died), *process.position()))
-        if outcome.fault:
-            outcome = replace(outcome, fault=replace(outcome.fault, printed=process.printed()))
-            if outcome.fault and outcome.fault.kind in FATAL:
+        if fault := outcome.fault:
+            outcome = replace(outcome, fault=replace(fault, printed=process.printed()))
+            if fault.kind in FATAL or (fault.kind == "error" and not self._still_works(process, timeout)):
                 self.discard()
+        elif outcome.status == "passed" and self._canary is None:
+            self._canary = steps[:1]
         return outcome
+
+    def _still_works(self, process: Process, timeout: float) -> bool:
+        """After an exception: a backend that has lost its device would go on to fail every case."""
+        try:
+            return self._canary is None or not process.request(("run", (self._canary, False, 0)), timeout).fault
+        except Died:
+            return False
 
     def call(self, method: str, *arguments: Any, timeout: float = SETUP_SECONDS) -> Any:
         """Calls a method of the worker's `Host`."""

@@ -1,0 +1,145 @@
+"""Measures the suite's own speed, for docs/suite-speed.md: `python benchmarks/suite_speed.py [PART]...`."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from statistics import median
+
+COMMAND = [sys.executable, "-Pm", "tensor_conformance"]
+SCRATCH = Path(tempfile.mkdtemp())
+
+# The test that a user would write alone.
+BASELINE = """
+import time
+import numpy as np
+from hypothesis import given, settings, strategies as st
+from hypothesis.extra.numpy import array_shapes, arrays
+
+cases = 0
+
+@settings(max_examples=1500, deadline=None, database=None)
+@given(arrays(np.float32, array_shapes(max_dims=6, max_side=6)), st.data())
+def test(x, data):
+    global cases
+    cases += 1
+    dims = data.draw(st.permutations(range(x.ndim)))
+    np.testing.assert_array_equal(np.ascontiguousarray(x.transpose(dims)), x.transpose(dims))
+
+start = time.perf_counter()
+test()
+print(cases / (time.perf_counter() - start))
+"""
+
+BUGGY = """
+from tensor_conformance import Supports, layouts
+from tensor_conformance.backends.numpy import NumpyBackend
+
+class Clean(NumpyBackend):
+    capabilities = [Supports(ops=["permute", "flip"], layouts=[layouts.Buffer, layouts.Texture])]
+
+class Buggy(Clean):
+    capabilities = Clean.capabilities
+
+    def run(self, op, inputs, outputs):
+        super().run(op, inputs, outputs)
+        if len(inputs[0].shape) >= 4 and outputs[0].storage.size:
+            outputs[0].storage.view("u1")[0] ^= 1
+"""
+
+
+def start(*arguments: object) -> subprocess.Popen[str]:
+    return subprocess.Popen([*COMMAND, *map(str, arguments)], cwd=SCRATCH, stdout=subprocess.PIPE, text=True)
+
+
+def report(*arguments: object) -> dict:
+    process = start(*arguments, "--json", "report.json")
+    output = process.communicate()[0]
+    assert process.returncode == 0, output
+    return json.loads((SCRATCH / "report.json").read_text())
+
+
+def rates() -> None:
+    baseline = float(subprocess.check_output([sys.executable, "-c", BASELINE], cwd=SCRATCH))
+    print(f"a lone Hypothesis test: {baseline:.0f} cases/s")
+    for backend in "numpy", "vulkan":
+        for stage in report("run", "-b", backend, "--op", "permute", "--no-corpus")["backends"][0]["stages"]:
+            rate = stage["cases"] / stage["seconds"]
+            print(
+                f"{backend} {stage['stage']}: {stage['cases']} cases, {rate:.0f} cases/s, {rate / baseline:.2f} times"
+            )
+
+
+def startup() -> None:
+    def first_line(*arguments: str) -> float:
+        began = time.perf_counter()
+        with start(*arguments) as process:
+            process.stdout.readline()
+            seconds = time.perf_counter() - began
+            process.terminate()
+            process.communicate()
+        return seconds
+
+    for arguments in ["--help"], *(["run", "-b", backend] for backend in ("numpy", "vulkan", "tile")):
+        print(f"{' '.join(arguments)}: first line after {median(first_line(*arguments) for _ in range(3)):.2f} s")
+
+
+def runs() -> None:
+    for backend in "numpy", "tile", "vulkan":
+        one, two, quick = (report("run", "-b", backend, *more) for more in ([], ["-n", 2], ["--profile", "quick"]))
+        counts = [run["backends"][0]["counts"]["passed"] for run in (one, quick)]
+        print(f"{backend}: {counts[0]} cases in {one['seconds']:.0f} s; -n 2 {two['seconds']:.0f} s", end=" ")
+        print(f"({one['seconds'] / two['seconds']:.2f} times); quick {counts[1]} cases in {quick['seconds']:.1f} s")
+
+
+def known() -> None:
+    (SCRATCH / "buggy.py").write_text(BUGGY)
+    start("accept", "-b", "buggy.py:Buggy", "--settings", "known.toml", "--profile", "quick").communicate()
+    clean, buggy = (report("run", "-b", f"buggy.py:{name}", "--settings", "known.toml") for name in ("Clean", "Buggy"))
+    print(f"clean {clean['seconds']:.1f} s; with {buggy['backends'][0]['counts']} {buggy['seconds']:.1f} s")
+
+
+def descendants_memory(pid: int, field: str) -> list[int]:
+    """In bytes, for the process and each of its descendants."""
+    try:
+        status = dict(line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())
+        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+        own = int(status[field].split()[0]) * 1024
+    except (OSError, KeyError):
+        return []
+    return [own, *(size for child in children for size in descendants_memory(int(child), field))]
+
+
+def scaling() -> None:
+    for side in 100, 215, 464:
+        tensor = {"shape": [side] * 3, "layout": {"kind": "buffer"}}
+        case = json.dumps({"op": {"name": "permute", "dims": [1, 0, 2]}, "dtype": "float32", "inputs": [tensor]})
+        process, peak = start("replay", "-b", "numpy", "--case", case, "--json", "report.json"), 0
+        while process.poll() is None:
+            peak = max([peak, *descendants_memory(process.pid, "VmHWM")[1:]])
+            time.sleep(0.01)
+        (stage,) = json.loads((SCRATCH / "report.json").read_text())["backends"][0]["stages"]
+        print(f"{side**3:,} elements: {stage['seconds']:.2f} s, worker peak {peak / 1e6:.0f} MB", end=" ")
+        print(f"({peak / (8 * side**3):.1f} times the tensors)")
+
+
+def memory() -> None:
+    process, began = start("run", "-b", "tile", "--profile", "deep", "--time", 600), time.monotonic()
+    while process.poll() is None:
+        samples = []
+        for _ in range(60):
+            samples.append(sum(descendants_memory(process.pid, "VmRSS")))
+            time.sleep(1)
+        print(f"{time.monotonic() - began:.0f} s: median {median(samples) / 1e6:.0f} MB in all processes", flush=True)
+
+
+PARTS: dict[str, Callable[[], None]] = {part.__name__: part for part in (rates, startup, runs, known, scaling, memory)}
+
+if __name__ == "__main__":
+    for name in sys.argv[1:] or PARTS:
+        print(f"-- {name} (load average {os.getloadavg()[0]:.1f})", flush=True)
+        PARTS[name]()

@@ -1,0 +1,46 @@
+# Copy this to .github/workflows/conformance.yml in your backend's repository.
+# It expects `pip install .` to bring in tensor-conformance, and your backend to be named in pyproject.toml.
+name: conformance
+
+on:
+  pull_request:
+  schedule:
+    - cron: "17 3 * * *"
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+jobs:
+  conformance:
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    strategy:
+      fail-fast: false
+      matrix:
+        shard: [1, 2]
+    env:
+      # A pull request should fail for its own changes alone. The nightly run looks for new bugs.
+      SEED: ${{ github.event_name == 'pull_request' && '0' || 'random' }}
+      PROFILE: ${{ github.event_name == 'pull_request' && 'ci' || 'deep' }}
+      SHARD: ${{ matrix.shard }}/${{ strategy.job-total }}
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - name: Install a software Vulkan driver (drop this if your backend needs none)
+        run: sudo apt-get update && sudo apt-get install --yes libvulkan1 mesa-vulkan-drivers
+      - run: pip install .
+      - name: Run the suite
+        run: >
+          conformance run --profile "$PROFILE" --seed "$SEED" --shard "$SHARD" --time 3000 -n 2
+          --save report/cases --junit report/junit.xml --html report/report.html --markdown report/summary.md
+      - name: Show the summary
+        if: always()
+        run: cat report/summary.md >> "$GITHUB_STEP_SUMMARY"
+      - uses: actions/upload-artifact@v4
+        if: always()
+        with:
+          name: conformance-${{ matrix.shard }}
+          path: report
