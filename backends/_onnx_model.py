@@ -47,7 +47,8 @@ def _nodes(op: ops.Op, shapes: Sequence[Shape], dtype: np.dtype[Any]) -> list[No
             return [("Transpose", ["x0"], {"perm": axes})]
         case ops.Slice():
             bounds = [_bounds(*cut) for cut in zip(op.starts, op.stops, op.steps, shape, strict=True)]
-            return [("Slice", ["x0", *zip(*bounds, strict=True), axes, op.steps], {})]
+            starts, stops, steps = (list(map(_clamped, column)) for column in (*zip(*bounds, strict=True), op.steps))
+            return [("Slice", ["x0", starts, stops, axes, steps], {})]
         case ops.Flip(dims) if dims:
             return [("Slice", ["x0", [-1] * len(dims), [_INT64.min] * len(dims), dims, [-1] * len(dims)], {})]
         case ops.Select(dim, indices) | ops.IndexSelect(dim, indices):
@@ -84,3 +85,8 @@ def _bounds(start: int | None, stop: int | None, step: int, extent: int) -> tupl
     if start is not None and start < -extent:  # numpy takes nothing here, and ONNX starts at index 0
         return 0, 0
     return -1 if start is None else start, _INT64.min if stop is None else stop
+
+
+def _clamped(number: int) -> int:
+    """Python's slices take any integer, and past the size of a tensor they all mean the same."""
+    return max(_INT64.min, min(number, _INT64.max))
