@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, given, seed, settings
 
 from tensor_conformance import Case, Tensor, TensorSpec, ops, strategies
 from tensor_conformance.backends.vulkan import VulkanBackend
-from tensor_conformance.backends.vulkan._kernels import tuning
+from tensor_conformance.backends.vulkan._kernels import choice, tile_shape, tuning
 from tensor_conformance.backends.vulkan._kernels.walk import divider
 from tensor_conformance.layouts import Blocked, Buffer, Strided, Texture
 from tensor_conformance.shaders import _catalog
@@ -111,6 +111,16 @@ def test_the_tuning_and_staged_memory_of_a_discrete_gpu(opened, staged):
     check(gpu, permute((300, 100), (1, 0), "float16", Strided((104, 1), 4)))
     check(gpu, Case(ops.Split(1, (401, 300)), "int8", [TensorSpec((5, 701))]))
     check(gpu, Case(ops.Concat(1), "float32", [TensorSpec((2, n, 9), Texture("height")) for n in (5, 70, 3)]))
+
+
+def test_tiles_in_lockstep_take_the_halves_of_their_loop_in_turn(backends, monkeypatch):
+    case = permute((9, 640, 8), (2, 1, 0))
+    [plain] = dispatches_of(backends["tuned"], case)
+    monkeypatch.setattr(tile_shape, "_LOCKSTEP_BYTES", 512)
+    monkeypatch.setattr(choice, "plan_walk", choice.plan_walk.__wrapped__)
+    [staggered] = dispatches_of(backends["tuned"], case)
+    assert staggered.bindings[2] != plain.bindings[2]
+    check(backends["tuned"], case)
 
 
 def test_only_pieces_that_share_a_texel_wait_for_each_other(backends):

@@ -24,6 +24,7 @@ _ENOUGH_READ_BYTES = 256
 _WRITES_FIRST = 4  # writes are lengthened until they are this many times as long as reads
 _SPLIT_STEPS = 2  # the first steps take only part of a long loop, so that the other side gets its turn
 _SPLIT_PARTS = range(8, 3, -1)
+_LOCKSTEP_BYTES = 1 << 17
 
 
 class Step(NamedTuple):
@@ -74,7 +75,21 @@ class Tiling:
                 times = next((part for part in _SPLIT_PARTS if times % part == 0), times)
             steps.append(Step(loop, times, covered[loop]))
             covered[loop] *= times
+        if balances and steps and len(steps) < MAX_DIGITS and self._is_in_lockstep(tile, steps[-1]):
+            loop, times, cells = steps.pop()
+            steps += Step(loop, 2, cells * times // 2), Step(loop, times // 2, cells)
         return steps or [Step(0, 1, 0)]
+
+    def _is_in_lockstep(self, tile: Sequence[int], last: Step) -> bool:
+        """Whether all runs advance along one loop, at multiples of a large power of two from each other.
+
+        Memory is faster at that when the two halves of the loop take turns.
+        """
+        inside = [loop for loop, size in zip(self._walk.loops, tile, strict=True) if size > 1]
+        if tile[last.loop] > 1 or len(inside) != len(tile) - 1 or last.times % 2 or last.times == 2:
+            return False
+        spacing = gcd(max(loop.source for loop in inside), max(loop.target for loop in inside))
+        return spacing * self._walk.width % _LOCKSTEP_BYTES == 0
 
     def _window(self, tile: Sequence[int]) -> list[int]:
         """The box that tiles running at the same time cover, if they go in the target's order."""
