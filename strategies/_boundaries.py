@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from functools import partial
 from itertools import product
-from math import gcd
+from math import gcd, prod
 from zlib import crc32
 
 from tensor_conformance._case import Case
+from tensor_conformance._dtypes import DTYPES
 from tensor_conformance.layouts._paged import Paged
 from tensor_conformance.ops._base import with_extent
 from tensor_conformance.strategies import _extents as extents
@@ -14,32 +15,50 @@ from tensor_conformance.strategies._families import Family
 from tensor_conformance.strategies._op_edges import OP_EDGES, Recipe, addressed_differently
 from tensor_conformance.strategies._source import Fixed, Plainest, Source
 from tensor_conformance.strategies._space import Space
+from tensor_conformance.strategies._variety import most_varied
 
-_OPENING_DTYPES = ("float32", "int8", "bfloat16", "int64", "float16", "int32")
-_OPENING_SHAPE = (2, 2, 2, 2, 2, 5, 3, 6)
+_OPENING_SHAPES = ((2, 5, 3, 6), (2, 3, 2, 5, 2, 3), (3, 7, 9), (2, 2, 3, 2, 2, 2, 3, 2), (2, 8, 4, 12), (5, 38))
+_PAGED_OPENING_SHAPES = ((2, 3, 5, 37), (2, 3, 2, 19, 5), (3, 35, 17), (17, 2, 49), (2, 2, 3, 2, 2, 3), (33, 70))
+_CANDIDATES = 6  # built for each opening case
+# Past 16-bit coordinates, the largest NoC packet, and the 2,048 texels that many devices allow an image.
+_THIN_EXTENTS = (65541, 8213, 2053)
+_THIN_STORAGE, _THIN_PAGES = 1 << 19, 1 << 13
 
 
 def fixed_source(space: Space, purpose: str) -> Source:
     return Fixed(crc32(f"{space.op} {space.kind} {purpose}".encode()))
 
 
-def opening(space: Space) -> Iterator[Case]:
-    """A few unlike cases with nothing aligned. They run first for every op and layout, so a plain bug shows at once."""
-    source = fixed_source(space, "opening")
-    for number, wanted_dtype in enumerate(_OPENING_DTYPES):
+def opening(space: Space, count: int = 6) -> list[Case]:
+    """A few cases with as many features as they can have. They run before all others, so a plain bug shows at once."""
+    source, candidates = fixed_source(space, "opening"), []
+    for number in range(count * _CANDIDATES):
         family = space.sources[number % len(space.sources)]
-        ranks = space.ranks(family)
-        rank = min(ranks, key=lambda rank: abs(rank - (4, 6, 4, 3, 8, 2)[number]))
-        setting = space.choose(source, family, rank, raw=number % 2 == 1)
-        shape = _OPENING_SHAPE[len(_OPENING_SHAPE) - rank :]
-        if rank > 1 and isinstance(family.example, Paged):
-            shape = (*shape[:-2], *((3, 37), (19, 5), (35, 18))[number % 3])
-        elif rank > 1 and number > 2:
-            shape = (*shape[:-2], 7, 9)
-        dtype = wanted_dtype if wanted_dtype in setting.dtypes else None
-        inputs = space.input_counts[: 2 + number % 4][-1]
-        if case := space.build(source, setting, shape, dtype=dtype, inputs=inputs):
-            yield case
+        shapes = _PAGED_OPENING_SHAPES if isinstance(family.example, Paged) else _OPENING_SHAPES
+        shape = space.at_nearest_rank(family, source.pick(shapes))
+        candidates.append(space.build(source, space.choose(source, family, len(shape), raw=source.one_in(2)), shape))
+    return list(most_varied(filter(None, candidates), count))
+
+
+def thin(space: Space) -> Iterator[Case]:
+    """One very long dim, at each of the last four places, as long as the rows and a modest size allow."""
+    source = fixed_source(space, "thin")
+    for dim in -1, -2, -3, -4:
+        family = space.sources[(-1 - dim) % len(space.sources)]
+        shape = space.at_nearest_rank(family, (1,) * max(-dim, 2))
+        setting = space.choose(source, family, len(shape), target=family)
+        dtype = source.pick([name for name in setting.dtypes if DTYPES[name].itemsize == 4] or setting.dtypes)
+        for extent in _THIN_EXTENTS * 2 if len(shape) >= -dim else ():
+            inputs = space.input_counts[:2][-1]
+            case = space.build(source, setting, with_extent(shape, dim, extent), size=None, dtype=dtype, inputs=inputs)
+            if case and _is_modest(case) and space.admits(case):
+                yield case
+                break
+
+
+def _is_modest(case: Case) -> bool:
+    pages = max(prod(spec.shape[:-1]) for spec in case._tensors) if isinstance(case.inputs[0].layout, Paged) else 0
+    return case._largest() <= _THIN_STORAGE and pages <= _THIN_PAGES
 
 
 def trivial(space: Space) -> Iterator[Case]:
@@ -53,14 +72,14 @@ def trivial(space: Space) -> Iterator[Case]:
                 yield case
 
 
-def edges(space: Space, share: float = 1) -> Iterator[Case]:
-    """Every edge of the op in every layout, in an order that spreads any first `share` of them over the whole list."""
+def edges(space: Space) -> Iterator[Case]:
+    """Every edge of the op in every layout, in an order that spreads the first few over the whole list."""
     recipes = list(_extent_edges(space))
     for family in space.sources:
         recipes += OP_EDGES.get(space.op, lambda space, family: iter(()))(space, family)
     stride = next(n for n in range(int(len(recipes) * 0.618), 2 * len(recipes) + 2) if gcd(n, len(recipes)) == 1)
     source = fixed_source(space, "edges")
-    for number in range(round(len(recipes) * share)):
+    for number in range(len(recipes)):
         if case := recipes[number * stride % len(recipes)](source):
             yield case
 

@@ -107,7 +107,10 @@ def with_arguments(op: Op, **changes: Any) -> Op | None:
 def with_changes(case: Case, changes: dict[str, Any], shapes: Sequence[Shape] | None = None) -> Case | None:
     """Other values for some of the op's fields, taken just as they are, and perhaps other inputs."""
     op = with_arguments(case.op, **changes) if vars(case.op).keys() >= changes.keys() else None
-    return None if op is None else rebuilt(case, op=op, shapes=shapes, fit=False)
+    # No caller of a real kernel could write an argument past 64 bits.
+    if op is None or any(not -(1 << 63) <= number < 1 << 63 for _, _, number in integer_arguments(op)):
+        return None
+    return rebuilt(case, op=op, shapes=shapes, fit=False)
 
 
 def integer_arguments(op: Op) -> Iterator[tuple[str, int | None, int]]:

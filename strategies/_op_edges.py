@@ -67,20 +67,15 @@ def _runs(space: Space, family: Family, both_offsets: bool) -> Iterator[tuple[Sh
     for dim in family.edge_dims:
         offsets = (0, 1, 7, 16, 17, 32, 47) if is_paged else (0, 1, 2, 3)
         lengths = (1, 15, 16, 33) if is_paged else range(1, 9) if has_lanes else (1, 2, 3, 4, 17)
-        batches = (1, 2) if has_lanes and not is_paged else (2,)
+        batches = (1, 2) if family.example._unit == "texel" else (2,)
         pairs = product(offsets, offsets if both_offsets else (0,), lengths, batches)
         for number, (first, second, length, batch) in enumerate(pairs):
             if is_paged and both_offsets and (number + number // len(lengths)) % 2:
                 continue  # each pair of offsets meets half of the lengths
-            shape = _at_nearest_rank(space, family, (batch, 3, 5) if is_paged else (batch, 2, 3, 2))
+            shape = space.at_nearest_rank(family, (batch, 3, 5) if is_paged else (batch, 2, 3, 2))
             if len(shape) >= -dim:
                 past_first_texel = 4 * (number // 3 % 2) * (not is_paged)
                 yield shape, len(shape) + dim, first + past_first_texel, second, length
-
-
-def _at_nearest_rank(space: Space, family: Family, shape: Shape) -> Shape:
-    rank = min(space.ranks(family), key=lambda rank: abs(rank - len(shape)))
-    return (*[1] * rank, *shape)[len(shape) :]
 
 
 def _copy_offset_edges(space: Space, family: Family) -> Iterator[Recipe]:
@@ -106,7 +101,7 @@ def _slice_bound_edges(space: Space, family: Family) -> Iterator[Recipe]:
     """Every pair of the ways to write a bound, in both directions."""
 
     def build(start: int | None, stop: int | None, step: int, source: Source) -> Case | None:
-        shape = _at_nearest_rank(space, family, (2, 5))
+        shape = space.at_nearest_rank(family, (2, 5))
         whole = space.place(source, family, (ops.Slice((0,) * len(shape), shape, (1,) * len(shape)), [shape]), family)
         changes = {
             "starts": (*[0] * len(shape), start)[1:],
@@ -140,7 +135,7 @@ def _clone_edges(space: Space, family: Family) -> Iterator[Recipe]:
     """A conversion has a path for each pair of layouts, and often another for long rows of each dtype."""
 
     def long_row(target: Family, dtype: str, source: Source) -> Case | None:
-        shape = _at_nearest_rank(space, family, (3, extents.LONG + source.between(1, 40)))
+        shape = space.at_nearest_rank(family, (3, extents.LONG + source.between(1, 40)))
         case = space.place(source, family, (ops.Clone(), [shape]), target)
         return case and edits.rebuilt(case, dtype=DTYPES[dtype])
 

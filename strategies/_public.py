@@ -11,7 +11,7 @@ from tensor_conformance._errors import unknown
 from tensor_conformance._fields import MAX_RANK, Shape, integer, per_dim, refuse
 from tensor_conformance._supports import Supports
 from tensor_conformance.ops._base import with_extent
-from tensor_conformance.strategies import _boundaries, _extents, _twins
+from tensor_conformance.strategies import _boundaries, _extents, _sequences
 from tensor_conformance.strategies._covering import Covering
 from tensor_conformance.strategies._families import families
 from tensor_conformance.strategies._ops.reorder import permutation
@@ -85,7 +85,7 @@ def cases(supports: Rows = None, *, op: str | None = None) -> SearchStrategy[Cas
 def sequences(supports: Rows = None, *, op: str | None = None) -> SearchStrategy[tuple[Case, ...]]:
     """Cases to run in order on one live backend: a case, the same again, then near twins or resizes of it."""
     spaces = _spaces(supports, op)
-    return _built_by(lambda source: _twins.sequence(source, source.pick(spaces))).filter(bool)
+    return _built_by(lambda source: _sequences.sequence(source, source.pick(spaces))).filter(bool)
 
 
 def boundaries(supports: Rows = None, *, op: str | None = None) -> Iterator[Case]:
@@ -95,7 +95,7 @@ def boundaries(supports: Rows = None, *, op: str | None = None) -> Iterator[Case
 
     def of(space: Space) -> list[Case]:
         covering = Covering(space).cases(_boundaries.fixed_source(space, "covering"))
-        return [*_boundaries.opening(space), *_boundaries.edges(space), *covering]
+        return [*_boundaries.opening(space), *_boundaries.thin(space), *_boundaries.edges(space), *covering]
 
     return (case for space in spaces if space for case in dict.fromkeys(of(space)) if space.admits(case))
 

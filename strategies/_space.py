@@ -84,6 +84,16 @@ class Space:
             index.setdefault(setting.source, {}).setdefault(setting.rank, []).append(setting)
         return index
 
+    @cached_property
+    def families(self) -> list[Family]:
+        """Of any tensor."""
+        return list(dict.fromkeys(family for of_row in self._families.values() for family in of_row))
+
+    def at_nearest_rank(self, source: Family, shape: Shape) -> Shape:
+        """The shape with leading dims dropped, or ones put in front, until the rows allow its rank."""
+        rank = min(self.ranks(source), key=lambda rank: abs(rank - len(shape)))
+        return (*[1] * rank, *shape)[len(shape) :]
+
     def ranks(self, source: Family) -> list[int]:
         return sorted(self._by_source[source])
 
@@ -97,9 +107,19 @@ class Space:
             size = extents.SMALL
         return self.build(source, setting, extents.shape(source, rank, size), size=size)
 
-    def choose(self, source: Source, family: Family, rank: int, *, raw: bool = False, empty: bool = False) -> Setting:
+    def choose(
+        self,
+        source: Source,
+        family: Family,
+        rank: int,
+        *,
+        raw: bool = False,
+        empty: bool = False,
+        target: Family | None = None,
+    ) -> Setting:
         """A setting that is as near to the wishes as the rows allow."""
         options = self._by_source[family][rank]
+        options = [s for s in options if s.target == target] or options
         options = [s for s in options if s.empty == empty] or options
         return self._pick(source, [s for s in options if s.raw == raw] or options)
 

@@ -1,36 +1,23 @@
-"""Sequences for one live backend: a case, the same again, then twins that differ from it in one thing."""
+"""Twins: cases that differ from another in one thing."""
 
 from collections.abc import Callable
 from dataclasses import replace
 
-from tensor_conformance._case import Case, Steps, TensorSpec
+from tensor_conformance._case import Case, TensorSpec
 from tensor_conformance._dtypes import DTYPES
 from tensor_conformance.ops._base import with_extent
 from tensor_conformance.strategies import _edits as edits
 from tensor_conformance.strategies import _extents as extents
-from tensor_conformance.strategies._families import Family
+from tensor_conformance.strategies._families import Family, family_name
 from tensor_conformance.strategies._ops import STRATEGIES, Frame
 from tensor_conformance.strategies._ops.frame import pad_value
-from tensor_conformance.strategies._source import Fixed, Source
+from tensor_conformance.strategies._source import Source
 from tensor_conformance.strategies._space import Space
 
 Edit = Callable[[Source, Space, Case], Case | None]
 
 _ATTEMPTS = 6
 _MOST_GROWTH = 4
-
-
-def sequence(source: Source, space: Space) -> Steps:
-    """Empty where the rows admit nothing of what was drawn."""
-    case = space.draw(source, extents.SMALL)
-    if case is None or not space.admits(case):
-        return ()
-    # Trying edits takes many choices, which Hypothesis would spend its time varying.
-    choices = Fixed(source.below(1 << 18))
-    if source.one_in(3) and (resizes := _resizes(choices, space, case)):
-        return resizes
-    twins = [twin for edit in choices.some(EDITS, len(EDITS)) if (twin := twin_of(choices, space, case, edit))]
-    return case, case, *twins
 
 
 def twin_of(source: Source, space: Space, case: Case, edit: Edit) -> Case | None:
@@ -44,42 +31,6 @@ def twin_of(source: Source, space: Space, case: Case, edit: Edit) -> Case | None
         ):
             return twin
     return None
-
-
-def ruler(space: Space, source: Source) -> Steps:
-    """Shapes (2, 12i) and (3, j), which differ by (1, -k) for every k up to 143: a hash that is linear in the extents
-    with a multiplier in that range gives two of them the same key."""
-    family = space.sources[0]
-    ranks = [rank for rank in space.ranks(family) if rank >= 2]
-    case = ranks and space.build(source, space.choose(source, family, ranks[0]), (*[1] * (ranks[0] - 2), 2, 3))
-    if not case:
-        return ()
-    inner = [(2, 12 * i + 1) for i in range(1, 13)] + [(3, j) for j in range(2, 14)]
-    steps = [edits.rebuilt(case, shapes=[(*shape[:-2], *dims) for shape in case._shapes], fit=False) for dims in inner]
-    return tuple(step for step in steps if step and space.admits(step))
-
-
-def _resizes(source: Source, space: Space, case: Case) -> Steps:
-    """The case at its full shape, at smaller ones in the same allocations, and at its full shape again."""
-    rank = len(case.inputs[0].shape)
-    smaller: list[Case] = []
-    for _ in range(_ATTEMPTS if rank and any(row.dynamic_shapes for row in space.rows) else 0):
-        start = smaller[-1] if smaller and source.one_in(2) else case
-        dim = extents.inner_dim(source, rank)
-        extent = start.inputs[0].shape[dim]
-        step = edits.resized(edits.static(start), dim, source.between(min(extent, 1), max(extent - 1, min(extent, 1))))
-        if step and len(step._tensors) == len(case._tensors):
-            try:
-                specs = [
-                    TensorSpec(s.shape, s.layout, full.shape)
-                    for s, full in zip(step._tensors, case._tensors, strict=True)
-                ]
-            except ValueError:
-                continue
-            step = edits.assembled(step.op, step.dtype, specs, len(step.inputs))
-            if step != case and space.admits(step):
-                smaller.append(step)
-    return (case, *smaller, case) if smaller else ()
 
 
 def _other_arguments(source: Source, space: Space, case: Case) -> Case | None:
@@ -149,11 +100,8 @@ def _relaid(source: Source, case: Case, family: Family, positions: range) -> Cas
 
 
 def _any_family(source: Source, space: Space, like: TensorSpec) -> Family:
-    targets = list(
-        dict.fromkeys(setting.target for setting in source.some(space.settings, min(len(space.settings), 16)))
-    )
-    same_kind = [family for family in [*targets, *space.sources] if family.example.kind == like.layout.kind]
-    return source.pick(same_kind if same_kind and source.one_in(2) else targets + space.sources)
+    same_kind = [family for family in space.families if family.example.kind == like.layout.kind]
+    return source.pick(same_kind if same_kind and source.one_in(2) else space.families)
 
 
 def _other_input_layout(source: Source, space: Space, case: Case) -> Case | None:
@@ -166,6 +114,21 @@ def _other_output_layout(source: Source, space: Space, case: Case) -> Case | Non
     return _relaid(
         source, case, _any_family(source, space, case.outputs[0]), range(len(case.inputs), len(case._tensors))
     )
+
+
+def _like_input_layout(source: Source, space: Space, case: Case) -> Case | None:
+    return _varied_within_family(source, space, case, 0)
+
+
+def _like_output_layout(source: Source, space: Space, case: Case) -> Case | None:
+    return _varied_within_family(source, space, case, len(case.inputs))
+
+
+def _varied_within_family(source: Source, space: Space, case: Case, position: int) -> Case | None:
+    """Only other strides, another base offset or another shard grid."""
+    name = family_name(case._tensors[position].layout)
+    family = next((family for family in space.families if family.name == name), None)
+    return _relaid(source, case, family, range(position, position + 1)) if family else None
 
 
 def _equal_size(source: Source, space: Space, case: Case) -> Case | None:
@@ -203,9 +166,11 @@ def _other_input_count(source: Source, space: Space, case: Case) -> Case | None:
 
 
 EDITS: list[Edit] = [
+    _same_shapes,
     _other_arguments,
     _one_argument,
-    _same_shapes,
+    _like_input_layout,
+    _like_output_layout,
     _other_rank,
     _other_dtype,
     _other_input_layout,

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from tensor_conformance._case import Steps
 from tensor_conformance._diagnosis.condition import Condition
-from tensor_conformance._diagnosis.traits import traits_of
 from tensor_conformance._diagnosis.trigger import Trigger
 from tensor_conformance._engine.outcome import Fault, symptom
+from tensor_conformance._traits import traits_of
 
 
 @dataclass

@@ -8,16 +8,16 @@ from tensor_conformance._case import Case, Steps
 from tensor_conformance._diagnosis.failure import Failure, symptom_of
 from tensor_conformance._diagnosis.known import Known
 from tensor_conformance._diagnosis.reproduce import Reproducer
-from tensor_conformance._diagnosis.traits import traits_of
 from tensor_conformance._diagnosis.trigger import Observation, learn
-from tensor_conformance._diagnosis.vary import vary
+from tensor_conformance._diagnosis.vary import Variations
 from tensor_conformance._engine.outcome import FATAL, Fault
+from tensor_conformance._traits import traits_of
 from tensor_conformance._worker.worker import Worker
 from tensor_conformance.ops._base import Traits
 
 _MOST_BUGS = 4  # with one symptom in one op; past that, a condition is only being cut into pieces
 _LEAST_SECONDS = 2
-_MOSTLY = 0.8
+_MOSTLY, _NEARLY_ALL = 0.8, 0.95
 _MOST_REPRODUCTIONS = 3  # that end at a bug already reported
 
 
@@ -66,10 +66,11 @@ class Investigator:
         if self._seconds == 0:
             explained = None if fault.kind in FATAL else self._worker.run(steps, explained=True).fault
             return self._added(_Bug(Failure(explained or fault, steps), [traits], [])).failure
-        found = Reproducer(self._worker, self._seconds).smallest(steps, fault, history, self._is_taken(steps, fault))
+        reproducer = Reproducer(self._worker, self._seconds)
+        found = reproducer.smallest(steps, fault, history, self._is_taken(steps, fault))
         if found is None:
             return (flaky[0] if flaky else self._added(_Bug(_flaky(steps, fault), [traits], []))).failure
-        bug = self._bug_of(*found)
+        bug = self._bug_of(*found, is_smallest=reproducer.finished)
         if len(bug.failure.steps) == 1 and bug.failure.symptom == symptom_of(fault) and not bug.covers(traits):
             if bug.failure.trigger.is_exact and not bug.rediscovered:
                 # Shrinking may have slipped from one bug into another. The next case like this one will tell.
@@ -77,25 +78,24 @@ class Investigator:
             bug.absorb(traits)
         return bug.failure
 
-    def _bug_of(self, steps: Steps, fault: Fault) -> _Bug:
+    def _bug_of(self, steps: Steps, fault: Fault, is_smallest: bool) -> _Bug:
         traits, like = traits_of(steps), self._like(steps[-1], symptom_of(fault))
         for bug in like:
-            if bug.covers(traits) or (
-                len(steps) > 1 and len(bug.failure.steps) > 1 and not bug.failure.trigger.is_exact
-            ):
+            same_cause = bool(fault.cause) and fault.cause == bug.failure.fault.cause
+            both_need_state = len(steps) > 1 and len(bug.failure.steps) > 1 and not bug.failure.trigger.is_exact
+            if bug.covers(traits) or same_cause or both_need_state:
                 bug.rediscovered += 1
                 if not bug.covers(traits):
                     bug.absorb(traits)
                 return bug
-        notes = self._notes(steps, fault)
-        deadline = time.monotonic() + self._seconds / 2
-        observations = list(vary(self._worker, steps, symptom_of(fault), self._is_taken(steps, fault), deadline))
-        trigger = learn([traits], observations)
+        notes = self._notes(steps, fault) + ("not fully shrunk: --shrink-time ran out",) * (not is_smallest)
+        variations = Variations(self._worker, steps, symptom_of(fault), self._is_taken(steps, fault))
+        trigger, observations = variations.explore(time.monotonic() + self._seconds / 2), variations.observations
         for bug in like:
             # If this condition takes in the other bug, or one condition fits both, that one was drawn too tightly.
             includes = trigger.share >= _MOSTLY and trigger.when.holds(bug.anchors[0])
-            together = learn([*bug.anchors, traits], [*bug.observations, *observations], least_share=0.95)
-            if includes or together.is_exact or len(like) >= _MOST_BUGS:
+            together = learn([*bug.anchors, traits], [*bug.observations, *observations], least_share=_NEARLY_ALL)
+            if includes or together.share >= _NEARLY_ALL or len(like) >= _MOST_BUGS:
                 bug.absorb(traits, observations)
                 return bug
         return self._added(_Bug(Failure(fault, steps, trigger, notes), [traits], observations))

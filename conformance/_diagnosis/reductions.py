@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import combinations
+from itertools import combinations, product
 from typing import Any, TypeVar
 
 from tensor_conformance import layouts
 from tensor_conformance._case import Case
-from tensor_conformance._dtypes import DTYPES
+from tensor_conformance._dtypes import DTYPES, DType
 from tensor_conformance.ops._base import with_extent
 from tensor_conformance.strategies import _edits as edits
 from tensor_conformance.strategies._families import Family
@@ -67,11 +67,16 @@ def reductions(case: Case, families: Sequence[Family]) -> Iterator[Edit]:
                 yield partial(edits.resized, dim=dim, extent=extent, only_input=only, fit=False)
     yield from _argument_edits(case)
     yield from _layout_edits(case, families)
+    for dim, layout in product(range(rank), case.inputs[0].layout._variants()):
+        yield partial(_without_dim_repacked, dim=dim, layout=layout)
     for dtype in PLAINEST_DTYPES:
         yield partial(edits.with_dtype, dtype=dtype)
     for a, b in combinations(range(rank), 2):
         yield partial(edits.with_dims, dims=_swapped(range(rank), a, b))
         yield partial(_merged, into=b, gone=a)
+    # A bug at a byte offset needs fewer elements of a wider dtype.
+    for dtype in (dtype for dtype in PLAINEST_DTYPES if dtype.itemsize > case.dtype.itemsize and rank):
+        yield partial(_widened, dtype=dtype)
 
 
 def _argument_edits(case: Case) -> Iterator[Edit]:
@@ -85,9 +90,9 @@ def _argument_edits(case: Case) -> Iterator[Edit]:
         if field in op._axis_fields:
             swaps = (_swapped(values, a, b) for a, b in combinations(range(len(values)), 2))
             yield from (partial(_with_argument, field=field, value=swapped) for swapped in swaps)
-        for shorter in without_some((*values, None)):
-            yield partial(_with_argument, field=field, value=shorter[:-1])
-            yield partial(_with_fewer, field=field, value=shorter[:-1])
+        for kept in without_some(tuple(range(len(values) + 1))) if field not in op._per_dim_fields else ():
+            yield partial(_with_fewer, field=field, kept=kept[:-1], input_too=False)
+            yield partial(_with_fewer, field=field, kept=kept[:-1], input_too=True)
     for field, position, number in edits.integer_arguments(op):
         for lower in _lower(number) if position is None or position < 32 else ():
             yield partial(edits.with_integer, field=field, position=position, number=lower)
@@ -129,6 +134,12 @@ def _merged(case: Case, into: int, gone: int) -> Case | None:
     return edits.with_dims(case, dims, {dims.index(into): shape[into] * shape[gone]})
 
 
+def _widened(case: Case, dtype: DType) -> Case | None:
+    factor, wider = max(dtype.itemsize // case.dtype.itemsize, 1), edits.with_dtype(case, dtype)
+    shapes = [with_extent(shape, -1, -(-shape[-1] // factor)) for shape in case._shapes]
+    return edits.rebuilt(wider, shapes=shapes) if wider else None
+
+
 def _without_input(case: Case, position: int) -> Case | None:
     specs = [spec for index, spec in enumerate(case._tensors) if index != position]
     return edits.rebuilt(
@@ -144,12 +155,19 @@ def _with_argument(case: Case, field: str, value: Any) -> Case | None:
     return edits.with_changes(case, {field: value})
 
 
-def _with_fewer(case: Case, field: str, value: tuple[Any, ...]) -> Case | None:
-    """Fewer pieces, from an input that is shorter by as much."""
-    dim = getattr(case.op, "dim", None)
-    if dim is None or None in value:
+def _with_fewer(case: Case, field: str, kept: Sequence[int], input_too: bool) -> Case | None:
+    """Only some of an argument's entries. With `input_too`, they are pieces, and the input is shorter by the rest."""
+    values = [getattr(case.op, field)[position] for position in kept]
+    if input_too and not hasattr(case.op, "dim"):
         return None
-    return edits.with_changes(case, {field: value}, [with_extent(case.inputs[0].shape, dim, sum(value))])
+    shapes = [with_extent(case.inputs[0].shape, vars(case.op)["dim"], sum(values))] if input_too else None
+    return edits.with_changes(case, {field: values}, shapes)
+
+
+def _without_dim_repacked(case: Case, dim: int, layout: layouts.Layout) -> Case | None:
+    """A bug along the packed dim can lose the dims inside it only if the packing changes with them."""
+    fewer = edits.with_dims(case, [d for d in range(len(case.inputs[0].shape)) if d != dim])
+    return edits.rebuilt(fewer, layouts=[layout]) if fewer else None
 
 
 def _lowered_with_input(case: Case, field: str, position: int | None, dim: int, by: int) -> Case | None:

@@ -22,6 +22,7 @@ class Reproducer:
     def __init__(self, worker: Worker, seconds: float) -> None:
         self._worker = worker
         self._seconds = seconds
+        self.finished = False  # whether shrinking ran out of candidates rather than time
         self._deadline = time.monotonic() + seconds
 
     def smallest(
@@ -56,9 +57,11 @@ class Reproducer:
         self._deadline = time.monotonic() + self._seconds
         for test in [fails, fails_afresh] if len(steps) == 1 else [fails_afresh]:
             small = shrink(steps, test, layouts, self._deadline)
+            self.finished = time.monotonic() < self._deadline
             confirmed = self._on_fresh_worker(small)
             if confirmed and symptom_of(confirmed[1]) == wanted:
                 return confirmed if self._is_steady(confirmed[0]) else None
+        self.finished = False
         return self._on_fresh_worker(steps)
 
     def _is_steady(self, steps: Steps) -> bool:

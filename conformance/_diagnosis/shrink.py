@@ -46,6 +46,7 @@ def _size(case: Case) -> tuple[int, ...]:
         sum(prod(spec.shape) for spec in tensors),
         sum(len(spec.shape) + 1 for spec in tensors),
         sum(sum(spec.allocated) for spec in tensors),
+        len({spec.layout.kind for spec in tensors}),
         sum(_layout_size(spec.layout) for spec in tensors),
         case._has_raw_arguments(),
         sum(arguments) + len(arguments),

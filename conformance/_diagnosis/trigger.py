@@ -13,7 +13,8 @@ _CLAUSE_COST = 2.5  # a clause has to account for this many observations to be m
 _CHANCY = 1.0  # variations mostly grow a case, so an upper bound or a list of numbers is often an accident
 _LEAST_SHARE = 0.6  # of the nearby failures that a condition explains; the others may be another bug's
 _LEAST_FAILURES = 25  # to trust a condition to tell this bug from the next
-_FEW_VALUES = 3
+_FEW_VALUES, _FEW_PHASES = 3, 9
+_FEW_VARIATIONS = 100
 _FREE_IF = {"dtype": ("dtype_class", "element_bytes"), "layout": ("layout",)}
 
 
@@ -89,13 +90,15 @@ def _tests(anchors: Sequence[Traits], seen: Sequence[Observation]) -> Iterator[_
         own = {traits[trait] for traits in anchors}
         failing = own | {o.traits[trait] for o in seen if o.failed}
         only_failing = own | (failing - {o.traits[trait] for o in seen if not o.failed})
-        for clause, extra in dict.fromkeys(c for values in (own, only_failing, failing) for c in _clauses(values)):
+        for clause, extra in dict.fromkeys(
+            c for values in (own, only_failing, failing) for c in _clauses(values, len(members))
+        ):
             bits = sum(mask for value, mask in members.items() if clause.holds(value))
             yield _Test(trait, clause, bits, _CLAUSE_COST + extra + order / 200)
 
 
-def _clauses(values: set[Any]) -> Iterator[tuple[Clause, float]]:
-    """Each with its extra cost."""
+def _clauses(values: set[Any], tried: int) -> Iterator[tuple[Clause, float]]:
+    """Each with its extra cost. `tried` is how many values the trait had in all."""
     ordered = tuple(sorted(values))
     if type(ordered[0]) is not int:
         yield Clause(ordered), len(ordered) / 1000
@@ -103,7 +106,7 @@ def _clauses(values: set[Any]) -> Iterator[tuple[Clause, float]]:
     yield Clause(min=ordered[0]), 0
     yield Clause(min=min(ordered[0], 1)), -0.001
     yield Clause(max=ordered[-1]), _CHANCY
-    if len(ordered) <= _FEW_VALUES:
+    if len(ordered) <= (_FEW_VALUES if tried <= _FEW_PHASES else 1):
         yield Clause(ordered), _CHANCY * (1 + len(ordered)) / 2
 
 
@@ -146,7 +149,8 @@ def _in_words(when: Condition, seen: Sequence[Observation]) -> str:
         for name, marks in _FREE_IF.items()
         if not share and name not in when.clauses and _is_free(marks, when, seen)
     ]
-    return "; ".join(parts + [f"any {listed(free, 'or')}"] * bool(free))
+    parts += [f"any {listed(free, 'or')}"] * bool(free)
+    return "; ".join(parts + [f"a guess from only {len(seen)} variations"] * (len(seen) < _FEW_VARIATIONS))
 
 
 def _is_free(traits: Sequence[str], when: Condition, seen: Sequence[Observation]) -> bool:

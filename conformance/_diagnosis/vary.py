@@ -2,51 +2,84 @@
 
 import time
 from collections.abc import Callable, Iterator
+from itertools import islice
 
 from tensor_conformance._case import Case, Steps
+from tensor_conformance._diagnosis.condition import Condition
 from tensor_conformance._diagnosis.failure import symptom_of
-from tensor_conformance._diagnosis.traits import traits_of
-from tensor_conformance._diagnosis.trigger import Observation
+from tensor_conformance._diagnosis.trigger import Observation, Trigger, learn
+from tensor_conformance._traits import traits_of
 from tensor_conformance._worker.worker import Worker
-from tensor_conformance.ops._base import with_extent
+from tensor_conformance.ops._base import Traits, with_extent
 from tensor_conformance.strategies import _edits as edits
 from tensor_conformance.strategies import _extents as extents
+from tensor_conformance.strategies._boundaries import edges
 from tensor_conformance.strategies._source import Fixed, Source
 from tensor_conformance.strategies._space import Space
 from tensor_conformance.strategies._twins import EDITS, twin_of
 
-_VARIATIONS = 500
-_FAR_EVERY = 5  # every fifth is any case of the op, which keeps a condition from fitting the neighbourhood alone
+_ROUNDS = 4
+_RUNS_A_ROUND = 125
+_BUILT_A_ROUND = 1000  # building a variation costs far less than running it
 
 
-def vary(
-    worker: Worker, steps: Steps, wanted: str, is_taken: Callable[[Steps], bool], deadline: float
-) -> Iterator[Observation]:
+class Variations:
     """A walk that goes on from the variations that fail. Those that another bug `is_taken` by say nothing."""
-    space = Space(worker.description.rows, steps[-1].op.name, None, worker.admits)
-    source, failing, tried = Fixed(steps[-1]._digest()), [steps], {steps}
-    for number in range(2 * _VARIATIONS):
-        if len(tried) > _VARIATIONS or time.monotonic() > deadline:
-            return
-        nearby = number % _FAR_EVERY > 0 or number < 3 * len(EDITS) or len(steps) > 1
-        if nearby:
-            start = steps if number < 2 * len(EDITS) else source.pick(failing[-40:] if source.one_in(2) else failing)
-            variation = _edited(source, space, start, number)
-        else:
-            variation = (case,) if (case := space.draw(source, extents.SMALL)) and space.admits(case) else None
-        if variation is None or variation in tried or is_taken(variation):
-            continue
-        if variation[-1]._moves_nothing() and not steps[-1]._moves_nothing():
-            continue  # that these pass says nothing
-        tried.add(variation)
-        if len(steps) > 1:
-            worker.refresh()
-        outcome = worker.run(variation, hurry=True)
-        failed = outcome.fault is not None and symptom_of(outcome.fault) == wanted
-        if failed and nearby and variation[-1]._largest() < 16 * max(steps[-1]._largest(), 256):
-            failing.append(variation)
+
+    def __init__(self, worker: Worker, steps: Steps, wanted: str, is_taken: Callable[[Steps], bool]) -> None:
+        self._worker, self._steps, self._wanted, self._is_taken = worker, steps, wanted, is_taken
+        rows, case = worker.description.rows, steps[-1]
+        self._space = Space(rows, case.op.name, None)
+        self._same_kind = Space(rows, case.op.name, case.inputs[0].layout.kind)
+        self._edges = edges(self._same_kind)
+        self._source = Fixed(case._digest())
+        self._failing, self._tried = [(steps, True)], {steps}
+        self.observations: list[Observation] = []
+
+    def explore(self, deadline: float) -> Trigger:
+        """Each round tests the condition so far, on the cases that meet it or miss it by one clause."""
+        anchors, trigger = [traits_of(self._steps)], Trigger(Condition(), "")
+        for _ in range(_ROUNDS):
+            for variation, traits, nearby in islice(self._near(trigger.when, deadline), _RUNS_A_ROUND):
+                self._observe(variation, traits, nearby)
+            trigger = learn(anchors, self.observations)
+            if time.monotonic() > deadline:
+                break
+        return trigger
+
+    def _near(self, when: Condition, deadline: float) -> Iterator[tuple[Steps, Traits, bool]]:
+        for number in range(_BUILT_A_ROUND):
+            if time.monotonic() > deadline:
+                return
+            variation, nearby = self._next(number)
+            if variation is None or variation in self._tried or self._is_taken(variation):
+                continue
+            if variation[-1]._moves_nothing() and not self._steps[-1]._moves_nothing():
+                continue  # that these pass says nothing
+            traits = traits_of(variation)
+            if sum(not clause.holds(traits[trait]) for trait, clause in when.clauses.items()) <= 1:
+                self._tried.add(variation)
+                yield variation, traits, nearby
+
+    def _next(self, number: int) -> tuple[Steps | None, bool]:
+        """Also whether it is a few edits from the smallest case. The far ones keep a condition general."""
+        source, is_early = self._source, len(self._tried) < 2 * len(EDITS) and number < 3 * len(EDITS)
+        if is_early or len(self._steps) > 1 or source.below(5) < 3:
+            start, nearby = self._failing[0] if is_early else source.pick(self._failing[-40 * source.below(2) :])
+            return _edited(source, self._space, start, number), nearby
+        case = next(self._edges, None) if source.one_in(2) else None
+        case = case or source.pick((self._space, self._same_kind)).draw(source, extents.SMALL)
+        return (case,) if case else None, False
+
+    def _observe(self, variation: Steps, traits: Traits, nearby: bool) -> None:
+        if len(self._steps) > 1:
+            self._worker.refresh()
+        outcome = self._worker.run(variation, hurry=True)
+        failed = outcome.fault is not None and symptom_of(outcome.fault) == self._wanted
+        if failed and variation[-1]._largest() < 16 * max(self._steps[-1]._largest(), 256):
+            self._failing.append((variation, nearby))
         if failed or outcome.status == "passed":
-            yield Observation(traits_of(variation), failed, nearby)
+            self.observations.append(Observation(traits, failed, nearby))
 
 
 def _edited(source: Source, space: Space, steps: Steps, number: int) -> Steps | None:

@@ -26,7 +26,9 @@ def explain(evidence: Evidence, fault: Fault) -> Fault:
         call, damage = evidence.first["wrong_value"]
         masks = evidence.unwritten or damage.wrong
         wrong = ((output, index) for output, mask in masks.items() for index in _first_indices(mask))
-        details += [_Element(evidence, places, call, *where).describe() for where in islice(wrong, _SHOWN)]
+        elements = [_Element(evidence, places, call, *where) for where in islice(wrong, _SHOWN)]
+        details += [wrong_element.describe() for wrong_element in elements]
+        fault = replace(fault, cause=elements[0].change)
         output = next(iter(masks))
         picture = draw(evidence.plan.outputs[output], damage.wrong[output], evidence.unwritten.get(output))
     return replace(fault, details=tuple(details), picture=picture)
@@ -68,6 +70,7 @@ class _Element:
         self.slot = places.slot_of(self.region, index)
         self.source = int(places.sources[output][index])
         self.calls = evidence.calls or [call]
+        self.change = ""  # set by `describe`
 
     def describe(self) -> str:
         dtype = self.evidence.plan.case.dtype
@@ -115,4 +118,5 @@ class _Element:
         if len(pairs) > 2 and not actual.any() and self.evidence.first["wrong_value"][0].number == 0:
             return "is zero in every pass"
         change = describe_change(expected, actual, self.evidence.plan.case.dtype)
+        self.change = "" if change is None or change.startswith("changes within") else change
         return change and f"is the right element with {change}"

@@ -15,6 +15,7 @@ class Fault:
     call: int = 0  # which pass of the step failed first
     details: tuple[str, ...] = ()
     picture: tuple[str, ...] = ()
+    cause: str = ""  # how the values changed, where they are the right elements
     printed: str = ""
 
 

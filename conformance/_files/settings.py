@@ -12,12 +12,12 @@ from pydantic import ConfigDict, Field, TypeAdapter
 from tensor_conformance._backend import KINDS
 from tensor_conformance._diagnosis.condition import Condition
 from tensor_conformance._diagnosis.known import Known
-from tensor_conformance._diagnosis.traits import traits_of
 from tensor_conformance._errors import BadInput, unknown
 from tensor_conformance._files.case_reader import blamed_on, read_line
 from tensor_conformance._files.case_writer import to_line
 from tensor_conformance._files.validation import Model, read_bytes, validated
 from tensor_conformance._files.writing import write_atomically
+from tensor_conformance._traits import traits_of
 from tensor_conformance._worker.target import Target, parse
 
 FILE_NAME, TABLE = "pyproject.toml", "tensor-conformance"

@@ -6,11 +6,11 @@ from math import prod
 import numpy as np
 
 from tensor_conformance._case import Case
-from tensor_conformance._diagnosis.traits import traits_of
 from tensor_conformance._engine.call import Plan
 from tensor_conformance._engine.places import CONSTANT, KEPT, Places, element
 from tensor_conformance._files.entry import Entry
 from tensor_conformance._files.export import formula
+from tensor_conformance._traits import traits_of
 
 _MAPPED = 6  # output elements whose source is shown
 _MOST_SLOTS = 1 << 22  # past this, finding their sources takes too long

@@ -88,6 +88,7 @@ def failure_data(failure: Failure, about: About, options: Options) -> Data:
         "cases": [to_entry(failure.steps)] if failure.steps else [],
         "file": failure.file and str(failure.file),
         "steps": [str(case) for case in failure.steps],
+        "cause": fault.cause,
         "details": fault.details,
         "picture": fault.picture,
         "trigger": failure.trigger.text,

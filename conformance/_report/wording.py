@@ -45,11 +45,12 @@ def failure_lines(failure: Data) -> Iterator[str]:
 
 
 def alike(failures: Sequence[Data]) -> list[list[Data]]:
-    """Failures of several ops with one kind and one trigger: most likely one bug, in code that they share."""
+    """Failures of several ops with one trigger or one change of value: most likely one bug, in shared code."""
     groups: dict[object, list[Data]] = defaultdict(list)
     for failure in failures:
         message = re.sub(r"\d+", "", failure["message"])
-        groups[(failure["kind"], message, str(failure["when"])) if failure["when"] else id(failure)].append(failure)
+        trigger = (failure["kind"], message, str(failure["when"])) if failure["when"] else id(failure)
+        groups[failure["cause"] or trigger].append(failure)
     return list(groups.values())
 
 
@@ -76,7 +77,7 @@ def cell_text(cell: Counter[str]) -> str:
     return f"{executed(cell):,} ({', '.join(extras)})" if extras else f"{executed(cell):,}" if cell.total() else "-"
 
 
-def facts(backend: Data, strict: bool) -> Iterator[tuple[str, str]]:
+def facts(backend: Data, strict: bool, most_paths: int = 12) -> Iterator[tuple[str, str]]:
     """What was run and what was not, as (label, text)."""
     if backend["stages"]:
         yield "stages", ", ".join(f"{s['stage']} {s['cases']:,} ({s['seconds']:.1f} s)" for s in backend["stages"])
@@ -86,7 +87,7 @@ def facts(backend: Data, strict: bool) -> Iterator[tuple[str, str]]:
     if coverage["gaps"]:
         yield "gaps", _some([gap_text(gap) for gap in coverage["gaps"]], "; ", 3)
     if backend["paths"]:
-        yield "paths", ", ".join(f"{path['path']} {path['cases']:,}" for path in backend["paths"])
+        yield "paths", _some([f"{path['path']} {path['cases']:,}" for path in backend["paths"]], ", ", most_paths)
     for declared in backend["relaxations"]["declared"]:
         yield "relaxation", f"{declared}{' (turned off by --strict)' if strict else ''}"
     if used := backend["relaxations"]["used"]:

@@ -9,9 +9,9 @@ from tensor_conformance._case import Case, Steps
 from tensor_conformance._diagnosis.failure import Failure
 from tensor_conformance._diagnosis.investigator import Investigator
 from tensor_conformance._diagnosis.known import Known
-from tensor_conformance._diagnosis.traits import traits_of
 from tensor_conformance._engine.outcome import FATAL, Fault, Outcome
 from tensor_conformance._suite.result import FAILED, KNOWN, PASSED, UNSUPPORTED, Result
+from tensor_conformance._traits import traits_of
 from tensor_conformance._worker.worker import Worker
 from tensor_conformance.strategies._covering import pairs_of
 

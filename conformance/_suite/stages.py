@@ -2,45 +2,52 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
-from itertools import islice
+from itertools import chain, islice, product
 from typing import NamedTuple, TypeVar
 from zlib import crc32
 
-from tensor_conformance import layouts
+from tensor_conformance import layouts, ops
 from tensor_conformance._case import Case, Steps
 from tensor_conformance._suite.jobs import BOUNDARIES, OPENING, SEARCH, Generated
 from tensor_conformance._supports import Supports
 from tensor_conformance.layouts._paged import Paged
-from tensor_conformance.strategies import _boundaries, _limits, _twins
+from tensor_conformance.strategies import _boundaries, _limits, _sequences
 from tensor_conformance.strategies._covering import Covering, Pair
-from tensor_conformance.strategies._families import families
+from tensor_conformance.strategies._op_edges import OP_EDGES
 from tensor_conformance.strategies._source import Block, Source
 from tensor_conformance.strategies._space import Admits, Space
+from tensor_conformance.strategies._variety import most_varied
 
 T = TypeVar("T")
 
 # A backend's search is shared among its ops and layouts, so one with few of them has each searched harder.
-_SEARCH_CASES, _FEWEST, _MOST = 5000, 80, 1500
+_SEARCH_CASES, _FEWEST, _MOST = 4000, 64, 1500
 _PAGED_SHARE = 0.35  # a tile is a thousand elements, whatever it holds
-_CASES_PER_SEQUENCE = 25  # searched cases for each sequence, which has about nine steps
+_OPENING_CASES = 20  # for an op, over all its layouts
+_SAMPLED_CASES = 400  # boundary cases of the quick profile, over all items
+_CASES_PER_SEQUENCE = 32  # searched cases for each drawn sequence, which has about ten steps
 _BATCH = 250
 _WHERE_ALLOWANCE = 5  # how many times more cases may be drawn, to make up for those that `where` rejects
 _TYPICAL_BOUNDARIES = 200
 
 
 class Profile(NamedTuple):
-    boundaries: float  # the share of them that runs
-    search: float
+    search: float  # against the default
+    is_sample: bool = False  # runs only the most varied boundary cases
     limits: bool = False
 
 
-PROFILES = {"quick": Profile(0.05, 0.06), "ci": Profile(1, 1), "deep": Profile(1, 8, limits=True)}
+PROFILES = {"quick": Profile(0.04, is_sample=True), "ci": Profile(1), "deep": Profile(8, limits=True)}
 
 
 class Stages:
     def __init__(self, rows: Sequence[Supports], admits: Admits, profile: str, seed: int) -> None:
         self._profile, self._seed = PROFILES[profile], seed
-        self._declared = {(op, family.example.kind) for row in rows for op in row.ops for family in families(row)}
+        self._declared = [
+            (op, kind)
+            for op, kind in product(ops._BY_NAME, layouts._BY_KIND)
+            if any(op in row.ops and layout.kind == kind for row in rows for layout in row.layouts)
+        ]
         self.space = cache(lambda op, kind: Space(rows, op, kind, admits))
 
     def declares(self, job: Generated) -> bool:
@@ -50,32 +57,56 @@ class Stages:
         """Roughly, without generating them."""
         if not self.declares(job):
             return 0
-        if job.part in (OPENING, BOUNDARIES):
-            return 6 if job.part == OPENING else round(_TYPICAL_BOUNDARIES * self._profile.boundaries)
-        return self._searched(job) if job.part == SEARCH else self._searched(job) // 3
+        if job.part == OPENING:
+            return self._opening(job)
+        if job.part == BOUNDARIES:
+            return self._sampled(job) if self._profile.is_sample else _TYPICAL_BOUNDARIES
+        return self._searched(job) if job.part == SEARCH else self._searched(job) // 2
 
     def cases(self, job: Generated, possible: set[Pair]) -> Iterator[Steps]:
         """`where` may still exclude a single case. Adds the trait pairs that the job should cover to `possible`."""
-        space, profile = self.space(job.op, job.kind), self._profile
+        space = self.space(job.op, job.kind)
         if job.part == OPENING:
-            yield from zip(_boundaries.opening(space), strict=True)
-        elif job.part == BOUNDARIES:
-            covering = Covering(space)
-            possible |= covering.possible
-            pairwise = covering.cases(_boundaries.fixed_source(space, "covering"))
-            most = None if profile.boundaries == 1 else round(100 * profile.boundaries)
-            yield from zip(islice(pairwise, most), strict=True)
-            yield from zip(_boundaries.edges(space, profile.boundaries), strict=True)
-            yield from zip(_limits.limits(space) if profile.limits else (), strict=True)
-        elif job.part == SEARCH:
+            return zip(_boundaries.opening(space, self._opening(job)), strict=True)
+        if job.part == BOUNDARIES:
+            return zip(self._boundaries(job, space, possible), strict=True)
+        if job.part == SEARCH:
             count = self._searched(job)
             drawn = filter(None, self._drawn(job, space.draw, count))
-            yield from zip(islice(filter(space.admits, _distinct(drawn)), count), strict=True)
-        else:
-            count = max(self._searched(job) // _CASES_PER_SEQUENCE, 1)
-            yield from islice(filter(None, self._drawn(job, partial(_twins.sequence, space=space), count)), count)
-            if profile.boundaries == 1 and (ruler := _twins.ruler(space, _boundaries.fixed_source(space, "ruler"))):
-                yield ruler
+            return zip(islice(filter(space.admits, _distinct(drawn)), count), strict=True)
+        return self._sequences(job, space)
+
+    def _boundaries(self, job: Generated, space: Space, possible: set[Pair]) -> Iterator[Case]:
+        covering = Covering(space)
+        possible |= covering.possible
+        pairwise = covering.cases(_boundaries.fixed_source(space, "covering"))
+        if self._profile.is_sample:
+            count = self._sampled(job)
+            candidates = chain(islice(pairwise, 2 * count), islice(_boundaries.edges(space), 4 * count))
+            yield from most_varied(candidates, count, after=_boundaries.opening(space, self._opening(job)))
+            yield from islice(_boundaries.thin(space), 2)
+            return
+        yield from chain(pairwise, _boundaries.thin(space), _boundaries.edges(space))
+        yield from _limits.limits(space) if self._profile.limits else ()
+
+    def _sequences(self, job: Generated, space: Space) -> Iterator[Steps]:
+        fixed = _sequences.fixed_sequences(_boundaries.fixed_source(space, "sequences"), space)
+        yield from islice(fixed, 2 if self._profile.is_sample else None)
+        # A backend has one way of hashing a shape, whatever the layout.
+        if job.kind == self._kinds(job.op)[0] and (not self._profile.is_sample or job.op == self._declared[0][0]):
+            yield from filter(None, [_sequences.colliding_shapes(_boundaries.fixed_source(space, "hashes"), space)])
+        if count := self._searched(job) // _CASES_PER_SEQUENCE:
+            yield from islice(filter(None, self._drawn(job, partial(_sequences.sequence, space=space), count)), count)
+
+    def _kinds(self, op: str) -> list[str]:
+        return [kind for declared_op, kind in self._declared if declared_op == op]
+
+    def _opening(self, job: Generated) -> int:
+        return min(max(_OPENING_CASES // max(len(self._kinds(job.op)), 1), 4), 10)
+
+    def _sampled(self, job: Generated) -> int:
+        """The ops that have edges of their own have more kernels too."""
+        return min(max(_SAMPLED_CASES // len(self._declared), 8), 40) * (1 + (job.op in OP_EDGES))
 
     def _searched(self, job: Generated) -> int:
         share = _PAGED_SHARE if issubclass(layouts._BY_KIND[job.kind], Paged) else 1

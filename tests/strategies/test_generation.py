@@ -6,9 +6,9 @@ from hypothesis import find, given, settings
 from hypothesis import strategies as st
 
 from tensor_conformance import Supports, layouts, ops, strategies
-from tensor_conformance._diagnosis.traits import traits_of
 from tensor_conformance._suite import jobs
 from tensor_conformance._suite.stages import Stages
+from tensor_conformance._traits import traits_of
 from tensor_conformance.layouts import Blocked, Buffer, RowMajor, Strided, Texture, Tiled
 from tensor_conformance.strategies._covering import pairs_of
 from tensor_conformance.strategies._source import Fixed

@@ -1,0 +1,51 @@
+"""Picks the few cases of many that have the most different features. Building one costs far less than running it."""
+
+from collections.abc import Iterable, Iterator
+from heapq import heapify, heappop, heappush
+
+from tensor_conformance._case import Case
+from tensor_conformance._traits import traits_of
+from tensor_conformance.strategies._extents import size_class
+
+# Numbers that come in phases. For the others, all that matters here is whether they are 0, 1 or more.
+_EXACT = ("rank", "element_bytes", "source_lane_offset", "destination_lane_offset")
+_TILE_PHASES = {0: "whole", 1: "one over", 16: "a face", 17: "one over a face"}
+
+
+def _features(case: Case) -> set[object]:
+    """What the case has, each by itself and with the way that it goes from layout to layout."""
+    traits = traits_of((case,))
+    values: set[object] = {("size", size_class([spec.shape for spec in case._tensors]))}
+    for name, value in traits.items():
+        if name.endswith("mod_32") and "tiled" in (traits["layout"], traits["output_layout"]):
+            values.add((name, _TILE_PHASES.get(int(value), int(value) > 16)))
+        elif "mod" in name:
+            values.add((name, value == 0))
+        else:
+            values.add((name, value if isinstance(value, str) or name in _EXACT else max(min(value, 2), -2)))
+    if case._moves_nothing():
+        return {"moves nothing"}
+    # A kernel of its own usually serves each pair of layouts, and each width.
+    kernel = traits["layout"], traits["output_layout"]
+    busy = {name for name, value in traits.items() if value is True or (name.endswith("offset") and value)}
+    same = {(traits["packing"], name) for name in busy | {"at all"}} if not traits["mixed_layouts"] else set()
+    return values | same | {(kernel, name) for name in busy} | {(traits["element_bytes"], name) for name in busy}
+
+
+def most_varied(cases: Iterable[Case], count: int, after: Iterable[Case] = ()) -> Iterator[Case]:
+    """Greedy: each adds the most features to those before it and to those of `after`."""
+    candidates = [(case, _features(case)) for case in cases]
+    seen: set[object] = set().union(*map(_features, after))
+    # A case's gain only falls, so a stale one is an upper bound, and few need to be worked out again.
+    queue = [(-len(features), position) for position, (_, features) in enumerate(candidates)]
+    heapify(queue)
+    while queue and count:
+        _, position = heappop(queue)
+        case, features = candidates[position]
+        gain = len(features - seen)
+        if queue and gain < -queue[0][0]:
+            heappush(queue, (-gain, position))
+            continue
+        seen |= features
+        count -= 1
+        yield case
