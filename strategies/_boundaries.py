@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
-from itertools import product
+from itertools import islice, product
 from math import gcd, prod
 from zlib import crc32
 
@@ -36,7 +36,10 @@ def opening(space: Space, count: int = 6) -> list[Case]:
         family = space.sources[number % len(space.sources)]
         shapes = _PAGED_OPENING_SHAPES if isinstance(family.example, Paged) else _OPENING_SHAPES
         shape = space.at_nearest_rank(family, source.pick(shapes))
-        candidates.append(space.build(source, space.choose(source, family, len(shape), raw=source.one_in(2)), shape))
+        setting = space.choose(source, family, len(shape), raw=source.one_in(2))
+        dtype = "float32" if "float32" in setting.dtypes and source.one_in(3) else None
+        candidates.append(space.build(source, setting, shape, dtype=dtype))
+    candidates += islice(edges(space), count * _CANDIDATES // 2)
     return list(most_varied(filter(None, candidates), count))
 
 

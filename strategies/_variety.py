@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from heapq import heapify, heappop, heappush
+from itertools import product
 
 from tensor_conformance._case import Case
 from tensor_conformance._traits import traits_of
@@ -9,27 +10,29 @@ from tensor_conformance.strategies._extents import size_class
 
 # Numbers that come in phases. For the others, all that matters here is whether they are 0, 1 or more.
 _EXACT = ("rank", "element_bytes", "source_lane_offset", "destination_lane_offset")
+_EMPTY_WEIGHT = 12  # an empty case has no other feature, yet takes paths of its own
 _TILE_PHASES = {0: "whole", 1: "one over", 16: "a face", 17: "one over a face"}
 
 
 def _features(case: Case) -> set[object]:
-    """What the case has, each by itself and with the way that it goes from layout to layout."""
+    """What the case has: each thing by itself, and with the layouts and the width, which choose the kernel."""
+    if case._moves_nothing():
+        return {("empty", case.outputs[0].layout.kind, weight) for weight in range(_EMPTY_WEIGHT)}
     traits = traits_of((case,))
     values: set[object] = {("size", size_class([spec.shape for spec in case._tensors]))}
     for name, value in traits.items():
         if name.endswith("mod_32") and "tiled" in (traits["layout"], traits["output_layout"]):
-            values.add((name, _TILE_PHASES.get(int(value), int(value) > 16)))
+            values.add((name, _TILE_PHASES.get(int(value), int(value) > 16), traits.get("last_dim_from_outer")))
         elif "mod" in name:
-            values.add((name, value == 0))
+            values.add((name, value == 0, traits["element_bytes"]))
         else:
             values.add((name, value if isinstance(value, str) or name in _EXACT else max(min(value, 2), -2)))
-    if case._moves_nothing():
-        return {"moves nothing"}
-    # A kernel of its own usually serves each pair of layouts, and each width.
-    kernel = traits["layout"], traits["output_layout"]
     busy = {name for name, value in traits.items() if value is True or (name.endswith("offset") and value)}
-    same = {(traits["packing"], name) for name in busy | {"at all"}} if not traits["mixed_layouts"] else set()
-    return values | same | {(kernel, name) for name in busy} | {(traits["element_bytes"], name) for name in busy}
+    kernels = [(traits["layout"], traits["output_layout"]), traits["element_bytes"]]
+    if not traits["mixed_layouts"]:  # the common way, with paths of its own for unaligned runs
+        unaligned = busy & {"source_lane_offset", "destination_lane_offset", "crosses_texel", "along_packed_dim"}
+        kernels += [(traits["packing"], traits["dtype"] == "float32", size) for size in range(len(unaligned) + 1)]
+    return values | set(product(kernels, busy | {"at all"}))
 
 
 def most_varied(cases: Iterable[Case], count: int, after: Iterable[Case] = ()) -> Iterator[Case]:
