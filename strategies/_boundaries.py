@@ -43,6 +43,16 @@ def opening(space: Space, count: int = 6) -> list[Case]:
     return list(most_varied(filter(None, candidates), count))
 
 
+def aligned(space: Space) -> Iterator[Case]:
+    """Whole vectors in every dim, for each element width: fast paths are chosen for just these."""
+    source, family = fixed_source(space, "aligned"), space.sources[0]
+    for shape in (16, 8), (4, 32, 64):
+        setting = space.choose(source, family, len(space.at_nearest_rank(family, shape)), target=family)
+        for dtype in {DTYPES[name].itemsize: name for name in setting.dtypes}.values():
+            if case := space.build(source, setting, space.at_nearest_rank(family, shape), dtype=dtype):
+                yield case
+
+
 def thin(space: Space) -> Iterator[Case]:
     """One very long dim, at each of the last four places, as long as the rows and a modest size allow."""
     source = fixed_source(space, "thin")

@@ -4,7 +4,8 @@ Covering-array libraries take a table of values and a filter. Here a row of the 
 has been built for it and `where` has accepted it, and the reports need the exact set of possible pairs as well.
 """
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from itertools import combinations, product
 
 from tensor_conformance._case import Case
@@ -21,7 +22,7 @@ _PAIRED = ("layout", "output_layout", "rank", "arguments", "size", "element_byte
 # Dtypes of one width mostly share a kernel, so the dtype itself is paired with less.
 _TRAIT_PAIRS = (*combinations(_PAIRED, 2), ("layout", "dtype"), ("size", "dtype"))
 _CANDIDATES = 6  # rows weighed for each case
-_ATTEMPTS = 12  # cases built for a pair before it is left as a gap
+_ATTEMPTS = 32  # cases built for a pair before it is left as a gap
 
 
 def _values(
@@ -57,37 +58,40 @@ def _sizes(setting: Setting) -> list[str]:
     return [size for size in extents.SIZES if size != extents.EMPTY and setting.rank >= extents.min_rank(size)]
 
 
-def _settings_by_pair(space: Space) -> dict[Pair, list[Setting]]:
-    """For each possible pair, the settings that can have it."""
-    counts = [str(count) for count in space.input_counts] if len(space.input_counts) > 1 else []
-    found: dict[Pair, list[Setting]] = {}
-    for setting in space.settings:
-        options = {
-            "layout": [setting.source.name],
-            "output_layout": [setting.target.name],
-            "rank": [str(setting.rank)],
-            "arguments": ["raw" if setting.raw else "normalised"],
-            "size": _sizes(setting),
-            "dtype": list(setting.dtypes),
-            "element_bytes": list(dict.fromkeys(str(DTYPES[name].itemsize) for name in setting.dtypes)),
-            "inputs": counts,
-        }
-        for a, b in _TRAIT_PAIRS:
-            for first, second in product(options[a], options[b]):
-                found.setdefault(((a, first), (b, second)), []).append(setting)
-    return found
+def _options(setting: Setting, input_counts: range) -> dict[str, Sequence[object]]:
+    """The values that each trait can have in a setting. Any two of them can occur together."""
+    return {
+        "layout": [setting.source.name],
+        "output_layout": [setting.target.name],
+        "rank": [setting.rank],
+        "arguments": ["raw" if setting.raw else "normalised"],
+        "size": _sizes(setting),
+        "dtype": setting.dtypes,
+        "element_bytes": [DTYPES[name].itemsize for name in setting.dtypes],
+        "inputs": input_counts if len(input_counts) > 1 else (),
+    }
 
 
 class Covering:
     def __init__(self, space: Space) -> None:
         self._space = space
-        self._settings = _settings_by_pair(space)
-        self.possible = frozenset(self._settings)
+        # For each trait and value, the positions of the settings that allow it.
+        self._allowing: dict[str, defaultdict[str, set[int]]] = defaultdict(lambda: defaultdict(set))
+        for position, setting in enumerate(space.settings):
+            for trait, values in _options(setting, space.input_counts).items():
+                for value in values:
+                    self._allowing[trait][str(value)].add(position)
+        self.possible: list[Pair] = [
+            ((a, first), (b, second))
+            for a, b in _TRAIT_PAIRS
+            for first, second in product(self._allowing[a], self._allowing[b])
+            if not self._allowing[a][first].isdisjoint(self._allowing[b][second])
+        ]
 
     def cases(self, source: Source) -> Iterator[Case]:
         """Greedy: each case is built for one missing pair, and chosen to have as many others as it can."""
         missing = set(self.possible)
-        for pair in source.some(list(self._settings), len(self._settings)):
+        for pair in source.some(self.possible, len(self.possible)):
             for _ in range(_ATTEMPTS if pair in missing else 0):
                 case = self._build(source, pair, missing)
                 if case and pair in (covered := pairs_of(case)) and self._space.admits(case):
@@ -97,9 +101,9 @@ class Covering:
 
     def _build(self, source: Source, pair: Pair, missing: set[Pair]) -> Case | None:
         space, wanted = self._space, dict(pair)
-        rows = []
+        rows, allowing = [], sorted(set.intersection(*(self._allowing[trait][value] for trait, value in pair)))
         for _ in range(_CANDIDATES):
-            setting = source.pick(self._settings[pair])
+            setting = space.settings[source.pick(allowing)]
             dtypes = [
                 name
                 for name in setting.dtypes

@@ -1,4 +1,4 @@
-"""The edges that belong to one op: permutations, lane offsets, slice bounds and layout conversions."""
+"""The edges that belong to one op: permutations, lane offsets, slice bounds, pad values and layout conversions."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -15,7 +15,7 @@ from tensor_conformance.strategies import _extents as extents
 from tensor_conformance.strategies._families import AnySharded, Family
 from tensor_conformance.strategies._ops import Call
 from tensor_conformance.strategies._ops.extract import INT32_MAX, INT64_MAX
-from tensor_conformance.strategies._ops.frame import pad_value
+from tensor_conformance.strategies._ops.frame import pad_value, special_pad_values
 from tensor_conformance.strategies._source import Source
 from tensor_conformance.strategies._space import Space
 
@@ -131,6 +131,21 @@ def _concat_edges(space: Space, family: Family) -> Iterator[Recipe]:
         yield _placed(space, family, (ops.Concat(dim), [with_extent(shape, dim, size) for size in sizes]), family)
 
 
+def _pad_edges(space: Space, family: Family) -> Iterator[Recipe]:
+    """The special values as pad values, for floats and for integers."""
+
+    def build(dtype: str, value: object, source: Source) -> Case | None:
+        shape = space.at_nearest_rank(family, (2, 3))
+        case = space.place(source, family, (ops.Pad((1,) * len(shape), shape, 1), [shape]), family)
+        return edits.rebuilt(case, op=ops.Pad((1,) * len(shape), shape, value), dtype=DTYPES[dtype]) if case else None
+
+    declared = {name for setting in space.settings if setting.source == family for name in setting.dtypes}
+    for dtype in ("float32", "float16", "int64") if family == space.sources[0] else ():
+        yield from (
+            partial(build, dtype, value) for value in special_pad_values(DTYPES[dtype])[:7] if dtype in declared
+        )
+
+
 def _clone_edges(space: Space, family: Family) -> Iterator[Recipe]:
     """A conversion has a path for each pair of layouts, and often another for long rows of each dtype."""
 
@@ -156,5 +171,6 @@ OP_EDGES: dict[str, Callable[[Space, Family], Iterator[Recipe]]] = {
     "slice": lambda space, family: chain(_slice_edges(space, family), _slice_bound_edges(space, family)),
     "split": _split_edges,
     "concat": _concat_edges,
+    "pad": _pad_edges,
     "clone": _clone_edges,
 }

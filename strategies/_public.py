@@ -94,8 +94,9 @@ def boundaries(supports: Rows = None, *, op: str | None = None) -> Iterator[Case
     spaces = [Space(rows, whole.op, kind) for whole in _spaces(rows, op) for kind in layouts._BY_KIND]
 
     def of(space: Space) -> list[Case]:
+        parts = _boundaries.aligned, _boundaries.thin, _boundaries.edges
         covering = Covering(space).cases(_boundaries.fixed_source(space, "covering"))
-        return [*_boundaries.opening(space), *_boundaries.thin(space), *_boundaries.edges(space), *covering]
+        return [*_boundaries.opening(space), *covering, *(case for part in parts for case in part(space))]
 
     return (case for space in spaces if space for case in dict.fromkeys(of(space)) if space.admits(case))
 

@@ -5,12 +5,14 @@ from heapq import heapify, heappop, heappush
 from itertools import product
 
 from tensor_conformance._case import Case
+from tensor_conformance._fields import MAX_RANK
 from tensor_conformance._traits import traits_of
 from tensor_conformance.strategies._extents import size_class
 
 # Numbers that come in phases. For the others, all that matters here is whether they are 0, 1 or more.
 _EXACT = ("rank", "element_bytes", "source_lane_offset", "destination_lane_offset")
 _EMPTY_WEIGHT = 12  # an empty case has no other feature, yet takes paths of its own
+_RANK_WEIGHT = 8  # fixed-size metadata runs out here
 _TILE_PHASES = {0: "whole", 1: "one over", 16: "a face", 17: "one over a face"}
 
 
@@ -27,8 +29,11 @@ def _features(case: Case) -> set[object]:
             values.add((name, value == 0, traits["element_bytes"]))
         else:
             values.add((name, value if isinstance(value, str) or name in _EXACT else max(min(value, 2), -2)))
+    values |= {("highest rank", weight) for weight in range(_RANK_WEIGHT) if traits["rank"] == MAX_RANK}
     busy = {name for name, value in traits.items() if value is True or (name.endswith("offset") and value)}
-    kernels = [(traits["layout"], traits["output_layout"]), traits["element_bytes"]]
+    if not traits["packed_extent_mod_4"] and not traits["output_packed_extent_mod_4"]:
+        busy |= {f"{name} in whole vectors" for name in busy}
+    kernels: list[object] = [(traits["layout"], traits["output_layout"]), traits["element_bytes"]]
     if not traits["mixed_layouts"]:  # the common way, with paths of its own for unaligned runs
         unaligned = busy & {"source_lane_offset", "destination_lane_offset", "crosses_texel", "along_packed_dim"}
         kernels += [(traits["packing"], traits["dtype"] == "float32", size) for size in range(len(unaligned) + 1)]

@@ -66,7 +66,7 @@ class Places:
             lanes = {1: "next lane", -1: "previous lane"}.get(distance, f"{distance:+} lanes")
             return f"same texel, {lanes}"
         if unit:
-            return f"{'same' if wanted_unit == found_unit else 'another'} {unit}, {found_place} for {wanted_place}"
+            return f"at {found_place} instead of {wanted_place}"
         return f"{abs(distance)} {'later' if distance > 0 else 'earlier'} in storage"
 
     def _locate(self, region: Region, slot: int) -> tuple[object, str]:

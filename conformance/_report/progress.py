@@ -43,7 +43,7 @@ class ProgressDisplay:
             return
         is_first = about.target not in self._executed
         executed = self._executed[about.target] = self._executed.get(about.target, 0) + result.executed
-        text = f"{about.label}: {executed:,} cases run, at {result.job}"
+        text = f"{about.label}: {executed:,} run, at {result.job}"
         # The number of cases is known only roughly, so the bar never claims to be done.
         self._bar.update(
             self._task, description=text, completed=executed, total=max(about.expected_cases, executed * 1.02)

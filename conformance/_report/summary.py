@@ -92,8 +92,11 @@ class BackendSummary:
         return [(op, pair) for op, pairs in self.possible.items() for pair in sorted(pairs - self.covered[op])]
 
     def reasons_not_judged(self) -> list[str]:
-        is_silent = not self.problems and not self.about.unavailable and not self._stage_digests and not self.stale
-        return [f"backend {self.about.label} executed no case"] if is_silent else self.problems
+        return [f"backend {self.about.label} executed no case"] if self.is_idle else self.problems
+
+    @property
+    def is_idle(self) -> bool:
+        return not (self.problems or self.about.unavailable or self._stage_digests or self.stale or self.found)
 
     @property
     def status(self) -> int:
@@ -120,7 +123,9 @@ class Summary:
     @property
     def status(self) -> int:
         """A failure is a verdict, whatever else could not be judged."""
-        statuses = {b.status for b in self.backends.values() if not (b.about.optional and b.about.unavailable)}
+        # A backend that nobody asked for may be absent, or may have none of the cases that were.
+        excused = [b for b in self.backends.values() if b.about.optional and (b.about.unavailable or b.is_idle)]
+        statuses = {backend.status for backend in self.backends.values() if backend not in excused}
         if DOES_NOT_CONFORM in statuses:
             return DOES_NOT_CONFORM
         return CONFORMS if statuses == {CONFORMS} and not self.interrupted else COULD_NOT_JUDGE

@@ -32,7 +32,7 @@ def print_report(console: Console, report: Data, *, with_failures: bool = True) 
         for message in backend["stale_known"]:
             line(console, f"\nSTALE {message}", "red")
         for message in backend["problems"]:
-            line(console, f"error: {message}", "yellow")
+            line(console, message, "yellow")
         if backend["matrix"]:
             gap = "\n" if backend["failures"] else ""
             line(console, f"{gap}{backend['label']}: {wording.counts(backend)}", _COLOURS[backend["status"]])

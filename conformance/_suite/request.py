@@ -57,11 +57,11 @@ def make_request(
         planned = jobs.replays(replay, options.op, prefix="replay", is_wanted=True)
     else:
         planned = [] if options.no_corpus else _corpus(settings, options)
-        planned += jobs.witnesses(settings.known, options.op) + jobs.generated(options.op)
+        planned += jobs.generated(options.op) + jobs.witnesses(settings.known, options.op)
     for job in planned:
         if isinstance(job, jobs.Witness):
             require_within(options, job.known.origin, job.known.witness)
-        elif isinstance(job, jobs.Replay) and not is_left_out(options, job.entry):
+        elif isinstance(job, jobs.Replay) and job.is_wanted and not is_left_out(options, job.entry):
             require_within(options, job.entry.origin, job.entry.example())
     if options.shard:
         index, count = options.shard

@@ -50,6 +50,8 @@ class Runner:
             self._executor = Executor(worker, known, options.shrink_time, deadline)
             self._stages = Stages(worker.description.rows, worker.admits, options.profile, options.seed)
             self.about = describe(self.about, worker.description, sum(self._expected_cases))
+            if not self.about.ops or not self.about.layouts:
+                self._problem = f"backend {self.about.label} executed no case: its capabilities declare none"
 
     def run(self, job: Job, result: Result) -> None:
         """Fills `result` as it goes, so that an interrupted job still has its part to show."""
@@ -89,7 +91,7 @@ class Runner:
             result.not_tested[op, f"larger than --max-elements {options.max_elements:,}"] += 1
             return
         variants = [v for v in entry.variants(executor.worker.description.rows) if all(map(executor.worker.admits, v))]
-        for steps in variants:
+        for steps in variants if job.is_wanted else ():
             require_within(options, entry.origin, steps)
         self._execute(executor, variants, result)
         if not variants and job.is_wanted:
@@ -109,7 +111,8 @@ class Runner:
         known = job.known
         if len(known.witness) > 1:
             executor.worker.refresh()
-        outcome = executor.worker.run(known.witness)
+        # Witnesses run last, when it is known how long a case takes, so a known hang need not cost the whole timeout.
+        outcome = executor.worker.run(known.witness, hurry=known.kind == "timeout")
         if outcome.fault and known.has_kind(outcome.fault.kind):
             executor.count(known.witness[-1], KNOWN, result)
             result.known[known.reason] += 1

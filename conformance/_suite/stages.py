@@ -78,15 +78,16 @@ class Stages:
 
     def _boundaries(self, job: Generated, space: Space, possible: set[Pair]) -> Iterator[Case]:
         covering = Covering(space)
-        possible |= covering.possible
+        possible.update(covering.possible)
         pairwise = covering.cases(_boundaries.fixed_source(space, "covering"))
         if self._profile.is_sample:
             count = self._sampled(job)
-            candidates = chain(islice(pairwise, 2 * count), islice(_boundaries.edges(space), 4 * count))
+            edges = islice(_boundaries.edges(space), 4 * count)
+            candidates = chain(islice(pairwise, 2 * count), _boundaries.aligned(space), edges)
             yield from most_varied(candidates, count, after=_boundaries.opening(space, self._opening(job)))
             yield from islice(_boundaries.thin(space), 2)
             return
-        yield from chain(pairwise, _boundaries.thin(space), _boundaries.edges(space))
+        yield from chain(pairwise, _boundaries.aligned(space), _boundaries.thin(space), _boundaries.edges(space))
         yield from _limits.limits(space) if self._profile.limits else ()
 
     def _sequences(self, job: Generated, space: Space) -> Iterator[Steps]:

@@ -43,6 +43,12 @@ def identity(value: PadValue) -> object:
     return "nan", bits >> (8 * dtype.itemsize - 1), (bits % (1 << mantissa)) << (64 - mantissa)
 
 
+def sort_of(value: PadValue) -> str:
+    if _is_nan(value):
+        return "nan"
+    return {identity(0): "zero", identity(-0.0): "negative_zero"}.get(identity(value), "other")
+
+
 def _is_nan(value: PadValue) -> bool:
     number = value.item() if isinstance(value, np.generic) else value
     return isinstance(number, float) and math.isnan(number)

@@ -130,7 +130,7 @@ class Pad(Op):
         return {
             "pads_before": any(self.before),
             "pads_after": any(self.after),
-            "pad_value_is_zero": _pad_value.identity(self.value) == _pad_value.identity(0),
+            "pad_value": _pad_value.sort_of(self.value),
         }
 
 

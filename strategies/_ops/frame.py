@@ -6,7 +6,7 @@ from math import prod
 from typing import Any, NamedTuple
 
 from tensor_conformance import ops
-from tensor_conformance._dtypes import MANTISSA_BITS, DType, from_bits
+from tensor_conformance._dtypes import MANTISSA_BITS, DType, from_bits, infinity_bits, sign_bit
 from tensor_conformance._engine.data import special_values
 from tensor_conformance._fields import MAX_RANK, Shape
 from tensor_conformance._supports import Supports
@@ -94,9 +94,14 @@ def pad_value(source: Source, dtype: DType) -> Any:
         return source.pick((7, 1, 0, 100) if dtype not in MANTISSA_BITS else (7.0, -1.5, 0.0, 0.375))
     if source.below(2) == 0:  # all the bits in use
         return from_bits(0x3FA5C39E5B7D1F63 >> (64 - 8 * dtype.itemsize), dtype)
-    # Not the signalling NaN: it would not survive the host's own conversions.
-    values = [int(bits) for index, bits in enumerate(special_values(dtype)) if index != 5 or dtype not in MANTISSA_BITS]
-    return from_bits(source.pick(values), dtype)
+    return source.pick(special_pad_values(dtype))
+
+
+def special_pad_values(dtype: DType) -> list[Any]:
+    """All but the signalling NaN, which would not survive the host's own conversions."""
+    values = special_values(dtype).tolist()
+    signalling = sign_bit(dtype) | infinity_bits(dtype) | 1 if dtype in MANTISSA_BITS else None
+    return [from_bits(bits, dtype) for bits in values if bits != signalling]
 
 
 def dims_to_change(source: Source, rank: int) -> set[int]:

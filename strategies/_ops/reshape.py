@@ -84,6 +84,7 @@ def _prime_factors(number: int) -> list[int]:
 @strategy(ops.Squeeze, raw_from_rank=1, output_ranks=lambda rank, raw, empty: range(empty, rank + 1 - raw))
 def _(source: Source, frame: Frame) -> Call:
     counts = sorted((frame.rank - rank for rank in frame.output_ranks), key=lambda count: count or MAX_RANK + 1)
+    counts = [count for count in counts if count <= sum(extent <= 9 for extent in frame.shape)] or counts
     count = source.pick(counts[: source.pick((1, 2, MAX_RANK + 1))])
     # The short dims go first, so that a long case stays long.
     dims = sorted(source.some(range(frame.rank), frame.rank), key=lambda dim: frame.shape[dim] > 9)[:count]
