@@ -1,7 +1,7 @@
 """Named features of a case. Triggers and known failures are conditions over these, so their names are for good."""
 
 from collections.abc import Callable
-from math import prod
+from math import gcd, prod
 
 from tensor_conformance._case import Case, Steps, TensorSpec
 from tensor_conformance._dtypes import MANTISSA_BITS, NAMES
@@ -10,6 +10,8 @@ from tensor_conformance.layouts._base import C, H, W, extent
 from tensor_conformance.layouts._packed import LANES
 from tensor_conformance.layouts._paged import TILE
 from tensor_conformance.ops._base import Traits
+
+_LARGEST_GROUP = 1024
 
 
 def traits_of(steps: Steps) -> Traits:
@@ -61,6 +63,7 @@ def _shape_traits(spec: TensorSpec, prefix: str) -> Traits:
         "storage_offset": getattr(spec.layout, "offset", 0),
         "first_extent_mod_4": shape[0] % LANES if shape else 1,
         "elements_mod_4": elements % LANES,
+        "elements_alignment": gcd(elements, _LARGEST_GROUP),
         "width_mod_32": extent(shape, W) % TILE,
         "height_mod_32": extent(shape, H) % TILE,
     }

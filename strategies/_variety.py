@@ -13,6 +13,7 @@ from tensor_conformance.strategies._extents import size_class
 _EXACT = ("rank", "element_bytes", "source_lane_offset", "destination_lane_offset")
 _EMPTY_WEIGHT = 12  # an empty case has no other feature, yet takes paths of its own
 _RANK_WEIGHT = 8  # fixed-size metadata runs out here
+_DIAGNOSTIC = ("elements_alignment", "output_elements_alignment", "added_dims")  # finer forms of other traits
 _TILE_PHASES = {0: "whole", 1: "one over", 16: "a face", 17: "one over a face"}
 
 
@@ -20,7 +21,7 @@ def _features(case: Case) -> set[object]:
     """What the case has: each thing by itself, and with the layouts and the width, which choose the kernel."""
     if case._moves_nothing():
         return {("empty", case.outputs[0].layout.kind, weight) for weight in range(_EMPTY_WEIGHT)}
-    traits = traits_of((case,))
+    traits = {name: value for name, value in traits_of((case,)).items() if name not in _DIAGNOSTIC}
     values: set[object] = {("size", size_class([spec.shape for spec in case._tensors]))}
     for name, value in traits.items():
         if name.endswith("mod_32") and "tiled" in (traits["layout"], traits["output_layout"]):

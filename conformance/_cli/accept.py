@@ -15,7 +15,7 @@ _MOST_RUNS = 8
 @click.command()
 @backend_option
 @click.option("--reason", metavar="TEXT", help="The reason to record. By default: the date and the failure's message.")
-@run_options(without=("json", "markdown", "html", "shrink_time"))
+@run_options(without=("json", "markdown", "html", "no_known"))
 @processes_option
 def accept(backend_names: tuple[str, ...], reason: str | None, processes: int, **options: Any) -> None:
     """Record today's failures as known, in pyproject.toml.
@@ -24,17 +24,17 @@ def accept(backend_names: tuple[str, ...], reason: str | None, processes: int, *
     """
     from tensor_conformance._cli.front import run_items
     from tensor_conformance._diagnosis.known import Known
-    from tensor_conformance._files.settings import add_known
+    from tensor_conformance._files.settings import add_known, start
     from tensor_conformance._files.writing import require_writable
     from tensor_conformance._suite.request import make_request
 
     if options["settings"]:
-        require_writable(options["settings"])
-        options["settings"].parent.mkdir(parents=True, exist_ok=True)
-        options["settings"].touch()
+        start(options["settings"])
     for _ in range(_MOST_RUNS):
         request = make_request(given(options), Path.cwd()).with_backends(backend_names)
         require_writable(request.settings.file)
+        if not request.options.shrink_time:
+            raise click.UsageError("conditions come from diagnosis, so --shrink-time cannot be 0")
         options["seed"] = request.options.seed
         summary = run_items(request, processes)
         entries = {

@@ -15,6 +15,7 @@ from tensor_conformance._errors import BadInput
 from tensor_conformance._files.writing import require_writable
 from tensor_conformance._pytest import plugin
 from tensor_conformance._pytest.session import Session, encode
+from tensor_conformance._report.junit import drop_skips
 from tensor_conformance._report.progress import ProgressDisplay
 from tensor_conformance._report.summary import Summary
 from tensor_conformance._report.terminal import print_report
@@ -23,9 +24,7 @@ from tensor_conformance._suite.request import Request
 _ITEMS = Path(plugin.__file__).with_name("command_items.py")
 
 
-def run_items(
-    request: Request, processes: int, *, junit: Path | None = None, exit_first: bool = False, quiet: bool = False
-) -> Summary:
+def run_items(request: Request, processes: int, *, junit: Path | None = None, exit_first: bool = False) -> Summary:
     if not request.jobs:
         raise BadInput("no case is left to run after --op and --shard")
     arguments = [str(_ITEMS), "-c", os.devnull, "--rootdir", str(_ITEMS.parent), "--confcutdir", str(_ITEMS.parent)]
@@ -43,8 +42,9 @@ def run_items(
         pytest.main(arguments, plugins=[front])
     if front.errors or front.session is None or front.session.report is None:
         raise BadInput("\n".join(["the run itself broke down:", *front.errors[:1]]))
-    if not quiet:
-        print_report(console, front.session.report)
+    if junit and junit.is_file():
+        drop_skips(junit, plugin.NOT_DECLARED)
+    print_report(console, front.session.report)
     return front.session.recorder.summary
 
 

@@ -36,8 +36,10 @@ def show(
     if (path is None) == (case is None):
         raise click.UsageError("give either PATH or --case")
     entries = read_paths([path]) if path else [read_line(case or "", "--case", "case")]
-    if (entry or 1) > len(entries) or ((npz or script) and not entry and len(entries) > 1):
-        raise BadInput(f"{path or '--case'} has {len(entries)} entries" + "; choose one with --entry" * bool(entries))
+    if (entry or 1) > len(entries):
+        raise BadInput(f"{path or '--case'} has no entry {entry or 1}; it has {len(entries)}")
+    if (npz or script) and not entry and len(entries) > 1:
+        raise BadInput(f"{path} has {len(entries)} entries; choose the one to export with --entry")
     chosen = entries[entry - 1 : entry] if entry else entries
     for one in chosen:
         require_within(Options(), one.origin, one.example())

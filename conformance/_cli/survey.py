@@ -33,9 +33,8 @@ def survey(console: Console, target: Target, options: Options, *, check: bool) -
     if fault:
         line(console, f"  {fault.message}", "red")
     if check and (DOES_NOT_CONFORM in statuses):
-        line(
-            console, "A case this simple usually fails in the adapter, not the kernel: check argument order and shapes."
-        )
+        line(console, "A case this simple usually fails in the adapter, not the kernel. Check the order of arguments,")
+        line(console, "and that results go through outputs[i].assign(...) or into its storage: numpy() is a copy.")
     return DOES_NOT_CONFORM if fault or DOES_NOT_CONFORM in statuses else max(statuses, default=COULD_NOT_JUDGE)
 
 

@@ -8,7 +8,7 @@ from tensor_conformance._case import Case, Steps
 from tensor_conformance._diagnosis.failure import Failure, symptom_of
 from tensor_conformance._diagnosis.known import Known
 from tensor_conformance._diagnosis.reproduce import Reproducer
-from tensor_conformance._diagnosis.trigger import Observation, learn
+from tensor_conformance._diagnosis.trigger import MOSTLY, Observation, learn
 from tensor_conformance._diagnosis.vary import Variations
 from tensor_conformance._engine.outcome import FATAL, Fault
 from tensor_conformance._traits import traits_of
@@ -17,7 +17,7 @@ from tensor_conformance.ops._base import Traits
 
 _MOST_BUGS = 4  # with one symptom in one op; past that, a condition is only being cut into pieces
 _LEAST_SECONDS = 2
-_MOSTLY, _NEARLY_ALL = 0.8, 0.95
+_NEARLY_ALL = 0.95
 _MOST_REPRODUCTIONS = 3  # that end at a bug already reported
 
 
@@ -72,10 +72,10 @@ class Investigator:
             return (flaky[0] if flaky else self._added(_Bug(_flaky(steps, fault), [traits], []))).failure
         bug = self._bug_of(*found, is_smallest=reproducer.finished)
         if len(bug.failure.steps) == 1 and bug.failure.symptom == symptom_of(fault) and not bug.covers(traits):
-            if bug.failure.trigger.is_exact and not bug.rediscovered:
-                # Shrinking may have slipped from one bug into another. The next case like this one will tell.
-                return bug.failure
-            bug.absorb(traits)
+            # Unless one condition fits both, shrinking may have slipped into another bug. The next such case will tell.
+            is_settled = bug.failure.trigger.is_exact and not bug.rediscovered
+            if not is_settled or learn([*bug.anchors, traits], bug.observations).share >= _NEARLY_ALL:
+                bug.absorb(traits)
         return bug.failure
 
     def _bug_of(self, steps: Steps, fault: Fault, is_smallest: bool) -> _Bug:
@@ -93,7 +93,7 @@ class Investigator:
         trigger, observations = variations.explore(time.monotonic() + self._seconds / 2), variations.observations
         for bug in like:
             # If this condition takes in the other bug, or one condition fits both, that one was drawn too tightly.
-            includes = trigger.share >= _MOSTLY and trigger.when.holds(bug.anchors[0])
+            includes = trigger.share >= MOSTLY and trigger.when.holds(bug.anchors[0])
             together = learn([*bug.anchors, traits], [*bug.observations, *observations], least_share=_NEARLY_ALL)
             if includes or together.share >= _NEARLY_ALL or len(like) >= _MOST_BUGS:
                 bug.absorb(traits, observations)

@@ -12,6 +12,7 @@ _BEAM = 24
 _CLAUSE_COST = 2.5  # a clause has to account for this many observations to be more than chance
 _CHANCY = 1.0  # variations mostly grow a case, so an upper bound or a list of numbers is often an accident
 _LEAST_SHARE = 0.6  # of the nearby failures that a condition explains; the others may be another bug's
+MOSTLY = 0.75
 _LEAST_FAILURES = 25  # to trust a condition to tell this bug from the next
 _FEW_VALUES, _FEW_PHASES = 3, 9
 _FEW_VARIATIONS = 100
@@ -71,7 +72,13 @@ def learn(anchors: Sequence[Traits], observations: Sequence[Observation], least_
     ]
     # Without an exact condition, say only what all the failures share, and nothing that the sample may have made up.
     cautious = [rule for rule in necessary if all(test.cost < _CLAUSE_COST + _CHANCY for test in rule.tests)]
-    best = min(exact or cautious, key=lambda rule: cost(rule, 0.25))
+    best, shared = (min(rules, key=lambda rule: cost(rule, 0.25)) for rules in (exact or cautious, cautious))
+    # A condition that is nearly right for all the failures says more than one that is exact for some of them.
+    if (
+        cost(shared, 1) < cost(best, 1)
+        and (shared.members & failing).bit_count() >= MOSTLY * shared.members.bit_count()
+    ):
+        best, exact = shared, []
     when = _condition(best, list(anchors[0]))
     failures = (best.members & failing).bit_count()
     is_exact = bool(exact) and failures >= _LEAST_FAILURES

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
-from itertools import islice
+from itertools import chain, islice
 
 from tensor_conformance._case import Case, Steps
 from tensor_conformance._diagnosis.condition import Condition
@@ -13,7 +13,7 @@ from tensor_conformance._worker.worker import Worker
 from tensor_conformance.ops._base import Traits, with_extent
 from tensor_conformance.strategies import _edits as edits
 from tensor_conformance.strategies import _extents as extents
-from tensor_conformance.strategies._boundaries import edges
+from tensor_conformance.strategies._boundaries import aligned, edges
 from tensor_conformance.strategies._source import Fixed, Source
 from tensor_conformance.strategies._space import Space
 from tensor_conformance.strategies._twins import EDITS, twin_of
@@ -31,7 +31,7 @@ class Variations:
         rows, case = worker.description.rows, steps[-1]
         self._space = Space(rows, case.op.name, None)
         self._same_kind = Space(rows, case.op.name, case.inputs[0].layout.kind)
-        self._edges = edges(self._same_kind)
+        self._edges = chain(aligned(self._same_kind), edges(self._same_kind))
         self._source = Fixed(case._digest())
         self._failing, self._tried = [(steps, True)], {steps}
         self.observations: list[Observation] = []

@@ -66,6 +66,7 @@ class Call:
     def __init__(self, plan: Plan, number: int) -> None:
         self.plan = plan
         self.number = number
+        self.was_returned = False  # `run` gave a result back, where it should have stored it
         self.is_special = number >= plan.data.position_passes
         self.before = plan.data.positions(plan.slots, number)
         if self.is_special:

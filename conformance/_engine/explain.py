@@ -29,6 +29,8 @@ def explain(evidence: Evidence, fault: Fault) -> Fault:
         elements = [_Element(evidence, places, call, *where) for where in islice(wrong, _SHOWN)]
         details += [wrong_element.describe() for wrong_element in elements]
         fault = replace(fault, cause=elements[0].change)
+        if evidence.unwritten and call.was_returned:
+            details.append("`run` returned its result, which is ignored: store it with outputs[0].assign(result)")
         output = next(iter(masks))
         picture = draw(evidence.plan.outputs[output], damage.wrong[output], evidence.unwritten.get(output))
     return replace(fault, details=tuple(details), picture=picture)

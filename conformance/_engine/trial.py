@@ -6,6 +6,8 @@ from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from tensor_conformance._backend import Backend, Unsupported, Violation, take_paths
 from tensor_conformance._case import Case, Steps
 from tensor_conformance._dtypes import Array
@@ -86,7 +88,8 @@ class Trial:
         plan, tensors = call.plan, call.tensors()
         self.before_call(plan.step, call.number)
         try:
-            self.backend.run(plan.case.op, *tensors)
+            run: Callable[..., object] = self.backend.run
+            call.was_returned = isinstance(run(plan.case.op, *tensors), (np.ndarray, list))
         except Unsupported:
             raise
         except Violation as violation:
@@ -117,6 +120,12 @@ def summary(error: BaseException) -> str:
 def backend_traceback(error: BaseException) -> tuple[str, ...]:
     """The last frames, without the suite's own and the import system's."""
     frames = traceback.extract_tb(error.__traceback__)
-    own = [frame for frame in frames if not re.search(r"conformance/(_|ops/|layouts/)|importlib", frame.filename)]
+    own = [
+        frame
+        for frame in frames
+        if not re.search(
+            r"conformance/(_|ops/|layouts/)|/vulkan/_(runtime/|library|shader_b)|/shaders/_|importlib", frame.filename
+        )
+    ]
     lines = "".join(traceback.format_list(own[-4:])).splitlines()
     return tuple(line.removeprefix("  ") for line in lines if line.strip(" ^~"))

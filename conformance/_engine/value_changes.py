@@ -67,7 +67,7 @@ def describe_change(expected: Array, actual: Array, dtype: DType) -> str | None:
         values, results = expected.view(dtype), actual.view(dtype)
         if dtype in MANTISSA_BITS and _same_where_ordinary(np.trunc(values), values, results):
             return "its fraction lost, as if it went through an integer"
-        for narrower in ("float32", "float16", "int32", "int16", "int8"):
+        for narrower in ("float64", "float32", "float16", "int32", "int16", "int8"):
             if _same_where_ordinary(values.astype(narrower).astype(dtype), values, results):
                 return f"its value converted to {narrower} and back"
     kept = (differing & -differing).bit_length() - 1

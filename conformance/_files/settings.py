@@ -78,7 +78,8 @@ class Settings:
 
     def applied_to(self, target: Target) -> Target:
         """The target with its table `[backend.NAME]`, under its entry point's name or its class's."""
-        own = self.table.backend.get(target.reference) or self.table.backend.get(target.class_name)
+        tables = {name.casefold(): table for name, table in self.table.backend.items()}
+        own = tables.get(target.reference.casefold()) or tables.get(target.class_name.casefold())
         if own is None:
             return target
         with blamed_on(f"{self.file}: wrapper"):
@@ -95,6 +96,7 @@ class Settings:
 def load(file: Path | None, folder: Path) -> Settings:
     """From `file`, or else from the nearest `pyproject.toml` in or above `folder`."""
     candidates = (parent / FILE_NAME for parent in (folder, *folder.parents))
+    is_named = file is not None
     file = file or next((candidate for candidate in candidates if candidate.is_file()), None)
     if file is None:
         return Settings(folder / FILE_NAME)
@@ -102,6 +104,8 @@ def load(file: Path | None, folder: Path) -> Settings:
         tools = tomllib.loads(_text(file)).get("tool", {})
         if TABLE.replace("-", "_") in tools:
             raise ValueError(unknown("table", f"tool.{TABLE.replace('-', '_')}", [f"tool.{TABLE}"]))
+        if is_named and TABLE not in tools:
+            raise ValueError(f"it has no [tool.{TABLE}] table")
     with blamed_on(f"{file}, [tool.{TABLE}]"):
         table = validated(TypeAdapter(_Settings), tools.get(TABLE, {}))
     known = [_known(item, f"{file}, known failure {number}", number) for number, item in enumerate(table.known, 1)]
@@ -128,6 +132,12 @@ def _known(data: Any, origin: str, number: int) -> Known:
             found = ", ".join(f"{name} = {traits[name]!r}" for name in when.clauses)
             raise ValueError(f"the witness does not meet `when`: it has {found}")
     return Known(model.backend, model.kind, model.reason, when, witness, origin, number)
+
+
+def start(file: Path) -> None:
+    """Makes the file if there is none, so that it can be read and added to."""
+    if not file.exists() or not file.stat().st_size:
+        write_atomically(file, f"[tool.{TABLE}]\n")
 
 
 def add_known(file: Path, entries: Sequence[Known]) -> None:

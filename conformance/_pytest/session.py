@@ -93,9 +93,7 @@ class Session:
             from tensor_conformance._report.terminal import print_report
 
             text = io.StringIO()
-            print_report(
-                Console(file=text, width=120, force_terminal=reporter.hasmarkup), self.report, with_failures=False
-            )
+            print_report(Console(file=text, width=120, force_terminal=reporter.hasmarkup), self.report, in_full=False)
             reporter.section("tensor conformance")
             reporter.write(text.getvalue().lstrip("\n"))
 

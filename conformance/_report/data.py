@@ -64,6 +64,7 @@ def _backend(backend: BackendSummary, options: Options) -> Data:
             for stage, cases in backend.stage_cases().items()
         ],
         "not_tested": [{"op": op, "reason": why, "cases": n} for (op, why), n in backend.not_tested.most_common()],
+        "undeclared_ops": [op for op in options.op if op not in about.ops],
         "not_run": [{"reason": reason, "items": jobs} for reason, jobs in backend.cut_short.items()],
         "coverage": {
             "possible_pairs": possible,
@@ -105,7 +106,7 @@ def _replay_command(failure: Failure, about: About, options: Options) -> str | N
     if not failure.steps:
         return None
     words = ["conformance", "replay", "--backend", about.target]
-    words += ["--strict"] * options.strict + ["--in-process"] * options.in_process
+    words += ["--strict"] * options.strict + ["--no-known"] * options.no_known + ["--in-process"] * options.in_process
     if options.timeout != Options.timeout:
         words += ["--timeout", f"{options.timeout:g}"]
     if options.wrapper:

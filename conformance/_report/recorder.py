@@ -23,7 +23,7 @@ class Recorder:
         backend, folder = self.summary.add(result), self._request.options.save
         for failure in backend.failures if folder and result.failures else ():
             if folder and failure.steps and not failure.file:
-                note = f"{failure.fault.kind} on {backend.about.label}: {failure.trigger.text or failure.fault.message}"
+                note = f"{failure.fault.kind} on {backend.about.label}: {failure.fault.message}"
                 failure.file = corpus.save(folder, failure.steps, note)
         return backend
 

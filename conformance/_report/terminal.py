@@ -16,7 +16,8 @@ def line(console: Console, text: str, style: str = "") -> None:
     console.print(Text(wording.printable(text), style), soft_wrap=True)
 
 
-def print_report(console: Console, report: Data, *, with_failures: bool = True) -> None:
+def print_report(console: Console, report: Data, *, in_full: bool = True) -> None:
+    """Under pytest, which shows the failures and gives the verdict itself, it is not printed in full."""
     for backend in report["backends"]:
         console.print()
         if backend["unavailable"]:
@@ -28,7 +29,7 @@ def print_report(console: Console, report: Data, *, with_failures: bool = True) 
         for label, text in wording.facts(backend, report["strict"]):
             line(console, f"{label}: {text}")
         for group in wording.alike(backend["failures"]):
-            _print_failures(console, group, with_failures)
+            _print_failures(console, group, in_full)
         for message in backend["stale_known"]:
             line(console, f"\nSTALE {message}", "red")
         for message in backend["problems"]:
@@ -36,7 +37,8 @@ def print_report(console: Console, report: Data, *, with_failures: bool = True) 
         if backend["matrix"]:
             gap = "\n" if backend["failures"] else ""
             line(console, f"{gap}{backend['label']}: {wording.counts(backend)}", _COLOURS[backend["status"]])
-    line(console, f"\n{wording.closing(report)}", f"bold {_COLOURS[report['status']]}")
+    closing = wording.closing(report) if in_full else wording.circumstances(report)
+    line(console, f"\n{closing}", f"bold {_COLOURS[report['status']]}" if in_full else "")
 
 
 def _table(backend: Data) -> Table:

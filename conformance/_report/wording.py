@@ -93,9 +93,11 @@ def facts(backend: Data, strict: bool, most_paths: int = 12) -> Iterator[tuple[s
     if used := backend["relaxations"]["used"]:
         yield "relaxed", ", ".join(f"{entry['name']} in {entry['cases']:,} cases" for entry in used)
     for known in backend["known"]:
-        yield "known", f"{known['reason']} ({known['cases']:,} cases)"
+        yield "known", f"{known['reason']} (met {known['cases']:,} times)"
     for entry in backend["not_run"]:
         yield "not run", f"the rest of {_some(entry['items'], ', ', 4)}: {entry['reason']}"
+    if backend["undeclared_ops"] and backend["matrix"]:
+        yield "not declared", ", ".join(backend["undeclared_ops"])
     reasons = not_tested(backend)
     yield from (("not tested", reason) for reason in reasons[:_MOST_LISTED])
     if len(reasons) > _MOST_LISTED:
@@ -106,7 +108,9 @@ def not_tested(backend: Data) -> list[str]:
     by_reason: dict[str, Counter[str]] = defaultdict(Counter)
     for entry in backend["not_tested"]:
         by_reason[entry["reason"]][entry["op"]] += entry["cases"]
-    return [f"{cases.total():,} of {_some(list(cases), ', ', 4)}: {reason}" for reason, cases in by_reason.items()]
+    return [
+        f"{_some(list(cases), ', ', 4)}: {reason} (met {cases.total():,} times)" for reason, cases in by_reason.items()
+    ]
 
 
 def undeclared(backend: Data) -> list[tuple[str, list[str]]]:
@@ -122,10 +126,16 @@ def gap_text(gap: Data) -> str:
     return f"{gap['op']} with {traits}"
 
 
-def closing(report: Data) -> str:
+def circumstances(report: Data) -> str:
     settings = [f"{name} {report[name]}" for name in ("profile", "seed", "shard") if report[name] is not None]
     settings.append(f"{report['seconds']:.1f} s")
-    return f"{report['verdict'].capitalize()} ({', '.join(settings)})"
+    return ", ".join(settings)
+
+
+def closing(report: Data) -> str:
+    unsupported = sum(backend["counts"]["unsupported"] for backend in report["backends"])
+    caution = f"; {unsupported:,} unsupported cases did not run" * bool(unsupported)
+    return f"{report['verdict'].capitalize()} ({circumstances(report)}){caution}"
 
 
 def _some(items: Sequence[str], separator: str, most: int) -> str:

@@ -83,6 +83,7 @@ class Options:
     )
     shard: tuple[int, int] | None = _flag(None, "Run part I of N, counting from 1.", "I/N", _shard)
     no_corpus: bool = _flag(False, "Replay neither the shipped corpus nor the project's.", generating_only=True)
+    no_known: bool = _flag(False, "Ignore the known failures of the settings.")
     max_elements: int | None = _flag(None, "Leave out stored cases with a tensor larger than this.", "N", _count)
     size_limit: int = _flag(1 << 28, "Refuse stored cases past this many elements, padding counted.", "N", _count)
     strict: bool = _flag(False, "Accept no value change, whatever the backend declares with `relax`.")

@@ -48,6 +48,7 @@ def make_request(
     if values.get("seed") == "random":
         values["seed"] = fresh_seed() if random_seed is None else random_seed
     options = Options(**values)
+    settings = replace(settings, known=()) if options.no_known else settings
     for name in options.op:
         if name not in ops._BY_NAME:
             raise BadInput(unknown("op", name, ops._BY_NAME))

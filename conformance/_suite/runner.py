@@ -104,7 +104,8 @@ class Runner:
                 and not any(note.startswith("found by") for note in failure.notes)
             ):
                 failure.notes += (
-                    f"found by {entry.origin if job.is_wanted else 'the shipped corpus'}: {entry.note}".rstrip(": "),
+                    f"found by {entry.origin if job.is_wanted else 'a shipped case'}"
+                    + f", noted as: {entry.note}" * bool(entry.note),
                 )
 
     def _witness(self, executor: Executor, job: Witness, result: Result) -> None:

@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from difflib import get_close_matches
 from importlib import import_module
 from importlib.util import find_spec, module_from_spec, spec_from_file_location
 from pathlib import Path
@@ -154,6 +155,9 @@ def _check_options(backend_class: type[Backend], target: Target) -> None:
 
 def _rows(backend: Backend) -> list[Supports]:
     rows = backend.capabilities
+    names = [name for name in dir(backend) if name != "capabilities"]
+    if rows is Backend.capabilities and (typo := get_close_matches("capabilities", names, n=1, cutoff=0.8)):
+        raise BadInput(f"backend {backend.name} has {typo[0]!r}; did you mean 'capabilities'?")
     if not isinstance(rows, (list, tuple)) or not all(isinstance(row, Supports) for row in rows):
         raise BadInput(f"backend {backend.name}: capabilities must be a list of Supports rows, not {rows!r}")
     return list(rows)

@@ -161,4 +161,10 @@ def _extended(field: str, shape: Shape, rank: int) -> Shape:
 
 def _growth_traits(shape: Shape, grown: Shape) -> Traits:
     changed = [old != new for old, new in zip(_extended("shape", shape, len(grown)), grown, strict=True)]
-    return {"adds_dims": len(grown) > len(shape), "dims_changed": sum(changed), "moves_last_dim": any(changed[-1:])}
+    added = len(grown) - len(shape)
+    return {
+        "adds_dims": added > 0,
+        "added_dims": added,
+        "dims_changed": sum(changed),
+        "moves_last_dim": any(changed[-1:]),
+    }

@@ -67,7 +67,8 @@ def test_a_crash_and_a_hang_are_shrunk_and_the_run_goes_on(project):
     assert "stopped after 3 crashes or hangs" in run.output
     assert "about to permute" in run.output and "\x07" not in run.output and "\\x00" not in run.output
     assert 'mine.py", line' in run.failures[1]["printed"]
-    assert int(ElementTree.parse(project.folder / "junit.xml").find("testsuite").get("failures")) >= 2
+    junit = ElementTree.parse(project.folder / "junit.xml").find("testsuite")
+    assert int(junit.get("failures")) >= 2 and int(junit.get("tests")) == len(junit) < 20
     assert processes_in(project.folder) == []
 
 

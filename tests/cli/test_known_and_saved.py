@@ -51,6 +51,9 @@ def test_known_failures_make_a_run_green_until_they_are_fixed_or_joined(project)
     assert green.status == 0 and green.backend["counts"]["known"] > 2
     assert {entry["reason"] for entry in green.backend["not_tested"]} == {'a known crash: say "later"'}
 
+    witness = "--case", entries[0]["witness"]
+    assert project.conformance("replay", "-b", name, *witness, "--no-known", "--shrink-time", 0).status == 1
+
     joined = project.run(BUGGY.format(wrong="rank >= 5 or inputs[0].dtype == 'int8'", crashes="rank == 3"))
     assert [failure["when"] for failure in joined.failures] == [{"dtype": "int8"}]
 

@@ -57,6 +57,7 @@ def test_a_run_ignores_the_folders_pytest_configuration_and_leaves_nothing_behin
         ("class Mine(Backend): capabilities = Supports()", "a list of Supports"),
         ("class Mine(Backend): capabilities = [Supports(ops=['slcie'])]", "did you mean 'slice'"),
         ("class Mine(NumpyBackend): capabilities = [Supports(where=lambda case: case.nope)]", "`where` of Mine raised"),
+        ("class Mine(Backend): capabilites = [Supports()]", "did you mean 'capabilities'"),
         ("class Mine(NumpyBackend): capabilities = []", "executed no case"),
         (
             "class Mine(NumpyBackend):\n"
@@ -85,6 +86,7 @@ def test_a_backend_that_cannot_be_judged_exits_2(project, source, words):
         (["run", "--json", "."], "is a folder"),
         (["replay", "gone.json"], "gone.json: No such file"),
         (["replay", "."], "there is no case"),
+        (["run", "--settings", os.devnull], "has no [tool.tensor-conformance] table"),
         (["rnu"], "did you mean 'run'"),
     ],
 )

@@ -151,3 +151,25 @@ def test_a_failure_that_does_not_come_back_is_flaky_and_fails(project):
                     open("once", "w").close()
         """)
     assert (run.status, [failure["kind"] for failure in run.failures]) == (1, ["flaky"])
+
+
+@pytest.mark.parametrize(
+    ("op", "condition", "trait"),
+    [
+        ("clone", "outputs[0].storage.size % 64", "elements_alignment"),
+        ("flip", "any(inputs[0].shape[dim] > 16 for dim in op.dims)", "largest_extent"),
+        ("repeat", "len(op.repeats) > len(inputs[0].shape) + 1", "added_dims"),
+    ],
+)
+def test_one_bug_is_one_failure_with_a_general_trigger(project, op, condition, trait):
+    run = project.run(f"""
+        class Mine(NumpyBackend):
+            capabilities = [Supports(ops=["{op}"], empty=False)]
+
+            def run(self, op, inputs, outputs):
+                super().run(op, inputs, outputs)
+                if {condition}:
+                    outputs[0].allocation[:1] = 1
+        """)
+    (failure,) = run.failures
+    assert trait in failure["when"] and "width" not in failure["when"]

@@ -159,6 +159,7 @@ def test_the_destination_of_an_offset_copy_must_keep_its_own_values():
         ("float32", lambda x: np.trunc(x), "its fraction lost"),
         ("float64", lambda x: x.astype("f4").astype("f8"), "converted to float32"),
         ("int64", lambda x: x.astype("i4").astype("i8"), "converted to int32"),
+        ("int64", lambda x: x.astype("f8").astype("i8"), "converted to float64"),
         ("float16", lambda x: np.where(np.isnan(x), np.float16("nan"), x), "'nan_payload'"),
         ("float32", lambda x: np.where(x == 0, np.float32(0), x), "'signed_zero'"),
     ],
@@ -222,3 +223,11 @@ def test_a_case_that_did_not_run_is_no_pass():
         check(backend(rows=[Supports(layouts=[layouts.Tiled])]), clone())
     with pytest.raises(ValueError, match="did you mean 'out_of_bounds'"):
         Violation("out_of_bound", "")
+
+
+def test_a_returned_result_gets_a_hint():
+    class Returning(NumpyBackend):
+        def run(self, op, inputs, outputs):
+            return inputs[0].numpy()
+
+    assert "store it with outputs[0].assign" in verdict(Returning(), clone())

@@ -42,7 +42,7 @@ def test_bad_settings_are_named_with_their_cause(tmp_path, text, message):
 
 
 def test_backend_options_survive_the_trip_through_a_replay_command():
-    target = parse('tile,n=3,word=recursive,flag=true,text="a,b=c",digits="12",list=[1,2]')
+    target = parse('tile,n=3,word=recursive,flag=True,text="a,b=c",digits="12",list=[1,2]')
     assert target.options == {
         "n": 3,
         "word": "recursive",
