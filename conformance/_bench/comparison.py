@@ -1,5 +1,6 @@
 """Two runs side by side."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -42,3 +43,10 @@ class Comparison:
             raise BadInput(f"{names} cannot be compared: the second has no case that was timed in the first")
         if threshold is not None and self.old.clock != self.new.clock:
             raise BadInput(f"--threshold needs one clock, but {names} read {self.old.clock} and {self.new.clock} time")
+
+
+def comparisons(runs: Sequence[Run]) -> list[Comparison]:
+    """Each backend against its own first run where any was run twice, and else all against the first."""
+    firsts = {run.backend: run for run in reversed(runs)}
+    own = [Comparison(firsts[run.backend], run) for run in runs if run is not firsts[run.backend]]
+    return own or [Comparison(runs[0], run) for run in runs[1:]]

@@ -52,8 +52,8 @@ def bench(
 ) -> None:
     """Time the cases that conform, and compare runs.
 
-    A SET is rank4, high-rank, offsets or a case file. Saved runs come first, then the backends, and each is
-    compared with the first of all. With --compare and no SET, nothing is run.
+    A SET is rank4, high-rank, offsets or a case file. A backend is compared with its own saved run; without one, all
+    are compared with the first. With --compare and no SET, nothing is run.
     """
     from tensor_conformance._bench import saved
     from tensor_conformance._bench.plot import plot, require_plottable
@@ -102,7 +102,7 @@ def _show(run: Run) -> None:
 
 def _judge(runs: Sequence[Run], threshold: float | None) -> int:
     """Prints the comparisons, and returns the exit status."""
-    from tensor_conformance._bench.comparison import Comparison
+    from tensor_conformance._bench.comparison import comparisons
     from tensor_conformance._bench.tables import compared
 
     # A failure that an earlier run has saved is history, unless that run is the one being judged.
@@ -110,7 +110,7 @@ def _judge(runs: Sequence[Run], threshold: float | None) -> int:
     failed = any(row.status == "failed" for run in judged for row in run.rows)
     regressed = False
     try:
-        for comparison in (Comparison(runs[0], run) for run in runs[1:]):
+        for comparison in comparisons(runs):
             comparison.require_judgeable(threshold)
             click.echo("\n".join([*compared(comparison, threshold), ""]))
             regressed |= threshold is not None and any(pair.regressed(threshold) for pair in comparison.pairs)
