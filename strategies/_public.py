@@ -11,7 +11,7 @@ from tensor_conformance._errors import unknown
 from tensor_conformance._fields import MAX_RANK, Shape, integer, per_dim, refuse
 from tensor_conformance._supports import Supports
 from tensor_conformance.ops._base import with_extent
-from tensor_conformance.strategies import _boundaries, _extents, _sequences
+from tensor_conformance.strategies import _boundaries, _extents, _far, _sequences
 from tensor_conformance.strategies._covering import Covering
 from tensor_conformance.strategies._families import families
 from tensor_conformance.strategies._ops.reorder import permutation
@@ -94,7 +94,7 @@ def boundaries(supports: Rows = None, *, op: str | None = None) -> Iterator[Case
     spaces = [Space(rows, whole.op, kind) for whole in _spaces(rows, op) for kind in layouts._BY_KIND]
 
     def of(space: Space) -> list[Case]:
-        parts = _boundaries.aligned, _boundaries.thin, _boundaries.edges
+        parts = _boundaries.aligned, _boundaries.thin, _boundaries.edges, _far.far_arguments
         covering = Covering(space).cases(_boundaries.fixed_source(space, "covering"))
         return [*_boundaries.opening(space), *covering, *(case for part in parts for case in part(space))]
 

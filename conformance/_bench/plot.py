@@ -18,7 +18,7 @@ def require_plottable(path: Path) -> None:
     if path.suffix.lower() not in _SUFFIXES:
         raise BadInput(f"--plot {path}: the name must end in one of {', '.join(_SUFFIXES)}")
     if find_spec("matplotlib") is None:
-        raise BadInput("--plot needs matplotlib: pip install 'tensor-conformance[plot]'")
+        raise BadInput("--plot needs the `plot` extra: pip install matplotlib")
     require_writable(path)
 
 

@@ -15,7 +15,7 @@ from tensor_conformance._errors import BadInput
 from tensor_conformance._suite.about import describe
 from tensor_conformance._suite.executor import Executor
 from tensor_conformance._suite.jobs import BOUNDARIES, OPENING, SEARCH, Generated, Job, Replay, Witness
-from tensor_conformance._suite.request import Request, is_left_out, require_within
+from tensor_conformance._suite.request import Request, is_left_out, past_size_limit
 from tensor_conformance._suite.result import KNOWN, UNSUPPORTED, About, Result
 from tensor_conformance._suite.stages import Stages
 from tensor_conformance._worker.target import Target
@@ -64,12 +64,9 @@ class Runner:
             elif executor and isinstance(job, Generated) and self._stages.declares(job):
                 self._generated(executor, job, result)
         except Unavailable as reason:
-            self._problem = f"backend {self.about.target} became unavailable: {reason}"
-            self._executor = None
-        except BadInput as error:
-            result.problems.append(str(error))
-            if executor and executor.worker.is_lost:
-                self._executor = None
+            self._give_up(f"backend {self.about.target} became unavailable: {reason}")
+        except BadInput as error:  # it cannot be started again, or its `where` is broken
+            self._give_up(str(error))
         finally:
             result.seconds = time.monotonic() - start
         if self._problem:  # once is enough
@@ -84,6 +81,10 @@ class Runner:
         fault = self._executor.worker.close()
         return Failure(fault, (), found_by="shutdown") if fault else None
 
+    def _give_up(self, problem: str) -> None:
+        self.close(in_a_hurry=True)
+        self._problem, self._executor = problem, None
+
     def _replay(self, executor: Executor, job: Replay, result: Result) -> None:
         entry, options = job.entry, self._request.options
         op = entry.steps[-1].op.name
@@ -91,22 +92,16 @@ class Runner:
             result.not_tested[op, f"larger than --max-elements {options.max_elements:,}"] += 1
             return
         variants = [v for v in entry.variants(executor.worker.description.rows) if all(map(executor.worker.admits, v))]
-        for steps in variants if job.is_wanted else ():
-            require_within(options, entry.origin, steps)
-        self._execute(executor, variants, result)
+        too_large = [past_size_limit(options, entry.origin, steps) for steps in variants]
+        result.problems += [problem for problem in too_large if problem and job.is_wanted][:1]
+        self._execute(executor, [v for v, problem in zip(variants, too_large, strict=True) if not problem], result)
         if not variants and job.is_wanted:
             result.add(entry.example()[-1], UNSUPPORTED)
             result.not_tested[op, "a stored case that no capability row admits"] += 1
+        note = f"found by {entry.origin if job.is_wanted else 'a shipped case'}"
         for failure in result.failures.values():
-            if (
-                entry.file
-                and failure.found_by == job.id
-                and not any(note.startswith("found by") for note in failure.notes)
-            ):
-                failure.notes += (
-                    f"found by {entry.origin if job.is_wanted else 'a shipped case'}"
-                    + f", noted as: {entry.note}" * bool(entry.note),
-                )
+            if entry.file and failure.found_by == job.id:
+                failure.notes += (f"{note}, noted as: {entry.note}" if entry.note else note,)
 
     def _witness(self, executor: Executor, job: Witness, result: Result) -> None:
         known = job.known
@@ -118,15 +113,10 @@ class Runner:
             executor.count(known.witness[-1], KNOWN, result)
             result.known[known.reason] += 1
             return
+        now = "passes" if outcome.status == "passed" else "does not run"
         if outcome.fault:
+            now = f"fails as {outcome.fault.kind}"
             executor.file_failure(known.witness[: outcome.fault.step + 1], outcome.fault, result)
-        now = (
-            f"fails as {outcome.fault.kind}"
-            if outcome.fault
-            else "passes"
-            if outcome.status == "passed"
-            else "does not run"
-        )
         result.stale.append(f"{known.origin} ({known.reason}): its witness now {now}; remove the entry")
 
     def _generated(self, executor: Executor, job: Generated, result: Result) -> None:

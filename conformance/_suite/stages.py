@@ -11,7 +11,7 @@ from tensor_conformance._case import Case, Steps
 from tensor_conformance._suite.jobs import BOUNDARIES, OPENING, SEARCH, Generated
 from tensor_conformance._supports import Supports
 from tensor_conformance.layouts._paged import Paged
-from tensor_conformance.strategies import _boundaries, _limits, _sequences
+from tensor_conformance.strategies import _boundaries, _far, _limits, _sequences
 from tensor_conformance.strategies._covering import Covering, Pair
 from tensor_conformance.strategies._op_edges import OP_EDGES
 from tensor_conformance.strategies._source import Block, Source
@@ -88,6 +88,7 @@ class Stages:
             yield from islice(_boundaries.thin(space), 2)
             return
         yield from chain(pairwise, _boundaries.aligned(space), _boundaries.thin(space), _boundaries.edges(space))
+        yield from _far.far_arguments(space)
         yield from _limits.limits(space) if self._profile.limits else ()
 
     def _sequences(self, job: Generated, space: Space) -> Iterator[Steps]:

@@ -26,7 +26,6 @@ class Worker:
         self._canary: Steps | None = None  # a case that has passed
         self._slowest = 0.0
         self.is_fresh = True  # no case has run since it started
-        self.is_lost = False  # it could not be started again
         self.generation = 0  # counts restarts
         self.description = self._start()
 
@@ -109,9 +108,7 @@ class Worker:
 
     def _running(self) -> Process:
         if not self._is_open:
-            self.is_lost = True
             self._start()
-            self.is_lost = False
         assert self._process
         return self._process
 

@@ -80,6 +80,20 @@ def test_boundaries_hold_each_tile_edge_for_each_dim_that_becomes_a_tile_dim():
         assert {1, 15, 16, 17, 31, 32, 33, 64, 65} <= {shape[dim] for shape in shapes}
 
 
+@pytest.mark.parametrize(
+    ("op", "reach"),
+    [
+        ("copy_offset", lambda case: max(case.op.dst_offset, default=0) > 256),
+        ("pad", lambda case: max(case.op.before, default=0) > 256),
+        ("repeat", lambda case: max(case.op.repeats, default=0) > 256),
+        ("split", lambda case: len(case.outputs) > 32),
+        ("slice", lambda case: case.op.steps[-1] > 1 and case.outputs[0].shape[-1] > 32),
+    ],
+)
+def test_boundaries_hold_large_arguments(op, reach):
+    assert any(map(reach, boundary_cases(Supports(layouts=[Tiled], raw_arguments=False), op)))
+
+
 @pytest.mark.parametrize("op", ops._BY_NAME)
 def test_boundaries_cover_every_supported_pair_of_traits(op):
     row = Supports(layouts=[Buffer(), Texture("channels"), Tiled()], dtypes=["int8", "float32"])
