@@ -12,6 +12,7 @@ from tensor_conformance._dtypes import DTYPES
 from tensor_conformance._fields import Shape
 from tensor_conformance._supports import Supports
 from tensor_conformance.layouts import Layout
+from tensor_conformance.layouts._paged import Paged
 from tensor_conformance.ops._base import with_extent
 from tensor_conformance.strategies import _extents as extents
 from tensor_conformance.strategies._families import AnyStrided, Family, families
@@ -27,6 +28,7 @@ _SIZE_DRAWS = (*[extents.SMALL] * 32, *[extents.LONG_ROW, extents.MANY_ROWS, ext
 # The most storage that a tensor should take, in elements; tiles multiply it by `_TILED_ROOM`.
 _ROOM = {extents.EMPTY: 1 << 13, extents.SMALL: 1 << 13, extents.LONG_ROW: 1 << 15, extents.MANY_ROWS: 1 << 15}
 _LARGE_ROOM, _TILED_ROOM = 1 << 19, 8
+_MOST_ROWS = 1 << 12  # in paged layouts
 
 
 class Setting(NamedTuple):
@@ -208,9 +210,17 @@ def _within_room(call: Call, setting: Setting, size: str) -> Call:
     is_tiled = setting.source.is_tiled or setting.target.is_tiled
     room = _LARGE_ROOM if size == extents.LARGE else _ROOM[size] * (_TILED_ROOM if is_tiled else 1)
 
+    is_paged = isinstance(setting.source.example, Paged)
+
+    def footprint(family: Family, shape: Shape) -> int:
+        # A kernel may work in its input's tiles to the end, and pays for each row however short it is.
+        tiled = next((f.example for f in (family, setting.source) if f.is_tiled and shape), None)
+        rows = prod(shape[:-1]) * room // _MOST_ROWS if is_paged else 0
+        return max(tiled.storage_size(shape) if tiled else prod(shape), rows)
+
     def storage(op: ops.Op, shapes: list[Shape]) -> int:
         sides = (setting.source, shapes), (setting.target, op._output_shapes(shapes))
-        return max(sum(f.example.storage_size(s) if f.is_tiled else prod(s) for s in side) for f, side in sides)
+        return max(sum(footprint(family, shape) for shape in side) for family, side in sides)
 
     op, shapes = call
     while (used := storage(op, shapes)) > room:

@@ -25,6 +25,7 @@ _SEARCH_CASES, _FEWEST, _MOST = 4000, 64, 1500
 _PAGED_SHARE = 0.35  # a tile is a thousand elements, whatever it holds
 _OPENING_CASES = 20  # for an op, over all its layouts
 _SAMPLED_CASES = 400  # boundary cases of the quick profile, over all items
+_SAMPLED_ELEMENTS = 1 << 14  # the thin cases take it past 16 bits at less cost
 _CASES_PER_SEQUENCE = 32  # searched cases for each drawn sequence, which has about ten steps
 _BATCH = 250
 _WHERE_ALLOWANCE = 5  # how many times more cases may be drawn, to make up for those that `where` rejects
@@ -83,7 +84,8 @@ class Stages:
         if self._profile.is_sample:
             count = self._sampled(job)
             edges = islice(_boundaries.edges(space), 4 * count)
-            candidates = chain(islice(pairwise, 2 * count), _boundaries.aligned(space), edges)
+            modest = (case for case in islice(pairwise, 2 * count) if case._largest() <= _SAMPLED_ELEMENTS)
+            candidates = chain(modest, _boundaries.aligned(space), edges)
             yield from most_varied(candidates, count, after=_boundaries.opening(space, self._opening(job)))
             yield from islice(_boundaries.thin(space), 2)
             return
