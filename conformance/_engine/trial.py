@@ -103,7 +103,8 @@ class Trial:
             if fault.kind == "unwritten" and evidence.plan.case.dtype.kind == "b":
                 evidence.unwritten = really_unwritten(evidence, self._invoke)
                 fault = evidence.fault()
-            if fault.kind == "wrong_value" and depends_on_padding(evidence, self._invoke):
+            # The two kinds are one symptom, so telling them apart can wait for the report.
+            if explained and fault.kind == "wrong_value" and depends_on_padding(evidence, self._invoke):
                 fault = replace(fault, kind="bad_padding", message=f"{fault.message}, and depend on input padding")
         return explain(evidence, fault) if explained else fault
 
