@@ -128,13 +128,13 @@ def scaling() -> None:
 
 
 def memory() -> None:
-    process, began = start("run", "-b", "tile", "--profile", "deep", "--time", 600), time.monotonic()
+    process, samples = start("run", "-b", "numpy", "--profile", "deep", "--time", 600), []
     while process.poll() is None:
-        samples = []
-        for _ in range(60):
-            samples.append(sum(descendants_memory(process.pid, "VmRSS")))
-            time.sleep(1)
-        print(f"{time.monotonic() - began:.0f} s: median {median(samples) / 1e6:.0f} MB in all processes", flush=True)
+        samples.append(sum(descendants_memory(process.pid, "VmRSS")))
+        time.sleep(1)
+    medians = [median(samples[second : second + 60]) / 1e6 for second in range(0, len(samples), 60)]
+    print("MB in all processes, the median of each minute:", *(f"{size:.0f}" for size in medians))
+    print(*process.stdout.read().splitlines()[-3:], sep="\n")
 
 
 PARTS: dict[str, Callable[[], None]] = {part.__name__: part for part in (rates, startup, runs, known, scaling, memory)}
