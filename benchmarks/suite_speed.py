@@ -128,7 +128,7 @@ def scaling() -> None:
 
 
 def memory() -> None:
-    process, samples = start("run", "-b", "numpy", "--profile", "deep", "--time", 600), []
+    process, samples = start("run", "-b", "tile", "-b", "numpy", "--profile", "deep"), []
     while process.poll() is None:
         samples.append(sum(descendants_memory(process.pid, "VmRSS")))
         time.sleep(1)
