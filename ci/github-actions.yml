@@ -18,12 +18,12 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        shard: [1, 2]
+        shard: ["1/2", "2/2"]  # written out, so that another axis can be added beside it
     env:
       # A pull request should fail for its own changes alone. The nightly run looks for new bugs.
       SEED: ${{ github.event_name == 'pull_request' && '0' || 'random' }}
       PROFILE: ${{ github.event_name == 'pull_request' && 'ci' || 'deep' }}
-      SHARD: ${{ matrix.shard }}/${{ strategy.job-total }}
+      SHARD: ${{ matrix.shard }}
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
@@ -33,8 +33,9 @@ jobs:
         run: sudo apt-get update && sudo apt-get install --yes libvulkan1 mesa-vulkan-drivers
       - run: pip install .
       - name: Run the suite
+        # A cancelled job signals only the step's own process. With `exec` that is the suite, which then writes its reports.
         run: >
-          conformance run --profile "$PROFILE" --seed "$SEED" --shard "$SHARD" --time 3000 -n 2
+          exec conformance run --profile "$PROFILE" --seed "$SEED" --shard "$SHARD" --time 3000 -n 2 --min-coverage 80
           --save report/cases --junit report/junit.xml --html report/report.html --markdown report/summary.md
       - name: Show the summary
         if: always()
@@ -42,5 +43,5 @@ jobs:
       - uses: actions/upload-artifact@v4
         if: always()
         with:
-          name: conformance-${{ matrix.shard }}
+          name: conformance-${{ strategy.job-index }}
           path: report

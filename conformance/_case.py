@@ -96,6 +96,10 @@ class Case:
         """True as well where just one piece, or the copied box, is empty."""
         return self._is_empty() or 0 in getattr(self.op, "extent", ())
 
+    def _writes(self) -> bool:
+        """Whether any output element is written."""
+        return any(0 not in spec.shape for spec in self.outputs) and 0 not in getattr(self.op, "extent", ())
+
     def _is_dynamic(self) -> bool:
         return any(spec.allocated != spec.shape for spec in self._tensors)
 

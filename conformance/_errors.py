@@ -3,9 +3,16 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+# About a screenful: room for a compiler's first errors, and for the last lines, where tools put their summary.
+_LONGEST_MESSAGE = 1500
+
 
 class BadInput(Exception):
     """A file, setting or option that cannot be used. Users see its message alone, with no traceback."""
+
+
+class SetupError(Exception):
+    """The base of our own errors that come from how a backend is put together, whatever the case."""
 
 
 def unknown(what: str, name: object, valid: Iterable[str]) -> str:
@@ -14,3 +21,11 @@ def unknown(what: str, name: object, valid: Iterable[str]) -> str:
     nearest = get_close_matches(str(name), names, n=1, cutoff=0.5)
     hint = f"did you mean {nearest[0]!r}?" if nearest else f"choose from: {', '.join(names) or '(none)'}"
     return f"unknown {what} {name!r}; {hint}"
+
+
+def abridged(text: str, most: int = _LONGEST_MESSAGE) -> str:
+    """A backend's text without its middle, if it is longer than `most`."""
+    if len(text) <= most:
+        return text
+    tail = most // 4
+    return f"{text[: most - tail]} [... {len(text) - most:,} characters left out ...] {text[-tail:]}"

@@ -20,5 +20,7 @@ def check(backend: Backend, *cases: Case) -> None:
     if fault := outcome.fault:
         lines = [f"{fault.kind}: {fault.message}", str(cases[fault.step]), *fault.details, *fault.picture]
         raise AssertionError("\n".join(lines))
+    if outcome.status == "no_memory":
+        raise MemoryError(outcome.reason)
     if outcome.status != "passed":
         raise Unsupported(outcome.reason or "no capability row admits the case")

@@ -9,12 +9,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from tensor_conformance._errors import SetupError
+
 StrPath = str | os.PathLike[str]
 
 _INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">]', re.MULTILINE)
 
 
-class ShaderError(Exception):
+class ShaderError(SetupError):
     """A shader that cannot be read, compiled or bound as it was given."""
 
 

@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 import textwrap
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -34,6 +35,10 @@ class Finished:
     def failures(self):
         return self.backend["failures"]
 
+    @property
+    def last_line(self):
+        return self.output.splitlines()[-1]
+
 
 class Project:
     """A user's folder, with the real command run in it."""
@@ -51,18 +56,32 @@ class Project:
         self.write("mine.py", PLUGIN_HEADER + textwrap.dedent(source))
         return "mine.py:Mine"
 
-    def start(self, *arguments, **keywords):
-        command = [sys.executable, "-Pm", "tensor_conformance", *map(str, arguments)]
+    def start(self, *arguments, module="tensor_conformance", **keywords):
+        command = [sys.executable, "-Pm", module, *map(str, arguments)]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         return subprocess.Popen(command, cwd=self.folder, text=True, **pipes, **keywords)
 
     def conformance(self, *arguments, **keywords):
+        return self._finished(arguments, "--json" if arguments[0] in ("run", "replay") else None, **keywords)
+
+    def pytest(self, *arguments, **keywords):
+        return self._finished(("-pno:cacheprovider", *arguments), "--conformance-json", module="pytest", **keywords)
+
+    def _finished(self, arguments, report_option, **keywords):
         report = self.folder / "report.json"
         report.unlink(missing_ok=True)
-        wants_report = arguments[0] in ("run", "replay") and "--json" not in arguments
-        process = self.start(*arguments, *(["--json", report] if wants_report else []), **keywords)
+        wants_report = report_option and not any(str(argument).startswith(report_option) for argument in arguments)
+        process = self.start(*arguments, *([f"{report_option}={report}"] if wants_report else []), **keywords)
         output = process.communicate()[0]
         return Finished(process.returncode, output, json.loads(report.read_text()) if report.exists() else None)
+
+    @staticmethod
+    def eventually(condition):
+        for _ in range(1200):
+            if condition():
+                return True
+            time.sleep(0.05)
+        return False
 
     def run(self, source, *arguments, **keywords):
         """The quick profile on the class `Mine` of this source."""

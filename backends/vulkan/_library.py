@@ -8,6 +8,8 @@ from tensor_conformance.backends.vulkan._spirv import Interface, reflect
 from tensor_conformance.shaders._catalog import SHIPPED
 from tensor_conformance.shaders._shader import Shader, ShaderError, compile_glsl, glsl_files
 
+__tracebackhide__ = True  # an author's traceback shows their own code, not this layer
+
 
 @dataclass(frozen=True, eq=False)
 class Program:

@@ -18,6 +18,8 @@ from tensor_conformance.ops import Op
 if TYPE_CHECKING:
     from tensor_conformance.backends.vulkan._runtime.runner import Runner
 
+__tracebackhide__ = True  # an author's traceback shows their own code, not this layer
+
 # An allocation is its storage, rounded up to a whole unit, with one unit of guard on each side.
 _ALLOCATION_UNIT = 256
 

@@ -10,7 +10,6 @@ from tensor_conformance._bench.tables import RunTable, summary
 from tensor_conformance._bench.timing import Timer
 from tensor_conformance._errors import BadInput
 from tensor_conformance._suite.request import Request
-from tensor_conformance._worker.worker import open_worker
 
 
 def time_backends(
@@ -26,11 +25,11 @@ def time_backends(
     with ExitStack() as stack:
         # All open first: a mistake in the last backend's name should not cost the time of the others.
         timers = {}
-        for target in request.targets:
+        for agenda in request.agendas:
             try:
-                worker = open_worker(target, options)
+                worker = agenda.open(options)
             except Unavailable as reason:
-                raise BadInput(f"backend {target} is unavailable: {reason}") from None
+                raise BadInput(f"backend {agenda.target} is unavailable: {reason}") from None
             stack.callback(worker.discard)
             timers[worker] = Timer(worker, layout, rounds, options.size_limit)
         names = [worker.description.label for worker in timers]

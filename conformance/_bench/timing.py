@@ -15,15 +15,14 @@ from tensor_conformance._bench.sets import Benchmark
 from tensor_conformance._case import Case
 from tensor_conformance._dtypes import NAMES
 from tensor_conformance._engine.call import Call, Plan
-from tensor_conformance._engine.trial import summary
+from tensor_conformance._engine.raised import summary
 from tensor_conformance._errors import BadInput, unknown
 from tensor_conformance._files.case_writer import to_entry
 from tensor_conformance._supports import Supports
-from tensor_conformance._worker.worker import Worker
+from tensor_conformance._worker.worker import ELEMENTS_PER_TIMEOUT, Worker
 from tensor_conformance.strategies._families import Family, families
 
 _PREFERRED = (layouts.Buffer(), layouts.Tiled())
-_ELEMENTS_PER_TIMEOUT = 1 << 22
 
 
 class Timer:
@@ -66,7 +65,7 @@ class Timer:
             return None
 
     def _samples(self, measure: Callable[..., Iterable[float]], subject: Case | int, size: int) -> tuple[float, ...]:
-        timeout = self._worker.timeout * (1 + size // _ELEMENTS_PER_TIMEOUT) * (1 + self._rounds)
+        timeout = self._worker.timeout * (1 + size // ELEMENTS_PER_TIMEOUT) * (1 + self._rounds)
         reply = self._worker.call("apply", _checked, measure, subject, self._rounds, timeout=timeout)
         if isinstance(reply, str):
             raise Unsupported(reply)

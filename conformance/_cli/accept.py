@@ -1,12 +1,12 @@
 """`conformance accept`."""
 
-from datetime import date
 from pathlib import Path
 from typing import Any
 
 import click
 
 from tensor_conformance._cli.options import backend_option, given, processes_option, run_options
+from tensor_conformance._suite.options import REPORTS
 
 # A crash stops its item early, so recording it can uncover further failures.
 _MOST_RUNS = 8
@@ -15,44 +15,46 @@ _MOST_RUNS = 8
 @click.command()
 @backend_option
 @click.option("--reason", metavar="TEXT", help="The reason to record. By default: the date and the failure's message.")
-@run_options(without=("json", "markdown", "html", "no_known"))
+@run_options(without=(*REPORTS, "no_known"))
 @processes_option
 def accept(backend_names: tuple[str, ...], reason: str | None, processes: int, **options: Any) -> None:
     """Record today's failures as known, in pyproject.toml.
 
-    It runs the suite, appends an entry for each bug, and runs it again until nothing new fails.
+    It runs the suite, proposes an entry for each bug, and runs again to test them. Those that hold are appended.
     """
+    from dataclasses import replace
+
     from tensor_conformance._cli.front import run_items
-    from tensor_conformance._diagnosis.known import Known
-    from tensor_conformance._files.settings import add_known, start
+    from tensor_conformance._cli.proposals import Proposals
     from tensor_conformance._files.writing import require_writable
     from tensor_conformance._suite.request import make_request
+    from tensor_conformance._suite.settings import add_known, start
 
     if options["settings"]:
         start(options["settings"])
-    for _ in range(_MOST_RUNS):
-        request = make_request(given(options), Path.cwd()).with_backends(backend_names)
-        require_writable(request.settings.file)
+    proposals = Proposals(reason)
+    for runs in range(1, _MOST_RUNS + 1):
+        request = make_request(given(options), Path.cwd())
+        settings = request.settings
+        require_writable(settings.file)
         if not request.options.shrink_time:
             raise click.UsageError("conditions come from diagnosis, so --shrink-time cannot be 0")
         options["seed"] = request.options.seed
-        summary = run_items(request, processes)
-        entries = {
-            (backend.about.label, failure.op, failure.symptom, str(failure.trigger.when)): Known(
-                backend.about.label,
-                failure.fault.kind,
-                reason or f"accepted on {date.today()}: {failure.fault.message.splitlines()[0]:.120}",
-                failure.trigger.when,
-                failure.steps,
-            )
-            for backend in summary.backends.values()
-            for failure in backend.found.values()
-            if failure.steps and failure.fault.kind != "flaky"
-        }
-        if not entries or summary.interrupted:
+        request = replace(request, settings=replace(settings, known=proposals.after(settings.known)))
+        status, summary = run_items(request.with_backends(backend_names), processes)
+        if summary.interrupted or summary.breakdowns:
             break
-        add_known(request.settings.file, list(entries.values()))
-        click.echo(f"\nAdded {len(entries)} known failure(s) to {request.settings.file}. Running again.\n")
-    if summary.status == 1:
-        click.echo("What still fails was not recorded: flaky and shutdown failures and stale entries cannot be.")
-    raise SystemExit(summary.status)
+        held, refuted = proposals.settle(summary)
+        if held:
+            add_known(settings.file, held)
+            click.echo("\n".join(["", *(f"Added to {settings.file}: {known.in_words()}" for known in held)]))
+        status = 1 if refuted else status
+        if not (proposals.propose(summary) or refuted) or runs == _MOST_RUNS:
+            break
+        click.echo("".join(f"\nNot exact, as a passing case meets it: {known.in_words()}" for known in refuted))
+        click.echo("Running again, to test what would be recorded.\n")
+    for text in proposals.need_a_person.values():
+        click.echo(f"Not recorded, and needs a person: {text}")
+    if status == 1:
+        click.echo("What still fails was not recorded. Mend it, or write its entry by hand; stale entries must go.")
+    raise SystemExit(status)

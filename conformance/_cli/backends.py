@@ -18,13 +18,16 @@ def backends(backend_names: tuple[str, ...], checked: tuple[str, ...], **options
     from rich.console import Console
 
     from tensor_conformance._cli.survey import survey
+    from tensor_conformance._report.terminal import line
     from tensor_conformance._suite.request import make_request
     from tensor_conformance._worker.target import installed
 
     request, named = make_request(given(options), Path.cwd(), replay=[]), [*checked, *backend_names]
-    targets = request.with_backends(named or sorted(installed())).targets
-    targets += () if named else request.with_backends([]).targets
+    agendas = request.with_backends(named or sorted(installed())).agendas
+    agendas += () if named else request.with_backends([]).agendas
     console = Console()
-    distinct = {str(target): target for target in targets}.values()
-    statuses = [survey(console, target, request.options, check=bool(checked)) for target in distinct]
+    distinct = {str(agenda.target): agenda for agenda in agendas}.values()
+    statuses = [survey(console, agenda, request.options, check=bool(checked)) for agenda in distinct]
+    for warning in request.unused_tables(agendas):
+        line(console, warning, "yellow")
     raise SystemExit(1 if 1 in statuses else max(statuses) if named else 0)

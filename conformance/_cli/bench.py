@@ -74,11 +74,13 @@ def bench(
     request = make_request(given(options), Path.cwd(), replay=[]).with_backends(backend_names) if sources else None
     if request and not (backend_names or request.settings.targets()):
         raise BadInput("name a backend to time with --backend")
-    if threshold is not None and len(earlier) + len(request.targets if request else ()) < 2:
+    if threshold is not None and len(earlier) + len(request.agendas if request else ()) < 2:
         raise BadInput("--threshold needs two runs: give a second --backend, or a saved run with --compare")
 
     fresh: list[Run] = []
     if request:
+        for warning in request.unused_tables(request.agendas):
+            click.echo(warning, err=True)
         benchmarks = select(sources, dtypes, words, (min_elements, math.inf if max_elements is None else max_elements))
         try:
             time_backends(request, benchmarks, layout, rounds, fresh, click.echo)

@@ -1,11 +1,11 @@
 """Runs a request as pytest items, out of reach of any pytest configuration, and shows it in our own way."""
 
 import os
-import signal
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 from unittest.mock import patch
 
 import pytest
@@ -14,8 +14,8 @@ from rich.console import Console
 from tensor_conformance._errors import BadInput
 from tensor_conformance._files.writing import require_writable
 from tensor_conformance._pytest import plugin
-from tensor_conformance._pytest.session import Session, encode
-from tensor_conformance._report.junit import drop_skips
+from tensor_conformance._pytest.ledger import Ledger
+from tensor_conformance._pytest.shared import share_request
 from tensor_conformance._report.progress import ProgressDisplay
 from tensor_conformance._report.summary import Summary
 from tensor_conformance._report.terminal import print_report
@@ -24,69 +24,67 @@ from tensor_conformance._suite.request import Request
 _ITEMS = Path(plugin.__file__).with_name("command_items.py")
 
 
-def run_items(request: Request, processes: int, *, junit: Path | None = None, exit_first: bool = False) -> Summary:
-    if not request.jobs:
-        raise BadInput("no case is left to run after --op and --shard")
+class Ran(NamedTuple):
+    status: int
+    summary: Summary
+
+
+def run_items(request: Request, processes: int, *, junit: Path | None = None, exit_first: bool = False) -> Ran:
     arguments = [str(_ITEMS), "-c", os.devnull, "--rootdir", str(_ITEMS.parent), "--confcutdir", str(_ITEMS.parent)]
     arguments += ["--noconftest", "--import-mode=importlib", "--assert=plain", "--capture=no", "-p", plugin.__name__]
     arguments += [f"-pno:{name}" for name in ("cacheprovider", "faulthandler", "logging", "warnings")]
     arguments += ["--exitfirst"] * exit_first
     if junit:
         require_writable(junit)
-        arguments += [f"--junit-xml={junit.absolute()}", "-o", "junit_suite_name=tensor-conformance"]
     if processes > 1:
         arguments += ["-p", "xdist.plugin", f"-n{processes}", "--maxschedchunk=1", "--max-worker-restart=0"]
     console = Console()
     with _own_environment(), ProgressDisplay(console, max(processes, 1), bool(request.options.time)) as display:
-        front = _Front(request, display)
+        front = _Front(request, processes, junit, display)
         pytest.main(arguments, plugins=[front])
-    if front.errors or front.session is None or front.session.report is None:
-        raise BadInput("\n".join(["the run itself broke down:", *front.errors[:1]]))
-    if junit and junit.is_file():
-        drop_skips(junit, plugin.NOT_DECLARED)
-    print_report(console, front.session.report)
-    return front.session.recorder.summary
+    if front.ledger is None or front.ledger.report is None:
+        raise BadInput("the run itself broke down before it could report")
+    print_report(console, front.ledger.report)
+    return Ran(front.ledger.report["status"], front.ledger.recorder.summary)
 
 
 @contextmanager
 def _own_environment() -> Iterator[None]:
     """Keeps out the user's pytest plugins and options, and keeps Hypothesis's cache out of their folder."""
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)  # a cancelled CI job gets its report too
-    with tempfile.TemporaryDirectory() as scratch:
-        variables = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_ADDOPTS": "", "PYTEST_PLUGINS": ""}
-        with patch.dict(os.environ, variables, HYPOTHESIS_STORAGE_DIRECTORY=scratch):
-            try:
-                yield
-            finally:
-                signal.signal(signal.SIGTERM, previous)
+    variables = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_ADDOPTS": "", "PYTEST_PLUGINS": ""}
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        patch.dict(os.environ, variables, HYPOTHESIS_STORAGE_DIRECTORY=scratch),
+    ):
+        yield
 
 
 class _Front:
-    def __init__(self, request: Request, display: ProgressDisplay) -> None:
-        self._request, self._display = request, display
-        self.session: Session | None = None
-        self.errors: list[str] = []  # ours, not a backend's
+    def __init__(self, request: Request, processes: int, junit: Path | None, display: ProgressDisplay) -> None:
+        self._request, self._processes, self._junit, self._display = request, processes, junit, display
+        self.ledger: Ledger | None = None
 
     @pytest.hookimpl(trylast=True)
     def pytest_configure(self, config: pytest.Config) -> None:
         config.pluginmanager.unregister(name="terminalreporter")
+        share_request(config, self._request, with_workers=self._processes > 1)
+        self.ledger = plugin.ledger_of(config)
+        self.ledger.on_result, self.ledger.recorder.junit = self._display.show, self._junit
 
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_sessionstart(self, session: pytest.Session) -> None:
-        config = session.config
-        config.stash[plugin.SHARED]["request"] = encode(self._request)
-        self.session = plugin.session_of(config)
-        self.session.on_result = self._display.show
-
-    @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if report.failed and not hasattr(report, plugin.ATTRIBUTE):
-            self.errors.append(report.longreprtext)
+        crash = getattr(report.longrepr, "reprcrash", None)
+        if report.failed and crash and not crash.message.startswith("Failed: "):  # as `pytest.fail` has it
+            self._note_breakdown(report.longreprtext)
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
-            self.errors.append(report.longreprtext)
+            self._note_breakdown(report.longreprtext)
 
     def pytest_internalerror(self, excrepr: object, excinfo: pytest.ExceptionInfo[BaseException]) -> bool:
-        self.errors.append(str(excinfo.value if isinstance(excinfo.value, BadInput) else excrepr))
+        self._note_breakdown(str(excinfo.value if isinstance(excinfo.value, BadInput) else excrepr))
         return True
+
+    def _note_breakdown(self, text: str) -> None:
+        """An error of ours, not a backend's. The first says enough."""
+        if self.ledger and not self.ledger.recorder.summary.breakdowns:
+            self.ledger.recorder.summary.breakdowns.append(f"the run itself broke down:\n{text}")

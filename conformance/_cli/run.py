@@ -6,6 +6,9 @@ from typing import Any
 import click
 
 from tensor_conformance._cli.options import backend_option, given, processes_option, run_options
+from tensor_conformance._errors import BadInput
+from tensor_conformance._files.writing import remove_earlier
+from tensor_conformance._suite.options import REPORTS
 
 _junit = click.option("--junit", type=click.Path(path_type=Path), metavar="FILE", help="Write the report as JUnit XML.")
 _exit_first = click.option("--exit-first", "-x", is_flag=True, help="Stop after the first item that fails.")
@@ -19,6 +22,8 @@ _exit_first = click.option("--exit-first", "-x", is_flag=True, help="Stop after 
 @processes_option
 def run(backend_names: tuple[str, ...], processes: int, junit: Path | None, exit_first: bool, **options: Any) -> None:
     """Generate cases and check backends against them."""
+    _remove_earlier_reports(options, junit)
+
     from tensor_conformance._cli.front import run_items
     from tensor_conformance._suite.request import make_request
 
@@ -44,14 +49,22 @@ def replay(
     **options: Any,
 ) -> None:
     """Run case files, or folders of them. With no PATH, the shipped corpus."""
+    _remove_earlier_reports(options, junit, inputs=paths)
+
     from tensor_conformance._cli.front import run_items
-    from tensor_conformance._errors import BadInput
-    from tensor_conformance._files.case_reader import SHIPPED_CORPUS, read_line, read_paths
+    from tensor_conformance._files.case_reader import SHIPPED_CORPUS, stored_in, stored_line
     from tensor_conformance._suite.request import make_request
 
-    entries = read_paths(paths if paths or cases else [SHIPPED_CORPUS])
-    entries += [read_line(text, f"--case {number}", f"case-{number}") for number, text in enumerate(cases, start=1)]
+    entries = stored_in(paths if paths or cases else [SHIPPED_CORPUS])
+    entries += [stored_line(text, f"--case {number}", f"case-{number}") for number, text in enumerate(cases, start=1)]
     if not entries:
         raise BadInput(f"there is no case in {', '.join(map(str, paths))}")
     request = make_request(given(options), Path.cwd(), entries).with_backends(backend_names)
     raise SystemExit(run_items(request, processes, junit=junit, exit_first=exit_first).status)
+
+
+def _remove_earlier_reports(options: dict[str, Any], junit: Path | None, inputs: tuple[Path, ...] = ()) -> None:
+    for report in filter(None, [junit, *(options[name] for name in REPORTS)]):
+        if any(report.resolve() == path.resolve() for path in inputs):
+            raise BadInput(f"{report} is to be replayed, and a report would overwrite it")
+        remove_earlier(report)

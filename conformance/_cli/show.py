@@ -28,7 +28,7 @@ def show(
     from tensor_conformance._report.case_text import explained
     from tensor_conformance._report.wording import printable
     from tensor_conformance._suite.options import Options
-    from tensor_conformance._suite.request import require_within
+    from tensor_conformance._suite.sizes import require_within
 
     if schema:
         click.echo(json.dumps(json_schema(), indent=1))

@@ -4,26 +4,27 @@ from rich.console import Console
 
 from tensor_conformance._backend import Unavailable
 from tensor_conformance._errors import BadInput
-from tensor_conformance._report.summary import CONFORMS, COULD_NOT_JUDGE, DOES_NOT_CONFORM
 from tensor_conformance._report.terminal import line
+from tensor_conformance._report.verdict import CONFORMS, COULD_NOT_JUDGE, DOES_NOT_CONFORM
 from tensor_conformance._suite.about import describe
 from tensor_conformance._suite.options import Options
+from tensor_conformance._suite.request import Agenda
 from tensor_conformance._suite.result import About
-from tensor_conformance._worker.target import Target
-from tensor_conformance._worker.worker import Worker, open_worker
+from tensor_conformance._worker.worker import Worker
 from tensor_conformance.strategies._boundaries import trivial
 from tensor_conformance.strategies._space import Space
 
 
-def survey(console: Console, target: Target, options: Options, *, check: bool) -> int:
+def survey(console: Console, agenda: Agenda, options: Options, *, check: bool) -> int:
     """Returns an exit status."""
+    target = agenda.target
     try:
-        worker = open_worker(target, options)
+        worker = agenda.open(options)
     except (Unavailable, BadInput) as reason:
         line(console, f"{target}: unavailable: {reason}", "yellow")
         return COULD_NOT_JUDGE
     try:
-        about = describe(About(str(target), "", ""), worker.description)
+        about = describe(About.of(target), worker.description)
         line(console, f"{target}: {about.device or 'available'}", "bold")
         for label, names in ("ops", about.ops), ("layouts", about.layouts), ("dtypes", about.dtypes):
             line(console, f"  {label}: {', '.join(names)}")

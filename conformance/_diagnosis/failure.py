@@ -2,12 +2,16 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from uuid import uuid4
 
-from tensor_conformance._case import Steps
+from tensor_conformance._case import Case, Steps
 from tensor_conformance._diagnosis.condition import Condition
 from tensor_conformance._diagnosis.trigger import Trigger
 from tensor_conformance._engine.outcome import Fault, symptom
 from tensor_conformance._traits import traits_of
+
+# `accept` pins this many cases at most. A longer list would bury the settings, and holds for one seed only.
+MOST_PINNED = 50
 
 
 @dataclass
@@ -19,6 +23,12 @@ class Failure:
     found_by: str = ""  # the item
     found_after: int = 0  # how many cases of its op had run in that process, itself included
     file: Path | None = None
+    met: list[Case] = field(default_factory=list)  # the first cases of the run that had it: enough to tell too many
+    id: str = field(default_factory=lambda: uuid4().hex)  # stays while the trigger is refined
+
+    def meet(self, case: Case) -> None:
+        if len(self.met) <= MOST_PINNED and case not in self.met:
+            self.met.append(case)
 
     @property
     def op(self) -> str:
@@ -34,6 +44,8 @@ class Failure:
             return False
         if self.steps == other.steps or self.fault.kind == "flaky":
             return True
+        if not self.steps or not other.steps:
+            return False
         return self.trigger.when.holds(traits_of(other.steps)) and other.trigger.when.holds(traits_of(self.steps))
 
 

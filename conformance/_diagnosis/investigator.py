@@ -16,7 +16,9 @@ from tensor_conformance._worker.worker import Worker
 from tensor_conformance.ops._base import Traits
 
 _MOST_BUGS = 4  # with one symptom in one op; past that, a condition is only being cut into pieces
-_LEAST_SECONDS = 2
+# Of the time that a run has left, for each phase of one diagnosis: cutting down a history, shrinking, and varying.
+_SHARE_OF_TIME = 1 / 3
+_LEAST_SECONDS = 1  # a run that is out of time still spares this
 _NEARLY_ALL = 0.95
 _MOST_REPRODUCTIONS = 3  # that end at a bug already reported
 
@@ -40,26 +42,29 @@ class _Bug:
 
 
 class Investigator:
-    def __init__(self, worker: Worker, known: Sequence[Known], seconds: float, deadline: float) -> None:
-        self._worker, self._known = worker, known
-        self._most_seconds, self._deadline = seconds, deadline
+    def __init__(self, worker: Worker, known: Sequence[Known], seconds: float) -> None:
+        self._worker, self._known, self._most_seconds = worker, known, seconds
         self._bugs: list[_Bug] = []
 
     @property
     def _seconds(self) -> float:
-        """For shrinking one failure. A run that is out of time still spares a little."""
-        return min(self._most_seconds, max(self._deadline - time.time(), _LEAST_SECONDS))
+        left = self._worker.deadline - time.monotonic()
+        return min(self._most_seconds, max(left * _SHARE_OF_TIME, _LEAST_SECONDS))
 
     def hangs(self, case: Case) -> bool:
         """Whether a hang that is already reported is likely to take this case too."""
         return any(bug.covers(traits_of((case,))) for bug in self._like(case, "timeout"))
 
-    def attribute(self, steps: Steps, fault: Fault, history: Sequence[Case]) -> Failure:
-        """The bug behind a failure of the last step: one already reported, or a new one."""
-        traits = traits_of(steps[-1:])
+    def recognise(self, steps: Steps, fault: Fault) -> Failure | None:
+        """The bug already reported whose condition accounts for a failure of the last step."""
         for bug in self._like(steps[-1], symptom_of(fault)):
-            if bug.covers(traits) or bug.covers(traits_of(steps)):
+            if bug.covers(traits_of(steps[-1:])) or bug.covers(traits_of(steps)):
                 return bug.failure
+        return None
+
+    def investigate(self, steps: Steps, fault: Fault, history: Sequence[Case]) -> Failure:
+        """The bug behind a failure that was not recognised. It may still prove to be one already reported."""
+        traits = traits_of(steps[-1:])
         flaky = self._like(steps[-1], "flaky")
         if flaky and not all(self._worker.run(steps, hurry=True).fault for _ in range(_MOST_REPRODUCTIONS)):
             return flaky[0].failure
@@ -69,6 +74,8 @@ class Investigator:
         reproducer = Reproducer(self._worker, self._seconds)
         found = reproducer.smallest(steps, fault, history, self._is_taken(steps, fault))
         if found is None:
+            # Only so much history can be replayed, so a bug that needs a long one does not always come back.
+            flaky += [bug for bug in self._like(steps[-1], symptom_of(fault)) if len(bug.failure.steps) > 1]
             return (flaky[0] if flaky else self._added(_Bug(_flaky(steps, fault), [traits], []))).failure
         bug = self._bug_of(*found, is_smallest=reproducer.finished)
         if len(bug.failure.steps) == 1 and bug.failure.symptom == symptom_of(fault) and not bug.covers(traits):
@@ -120,12 +127,11 @@ class Investigator:
         conditions = [
             b.failure.trigger.when for b in self._like(steps[-1], symptom_of(fault)) if b.failure.trigger.is_exact
         ]
-        op = steps[-1].op.name
-        conditions += [k.when for k in self._known if k.op == op and (k.has_kind(fault.kind) or k.kind in FATAL)]
+        known = [entry for entry in self._known if entry.has_kind(fault.kind) or entry.kind in FATAL]
 
         def is_taken(candidate: Steps) -> bool:
             traits = traits_of(candidate) if conditions else {}
-            return any(condition.holds(traits) for condition in conditions)
+            return any(when.holds(traits) for when in conditions) or any(entry.covers(candidate) for entry in known)
 
         return is_taken
 

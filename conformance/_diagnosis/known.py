@@ -1,10 +1,12 @@
 """A failure that a team has decided to live with for now."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
-from tensor_conformance._case import Steps
+from tensor_conformance._case import Case, Steps
 from tensor_conformance._diagnosis.condition import Condition
 from tensor_conformance._engine.outcome import symptom
+from tensor_conformance._traits import traits_of
 
 
 @dataclass(frozen=True)
@@ -14,8 +16,10 @@ class Known:
     reason: str
     when: Condition
     witness: Steps  # its last step names the op
+    cases: tuple[Case, ...] | None = None  # in place of `when`: it stands for these and the witness, and no other
     origin: str = ""
     number: int = 0
+    is_proposed: bool = False  # by `accept`, which writes it only if no passing case meets `when`
 
     @property
     def op(self) -> str:
@@ -23,3 +27,19 @@ class Known:
 
     def has_kind(self, kind: str) -> bool:
         return symptom(kind) == symptom(self.kind)
+
+    def covers(self, steps: Steps) -> bool:
+        if steps[-1].op.name != self.op:
+            return False
+        if self.cases is not None:
+            return steps == self.witness or steps[-1] in self.cases
+        return self.when.holds(traits_of(steps))
+
+    def in_words(self) -> str:
+        if self.cases is not None:
+            return f"{self.kind} in {self.op}, in just these {len(self.cases) + 1} cases: no condition fits exactly"
+        return f"{self.kind} in {self.op}, {f'when {self.when}' if self.when.clauses else 'in every case'}"
+
+    def on_one_step(self) -> Self:
+        """Without what it says of earlier steps."""
+        return replace(self, when=self.when.on_one_step())

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from itertools import chain, islice
 
 from tensor_conformance._case import Case, Steps
@@ -9,7 +10,7 @@ from tensor_conformance._diagnosis.condition import Condition
 from tensor_conformance._diagnosis.failure import symptom_of
 from tensor_conformance._diagnosis.trigger import Observation, Trigger, learn
 from tensor_conformance._traits import traits_of
-from tensor_conformance._worker.worker import Worker
+from tensor_conformance._worker.worker import OutOfTime, Worker
 from tensor_conformance.ops._base import Traits, with_extent
 from tensor_conformance.strategies import _edits as edits
 from tensor_conformance.strategies import _extents as extents
@@ -40,8 +41,9 @@ class Variations:
         """Each round tests the condition so far, on the cases that meet it or miss it by one clause."""
         anchors, trigger = [traits_of(self._steps)], Trigger(Condition(), "")
         for _ in range(_ROUNDS):
-            for variation, traits, nearby in islice(self._near(trigger.when, deadline), _RUNS_A_ROUND):
-                self._observe(variation, traits, nearby)
+            with suppress(OutOfTime):
+                for variation, traits, nearby in islice(self._near(trigger.when, deadline), _RUNS_A_ROUND):
+                    self._observe(variation, traits, nearby)
             trigger = learn(anchors, self.observations)
             if time.monotonic() > deadline:
                 break

@@ -52,6 +52,7 @@ class Plan:
             self.regions.append(Region(name, spec, self.slots, first, first + size, end))
             self.slots = end
         self.inputs, self.outputs = self.regions[: len(case.inputs)], self.regions[len(case.inputs) :]
+        self.nbytes = self.slots * case.dtype.itemsize
         self.data = Data(case, step, self.slots)
         padding = case.op._output_padding()
         self.padding_bits = None if padding is None else to_bits(padding, case.dtype)

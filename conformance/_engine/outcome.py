@@ -17,12 +17,14 @@ class Fault:
     picture: tuple[str, ...] = ()
     cause: str = ""  # how the values changed, where they are the right elements
     printed: str = ""
+    is_about_setup: bool = False  # an error such as a missing library or a failed build
 
 
 @dataclass(frozen=True)
 class Outcome:
     # "excluded": no capability row admits it. "unsupported": the backend itself declined.
-    status: Literal["passed", "failed", "unsupported", "excluded"]
+    # "no_memory": the machine cannot hold the case. "unfinished": the run's time was up.
+    status: Literal["passed", "failed", "unsupported", "excluded", "no_memory", "unfinished"]
     fault: Fault | None = None
     reason: str = ""
     declined_step: int = 0

@@ -1,10 +1,10 @@
 """Runs a case or sequence through a live backend, pass by pass, and judges it."""
 
-import re
-import traceback
+import math
+import time
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -16,14 +16,25 @@ from tensor_conformance._engine.check import inspect
 from tensor_conformance._engine.evidence import Evidence
 from tensor_conformance._engine.explain import explain
 from tensor_conformance._engine.outcome import Fault, Outcome
+from tensor_conformance._engine.raised import backend_traceback, is_about_setup, summary
 from tensor_conformance._engine.second_look import depends_on_padding, really_unwritten
-from tensor_conformance._errors import BadInput
+from tensor_conformance._errors import BadInput, abridged
 from tensor_conformance._supports import Supports
 
 # Earlier calls stay allocated, so that a stale pointer cannot work by luck. Large steps keep only their last call.
 _RETAINED_BYTES = 1 << 23
 # Checked again after each step. Those before them wait for the last step, or a long history would take hours.
 _RECHECKED_CALLS = 100
+# From this size the suite's own copies of a case may be what leaves the backend short of memory.
+_LARGE_BYTES = 1 << 26
+_LONGEST_REASON = 300  # reports list many of them
+
+
+class Watcher:
+    """Is told as each call of the backend begins and ends."""
+
+    def note(self, step: int, call: int, *, is_in_backend: bool) -> None:
+        pass
 
 
 @dataclass
@@ -31,7 +42,7 @@ class Trial:
     backend: Backend
     rows: Sequence[Supports]
     strict: bool = False
-    before_call: Callable[[int, int], None] = lambda step, call: None
+    watcher: Watcher = field(default_factory=Watcher)
 
     def admits(self, case: Case) -> bool:
         return bool(self._admitting(case))
@@ -47,8 +58,13 @@ class Trial:
             ]
             raise BadInput("\n  ".join(lines)) from None
 
-    def run(self, steps: Steps, *, explained: bool = False, only_call: int | None = None) -> Outcome:
-        """`explained` adds the diagnosis, which costs time. `only_call` runs that one pass alone."""
+    def run(
+        self, steps: Steps, *, explained: bool = False, only_call: int | None = None, stop: float = math.inf
+    ) -> Outcome:
+        """`explained` adds the diagnosis, which costs time. `only_call` runs that one pass alone.
+
+        No pass begins after `stop`, a time on the monotonic clock.
+        """
         admitting = [self._admitting(case) for case in steps]
         if not all(admitting):
             return Outcome("excluded")
@@ -58,11 +74,11 @@ class Trial:
             relax = () if self.strict else sorted({name for row in rows for name in row.relax})
             evidence = Evidence(Plan(case, step), earlier)
             try:
-                self._run_passes(evidence, relax, only_call, keep_last=step < len(steps) - 1)
-            except Unsupported as reason:
+                self._run_passes(evidence, relax, only_call, stop, is_last_step=step == len(steps) - 1)
+            except (Unsupported, MemoryError, _TimeIsUp) as obstacle:
                 if not evidence:
                     take_paths(self.backend)
-                    return Outcome("unsupported", reason=str(reason) or "no reason given", declined_step=step)
+                    return _not_run(obstacle, step)
             except _Raised as raised:
                 return Outcome("failed", raised.fault, paths=take_paths(self.backend))
             relaxed |= evidence.relaxed
@@ -70,43 +86,61 @@ class Trial:
                 return Outcome("failed", self._fault(evidence, explained), paths=take_paths(self.backend))
         return Outcome("passed", paths=take_paths(self.backend), relaxed=tuple(sorted(relaxed)))
 
-    def _run_passes(self, evidence: Evidence, relax: Collection[str], only_call: int | None, keep_last: bool) -> None:
+    def _run_passes(
+        self, evidence: Evidence, relax: Collection[str], only_call: int | None, stop: float, *, is_last_step: bool
+    ) -> None:
         plan = evidence.plan
-        retain = plan.slots * plan.case.dtype.itemsize * plan.data.passes <= _RETAINED_BYTES
+        is_small = plan.nbytes * plan.data.passes <= _RETAINED_BYTES
+
+        def stays_allocated(number: int) -> bool:
+            if number == plan.data.passes - 1:
+                return not is_last_step
+            return is_small and len(evidence.earlier) < _RECHECKED_CALLS
+
         for number in range(plan.data.passes) if only_call is None else [only_call]:
+            if time.monotonic() > stop:
+                raise _TimeIsUp
             call = Call(plan, number)
             self._invoke(call)
             evidence.add(call, inspect(call, relax))
-            if keep_last if number == plan.data.passes - 1 else retain and len(evidence.earlier) < _RECHECKED_CALLS:
+            if stays_allocated(number):
                 evidence.earlier.append((call, call.memory.copy()))
-            if retain:
+            if is_small:
                 evidence.calls.append(call)
             del call  # or a large case would hold two calls' memory at once
-        evidence.recheck(evidence.earlier[-_RECHECKED_CALLS:] if keep_last else evidence.earlier)
+        evidence.recheck(evidence.earlier if is_last_step else evidence.earlier[-_RECHECKED_CALLS:])
 
     def _invoke(self, call: Call) -> None:
         plan, tensors = call.plan, call.tensors()
-        self.before_call(plan.step, call.number)
+        self.watcher.note(plan.step, call.number, is_in_backend=True)
         try:
             run: Callable[..., object] = self.backend.run
             call.was_returned = isinstance(run(plan.case.op, *tensors), (np.ndarray, list))
         except Unsupported:
             raise
         except Violation as violation:
-            raise _Raised(Fault(violation.kind, violation.message, plan.step, call.number)) from None
+            raise _Raised(Fault(violation.kind, abridged(violation.message), plan.step, call.number)) from None
         except Exception as error:
-            raise _Raised(Fault("error", summary(error), plan.step, call.number, backend_traceback(error))) from None
+            if isinstance(error, MemoryError) and plan.nbytes >= _LARGE_BYTES:
+                raise
+            fault = Fault("error", summary(error), plan.step, call.number, backend_traceback(error))
+            raise _Raised(replace(fault, is_about_setup=is_about_setup(error))) from None
+        finally:
+            self.watcher.note(plan.step, call.number, is_in_backend=False)
 
     def _fault(self, evidence: Evidence, explained: bool) -> Fault:
         fault = evidence.fault()
-        with suppress(_Raised, Unsupported):  # a second look that goes wrong leaves the first
+        with suppress(_Raised, Unsupported, MemoryError):  # a second look that goes wrong leaves the first
             if fault.kind == "unwritten" and evidence.plan.case.dtype.kind == "b":
                 evidence.unwritten = really_unwritten(evidence, self._invoke)
                 fault = evidence.fault()
             # The two kinds are one symptom, so telling them apart can wait for the report.
             if explained and fault.kind == "wrong_value" and depends_on_padding(evidence, self._invoke):
                 fault = replace(fault, kind="bad_padding", message=f"{fault.message}, and depend on input padding")
-        return explain(evidence, fault) if explained else fault
+        try:
+            return explain(evidence, fault) if explained else fault
+        except MemoryError:
+            return replace(fault, details=("there is not enough memory to say more",))
 
 
 class _Raised(Exception):
@@ -114,19 +148,12 @@ class _Raised(Exception):
         self.fault = fault
 
 
-def summary(error: BaseException) -> str:
-    return "".join(traceback.format_exception_only(error)).strip()
+class _TimeIsUp(Exception):
+    pass
 
 
-def backend_traceback(error: BaseException) -> tuple[str, ...]:
-    """The last frames, without the suite's own and the import system's."""
-    frames = traceback.extract_tb(error.__traceback__)
-    own = [
-        frame
-        for frame in frames
-        if not re.search(
-            r"conformance/(_|ops/|layouts/)|/vulkan/_(runtime/|library|shader_b)|/shaders/_|importlib", frame.filename
-        )
-    ]
-    lines = "".join(traceback.format_list(own[-4:])).splitlines()
-    return tuple(line.removeprefix("  ") for line in lines if line.strip(" ^~"))
+def _not_run(obstacle: Exception, step: int) -> Outcome:
+    if isinstance(obstacle, _TimeIsUp):
+        return Outcome("unfinished", declined_step=step)
+    reason = abridged(str(obstacle), _LONGEST_REASON) or "no reason given"
+    return Outcome("no_memory" if isinstance(obstacle, MemoryError) else "unsupported", None, reason, step)

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from tensor_conformance import layouts, ops
 from tensor_conformance._dtypes import NAMES, DType, as_dtype, from_bits
@@ -18,34 +18,67 @@ from tensor_conformance._files.validation import read_bytes, validated
 SHIPPED_CORPUS = Path(__file__).parent.parent / "corpus"
 
 
-def read_paths(paths: Iterable[Path]) -> list[Entry]:
+class Stored(NamedTuple):
+    """An entry as its file has it. Checking one takes far longer than reading it, and can wait."""
+
+    data: Any
+    origin: str  # for messages
+    name: str  # for test ids
+    file: Path | None = None
+    file_note: str = ""
+
+    def parse(self) -> Entry:
+        with blamed_on(self.origin):
+            model = validated(schema.ENTRY, self.data)
+        models = model.sequence if isinstance(model, schema.Sequence) else [model]
+        steps = []
+        for number, case in enumerate(models, start=1):
+            with blamed_on(f"{self.origin}, step {number}" if case is not model else self.origin):
+                steps.append(_step(case))
+                steps[-1].example()
+        return Entry(self.name, self.origin, tuple(steps), model.note or self.file_note, self.file)
+
+
+def stored_in(paths: Iterable[Path]) -> list[Stored]:
     """The entries of these files, and of the `*.json` files in and below these folders."""
     entries, seen = [], set()
     for path in paths:
         for file in sorted(path.rglob("[!.]*.[jJ][sS][oO][nN]")) if path.is_dir() else [path]:
             if file.resolve() not in seen:
                 seen.add(file.resolve())
-                entries += read_file(file)
+                entries += _stored_in_file(file)
     return entries
 
 
-def read_file(path: Path) -> list[Entry]:
+def _stored_in_file(path: Path) -> list[Stored]:
     with blamed_on(str(path)):
         data = _parsed(read_bytes(path))
         if isinstance(data, dict) and type(data.get("format")) is int and data["format"] > FORMAT:
             raise ValueError(f"format {data['format']} is newer than this release reads ({FORMAT}); upgrade the suite")
         envelope = validated(schema.ENVELOPE, data)
+    stem = path.stem
     return [
-        _entry(item, f"{path}, entry {number}", f"{path.stem}-{number}", path, envelope.note)
+        Stored(item, f"{path}, entry {number}", f"{stem}-{number}", path, envelope.note)
         for number, item in enumerate(envelope.cases, start=1)
     ]
 
 
-def read_line(text: str, origin: str, name: str) -> Entry:
+def stored_line(text: str, origin: str, name: str) -> Stored:
     """One entry, as JSON text."""
     with blamed_on(origin):
-        data = _parsed(text)
-    return _entry(data, origin, name, None, "")
+        return Stored(_parsed(text), origin, name)
+
+
+def read_paths(paths: Iterable[Path]) -> list[Entry]:
+    return [stored.parse() for stored in stored_in(paths)]
+
+
+def read_file(path: Path) -> list[Entry]:
+    return [stored.parse() for stored in _stored_in_file(path)]
+
+
+def read_line(text: str, origin: str, name: str) -> Entry:
+    return stored_line(text, origin, name).parse()
 
 
 @contextmanager
@@ -74,18 +107,6 @@ def _parsed(text: str | bytes) -> Any:
         raise ValueError(f"not valid JSON at line {error.lineno}, column {error.colno}: {error.msg}") from None
     except UnicodeDecodeError as error:
         raise ValueError(f"not UTF-8 text (byte {error.start}); save it as UTF-8") from None
-
-
-def _entry(data: Any, origin: str, name: str, file: Path | None, file_note: str) -> Entry:
-    with blamed_on(origin):
-        model = validated(schema.ENTRY, data)
-    models = model.sequence if isinstance(model, schema.Sequence) else [model]
-    steps = []
-    for number, case in enumerate(models, start=1):
-        with blamed_on(f"{origin}, step {number}" if case is not model else origin):
-            steps.append(_step(case))
-            steps[-1].example()
-    return Entry(name, origin, tuple(steps), model.note or file_note, file)
 
 
 def _step(case: schema.Case) -> Step:

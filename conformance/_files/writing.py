@@ -9,21 +9,39 @@ from tensor_conformance._errors import BadInput
 def write_atomically(path: Path, content: str | bytes) -> None:
     content = content.encode(errors="backslashreplace") if isinstance(content, str) else content
     try:
-        if path.exists() and not path.is_file():  # such as /dev/stdout
-            path.write_bytes(content)
+        if _is_stream(path) or (path.exists() and not path.is_file()):
+            with path.open("ab") as stream:
+                stream.write(content)
             return
         path = path.resolve()
         path.parent.mkdir(parents=True, exist_ok=True)
         draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
-        with draft.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        if path.exists():
-            draft.chmod(path.stat().st_mode)
-        draft.replace(path)
+        try:
+            with draft.open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            if path.exists():
+                draft.chmod(path.stat().st_mode)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
     except OSError as error:
         raise BadInput(f"cannot write {path}: {error.strerror}") from None
+
+
+def remove_earlier(report: Path) -> None:
+    """However this run ends, a report of an earlier one must not be there to be taken for its own."""
+    try:
+        if report.is_file() and not _is_stream(report):
+            report.resolve().unlink()
+    except OSError as error:
+        raise BadInput(f"cannot replace {report}: {error.strerror}") from None
+
+
+def _is_stream(path: Path) -> bool:
+    """Such as /dev/stdout, which leads to a plain file when the output is redirected."""
+    return path.absolute().is_relative_to("/dev/fd") or path.absolute().parent == Path("/dev")
 
 
 def require_writable(path: Path, *, folder: bool = False) -> None:

@@ -19,7 +19,7 @@ from tensor_conformance._mutate.mutants import Key, Mutant, mutants_of
 from tensor_conformance._mutate.reach import learn
 from tensor_conformance._mutate.report import Judged, Report
 from tensor_conformance._suite.request import Request
-from tensor_conformance._worker.worker import Worker, open_worker
+from tensor_conformance._worker.worker import Worker
 
 
 @dataclass(frozen=True)
@@ -35,16 +35,16 @@ class Scope:
 @contextmanager
 def live_worker(request: Request) -> Iterator[Worker]:
     """Also keeps Hypothesis's cache out of the user's folder."""
-    (target,) = request.targets
+    (agenda,) = request.agendas
     with TemporaryDirectory() as scratch, patch.dict(os.environ, HYPOTHESIS_STORAGE_DIRECTORY=scratch):
         try:
-            worker = open_worker(target, request.options)
+            worker = agenda.open(request.options)
             try:
                 yield worker
             finally:
                 worker.discard()
         except Unavailable as reason:
-            raise BadInput(f"backend {target} is unavailable: {reason}") from None
+            raise BadInput(f"backend {agenda.target} is unavailable: {reason}") from None
 
 
 class Campaign:

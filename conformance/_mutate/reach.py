@@ -8,9 +8,8 @@ from dataclasses import dataclass, field
 from tensor_conformance._case import Steps
 from tensor_conformance._errors import BadInput
 from tensor_conformance._mutate import stand_ins
-from tensor_conformance._suite.jobs import Generated, Replay
-from tensor_conformance._suite.request import Request, is_left_out
-from tensor_conformance._suite.stages import Stages
+from tensor_conformance._suite.request import Request
+from tensor_conformance._suite.work import Task, Work
 from tensor_conformance._worker.worker import Worker
 from tensor_conformance.shaders._shader import Shader, glsl_files
 
@@ -55,13 +54,8 @@ def learn(worker: Worker, request: Request) -> Reach:
 
 def _cases(worker: Worker, request: Request) -> Iterator[Steps]:
     """Those of `conformance run` with the same options."""
-    rows, options = worker.description.rows, request.options
-    stages = Stages(rows, worker.admits, options.profile, options.seed)
-    for job in request.jobs:
-        if isinstance(job, Replay) and not is_left_out(options, job.entry):
-            yield from job.entry.variants(rows)
-        elif isinstance(job, Generated) and stages.declares(job) and stages.space(job.op, job.kind):
-            yield from stages.cases(job, set())
+    work, (agenda,) = Work(worker, request.options), request.agendas
+    return (task.steps for job in agenda.jobs for task in work.of(job) if isinstance(task, Task))
 
 
 def _ordered(cases: list[Steps]) -> list[Steps]:

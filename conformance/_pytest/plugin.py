@@ -2,23 +2,30 @@
 
 import argparse
 import time
+from collections import deque
 from collections.abc import Callable, Generator
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
+from _pytest.runner import runtestprotocol  # as every plugin that decides what is logged has to
 
-from tensor_conformance._suite.options import FLAGS, fresh_seed
+from tensor_conformance._errors import BadInput
+from tensor_conformance._files.writing import remove_earlier
+from tensor_conformance._suite.options import FLAGS, REPORTS, fresh_seed
 
 if TYPE_CHECKING:
+    from tensor_conformance._pytest.ledger import Ledger
     from tensor_conformance._pytest.session import Session
 
 SESSION: pytest.StashKey["Session"] = pytest.StashKey()
-# The fallbacks that all processes of a run must agree on: when it started, and the seed if settings say "random".
+LEDGER: pytest.StashKey["Ledger"] = pytest.StashKey()
+# What all processes of a run must agree on: when it started, the seed if settings say "random", the command's request.
 SHARED = pytest.StashKey[dict[str, Any]]()
-# An item's encoded results, on their way to the attribute of this name on its report, which xdist sends along.
-RESULTS = pytest.StashKey[list[str]]()
-ATTRIBUTE = "conformance_results"
-NOT_DECLARED = "not declared by the backend"
+CHANNEL = "conformance_channel"  # in an xdist worker's input: its line to the first process
+PARAMETER = "conformance_job"  # of every conformance item
+ITEM_MARK = "::test_conforms["  # in the id of every conformance item
+IDLE = "not declared by the backend"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -48,7 +55,18 @@ def _checked(parse: Callable[[str], Any]) -> Callable[[str], str]:
 def pytest_configure(config: pytest.Config) -> None:
     shared = getattr(config, "workerinput", {}).get("conformance")
     config.stash[SHARED] = shared or {"started": time.time(), "random_seed": fresh_seed()}
-    config.pluginmanager.register(_Listener(config))
+    config.pluginmanager.register(_Items(config))
+    if not is_xdist_worker(config):
+        config.pluginmanager.register(_Results(config))
+
+
+def is_xdist_worker(config: pytest.Config) -> bool:
+    return hasattr(config, "workerinput")
+
+
+def runs_tests(config: pytest.Config) -> bool:
+    only_lists = ("collectonly", "setuponly", "setupplan", "showfixtures", "show_fixtures_per_test")
+    return not any(config.getoption(option, False) for option in only_lists)
 
 
 def session_of(config: pytest.Config) -> "Session":
@@ -59,44 +77,120 @@ def session_of(config: pytest.Config) -> "Session":
     return config.stash[SESSION]
 
 
-class _Listener:
+def ledger_of(config: pytest.Config) -> "Ledger":
+    if LEDGER not in config.stash:
+        from tensor_conformance._pytest.ledger import Ledger
+
+        config.stash[LEDGER] = Ledger(config)
+    return config.stash[LEDGER]
+
+
+def job_of(item: pytest.Item) -> Any:
+    """The item's agenda and job, if it is one of ours."""
+    return item.callspec.params.get(PARAMETER) if hasattr(item, "callspec") else None
+
+
+class _Items:
+    """The hooks of a process that runs items."""
+
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
 
-    @pytest.hookimpl(optionalhook=True)
-    def pytest_configure_node(self, node: Any) -> None:
-        node.workerinput["conformance"] = self._config.stash[SHARED]
+    @property
+    def _session(self) -> "Session | None":
+        return self._config.stash.get(SESSION, None)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        if self._session and runs_tests(self._config):
+            self._session.select(session)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool | None:
+        """Hundreds of items do not concern a given backend. They are not logged, so no screen or report has them."""
+        if not (self._session and job_of(item)) or self._session.is_sure_to_run(*job_of(item)):
+            return None
+        # An item that has a sibling after it leaves no fixture to tear down, and so need not run at all.
+        if nextitem and nextitem.parent is item.parent and self._session.dismiss_if_idle(*job_of(item)):
+            return True
+        reports = runtestprotocol(item, log=False, nextitem=nextitem)
+        if any(report.failed for report in reports) or not any(map(_is_idle, reports)):
+            item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
+            for report in reports:
+                item.ihook.pytest_runtest_logreport(report=report)
+            item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
+        return True
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
-        if results := self._config.stash.get(RESULTS, None):
-            setattr(report, ATTRIBUTE, results[:])
-            results.clear()
+        if self._session and job_of(item) and report.when == "setup" and report.skipped:
+            self._session.withdraw(*job_of(item))
         return report
 
-    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if not hasattr(self._config, "workerinput"):
-            for encoded in vars(report).pop(ATTRIBUTE, ()):
-                session_of(self._config).record(encoded)
+    def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
+        if self._session and excinfo.type is KeyboardInterrupt:  # stopping at the first failure raises a subclass
+            self._session.interrupt()
 
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_report_teststatus(self, report: pytest.TestReport) -> tuple[str, str, str] | None:
-        """Hundreds of items do not concern a given backend, and should not fill the screen."""
-        if report.skipped and isinstance(report.longrepr, tuple) and report.longrepr[2].endswith(NOT_DECLARED):
-            return "skipped", "", "SKIPPED"
-        return None
+
+def _is_idle(report: pytest.TestReport) -> bool:
+    return report.skipped and isinstance(report.longrepr, tuple) and report.longrepr[2].endswith(IDLE)
+
+
+class _Results:
+    """The hooks of the first process, where the results are gathered."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        self._channels: list[Any] = []
+        self._inbox: deque[bytes] = deque()  # filled by execnet's threads
+        self._other_tests_failed = False
+
+    def pytest_sessionstart(self) -> None:
+        paths = filter(None, (self._config.getoption(f"conformance_{name}") for name in REPORTS))
+        try:
+            for path in paths if runs_tests(self._config) else ():
+                remove_earlier(Path(path))
+        except BadInput as error:
+            pytest.exit(f"tensor-conformance: {error}", returncode=2)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        """Results travel apart from pytest's reports, which an item that is cut off never sends."""
+        self._channels.append(node.gateway.newchannel())
+        self._channels[-1].setcallback(self._inbox.append)
+        node.workerinput |= {"conformance": self._config.stash[SHARED], CHANNEL: self._channels[-1]}
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_node_collection_finished(self) -> None:
+        self._read_inbox()
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self._other_tests_failed |= report.failed and ITEM_MARK not in report.nodeid
+        self._read_inbox()
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any, error: object) -> None:
+        self._read_inbox()
+        if error and LEDGER in self._config.stash:
+            ledger_of(self._config).note_death(node.gateway.id)
 
     def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
-        # Stopping at the first failure raises a subclass.
-        if excinfo.type is KeyboardInterrupt and SESSION in self._config.stash:
-            self._config.stash[SESSION].interrupt()
+        if excinfo.type is KeyboardInterrupt and LEDGER in self._config.stash:
+            ledger_of(self._config).interrupt(self._channels)
 
-    @pytest.hookimpl(trylast=True)
-    def pytest_sessionfinish(self) -> None:
+    @pytest.hookimpl(tryfirst=True)  # before JUnit is written, and before xdist waits for its workers
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if SESSION in self._config.stash:
-            self._config.stash[SESSION].finish()
+            session_of(self._config).close_backends()
+        self._read_inbox()
+        if LEDGER in self._config.stash:
+            ledger_of(self._config).finish(session, other_tests_failed=self._other_tests_failed)
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
-        if SESSION in self._config.stash:
-            self._config.stash[SESSION].print_summary(terminalreporter)
+        if LEDGER in self._config.stash:
+            ledger_of(self._config).print_summary(terminalreporter)
+
+    def _read_inbox(self) -> None:
+        while self._inbox:
+            ledger_of(self._config).receive_encoded(self._inbox.popleft())

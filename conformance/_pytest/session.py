@@ -1,145 +1,181 @@
-"""The suite's state in one pytest process: its open backends and, in the first process, the results."""
+"""The suite in one process that runs items: its open backends, and its share of the time."""
 
-import base64
-import io
-import math
-import pickle
-from collections.abc import Callable
-from dataclasses import replace
-from typing import Any
+import os
+import signal
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
 
 import pytest
 
 from tensor_conformance._backend import Backend
 from tensor_conformance._errors import BadInput
-from tensor_conformance._pytest.plugin import NOT_DECLARED, RESULTS, SHARED
+from tensor_conformance._pytest.plugin import CHANNEL, IDLE, job_of, ledger_of
+from tensor_conformance._pytest.shared import Message, Progress, Selected, Withdrawn, interrupt_on_sigterm, request_of
 from tensor_conformance._report import wording
-from tensor_conformance._report.data import Data, failure_data
-from tensor_conformance._report.recorder import Recorder
-from tensor_conformance._report.summary import BackendSummary
+from tensor_conformance._report.data import complaints
+from tensor_conformance._report.item import Item
+from tensor_conformance._report.saving import needs_a_file, save
+from tensor_conformance._suite.budget import Budget
 from tensor_conformance._suite.jobs import Job
-from tensor_conformance._suite.options import FLAGS
-from tensor_conformance._suite.request import Request, make_request
-from tensor_conformance._suite.result import KNOWN, PASSED, Result
+from tensor_conformance._suite.request import Agenda
+from tensor_conformance._suite.result import About, Result, Selection
 from tensor_conformance._suite.runner import Runner
-from tensor_conformance._worker.target import Target
+from tensor_conformance._worker import wire
 
-
-def encode(value: object) -> str:
-    """For the trip between processes of one run, on which other plugins expect only what JSON can hold."""
-    return base64.b64encode(pickle.dumps(value)).decode()
-
-
-def _decode(text: str) -> Any:
-    return pickle.loads(base64.b64decode(text))
+_WORTH_RESUMING = 0.5  # seconds; less would go on opening the backend again
 
 
 class Session:
     def __init__(self, config: pytest.Config) -> None:
+        self.request = request_of(config)
+        self.collected: dict[Agenda, str] = {}  # with the id of its test
         self._config = config
-        self._runners: dict[tuple[str, object], Runner] = {}
+        self._worker_input = getattr(config, "workerinput", {})
+        self._selected: defaultdict[Agenda, list[Job]] = defaultdict(list)  # in the order that they run in
+        self._runners: dict[Agenda, Runner] = {}
         self._running: Result | None = None
         self._shown: set[str] = set()
-        self.request = _request(config)
-        self.recorder = Recorder(self.request)
-        self.report: Data | None = None
-        self.on_result: Callable[[Result, BackendSummary], None] = lambda result, backend: None
-        config.stash[RESULTS] = []
+        self._is_interrupted = False
+        self._budget = Budget(self.request.options.time)
 
-    def run(self, target: Target, job: Job, backend_class: type[Backend] | None) -> None:
+    def select(self, session: pytest.Session) -> None:
+        """Notes the items that pytest has left to run."""
+        self._pytest_session = session
+        for agenda, job in filter(None, map(job_of, session.items)):
+            self._selected[agenda].append(job)
+        # A class that was left out for other tests is no part of this run. Where nothing is left, it has no case.
+        for agenda in self._selected if session.items else self.collected:
+            ids = tuple(job.id for job in self._selected[agenda])
+            is_whole = len(ids) == len(agenda.jobs)
+            self._send(
+                Selected(Selection(About.of(agenda.target), ids, is_whole, agenda.table), self.collected[agenda])
+            )
+        if self._selected:
+            interrupt_on_sigterm(self._config)
+        if self._selected and CHANNEL in self._worker_input:
+            self._worker_input[CHANNEL].setcallback(self._hear_of_interrupt)
+        if self.request.agendas:  # all of a command's time is the suite's
+            self._budget = Budget(self.request.options.time, spent=time.time() - self.request.started)
+
+    def is_sure_to_run(self, agenda: Agenda, job: Job) -> bool:
+        return agenda in self._runners and self._runners[agenda].is_sure_to_run(job)
+
+    def dismiss_if_idle(self, agenda: Agenda, job: Job) -> bool:
+        """Settles a job that is sure to have no case for the backend."""
+        runner = self._runners.get(agenda)
+        if runner is None or not runner.is_sure_to_idle(job):
+            return False
+        self._send(Result(runner.about, job.id, job.stage))
+        return True
+
+    def withdraw(self, agenda: Agenda, job: Job) -> None:
+        self._send(Withdrawn(str(agenda.target), job.id))
+
+    def run(self, agenda: Agenda, job: Job, backend_class: type[Backend] | None) -> None:
         """Runs the job as the current pytest item."""
         __tracebackhide__ = True
-        runner = self._runner(target, backend_class)
-        result = self._running = Result(runner.about, job.id, job.stage)
-        runner.run(job, result)
-        self._running = None
-        self._conclude(result)
-        if not result.count(PASSED) and result.count(KNOWN):
-            pytest.xfail("; ".join(result.known))
-        if not result.executed:
-            reasons = [reason for _, reason in result.not_tested]
-            pytest.skip(result.about.unavailable or result.cut_short or next(iter(reasons), NOT_DECLARED))
+        is_first = agenda not in self._runners
+        closed = self._close(list(self._runners)) if is_first else []  # one device at a time
+        with self._budget.spending():
+            deadline = time.monotonic() + self._budget.left_for(list(self._selected).index(agenda), len(self._selected))
+            if is_first:
+                self._runners[agenda] = self._open(agenda, deadline, backend_class)
+            result = self._run(self._runners[agenda], job, deadline)
+        self._fail_for([*closed, result])
+        item = _as_item(result)
+        if is_first and result.about.unavailable:
+            pytest.skip(result.about.unavailable)
+        if item.excuse and item.known:
+            pytest.xfail(item.excuse)
+        if item.excuse or item.is_idle:
+            pytest.skip(item.excuse or IDLE)
 
-    def close_backends(self) -> None:
+    def end_class(self) -> None:
+        """Spends the time that is left on the jobs that lacked it, and closes the backends."""
         __tracebackhide__ = True
-        results = []
-        while self._runners:
-            _, runner = self._runners.popitem()
-            if failure := runner.close(in_a_hurry=self.recorder.summary.interrupted):
-                results.append(Result(runner.about, "shutdown", "shutdown", failures={"shutdown": failure}))
-        self._conclude(*results)
+        self._fail_for([*self._resume(), *self.close_backends()])
 
-    def record(self, encoded: str) -> None:
-        result = _decode(encoded)
-        self.on_result(result, self.recorder.add(result))
+    def close_backends(self) -> list[Result]:
+        try:
+            return self._close(list(self._runners))
+        finally:
+            self._runners.clear()
 
     def interrupt(self) -> None:
-        self.recorder.summary.interrupted = True
+        self._is_interrupted = True
         if self._running:
-            self._running.cut_short = "interrupted"
-            self._config.stash[RESULTS].append(encode(self._running))
+            self._send(Progress(self._running))
 
-    def finish(self) -> None:
-        if not hasattr(self._config, "workerinput"):
-            for encoded in self._config.stash[RESULTS]:  # those that no item was left to carry
-                self.record(encoded)
-            if self.recorder.summary.backends or self.request.targets:
-                self.report = self.recorder.finish()
+    def _hear_of_interrupt(self, message: None) -> None:
+        """From the first process, on one of execnet's threads."""
+        if not self._is_interrupted:
+            os.kill(os.getpid(), signal.SIGINT)
 
-    def print_summary(self, reporter: Any) -> None:
-        if self.report and not self.request.targets:
-            from rich.console import Console
+    def _open(self, agenda: Agenda, deadline: float, backend_class: type[Backend] | None) -> Runner:
+        return Runner(
+            self.request,
+            agenda,
+            self._selected[agenda],
+            deadline=deadline,
+            processes=self._worker_input.get("workercount", 1),
+            backend_class=backend_class,
+            on_progress=lambda result: self._send(Progress(result)),
+        )
 
-            from tensor_conformance._report.terminal import print_report
+    def _run(self, runner: Runner, job: Job, deadline: float, share: float | None = None) -> Result:
+        result = self._running = Result(runner.about, job.id, job.stage)
+        runner.run(job, result, deadline, share)
+        for failure in filter(needs_a_file, result.failures.values()):
+            with suppress(BadInput):  # the recorder tries again, and reports it
+                save(failure, result.about, self.request.options)  # now, so that the item's own text can name the file
+        self._send(result)
+        self._running = None
+        return result
 
-            text = io.StringIO()
-            print_report(Console(file=text, width=120, force_terminal=reporter.hasmarkup), self.report, in_full=False)
-            reporter.section("tensor conformance")
-            reporter.write(text.getvalue().lstrip("\n"))
+    def _resume(self) -> Iterator[Result]:
+        later_classes = len(self._selected) - 1 - max(map(list(self._selected).index, self._runners), default=0)
+        while waiting := [agenda for agenda, runner in self._runners.items() if runner.unfinished]:
+            for done, agenda in enumerate(reversed(waiting)):  # the last is still open
+                own = self._budget.left_for(len(self._selected) - later_classes - 1, len(self._selected))
+                stopping = self._is_interrupted or self._pytest_session.shouldfail or self._pytest_session.shouldstop
+                if stopping or own < _WORTH_RESUMING:
+                    return
+                yield from self._close([other for other in self._runners if other is not agenda])
+                yield from self._resume_one(self._runners[agenda], own / (len(waiting) - done))
 
-    def _runner(self, target: Target, backend_class: type[Backend] | None) -> Runner:
-        key = str(target), backend_class
-        if key not in self._runners:
-            request, budget = self.request, self.request.options.time
-            # The backends of one command run in turn, and share its time budget.
-            share = (request.targets.index(target) + 1) / len(request.targets) if request.targets else 1
-            deadline = request.started + budget * share if budget else math.inf
-            processes = getattr(self._config, "workerinput", {}).get("workercount", 1)
-            self._runners[key] = Runner(target, request, deadline, processes, backend_class)
-        return self._runners[key]
+    def _resume_one(self, runner: Runner, seconds: float) -> Iterator[Result]:
+        deadline, jobs = time.monotonic() + seconds, runner.unfinished
+        for done, job in enumerate(jobs):
+            with self._budget.spending():
+                result = self._run(runner, job, deadline, share=(deadline - time.monotonic()) / (len(jobs) - done))
+            yield result
 
-    def _conclude(self, *results: Result) -> None:
-        __tracebackhide__ = True
-        self._config.stash[RESULTS] += map(encode, results)
-        lines = []
+    def _close(self, agendas: list[Agenda]) -> list[Result]:
+        with self._budget.spending():
+            deadline = time.monotonic() + max(self._budget.left, 0)
+            results = [self._runners[agenda].close(deadline, in_a_hurry=self._is_interrupted) for agenda in agendas]
+        results = [result for result in results if result.failures or result.problems]
         for result in results:
-            lines += result.problems + result.stale
-            for key, failure in result.failures.items():
-                data = failure_data(failure, result.about, self.request.options)
-                lines.append(wording.heading(data))
-                lines += (
-                    [f"the same bug as in {failure.found_by}"] if key in self._shown else wording.failure_lines(data)
-                )
-                self._shown.add(key)
-            if result.failures and result.cut_short:
-                lines.append(f"the rest of this item was not run: {result.cut_short}")
-        if lines:
-            pytest.fail(wording.printable("\n".join(lines)), pytrace=False)
+            self._send(result)
+        return results
+
+    def _send(self, message: Message) -> None:
+        if CHANNEL not in self._worker_input:
+            ledger_of(self._config).receive(message)
+        elif not self._worker_input[CHANNEL].isclosed():
+            self._worker_input[CHANNEL].send(wire.dumps(message))
+
+    def _fail_for(self, results: list[Result]) -> None:
+        __tracebackhide__ = True
+        options = self.request.options
+        texts = [complaints(_as_item(r), r.failures, r.about, options, self._shown) for r in results]
+        if any(texts) and not self._is_interrupted:
+            pytest.fail(wording.printable("\n".join(filter(None, texts))), pytrace=False)
 
 
-def _request(config: pytest.Config) -> Request:
-    shared = config.stash[SHARED]
-    if "request" in shared:  # from the command line
-        request: Request = _decode(shared["request"])
-        return request
-    given: dict[str, Any] = {}
-    for name, flag in FLAGS.items():
-        value = config.getoption(f"conformance_{name}")
-        if value is not None:
-            is_text = flag.metavar and not flag.repeats
-            given[name] = flag.parse(value) if is_text else tuple(value) if flag.repeats else value
-    try:
-        request = make_request(given, config.rootpath, random_seed=shared["random_seed"])
-    except BadInput as error:
-        pytest.exit(f"tensor-conformance: {error}", returncode=2)
-    return replace(request, started=shared["started"])
+def _as_item(result: Result) -> Item:
+    item = Item(result.job, result.stage)
+    item.add(result)
+    return item

@@ -8,9 +8,10 @@ import pytest
 
 from tensor_conformance._backend import Backend
 from tensor_conformance._errors import BadInput
-from tensor_conformance._pytest.plugin import SHARED, session_of
+from tensor_conformance._pytest.plugin import PARAMETER, SHARED, session_of
 from tensor_conformance._suite.jobs import Job
-from tensor_conformance._worker.target import Target, of_class, parse
+from tensor_conformance._suite.request import Agenda
+from tensor_conformance._worker.target import of_class, parse
 
 
 class ConformanceSuite:
@@ -27,19 +28,19 @@ class ConformanceSuite:
 
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
         __tracebackhide__ = True
-        if "conformance_job" not in metafunc.fixturenames:
+        if PARAMETER not in metafunc.fixturenames:
             return
         if SHARED not in metafunc.config.stash:
             pytest.fail("the tensor_conformance plugin is not loaded; add `-p tensor_conformance`", pytrace=False)
         try:
-            targets = self._targets(metafunc.config)
+            agendas = self._agendas(metafunc.config)
         except BadInput as error:
             raise pytest.Collector.CollectError(f"{type(self).__name__}: {error}") from None
-        jobs = session_of(metafunc.config).request.jobs
-        items = [pytest.param((target, job), id=prefix + job.id) for prefix, target in targets for job in jobs]
-        metafunc.parametrize("conformance_job", items)
+        session_of(metafunc.config).collected |= {agenda: metafunc.definition.nodeid for _, agenda in agendas}
+        items = [pytest.param((agenda, job), id=prefix + job.id) for prefix, agenda in agendas for job in agenda.jobs]
+        metafunc.parametrize(PARAMETER, items)
 
-    def _targets(self, config: pytest.Config) -> list[tuple[str, Target]]:
+    def _agendas(self, config: pytest.Config) -> list[tuple[str, Agenda]]:
         """Each with what its items' ids start with."""
         backend, request = getattr(self, "backend", None), session_of(config).request
         if isinstance(backend, str):
@@ -49,15 +50,18 @@ class ConformanceSuite:
             target = of_class(backend, self.options, in_process=request.options.in_process)
         else:
             raise BadInput(f"set `backend` to a subclass of tensor_conformance.Backend, not {backend!r}")
-        return [("", request.prepared(replace(target, optional=self.optional)))]
+        return [("", request.agenda_for(replace(target, optional=self.optional), self._backend_class()))]
+
+    def _backend_class(self) -> type[Backend] | None:
+        backend = getattr(self, "backend", None)
+        return backend if isinstance(backend, type) else None
 
     @pytest.fixture(scope="class")
     @classmethod
     def _conformance_backends(cls, pytestconfig: pytest.Config) -> Iterator[None]:
         yield
-        session_of(pytestconfig).close_backends()
+        session_of(pytestconfig).end_class()
 
     @pytest.mark.usefixtures("_conformance_backends")
-    def test_conforms(self, conformance_job: tuple[Target, Job], pytestconfig: pytest.Config) -> None:
-        backend = getattr(self, "backend", None)
-        session_of(pytestconfig).run(*conformance_job, backend if isinstance(backend, type) else None)
+    def test_conforms(self, conformance_job: tuple[Agenda, Job], pytestconfig: pytest.Config) -> None:
+        session_of(pytestconfig).run(*conformance_job, self._backend_class())

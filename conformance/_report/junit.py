@@ -1,18 +1,42 @@
-"""Trims the JUnit file that pytest writes."""
+"""The command's JUnit report, with the same items under the same names as pytest gives them."""
 
-from pathlib import Path
-from xml.etree import ElementTree
+from datetime import datetime
+from xml.etree.ElementTree import Element, SubElement, tostring
 
-from tensor_conformance._files.writing import write_atomically
+from tensor_conformance._report import wording
+from tensor_conformance._report.data import Data, complaints
+from tensor_conformance._report.summary import Summary
+from tensor_conformance._report.verdict import COULD_NOT_JUDGE
+
+_CLASS = "command_items.TestBackends"
 
 
-def drop_skips(file: Path, reason: str) -> None:
-    """Hundreds of items do not concern a given backend, and would bury the others on a CI page."""
-    root = ElementTree.parse(file).getroot()
-    for suite in root:
-        dropped = [case for case in suite if any(skip.get("message") == reason for skip in case.iter("skipped"))]
-        for case in dropped:
-            suite.remove(case)
-        for count in "tests", "skipped":
-            suite.set(count, str(int(suite.attrib[count]) - len(dropped)))
-    write_atomically(file, ElementTree.tostring(root, encoding="utf-8", xml_declaration=True))
+def render_junit(summary: Summary, report: Data) -> bytes:
+    root = Element("testsuites", name="pytest tests")
+    suite = SubElement(root, "testsuite", name="tensor-conformance")
+    shown: set[str] = set()
+    for backend in summary.backends.values():
+        about = backend.about
+        if about.unavailable and about.optional:
+            _add(suite, f"{about.target}-setup", 0, "skipped", about.unavailable)
+        for item in (item for item in backend.items.values() if not item.is_idle):
+            failed = complaints(item, backend.found, about, summary.options, shown)
+            outcome, text = ("failure", failed) if failed else ("skipped", item.excuse)
+            _add(suite, f"{about.target}-{item.job}", item.seconds, outcome, text)
+    if report["status"] == COULD_NOT_JUDGE:  # or a page of results would be all green
+        _add(suite, "verdict", 0, "failure", "\n".join(wording.verdict_lines(report)))
+    counts = {"errors": 0, "failures": len(suite.findall("*/failure")), "skipped": len(suite.findall("*/skipped"))}
+    suite.attrib |= {name: str(count) for name, count in counts.items()}
+    suite.attrib |= {"tests": str(len(suite)), "time": str(report["seconds"])}
+    suite.set("timestamp", datetime.now().astimezone().isoformat())
+    xml: bytes = tostring(root, encoding="utf-8", xml_declaration=True)
+    return xml
+
+
+def _add(suite: Element, name: str, seconds: float, outcome: str, text: str | None) -> None:
+    """With no `text`, it passed."""
+    name = wording.printable(f"test_conforms[{name}]")
+    case = SubElement(suite, "testcase", classname=_CLASS, name=name, time=f"{seconds:.3f}")
+    if text:
+        text = wording.printable(text)
+        SubElement(case, outcome, message=text.partition("\n")[0]).text = text

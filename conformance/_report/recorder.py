@@ -2,14 +2,17 @@
 
 import json
 import time
+from collections.abc import Callable
+from pathlib import Path
 
-from tensor_conformance._files import corpus
+from tensor_conformance._errors import BadInput
 from tensor_conformance._files.writing import write_atomically
 from tensor_conformance._report.data import Data, report_data
+from tensor_conformance._report.junit import render_junit
+from tensor_conformance._report.saving import save
 from tensor_conformance._report.summary import BackendSummary, Summary
-from tensor_conformance._suite.jobs import Generated
 from tensor_conformance._suite.request import Request
-from tensor_conformance._suite.result import Result
+from tensor_conformance._suite.result import Result, Selection
 
 
 class Recorder:
@@ -17,25 +20,75 @@ class Recorder:
 
     def __init__(self, request: Request) -> None:
         self._request = request
-        self.summary = Summary(request.options, is_replay=not any(isinstance(j, Generated) for j in request.jobs))
+        self._running: dict[tuple[str, str], Result] = {}  # the latest word from each job that has not ended
+        self._tables: set[str | None] = set()
+        self.junit: Path | None = None
+        self.summary = Summary(request.options, request.is_replay)
+
+    def select(self, selection: Selection) -> None:
+        self._tables.add(selection.table)
+        self.summary.of(selection.about).select(selection)
+
+    def withdraw(self, target: str, job: str) -> None:
+        if backend := self.summary.backends.get(target):
+            backend.withdraw(job)
+
+    def note_progress(self, result: Result) -> None:
+        self._running[result.about.target, result.job] = result
 
     def add(self, result: Result) -> BackendSummary:
-        backend, folder = self.summary.add(result), self._request.options.save
-        for failure in backend.failures if folder and result.failures else ():
-            if folder and failure.steps and not failure.file:
-                note = f"{failure.fault.kind} on {backend.about.label}: {failure.fault.message}"
-                failure.file = corpus.save(folder, failure.steps, note)
+        self._running.pop((result.about.target, result.job), None)
+        backend = self.summary.of(result.about)
+        backend.add(result)
+        for failure in backend.failures if result.failures else ():
+            try:
+                save(failure, backend.about, self._request.options)
+            except BadInput as error:
+                self.summary.unwritten = self.summary.unwritten or [str(error)]  # a full disk is said once
         return backend
 
-    def finish(self) -> Data:
-        options = self._request.options
-        self.summary.seconds = time.time() - self._request.started
-        report = report_data(self.summary)
-        if options.json:
-            write_atomically(options.json, json.dumps(report, indent=1, default=str) + "\n")
-        for path, template in (options.markdown, "report.md.jinja"), (options.html, "report.html.jinja"):
-            if path:
-                from tensor_conformance._report.pages import render  # Jinja is slow to import
+    def add_unfinished(self) -> list[Result]:
+        """Keeps what the jobs that never ended had found."""
+        results = list(self._running.values())
+        for result in results:
+            result.cut_short = "interrupted" if self.summary.interrupted else "its process ended"
+            self.add(result)
+        return results
 
-                write_atomically(path, render(template, report))
-        return report
+    def finish(self) -> Data:
+        summary = self.summary
+        summary.seconds = time.time() - self._request.started
+        names = [backend.about.name for backend in summary.backends.values()]
+        summary.warnings = self._request.settings.unused_tables(self._tables, names)
+        files = self._files()
+        # A file that cannot be written changes the status, so the others are then written again.
+        while True:
+            report = report_data(summary)
+            failed = [path for path, render in files.items() if not self._wrote(path, render(report))]
+            if not failed:
+                return report
+            files = {path: render for path, render in files.items() if path not in failed and path.is_file()}
+
+    def _files(self) -> dict[Path, Callable[[Data], str | bytes]]:
+        options = self._request.options
+        renderers: list[tuple[Path | None, Callable[[Data], str | bytes]]] = [
+            (options.json, lambda report: json.dumps(report, indent=1, default=str) + "\n"),
+            (self.junit, lambda report: render_junit(self.summary, report)),
+            (options.markdown, lambda report: _page("report.md.jinja", report)),
+            (options.html, lambda report: _page("report.html.jinja", report)),
+        ]
+        return {path: render for path, render in renderers if path}
+
+    def _wrote(self, path: Path, content: str | bytes) -> bool:
+        try:
+            write_atomically(path, content)
+        except BadInput as error:
+            self.summary.unwritten.append(str(error))
+            return False
+        return True
+
+
+def _page(template: str, report: Data) -> str:
+    from tensor_conformance._report.pages import render  # Jinja is slow to import
+
+    return render(template, report)

@@ -1,4 +1,4 @@
-"""Gathers the results of a run, from however many processes."""
+"""Gathers the results of a run, from however many processes. `verdict` judges them."""
 
 from array import array
 from collections import Counter, defaultdict
@@ -9,21 +9,27 @@ import numpy as np
 from tensor_conformance._diagnosis.failure import Failure
 from tensor_conformance._diagnosis.shrink import size
 from tensor_conformance._dtypes import Array
+from tensor_conformance._report.item import Item
 from tensor_conformance._suite.options import Options
-from tensor_conformance._suite.result import STATUSES, UNSUPPORTED, About, Cell, Result
+from tensor_conformance._suite.result import STATUSES, UNSUPPORTED, About, Cell, Result, Selection
 from tensor_conformance.strategies._covering import Pair
 
-CONFORMS, DOES_NOT_CONFORM, COULD_NOT_JUDGE = 0, 1, 2
+_TIMED_CASES = 100  # enough for a steady median
 
 
 class BackendSummary:
     def __init__(self, about: About) -> None:
         self.about = about
+        self.awaited: set[str] = set()  # jobs that were selected, and have no result yet
+        self.is_whole = True  # pytest left none of its jobs out
+        self.items: dict[str, Item] = {}  # by job
         self.found: dict[str, Failure] = {}  # as the processes found them; `failures` has each bug once
         self.stale: list[str] = []
+        self.refuted: set[int] = set()
         self.problems: list[str] = []
+        self.wrote: set[str] = set()
         self.not_tested: Counter[tuple[str, str]] = Counter()
-        self.cut_short: defaultdict[str, list[str]] = defaultdict(list)  # jobs, by reason
+        self.held_back: Counter[str] = Counter()
         self.known: Counter[str] = Counter()
         self.paths: Counter[str] = Counter()
         self.relaxed: Counter[str] = Counter()
@@ -31,25 +37,46 @@ class BackendSummary:
         self.covered: defaultdict[str, set[Pair]] = defaultdict(set)
         self.stage_seconds: defaultdict[str, float] = defaultdict(float)
         self.case_seconds: list[float] = []
+        self._withdrawn: set[str] = set()
         self._digests: defaultdict[tuple[Cell, str], array[int]] = defaultdict(lambda: array("Q"))
         self._stage_digests: defaultdict[str, array[int]] = defaultdict(lambda: array("Q"))
 
+    def select(self, selection: Selection) -> None:
+        """Each process says what was selected, and all say the same."""
+        self.awaited |= set(selection.jobs) - self.items.keys() - self._withdrawn
+        self.is_whole &= selection.is_whole
+
+    def withdraw(self, job: str) -> None:
+        self._withdrawn.add(job)
+        self.awaited.discard(job)
+        self.is_whole = False
+
+    @property
+    def is_withdrawn(self) -> bool:
+        """The user's own marks skipped every job, so it is no part of the run."""
+        return bool(self._withdrawn) and not self.awaited and not self.items
+
     def add(self, result: Result) -> None:
+        if not self.about.ops:  # so far it was only named, or failed to open in some process
+            self.about = result.about
+        self.awaited.discard(result.job)
+        self.items.setdefault(result.job, Item(result.job, result.stage)).add(result)
         for key, failure in result.failures.items():
             failure.file = failure.file or (self.found[key].file if key in self.found else None)
             self.found[key] = failure
         self.stale += result.stale
+        self.refuted |= result.refuted
         self.problems += [problem for problem in result.problems if problem not in self.problems]
+        self.wrote |= result.wrote
         self.not_tested += result.not_tested
+        self.held_back += result.held_back
         self.known += result.known
         self.paths += result.paths
         self.relaxed += result.relaxed
-        self.case_seconds += result.case_seconds[: 100 - len(self.case_seconds)]
-        if result.cut_short:
-            self.cut_short[result.cut_short].append(result.job)
-        if result.op:
-            self.possible[result.op] |= result.possible
-            self.covered[result.op] |= result.covered
+        self.case_seconds += result.case_seconds[: _TIMED_CASES - len(self.case_seconds)]
+        if result.generated:
+            self.possible[result.generated.op] |= result.possible
+            self.covered[result.generated.op] |= result.covered
         if result.executed:
             self.stage_seconds[result.stage] += result.seconds
         for (cell, status), digests in result.digests.items():
@@ -91,49 +118,40 @@ class BackendSummary:
     def gaps(self) -> list[tuple[str, Pair]]:
         return [(op, pair) for op, pairs in self.possible.items() for pair in sorted(pairs - self.covered[op])]
 
-    def reasons_not_judged(self) -> list[str]:
-        return [f"backend {self.about.label} executed no case"] if self.is_idle else self.problems
+    def coverage(self) -> tuple[int, int]:
+        """The trait pairs that were executed, and those that the rows support."""
+        covered = sum(len(pairs & self.covered[op]) for op, pairs in self.possible.items())
+        return covered, sum(map(len, self.possible.values()))
+
+    def cut_short(self) -> dict[str, list[str]]:
+        """Jobs, by reason."""
+        jobs = defaultdict(list)
+        for item in self.items.values():
+            if item.cut_short:
+                jobs[item.cut_short].append(item.job)
+        return jobs
 
     @property
     def is_idle(self) -> bool:
-        return not (self.problems or self.about.unavailable or self._stage_digests or self.stale or self.found)
-
-    @property
-    def status(self) -> int:
-        if self.found or self.stale:
-            return DOES_NOT_CONFORM
-        return COULD_NOT_JUDGE if self.reasons_not_judged() or self.about.unavailable else CONFORMS
+        """Nothing in the run concerned it."""
+        return not self.awaited and all(item.is_idle for item in self.items.values())
 
 
 @dataclass
 class Summary:
     options: Options
+    is_replay: bool = False
     backends: dict[str, BackendSummary] = field(default_factory=dict)
     seconds: float = 0
     interrupted: bool = False
-    is_replay: bool = False
+    breakdowns: list[str] = field(default_factory=list)  # of the run itself, as when one of its processes dies
+    unwritten: list[str] = field(default_factory=list)  # why a report or a case could not be written
+    warnings: list[str] = field(default_factory=list)
 
-    def add(self, result: Result) -> BackendSummary:
-        key = result.about.target
-        if key not in self.backends:
-            self.backends[key] = BackendSummary(result.about)
-        self.backends[key].add(result)
-        return self.backends[key]
-
-    @property
-    def status(self) -> int:
-        """A failure is a verdict, whatever else could not be judged."""
-        # A backend that nobody asked for may be absent, or may have none of the cases that were.
-        excused = [b for b in self.backends.values() if b.about.optional and (b.about.unavailable or b.is_idle)]
-        statuses = {backend.status for backend in self.backends.values() if backend not in excused}
-        if DOES_NOT_CONFORM in statuses:
-            return DOES_NOT_CONFORM
-        return CONFORMS if statuses == {CONFORMS} and not self.interrupted else COULD_NOT_JUDGE
-
-    @property
-    def verdict(self) -> str:
-        verdict = ("conforms", "does not conform", "could not judge")[self.status]
-        return f"{verdict} (interrupted, so this report is partial)" if self.interrupted else verdict
+    def of(self, about: About) -> BackendSummary:
+        if about.target not in self.backends:
+            self.backends[about.target] = BackendSummary(about)
+        return self.backends[about.target]
 
 
 def _distinct(digests: "array[int]") -> Array:

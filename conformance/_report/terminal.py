@@ -17,7 +17,7 @@ def line(console: Console, text: str, style: str = "") -> None:
 
 
 def print_report(console: Console, report: Data, *, in_full: bool = True) -> None:
-    """Under pytest, which shows the failures and gives the verdict itself, it is not printed in full."""
+    """Under pytest, which shows the failures itself, they are only listed."""
     for backend in report["backends"]:
         console.print()
         if backend["unavailable"]:
@@ -37,8 +37,10 @@ def print_report(console: Console, report: Data, *, in_full: bool = True) -> Non
         if backend["matrix"]:
             gap = "\n" if backend["failures"] else ""
             line(console, f"{gap}{backend['label']}: {wording.counts(backend)}", _COLOURS[backend["status"]])
-    closing = wording.closing(report) if in_full else wording.circumstances(report)
-    line(console, f"\n{closing}", f"bold {_COLOURS[report['status']]}" if in_full else "")
+    console.print()
+    for message in report["warnings"] + report["problems"]:
+        line(console, message, "yellow")
+    line(console, wording.closing(report), f"bold {_COLOURS[report['status']]}")
 
 
 def _table(backend: Data) -> Table:

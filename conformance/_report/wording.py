@@ -3,10 +3,13 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from tensor_conformance import layouts, ops
 from tensor_conformance._dtypes import DTYPES
-from tensor_conformance._report.data import Data
+from tensor_conformance._suite.result import NO_MEMORY
+
+Data = dict[str, Any]  # a part of the JSON report
 
 _MOST_LISTED = 6
 _MOST_STEPS = 8
@@ -15,7 +18,7 @@ _MOST_PRINTED_LINES = 12
 
 def printable(text: str) -> str:
     """Control characters from a backend must not reach a terminal or a page as such."""
-    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", lambda match: ascii(match[0])[1:-1], text)
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]", lambda match: ascii(match[0])[1:-1], text)
 
 
 def heading(failure: Data) -> str:
@@ -126,16 +129,44 @@ def gap_text(gap: Data) -> str:
     return f"{gap['op']} with {traits}"
 
 
-def circumstances(report: Data) -> str:
-    settings = [f"{name} {report[name]}" for name in ("profile", "seed", "shard") if report[name] is not None]
-    settings.append(f"{report['seconds']:.1f} s")
-    return ", ".join(settings)
-
-
 def closing(report: Data) -> str:
-    unsupported = sum(backend["counts"]["unsupported"] for backend in report["backends"])
-    caution = f"; {unsupported:,} unsupported cases did not run" * bool(unsupported)
-    return f"{report['verdict'].capitalize()} ({circumstances(report)}){caution}"
+    """The last line. It says a plain "Conforms" only where all that was declared and asked for has run."""
+    settings = [f"{name} {report[name]}" for name in ("profile", "seed", "shard") if report[name] is not None]
+    settings += [f"only {name} {' and '.join(names)}" for name, names in report["filters"].items() if names]
+    settings.append(f"{report['seconds']:.1f} s")
+    available = [backend for backend in report["backends"] if not backend["unavailable"]]
+    caveats = [
+        f"{backend['label']}: {caveat}" if len(available) > 1 else caveat
+        for backend in available
+        for caveat in (_caveats(backend) if backend["status"] == 0 else ())
+    ]
+    verdict = report["verdict"].capitalize()
+    if caveats and report["status"] == 0:
+        verdict += " as far as tested"
+    if unsupported := sum(backend["counts"]["unsupported"] for backend in available):
+        caveats.append(f"{unsupported:,} unsupported cases did not run")
+    return "; ".join([f"{verdict} ({', '.join(settings)})", *caveats])
+
+
+def _caveats(backend: Data) -> Iterator[str]:
+    if not backend["matrix"]:
+        yield "this shard holds none of its cases"
+    if never_ran := [f"{what} {', '.join(names)}" for what, names in backend["never_ran"].items() if names]:
+        yield f"never ran: {' and '.join(never_ran)}"
+    if backend["unjudged_ops"]:
+        yield f"not judged: {', '.join(backend['unjudged_ops'])}"
+    if cut := sum(len(entry["items"]) for entry in backend["not_run"]):
+        covered, possible = backend["coverage"]["covered_pairs"], backend["coverage"]["possible_pairs"]
+        yield f"{cut:,} of its items were cut short" + (
+            f", at {100 * covered // possible}% coverage" if possible else ""
+        )
+    if too_large := sum(entry["cases"] for entry in backend["not_tested"] if entry["reason"] == NO_MEMORY):
+        yield f"{too_large:,} cases did not run, as {NO_MEMORY}"
+
+
+def verdict_lines(report: Data) -> list[str]:
+    """The last line first, then every reason for it other than a failure."""
+    return [closing(report), *report["problems"], *(text for b in report["backends"] for text in b["problems"])]
 
 
 def _some(items: Sequence[str], separator: str, most: int) -> str:

@@ -9,7 +9,7 @@ from tensor_conformance._supports import Supports
 from tensor_conformance._worker.host import Description
 
 
-def describe(about: About, description: Description, expected_cases: int = 0) -> About:
+def describe(about: About, description: Description) -> About:
     rows = description.rows
     return replace(
         about,
@@ -20,7 +20,6 @@ def describe(about: About, description: Description, expected_cases: int = 0) ->
         layouts=tuple(kind for kind in layouts._BY_KIND if any(x.kind == kind for row in rows for x in row.layouts)),
         dtypes=tuple(dtype for dtype in DTYPES if any(dtype in row.dtypes for row in rows)),
         relaxations=tuple(dict.fromkeys(_relaxation(row) for row in rows if row.relax)),
-        expected_cases=expected_cases,
     )
 
 

@@ -2,58 +2,106 @@
 
 import time
 from collections import Counter, deque
-from collections.abc import Sequence
-from uuid import uuid4
+from collections.abc import Callable, Iterator
 
 from tensor_conformance._case import Case, Steps
-from tensor_conformance._diagnosis.failure import Failure
+from tensor_conformance._diagnosis.failure import Failure, symptom_of
 from tensor_conformance._diagnosis.investigator import Investigator
 from tensor_conformance._diagnosis.known import Known
 from tensor_conformance._engine.outcome import FATAL, Fault, Outcome
-from tensor_conformance._suite.result import FAILED, KNOWN, PASSED, UNSUPPORTED, Result
-from tensor_conformance._traits import traits_of
-from tensor_conformance._worker.worker import Worker
+from tensor_conformance._errors import BadInput
+from tensor_conformance._suite.request import Request
+from tensor_conformance._suite.result import FAILED, KNOWN, NO_MEMORY, PASSED, UNSUPPORTED, Result
+from tensor_conformance._suite.work import Task
+from tensor_conformance._worker.worker import OutOfTime, Worker
 from tensor_conformance.strategies._covering import pairs_of
 
 _HISTORY = 20_000  # cases remembered, to replay before a failure that needs them
-_TIMED_CASES = 12
+_TIMED_CASES = 12  # of each job, to project how long the run will take
+_PROGRESS_EVERY = 1.0  # seconds
+_FATAL_TRIALS = 10  # cases run to test a proposed condition for a crash or hang; each costs a worker
+
+
+class CannotWork(Exception):
+    """Every case raises the same error, which is on record as a failure. More cases would say nothing new."""
 
 
 class Executor:
-    def __init__(self, worker: Worker, known: Sequence[Known], shrink_seconds: float, deadline: float) -> None:
-        self.worker, self.known = worker, known
+    """`sample` lists a few cases of every op. `on_progress` is as for `Runner`."""
+
+    def __init__(
+        self,
+        worker: Worker,
+        request: Request,
+        sample: Callable[[], Iterator[Case]],
+        on_progress: Callable[[Result], None],
+    ) -> None:
+        names = worker.description.name, worker.description.label
+        self.worker = worker
+        self.known = [entry for entry in request.settings.known if entry.backend in names]
         self.deaths = 0  # how often a case has cost the worker its life
         self.diagnosis_seconds = 0.0
         self.executed: Counter[str] = Counter()  # by op
-        self._investigator = Investigator(worker, known, shrink_seconds, deadline)
+        self._sample, self._on_progress = sample, on_progress
+        self._investigator = Investigator(worker, self.known, request.options.shrink_time)
         self._history: deque[Case] = deque(maxlen=_HISTORY)
         self._generation = worker.generation
-        self._id = uuid4().hex
+        self._may_not_work = not request.is_replay  # until some case shows that it does, or a sample is tried
+        self._cannot_work = False
+        self._fatal_trials: Counter[int] = Counter()  # by the number of the known failure
+        self._last_progress = time.monotonic()
 
-    def execute(self, steps: Steps, result: Result) -> bool:
-        """False if no row admits the steps. A sequence goes on after a step that fails or is declined."""
-        steps = tuple(case for case in steps if not self._is_known_fatal(case, result))
+    def execute(self, task: Task, result: Result) -> None:
+        """A sequence goes on after a step that fails or is declined."""
+        steps = tuple(case for case in task.steps if not self._is_known_fatal(case, result))
         while steps:
             if self._generation != self.worker.generation:
                 self._history.clear()
             self._generation, start = self.worker.generation, time.monotonic()
-            outcome = self.worker.run(steps, hurry=any(map(self._investigator.hangs, steps)))
+            outcome = self.worker.run(steps, hurry=any(map(self._is_likely_to_hang, steps)))
             if outcome.status == "excluded":
-                return False
+                result.not_tested[steps[-1].op.name, "excluded by a row's `where`"] += 1
+                return
             if len(result.case_seconds) < _TIMED_CASES and not outcome.fault:
                 result.case_seconds.append((time.monotonic() - start) / len(steps))
-            steps = steps[self._file(steps, outcome, result) :]
-        return True
+            steps = steps[self._file(steps, outcome, result, task.note) :]
+        if time.monotonic() > self._last_progress + _PROGRESS_EVERY:
+            self._report_progress(result)
 
-    def _file(self, steps: Steps, outcome: Outcome, result: Result) -> int:
+    def check_witness(self, known: Known, result: Result) -> None:
+        if len(known.witness) > 1 or known.kind in (*FATAL, "error"):  # it needs a fresh worker, or may cost this one
+            self.retire_worker(result)
+        # Witnesses run last, when it is known how long a case takes, so a known hang need not cost the whole timeout.
+        outcome = self.worker.run(known.witness, hurry=known.kind == "timeout")
+        if outcome.fault and known.has_kind(outcome.fault.kind):
+            self._count_known(known.witness[-1], known, result)
+            return
+        if outcome.status == "no_memory":
+            result.problems.append(f"{known.origin}: {NO_MEMORY} for its witness: {outcome.reason}")
+            return
+        now = "passes" if outcome.status == "passed" else "does not run"
+        now = f"fails as {outcome.fault.kind}" if outcome.fault else now
+        result.stale.append(f"{known.origin} ({known.reason}): its witness now {now}; remove the entry")
+        if outcome.fault:
+            self._file_failure(known.witness[: outcome.fault.step + 1], outcome.fault, result, "")
+
+    def retire_worker(self, result: Result) -> None:
+        """Makes way for a fresh one, without losing what this one's teardown has to say."""
+        if fault := self.worker.retire():
+            failure = Failure(fault, (), found_by="shutdown")
+            result.failures[failure.id] = failure
+
+    def _file(self, steps: Steps, outcome: Outcome, result: Result, note: str) -> int:
         """Returns how many of the steps it has dealt with."""
         passed = outcome.fault.step if outcome.fault else outcome.declined_step if outcome.reason else len(steps)
         result.paths.update(outcome.paths)
         result.relaxed.update(outcome.relaxed)
         for case in steps[:passed]:
-            self.count(case, PASSED, result)
+            self._count_pass(case, result)
         if outcome.fault:
-            self.file_failure(steps[: passed + 1], outcome.fault, result)
+            self._file_failure(steps[: passed + 1], outcome.fault, result, note)
+        elif outcome.status == "no_memory":
+            self._file_lack_of_memory(steps[passed], outcome.reason, result)
         elif outcome.reason:
             result.add(steps[passed], UNSUPPORTED)
             result.not_tested[steps[passed].op.name, f"declined: {outcome.reason}"] += 1
@@ -61,49 +109,114 @@ class Executor:
             self._history += steps[: passed + 1]
         return passed + 1
 
-    def count(self, case: Case, status: str, result: Result) -> None:
+    def _count(self, case: Case, status: str, result: Result) -> None:
         result.add(case, status)
         self.executed[case.op.name] += 1
-        if result.op:
+        if result.generated:
             result.covered |= pairs_of(case)
 
-    def file_failure(self, steps: Steps, fault: Fault, result: Result) -> None:
+    def _count_pass(self, case: Case, result: Result) -> None:
+        self._count(case, PASSED, result)
+        if case.op.name not in result.wrote and case._writes():
+            result.wrote.add(case.op.name)
+            self._may_not_work = False
+        for known in self.known:
+            if known.is_proposed and not case._moves_nothing() and known.covers((case,)):
+                result.refuted.add(known.number)
+
+    def _count_known(self, case: Case, known: Known, result: Result) -> None:
+        self._count(case, KNOWN, result)
+        result.known[known.reason] += 1
+
+    def _file_lack_of_memory(self, case: Case, reason: str, result: Result) -> None:
+        result.not_tested[case.op.name, NO_MEMORY] += 1
+        if not result.generated:  # someone asked for this very case
+            result.problems.append(f"{NO_MEMORY} to check {case}: {reason}")
+
+    def _file_failure(self, steps: Steps, fault: Fault, result: Result, note: str) -> None:
         is_dead = self.worker.is_fresh  # only a death leaves it so after a case
-        if known := self._known(steps, fault):
-            self.count(steps[-1], KNOWN, result)
-            result.known[known.reason] += 1
+        if known := self._known(steps, fault, result):
+            self._count_known(steps[-1], known, result)
             return
         self.deaths += is_dead
-        self.count(steps[-1], FAILED, result)
-        # On record at once, in case the investigation is interrupted.
-        result.failures["unshrunk"] = Failure(
-            fault, steps, notes=("not shrunk: the run was interrupted",), found_by=result.job
-        )
-        start = time.monotonic()
-        failure = self._investigator.attribute(steps, fault, self._history)
-        self.diagnosis_seconds += time.monotonic() - start
-        del result.failures["unshrunk"]
+        failure = self._investigator.recognise(steps, fault)
+        if failure:
+            self._count(steps[-1], FAILED, result)
+        else:
+            failure = self._investigate(steps, fault, result)
         if not failure.found_by:
             failure.found_by, failure.found_after = result.job, self.executed[steps[-1].op.name]
-        result.failures[f"{self._id} {id(failure)}"] = failure
+            failure.notes += (note,) if note else ()
+        failure.meet(steps[-1])
+        if failure.id not in result.failures:
+            result.failures[failure.id] = failure
+            self._report_progress(result)
+        if self._cannot_work:
+            failure.notes += ("a sample of every op fails with this error too, so the run was stopped",)
+            raise CannotWork
+
+    def _investigate(self, steps: Steps, fault: Fault, result: Result) -> Failure:
+        # On record at once, in case the investigation is cut short.
+        found = Failure(fault, steps, notes=("not shrunk: the run ended first",), found_by=result.job)
+        result.failures[found.id] = found
+        self._count(steps[-1], FAILED, result)
+        self._report_progress(result)
+        start = time.monotonic()
+        try:
+            if self._may_not_work and fault.kind == "error":
+                self._may_not_work = False
+                self._cannot_work = self._fails_throughout(fault)
+                if self._cannot_work and fault.is_about_setup:
+                    result.withdraw(found)
+                    lines = [f"backend {self.worker.target} cannot run any case: {fault.message}", *fault.details]
+                    raise BadInput("\n  ".join(lines))
+            failure = self._investigator.investigate(steps, fault, self._history)
+        except OutOfTime:
+            found.found_by = ""
+            return found
+        finally:
+            self.worker.refresh()  # or the calls of the diagnosis would be missing from the next failure's history
+            self.diagnosis_seconds += time.monotonic() - start
+        del result.failures[found.id]
+        return failure
+
+    def _fails_throughout(self, fault: Fault) -> bool:
+        failed = 0
+        for case in self._sample():
+            outcome = self.worker.run((case,), only_call=0)
+            if outcome.status == "passed" or (outcome.fault and symptom_of(outcome.fault) != symptom_of(fault)):
+                return False
+            failed += bool(outcome.fault)
+        return failed > 0
+
+    def _report_progress(self, result: Result) -> None:
+        self._last_progress = time.monotonic()
+        self._on_progress(result)
+
+    def _is_likely_to_hang(self, case: Case) -> bool:
+        is_known_to = any(known.kind == "timeout" and known.covers((case,)) for known in self.known)
+        return is_known_to or self._investigator.hangs(case)
 
     def _is_known_fatal(self, case: Case, result: Result) -> bool:
         """Known crashes and hangs are too slow to repeat. Their witnesses stand for them."""
         for known in self.known:
-            if known.kind in FATAL and known.op == case.op.name and known.when.holds(traits_of((case,))):
+            if known.kind in FATAL and known.covers((case,)):
+                if known.is_proposed and self._fatal_trials[known.number] < _FATAL_TRIALS:
+                    self._fatal_trials[known.number] += 1
+                    return False
                 result.not_tested[case.op.name, f"a known {known.kind}: {known.reason}"] += 1
+                result.held_back[case.op.name] += 1
                 return True
         return False
 
-    def _known(self, steps: Steps, fault: Fault) -> Known | None:
-        like = [known for known in self.known if known.op == steps[-1].op.name and known.has_kind(fault.kind)]
-        traits = traits_of(steps[-1:]) if like else {}
+    def _known(self, steps: Steps, fault: Fault, result: Result) -> Known | None:
+        like = [known for known in self.known if known.has_kind(fault.kind)]
         for known in like:
-            if len(known.witness) == 1 and known.when.holds(traits):
+            if len(known.witness) == 1 and known.covers(steps[-1:]):
                 return known
         # A bug that needs earlier calls may excuse only a case that passes without them.
         for known in like:
-            if len(known.witness) > 1 and known.when.on_one_step().holds(traits):
-                self.worker.refresh()
+            if len(known.witness) > 1 and known.on_one_step().covers(steps[-1:]):
+                self.retire_worker(result)
                 return None if self.worker.run(steps[-1:], hurry=True).fault else known
         return None

@@ -2,45 +2,44 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 from tensor_conformance import layouts, ops
 from tensor_conformance._diagnosis.known import Known
-from tensor_conformance._files.entry import Entry
+from tensor_conformance._files.case_reader import Stored
+from tensor_conformance._suite.options import Options
 
-CORPUS, KNOWN, OPENING, BOUNDARIES, SEARCH, SEQUENCES = (
-    "corpus",
-    "known",
-    "opening",
-    "boundaries",
-    "search",
-    "sequences",
-)
-_GENERATED = (OPENING, BOUNDARIES, SEARCH, SEQUENCES)
+CORPUS, KNOWN = "corpus", "known"
+OPENING, BOUNDARIES, SEARCH, SEQUENCES = _PARTS = ("opening", "boundaries", "search", "sequences")
+# Pytest spends about a millisecond on an item, and a page of results can show only so many.
+_MOST_REPLAYS = 500
 
 
 @dataclass(frozen=True)
 class Job:
+    """The plain one runs no case. It stands in where nothing is left to run, so that the backend is still opened."""
+
     id: str
     position: int  # deals jobs out to shards
 
     @property
     def stage(self) -> str:
-        raise NotImplementedError
+        return ""
 
 
 @dataclass(frozen=True)
 class Replay(Job):
-    entry: Entry
-    is_wanted: bool  # a user's own entry, as against a shipped one that may not concern the backend
+    entries: tuple[Stored, ...]
+    is_wanted: bool  # a user's own entries, as against shipped ones that may not concern the backend
 
-    stage = CORPUS
+    stage: ClassVar[str] = CORPUS
 
 
 @dataclass(frozen=True)
 class Witness(Job):
     known: Known
 
-    stage = KNOWN
+    stage: ClassVar[str] = KNOWN
 
 
 @dataclass(frozen=True)
@@ -54,24 +53,26 @@ class Generated(Job):
         return BOUNDARIES if self.part == OPENING else self.part
 
 
-def replays(entries: Sequence[Entry], only: Sequence[str], *, prefix: str, is_wanted: bool) -> list[Job]:
+def replays(entries: Sequence[Stored], *, prefix: str, is_wanted: bool) -> list[Replay]:
+    """One an entry, unless there are too many for that."""
+    size = -(-len(entries) // _MOST_REPLAYS) or 1
+    batches = (tuple(entries[start : start + size]) for start in range(0, len(entries), size))
     return [
-        Replay(f"{prefix}-{entry.name}", position, entry, is_wanted)
-        for position, entry in enumerate(entries)
-        if not only or any(step.op.name in only for step in entry.steps)
+        Replay(f"{prefix}-{batch[0].name}" + (f"-and-{len(batch) - 1}-more" if batch[1:] else ""), n, batch, is_wanted)
+        for n, batch in enumerate(batches)
     ]
 
 
-def witnesses(entries: Sequence[Known], only: Sequence[str]) -> list[Job]:
-    return [Witness(f"known-{k.number}-{k.op}", k.number, k) for k in entries if not only or k.op in only]
+def witnesses(entries: Sequence[Known], options: Options) -> list[Witness]:
+    return [Witness(f"known-{k.number}-{k.op}", k.number, k) for k in entries if options.selects(op=k.op)]
 
 
-def generated(only: Sequence[str]) -> list[Job]:
+def generated(options: Options) -> list[Generated]:
     """Stage by stage, so that every op and layout is heard from early."""
     return [
         Generated(f"{op}-{kind}-{part}", part_number + op_number + kind_number, op, kind, part)
-        for part_number, part in enumerate(_GENERATED)
+        for part_number, part in enumerate(_PARTS)
         for op_number, op in enumerate(ops._BY_NAME)
         for kind_number, kind in enumerate(layouts._BY_KIND)
-        if not only or op in only
+        if options.selects(op=op, layout=kind)
     ]

@@ -62,6 +62,16 @@ def _count(text: str) -> int:
     return int(text)
 
 
+def _percent(text: str) -> float:
+    try:
+        percent = float(text.removesuffix("%"))
+    except ValueError:
+        percent = math.nan
+    if not 0 <= percent <= 100:
+        raise ValueError(f"{text!r} is not a percentage from 0 to 100")
+    return percent
+
+
 def _shard(text: str) -> tuple[int, int]:
     index, _, count = text.partition("/")
     if not (index.isdecimal() and count.isdecimal() and 1 <= int(index) <= int(count)):
@@ -76,12 +86,17 @@ def _path(text: str) -> Path:
 @dataclass(frozen=True)
 class Options:
     op: tuple[str, ...] = _flag((), "Only this op. Repeat it for more.", "NAME", repeats=True)
+    dtype: tuple[str, ...] = _flag((), "Only this dtype. Repeat it for more.", "NAME", repeats=True)
+    layout: tuple[str, ...] = _flag((), "Only this kind of first input. Repeat it for more.", "KIND", repeats=True)
     profile: str = _flag("ci", "How much to run: quick, ci (default) or deep.", "NAME", _profile, generating_only=True)
     seed: int = _flag(0, "An integer (default 0), or 'random'.", "N", _seed, generating_only=True)
     time: float | None = _flag(
         None, "Stop after about this long, having shared it among the items.", "SECONDS", _seconds
     )
     shard: tuple[int, int] | None = _flag(None, "Run part I of N, counting from 1.", "I/N", _shard)
+    min_coverage: float = _flag(
+        0, "Exit 2 if fewer of the supported trait pairs ran.", "PERCENT", _percent, generating_only=True
+    )
     no_corpus: bool = _flag(False, "Replay neither the shipped corpus nor the project's.", generating_only=True)
     no_known: bool = _flag(False, "Ignore the known failures of the settings.")
     max_elements: int | None = _flag(None, "Leave out stored cases with a tensor larger than this.", "N", _count)
@@ -101,5 +116,10 @@ class Options:
     markdown: Path | None = _flag(None, "Write a summary as Markdown.", "FILE", _path)
     html: Path | None = _flag(None, "Write the report as one HTML file.", "FILE", _path)
 
+    def selects(self, **values: str) -> bool:
+        """Whether the filters of these names, such as `op="flip"`, let the values through."""
+        return all(not getattr(self, name) or value in getattr(self, name) for name, value in values.items())
 
+
+REPORTS = ("json", "markdown", "html")
 FLAGS: dict[str, Flag] = {name: option.metadata["flag"] for name, option in Options.__dataclass_fields__.items()}

@@ -3,21 +3,29 @@
 from array import array
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from tensor_conformance._case import Case
 from tensor_conformance._diagnosis.failure import Failure
 from tensor_conformance._dtypes import NAMES
+from tensor_conformance._suite.jobs import Generated
+from tensor_conformance._worker.target import Target
 from tensor_conformance.strategies._covering import Pair
 
 # A case that comes up twice counts once, under the first of these that it had.
 FAILED, KNOWN, PASSED, UNSUPPORTED = STATUSES = ("failed", "known", "passed", "unsupported")
+OUT_OF_TIME = "out of time (--time)"
+NO_MEMORY = "this machine has too little memory"
 
 
 class Cell(NamedTuple):
     op: str
     layout: str  # the kind of the first input's
     dtype: str
+
+    @classmethod
+    def of(cls, case: Case) -> Self:
+        return cls(case.op.name, case.inputs[0].layout.kind, NAMES[case.dtype])
 
 
 @dataclass(frozen=True)
@@ -28,39 +36,70 @@ class About:
     name: str
     label: str  # the name with its options
     options: dict[str, object] = field(default_factory=dict)
+    optional: bool = False
     device: str = ""
     unavailable: str | None = None
-    optional: bool = False
     ops: tuple[str, ...] = ()
     layouts: tuple[str, ...] = ()
     dtypes: tuple[str, ...] = ()
     relaxations: tuple[str, ...] = ()  # in words
+    # What is declared and not filtered out: the kinds of layout for each op, and the dtypes.
+    wanted: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    wanted_dtypes: tuple[str, ...] = ()
     expected_cases: int = 0  # roughly, in the whole run
+
+    @classmethod
+    def of(cls, target: Target) -> Self:
+        """As much as is known before it is opened."""
+        name = target.reference.rpartition(":")[2]
+        return cls(str(target), name, str(target), dict(target.options), target.optional)
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The jobs that a backend is to run. It comes before their results, so that a missing one is noticed."""
+
+    about: About
+    jobs: tuple[str, ...]
+    is_whole: bool  # pytest has left none of the agenda out
+    table: str | None  # as in `Agenda`
 
 
 @dataclass
 class Result:
+    """A job that is resumed has several."""
+
     about: About
     job: str
     stage: str
+    generated: Generated | None = None  # the job, if it is one that generates cases which the backend declares
     digests: dict[tuple[Cell, str], "array[int]"] = field(default_factory=dict)  # by cell and status
-    failures: dict[str, Failure] = field(default_factory=dict)  # by an id that stays while a trigger is refined
+    wrote: set[str] = field(default_factory=set)  # the ops of which a case passed that writes an element
+    failures: dict[str, Failure] = field(default_factory=dict)  # by id
     stale: list[str] = field(default_factory=list)  # known failures to remove
+    refuted: set[int] = field(default_factory=set)  # proposed known failures whose condition a passing case met
     problems: list[str] = field(default_factory=list)  # why the backend could not be judged
     not_tested: Counter[tuple[str, str]] = field(default_factory=Counter)  # cases, by op and reason
+    held_back: Counter[str] = field(default_factory=Counter)  # of those, by op: the known crashes and hangs
     cut_short: str | None = None  # why the rest of the job did not run
     known: Counter[str] = field(default_factory=Counter)  # cases, by reason
     paths: Counter[str] = field(default_factory=Counter)
     relaxed: Counter[str] = field(default_factory=Counter)
-    op: str = ""  # of the two sets of pairs
-    possible: set[Pair] = field(default_factory=set)
+    possible: set[Pair] = field(default_factory=set)  # of the generated job's op
     covered: set[Pair] = field(default_factory=set)
     seconds: float = 0
     case_seconds: list[float] = field(default_factory=list)  # of the first few cases
 
     def add(self, case: Case, status: str) -> None:
-        cell = Cell(case.op.name, case.inputs[0].layout.kind, NAMES[case.dtype])
-        self.digests.setdefault((cell, status), array("Q")).append(case._digest())
+        self.digests.setdefault((Cell.of(case), status), array("Q")).append(case._digest())
+
+    def withdraw(self, failure: Failure) -> None:
+        """Takes back the latest failure, which has turned out to say nothing about the kernels."""
+        del self.failures[failure.id]
+        key = Cell.of(failure.steps[-1]), FAILED
+        self.digests[key].pop()
+        if not self.digests[key]:
+            del self.digests[key]
 
     def count(self, *statuses: str) -> int:
         return sum(len(digests) for (_, status), digests in self.digests.items() if status in statuses)

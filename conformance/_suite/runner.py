@@ -1,178 +1,189 @@
-"""Runs jobs on one backend, which it opens on the first of them."""
+"""Runs jobs on one backend."""
 
 import math
 import time
-from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
+from itertools import chain
 
-from tensor_conformance import layouts
 from tensor_conformance._backend import Backend, Unavailable
-from tensor_conformance._case import Steps
-from tensor_conformance._diagnosis.failure import Failure
 from tensor_conformance._errors import BadInput
 from tensor_conformance._suite.about import describe
-from tensor_conformance._suite.executor import Executor
-from tensor_conformance._suite.jobs import BOUNDARIES, OPENING, SEARCH, Generated, Job, Replay, Witness
-from tensor_conformance._suite.request import Request, is_left_out, past_size_limit
-from tensor_conformance._suite.result import KNOWN, UNSUPPORTED, About, Result
-from tensor_conformance._suite.stages import Stages
-from tensor_conformance._worker.target import Target
-from tensor_conformance._worker.worker import open_worker
+from tensor_conformance._suite.budget import Shares
+from tensor_conformance._suite.executor import CannotWork, Executor
+from tensor_conformance._suite.jobs import BOUNDARIES, OPENING, Generated, Job, Replay, Witness
+from tensor_conformance._suite.request import Agenda, Request
+from tensor_conformance._suite.result import OUT_OF_TIME, UNSUPPORTED, About, Result
+from tensor_conformance._suite.work import LeftOut, Refused, Task, Work
+from tensor_conformance._worker.worker import OutOfTime
 
-_MOST_DEATHS = 3  # in one job
+_MOST_DEATHS = 3  # in one job: each costs a new worker, and a hang a whole timeout
+_CORPUS_SHARE = 1 / 3  # of a backend's time, until every generated job has had its turn
+_WITNESS_WEIGHT = 10  # in cases: a witness may need a fresh worker
+_SHUTDOWN = "shutdown"
 
 
 class Runner:
-    """`deadline` is on the wall clock, and `processes` is how many share the jobs until then."""
+    """Opens the backend, and never raises for what the backend does: that goes into the next result.
+
+    `jobs` are those of the agenda that will run, in `processes` side by side. Deadlines are on the monotonic clock.
+    `on_progress` is given an unfinished result whenever it holds something that an interrupt should not lose.
+    """
 
     def __init__(
-        self, target: Target, request: Request, deadline: float, processes: int, backend_class: type[Backend] | None
+        self,
+        request: Request,
+        agenda: Agenda,
+        jobs: Sequence[Job],
+        *,
+        deadline: float,
+        processes: int,
+        backend_class: type[Backend] | None,
+        on_progress: Callable[[Result], None],
     ) -> None:
-        self._request, self._deadline, self._processes = request, deadline, processes
+        self.about = About.of(agenda.target)
         self._executor: Executor | None = None
         self._problem: str | None = None
-        self._began = time.monotonic()
-        self._looked_through: set[str] = set()
-        options, name = request.options, target.reference.rpartition(":")[2]
-        self.about = About(str(target), name, str(target), dict(target.options), optional=target.optional)
+        self._unfinished: dict[str, tuple[Job, Iterator[Task | LeftOut | Refused]]] = {}  # for lack of time
+        self._corpus_seconds = math.inf if request.is_replay else (deadline - time.monotonic()) * _CORPUS_SHARE
+        self._busy_seconds = 0.0
         try:
-            worker = open_worker(target, options, backend_class)
+            worker = agenda.open(request.options, deadline, backend_class)
         except Unavailable as reason:
             self.about = replace(self.about, unavailable=str(reason) or "no reason given")
-            self._problem = None if target.optional else f"backend {target} is unavailable: {reason}"
+            self._problem = None if self.about.optional else f"backend {agenda.target} is unavailable: {reason}"
         except BadInput as error:
             self._problem = str(error)
         else:
-            names = worker.description.name, worker.description.label
-            known = [entry for entry in request.settings.known if entry.backend in names]
-            self._executor = Executor(worker, known, options.shrink_time, deadline)
-            self._stages = Stages(worker.description.rows, worker.admits, options.profile, options.seed)
-            self.about = describe(self.about, worker.description, sum(self._expected_cases))
+            self._work = Work(worker, request.options)
+            self._executor = Executor(worker, request, self._work.sample, on_progress)
+            self._shares = Shares({job.id: self._expected_cases(job) for job in jobs}, processes)
+            self.about = replace(
+                describe(self.about, worker.description),
+                wanted=self._work.kinds_by_op(),
+                wanted_dtypes=self._work.dtypes(),
+                expected_cases=self._shares.total,
+            )
             if not self.about.ops or not self.about.layouts:
                 self._problem = f"backend {self.about.label} executed no case: its capabilities declare none"
 
-    def run(self, job: Job, result: Result) -> None:
-        """Fills `result` as it goes, so that an interrupted job still has its part to show."""
-        executor, start = self._executor, time.monotonic()
+    @property
+    def unfinished(self) -> list[Job]:
+        """The jobs that ran out of time, and that `run` would go on with."""
+        return [job for job, _ in self._unfinished.values()] if self._executor else []
+
+    def is_sure_to_run(self, job: Job) -> bool:
+        return bool(self._executor) and isinstance(job, Generated) and self._work.stages.has_cases(job)
+
+    def is_sure_to_idle(self, job: Job) -> bool:
+        return not self._executor or (isinstance(job, Generated) and not self._work.stages.declares(job))
+
+    def run(self, job: Job, result: Result, deadline: float, share: float | None = None) -> None:
+        """Fills `result` as it goes. `share` overrides how many of the seconds until `deadline` this job may take."""
+        start = time.monotonic()
         try:
-            if executor and isinstance(job, Replay):
-                self._replay(executor, job, result)
-            elif executor and isinstance(job, Witness) and job.known in executor.known:
-                self._witness(executor, job, result)
-            elif executor and isinstance(job, Generated) and self._stages.declares(job):
-                self._generated(executor, job, result)
+            if self._executor:
+                self._executor.worker.deadline = deadline
+                self._run(self._executor, job, result, share)
+        except OutOfTime as detail:
+            result.cut_short = f"{OUT_OF_TIME} {detail}".strip()
+        except CannotWork:
+            self._give_up(None)
         except Unavailable as reason:
             self._give_up(f"backend {self.about.target} became unavailable: {reason}")
         except BadInput as error:  # it cannot be started again, or its `where` is broken
             self._give_up(str(error))
         finally:
             result.seconds = time.monotonic() - start
+            self._busy_seconds += result.seconds
         if self._problem:  # once is enough
             result.problems.append(self._problem)
             self._problem = None
 
-    def close(self, *, in_a_hurry: bool = False) -> Failure | None:
-        if self._executor is None:
-            return None
-        if in_a_hurry:
-            self._executor.worker.kill()
-        fault = self._executor.worker.close()
-        return Failure(fault, (), found_by="shutdown") if fault else None
+    def close(self, deadline: float, *, in_a_hurry: bool = False) -> Result:
+        """A later job opens the backend again."""
+        result = Result(self.about, _SHUTDOWN, _SHUTDOWN)
+        if self._executor:
+            self._executor.worker.deadline = deadline
+            try:
+                if not in_a_hurry:
+                    self._executor.retire_worker(result)
+            except BadInput as error:
+                result.problems.append(str(error))
+            finally:
+                self._executor.worker.kill()
+        return result
 
-    def _give_up(self, problem: str) -> None:
-        self.close(in_a_hurry=True)
+    def _give_up(self, problem: str | None) -> None:
+        self.close(math.inf, in_a_hurry=True)
         self._problem, self._executor = problem, None
 
-    def _replay(self, executor: Executor, job: Replay, result: Result) -> None:
-        entry, options = job.entry, self._request.options
-        op = entry.steps[-1].op.name
-        if is_left_out(options, entry):
-            result.not_tested[op, f"larger than --max-elements {options.max_elements:,}"] += 1
+    def _run(self, executor: Executor, job: Job, result: Result, share: float | None) -> None:
+        if isinstance(job, Witness):
+            if self._concerns(executor, job):
+                executor.check_witness(job.known, result)
             return
-        variants = [v for v in entry.variants(executor.worker.description.rows) if all(map(executor.worker.admits, v))]
-        too_large = [past_size_limit(options, entry.origin, steps) for steps in variants]
-        result.problems += [problem for problem in too_large if problem and job.is_wanted][:1]
-        self._execute(executor, [v for v, problem in zip(variants, too_large, strict=True) if not problem], result)
-        if not variants and job.is_wanted:
-            result.add(entry.example()[-1], UNSUPPORTED)
-            result.not_tested[op, "a stored case that no capability row admits"] += 1
-        note = f"found by {entry.origin if job.is_wanted else 'a shipped case'}"
-        for failure in result.failures.values():
-            if entry.file and failure.found_by == job.id:
-                failure.notes += (f"{note}, noted as: {entry.note}" if entry.note else note,)
+        if isinstance(job, Generated):
+            if not self._work.stages.declares(job):
+                return
+            result.generated = job
+            if job.part == BOUNDARIES:  # however late, or coverage would count only what it had time to think of
+                result.possible = self._work.stages.possible_pairs(job)
+        tasks = self._unfinished.pop(job.id)[1] if job.id in self._unfinished else self._work.of(job)
+        share = self._share_of_time(executor, job) if share is None else share
+        left = min(share, executor.worker.deadline - time.monotonic())
+        if left <= 0 and self._is_costly_to_list(job):
+            self._postpone(job, tasks, result)
+        else:
+            self._execute(executor, job, tasks, result, share)
 
-    def _witness(self, executor: Executor, job: Witness, result: Result) -> None:
-        known = job.known
-        if len(known.witness) > 1:
-            executor.worker.refresh()
-        # Witnesses run last, when it is known how long a case takes, so a known hang need not cost the whole timeout.
-        outcome = executor.worker.run(known.witness, hurry=known.kind == "timeout")
-        if outcome.fault and known.has_kind(outcome.fault.kind):
-            executor.count(known.witness[-1], KNOWN, result)
-            result.known[known.reason] += 1
-            return
-        now = "passes" if outcome.status == "passed" else "does not run"
-        if outcome.fault:
-            now = f"fails as {outcome.fault.kind}"
-            executor.file_failure(known.witness[: outcome.fault.step + 1], outcome.fault, result)
-        result.stale.append(f"{known.origin} ({known.reason}): its witness now {now}; remove the entry")
-
-    def _generated(self, executor: Executor, job: Generated, result: Result) -> None:
-        if not self._stages.space(job.op, job.kind):
-            if job.part == SEARCH:
-                self._require_some_case(executor, job.op, result)
-            return
-        result.op = job.op
-        # The opening cases are few, and every op should have some, so only the end of the whole run stops them.
-        share = math.inf if job.part == OPENING else self._share_of_time(executor, job)
-        self._execute(executor, self._stages.cases(job, result.possible), result, share)
-        if job.part == SEARCH and not result.executed and not result.cut_short:
-            self._require_some_case(executor, job.op, result)
-
-    def _execute(self, executor: Executor, cases: Iterable[Steps], result: Result, share: float = math.inf) -> None:
-        """`share` is this job's part of a time budget, in seconds. Diagnosis does not count against it."""
-        deaths, seen, remaining = executor.deaths, set(), iter(cases)
-        end = time.time() + share - executor.diagnosis_seconds
-        while True:
-            is_late = time.time() > min(end + executor.diagnosis_seconds, self._deadline)
+    def _execute(
+        self, executor: Executor, job: Job, tasks: Iterator[Task | LeftOut | Refused], result: Result, share: float
+    ) -> None:
+        """Diagnosis does not count against the job's `share` of the time."""
+        deaths, end = executor.deaths, time.monotonic() + share - executor.diagnosis_seconds
+        for task in tasks:
             if executor.deaths - deaths >= _MOST_DEATHS:
                 result.cut_short = f"stopped after {_MOST_DEATHS} crashes or hangs"
-            elif is_late and (not result.op or executor.executed[result.op]):  # however late, each op gets a case
-                result.cut_short = "out of time (--time)"
-            if result.cut_short or not (steps := next(remaining, None)):
                 return
-            key = tuple(case._digest() for case in steps)
-            if key not in seen and not executor.execute(steps, result):
-                result.not_tested[steps[-1].op.name, "excluded by a row's `where`"] += 1
-            seen.add(key)
+            if time.monotonic() > min(end + executor.diagnosis_seconds, executor.worker.deadline):
+                self._postpone(job, chain([task], tasks), result)
+                return
+            if isinstance(task, Refused):
+                result.problems = result.problems or [task.problem]
+            elif isinstance(task, LeftOut):
+                result.not_tested[task.op, task.reason] += 1
+                if task.unsupported:
+                    result.add(task.unsupported, UNSUPPORTED)
+            else:
+                try:
+                    executor.execute(task, result)
+                except OutOfTime:
+                    self._postpone(job, chain([task], tasks), result)
+                    raise
 
-    def _require_some_case(self, executor: Executor, op: str, result: Result) -> None:
-        """Other processes may hold the op's other jobs, so this one looks through them all for a case that runs."""
-        if op in self._looked_through or executor.executed[op] or any(known.op == op for known in executor.known):
-            return
-        self._looked_through.add(op)
-        reasons: Counter[str] = Counter()
-        jobs = [Generated("", 0, op, kind, part) for part in (OPENING, BOUNDARIES) for kind in layouts._BY_KIND]
-        for job in (job for job in jobs if self._stages.space(op, job.kind)):
-            for steps in self._stages.cases(job, set()):
-                outcome = executor.worker.run(steps)
-                if outcome.status in ("passed", "failed"):
-                    return
-                reasons[outcome.reason or "excluded by `where`"] += 1
-        why = reasons.most_common(1)[0][0] if reasons else "its rows admit no case"
-        result.problems.append(f"backend {self.about.label} declares {op}, but executed no case of it: {why}")
+    def _postpone(self, job: Job, tasks: Iterator[Task | LeftOut | Refused], result: Result) -> None:
+        self._unfinished[job.id] = job, tasks
+        result.cut_short = OUT_OF_TIME
 
-    @cached_property
-    def _expected_cases(self) -> list[int]:
-        return [self._stages.expected_cases(job) if isinstance(job, Generated) else 1 for job in self._request.jobs]
+    def _is_costly_to_list(self, job: Job) -> bool:
+        """Of the others, it is quick to see whether they have a case for this backend at all."""
+        return self.is_sure_to_run(job) or (isinstance(job, Replay) and len(job.entries) > 1)
+
+    def _concerns(self, executor: Executor, job: Witness) -> bool:
+        return job.known in executor.known and self._work.is_selected(job.known.witness)
+
+    def _expected_cases(self, job: Job) -> int:
+        if isinstance(job, Generated):
+            return self._work.stages.expected_cases(job)
+        if isinstance(job, Witness):
+            return _WITNESS_WEIGHT if self._executor and self._concerns(self._executor, job) else 0
+        return len(job.entries) if isinstance(job, Replay) else 0
 
     def _share_of_time(self, executor: Executor, job: Job) -> float:
-        """What the later jobs leave over at the pace so far, and at least this job's own share."""
-        left = self._deadline - time.time()
-        if left == math.inf:
-            return left
-        own, *later = self._expected_cases[self._request.jobs.index(job) :]
-        pace = (time.monotonic() - self._began - executor.diagnosis_seconds) / max(executor.executed.total(), 1)
-        return max(left - pace * sum(later) / self._processes, left * self._processes * own / max(own + sum(later), 1))
+        if isinstance(job, Replay):
+            return self._corpus_seconds - self._busy_seconds + executor.diagnosis_seconds
+        if not isinstance(job, Generated) or job.part == OPENING:  # no op is judged without its opening cases
+            return math.inf
+        pace = (self._busy_seconds - executor.diagnosis_seconds) / max(executor.executed.total(), 1)
+        return self._shares.of(job.id, executor.worker.deadline - time.monotonic(), pace)

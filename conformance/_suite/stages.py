@@ -1,8 +1,8 @@
 """The cases of each generated job: a function of the seed, the job and the backend's capabilities."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, partial
-from itertools import chain, islice, product
+from functools import cache, lru_cache, partial
+from itertools import chain, islice, product, zip_longest
 from typing import NamedTuple, TypeVar
 from zlib import crc32
 
@@ -49,10 +49,36 @@ class Stages:
             for op, kind in product(ops._BY_NAME, layouts._BY_KIND)
             if any(op in row.ops and layout.kind == kind for row in rows for layout in row.layouts)
         ]
-        self.space = cache(lambda op, kind: Space(rows, op, kind, admits))
+        self._rows, self._admits = rows, admits
+        self._space = cache(lambda op, kind: Space(rows, op, kind, admits))
+        self._covering = lru_cache(maxsize=1)(lambda op, kind: Covering(self._space(op, kind)))
+
+    @property
+    def ops(self) -> list[str]:
+        return list(dict.fromkeys(op for op, _ in self._declared))
+
+    def kinds(self, op: str) -> list[str]:
+        return [kind for declared_op, kind in self._declared if declared_op == op]
+
+    def dtypes(self, op: str, kinds: Sequence[str]) -> set[str]:
+        layouts = ((row, layout) for row in self._rows if op in row.ops for layout in row.layouts)
+        return {n for row, x in layouts if x.kind in kinds for n in row.dtypes if n in (x._dtypes or row.dtypes)}
 
     def declares(self, job: Generated) -> bool:
         return (job.op, job.kind) in self._declared
+
+    def has_cases(self, job: Generated) -> bool:
+        return self.declares(job) and bool(self._space(job.op, job.kind))
+
+    def possible_pairs(self, job: Generated) -> set[Pair]:
+        """The trait pairs that the job's op and layout should cover."""
+        return set(self._covering(job.op, job.kind).possible)
+
+    def sample(self, op: str) -> Iterator[Case]:
+        """The plainest case, then the opening cases of each layout in turn."""
+        yield from islice(_boundaries.trivial(Space(self._rows, op, None, self._admits)), 1)
+        openings = [_boundaries.opening(space) for kind in self.kinds(op) if (space := self._space(op, kind))]
+        yield from filter(None, chain.from_iterable(zip_longest(*openings)))
 
     def expected_cases(self, job: Generated) -> int:
         """Roughly, without generating them."""
@@ -64,23 +90,22 @@ class Stages:
             return self._sampled(job) if self._profile.is_sample else _TYPICAL_BOUNDARIES
         return self._searched(job) if job.part == SEARCH else self._searched(job) // 2
 
-    def cases(self, job: Generated, possible: set[Pair]) -> Iterator[Steps]:
-        """`where` may still exclude a single case. Adds the trait pairs that the job should cover to `possible`."""
-        space = self.space(job.op, job.kind)
+    def cases(self, job: Generated) -> Iterator[Steps]:
+        """`where` may still exclude a single case."""
+        space = self._space(job.op, job.kind)
         if job.part == OPENING:
-            return zip(_boundaries.opening(space, self._opening(job)), strict=True)
-        if job.part == BOUNDARIES:
-            return zip(self._boundaries(job, space, possible), strict=True)
-        if job.part == SEARCH:
+            yield from zip(_boundaries.opening(space, self._opening(job)), strict=True)
+        elif job.part == BOUNDARIES:
+            yield from zip(self._boundaries(job, space), strict=True)
+        elif job.part == SEARCH:
             count = self._searched(job)
             drawn = filter(None, self._drawn(job, space.draw, count))
-            return zip(islice(filter(space.admits, _distinct(drawn)), count), strict=True)
-        return self._sequences(job, space)
+            yield from zip(islice(filter(space.admits, _distinct(drawn)), count), strict=True)
+        else:
+            yield from self._sequences(job, space)
 
-    def _boundaries(self, job: Generated, space: Space, possible: set[Pair]) -> Iterator[Case]:
-        covering = Covering(space)
-        possible.update(covering.possible)
-        pairwise = covering.cases(_boundaries.fixed_source(space, "covering"))
+    def _boundaries(self, job: Generated, space: Space) -> Iterator[Case]:
+        pairwise = self._covering(job.op, job.kind).cases(_boundaries.fixed_source(space, "covering"))
         if self._profile.is_sample:
             count = self._sampled(job)
             edges = islice(_boundaries.edges(space), 4 * count)
@@ -97,16 +122,13 @@ class Stages:
         fixed = _sequences.fixed_sequences(_boundaries.fixed_source(space, "sequences"), space)
         yield from islice(fixed, 2 if self._profile.is_sample else None)
         # A backend has one way of hashing a shape, whatever the layout.
-        if job.kind == self._kinds(job.op)[0] and (not self._profile.is_sample or job.op == self._declared[0][0]):
+        if job.kind == self.kinds(job.op)[0] and (not self._profile.is_sample or job.op == self._declared[0][0]):
             yield from filter(None, [_sequences.colliding_shapes(_boundaries.fixed_source(space, "hashes"), space)])
         if count := self._searched(job) // _CASES_PER_SEQUENCE:
             yield from islice(filter(None, self._drawn(job, partial(_sequences.sequence, space=space), count)), count)
 
-    def _kinds(self, op: str) -> list[str]:
-        return [kind for declared_op, kind in self._declared if declared_op == op]
-
     def _opening(self, job: Generated) -> int:
-        return min(max(_OPENING_CASES // max(len(self._kinds(job.op)), 1), 4), 10)
+        return min(max(_OPENING_CASES // max(len(self.kinds(job.op)), 1), 4), 10)
 
     def _sampled(self, job: Generated) -> int:
         """The ops that have edges of their own have more kernels too."""

@@ -1,29 +1,35 @@
-"""Imports a backend, opens it and serves trials. This is all that a worker process does."""
+"""Opens a backend and serves trials. This is all that a worker process does."""
 
 import inspect
 import os
-import sys
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from difflib import get_close_matches
-from importlib import import_module
-from importlib.util import find_spec, module_from_spec, spec_from_file_location
-from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 from tensor_conformance._backend import Backend, Unavailable
 from tensor_conformance._case import Case, Steps
 from tensor_conformance._engine.outcome import Outcome
-from tensor_conformance._engine.trial import Trial, backend_traceback, summary
-from tensor_conformance._errors import BadInput, unknown
+from tensor_conformance._engine.raised import backend_traceback, summary
+from tensor_conformance._engine.trial import Trial, Watcher
+from tensor_conformance._errors import BadInput, abridged, unknown
 from tensor_conformance._supports import Supports
+from tensor_conformance._worker.loading import load_class
 from tensor_conformance._worker.target import Target, with_options
 
 
 @dataclass(frozen=True)
+class Identity:
+    """What a backend's class tells of it before any device is opened."""
+
+    name: str
+
+
+@dataclass(frozen=True)
 class Description:
-    """What the parent knows of a backend."""
+    """What the parent knows of a backend that is open."""
 
     name: str
     label: str  # the name with its options
@@ -31,6 +37,11 @@ class Description:
     rows: tuple[Supports, ...]  # without `where`, which does not pickle
     has_where: bool
     clock: str
+
+
+def identify(target: Target, backend_class: type[Backend] | None = None) -> Identity:
+    with _failing_to("import", target):
+        return Identity(str((backend_class or load_class(target)).name))
 
 
 class Host:
@@ -41,25 +52,19 @@ class Host:
         target: Target,
         *,
         strict: bool = False,
-        before_call: Callable[[int, int], None] = lambda step, call: None,
+        watcher: Watcher | None = None,
         backend_class: type[Backend] | None = None,
     ) -> None:
-        stage = "import"
-        try:
-            backend_class = backend_class or _load_class(target)
+        with _failing_to("import", target):
+            backend_class = backend_class or load_class(target)
             _set_environment({**backend_class.environment, **target.environment})
             _check_options(backend_class, target)
-            stage = "start"
+        with _failing_to("start", target):
             self.backend = backend_class(**target.options)
             self.backend.setup()
             rows = _rows(self.backend)
-        except (Unavailable, BadInput):
-            raise
-        except Exception as error:
-            lines = [f"backend {target} failed to {stage}: {summary(error)}", *backend_traceback(error)]
-            raise BadInput("\n  ".join(lines)) from None
         self._target = target
-        self._trial = Trial(self.backend, rows, strict, before_call)
+        self._trial = Trial(self.backend, rows, strict, watcher or Watcher())
 
     def describe(self) -> Description:
         backend, rows = self.backend, self._trial.rows
@@ -75,8 +80,9 @@ class Host:
     def admits(self, case: Case) -> bool:
         return self._trial.admits(case)
 
-    def run(self, steps: Steps, explained: bool, only_call: int | None) -> Outcome:
-        return self._trial.run(steps, explained=explained, only_call=only_call)
+    def run(self, steps: Steps, explained: bool, only_call: int | None, seconds: float) -> Outcome:
+        """No call of the backend begins after `seconds`."""
+        return self._trial.run(steps, explained=explained, only_call=only_call, stop=time.monotonic() + seconds)
 
     def apply(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """`function(backend, *arguments)`, for work other than trials. It must be importable, so that it pickles."""
@@ -91,49 +97,17 @@ class Host:
         return None
 
 
-def _load_class(target: Target) -> type[Backend]:
-    module = _load_module(target)
-    found: Any = module
-    for part in target.class_name.split("."):
-        if not hasattr(found, part):
-            classes = [name for name, value in vars(found).items() if _is_backend(value) and value is not Backend]
-            raise BadInput(f"backend {target.reference}: {unknown('class', part, classes)}")
-        found = getattr(found, part)
-    if not _is_backend(found):
-        raise BadInput(f"backend {target.reference} is not a subclass of tensor_conformance.Backend")
-    return found  # type: ignore[no-any-return]
-
-
-def _is_backend(value: object) -> bool:
-    return isinstance(value, type) and issubclass(value, Backend)
-
-
-def _load_module(target: Target) -> ModuleType:
-    if target.file is None:
-        sys.path.append(os.getcwd())
-        return import_module(target.module or "")
-    if target.module and _leads_to(target.module, target.file):
-        return import_module(target.module)
-    root, parts = target.file.parent, [target.file.stem]
-    while (root / "__init__.py").is_file():
-        root, parts = root.parent, [root.name, *parts]
-    sys.path.append(str(root))  # for its neighbours, but never in front of installed packages
-    name = ".".join(parts)
-    if _leads_to(name, target.file):
-        return import_module(name)
-    spec = spec_from_file_location(f"conformance_backend_{target.file.stem}", target.file)
-    assert spec and spec.loader
-    module = sys.modules[spec.name] = module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
-
-
-def _leads_to(module: str, file: Path) -> bool:
+@contextmanager
+def _failing_to(action: str, target: Target) -> Iterator[None]:
     try:
-        spec = find_spec(module)
-    except (ImportError, ValueError):
-        return False
-    return bool(spec and spec.origin and Path(spec.origin).resolve() == file.resolve())
+        yield
+    except Unavailable as reason:  # not itself: the parent may be unable to import a subclass
+        raise Unavailable(abridged(str(reason))) from None
+    except BadInput:
+        raise
+    except Exception as error:
+        lines = [f"backend {target} failed to {action}: {summary(error)}", *backend_traceback(error)]
+        raise BadInput("\n  ".join(lines)) from None
 
 
 def _set_environment(variables: dict[str, str | None]) -> None:

@@ -2,9 +2,9 @@
 
 import fcntl
 import json
+import math
 import mmap
 import os
-import re
 import select
 import signal
 import socket
@@ -12,11 +12,13 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any
 
 from tensor_conformance._errors import BadInput
+from tensor_conformance._worker.output import Output
 from tensor_conformance._worker.serve import DUMP_STACK, FORK, PROGRESS, Ended
 from tensor_conformance._worker.target import Target
 
@@ -26,16 +28,24 @@ _BOOTSTRAP = (
 )
 SETUP_SECONDS = 300
 _PATIENCE = 5  # seconds for a dying process to be gone
-_TICK_MS = 50
-_PRINTED_BYTES = 4000
+_TICK = 0.05  # seconds between looks at the clock while waiting
 
 
 class Died(Exception):
     """The process ended, or was ended, before it replied."""
 
-    def __init__(self, kind: str, message: str) -> None:
+    def __init__(self, kind: str, message: str, *, may_lack_memory: bool = False) -> None:
         super().__init__(message)
         self.kind = kind
+        self.may_lack_memory = may_lack_memory  # it ended in the way that Linux ends a process when memory runs out
+
+
+class Overdue(Exception):
+    """The run's time was up before the process replied, and before its own timeout."""
+
+    def __init__(self, seconds: float) -> None:
+        super().__init__(f"no answer after {seconds:.1f} s, when --time ran out")
+        self.seconds = seconds
 
 
 class Process:
@@ -46,10 +56,10 @@ class Process:
     def __init__(self, target: Target) -> None:
         ours, theirs = socket.socketpair()
         lifeline, self._lifeline = os.pipe()
-        self._printed = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115  (closed by `kill`)
-        fcntl.fcntl(self._printed, fcntl.F_SETFL, os.O_APPEND)  # so that writing starts over once we empty it
+        printed, prints = os.pipe()
+        self._output = Output(printed)
         variables = {name: value for name, value in {**os.environ, **target.environment}.items() if value is not None}
-        with theirs, open(lifeline, "rb"), tempfile.TemporaryFile() as progress:
+        with theirs, open(lifeline, "rb"), open(prints, "wb"), tempfile.TemporaryFile() as progress:
             progress.truncate(PROGRESS.size)
             self._progress = mmap.mmap(progress.fileno(), PROGRESS.size)
             descriptors = theirs.fileno(), progress.fileno()
@@ -66,8 +76,8 @@ class Process:
                 self._process = subprocess.Popen(
                     command,
                     stdin=subprocess.DEVNULL,
-                    stdout=self._printed,
-                    stderr=self._printed,
+                    stdout=prints,
+                    stderr=prints,
                     env=variables,
                     pass_fds=(*descriptors, lifeline),
                     start_new_session=True,  # Ctrl-C is for the parent, and a kill must reach all of its children
@@ -79,50 +89,76 @@ class Process:
         self._connection = Connection(ours.detach())
         self._poll = select.poll()
         self._poll.register(self._connection, select.POLLIN)
+        self._poll.register(self._output, select.POLLIN)
 
-    def request(self, message: Any, timeout: float) -> Any:
-        """The reply. `timeout` starts anew with each call of the backend."""
-        self._printed.truncate(0)
-        calls = PROGRESS.unpack(self._progress)[0]
-        PROGRESS.pack_into(self._progress, 0, calls, 0, 0)
-        deadline = time.monotonic() + timeout
-        with suppress(EOFError, OSError):
+    def request(self, message: Any, timeout: float, stop: float = math.inf) -> Any:
+        """The reply, which is raised if it is an exception.
+
+        `timeout` starts anew with each call of the backend. `stop` is a time on the monotonic clock.
+        """
+        self._output.forget()
+        calls, since = PROGRESS.unpack(self._progress)[0], time.monotonic()
+        PROGRESS.pack_into(self._progress, 0, calls, 0, 0, False)
+        try:
             self._connection.send(message)
-            while not self._poll.poll(_TICK_MS):
+            for now in self._waiting():
                 if self._process.poll() is not None:  # a child of its own may be holding the socket open
-                    break
+                    raise EOFError
                 if calls != (calls := PROGRESS.unpack(self._progress)[0]):
-                    deadline = time.monotonic() + timeout
-                elif time.monotonic() > deadline:
-                    os.kill(self._pid, DUMP_STACK)
-                    time.sleep(_TICK_MS / 1000)
-                    raise Died("timeout", f"no answer within {timeout:.3g} s")
-            else:
-                return self._reply()
-        raise _crash(self.ending(_PATIENCE))
+                    since = now
+                elif now > min(since + timeout, stop):
+                    self._dump_stack()
+                    raise Overdue(now - since) if stop < since + timeout else _hang(timeout)
+            reply = self._reply()
+        except (EOFError, OSError):
+            raise _crash(self._status_within(_PATIENCE)) from None
+        if isinstance(reply, Exception):
+            raise reply
+        return reply
 
-    def position(self) -> tuple[int, int]:
-        """The step and the pass of the latest call."""
-        _, step, call = PROGRESS.unpack(self._progress)
-        return step, call
+    def _waiting(self) -> Iterator[float]:
+        """The time, again and again until there is a reply to read."""
+        while True:
+            ready = dict(self._poll.poll(_TICK * 1000))
+            if events := ready.get(self._output.fileno()):
+                self._output.drain()
+                if not events & select.POLLIN:  # every writer is gone, and polling it again would spin
+                    self._poll.unregister(self._output)
+            if self._connection.fileno() in ready:
+                return
+            yield time.monotonic()
+
+    def _dump_stack(self) -> None:
+        os.kill(self._pid, DUMP_STACK)
+        self._output.drain()
+        time.sleep(_TICK)
+
+    def position(self) -> tuple[int, int, bool]:
+        """The step and the pass of the latest call, and whether the backend has yet to return from it."""
+        _, step, call, is_in_backend = PROGRESS.unpack(self._progress)
+        return step, call, is_in_backend
 
     def printed(self) -> str:
-        """The end of what it wrote since the last request, without the suite's own frames in a stack dump."""
-        size = os.fstat(self._printed.fileno()).st_size
-        text = os.pread(self._printed.fileno(), _PRINTED_BYTES, max(size - _PRINTED_BYTES, 0)).decode(errors="replace")
-        text = re.sub(r"\x1b\[[0-9;]*m", "", text)  # colours
-        ours = ("conformance/_engine/", "conformance/_worker/", 'File "<string>"', "Extension modules:")
-        return "\n".join(line for line in text.splitlines() if line and not any(mark in line for mark in ours))
+        """The end of what it wrote since the last request."""
+        return self._output.text()
 
-    def ending(self, patience: float) -> str | None:
+    def ending(self, patience: float, stop: float = math.inf) -> str | None:
         """Waits for the process to end, and says how it did unless that was cleanly."""
-        try:
-            status = self._process.wait(patience)
-        except subprocess.TimeoutExpired:
-            return f"did not exit within {patience:.3g} s"
-        return _in_words(status)
+        allowed = min(patience, stop - time.monotonic())
+        status = self._status_within(allowed)
+        if status is None and allowed < patience:
+            raise Overdue(max(allowed, 0))
+        return f"did not exit within {patience:.3g} s" if status is None else _in_words(status)
 
-    def revive(self) -> bool:
+    def _status_within(self, seconds: float) -> int | None:
+        end = time.monotonic() + seconds
+        while self._process.poll() is None and time.monotonic() < end:
+            self._output.drain()
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(_TICK)
+        return self._process.returncode
+
+    def revive(self, stop: float) -> bool:
         """Ends the worker and readies another. False where that takes a new process."""
         return False
 
@@ -133,7 +169,7 @@ class Process:
         with suppress(ProcessLookupError):
             os.killpg(self._process.pid, signal.SIGKILL)
         self._process.wait()
-        for resource in self._connection, self._printed, self._progress:
+        for resource in self._connection, self._output, self._progress:
             resource.close()
         os.close(self._lifeline)
 
@@ -144,46 +180,54 @@ class ForkingProcess(Process):
     _forks = True
     _status: int | None = 0  # of the latest worker; None while it lives
 
-    def revive(self) -> bool:
-        with suppress(Died, OSError):
+    def revive(self, stop: float) -> bool:
+        with suppress(Died, Overdue, OSError):
             if self._status is None:
                 os.kill(self._pid, signal.SIGKILL)
-                self.ending(_PATIENCE)
-            if self._status is not None:
-                self._pid, self._status = self.request(FORK, SETUP_SECONDS), None
+            if self._status_within(_PATIENCE) is not None:
+                self._output.drain()  # the last words of one worker are not the first of the next
+                self._pid, self._status = self.request(FORK, SETUP_SECONDS, stop), None
                 return True
         return False
 
-    def ending(self, patience: float) -> str | None:
-        with suppress(Died):
-            while self._status is None and self._poll.poll(patience * 1000):
-                try:
-                    self._reply()
-                except (EOFError, OSError):
-                    return super().ending(patience)
-        return f"did not exit within {patience:.3g} s" if self._status is None else _in_words(self._status)
+    def _status_within(self, seconds: float) -> int | None:
+        end = time.monotonic() + seconds
+        while self._status is None and all(now < end for now in self._waiting()):
+            try:
+                self._reply()
+            except Died:
+                break
+            except (EOFError, OSError):
+                return super()._status_within(end - time.monotonic())
+        return self._status
 
     def _reply(self) -> Any:
         reply = super()._reply()
         if isinstance(reply, Ended):
             self._status = reply.status
-            raise _crash(_in_words(reply.status))
+            raise _crash(reply.status)
         return reply
 
 
-def start(target: Target) -> Process:
+def start(target: Target, stop: float) -> Process:
     if target.wrapper:
         return Process(target)
     process = ForkingProcess(target)
-    if not process.revive():
-        message = f"backend {target} failed to start: its Python cannot run the suite's worker\n{process.printed()}"
+    if not process.revive(stop):
+        why = "--time ran out" if time.monotonic() > stop else "its Python cannot run the suite's worker"
+        message = f"backend {target} failed to start: {why}\n{process.printed()}"
         process.kill()
         raise BadInput(message.strip())
     return process
 
 
-def _crash(ending: str | None) -> Died:
-    return Died("crash", f"the worker {ending or 'exited with status 0'}")
+def _hang(timeout: float) -> Died:
+    return Died("timeout", f"no answer within {timeout:.3g} s")
+
+
+def _crash(status: int | None) -> Died:
+    ending = "closed its connection" if status is None else _in_words(status) or "exited with status 0"
+    return Died("crash", f"the worker {ending}", may_lack_memory=status == -signal.SIGKILL)
 
 
 def _in_words(status: int) -> str | None:

@@ -11,13 +11,17 @@ from multiprocessing.connection import Connection
 from typing import NamedTuple
 
 from tensor_conformance._backend import Unavailable
+from tensor_conformance._engine.trial import Watcher
 from tensor_conformance._errors import BadInput
-from tensor_conformance._worker.host import Host
+from tensor_conformance._worker.host import Host, identify
 
-# Which call is running, in memory that the parent shares: a count of all calls, the step and the pass.
-PROGRESS = struct.Struct("3q")
+# Which call is running, in memory that the parent shares: a count of all changes, the step, the pass, and whether the
+# backend is at work rather than the suite.
+PROGRESS = struct.Struct("3q?")
 DUMP_STACK = signal.SIGUSR1
 FORK = "fork"
+# The first request to a worker is one of these. Later ones name a method of `Host`.
+OPEN, IDENTIFY = "open", "identify"
 
 
 class Ended(NamedTuple):
@@ -47,22 +51,28 @@ def _fork_workers(connection: Connection) -> None:
             connection.send(Ended(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])))
 
 
+class _SharedProgress(Watcher):
+    def __init__(self, memory: mmap.mmap) -> None:
+        self._memory, self._changes = memory, count(1)
+
+    def note(self, step: int, call: int, *, is_in_backend: bool) -> None:
+        PROGRESS.pack_into(self._memory, 0, next(self._changes), step, call, is_in_backend)
+
+
 def _serve(connection: Connection, progress: mmap.mmap) -> None:
     faulthandler.enable(all_threads=False)
     faulthandler.register(DUMP_STACK, all_threads=False)
-    (target, strict), calls = connection.recv(), count(1)
-
-    def before_call(step: int, call: int) -> None:
-        PROGRESS.pack_into(progress, 0, next(calls), step, call)
-
+    method, arguments = connection.recv()
     try:
-        host = Host(target, strict=strict, before_call=before_call)
+        if method == IDENTIFY:
+            connection.send(identify(*arguments))
+            return
+        target, strict = arguments
+        host = Host(target, strict=strict, watcher=_SharedProgress(progress))
     except (Unavailable, BadInput) as error:
-        # Not the exception itself: the parent may be unable to import a subclass.
-        connection.send((Unavailable if isinstance(error, Unavailable) else BadInput)(str(error)))
+        connection.send(error)
         return
     connection.send(host.describe())
-    method = ""
     while method != "close":
         method, arguments = connection.recv()
         try:

@@ -1,5 +1,6 @@
 """A backend that can be asked to run cases, and that comes back after it dies."""
 
+import math
 import time
 from dataclasses import replace
 from typing import Any
@@ -8,19 +9,31 @@ from tensor_conformance._backend import Backend
 from tensor_conformance._case import Case, Steps
 from tensor_conformance._engine.outcome import FATAL, Fault, Outcome
 from tensor_conformance._errors import BadInput
-from tensor_conformance._suite.options import Options
-from tensor_conformance._worker.host import Description, Host
-from tensor_conformance._worker.process import SETUP_SECONDS, Died, Process, start
+from tensor_conformance._worker.host import Description, Host, Identity
+from tensor_conformance._worker.process import SETUP_SECONDS, Died, Overdue, Process, start
+from tensor_conformance._worker.serve import IDENTIFY, OPEN
 from tensor_conformance._worker.target import Target
 
-_ELEMENTS_PER_TIMEOUT = 1 << 22  # each of these adds the timeout once more
+ELEMENTS_PER_TIMEOUT = 1 << 22  # each of these adds the timeout once more
+# In a hurry, a call counts as hung at this many times the slowest case so far, and never sooner than the least.
+_HURRY_FACTOR, _LEAST_TIMEOUT = 5, 1.0
+_LEAST_SHUTDOWN_SECONDS = 5  # however short the timeout: an interpreter has to exit, perhaps under a memory checker
+# Seconds past a deadline. The case in hand and its diagnosis may still begin calls until the first, the call in hand
+# may run until the second, and shutting down may take until the third.
+_LAST_CALL, _LAST_ANSWER, _LAST_SHUTDOWN = 2, 3, 6
+
+
+class OutOfTime(Exception):
+    """The deadline passed in the middle of a case. The message is empty unless there is more to say than that."""
 
 
 class Worker:
-    """Starting one raises `Unavailable` or `BadInput`."""
+    """Starting one raises `Unavailable` or `BadInput`. `deadline` is on the monotonic clock, and may be moved."""
 
-    def __init__(self, target: Target, *, timeout: float = 30, strict: bool = False) -> None:
-        self.target, self.timeout, self._strict = target, timeout, strict
+    def __init__(
+        self, target: Target, *, timeout: float = 30, strict: bool = False, deadline: float = math.inf
+    ) -> None:
+        self.target, self.timeout, self.deadline, self._strict = target, timeout, deadline, strict
         self._process: Process | None = None
         self._is_open = False  # whether the process has a live backend
         self._canary: Steps | None = None  # a case that has passed
@@ -38,47 +51,91 @@ class Worker:
         self, steps: Steps, *, explained: bool = False, only_call: int | None = None, hurry: bool = False
     ) -> Outcome:
         """With `hurry`, a call that takes far longer than any case so far already counts as a hang."""
-        timeout = min(self.timeout, max(1, 5 * self._slowest)) if hurry else self.timeout
-        timeout *= 1 + max(case._largest() for case in steps) // _ELEMENTS_PER_TIMEOUT
+        outcome = self._run(steps, explained, only_call, hurry)
+        if outcome.status == "unfinished":
+            raise OutOfTime
+        if outcome.status == "passed" and self._canary is None:
+            self._canary = steps[:1]
+        return outcome
+
+    def _run(self, steps: Steps, explained: bool, only_call: int | None, hurry: bool) -> Outcome:
+        scale = 1 + max(case._largest() for case in steps) // ELEMENTS_PER_TIMEOUT
+        hurried = scale * min(self.timeout, max(_LEAST_TIMEOUT, _HURRY_FACTOR * self._slowest))
+        timeout = hurried if hurry else scale * self.timeout
         process, began = self._running(), time.monotonic()
         self.is_fresh = False
         try:
-            outcome: Outcome = _unwrapped(process.request(("run", (steps, explained, only_call)), timeout))
+            outcome: Outcome = self._request(process, "run", (steps, explained, only_call, self._seconds), timeout)
             self._slowest = max(self._slowest, (time.monotonic() - began) / len(steps))
         except Died as died:
-            outcome = Outcome("failed", Fault(died.kind, str(died), *process.position()))
+            step, call, is_in_backend = process.position()
+            if died.may_lack_memory and not is_in_backend:
+                self.discard()
+                return Outcome("no_memory", reason=str(died), declined_step=step)
+            outcome = Outcome("failed", Fault(died.kind, str(died), step, call))
+        except Overdue as overdue:
+            step, _, is_in_backend = process.position()
+            self.kill()
+            if is_in_backend and overdue.seconds > hurried:
+                raise BadInput(f"backend {self.target} may hang: {overdue}, in {steps[step]}") from None
+            raise OutOfTime("in the middle of a call, so the backend's teardown did not run") from None
         if fault := outcome.fault:
             outcome = replace(outcome, fault=replace(fault, printed=process.printed()))
             if fault.kind in FATAL or (fault.kind == "error" and not self._still_works(process, timeout)):
                 self.discard()
-        elif outcome.status == "passed" and self._canary is None:
-            self._canary = steps[:1]
         return outcome
+
+    @property
+    def _seconds(self) -> float:
+        """In which calls of the backend may still begin."""
+        return self.deadline + _LAST_CALL - time.monotonic()
+
+    def _request(self, process: Process, method: str, arguments: tuple[Any, ...], timeout: float) -> Any:
+        return process.request((method, arguments), timeout, self.deadline + _LAST_ANSWER)
 
     def _still_works(self, process: Process, timeout: float) -> bool:
         """After an exception: a backend that has lost its device would go on to fail every case."""
         try:
-            return self._canary is None or not process.request(("run", (self._canary, False, 0)), timeout).fault
-        except Died:
+            return (
+                not self._canary or not self._request(process, "run", (self._canary, False, 0, math.inf), timeout).fault
+            )
+        except (Died, Overdue):
             return False
 
     def call(self, method: str, *arguments: Any, timeout: float = SETUP_SECONDS) -> Any:
         """Calls a method of the worker's `Host`."""
         process = self._running()
         try:
-            return _unwrapped(process.request((method, arguments), timeout))
-        except Died as died:
-            raise self._lost(process, f"stopped in {method}: {died}") from None
+            return self._request(process, method, arguments, timeout)
+        except (Died, Overdue) as error:
+            raise self._lost(process, f"stopped in {method}: {error}") from None
 
     def refresh(self) -> None:
-        """Makes sure that the next case meets a backend with no history."""
+        """Makes sure that the next case meets a backend with no history. See `discard`."""
         if not self.is_fresh:
             self.discard()
 
     def discard(self) -> None:
-        """Gives up the backend as it is. The next request starts another."""
+        """Gives up the backend as it is, and the next request starts another.
+
+        Its teardown never runs, so a run that might still pass must use `retire` instead.
+        """
         self._is_open, self.is_fresh = False, True
         self.generation += 1
+
+    def retire(self) -> Fault | None:
+        """Shuts the backend down in good order. Damage to the heap often shows only now."""
+        try:
+            return self._shut_down(self._process) if self._process and self._is_open else None
+        finally:
+            self.discard()
+
+    def close(self) -> Fault | None:
+        """Retires the backend, and leaves no process behind."""
+        try:
+            return self.retire()
+        finally:
+            self.kill()
 
     def kill(self) -> None:
         self.discard()
@@ -89,37 +146,38 @@ class Worker:
             self._process.kill()
         self._process = None
 
-    def close(self) -> Fault | None:
-        """Shuts down in good order. Damage to the heap often shows only now."""
-        try:
-            return self._shut_down(self._process) if self._process and self._is_open else None
-        finally:
-            self.kill()
-
     def _shut_down(self, process: Process) -> Fault | None:
-        patience = max(self.timeout, 5)
+        patience, stop = max(self.timeout, _LEAST_SHUTDOWN_SECONDS), self.deadline + _LAST_SHUTDOWN
         try:
-            if error := process.request(("close", ()), patience):
+            if error := process.request(("close", ()), patience, stop):
                 return Fault("error", f"teardown raised {error}", printed=process.printed())
-            ending = process.ending(patience)
+            ending = process.ending(patience, stop)
         except Died as died:
             return Fault(died.kind, f"at shutdown: {died}", printed=process.printed())
+        except Overdue as overdue:
+            raise self._lost(process, f"did not shut down: {overdue}") from None
         return Fault("crash", f"at shutdown the worker {ending}", printed=process.printed()) if ending else None
 
     def _running(self) -> Process:
         if not self._is_open:
+            if self._seconds < 0:
+                raise OutOfTime
             self._start()
         assert self._process
         return self._process
 
     def _start(self) -> Description:
-        if not (self._process and self._process.revive()):
+        stop = self.deadline + _LAST_ANSWER
+        if not (self._process and self._process.revive(stop)):
             self._end_process()
-            self._process = start(self.target)
+            self._process = start(self.target, stop)
         try:
-            description: Description = _unwrapped(self._process.request((self.target, self._strict), SETUP_SECONDS))
-        except Died as died:
-            raise self._lost(self._process, f"failed to start: {died}") from None
+            description: Description = self._request(self._process, OPEN, (self.target, self._strict), SETUP_SECONDS)
+        except (Died, Overdue) as error:
+            if isinstance(error, Overdue) and self.generation:  # it has started before, and only lacks the time
+                self.kill()
+                raise OutOfTime from None
+            raise self._lost(self._process, f"failed to start: {error}") from None
         except BaseException:
             self.kill()
             raise
@@ -135,16 +193,21 @@ class Worker:
 class InProcessWorker(Worker):
     """For debuggers, and classes that cannot be imported. A crash or hang takes the whole run with it."""
 
-    def __init__(self, target: Target, *, strict: bool = False, backend_class: type[Backend] | None = None) -> None:
+    def __init__(
+        self,
+        target: Target,
+        *,
+        strict: bool = False,
+        deadline: float = math.inf,
+        backend_class: type[Backend] | None = None,
+    ) -> None:
         self._class = backend_class
         self._host: Host | None = None
-        super().__init__(target, strict=strict)
+        super().__init__(target, strict=strict, deadline=deadline)
 
-    def run(
-        self, steps: Steps, *, explained: bool = False, only_call: int | None = None, hurry: bool = False
-    ) -> Outcome:
+    def _run(self, steps: Steps, explained: bool, only_call: int | None, hurry: bool) -> Outcome:
         self.is_fresh = False
-        outcome: Outcome = self.call("run", steps, explained, only_call)
+        outcome: Outcome = self.call("run", steps, explained, only_call, self._seconds)
         return outcome
 
     def call(self, method: str, *arguments: Any, timeout: float = SETUP_SECONDS) -> Any:
@@ -153,9 +216,9 @@ class InProcessWorker(Worker):
         return getattr(self._host, method)(*arguments)
 
     def discard(self) -> None:
-        self.close()
+        self.retire()
 
-    def close(self) -> Fault | None:
+    def retire(self) -> Fault | None:
         error = self._host and self._host.close()
         self._host = None
         super().discard()
@@ -166,13 +229,14 @@ class InProcessWorker(Worker):
         return self._host.describe()
 
 
-def _unwrapped(reply: Any) -> Any:
-    if isinstance(reply, Exception):
-        raise reply
-    return reply
-
-
-def open_worker(target: Target, options: Options, backend_class: type[Backend] | None = None) -> Worker:
-    if options.in_process:
-        return InProcessWorker(target, strict=options.strict, backend_class=backend_class)
-    return Worker(target, timeout=options.timeout, strict=options.strict)
+def identify_in_worker(target: Target, deadline: float) -> Identity:
+    """Imports the backend in a process of its own. Raises `Unavailable` or `BadInput`."""
+    stop = deadline + _LAST_ANSWER
+    process = start(target, stop)
+    try:
+        identity: Identity = process.request((IDENTIFY, (target,)), SETUP_SECONDS, stop)
+    except (Died, Overdue) as error:
+        raise BadInput(f"backend {target} failed to import: {error}\n{process.printed()}".strip()) from None
+    finally:
+        process.kill()
+    return identity

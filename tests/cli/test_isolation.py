@@ -4,7 +4,6 @@ import json
 import os
 import signal
 import sys
-import time
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -34,14 +33,6 @@ def processes_in(folder):
         except OSError:
             continue
     return found
-
-
-def eventually(condition):
-    for _ in range(1200):
-        if condition():
-            return True
-        time.sleep(0.05)
-    return False
 
 
 def test_a_crash_and_a_hang_are_shrunk_and_the_run_goes_on(project):
@@ -151,23 +142,23 @@ def test_the_worker_runs_under_a_wrapper_with_its_environment(project):
 def test_ctrl_c_leaves_a_partial_report(project, processes):
     arguments = "run", "-b", project.plugin(HANGS_IN_FLIP), "--json", "partial.json", "-n", processes
     process = project.start(*arguments, start_new_session=True)
-    assert eventually((project.folder / "hung").exists)
+    assert project.eventually((project.folder / "hung").exists)
     os.killpg(process.pid, signal.SIGINT)
     output = process.communicate()[0]
     report = json.loads((project.folder / "partial.json").read_text())
     assert (process.returncode, report["interrupted"]) == (2, True)
     assert report["backends"][0]["counts"]["passed"] > 0 and "Traceback" not in output
-    assert eventually(lambda: not processes_in(project.folder))
+    assert project.eventually(lambda: not processes_in(project.folder))
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux promises this")
 @pytest.mark.parametrize("arguments", [(), ("-n", 2), ("--wrapper", "sh -c '\"$@\"; true' sh")])
 def test_no_worker_outlives_a_killed_parent(project, arguments):
     process = project.start("run", "-b", project.plugin(HANGS_IN_FLIP), "--timeout", 500, *arguments)
-    assert eventually((project.folder / "hung").exists)
+    assert project.eventually((project.folder / "hung").exists)
     process.kill()
     process.wait()
-    assert eventually(lambda: not processes_in(project.folder))
+    assert project.eventually(lambda: not processes_in(project.folder))
     process.stdout.close()
 
 

@@ -37,16 +37,16 @@ def test_a_backend_in_a_test_file_runs_under_each_import_mode(pytester, mode, in
     folder = pytester.mkpydir("tests") if in_package else pytester.mkdir("tests")
     (folder / "test_mine.py").write_text(SUITE)
     result = pytester.runpytest_subprocess(f"--import-mode={mode}", "-v", *QUICK)
-    result.assert_outcomes(passed=4, skipped=20)
+    result.assert_outcomes(passed=4)
     result.stdout.fnmatch_lines(["*test_conforms?flip-buffer-search? PASSED*", "*Mine: * passed, 0 failed*"])
 
 
 @pytest.mark.parametrize(
     ("attributes", "status", "words"),
     [
-        ("options = {'mode': 'absent'}", 1, "is unavailable: no card"),
-        ("options = {'mode': 'absent'}; optional = True", 0, "24 skipped"),
-        ("options = {'mode': 'declines'}", 1, "declares flip, but executed no case"),
+        ("options = {'mode': 'absent'}", 2, "is unavailable: no card"),
+        ("options = {'mode': 'absent'}; optional = True", 0, "1 skipped"),
+        ("options = {'mode': 'declines'}", 2, "declares flip, but executed no case"),
         ("options = {'mode': 'wrong'}", 1, "conformance replay --backend test_mine.py:Mine,mode=wrong"),
         ("backend = 'numpy'", 0, "24 passed"),
         ("backend = Mine()", 2, "set `backend` to a subclass"),

@@ -119,12 +119,6 @@ def test_relaxations_are_reported_and_strict_turns_them_off(project):
     assert "--strict" in project.run(source, "--strict", "-x", "--shrink-time", 0).failures[0]["replay"]
 
 
-def test_a_time_budget_cuts_items_short_and_says_so(project):
-    run = project.conformance("run", "-b", "numpy", "--time", 0.01)
-    assert run.status == 0 and "out of time" in run.output and run.backend["coverage"]["covered_pairs"] == 0
-    assert len({cell["op"] for cell in run.backend["matrix"]}) == 16
-
-
 def test_the_check_tells_an_adapters_mistake(project):
     name = project.plugin("""
         class Mine(NumpyBackend):

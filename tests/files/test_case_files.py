@@ -10,7 +10,7 @@ from tensor_conformance import Supports, layouts, strategies
 from tensor_conformance._engine.call import Call, Plan
 from tensor_conformance._errors import BadInput
 from tensor_conformance._files import corpus
-from tensor_conformance._files.case_reader import SHIPPED_CORPUS, read_file, read_line, read_paths
+from tensor_conformance._files.case_reader import SHIPPED_CORPUS, read_file, read_line, read_paths, stored_in
 from tensor_conformance._files.case_schema import json_schema
 from tensor_conformance._files.case_writer import to_entry, to_line
 from tensor_conformance._suite.request import make_request
@@ -102,7 +102,7 @@ def test_files_as_editors_save_them(tmp_path, encoding):
     [{"shape": [1 << 40]}, {"shape": [0, 1 << 70]}, {"shape": [1 << 19, 1, 1], "layout": {"kind": "tiled"}}],
 )
 def test_a_case_past_the_size_limit_is_refused_before_anything_is_allocated(tmp_path, tensor):
-    entries = read_file(file_with(tmp_path, CLONE | {"inputs": [tensor]}))
+    entries = stored_in([file_with(tmp_path, CLONE | {"inputs": [tensor]})])
     with pytest.raises(BadInput, match=r"entry 1: .* past the size limit of 268,435,456"):
         make_request({}, tmp_path, entries)
 

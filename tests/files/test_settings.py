@@ -1,7 +1,7 @@
 import pytest
 
 from tensor_conformance._errors import BadInput
-from tensor_conformance._files import settings
+from tensor_conformance._suite import settings
 from tensor_conformance._suite.request import make_request
 from tensor_conformance._worker.target import parse
 

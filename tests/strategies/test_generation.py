@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from tensor_conformance import Supports, layouts, ops, strategies
 from tensor_conformance._suite import jobs
+from tensor_conformance._suite.options import Options
 from tensor_conformance._suite.stages import Stages
 from tensor_conformance._traits import traits_of
 from tensor_conformance.layouts import Blocked, Buffer, RowMajor, Strided, Texture, Tiled
@@ -25,9 +26,9 @@ ROWS = [
 
 def run_of(row, op, profile="ci", seed=0, parts=None):
     """The steps that a run generates, and the trait pairs that it should cover."""
-    stages, possible = Stages([row], row.admits, profile, seed), set()
-    wanted = [job for job in jobs.generated([op]) if stages.declares(job) and (not parts or job.part in parts)]
-    return [steps for job in wanted for steps in stages.cases(job, possible)], possible
+    stages = Stages([row], row.admits, profile, seed)
+    wanted = [j for j in jobs.generated(Options(op=(op,))) if stages.declares(j) and (not parts or j.part in parts)]
+    return [steps for job in wanted for steps in stages.cases(job)], set().union(*map(stages.possible_pairs, wanted))
 
 
 def boundary_cases(row, op):

@@ -2,14 +2,16 @@
 
 import shlex
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field, TypeAdapter
 
 from tensor_conformance._backend import KINDS
+from tensor_conformance._case import Case, Steps
 from tensor_conformance._diagnosis.condition import Condition
 from tensor_conformance._diagnosis.known import Known
 from tensor_conformance._errors import BadInput, unknown
@@ -18,9 +20,10 @@ from tensor_conformance._files.case_writer import to_line
 from tensor_conformance._files.validation import Model, read_bytes, validated
 from tensor_conformance._files.writing import write_atomically
 from tensor_conformance._traits import traits_of
-from tensor_conformance._worker.target import Target, parse
+from tensor_conformance._worker.target import Target, installed, parse
 
 FILE_NAME, TABLE = "pyproject.toml", "tensor-conformance"
+_NEAR_MISS = 0.88  # how alike a table's name must be to ours: two slips of the pen are, "tensor-performance" is not
 
 
 class _Table(Model):
@@ -40,6 +43,7 @@ class _Known(_Table):
     reason: Annotated[str, Field(min_length=1)]
     when: dict[str, Any] = Field(default_factory=dict)
     witness: str
+    cases: list[str] | None = None
 
 
 class _Settings(_Table):
@@ -52,6 +56,7 @@ class _Settings(_Table):
     shrink_time: Annotated[float, Field(ge=0)] | None = None
     size_limit: Annotated[int, Field(gt=0)] | None = None
     strict: bool | None = None
+    min_coverage: Annotated[float, Field(ge=0, le=100)] | None = None
     known: list[Any] = Field(default_factory=list)
 
 
@@ -67,7 +72,7 @@ class Settings:
 
     def defaults(self) -> dict[str, Any]:
         """Those that a command-line option can override."""
-        overridable = {"profile", "seed", "timeout", "shrink_time", "size_limit", "strict"}
+        overridable = {"profile", "seed", "timeout", "shrink_time", "size_limit", "strict", "min_coverage"}
         return self.table.model_dump(include=overridable, exclude_none=True)
 
     def targets(self) -> list[Target]:
@@ -76,12 +81,23 @@ class Settings:
         except BadInput as error:
             raise BadInput(f"{self.file}: backends: {error}") from None
 
-    def applied_to(self, target: Target) -> Target:
-        """The target with its table `[backend.NAME]`, under its entry point's name or its class's."""
-        tables = {name.casefold(): table for name, table in self.table.backend.items()}
-        own = tables.get(target.reference.casefold()) or tables.get(target.class_name.casefold())
-        if own is None:
-            return target
+    def table_for(self, *names: str) -> str | None:
+        """The table `[backend.NAME]` under the first of a backend's names that has one, in any case."""
+        tables = {table.casefold(): table for table in self.table.backend}
+        return next((tables[name.casefold()] for name in names if name.casefold() in tables), None)
+
+    def unused_tables(self, used: Collection[str | None], names: Collection[str]) -> list[str]:
+        """A warning for each table that is not `used` by the backends of these `names`, nor meant for another."""
+        others = [name for point in installed().values() for name in (point.name, point.attr)]
+        others += [text.partition(",")[0].rpartition(":")[2] for text in self.table.backends]
+        unused = self.table.backend.keys() - {*used, *map(self.table_for, filter(None, others))}
+        return [
+            f"{self.file}: [tool.{TABLE}.backend.{table}] was not used: {unknown('backend', table, names)}"
+            for table in sorted(unused)
+        ]
+
+    def applied_to(self, target: Target, table: str) -> Target:
+        own = self.table.backend[table]
         with blamed_on(f"{self.file}: wrapper"):
             wrapper = tuple(shlex.split(own.wrapper))
         return replace(
@@ -101,9 +117,15 @@ def load(file: Path | None, folder: Path) -> Settings:
     if file is None:
         return Settings(folder / FILE_NAME)
     with blamed_on(str(file)):
-        tools = tomllib.loads(_text(file)).get("tool", {})
-        if TABLE.replace("-", "_") in tools:
-            raise ValueError(unknown("table", f"tool.{TABLE.replace('-', '_')}", [f"tool.{TABLE}"]))
+        document = tomllib.loads(_text(file))
+        if TABLE in document or (isinstance(document.get("tools"), dict) and TABLE in document["tools"]):
+            raise ValueError(f"the settings belong under [tool.{TABLE}]")
+        tools = document.get("tool", {})
+        if not isinstance(tools, dict):
+            raise ValueError("`tool` should be a table")
+        for name in tools.keys() - {TABLE}:
+            if get_close_matches(name.casefold(), [TABLE], cutoff=_NEAR_MISS):
+                raise ValueError(unknown("table", f"tool.{name}", [f"tool.{TABLE}"]))
         if is_named and TABLE not in tools:
             raise ValueError(f"it has no [tool.{TABLE}] table")
     with blamed_on(f"{file}, [tool.{TABLE}]"):
@@ -122,16 +144,30 @@ def _known(data: Any, origin: str, number: int) -> Known:
         kinds = [kind for kind in KINDS if kind != "flaky"]  # a witness that sometimes passes pins nothing
         if model.kind not in kinds:
             raise ValueError(unknown("kind", model.kind, kinds))
-        entry = read_line(model.witness, f"{origin}, witness", "witness")
-        if entry.is_portable:
-            raise ValueError("witness: give each input's layout")
-        witness = entry.example()
+        witness = _steps(model.witness, f"{origin}, witness")
+        cases = None if model.cases is None else _pinned(model, witness, origin)
         traits = traits_of(witness)
         when = Condition.from_data(model.when, traits)
         if not when.holds(traits):
             found = ", ".join(f"{name} = {traits[name]!r}" for name in when.clauses)
             raise ValueError(f"the witness does not meet `when`: it has {found}")
-    return Known(model.backend, model.kind, model.reason, when, witness, origin, number)
+    return Known(model.backend, model.kind, model.reason, when, witness, cases, origin, number)
+
+
+def _steps(text: str, origin: str) -> Steps:
+    entry = read_line(text, origin, "")
+    if entry.is_portable:
+        raise BadInput(f"{origin}: give each input's layout")
+    return entry.example()
+
+
+def _pinned(model: _Known, witness: Steps, origin: str) -> tuple[Case, ...]:
+    if model.when:
+        raise ValueError("give `when` or `cases`, not both")
+    pinned = [_steps(text, f"{origin}, case {number}") for number, text in enumerate(model.cases or (), start=1)]
+    if any(len(steps) > 1 or steps[0].op.name != witness[-1].op.name for steps in pinned):
+        raise ValueError(f"cases: each must be one case of {witness[-1].op.name}, as the witness is")
+    return tuple(steps[0] for steps in pinned)
 
 
 def start(file: Path) -> None:
@@ -144,19 +180,21 @@ def add_known(file: Path, entries: Sequence[Known]) -> None:
     """Appends entries, and leaves the rest of the file as it was written."""
     import tomlkit  # only `accept` needs it
 
+    def as_string(steps: Steps) -> tomlkit.items.String:
+        line = to_line(steps)
+        return tomlkit.string(line, literal="'" not in line)
+
     text = _text(file) if file.exists() else ""
     tables = []
     for entry in entries:
-        when = tomlkit.inline_table()
-        when.update(entry.when.to_data())
-        witness = tomlkit.string(to_line(entry.witness), literal=True)
-        fields = {
-            "backend": entry.backend,
-            "kind": entry.kind,
-            "reason": entry.reason,
-            "when": when,
-            "witness": witness,
-        }
+        fields: dict[str, Any] = {"backend": entry.backend, "kind": entry.kind, "reason": entry.reason}
+        if entry.cases is None:
+            fields["when"] = tomlkit.inline_table()
+            fields["when"].update(entry.when.to_data())
+        fields["witness"] = as_string(entry.witness)
+        if entry.cases is not None:
+            fields["cases"] = tomlkit.array().multiline(True)
+            fields["cases"].extend(as_string((case,)) for case in entry.cases)
         tables.append(f"\n[[tool.{TABLE}.known]]\n{tomlkit.dumps(fields)}")
     addition = ("" if text.endswith("\n") or not text else "\n") + "".join(tables)
     text = (text + addition.replace("\n", "\r\n" if "\r\n" in text else "\n")) if text else addition.lstrip()

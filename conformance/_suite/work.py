@@ -1,0 +1,129 @@
+"""What each job asks of one backend: the one list of a run's cases."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import chain, islice, zip_longest
+from typing import NamedTuple
+
+from tensor_conformance._case import Case, Steps
+from tensor_conformance._dtypes import DTYPES, NAMES
+from tensor_conformance._errors import BadInput
+from tensor_conformance._files.entry import Entry
+from tensor_conformance._suite.jobs import Generated, Job, Replay
+from tensor_conformance._suite.options import Options
+from tensor_conformance._suite.sizes import is_left_out, past_size_limit
+from tensor_conformance._suite.stages import Stages
+from tensor_conformance._supports import Supports
+from tensor_conformance._worker.worker import Worker
+
+# Enough to try every op twice and most layouts once, and few enough for a backend that takes seconds to fail.
+_SAMPLE_CASES = 64
+
+
+class Task(NamedTuple):
+    steps: Steps
+    note: str = ""  # for a failure that it finds
+
+
+class LeftOut(NamedTuple):
+    """A stored case that cannot be run."""
+
+    op: str
+    reason: str
+    unsupported: Case | None = None
+
+
+class Refused(NamedTuple):
+    """A stored case that the user must mend."""
+
+    problem: str
+
+
+class Work:
+    def __init__(self, worker: Worker, options: Options) -> None:
+        self._worker, self._options = worker, options
+        self._rows = _narrowed(worker.description.rows, options)
+        self.stages = Stages(self._rows, self._admits, options.profile, options.seed)
+
+    def kinds_by_op(self) -> dict[str, tuple[str, ...]]:
+        """The ops that are declared and that the filters leave, each with its kinds of layout."""
+        selects, stages = self._options.selects, self.stages
+        kinds = {op: tuple(kind for kind in stages.kinds(op) if selects(op=op, layout=kind)) for op in stages.ops}
+        return {op: left for op, left in kinds.items() if left}
+
+    def dtypes(self) -> tuple[str, ...]:
+        """Those that some case of `kinds_by_op` can have."""
+        found = {name for op, kinds in self.kinds_by_op().items() for name in self.stages.dtypes(op, kinds)}
+        return tuple(name for name in DTYPES if name in found)
+
+    def of(self, job: Job) -> Iterator[Task | LeftOut | Refused]:
+        """A row's `where` may still exclude a generated case."""
+        if isinstance(job, Replay):
+            return self._stored(job)
+        if isinstance(job, Generated) and self.stages.has_cases(job):
+            return map(Task, _distinct(self.stages.cases(job)))
+        return iter(())
+
+    def sample(self) -> Iterator[Case]:
+        """Cases that write something, of each op in turn: if none of them works, nothing is likely to."""
+        by_op = [self.stages.sample(op) for op in self.kinds_by_op()]
+        in_turn = (case for case in chain.from_iterable(zip_longest(*by_op)) if case)
+        return islice((case for case in in_turn if case._writes() and self._admits(case)), _SAMPLE_CASES)
+
+    def is_selected(self, steps: Steps) -> bool:
+        """By `--op`, `--dtype` and `--layout`."""
+        return any(self._options.selects(op=case.op.name) for case in steps) and all(map(self._has_right_type, steps))
+
+    def _has_right_type(self, case: Case) -> bool:
+        return self._options.selects(dtype=NAMES[case.dtype], layout=case.inputs[0].layout.kind)
+
+    def _admits(self, case: Case) -> bool:
+        return self._has_right_type(case) and self._worker.admits(case)
+
+    def _stored(self, job: Replay) -> Iterator[Task | LeftOut | Refused]:
+        for stored in job.entries:
+            try:
+                entry = stored.parse()
+            except BadInput as error:
+                yield Refused(str(error))
+            else:
+                yield from self._variants(entry, job.is_wanted)
+
+    def _variants(self, entry: Entry, is_wanted: bool) -> Iterator[Task | LeftOut | Refused]:
+        options, op = self._options, entry.steps[-1].op.name
+        if not any(options.selects(op=step.op.name) for step in entry.steps):
+            return
+        if is_left_out(options, entry):
+            yield LeftOut(op, f"larger than --max-elements {options.max_elements:,}")
+            return
+        rows = self._worker.description.rows
+        admitted = [steps for steps in entry.variants(rows) if all(map(self._worker.admits, steps))]
+        if not admitted and is_wanted and self.is_selected(entry.example()):
+            yield LeftOut(op, "a stored case that no capability row admits", entry.example()[-1])
+        for steps in filter(self.is_selected, admitted):
+            refusal = past_size_limit(options, entry.origin, steps)
+            if not refusal:
+                yield Task(steps, _note(entry, is_wanted))
+            elif is_wanted:
+                yield Refused(refusal)
+
+
+def _note(entry: Entry, is_wanted: bool) -> str:
+    if not entry.file:
+        return ""
+    found = f"found by {entry.origin if is_wanted else 'a shipped case'}"
+    return f"{found}, noted as: {entry.note}" if entry.note else found
+
+
+def _narrowed(rows: Sequence[Supports], options: Options) -> list[Supports]:
+    """`--dtype` steers generation, as a row does, so that the dtypes that are left get a full run."""
+    kept = ((row, [name for name in row.dtypes if options.selects(dtype=name)]) for row in rows)
+    return [replace(row, dtypes=dtypes) for row, dtypes in kept if dtypes]
+
+
+def _distinct(cases: Iterator[Steps]) -> Iterator[Steps]:
+    seen = set()
+    for steps in cases:
+        if (key := tuple(case._digest() for case in steps)) not in seen:
+            seen.add(key)
+            yield steps
