@@ -2,17 +2,30 @@
 
 from collections.abc import Callable, Sequence
 from functools import singledispatch
+from itertools import accumulate
 from math import prod
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tensor_conformance import Backend, Supports, Tensor, layouts, ops
+from tensor_conformance import Backend, Supports, Tensor, Unsupported, layouts, ops
 
 __all__ = ["NumpyBackend"]
 
 Array = NDArray[Any]
+
+_OPS = Supports().ops
+_OPT_IN_DTYPES = ("uint64", "complex64", "complex128", "float8_e4m3fn", "float8_e5m2", "int4", "uint4", "float4_e2m1fn")
+_LAYOUTS = (
+    layouts.Buffer,
+    layouts.Strided,
+    layouts.Texture,
+    layouts.Blocked,
+    layouts.RowMajor,
+    layouts.Tiled,
+    layouts.Tagged,
+)
 
 
 class NumpyBackend(Backend):
@@ -22,27 +35,28 @@ class NumpyBackend(Backend):
     device = f"host memory, numpy {np.__version__}"
     capabilities = (
         Supports(
-            layouts=[
-                layouts.Buffer,
-                layouts.Strided,
-                layouts.Texture,
-                layouts.Blocked,
-                layouts.RowMajor,
-                layouts.Tiled,
-            ],
+            ops=_OPS,
+            dtypes=[*Supports().dtypes, *_OPT_IN_DTYPES],
+            layouts=_LAYOUTS,
             dynamic_shapes=True,
+            negative_strides=True,
+            zero_padding=True,
         ),
     )
 
     def run(self, op: ops.Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
         op = op.normalized([tensor.shape for tensor in inputs])
-        if isinstance(op, ops.Split):
-            x, start = inputs[0].numpy(), 0
-            for output in outputs:
-                output.assign(x[_box(output.shape, {op.dim: start})])
-                start += output.shape[op.dim]
-        else:
-            outputs[0].assign(_result(op, [tensor.numpy() for tensor in inputs], outputs[0]))
+        arrays = [tensor.numpy() for tensor in inputs]
+        results = _pieces(op, arrays[0], outputs) if isinstance(op, ops.Split) else [_result(op, arrays, outputs[0])]
+        for output, result in zip(outputs, results, strict=True):
+            if output.layout.pads_with_zeros:
+                output.storage.view(np.uint8)[:] = 0
+            output.assign(result)
+
+
+def _pieces(op: ops.Split, x: Array, outputs: Sequence[Tensor]) -> list[Array]:
+    starts = accumulate((output.shape[op.dim] for output in outputs), initial=0)
+    return [x[_box(output.shape, {op.dim: start})] for output, start in zip(outputs, starts, strict=False)]
 
 
 def _box(shape: Sequence[int], starts: dict[int, int]) -> Any:
@@ -59,7 +73,11 @@ def _gather(x: Array, shape: Sequence[int], source: Callable[[list[Array]], Sequ
 
 @singledispatch
 def _result(op: ops.Op, inputs: list[Array], output: Tensor) -> Array:
-    """Clone, reshape, squeeze and unsqueeze keep the elements in C order."""
+    raise Unsupported(f"there is no numpy kernel for {op.name}")
+
+
+@_result.register
+def _(op: ops.Clone | ops.Reshape | ops.Squeeze | ops.Unsqueeze, inputs: list[Array], output: Tensor) -> Array:
     out = np.empty(output.shape, output.dtype)
     out.reshape(prod(output.shape))[:] = inputs[0].ravel()
     return out

@@ -1,16 +1,19 @@
 """A case: one op on tensors of given shapes, layouts and dtype. It holds no data."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from hashlib import blake2b
 from itertools import groupby
 from math import prod
 from typing import Any
 
-from tensor_conformance._dtypes import NAMES, DType, as_dtype
-from tensor_conformance._fields import Shape, per_dim, refuse, sequence, settle
+import numpy as np
+
+from tensor_conformance._dtypes import BY_DTYPE, DType, ElementType, element_type
+from tensor_conformance._fields import Shape, fields_of, per_dim, refuse, sequence, settle
 from tensor_conformance.layouts import Buffer, Layout
-from tensor_conformance.ops import Op
+from tensor_conformance.ops import Op, _pad_value
 
 
 @dataclass(frozen=True, init=False)
@@ -30,8 +33,10 @@ class TensorSpec:
         if allocated != shape:
             if len(allocated) != len(shape) or any(a < n for a, n in zip(allocated, shape, strict=True)):
                 refuse("allocated", f"shape {list(shape)} does not fit in {list(allocated)}")
-            if layout._has_gaps:
+            if layout.has_gaps:
                 refuse("allocated", f"a {layout.kind} tensor cannot be dynamic")
+            if layout.storage_size(shape) > layout.storage_size(allocated):
+                refuse("allocated", f"in {layout}, {list(shape)} takes more storage than {list(allocated)}")
         settle(self, shape=shape, layout=layout, allocated=allocated)
 
     def _storage_size(self) -> int:
@@ -60,13 +65,13 @@ class Case:
         *,
         output_allocated: Sequence[Sequence[int]] | None = None,
     ) -> None:
-        dtype = as_dtype(dtype)
+        element = element_type(dtype)
         inputs = sequence("inputs", inputs)
         if not isinstance(op, Op):
             refuse("op", f"{op!r} is not an op instance")
         if not all(isinstance(spec, TensorSpec) for spec in inputs):
             refuse("inputs", "each must be a TensorSpec")
-        shapes = op._checked_output_shapes([spec.shape for spec in inputs])
+        shapes = op.output_shapes([spec.shape for spec in inputs])
         if output_layout is None:
             output_layout = default_output_layout(inputs[0].layout)
         layouts = [output_layout] * len(shapes) if isinstance(output_layout, Layout) else output_layout
@@ -75,11 +80,17 @@ class Case:
             if len(sequence(field, values)) != len(shapes):
                 refuse(field, f"has {len(values)} entries for {len(shapes)} outputs")
         outputs = tuple(map(TensorSpec, shapes, layouts, allocated))
-        for spec in inputs + outputs:
-            spec.layout._check(spec.shape, dtype)
-        for spec in outputs:
-            spec.layout._check_writable(spec.shape)
-        settle(self, op=op._bound_to(dtype), dtype=dtype, inputs=inputs, outputs=outputs)
+        for position, spec in enumerate(inputs + outputs):
+            spec.layout.check(spec.shape, element.dtype, written=position >= len(inputs))
+        op = _with_values_in(op, element)
+        padding = op.output_padding()
+        if padding is not None and element.to_bits(padding) and any(spec.layout.pads_with_zeros for spec in outputs):
+            refuse("output_layout", f"its padding must be zero, so it cannot hold {padding!r}")
+        settle(self, op=op, dtype=element.dtype, inputs=inputs, outputs=outputs)
+
+    @property
+    def _type(self) -> ElementType:
+        return BY_DTYPE[self.dtype]
 
     @property
     def _tensors(self) -> tuple[TensorSpec, ...]:
@@ -94,17 +105,29 @@ class Case:
 
     def _moves_nothing(self) -> bool:
         """True as well where just one piece, or the copied box, is empty."""
-        return self._is_empty() or 0 in getattr(self.op, "extent", ())
+        return self._is_empty() or not self._writes()
 
     def _writes(self) -> bool:
         """Whether any output element is written."""
-        return any(0 not in spec.shape for spec in self.outputs) and 0 not in getattr(self.op, "extent", ())
+        return any(self._written_counts())
+
+    def _written_counts(self) -> list[int]:
+        """How many elements of each output are written."""
+        region = self.op.written_region()
+        if region is ...:
+            return [prod(spec.shape) for spec in self.outputs]
+        return [np.broadcast_to(0, spec.shape)[region].size for spec in self.outputs]
+
+    def _is_uniform(self) -> bool:
+        """Whether all tensors have one layout, or all are views."""
+        first = self.inputs[0].layout
+        return all(spec.layout == first or (first.has_gaps and spec.layout.has_gaps) for spec in self._tensors)
 
     def _is_dynamic(self) -> bool:
         return any(spec.allocated != spec.shape for spec in self._tensors)
 
     def _has_raw_arguments(self) -> bool:
-        return self.op._is_raw(self._shapes)
+        return self.op.is_raw(self._shapes)
 
     def _largest(self) -> int:
         """Elements in the inputs or in the outputs, whichever have more, with padding and gaps counted."""
@@ -114,21 +137,28 @@ class Case:
         """Logical elements in the largest tensor."""
         return max(prod(spec.shape) for spec in self._tensors)
 
+    @cached_property
     def _digest(self) -> int:
         """Stands for the case in counts and seeds its data, so it must not vary with the host or the release."""
         tensors = [(spec.shape, str(spec.layout), spec.allocated) for spec in self._tensors]
-        text = repr((self.op._key(), NAMES[self.dtype], tensors))
+        text = repr((self.op._key(), self._type.name, tensors))
         return int.from_bytes(blake2b(text.encode(), digest_size=8).digest())
 
     def __str__(self) -> str:
-        shown = {field: value for field, value in vars(self.op).items() if value is not None}
+        shown = {field: value for field, value in fields_of(self.op).items() if value is not None}
         arguments = ", ".join(f"{k}={list(v) if isinstance(v, tuple) else v}" for k, v in shown.items())
         inputs, outputs = _listed(self.inputs), _listed(self.outputs)
-        return f"{self.op.name}({arguments}) {NAMES[self.dtype]}: {inputs} -> {outputs}"
+        return f"{self.op.name}({arguments}) {self._type.name}: {inputs} -> {outputs}"
 
 
 # What runs as a unit: one case, or a sequence of them on one live backend.
 Steps = tuple[Case, ...]
+
+
+def _with_values_in(op: Op, element: ElementType) -> Op:
+    """The op with its pad values in the one form that they have in this type."""
+    values = {field: getattr(op, field) for field in op.value_fields if getattr(op, field) is not None}
+    return replace(op, **{f: _pad_value.bind(f, value, element) for f, value in values.items()}) if values else op
 
 
 def _listed(specs: Sequence[TensorSpec]) -> str:
@@ -142,4 +172,4 @@ def _footprint(spec: TensorSpec) -> int:
 
 
 def default_output_layout(first_input: Layout) -> Layout:
-    return Buffer() if first_input._has_gaps else first_input
+    return Buffer() if first_input.has_gaps else first_input

@@ -1,6 +1,8 @@
-"""The twelve element types, and their bits."""
+"""The element types. Each is one record here, from which its data, special values and relaxations follow."""
 
-from typing import Any
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
 
 import ml_dtypes
 import numpy as np
@@ -11,40 +13,167 @@ from tensor_conformance._errors import unknown
 Array = NDArray[Any]
 DType = np.dtype[Any]
 
-_INTEGERS = ("bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64")
-DTYPES: dict[str, DType] = {
-    **{name: np.dtype(name) for name in _INTEGERS},
-    "float16": np.dtype("float16"),
-    "bfloat16": np.dtype(ml_dtypes.bfloat16),
-    "float32": np.dtype("float32"),
-    "float64": np.dtype("float64"),
-}
-# numpy works out `dtype.name` anew on each use, which shows in a profile.
-NAMES = {dtype: name for name, dtype in DTYPES.items()}
-MANTISSA_BITS = {DTYPES["float16"]: 10, DTYPES["bfloat16"]: 7, DTYPES["float32"]: 23, DTYPES["float64"]: 52}
-UNSIGNED = {dtype: np.dtype(f"u{dtype.itemsize}") for dtype in NAMES}
+_finfo: Any = ml_dtypes.finfo  # unlike numpy's, it knows every float here
+_NAN_PAYLOAD = 0x15  # any bits will do that the canonical NaN lacks
+# By width: to a kernel that moves integers as floats, these are signalling NaNs. No 4-bit float has a NaN.
+_AS_FLOAT_SIGNALS = {4: 0x5, 8: 0x7D, 16: 0x7C01, 32: 0x7F800001, 64: 0x7FF0000000000001}
 
 
-def as_dtype(value: Any) -> DType:
-    """One of the twelve dtypes, given as a name, a numpy type or a dtype."""
-    found = DTYPES.get(value) if isinstance(value, str) else next((d for d in NAMES if d == value), None)
-    if found is None or value is None:
-        raise ValueError(unknown("dtype", value, DTYPES))
+@dataclass(frozen=True)
+class ElementType:
+    """Bits are Python integers, or arrays of `raw`. A complex number has its real part in the low half."""
+
+    dtype: DType
+    bits: int
+    category: Literal["bool", "integer", "float", "complex"]
+    has_infinity: bool = False
+    has_nan: bool = False
+
+    @cached_property
+    def name(self) -> str:
+        return self.dtype.name  # numpy works it out anew on each use, which shows in a profile
+
+    @cached_property
+    def raw(self) -> DType:
+        """Holds one element's bits, and compares by them. numpy has no unsigned integer of 16 bytes."""
+        return np.dtype(f"u{self.dtype.itemsize}" if self.bits <= 64 else f"V{self.dtype.itemsize}")
+
+    @cached_property
+    def part(self) -> "ElementType":
+        """The type of a complex number's halves. Any other is its own one part."""
+        return TYPES[f"float{self.bits // 2}"] if self.category == "complex" else self
+
+    @property
+    def is_packed(self) -> bool:
+        """Two elements share a byte of storage."""
+        return self.bits == 4
+
+    @property
+    def is_float(self) -> bool:
+        return self.category == "float"
+
+    @property
+    def sign(self) -> int:
+        return 1 << (self.bits - 1)
+
+    @property
+    def all_ones(self) -> int:
+        return 1 if self.category == "bool" else (1 << self.bits) - 1
+
+    @cached_property
+    def mantissa_bits(self) -> int:
+        return int(_finfo(self.dtype).nmant)
+
+    @cached_property
+    def largest(self) -> int:
+        """A float's largest finite value. Its infinity, if it has one, comes next, and then its NaNs."""
+        return self.to_bits(_finfo(self.dtype).max)
+
+    @property
+    def infinity(self) -> int:
+        return self.largest + 1
+
+    def is_nan(self, bits: Array) -> Array:
+        return (bits & (self.sign - 1)) > self.largest + self.has_infinity
+
+    def parts(self, bits: Array) -> Array:
+        """A view with a further dim, for the parts of each element."""
+        return bits[..., None].view(self.part.raw)
+
+    def to_bits(self, value: Any) -> int:
+        return as_integer(np.array(value, self.dtype)) & self.all_ones
+
+    def from_bits(self, bits: int) -> Any:
+        return self.as_raw(bits).view(self.dtype)[()]
+
+    def as_raw(self, bits: int) -> Array:
+        return np.frombuffer(bits.to_bytes(self.raw.itemsize, "little"), self.raw).reshape(())
+
+    @cached_property
+    def specials(self) -> tuple[int, ...]:
+        """Those that conversions damage, the essential ones first. Their number is prime, so each meets every lane."""
+        if self.category == "bool":
+            return (1,)  # all True, since a position can happen to be False in every other pass
+        if self.category == "integer":
+            return self.all_ones, self.sign, self.sign - 1, 0, 1, self.sign + 1, _AS_FLOAT_SIGNALS[self.bits]
+        if self.category == "complex":  # each special value in each half, beside another one
+            halves = self.part.specials
+            return tuple(real | halves[number - 1] << self.part.bits for number, real in enumerate(halves))
+        return self._float_specials()
+
+    def _float_specials(self) -> tuple[int, ...]:
+        negative, smallest_normal = self.sign, 1 << self.mantissa_bits
+        # A format without infinities or NaNs has its largest values in their place.
+        infinity = self.infinity if self.has_infinity else self.largest
+        quiet_nan = infinity | smallest_normal >> 1 if self.has_infinity else self.largest + self.has_nan
+        with_payload = quiet_nan | _NAN_PAYLOAD % smallest_normal
+        signalling = infinity | 1
+        essential = with_payload, negative, 1, self.to_bits(-4 / 3), infinity, negative | signalling, self.largest, 0
+        largest_subnormal = smallest_normal - 1
+        return (
+            *essential,
+            negative | infinity,
+            negative | largest_subnormal,
+            smallest_normal,
+            self.to_bits(1),
+            quiet_nan,
+        )
+
+
+def _integer(scalar: Any, bits: int) -> ElementType:
+    return ElementType(np.dtype(scalar), bits, "integer")
+
+
+def _float(scalar: Any, bits: int, *, has_infinity: bool = True, has_nan: bool = True) -> ElementType:
+    return ElementType(np.dtype(scalar), bits, "float", has_infinity, has_nan)
+
+
+# A row gets these twelve unless it says otherwise, so the list never changes.
+_ORIGINAL = (
+    ElementType(np.dtype(bool), 8, "bool"),
+    *(_integer(np.int8, 8), _integer(np.uint8, 8), _integer(np.int16, 16), _integer(np.uint16, 16)),
+    *(_integer(np.int32, 32), _integer(np.uint32, 32), _integer(np.int64, 64)),
+    *(_float(np.float16, 16), _float(ml_dtypes.bfloat16, 16), _float(np.float32, 32), _float(np.float64, 64)),
+)
+_OPT_IN = (
+    _integer(np.uint64, 64),
+    ElementType(np.dtype(np.complex64), 64, "complex"),
+    ElementType(np.dtype(np.complex128), 128, "complex"),
+    _float(ml_dtypes.float8_e4m3fn, 8, has_infinity=False),
+    _float(ml_dtypes.float8_e5m2, 8),
+    _integer(ml_dtypes.int4, 4),
+    _integer(ml_dtypes.uint4, 4),
+    _float(ml_dtypes.float4_e2m1fn, 4, has_infinity=False, has_nan=False),
+)
+TYPES = {element.name: element for element in _ORIGINAL + _OPT_IN}
+DEFAULT_DTYPES = tuple(element.name for element in _ORIGINAL)
+BY_DTYPE = {element.dtype: element for element in TYPES.values()}
+
+
+def element_type(value: Any) -> ElementType:
+    """Of a name, a numpy type or a dtype."""
+    if isinstance(value, str):
+        found = TYPES.get(value)
+    elif isinstance(value, np.dtype):
+        found = BY_DTYPE.get(value)
+    else:
+        found = next((element for element in TYPES.values() if value is not None and element.dtype == value), None)
+    if found is None:
+        raise ValueError(unknown("dtype", value, TYPES))
     return found
 
 
-def sign_bit(dtype: DType) -> int:
-    return 1 << (8 * dtype.itemsize - 1)
+def as_integer(bits: Any) -> int:
+    """Of one element of a `raw` array."""
+    return int.from_bytes(bits.tobytes(), "little")
 
 
-def infinity_bits(dtype: DType) -> int:
-    """Also the mask of a float's exponent."""
-    return sign_bit(dtype) - (1 << MANTISSA_BITS[dtype])
+def pack_nibbles(slots: Array) -> Array:
+    """Two 4-bit slots a byte, the even one in the low half. A spare last half is zero."""
+    packed: Array = slots[0::2] & 0xF
+    packed[: len(slots) // 2] |= slots[1::2] << 4
+    return packed
 
 
-def from_bits(bits: int, dtype: DType) -> Any:
-    return np.array(bits, UNSIGNED[dtype]).view(dtype)[()]
-
-
-def to_bits(value: Any, dtype: DType) -> int:
-    return int(np.array(value, dtype).view(UNSIGNED[dtype]))
+def unpack_nibbles(packed: Array) -> Array:
+    return np.stack([packed & 0xF, packed >> 4], axis=-1).reshape(-1)

@@ -11,6 +11,10 @@ class BadInput(Exception):
     """A file, setting or option that cannot be used. Users see its message alone, with no traceback."""
 
 
+class UnknownName(BadInput):
+    """Of an op or a layout. Some other backend may have it."""
+
+
 class SetupError(Exception):
     """The base of our own errors that come from how a backend is put together, whatever the case."""
 

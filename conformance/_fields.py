@@ -1,9 +1,12 @@
 """Checks for the fields of ops, layouts and tensors. Each returns the value in its plain, hashable form."""
 
+import dataclasses
 import operator
-from collections.abc import Iterable
+import typing
+from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn
 
+from tensor_conformance._caching import cached
 from tensor_conformance._errors import unknown
 
 MAX_RANK = 8
@@ -49,3 +52,35 @@ def one_of(field: str, value: Any, choices: Iterable[str]) -> None:
 def settle(instance: object, **fields: object) -> None:
     """Stores checked fields on a frozen dataclass."""
     vars(instance).update(fields)
+
+
+def with_extent(shape: Sequence[int], dim: int, extent: int) -> Shape:
+    resized = list(shape)
+    resized[dim] = extent
+    return tuple(resized)
+
+
+def swapped(values: Sequence[int], first: int, second: int) -> Shape:
+    return with_extent(with_extent(values, first, values[second]), second, values[first])
+
+
+def fields_of(instance: Any) -> dict[str, Any]:
+    """The arguments that an op or a layout was made with."""
+    return {name: getattr(instance, name) for name in _field_names(type(instance))}
+
+
+@cached
+def _field_names(cls: Any) -> tuple[str, ...]:
+    return tuple(field.name for field in dataclasses.fields(cls))
+
+
+@cached
+def field_types(cls: Any) -> dict[str, Any]:
+    """The annotations of a dataclass's fields, evaluated where they are strings."""
+    hints = typing.get_type_hints(cls)
+    return {name: hints[name] for name in _field_names(cls)}
+
+
+def is_plain(value: object) -> bool:
+    """Whether it may be a field of someone's op or layout: such values hash, print and go into case files."""
+    return all(map(is_plain, value)) if type(value) is tuple else value is None or type(value) in (int, bool, str)

@@ -1,16 +1,17 @@
 """What a backend says that it can run."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from tensor_conformance import ops as _ops
 from tensor_conformance._case import Case
-from tensor_conformance._dtypes import DTYPES, NAMES, as_dtype
+from tensor_conformance._class_rules import require_layout, require_op_class
+from tensor_conformance._dtypes import DEFAULT_DTYPES, element_type
 from tensor_conformance._errors import unknown
 from tensor_conformance._fields import MAX_RANK, integer, refuse, sequence, settle
-from tensor_conformance.layouts import Buffer, Layout
-from tensor_conformance.layouts._paged import Paged
+from tensor_conformance.layouts import Buffer, Family, Layout
 
 RELAXATIONS = ("nan_payload", "nan_to_inf", "signed_zero", "subnormals")
 
@@ -19,8 +20,8 @@ RELAXATIONS = ("nan_payload", "nan_to_inf", "signed_zero", "subnormals")
 class Supports:
     """One row of capabilities. Rows steer generation; only `where` filters afterwards."""
 
-    ops: Sequence[str] = tuple(op.name for op in _ops._ORIGINAL)
-    dtypes: Sequence[Any] = tuple(DTYPES)
+    ops: Sequence[str | type[_ops.Op]] = _ops._DEFAULT
+    dtypes: Sequence[Any] = DEFAULT_DTYPES
     layouts: Sequence[Layout | type[Layout]] = (Buffer(),)
     mixed_layouts: bool = True
     min_rank: int = 0
@@ -33,22 +34,19 @@ class Supports:
     sharded: bool = False
     dynamic_shapes: bool = False
     relax: Sequence[str] = ()
+    negative_strides: bool = False
+    zero_padding: bool = False
 
     def __post_init__(self) -> None:
         settle(
             self,
-            ops=_names("ops", "op", self.ops, _ops._BY_NAME),
+            ops=tuple(map(_op, sequence("ops", self.ops))),
             relax=_names("relax", "relaxation", self.relax, RELAXATIONS),
-            dtypes=tuple(NAMES[as_dtype(dtype)] for dtype in sequence("dtypes", self.dtypes)),
-            layouts=sequence("layouts", self.layouts),
+            dtypes=tuple(element_type(dtype).name for dtype in sequence("dtypes", self.dtypes)),
+            layouts=tuple(map(_layout, sequence("layouts", self.layouts))),
             min_rank=integer("min_rank", self.min_rank, minimum=0),
             max_rank=min(integer("max_rank", self.max_rank, minimum=0), MAX_RANK),
         )
-        for layout in self.layouts:
-            if not hasattr(layout, "kind") or not issubclass(
-                layout if isinstance(layout, type) else type(layout), Layout
-            ):
-                refuse("layouts", f"{layout!r} is not a layout or a layout class, such as layouts.Texture")
         if self.min_rank > self.max_rank:
             refuse("min_rank", f"{self.min_rank} is above max_rank {self.max_rank}")
         if self.where is not None and not callable(self.where):
@@ -56,35 +54,51 @@ class Supports:
 
     def admits(self, case: Case) -> bool:
         """Whether this row covers the case."""
-        if case.op.name not in self.ops or NAMES[case.dtype] not in self.dtypes:
+        if not isinstance(case.op, self._op_types.get(case.op.name, ())) or case._type.name not in self.dtypes:
             return False
-        tensors = case._tensors
         return bool(
-            all(self.min_rank <= len(spec.shape) <= self.max_rank and self._has(spec.layout) for spec in tensors)
-            and (self.mixed_layouts or is_uniform(case))
+            all(self.min_rank <= len(s.shape) <= self.max_rank and s.layout.is_within(self) for s in case._tensors)
+            and (self.mixed_layouts or case._is_uniform())
             and (self.empty or not case._is_empty())
             and (self.raw_arguments or not case._has_raw_arguments())
-            and (self.negative_steps or min(getattr(case.op, "steps", ()), default=1) > 0)
-            and (self.pad_value or case.op._output_padding() is None)
             and (self.dynamic_shapes or not case._is_dynamic())
+            and case.op.is_within(self)
             and (self.where is None or self.where(case))
         )
 
-    def _has(self, layout: Layout) -> bool:
-        if layout in self.layouts:
-            return True
-        if isinstance(layout, Paged) and layout.shard:
-            return self.sharded and any(declared.kind == layout.kind for declared in self.layouts)
-        return type(layout) in self.layouts
+    @cached_property
+    def _op_types(self) -> Mapping[str, type[_ops.Op]]:
+        classes = (_ops._BUILT_IN[op] if isinstance(op, str) else op for op in self.ops)
+        return {op.name: op for op in classes}
+
+    @cached_property
+    def _families(self) -> list[Family]:
+        return list(dict.fromkeys(family for declared in self.layouts for family in declared.families(declared, self)))
 
     def _without_where(self) -> "Supports":
         """The row as it can be sent to another process."""
         return replace(self, where=None)
 
 
-def is_uniform(case: Case) -> bool:
-    first = case.inputs[0].layout
-    return all(spec.layout == first or (first._has_gaps and spec.layout._has_gaps) for spec in case._tensors)
+def _op(declared: object) -> str | type[_ops.Op]:
+    """A built-in op by its name, and any other by its class."""
+    if isinstance(declared, type) and issubclass(declared, _ops.Op):
+        if declared in _ops._BUILT_IN.values():
+            return declared.name
+        require_op_class(declared)
+        return declared
+    if not isinstance(declared, str):
+        refuse("ops", f"{declared!r} is neither an op's name nor a subclass of ops.Op")
+    if declared not in _ops._BUILT_IN:
+        refuse("ops", f"{unknown('op', declared, _ops._BUILT_IN)} For an op of your own, give its class.")
+    return declared
+
+
+def _layout(declared: Any) -> Layout | type[Layout]:
+    if declared is Layout or not issubclass(declared if isinstance(declared, type) else type(declared), Layout):
+        refuse("layouts", f"{declared!r} is not a layout or a layout class, such as layouts.Texture")
+    require_layout(declared)
+    return declared  # type: ignore[no-any-return]
 
 
 def _names(field: str, what: str, values: object, valid: Iterable[str]) -> tuple[str, ...]:

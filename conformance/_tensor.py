@@ -4,7 +4,7 @@ import numpy as np
 
 from tensor_conformance._backend import Violation
 from tensor_conformance._case import TensorSpec
-from tensor_conformance._dtypes import Array
+from tensor_conformance._dtypes import BY_DTYPE, Array, DType, pack_nibbles, unpack_nibbles
 
 
 class Tensor:
@@ -12,20 +12,23 @@ class Tensor:
 
     `storage` is a writable 1-D view of the physical elements in device order, padding and gaps included.
     `allocation` is `storage` with guard elements on each side: `storage[0]` is `allocation[offset]`.
+    For a 4-bit dtype both are `uint8`, with the even slot in the low half of each byte.
     """
 
-    def __init__(self, spec: TensorSpec, allocation: Array, offset: int, size: int) -> None:
+    def __init__(self, spec: TensorSpec, allocation: Array, offset: int, size: int, dtype: DType | None = None) -> None:
         self.shape = spec.shape
         self.layout = spec.layout
         self.allocated = spec.allocated
-        self.dtype = allocation.dtype
+        self.dtype = allocation.dtype if dtype is None else dtype
         self.allocation = allocation
         self.offset = offset
         self.storage = allocation[offset : offset + size]
+        self._is_packed = dtype is not None and BY_DTYPE[dtype].is_packed
 
     def numpy(self) -> Array:
         """A fresh C-contiguous array of the logical values."""
-        values = self.layout._read(self.storage, self.shape, self.allocated)
+        slots = self._slots_in(unpack_nibbles(self.storage)) if self._is_packed else self.storage
+        values = self.layout.read(slots, self.shape, self.allocated)
         if values.size == 0:
             # numpy gives a fresh empty array zero strides, which some runtimes refuse.
             return np.empty([max(n, 1) for n in self.shape], self.dtype)[tuple(map(slice, self.shape))]
@@ -38,7 +41,16 @@ class Tensor:
             raise Violation("wrong_shape", f"the result has shape {list(values.shape)}, not {list(self.shape)}")
         if values.dtype != self.dtype:
             raise Violation("wrong_dtype", f"the result has dtype {values.dtype}, not {self.dtype}")
-        self.layout._write(self.storage, self.shape, self.allocated, values)
+        if self._is_packed:
+            nibbles = unpack_nibbles(self.storage)
+            self.layout.write(self._slots_in(nibbles), self.shape, self.allocated, values)
+            self.storage[:] = pack_nibbles(nibbles)
+        else:
+            self.layout.write(self.storage, self.shape, self.allocated, values)
+
+    def _slots_in(self, nibbles: Array) -> Array:
+        """Without the spare last one."""
+        return nibbles[: self.layout.storage_size(self.allocated)].view(self.dtype)
 
     def __repr__(self) -> str:
         return f"Tensor({self.dtype} {TensorSpec(self.shape, self.layout, self.allocated)})"

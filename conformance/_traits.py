@@ -4,14 +4,12 @@ from collections.abc import Callable
 from math import gcd, prod
 
 from tensor_conformance._case import Case, Steps, TensorSpec
-from tensor_conformance._dtypes import MANTISSA_BITS, NAMES
-from tensor_conformance._supports import is_uniform
-from tensor_conformance.layouts._base import C, H, W, extent
-from tensor_conformance.layouts._packed import LANES
-from tensor_conformance.layouts._paged import TILE
-from tensor_conformance.ops._base import Traits
+from tensor_conformance.layouts._base import C, H, W, blocks_of, extent
+from tensor_conformance.ops._base import Box, Traits
 
-_LARGEST_GROUP = 1024
+# Part of the names of some traits, and so the same in every layout. The traits about blocks follow the layout instead.
+_VECTOR, _WARP, _VECTOR_BYTES = 4, 32, 16
+_LARGEST_GROUP = 1024  # of the work groups that devices allow
 
 
 def traits_of(steps: Steps) -> Traits:
@@ -19,39 +17,46 @@ def traits_of(steps: Steps) -> Traits:
     case = steps[-1]
     source, target = case.inputs[0], case.outputs[0]
     op = case.op.normalized(case._shapes)
-    return {
+    boxes = op.boxes(case._shapes)
+    before: Traits = {
         "earlier_steps": len(steps) - 1,
         "empty": case._is_empty(),
         "rank": len(source.shape),
         "layout": source.layout.kind,
-        "packing": source.layout._variant(),
+        "packing": source.layout.variant_name(),
         "output_layout": target.layout.kind,
-        "output_packing": target.layout._variant(),
+        "output_packing": target.layout.variant_name(),
         "element_bytes": case.dtype.itemsize,
-        "dtype_class": "float" if case.dtype in MANTISSA_BITS else "bool" if case.dtype.kind == "b" else "integer",
-        "dtype": NAMES[case.dtype],
-        **_offset_traits(case),
-        **op._traits(case._shapes),
+        "dtype_class": case._type.category,
+        "dtype": case._type.name,
+        **_lane_traits(case, boxes),
+    }
+    after: Traits = {
         **_dim_traits(case),
         "raw_arguments": op is not case.op,
         "inputs": len(case.inputs),
         "outputs": len(case.outputs),
         "output_rank": len(target.shape),
-        "mixed_layouts": not is_uniform(case),
+        "mixed_layouts": not case._is_uniform(),
         "dynamic": case._is_dynamic(),
         **_shape_traits(source, ""),
         **_shape_traits(target, "output_"),
         "has_unit_dim": 1 in source.shape,
-        "row_bytes_mod_16": extent(source.shape, W) * case.dtype.itemsize % 16,
+        "row_bytes_mod_16": extent(source.shape, W) * case.dtype.itemsize % _VECTOR_BYTES,
         "step_change": _difference(*steps[-2:]) if len(steps) > 1 else "none",
+        "element_bits": case._type.bits,
+        **_layout_traits(source, "", max((_block_phase(source, box.source) for box in boxes), default=0)),
+        **_layout_traits(target, "output_", max((_block_phase(target, box.destination) for box in boxes), default=0)),
     }
+    own = {f"op_{name}" if name in before or name in after else name: v for name, v in op.traits(case._shapes).items()}
+    return before | own | after
 
 
 def _shape_traits(spec: TensorSpec, prefix: str) -> Traits:
     shape, elements = spec.shape, prod(spec.shape)
     traits: Traits = {
         "elements": elements,
-        "packed_extent_mod_4": extent(shape, spec.layout._lane_dim()) % LANES,
+        "packed_extent_mod_4": extent(shape, spec.layout.fastest_dim) % _VECTOR,
         "width": extent(shape, W),
         "height": extent(shape, H),
         "channels": extent(shape, C),
@@ -60,32 +65,48 @@ def _shape_traits(spec: TensorSpec, prefix: str) -> Traits:
         "largest_extent": max(shape, default=1),
         "long_dims": sum(n > 1 for n in shape),
         "padded": spec._storage_size() > elements,
-        "storage_offset": getattr(spec.layout, "offset", 0),
-        "first_extent_mod_4": shape[0] % LANES if shape else 1,
-        "elements_mod_4": elements % LANES,
+        "storage_offset": getattr(spec.layout, "offset", 0) if spec.layout.has_gaps else 0,
+        "first_extent_mod_4": shape[0] % _VECTOR if shape else 1,
+        "elements_mod_4": elements % _VECTOR,
         "elements_alignment": gcd(elements, _LARGEST_GROUP),
-        "width_mod_32": extent(shape, W) % TILE,
-        "height_mod_32": extent(shape, H) % TILE,
+        "width_mod_32": extent(shape, W) % _WARP,
+        "height_mod_32": extent(shape, H) % _WARP,
     }
     return {prefix + name: value for name, value in traits.items()}
 
 
-def _offset_traits(case: Case) -> Traits:
+def _layout_traits(spec: TensorSpec, prefix: str, offset_in_block: int) -> Traits:
+    """A layout without blocks has one block of everything, and no tail."""
+    blocks = [(extent(spec.shape, dim), size) for dim, size in blocks_of(spec.layout).items()]
+    traits: Traits = {
+        "layout_family": spec.layout.family_name(),
+        "blocks_across": max((-(-length // size) for length, size in blocks), default=1),
+        "partial_block": any(length % size for length, size in blocks),
+        "block_tail": blocks[0][0] % blocks[0][1] if blocks else 0,
+        "offset_in_block": offset_in_block,
+    }
+    return {prefix + name: value for name, value in traits.items()}
+
+
+def _block_phase(spec: TensorSpec, offset: tuple[int, ...]) -> int:
+    return max((offset[dim] % size for dim, size in blocks_of(spec.layout).items() if -dim <= len(offset)), default=0)
+
+
+def _lane_traits(case: Case, boxes: list[Box]) -> Traits:
     """For ops that copy boxes: where they start and end along the packed dim. Of several boxes, the most extreme."""
-    boxes = case.op.normalized(case._shapes)._boxes(case._shapes)
     if not boxes:
         return {}
-    source_dim, target_dim = case.inputs[0].layout._lane_dim(), case.outputs[0].layout._lane_dim()
+    source_dim, target_dim = case.inputs[0].layout.fastest_dim, case.outputs[0].layout.fastest_dim
 
     def start(offset: tuple[int, ...], dim: int) -> int:
-        return offset[dim] % LANES if -dim <= len(offset) else 0
+        return offset[dim] % _VECTOR if -dim <= len(offset) else 0
 
     ends = [start(box.destination, target_dim) + extent(box.extent, target_dim) for box in boxes]
     return {
         "source_lane_offset": max(start(box.source, source_dim) for box in boxes),
         "destination_lane_offset": max(start(box.destination, target_dim) for box in boxes),
-        "crosses_texel": max(ends) > LANES,
-        "ends_inside_texel": any(end % LANES for end in ends),
+        "crosses_texel": max(ends) > _VECTOR,
+        "ends_inside_texel": any(end % _VECTOR for end in ends),
         "lane_offsets_differ": any(start(b.source, source_dim) != start(b.destination, target_dim) for b in boxes),
         "source_offset": max(max(box.source, default=0) for box in boxes),
         "destination_offset": max(max(box.destination, default=0) for box in boxes),
@@ -93,15 +114,15 @@ def _offset_traits(case: Case) -> Traits:
 
 
 def _dim_traits(case: Case) -> Traits:
-    op, rank = case.op, case.op._axis_count(len(case.inputs[0].shape))
-    values = [getattr(op, field) for field in op._axis_fields]
+    op, rank = case.op, case.op.axis_count(len(case.inputs[0].shape))
+    values = [getattr(op, field) for field in op.axis_fields]
     if not values:
         return {}
     dims = [dim for value in values for dim in (value if isinstance(value, tuple) else (value,))]
     traits: Traits = {"negative_dim": min(dims, default=0) < 0}
     if values == dims[:1]:
         depth = rank - dims[0] % rank
-        traits |= {"along_packed_dim": depth == -case.inputs[0].layout._lane_dim(), "dim_from_last": depth - 1}
+        traits |= {"along_packed_dim": depth == -case.inputs[0].layout.fastest_dim, "dim_from_last": depth - 1}
         traits["along_first_dim"] = depth == rank
     return traits
 

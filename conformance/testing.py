@@ -4,6 +4,7 @@ from tensor_conformance._backend import Backend, Unsupported
 from tensor_conformance._case import Case
 from tensor_conformance._engine.trial import Trial
 from tensor_conformance._pytest.suite import ConformanceSuite
+from tensor_conformance._soundness import require_sound
 
 __all__ = ["ConformanceSuite", "check"]
 
@@ -16,6 +17,7 @@ def check(backend: Backend, *cases: Case) -> None:
     __tracebackhide__ = True
     if not cases:
         raise TypeError("check() needs at least one case")
+    require_sound(backend.capabilities)
     outcome = Trial(backend, backend.capabilities).run(cases, explained=True)
     if fault := outcome.fault:
         lines = [f"{fault.kind}: {fault.message}", str(cases[fault.step]), *fault.details, *fault.picture]

@@ -9,10 +9,9 @@ from typing import Any
 
 from tensor_conformance._case import Case, TensorSpec
 from tensor_conformance._dtypes import DType
-from tensor_conformance._fields import Shape
+from tensor_conformance._fields import Shape, fields_of, with_extent
 from tensor_conformance.layouts import Layout
 from tensor_conformance.ops import Op
-from tensor_conformance.ops._base import with_extent
 
 
 def rebuilt(
@@ -32,8 +31,8 @@ def rebuilt(
     """
     op = op or case.op
     try:
-        op, shapes = (op._fitted(shapes), shapes) if shapes is not None and fit else (op, shapes or case._shapes)
-        new_shapes = [*shapes, *op._checked_output_shapes(shapes)]
+        op, shapes = (op.fitted(shapes), shapes) if shapes is not None and fit else (op, shapes or case._shapes)
+        new_shapes = [*shapes, *op.output_shapes(shapes)]
         olds = [*_stretched(case.inputs, len(shapes)), *_stretched(case.outputs, len(new_shapes) - len(shapes))]
         chosen = _stretched(layouts, len(olds)) if layouts else [None] * len(olds)
         specs = [
@@ -58,15 +57,20 @@ def _respecified(old: TensorSpec, shape: Shape, layout: Layout | None, dims: Seq
     if dims is None or not old.shape:  # line the dims up from the innermost
         dims = [max(dim + len(old.shape) - len(shape), 0) for dim in range(len(shape))]
     if layout is None or layout is old.layout:
-        layout = old.layout._refitted(old.shape, shape, dims)
-    if old.allocated == old.shape or layout._has_gaps:
+        layout = old.layout.refitted(old.shape, shape, dims)
+    if old.allocated == old.shape or layout.has_gaps:
         return TensorSpec(shape, layout)
     allocated = [max(n, old.allocated[dim]) for n, dim in zip(shape, dims, strict=True)]
     return TensorSpec(shape, layout, allocated)
 
 
 def resized(case: Case, dim: int, extent: int, *, only_input: int | None = None, fit: bool = True) -> Case | None:
-    shapes = [with_extent(s, dim, extent) if only_input in (None, i) else s for i, s in enumerate(case._shapes)]
+    """Along a dim of the first input, in every input of that rank or in only one."""
+    rank = len(case.inputs[0].shape)
+    shapes = [
+        with_extent(shape, dim, extent) if only_input in (None, position) and len(shape) == rank else shape
+        for position, shape in enumerate(case._shapes)
+    ]
     return rebuilt(case, shapes=shapes, fit=fit)
 
 
@@ -74,12 +78,13 @@ def with_dims(case: Case, dims: Sequence[int], extents: dict[int, int] | None = 
     """The case on these input dims: leave one out to drop it, name one twice to add one. `extents` resizes some."""
     op, rank = case.op, len(case.inputs[0].shape)
     changes: dict[str, Any] = {}
-    for field in op._per_dim_fields:
+    for field in op.per_dim_fields:
         values = getattr(op, field)
         leading = len(values) - rank
         changes[field] = (*values[:leading], *(values[leading + dim] for dim in dims))
-    old_count, new_count = op._axis_count(rank), op._axis_count(len(dims))
-    for field in op._axis_fields:
+    old_count = op.axis_count(rank)
+    new_count = old_count - rank + len(dims)
+    for field in op.axis_fields:
         value = getattr(op, field)
         if isinstance(value, tuple):
             moved = [(new, v) for v in value for new, dim in enumerate(dims) if dim == v % old_count]
@@ -88,7 +93,10 @@ def with_dims(case: Case, dims: Sequence[int], extents: dict[int, int] | None = 
             old = value % old_count
             new = dims.index(old) if old in dims else min(sum(dim < old for dim in dims), new_count - 1)
             changes[field] = new - new_count * (value < 0)
-    shapes = [tuple((extents or {}).get(new, shape[dim]) for new, dim in enumerate(dims)) for shape in case._shapes]
+    shapes = [
+        tuple((extents or {}).get(new, shape[dim]) for new, dim in enumerate(dims)) if len(shape) == rank else shape
+        for shape in case._shapes
+    ]
     edited = with_arguments(op, **changes)
     if edited is None:
         return None
@@ -100,13 +108,13 @@ def with_dims(case: Case, dims: Sequence[int], extents: dict[int, int] | None = 
 def with_arguments(op: Op, **changes: Any) -> Op | None:
     try:
         return replace(op, **changes)
-    except ValueError:
+    except Exception:  # someone's op may refuse its arguments in any way
         return None
 
 
 def with_changes(case: Case, changes: dict[str, Any], shapes: Sequence[Shape] | None = None) -> Case | None:
     """Other values for some of the op's fields, taken just as they are, and perhaps other inputs."""
-    op = with_arguments(case.op, **changes) if vars(case.op).keys() >= changes.keys() else None
+    op = with_arguments(case.op, **changes) if fields_of(case.op).keys() >= changes.keys() else None
     # No caller of a real kernel could write an argument past 64 bits.
     if op is None or any(not -(1 << 63) <= number < 1 << 63 for _, _, number in integer_arguments(op)):
         return None
@@ -115,10 +123,10 @@ def with_changes(case: Case, changes: dict[str, Any], shapes: Sequence[Shape] | 
 
 def integer_arguments(op: Op) -> Iterator[tuple[str, int | None, int]]:
     """Each integer among the op's arguments: its field, its position if the field is a tuple, and its value."""
-    for field, value in vars(op).items():
+    for field, value in fields_of(op).items():
         if isinstance(value, tuple):
-            yield from ((field, position, number) for position, number in enumerate(value) if number is not None)
-        elif field not in op._value_fields:
+            yield from ((field, position, number) for position, number in enumerate(value) if type(number) is int)
+        elif type(value) is int and field not in op.value_fields:
             yield field, None, value
 
 
@@ -127,9 +135,14 @@ def with_integer(case: Case, field: str, position: int | None, number: int) -> C
     return with_changes(case, {field: value})
 
 
+def with_op(case: Case, op: Op, shape: Shape) -> Case | None:
+    """This op on a first input of this shape, with the further inputs that it asks for."""
+    return rebuilt(case, op=op, shapes=op.input_shapes(shape), fit=False)
+
+
 def with_dtype(case: Case, dtype: DType) -> Case | None:
     """A pad value that the new dtype cannot hold gives way to 1."""
-    ones = {field: 1 for field in case.op._value_fields if getattr(case.op, field) is not None}
+    ones = {field: 1 for field in case.op.value_fields if getattr(case.op, field) is not None}
     return rebuilt(case, dtype=dtype) or rebuilt(case, dtype=dtype, op=replace(case.op, **ones))
 
 

@@ -1,116 +1,76 @@
-"""Shapes and offsets, aimed at the places where kernels break."""
+"""Shapes, aimed at the places where kernels break."""
 
-from collections.abc import Sequence
+from enum import Enum, auto
 from math import prod
 
+from tensor_conformance._choices import Choices
 from tensor_conformance._fields import Shape
-from tensor_conformance.strategies._source import Source
+from tensor_conformance._size_classes import LARGE, LARGE_ELEMENTS, LONG_ROW, MANY_ROWS, SMALL
 
-EMPTY, SMALL, LONG_ROW, MANY_ROWS, LARGE = SIZES = ("empty", "small", "long_row", "many_rows", "large")
-# Kernels often change their method past 256 elements a row, past one row a core, and past 16-bit indices.
-LONG, MANY, LARGE_ELEMENTS = 256, 128, 1 << 16
 
-_EDGES = (4, 8, 16, 32, 4, 16, 32, 12, 48, 64, 96, 128)  # lanes, vectors, faces, tiles and work groups
+class _Style(Enum):
+    DISTINCT = auto()  # small extents, all different
+    NEAR_EDGES = auto()  # one or two of them on or beside an edge
+    ON_EDGES = auto()  # several, the last among them, on edges: vectorised paths need whole vectors in and out
+    MIDDLING = auto()  # one anywhere between the small ones and the long ones
+    EQUAL = auto()  # all the same, for paths that only square tensors take
+
+
+_STYLES = (*[_Style.DISTINCT] * 4, *[_Style.NEAR_EDGES] * 5, _Style.ON_EDGES, _Style.MIDDLING, _Style.EQUAL)
+# Just past the limit in each phase of a vector, then on and beside the next powers of two.
 _LONG_EXTENTS = (257, 258, 259, 260, 272, 288, 300, 511, 512, 513, 1023, 1024, 1025, 1027, 2049, 4099)
 _MANY_EXTENTS = (129, 131, 160, 255, 256, 257, 300, 513, 1025)
 _HIGH_RANK_EXTENTS = (2, 3, 4, 5, 2, 3, 2, 2)  # eight distinct extents would make 362,880 elements
+_LARGE_QUARTERS = (5, 5, 5, 9)  # of the limit: mostly a little past it, and sometimes past twice it
 
 
-def size_class(shapes: Sequence[Shape]) -> str:
-    """Of a case's shapes, the first input's first."""
-    if any(0 in shape for shape in shapes):
-        return EMPTY
-    if max(map(prod, shapes)) > LARGE_ELEMENTS:
-        return LARGE
-    if shapes[0] and shapes[0][-1] > LONG:
-        return LONG_ROW
-    return MANY_ROWS if max(shapes[0][:-1], default=0) > MANY else SMALL
-
-
-def min_rank(size: str) -> int:
-    return {SMALL: 0, MANY_ROWS: 2}.get(size, 1)
-
-
-def distinct_shape(source: Source, rank: int) -> Shape:
+def distinct_shape(choices: Choices, rank: int) -> Shape:
     """Small extents that differ as far as the rank allows, since equal ones hide swapped dims."""
-    pool = _HIGH_RANK_EXTENTS[:rank] if rank > 5 else range(2, 10 if rank < 4 else 8)
-    return tuple(source.some(pool, rank))
+    if rank > 5:
+        return tuple(choices.some(_HIGH_RANK_EXTENTS[:rank], rank))
+    return tuple(choices.some(range(2, 10 if rank < 4 else 8), rank))
 
 
-def shape(source: Source, rank: int, size: str = SMALL) -> Shape:
+def shape(choices: Choices, rank: int, size: str = SMALL) -> Shape:
     """Each feature is on or off for the whole shape, so that rare combinations come up."""
-    extents = list(distinct_shape(source, rank))
     if rank == 0:
         return ()
-    style = source.below(12)
-    if style in (4, 5, 6, 7, 8):
-        for _ in range(source.between(1, 2)):
-            extents[inner_dim(source, rank)] = near_edge(source)
-    elif style == 9:  # vectorised paths need whole vectors, in and out
-        for dim in {rank - 1, source.below(rank), source.below(rank)}:
-            extents[dim] = source.pick(_EDGES)
-    elif style == 10:
-        extents[inner_dim(source, rank)] = source.between(10, 130)
-    elif style == 11:
-        extents = [extents[0] if rank < 5 else 2] * rank
-    if source.one_in(4):
-        for _ in range(source.between(1, max(rank - 2, 1))):
-            extents[source.below(rank)] = 1
+    extents = _styled(choices, list(distinct_shape(choices, rank)))
+    if choices.one_in(4):  # extents of 1, which kernels drop, and which make strides ambiguous
+        for _ in range(choices.between(1, max(rank - 2, 1))):
+            extents[choices.below(rank)] = 1
     if size == LONG_ROW:
-        extents[-1] = source.pick(_LONG_EXTENTS)
+        extents[-1] = choices.pick(_LONG_EXTENTS)
     elif size == MANY_ROWS:
-        extents[source.below(rank - 1)] = source.pick(_MANY_EXTENTS)
+        extents[choices.below(rank - 1)] = choices.pick(_MANY_EXTENTS)
     elif size == LARGE:
-        return grown(source, tuple(extents), LARGE_ELEMENTS * source.pick((5, 5, 5, 9)) // 4)
+        return grown(choices, tuple(extents), LARGE_ELEMENTS * choices.pick(_LARGE_QUARTERS) // 4)
     return tuple(extents)
 
 
-def grown(source: Source, start: Shape, elements: int) -> Shape:
-    """A shape with at least this many elements, spread over up to three dims."""
+def _styled(choices: Choices, extents: list[int]) -> list[int]:
+    rank = len(extents)
+    match choices.pick(_STYLES):
+        case _Style.NEAR_EDGES:
+            for _ in range(choices.between(1, 2)):
+                extents[choices.inner_dim(rank)] = choices.near_edge()
+        case _Style.ON_EDGES:
+            for dim in {rank - 1, choices.below(rank), choices.below(rank)}:
+                extents[dim] = choices.pick(choices.edges)
+        case _Style.MIDDLING:
+            extents[choices.inner_dim(rank)] = choices.between(10, 130)
+        case _Style.EQUAL:
+            return [extents[0] if rank < 5 else 2] * rank
+    return extents
+
+
+def grown(choices: Choices, start: Shape, elements: int) -> Shape:
+    """A shape with at least this many elements, spread over up to three dims. The others are kept short."""
     rank = len(start)
-    count = source.between(min(rank, 2), min(rank, 3))
-    dims = source.some(range(rank), count) if source.one_in(2) else range(rank - count, rank)
+    count = choices.between(min(rank, 2), min(rank, 3))
+    dims = choices.some(range(rank), count) if choices.one_in(2) else range(rank - count, rank)
     extents = [1 if dim in dims else min(extent, 2 if rank > 4 else 3) for dim, extent in enumerate(start)]
     for done, dim in enumerate(dims):
-        extents[dim] = int((elements / prod(extents)) ** (1 / (count - done))) + source.between(1, 3)
+        even_share = (elements / prod(extents)) ** (1 / (count - done))
+        extents[dim] = int(even_share) + choices.between(1, 3)
     return tuple(extents)
-
-
-def inner_dim(source: Source, rank: int) -> int:
-    """Any dim, but more often one of the last, which are the ones that get packed and tiled."""
-    depths: list[int] = [*range(rank), *range(min(rank, 3)), *range(min(rank, 2))]
-    return rank - 1 - source.pick(depths)
-
-
-def near_edge(source: Source) -> int:
-    return source.pick(_EDGES) + source.pick((1, 0, -1, 0, 2, 1))
-
-
-def offset(source: Source, limit: int) -> int:
-    """From 0 to `limit`: near either end, on or beside an edge, or anywhere."""
-    style = source.below(4) if limit > 8 else 3
-    if style == 0:
-        return source.below(8)
-    if style == 1:
-        return limit - source.below(4)
-    return near_edge(source) % (limit + 1) if style == 2 else source.below(limit + 1)
-
-
-def interval(source: Source, extent: int, *, most: bool = False) -> tuple[int, int]:
-    """The start and length of a run inside a dim. With `most`, little of the dim is left out."""
-    if extent == 0:
-        return 0, 0
-    if most:
-        start = source.below(min(extent // 16, 5) + 1)
-        return start, extent - start - source.below(min(extent // 16, 3) + 1)
-    start = offset(source, extent - 1)
-    return start, extent - start - (offset(source, extent - start - 1) if source.below(3) else 0)
-
-
-def pieces(source: Source, extent: int, count: int) -> tuple[int, ...]:
-    """At most `count` sizes, none zero, that add up to `extent`."""
-    if source.one_in(5):
-        chunk = -(-extent // count) or 1
-        return tuple(min(chunk, extent - start) for start in range(0, extent, chunk)) or (0,)
-    cuts = sorted({1 + offset(source, extent - 2) for _ in range(count - 1)}) if extent > 1 else []
-    return tuple(end - start for start, end in zip([0, *cuts], [*cuts, extent], strict=True))

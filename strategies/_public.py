@@ -5,17 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
-from tensor_conformance import layouts, ops
+from tensor_conformance import layouts
 from tensor_conformance._case import Case
-from tensor_conformance._errors import unknown
-from tensor_conformance._fields import MAX_RANK, Shape, integer, per_dim, refuse
+from tensor_conformance._choices import Choices, Drawn
+from tensor_conformance._errors import BadInput, unknown
+from tensor_conformance._fields import MAX_RANK, Shape, integer, per_dim, refuse, with_extent
+from tensor_conformance._size_classes import LONG_ROW, SMALL
+from tensor_conformance._soundness import require_sound
 from tensor_conformance._supports import Supports
-from tensor_conformance.ops._base import with_extent
-from tensor_conformance.strategies import _boundaries, _extents, _far, _sequences
+from tensor_conformance._vocabulary import Vocabulary
+from tensor_conformance.ops.permute import permutation
+from tensor_conformance.strategies import _boundaries, _extents, _sequences
 from tensor_conformance.strategies._covering import Covering
-from tensor_conformance.strategies._families import families
-from tensor_conformance.strategies._ops.reorder import permutation
-from tensor_conformance.strategies._source import Drawn, Source
 from tensor_conformance.strategies._space import Space
 
 if TYPE_CHECKING:
@@ -24,8 +25,11 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 Rows = Supports | Sequence[Supports] | None
 
+# What `packings` draws from by default. Later layouts are opt-in, here as anywhere.
+_FOR_ANY_DTYPE = (layouts.Buffer, layouts.Strided, layouts.Texture, layouts.RowMajor, layouts.Tiled)
 
-def _built_by(build: Callable[[Source], T]) -> SearchStrategy[T]:
+
+def _built_by(build: Callable[[Choices], T]) -> SearchStrategy[T]:
     from hypothesis.strategies import composite  # slow to import, and enumeration does without it
 
     @composite
@@ -40,10 +44,10 @@ def shapes(*, min_rank: int = 0, max_rank: int = MAX_RANK, empty: bool = True) -
     if not 0 <= integer("min_rank", min_rank) <= integer("max_rank", max_rank) <= MAX_RANK:
         refuse("min_rank", f"needs 0 <= min_rank <= max_rank <= {MAX_RANK}, not {min_rank} and {max_rank}")
 
-    def build(source: Source) -> Shape:
-        rank = source.between(min_rank, max_rank)
-        shape = _extents.shape(source, rank, _extents.LONG_ROW if 0 < rank < 4 and source.one_in(8) else _extents.SMALL)
-        return with_extent(shape, source.below(rank), 0) if empty and rank and source.one_in(16) else shape
+    def build(choices: Choices) -> Shape:
+        rank = choices.between(min_rank, max_rank)
+        shape = _extents.shape(choices, rank, LONG_ROW if 0 < rank < 4 and choices.one_in(8) else SMALL)
+        return with_extent(shape, choices.below(rank), 0) if empty and rank and choices.one_in(16) else shape
 
     return _built_by(build)
 
@@ -51,32 +55,32 @@ def shapes(*, min_rank: int = 0, max_rank: int = MAX_RANK, empty: bool = True) -
 def permutations(rank: int) -> SearchStrategy[tuple[int, ...]]:
     """Permutations of `range(rank)`, seldom the identity."""
     integer("rank", rank, minimum=0)
-    return _built_by(lambda source: permutation(source, rank))
+    return _built_by(lambda choices: permutation(choices, rank))
 
 
 def offsets(limit: int) -> SearchStrategy[int]:
     """From 0 to `limit`, often near an end or on or beside an edge."""
     integer("limit", limit, minimum=0)
-    return _built_by(lambda source: _extents.offset(source, limit))
+    return _built_by(lambda choices: choices.offset(limit))
 
 
 def packings(shape: Sequence[int], supports: Rows = None) -> SearchStrategy[layouts.Layout]:
-    """Layouts of these rows that can hold the shape. By default: every kind that holds every dtype."""
+    """Layouts of these rows that can hold the shape. By default: buffers, strided, textures and both paged kinds."""
     checked = per_dim("shape", shape)
-    any_dtype = Supports(layouts=[kind for kind in layouts._BY_KIND.values() if not kind._dtypes])
-    fitting = [f for row in _rows(supports or any_dtype) for f in families(row) if len(checked) in f.ranks]
+    rows = _rows(supports or Supports(layouts=_FOR_ANY_DTYPE))
+    fitting = [family for row in rows for family in row._families if len(checked) in family.ranks]
     if not fitting:
         refuse("supports", f"none of its layouts holds rank {len(checked)}")
-    return _built_by(lambda source: source.pick(fitting).draw(source, checked, written=True))
+    return _built_by(lambda choices: choices.pick(fitting).draw(choices, checked, written=True))
 
 
 def cases(supports: Rows = None, *, op: str | None = None) -> SearchStrategy[Case]:
     """Whole cases that the rows admit, of one op or of any. Only a row's `where` makes it filter."""
     spaces = _spaces(supports, op)
 
-    def build(source: Source) -> Case | None:
-        space = source.pick(spaces)
-        case = space.draw(source)
+    def build(choices: Choices) -> Case | None:
+        space = choices.pick(spaces)
+        case = space.draw(choices)
         return case if case and space.admits(case) else None
 
     return _built_by(build).filter(bool)  # type: ignore[return-value]
@@ -85,30 +89,36 @@ def cases(supports: Rows = None, *, op: str | None = None) -> SearchStrategy[Cas
 def sequences(supports: Rows = None, *, op: str | None = None) -> SearchStrategy[tuple[Case, ...]]:
     """Cases to run in order on one live backend: a case, the same again, then near twins or resizes of it."""
     spaces = _spaces(supports, op)
-    return _built_by(lambda source: _sequences.sequence(source, source.pick(spaces))).filter(bool)
+    return _built_by(lambda choices: _sequences.sequence(choices, choices.pick(spaces))).filter(bool)
 
 
 def boundaries(supports: Rows = None, *, op: str | None = None) -> Iterator[Case]:
     """The cases of the boundary stage. They involve no randomness."""
     rows = _rows(supports)
-    spaces = [Space(rows, whole.op, kind) for whole in _spaces(rows, op) for kind in layouts._BY_KIND]
+    kinds = Vocabulary.of(rows).layout_types
+    spaces = filter(None, [Space(rows, of_op.op, kind) for of_op in _spaces(rows, op) for kind in kinds])
 
-    def of(space: Space) -> list[Case]:
-        parts = _boundaries.aligned, _boundaries.thin, _boundaries.edges, _far.far_arguments
-        covering = Covering(space).cases(_boundaries.fixed_source(space, "covering"))
-        return [*_boundaries.opening(space), *covering, *(case for part in parts for case in part(space))]
+    def of(space: Space) -> dict[Case, None]:
+        return dict.fromkeys([*_boundaries.opening(space), *_boundaries.whole(space, Covering(space))])
 
-    return (case for space in spaces if space for case in dict.fromkeys(of(space)) if space.admits(case))
+    return (case for space in spaces for case in of(space) if space.admits(case))
 
 
 def _rows(supports: Rows) -> Sequence[Supports]:
-    return [Supports()] if supports is None else [supports] if isinstance(supports, Supports) else supports
+    rows = [Supports()] if supports is None else [supports] if isinstance(supports, Supports) else supports
+    try:
+        require_sound(rows)
+    except BadInput as error:
+        raise ValueError(str(error)) from None
+    return rows
 
 
 def _spaces(supports: Rows, op: str | None) -> list[Space]:
-    if op is not None and op not in ops._BY_NAME:
-        raise ValueError(unknown("op", op, ops._BY_NAME))
-    spaces = [space for name in ([op] if op else ops._BY_NAME) if (space := Space(_rows(supports), name, None))]
+    rows = _rows(supports)
+    names = Vocabulary.of(rows).op_types
+    if op is not None and op not in names:
+        raise ValueError(unknown("op", op, names))
+    spaces = [space for name in ([op] if op else names) if (space := Space(rows, name, None))]
     if not spaces:
         refuse("supports", f"the rows admit no case{f' of {op}' if op else ''}")
     return spaces

@@ -1,38 +1,38 @@
 """The cases that capability rows admit for one op, and how to build any of them without filtering."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import product
 from math import prod
 from typing import NamedTuple
+from zlib import crc32
 
-from tensor_conformance import ops
 from tensor_conformance._case import Case, TensorSpec
-from tensor_conformance._dtypes import DTYPES
+from tensor_conformance._choices import Choices, Fixed
+from tensor_conformance._dtypes import TYPES
 from tensor_conformance._fields import Shape
+from tensor_conformance._size_classes import EMPTY, LARGE, LONG_ROW, MANY_ROWS, SMALL, least_rank
 from tensor_conformance._supports import Supports
-from tensor_conformance.layouts import Layout
-from tensor_conformance.layouts._paged import Paged
-from tensor_conformance.ops._base import with_extent
+from tensor_conformance._vocabulary import Vocabulary
+from tensor_conformance.layouts import Family, Layout
+from tensor_conformance.ops import Frame
+from tensor_conformance.ops._base import Call
+from tensor_conformance.ops._edges import at_nearest_rank
 from tensor_conformance.strategies import _extents as extents
-from tensor_conformance.strategies._families import AnyStrided, Family, families
-from tensor_conformance.strategies._ops import STRATEGIES, Call, Frame
-from tensor_conformance.strategies._source import Source
+from tensor_conformance.strategies._room import is_coarse, within_room
 
 Admits = Callable[[Case], bool]
 
-_RANK_WEIGHTS = (1, 2, 6, 8, 10, 5, 4, 3, 4)
-# A bool case takes a dozen passes, and a large one twenty.
-_DTYPE_WEIGHTS = {name: 1 if name == "bool" else 4 if name == "float32" else 2 for name in DTYPES}
-_SIZE_DRAWS = (*[extents.SMALL] * 32, *[extents.LONG_ROW, extents.MANY_ROWS, extents.EMPTY] * 3, extents.LARGE)
-# The most storage that a tensor should take, in elements; tiles multiply it by `_TILED_ROOM`.
-_ROOM = {extents.EMPTY: 1 << 13, extents.SMALL: 1 << 13, extents.LONG_ROW: 1 << 15, extents.MANY_ROWS: 1 << 15}
-_LARGE_ROOM, _TILED_ROOM = 1 << 19, 8
-_MOST_ROWS = 1 << 12  # in paged layouts
+_RANK_WEIGHTS = (1, 2, 6, 8, 10, 5, 4, 3, 4)  # most kernels are written for ranks 2 to 4, and metadata runs out at 8
+# The plainest dtype is the likeliest, and bool the least likely: a case of it takes a dozen passes.
+_DTYPE_WEIGHTS, _USUAL_DTYPE_WEIGHT = {"float32": 4, "bool": 1}, 2
+_SIZE_DRAWS = (*[SMALL] * 32, *[LONG_ROW, MANY_ROWS, EMPTY] * 3, LARGE)  # in inverse proportion to their cost, roughly
+_DTYPES_A_SHARE = 3  # a row for one dtype must not take as many cases as a row for twelve
 
 
 class Setting(NamedTuple):
-    """One way of meeting a row: everything about a case but its dtype, extents and arguments."""
+    """One way of meeting a capability row: everything about a case but its dtype, extents and arguments."""
 
     row: Supports
     source: Family  # of the first input
@@ -48,35 +48,51 @@ class Space:
     """`kind` narrows it to the cases whose first input has that kind of layout. `admits` applies `where`."""
 
     def __init__(self, rows: Sequence[Supports], op: str, kind: str | None, admits: Admits | None = None) -> None:
-        self.rows, self.op, self.kind = rows, op, kind
-        self.admits = admits or (lambda case: any(row.admits(case) for row in rows))
-        self.input_counts = range(1, ops._BY_NAME[op]._max_inputs + 1)
-        self._families = {id(row): families(row) for row in rows if op in row.ops}
+        self.rows, self.op, self.kind = [row for row in rows if op in row._op_types], op, kind
+        self.op_type = Vocabulary.of(rows).op_types[op]
+        self.admits = admits or self.is_within_rows
 
     def __bool__(self) -> bool:
         return any(self._settings())
+
+    def is_within_rows(self, case: Case) -> bool:
+        return any(row.admits(case) for row in self.rows)
+
+    def fixed_choices(self, purpose: str) -> Choices:
+        """A stream of its own for each part of an enumeration, so that a change to one leaves the others alone."""
+        return Fixed(crc32(f"{self.op} {self.kind} {purpose}".encode()))
+
+    @property
+    def usual_input_count(self) -> int:
+        """Two where it can have several: the least that joins anything."""
+        return self.op_type.input_counts[:2][-1]
 
     @cached_property
     def settings(self) -> list[Setting]:
         return list(self._settings())
 
     def _settings(self) -> Iterator[Setting]:
-        return (setting for row in self.rows if self.op in row.ops for setting in self._settings_of(row))
+        for row in self.rows:
+            for source in (family for family in row._families if self.kind in (None, family.example.kind)):
+                yield from self._settings_from(row, source)
 
-    def _settings_of(self, row: Supports) -> Iterator[Setting]:
-        forms = list(product((False, True)[: 1 + row.raw_arguments], (False, True)[: 1 + row.empty]))
-        available = self._families[id(row)]
-        for source in (family for family in available if self.kind in (None, family.example.kind)):
-            for target in available if row.mixed_layouts else [source]:
-                dtypes = tuple(name for name in row.dtypes if _holds(source, name) and _holds(target, name))
-                allowed = _ranks(row, target)
-                for rank, (raw, empty) in product(_ranks(row, source) if dtypes else (), forms):
-                    ranks = tuple(r for r in STRATEGIES[self.op].output_ranks(rank, raw, empty) if r in allowed)
-                    if ranks:
-                        yield Setting(row, source, target, rank, raw, empty, ranks, dtypes)
+    def _settings_from(self, row: Supports, source: Family) -> Iterator[Setting]:
+        raw_or_not = (False, True) if row.raw_arguments else (False,)
+        empty_or_not = (False, True) if row.empty else (False,)
+        forms = [
+            (rank, raw, empty, self.op_type.output_ranks(rank, raw, empty))
+            for rank, raw, empty in product(_ranks(row, source), raw_or_not, empty_or_not)
+        ]
+        for target in row._families if row.mixed_layouts else [source]:
+            dtypes = tuple(name for name in row.dtypes if _holds(source, name) and _holds(target, name))
+            allowed = _ranks(row, target)
+            for rank, raw, empty, output_ranks in forms if dtypes else ():
+                if ranks := tuple(r for r in output_ranks if r in allowed):
+                    yield Setting(row, source, target, rank, raw, empty, ranks, dtypes)
 
     @cached_property
     def sources(self) -> list[Family]:
+        """The families that the first input can have."""
         return list(self._by_source)
 
     @cached_property
@@ -89,157 +105,144 @@ class Space:
     @cached_property
     def families(self) -> list[Family]:
         """Of any tensor."""
-        return list(dict.fromkeys(family for of_row in self._families.values() for family in of_row))
-
-    def at_nearest_rank(self, source: Family, shape: Shape) -> Shape:
-        """The shape with leading dims dropped, or ones put in front, until the rows allow its rank."""
-        rank = min(self.ranks(source), key=lambda rank: abs(rank - len(shape)))
-        return (*[1] * rank, *shape)[len(shape) :]
+        return list(dict.fromkeys(family for row in self.rows for family in row._families))
 
     def ranks(self, source: Family) -> list[int]:
+        """That a first input of this family can have."""
         return sorted(self._by_source[source])
 
-    def draw(self, source: Source, size: str | None = None) -> Case | None:
+    def at_nearest_rank(self, source: Family, shape: Shape) -> Shape:
+        """The shape with leading dims dropped, or ones put in front, until it has one of `ranks(source)`."""
+        return at_nearest_rank(shape, self.ranks(source))
+
+    def draw(self, choices: Choices, size: str | None = None) -> Case | None:
         """Any case of the space. Its features are switched on or off for the case as a whole."""
-        family = source.pick(self.sources)
-        rank = source.pick([rank for rank in self.ranks(family) for _ in range(_RANK_WEIGHTS[rank])])
-        size = size or source.pick(_SIZE_DRAWS)
-        setting = self.choose(source, family, rank, raw=source.one_in(3), empty=size == extents.EMPTY)
-        if rank < extents.min_rank(size) or (size == extents.EMPTY) != setting.empty:
-            size = extents.SMALL
-        return self.build(source, setting, extents.shape(source, rank, size), size=size)
+        source = choices.pick(self.sources)
+        rank = choices.pick([rank for rank in self.ranks(source) for _ in range(_RANK_WEIGHTS[rank])])
+        size = size or choices.pick(_SIZE_DRAWS)
+        setting = self.choose(choices, source, rank, raw=choices.one_in(3), empty=size == EMPTY)
+        if rank < least_rank(size) or (size == EMPTY) != setting.empty:
+            size = SMALL
+        aim(choices, setting)
+        return self.build(choices, setting, extents.shape(choices, rank, size), size=size)
 
     def choose(
         self,
-        source: Source,
-        family: Family,
+        choices: Choices,
+        source: Family,
         rank: int,
         *,
         raw: bool = False,
         empty: bool = False,
         target: Family | None = None,
     ) -> Setting:
-        """A setting that is as near to the wishes as the rows allow."""
-        options = self._by_source[family][rank]
+        """A setting that is as near to these wishes as any capability row comes."""
+        options = self._by_source[source][rank]
         options = [s for s in options if s.target == target] or options
         options = [s for s in options if s.empty == empty] or options
-        return self._pick(source, [s for s in options if s.raw == raw] or options)
-
-    def _pick(self, source: Source, options: Sequence[Setting]) -> Setting:
-        if source.below(2) == 0:
-            options = [s for s in options if s.target == s.source] or options
-        # A row for one dtype must not take as many cases as a row for twelve.
-        return source.pick([s for s in options for _ in range(1 + len(s.dtypes) // 3)])
+        return _pick(choices, [s for s in options if s.raw == raw] or options)
 
     def build(
         self,
-        source: Source,
+        choices: Choices,
         setting: Setting,
         shape: Shape,
         *,
-        size: str | None = extents.SMALL,
+        size: str | None = SMALL,
         dtype: str | None = None,
         inputs: int | None = None,
     ) -> Case | None:
         """A case on about this shape, cut down to the room for its `size`, if it has one."""
-        dtype = dtype or _draw_dtype(source, setting, is_large=size == extents.LARGE)
-        inputs = inputs or source.pick([*self.input_counts, *self.input_counts[1:3], *self.input_counts[1:3]])
-        frame = Frame(shape, setting.row, DTYPES[dtype], setting.output_ranks, inputs, setting.raw, setting.empty)
-        call = STRATEGIES[self.op].build(source, frame)
-        return self._laid_out(source, setting, _within_room(call, setting, size) if size else call, dtype)
+        aim(choices, setting)
+        dtype = dtype or _draw_dtype(choices, setting, is_large=size == LARGE)
+        counts = self.op_type.input_counts
+        inputs = inputs or choices.pick([*counts, *counts[1:3], *counts[1:3]])  # mostly two or three
+        frame = Frame(shape, setting.row, TYPES[dtype].dtype, setting.output_ranks, inputs, setting.raw, setting.empty)
+        call = self.op_type.draw(choices, frame)
+        if call and size:
+            layouts = setting.source.example, setting.target.example
+            call = within_room(call, *layouts, size, lambda smaller: self._refitted(choices, frame, smaller))
+        return call and self._laid_out(choices, setting, call, dtype)
 
-    def place(self, source: Source, family: Family, call: Call, target: Family | None = None) -> Case | None:
-        """A case of exactly this op on these shapes, if the rows admit one."""
+    def _refitted(self, choices: Choices, frame: Frame, call: Call) -> Call | None:
+        """A like call for inputs that were made smaller, as raw and as empty as the frame asks."""
         op, shapes = call
-        output_rank = len(op._checked_output_shapes(shapes)[0])
+        if not op.takes_any_arguments:
+            return op.draw(choices, replace(frame, shape=tuple(max(extent, 1) for extent in shapes[0])))
+        try:
+            op = op.fitted(shapes)
+            is_filled = all(map(prod, op.infer_shapes(shapes)))
+        except ValueError:
+            return None
+        return (op, shapes) if (frame.empty or is_filled) and (frame.raw or not op.is_raw(shapes)) else None
+
+    def place(
+        self, choices: Choices, source: Family, call: Call, target: Family | None = None, dtype: str | None = None
+    ) -> Case | None:
+        """A case of exactly this op on these shapes, if some capability row has the ranks, layouts and dtype."""
+        op, shapes = call
+        output_rank = len(op.output_shapes(shapes)[0])
         options = [
             setting
-            for setting in self._by_source[family].get(len(shapes[0]), ())
+            for setting in self._by_source[source].get(len(shapes[0]), ())
             if output_rank in setting.output_ranks and target in (None, setting.target)
-            if not setting.raw and not setting.empty
+            if not setting.raw and not setting.empty and (dtype is None or dtype in setting.dtypes)
         ]
         if not options:
             return None
-        setting = self._pick(source, options)
-        return self._laid_out(source, setting, call, _draw_dtype(source, setting))
+        setting = _pick(choices, options)
+        return self._laid_out(choices, setting, call, dtype or _draw_dtype(choices, setting))
 
-    def _laid_out(self, source: Source, setting: Setting, call: Call, dtype: str) -> Case | None:
-        op, shapes = call
-        outputs = op._checked_output_shapes(shapes)
-        first = setting.source.draw(source, shapes[0], written=False)
-        each_its_own = setting.row.mixed_layouts and len(shapes) + len(outputs) > 2 and source.one_in(4)
+    def _laid_out(self, choices: Choices, setting: Setting, call: Call, dtype: str) -> Case | None:
+        (op, shapes), row = call, setting.row
+        outputs = op.output_shapes(shapes)
+        first = setting.source.draw(choices, shapes[0], written=False)
+        each_its_own = row.mixed_layouts and len(shapes) + len(outputs) > 2 and choices.one_in(4)
 
-        def layout(family: Family, shape: Shape, *, written: bool, is_first: bool = False) -> Layout:
-            if each_its_own and not is_first:
-                others = self._families[id(setting.row)]
-                fitting = [
-                    f for f in others if len(shape) in f.ranks and _holds(f, dtype) and f.is_tiled <= family.is_tiled
-                ]
-                family = source.pick(fitting)
-            if not setting.row.mixed_layouts and not isinstance(family, AnyStrided):
-                return first
-            return family.draw(source, shape, written=written)
+        def any_other(usual: Family, shape: Shape) -> Family:
+            """No coarser than the one that room was made for."""
+            fitting = [family for family in row._families if len(shape) in family.ranks and _holds(family, dtype)]
+            fitting = [family for family in fitting if is_coarse(usual.example) or not is_coarse(family.example)]
+            return choices.pick(fitting) if each_its_own and fitting else usual
+
+        def layout(family: Family, shape: Shape, *, written: bool) -> Layout:
+            is_shared = not row.mixed_layouts and not first.has_gaps
+            return first if is_shared else family.draw(choices, shape, written=written)
 
         inputs = [TensorSpec(shapes[0], first)]
-        inputs += [TensorSpec(shape, layout(setting.source, shape, written=False)) for shape in shapes[1:]]
-        layouts = [layout(setting.target, shape, written=True, is_first=not i) for i, shape in enumerate(outputs)]
+        inputs += [TensorSpec(s, layout(any_other(setting.source, s), s, written=False)) for s in shapes[1:]]
+        layouts = [layout(setting.target, outputs[0], written=True)]
+        layouts += [layout(any_other(setting.target, s), s, written=True) for s in outputs[1:]]
         try:
-            for output_layout, shape in zip(layouts, outputs, strict=True):
-                output_layout._check_writable(shape)
+            return Case(op, dtype, inputs, layouts)
         except ValueError:
-            return None  # a row may name one fixed Strided layout, which holds only some shapes
-        return Case(op, dtype, inputs, layouts)
+            return None  # a layout may hold only some shapes, as one with fixed strides does, or only zeros as padding
 
 
-def _ranks(row: Supports, family: Family) -> range:
-    return range(max(row.min_rank, family.ranks.start), min(row.max_rank + 1, family.ranks.stop))
+def aim(choices: Choices, setting: Setting) -> None:
+    """Has extents and offsets fall near the edges of this setting's blocks too."""
+    choices._aim_at([*setting.source.example.block_shape, *setting.target.example.block_shape])
+
+
+def _pick(choices: Choices, options: Sequence[Setting]) -> Setting:
+    if choices.below(2) == 0:  # the common way, with the most paths of its own
+        options = [s for s in options if s.target == s.source] or options
+    return choices.pick([s for s in options for _ in range(1 + len(s.dtypes) // _DTYPES_A_SHARE)])
+
+
+def _ranks(row: Supports, family: Family) -> list[int]:
+    return [rank for rank in range(row.min_rank, row.max_rank + 1) if rank in family.ranks]
 
 
 def _holds(family: Family, dtype: str) -> bool:
-    return dtype in (family.example._dtypes or DTYPES)
+    return not family.example.dtypes or dtype in family.example.dtypes
 
 
-def _draw_dtype(source: Source, setting: Setting, is_large: bool = False) -> str:
-    names = [name for name in setting.dtypes if not (is_large and name == "bool")] or list(setting.dtypes)
-    names.sort(key=lambda name: name != "float32")
-    return source.pick([name for name in names for _ in range(_DTYPE_WEIGHTS[name])])
+def without_bool(dtypes: Sequence[str]) -> Sequence[str]:
+    """For a case that is costly already, unless there is no other dtype."""
+    return [name for name in dtypes if name != "bool"] or dtypes
 
 
-def _within_room(call: Call, setting: Setting, size: str) -> Call:
-    """Cuts dims down until the tensors fit: short ones first, since the long ones are what the case is about."""
-    is_tiled = setting.source.is_tiled or setting.target.is_tiled
-    room = _LARGE_ROOM if size == extents.LARGE else _ROOM[size] * (_TILED_ROOM if is_tiled else 1)
-
-    is_paged = isinstance(setting.source.example, Paged)
-
-    def footprint(family: Family, shape: Shape) -> int:
-        # A kernel may work in its input's tiles to the end, and pays for each row however short it is.
-        tiled = next((f.example for f in (family, setting.source) if f.is_tiled and shape), None)
-        rows = prod(shape[:-1]) * room // _MOST_ROWS if is_paged else 0
-        return max(tiled.storage_size(shape) if tiled else prod(shape), rows)
-
-    def storage(op: ops.Op, shapes: list[Shape]) -> int:
-        sides = (setting.source, shapes), (setting.target, op._output_shapes(shapes))
-        return max(sum(footprint(family, shape) for shape in side) for family, side in sides)
-
-    op, shapes = call
-    while (used := storage(op, shapes)) > room:
-        longest = [max(extents_of_dim) for extents_of_dim in zip(*shapes, strict=True)]
-        few_left = sum(extent > 1 for extent in longest) <= 3
-        order = sorted(range(len(longest)), key=lambda d: _cutting_order(longest[d], few_left))
-        for dim in (dim for dim in order if longest[dim] > 1):
-            smaller = [with_extent(shape, dim, (shape[dim] + 1) // 2) for shape in shapes]
-            fitted = op._fitted(smaller)
-            stays_filled = setting.empty or all(map(prod, fitted._output_shapes(smaller)))
-            if stays_filled and (setting.raw or not fitted._is_raw(smaller)) and storage(fitted, smaller) < used:
-                op, shapes = fitted, smaller
-                break
-        else:
-            break
-    return op, shapes
-
-
-def _cutting_order(extent: int, few_left: bool) -> tuple[int, int]:
-    if extent > 9:
-        return 2, extent
-    return (0, -extent) if extent > 2 else (3 if few_left else 1, 0)
+def _draw_dtype(choices: Choices, setting: Setting, is_large: bool = False) -> str:
+    names = sorted(without_bool(setting.dtypes) if is_large else setting.dtypes, key=lambda name: name != "float32")
+    return choices.pick([name for name in names for _ in range(_DTYPE_WEIGHTS.get(name, _USUAL_DTYPE_WEIGHT))])

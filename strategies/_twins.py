@@ -4,155 +4,168 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from tensor_conformance._case import Case, TensorSpec
-from tensor_conformance._dtypes import DTYPES
-from tensor_conformance.ops._base import with_extent
+from tensor_conformance._choices import Choices
+from tensor_conformance._dtypes import TYPES
+from tensor_conformance._fields import swapped, with_extent
+from tensor_conformance._size_classes import SMALL
+from tensor_conformance.layouts import Family
+from tensor_conformance.ops import Frame, _pad_value
+from tensor_conformance.ops._from_arguments import strategy_for
 from tensor_conformance.strategies import _edits as edits
-from tensor_conformance.strategies import _extents as extents
-from tensor_conformance.strategies._families import Family, family_name
-from tensor_conformance.strategies._ops import STRATEGIES, Frame
-from tensor_conformance.strategies._ops.frame import pad_value
-from tensor_conformance.strategies._source import Source
 from tensor_conformance.strategies._space import Space
 
-Edit = Callable[[Source, Space, Case], Case | None]
+Edit = Callable[[Choices, Space, Case], Case | None]
 
-_ATTEMPTS = 6
-_MOST_GROWTH = 4
+_ATTEMPTS = 6  # most edits have an even chance of giving a possible case
+_MOST_GROWTH, _ALWAYS_SMALL = 4, 1024  # a twin may be so many times the size of its case, or of this many elements
+_NUDGES = (1, -1, 1, -1, 2, 4, -4)  # of an argument: mostly to a neighbour, else to the same phase in the next vector
+_GROWTHS = (1, -1, 1, -1, 2, 3, 4, 32)  # of an extent: mostly so little that the padded shape stays the same
 
 
-def twin_of(source: Source, space: Space, case: Case, edit: Edit) -> Case | None:
+def twin_of(choices: Choices, space: Space, case: Case, edit: Edit) -> Case | None:
+    room = _MOST_GROWTH * max(case._largest(), _ALWAYS_SMALL)
     for _ in range(_ATTEMPTS):
-        twin = edit(source, space, case)
-        if (
-            twin
-            and twin != case
-            and twin._largest() <= _MOST_GROWTH * max(case._largest(), 1024)
-            and space.admits(twin)
-        ):
+        twin = as_offered(choices, case, edit(choices, space, case))
+        if twin and twin != case and twin._largest() <= room and space.admits(twin):
             return twin
     return None
 
 
-def _other_arguments(source: Source, space: Space, case: Case) -> Case | None:
+def as_offered(choices: Choices, case: Case, edited: Case | None) -> Case | None:
+    """The edited case with arguments that the op's own strategy gives for its shape: the same ones, if they come up.
+
+    A reference often accepts more than its op's author meant, such as a negative dim, and kernels need not.
+    """
+    if edited is None or case.op.takes_any_arguments or (edited.op, edited._shapes) == (case.op, case._shapes):
+        return edited
+    shape, op = edited.inputs[0].shape, None
+    for _ in range(_ATTEMPTS):
+        op = choices.example(strategy_for(type(case.op), shape))
+        if op is None or op == edited.op:
+            break
+    return None if op is None else edits.with_op(edited, op, shape)
+
+
+def _other_arguments(choices: Choices, space: Space, case: Case) -> Case | None:
     """Drawn afresh for the same inputs."""
-    shape = case.inputs[0].shape
-    raw, ranks = source.one_in(3), (len(case.outputs[0].shape),)
-    strategy = STRATEGIES[space.op]
-    if 0 in shape or ranks[0] not in strategy.output_ranks(len(shape), raw, False):
+    shape, raw, output_rank = case.inputs[0].shape, choices.one_in(3), len(case.outputs[0].shape)
+    if 0 in shape or output_rank not in case.op.output_ranks(len(shape), raw, False):
         return None
-    frame = Frame(shape, source.pick(space.settings).row, case.dtype, ranks, len(case.inputs), raw)
-    op, shapes = strategy.build(source, frame)
-    return edits.rebuilt(case, op=op) or edits.rebuilt(case, op=op, shapes=shapes, fit=False)
+    frame = Frame(shape, choices.pick(space.settings).row, case.dtype, [output_rank], len(case.inputs), raw)
+    call = case.op.draw(choices, frame)
+    return call and (edits.rebuilt(case, op=call[0]) or edits.rebuilt(case, op=call[0], shapes=call[1], fit=False))
 
 
-def _one_argument(source: Source, space: Space, case: Case) -> Case | None:
+def _one_argument(choices: Choices, space: Space, case: Case) -> Case | None:
     arguments = list(edits.integer_arguments(case.op))
     if not arguments:
         return None
-    field, position, number = source.pick(arguments)
-    return edits.with_integer(case, field, position, number + source.pick((1, -1, 1, -1, 2, 4, -4)))
+    field, position, number = choices.pick(arguments)
+    return edits.with_integer(case, field, position, number + choices.pick(_NUDGES))
 
 
-def _same_shapes(source: Source, space: Space, case: Case) -> Case | None:
+def _same_shapes(choices: Choices, space: Space, case: Case) -> Case | None:
     """Other arguments for the very same tensors, which a key that is made of shapes cannot tell apart."""
     op, twin = case.op, None
-    if op._value_fields and getattr(op, op._value_fields[0]) is not None and source.one_in(2):
-        return edits.rebuilt(case, op=replace(op, **{op._value_fields[0]: pad_value(source, case.dtype)}))
+    if op.value_fields and getattr(op, op.value_fields[0]) is not None and choices.one_in(2):
+        return edits.rebuilt(case, op=replace(op, **{op.value_fields[0]: _pad_value.draw(choices, case.dtype)}))
     arguments = list(edits.integer_arguments(op))
     for _ in range(_ATTEMPTS if arguments else 0):
-        field, position, number = source.pick(arguments)
-        shift = source.pick((1, -1))
+        field, position, number = choices.pick(arguments)
+        shift = choices.pick((1, -1))
         twin = edits.with_integer(case, field, position, number + shift)
         if twin and twin.outputs != case.outputs:  # make up for it with a second argument
-            field, position, number = source.pick(list(edits.integer_arguments(twin.op)))
-            twin = edits.with_integer(twin, field, position, number + source.pick((shift, -shift)))
-        twin = twin or _other_arguments(source, space, case)
+            field, position, number = choices.pick(list(edits.integer_arguments(twin.op)))
+            twin = edits.with_integer(twin, field, position, number + choices.pick((shift, -shift)))
+        twin = twin or _other_arguments(choices, space, case)
         if twin and twin != case and twin._tensors == case._tensors:
             break
     return twin
 
 
-def _other_rank(source: Source, space: Space, case: Case) -> Case | None:
+def _other_rank(choices: Choices, space: Space, case: Case) -> Case | None:
+    """A dim dropped, or a short one added beside it."""
     shape = case.inputs[0].shape
     dims = list(range(len(shape)))
     if not dims:
-        return edits.rebuilt(case, shapes=[(1,)] * len(case.inputs)) or _redrawn(source, space, case)
-    dim = source.pick([0, *dims])
-    if source.one_in(2 if shape[dim] == 1 else 4):
+        return edits.rebuilt(case, shapes=[(1,)] * len(case.inputs)) or _redrawn(choices, space, case)
+    dim = choices.pick([0, *dims])
+    if choices.one_in(2 if shape[dim] == 1 else 4):
         return edits.with_dims(case, dims[:dim] + dims[dim + 1 :])
-    return edits.with_dims(case, [*dims[: dim + 1], *dims[dim:]], {dim: source.pick((1, 1, 2))})
+    return edits.with_dims(case, [*dims[: dim + 1], *dims[dim:]], {dim: choices.pick((1, 1, 2))})
 
 
-def _redrawn(source: Source, space: Space, case: Case) -> Case | None:
-    other = space.draw(source, extents.SMALL)
+def _redrawn(choices: Choices, space: Space, case: Case) -> Case | None:
+    other = space.draw(choices, SMALL)
     return other and edits.with_dtype(other, case.dtype)
 
 
-def _other_dtype(source: Source, space: Space, case: Case) -> Case | None:
-    return edits.with_dtype(case, DTYPES[source.pick(source.pick(space.settings).dtypes)])
+def _other_dtype(choices: Choices, space: Space, case: Case) -> Case | None:
+    return edits.with_dtype(case, TYPES[choices.pick(choices.pick(space.settings).dtypes)].dtype)
 
 
-def _relaid(source: Source, case: Case, family: Family, positions: range) -> Case | None:
+def _relaid(choices: Choices, case: Case, family: Family, positions: range) -> Case | None:
     layouts = [spec.layout for spec in case._tensors]
     for position in positions:
-        layouts[position] = family.draw(source, case._tensors[position].shape, written=position >= len(case.inputs))
+        if len(case._tensors[position].shape) not in family.ranks:
+            return None
+        layouts[position] = family.draw(choices, case._tensors[position].shape, written=position >= len(case.inputs))
     return edits.rebuilt(case, layouts=layouts)
 
 
-def _any_family(source: Source, space: Space, like: TensorSpec) -> Family:
+def _any_family(choices: Choices, space: Space, like: TensorSpec) -> Family:
     same_kind = [family for family in space.families if family.example.kind == like.layout.kind]
-    return source.pick(same_kind if same_kind and source.one_in(2) else space.families)
+    return choices.pick(same_kind if same_kind and choices.one_in(2) else space.families)
 
 
-def _other_input_layout(source: Source, space: Space, case: Case) -> Case | None:
+def _other_input_layout(choices: Choices, space: Space, case: Case) -> Case | None:
     # Where layouts cannot be mixed, they can only change together.
-    count = len(case._tensors) if source.one_in(3) else len(case.inputs)
-    return _relaid(source, case, _any_family(source, space, case.inputs[0]), range(count))
+    count = len(case._tensors) if choices.one_in(3) else len(case.inputs)
+    return _relaid(choices, case, _any_family(choices, space, case.inputs[0]), range(count))
 
 
-def _other_output_layout(source: Source, space: Space, case: Case) -> Case | None:
+def _other_output_layout(choices: Choices, space: Space, case: Case) -> Case | None:
     return _relaid(
-        source, case, _any_family(source, space, case.outputs[0]), range(len(case.inputs), len(case._tensors))
+        choices, case, _any_family(choices, space, case.outputs[0]), range(len(case.inputs), len(case._tensors))
     )
 
 
-def _like_input_layout(source: Source, space: Space, case: Case) -> Case | None:
-    return _varied_within_family(source, space, case, 0)
+def _like_input_layout(choices: Choices, space: Space, case: Case) -> Case | None:
+    return _varied_within_family(choices, space, case, 0)
 
 
-def _like_output_layout(source: Source, space: Space, case: Case) -> Case | None:
-    return _varied_within_family(source, space, case, len(case.inputs))
+def _like_output_layout(choices: Choices, space: Space, case: Case) -> Case | None:
+    return _varied_within_family(choices, space, case, len(case.inputs))
 
 
-def _varied_within_family(source: Source, space: Space, case: Case, position: int) -> Case | None:
+def _varied_within_family(choices: Choices, space: Space, case: Case, position: int) -> Case | None:
     """Only other strides, another base offset or another shard grid."""
-    name = family_name(case._tensors[position].layout)
+    name = case._tensors[position].layout.family_name()
     family = next((family for family in space.families if family.name == name), None)
-    return _relaid(source, case, family, range(position, position + 1)) if family else None
+    return _relaid(choices, case, family, range(position, position + 1)) if family else None
 
 
-def _equal_size(source: Source, space: Space, case: Case) -> Case | None:
+def _equal_size(choices: Choices, space: Space, case: Case) -> Case | None:
     """Two extents swapped, or a factor moved from one to the other."""
     shape = case.inputs[0].shape
-    if len(shape) < 2:
+    if len(shape) < 2 or any(len(other) != len(shape) for other in case._shapes):
         return None
-    a, b = source.some(range(len(shape)), 2)
-    factor = source.pick((0, 0, 2, 3, shape[a]))
+    a, b = choices.some(range(len(shape)), 2)
+    factor = choices.pick((None, None, 2, 3, shape[a]))
     if factor and shape[a] % factor == 0:
         shapes = [with_extent(with_extent(s, a, s[a] // factor), b, s[b] * factor) for s in case._shapes]
     else:
-        shapes = [with_extent(with_extent(s, a, s[b]), b, s[a]) for s in case._shapes]
+        shapes = [swapped(s, a, b) for s in case._shapes]
     return edits.rebuilt(case, shapes=shapes, fit=False) or edits.rebuilt(case, shapes=shapes)
 
 
-def _other_extent(source: Source, space: Space, case: Case) -> Case | None:
-    """Mostly by so little that the padded shape stays the same."""
+def _other_extent(choices: Choices, space: Space, case: Case) -> Case | None:
     shape = case.inputs[0].shape
     if not shape:
         return None
-    dim = extents.inner_dim(source, len(shape))
-    extent = max(shape[dim] + source.pick((1, -1, 1, -1, 2, 3, 4, 32)), 1)
-    only_input = source.below(len(case.inputs))
+    dim = choices.inner_dim(len(shape))
+    extent = max(shape[dim] + choices.pick(_GROWTHS), 1)
+    only_input = choices.below(len(case.inputs))
     return (
         edits.resized(case, dim, extent, only_input=only_input, fit=False)
         or edits.resized(case, dim, extent, fit=False)
@@ -160,9 +173,9 @@ def _other_extent(source: Source, space: Space, case: Case) -> Case | None:
     )
 
 
-def _other_input_count(source: Source, space: Space, case: Case) -> Case | None:
-    count = len(case.inputs) + source.pick((1, -1))
-    return edits.rebuilt(case, shapes=(case._shapes * 2)[:count]) if count in space.input_counts else None
+def _other_input_count(choices: Choices, space: Space, case: Case) -> Case | None:
+    count = len(case.inputs) + choices.pick((1, -1))
+    return edits.rebuilt(case, shapes=(case._shapes * 2)[:count]) if count in space.op_type.input_counts else None
 
 
 EDITS: list[Edit] = [

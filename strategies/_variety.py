@@ -1,50 +1,40 @@
 """Picks the few cases of many that have the most different features. Building one costs far less than running it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from heapq import heapify, heappop, heappush
 from itertools import product
 
 from tensor_conformance._case import Case
 from tensor_conformance._fields import MAX_RANK
+from tensor_conformance._size_classes import size_class
 from tensor_conformance._traits import traits_of
-from tensor_conformance.strategies._extents import size_class
+from tensor_conformance.layouts._base import blocks_of, extent
+from tensor_conformance.ops._base import Traits
+from tensor_conformance.strategies._room import is_coarse
 
 # Numbers that come in phases. For the others, all that matters here is whether they are 0, 1 or more.
 _EXACT = ("rank", "element_bytes", "source_lane_offset", "destination_lane_offset")
-_EMPTY_WEIGHT = 12  # an empty case has no other feature, yet takes paths of its own
-_RANK_WEIGHT = 8  # fixed-size metadata runs out here
-_DIAGNOSTIC = ("elements_alignment", "output_elements_alignment", "added_dims")  # finer forms of other traits
-_TILE_PHASES = {0: "whole", 1: "one over", 16: "a face", 17: "one over a face"}
-
-
-def _features(case: Case) -> set[object]:
-    """What the case has: each thing by itself, and with the layouts and the width, which choose the kernel."""
-    if case._moves_nothing():
-        return {("empty", case.outputs[0].layout.kind, weight) for weight in range(_EMPTY_WEIGHT)}
-    traits = {name: value for name, value in traits_of((case,)).items() if name not in _DIAGNOSTIC}
-    values: set[object] = {("size", size_class([spec.shape for spec in case._tensors]))}
-    for name, value in traits.items():
-        if name.endswith("mod_32") and "tiled" in (traits["layout"], traits["output_layout"]):
-            values.add((name, _TILE_PHASES.get(int(value), int(value) > 16), traits.get("last_dim_from_outer")))
-        elif "mod" in name:
-            values.add((name, value == 0, traits["element_bytes"]))
-        else:
-            values.add((name, value if isinstance(value, str) or name in _EXACT else max(min(value, 2), -2)))
-    values |= {("highest rank", weight) for weight in range(_RANK_WEIGHT) if traits["rank"] == MAX_RANK}
-    busy = {name for name, value in traits.items() if value is True or (name.endswith("offset") and value)}
-    if not traits["packed_extent_mod_4"] and not traits["output_packed_extent_mod_4"]:
-        busy |= {f"{name} in whole vectors" for name in busy}
-    kernels: list[object] = [(traits["layout"], traits["output_layout"]), traits["element_bytes"]]
-    if not traits["mixed_layouts"]:  # the common way, with paths of its own for unaligned runs
-        unaligned = busy & {"source_lane_offset", "destination_lane_offset", "crosses_texel", "along_packed_dim"}
-        kernels += [(traits["packing"], traits["dtype"] == "float32", size) for size in range(len(unaligned) + 1)]
-    return values | set(product(kernels, busy | {"at all"}))
+# Finer forms of other traits. They serve triggers, and here would only count one feature twice.
+_FINER = {
+    "elements_alignment",
+    "added_dims",
+    "element_bits",
+    "layout_family",
+    "blocks_across",
+    "partial_block",
+    "block_tail",
+    "offset_in_block",
+}
+_UNALIGNED = {"source_lane_offset", "destination_lane_offset", "crosses_texel", "along_packed_dim"}
+# Two kinds of case take paths of their own, yet have few features. Each counts as this many, about a typical gain.
+_EMPTY_WEIGHT = 12  # no work to launch
+_HIGHEST_RANK_WEIGHT = 8  # fixed-size metadata runs out
 
 
 def most_varied(cases: Iterable[Case], count: int, after: Iterable[Case] = ()) -> Iterator[Case]:
     """Greedy: each adds the most features to those before it and to those of `after`."""
     candidates = [(case, _features(case)) for case in cases]
-    seen: set[object] = set().union(*map(_features, after))
+    seen: set[Hashable] = set().union(*map(_features, after))
     # A case's gain only falls, so a stale one is an upper bound, and few need to be worked out again.
     queue = [(-len(features), position) for position, (_, features) in enumerate(candidates)]
     heapify(queue)
@@ -58,3 +48,47 @@ def most_varied(cases: Iterable[Case], count: int, after: Iterable[Case] = ()) -
         seen |= features
         count -= 1
         yield case
+
+
+def _features(case: Case) -> set[Hashable]:
+    """What the case has: each thing by itself, and together with whatever chooses the kernel."""
+    if case._moves_nothing():
+        return {("empty", case.outputs[0].layout.kind, weight) for weight in range(_EMPTY_WEIGHT)}
+    traits = {name: value for name, value in traits_of((case,)).items() if name.removeprefix("output_") not in _FINER}
+    features = {*_plain_features(case, traits), *_block_phases(case, traits)}
+    if traits["rank"] == MAX_RANK:
+        features |= {("highest rank", weight) for weight in range(_HIGHEST_RANK_WEIGHT)}
+    at_work = {name for name, value in traits.items() if value is True or (name.endswith("offset") and value)}
+    if not traits["packed_extent_mod_4"] and not traits["output_packed_extent_mod_4"]:
+        at_work |= {f"{name} in whole vectors" for name in at_work}
+    return features | set(product(_kernels(case, traits, at_work), at_work | {"at all"}))
+
+
+def _plain_features(case: Case, traits: Traits) -> Iterator[Hashable]:
+    yield "size", size_class([spec.shape for spec in case._tensors])
+    for name, value in traits.items():
+        if "_mod_" in name:
+            yield name, value == 0, case._type.bits
+        elif isinstance(value, str) or name in _EXACT:
+            yield name, value
+        else:
+            yield name, max(min(value, 2), -2)
+
+
+def _block_phases(case: Case, traits: Traits) -> Iterator[Hashable]:
+    """Where each side ends in the coarse blocks of either: on an edge or a half, one past those, or between."""
+    sides = case.inputs[0], case.outputs[0]
+    blocks = {dim: size for spec in sides if is_coarse(spec.layout) for dim, size in blocks_of(spec.layout).items()}
+    for (side, spec), (dim, size) in product(enumerate(sides), blocks.items()):
+        tail, half = extent(spec.shape, dim) % size, size // 2
+        phase = tail if tail in (0, 1, half, half + 1) else "late" if tail > half else "early"
+        yield side, dim, phase, traits.get("last_dim_from_outer")
+
+
+def _kernels(case: Case, traits: Traits, at_work: set[str]) -> list[Hashable]:
+    """The things by which a backend is likely to choose one."""
+    kernels: list[Hashable] = [(traits["layout"], traits["output_layout"]), case._type.bits]
+    if not traits["mixed_layouts"]:  # the common way, with a path for each degree of misalignment
+        degrees = range(len(at_work & _UNALIGNED) + 1)
+        kernels += [(traits["packing"], traits["dtype"] == "float32", degree) for degree in degrees]
+    return kernels

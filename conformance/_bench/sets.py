@@ -8,11 +8,13 @@ from pathlib import Path
 from tensor_conformance import layouts, ops
 from tensor_conformance._bench.high_rank import HIGH_RANK
 from tensor_conformance._case import Case
-from tensor_conformance._dtypes import DTYPES, NAMES, as_dtype
+from tensor_conformance._dtypes import element_type
 from tensor_conformance._errors import BadInput, unknown
 from tensor_conformance._fields import Shape
-from tensor_conformance._files.case_reader import blamed_on, read_paths
-from tensor_conformance._files.entry import Step
+from tensor_conformance._files.case_reader import Stored, blamed_on, stored_in
+from tensor_conformance._files.entry import Entry, Step
+
+Parse = Callable[[Stored], Entry]
 
 _RANK4_SHAPES = ((1, 1, 32, 32), (1, 1, 128, 128), (32, 32, 32, 32), (96, 96, 96, 96))
 # 100 MB of float32: past a GPU's cache, and within the smallest limit that Vulkan allows on a buffer.
@@ -29,7 +31,7 @@ class Benchmark:
     @property
     def name(self) -> str:
         """Matches the rows of two runs."""
-        return f"{self.group} {self.label} {NAMES[self.step.dtype]}"
+        return f"{self.group} {self.label} {self.step.dtype.name}"
 
     def case(self) -> Case:
         """With plain buffers where the layouts are open."""
@@ -37,11 +39,15 @@ class Benchmark:
 
 
 def select(
-    sources: Sequence[str], dtypes: Sequence[str], words: Sequence[str], elements: tuple[int, float]
+    sources: Sequence[str],
+    dtypes: Sequence[str],
+    words: Sequence[str],
+    elements: tuple[int, float],
+    parse: Parse = Stored.parse,
 ) -> list[Benchmark]:
     """Those whose names have all the words, and whose largest tensor is within the bounds."""
     wanted: Sequence[str | None] = dtypes or [None]
-    loaded = {one.name: one for source in sources for dtype in wanted for one in load(source, dtype)}
+    loaded = {one.name: one for source in sources for dtype in wanted for one in load(source, dtype, parse)}
     least, most = elements
     chosen = [
         benchmark
@@ -53,13 +59,13 @@ def select(
     return chosen
 
 
-def load(source: str, dtype: str | None = None) -> list[Benchmark]:
+def load(source: str, dtype: str | None = None, parse: Parse = Stored.parse) -> list[Benchmark]:
     """A named set, in float32, or a case file or folder, in its own dtypes. `dtype` replaces either."""
-    benchmarks = list(SETS[source]() if source in SETS else _stored(source))
+    benchmarks = list(SETS[source]() if source in SETS else _stored(source, parse))
     if dtype is None:
         return benchmarks
     with blamed_on(f"{source} as {dtype}"):
-        benchmarks = [replace(one, step=replace(one.step, dtype=as_dtype(dtype))) for one in benchmarks]
+        benchmarks = [replace(one, step=replace(one.step, dtype=element_type(dtype).dtype)) for one in benchmarks]
         for benchmark in benchmarks:
             benchmark.case()
     return benchmarks
@@ -104,21 +110,21 @@ def _offset_ops(dim: int, first: int, second: int) -> Iterator[tuple[ops.Op, lis
 SETS: dict[str, Callable[[], Iterator[Benchmark]]] = {"rank4": _rank4, "high-rank": _high_rank, "offsets": _offsets}
 
 
-def _stored(source: str) -> Iterator[Benchmark]:
+def _stored(source: str, parse: Parse) -> Iterator[Benchmark]:
     if not Path(source).exists():
         raise BadInput(f"there is no file {source}, and it is an {unknown('set', source, SETS)}")
-    for entry in read_paths([Path(source)]):
+    for entry in map(parse, stored_in([Path(source)])):
         if len(entry.steps) > 1:
             raise BadInput(f"{entry.origin}: a sequence cannot be timed; give its cases as entries of their own")
         # Named by content, so that editing the file never pairs a saved row with another case.
         (step,) = entry.steps
         case = step.example()
-        label = f"{case.op.name}-{_extents(case.inputs[0].shape)}-{case._digest() >> 40:06x}"
+        label = f"{case.op.name}-{_extents(case.inputs[0].shape)}-{case._digest >> 40:06x}"
         yield Benchmark(entry.name.rpartition("-")[0], label, step)
 
 
 def _step(op: ops.Op, shapes: list[Shape], layout: layouts.Layout | None = None) -> Step:
-    return Step(op, DTYPES["float32"], tuple((shape, layout, None) for shape in shapes), None, None)
+    return Step(op, element_type("float32").dtype, tuple((shape, layout, None) for shape in shapes), None, None)
 
 
 def _extents(shape: Shape) -> str:

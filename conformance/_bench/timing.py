@@ -6,21 +6,18 @@ from dataclasses import replace
 from functools import cache
 from statistics import median
 
-import numpy as np
-
 from tensor_conformance import layouts
 from tensor_conformance._backend import Backend, Unsupported
 from tensor_conformance._bench.results import Row
 from tensor_conformance._bench.sets import Benchmark
 from tensor_conformance._case import Case
-from tensor_conformance._dtypes import NAMES
 from tensor_conformance._engine.call import Call, Plan
 from tensor_conformance._engine.raised import summary
 from tensor_conformance._errors import BadInput, unknown
 from tensor_conformance._files.case_writer import to_entry
 from tensor_conformance._supports import Supports
 from tensor_conformance._worker.worker import ELEMENTS_PER_TIMEOUT, Worker
-from tensor_conformance.strategies._families import Family, families
+from tensor_conformance.layouts import Family
 
 _PREFERRED = (layouts.Buffer(), layouts.Tiled())
 
@@ -34,7 +31,7 @@ class Timer:
         self._copy_seconds = cache(self._time_copy)
 
     def time(self, benchmark: Benchmark) -> Row:
-        row = Row(f"{benchmark.group} {NAMES[benchmark.step.dtype]}", benchmark.name, "unsupported")
+        row = Row(f"{benchmark.group} {benchmark.step.dtype.name}", benchmark.name, "unsupported")
         try:
             case = benchmark.step.case(lambda shape: self._family.samples(shape)[0])
         except ValueError as error:
@@ -74,12 +71,11 @@ class Timer:
 
 def written_bytes(case: Case) -> int:
     """Padding does not count, so a layout that wastes room gets no credit for moving it."""
-    outputs = (np.broadcast_to(0, spec.shape)[case.op._written()] for spec in case.outputs)
-    return sum(output.size for output in outputs) * case.dtype.itemsize
+    return -(-sum(case._written_counts()) * case._type.bits // 8)
 
 
 def _own_family(rows: Sequence[Supports], wanted: str | None, backend: str) -> Family:
-    declared = [family for row in rows for family in families(row)]
+    declared = [family for row in rows for family in row._families]
     declared.sort(key=lambda family: family.example not in _PREFERRED)
     if not declared:
         raise BadInput(f"backend {backend} declares no layout")

@@ -40,7 +40,10 @@ def accept(backend_names: tuple[str, ...], reason: str | None, processes: int, *
         if not request.options.shrink_time:
             raise click.UsageError("conditions come from diagnosis, so --shrink-time cannot be 0")
         options["seed"] = request.options.seed
-        request = replace(request, settings=replace(settings, known=proposals.after(settings.known)))
+        request = replace(
+            request,
+            settings=replace(settings, known=(*settings.known, *proposals.numbered_after(len(settings.table.known)))),
+        )
         status, summary = run_items(request.with_backends(backend_names), processes)
         if summary.interrupted or summary.breakdowns:
             break

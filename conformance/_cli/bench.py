@@ -81,7 +81,8 @@ def bench(
     if request:
         for warning in request.unused_tables(request.agendas):
             click.echo(warning, err=True)
-        benchmarks = select(sources, dtypes, words, (min_elements, math.inf if max_elements is None else max_elements))
+        sizes = min_elements, math.inf if max_elements is None else max_elements
+        benchmarks = select(sources, dtypes, words, sizes, request.parse)
         try:
             time_backends(request, benchmarks, layout, rounds, fresh, click.echo)
         finally:

@@ -1,7 +1,6 @@
 """The known failures that `accept` would write. Too wide a condition would hide other bugs, so each is tested."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date
 
@@ -20,13 +19,13 @@ class Proposals:
         self._inexact: set[_Symptom] = set()  # a condition was refuted, so no other is trusted
         self.need_a_person: dict[_Symptom, str] = {}
 
-    def after(self, written: Sequence[Known]) -> tuple[Known, ...]:
-        """The known failures for the next run."""
+    def numbered_after(self, written: int) -> list[Known]:
+        """For the next run to test, beside the entries that are written."""
         self._pending = [
             (symptom, replace(known, number=number, origin=f"proposed known failure {number}"))
-            for number, (symptom, known) in enumerate(self._pending, start=len(written) + 1)
+            for number, (symptom, known) in enumerate(self._pending, start=written + 1)
         ]
-        return *written, *(known for _, known in self._pending)
+        return [known for _, known in self._pending]
 
     def settle(self, summary: Summary) -> tuple[list[Known], list[Known]]:
         """After that run: the proposals that held, and those that did not."""

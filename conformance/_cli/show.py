@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from tensor_conformance._cli.options import backend_option
 from tensor_conformance._errors import BadInput
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
@@ -12,30 +13,48 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 
 @click.command()
 @click.argument("path", required=False, type=click.Path(path_type=Path))
+@backend_option
 @click.option("--case", metavar="JSON", help="One entry of a case file, in place of PATH.")
 @click.option("--entry", type=click.IntRange(min=1), metavar="N", help="Only the Nth entry, counting from 1.")
 @click.option("--npz", type=_FILE, metavar="FILE", help="Export the entry's input and expected bytes.")
 @click.option("--script", type=_FILE, metavar="FILE", help="Export a standalone numpy script for a bug report.")
 @click.option("--schema", is_flag=True, help="Print the JSON Schema of case files instead.")
 def show(
-    path: Path | None, case: str | None, entry: int | None, npz: Path | None, script: Path | None, schema: bool
+    path: Path | None,
+    backend_names: tuple[str, ...],
+    case: str | None,
+    entry: int | None,
+    npz: Path | None,
+    script: Path | None,
+    schema: bool,
 ) -> None:
-    """Explain the cases of a file, and export one for a bug report."""
+    """Explain the cases of a file, and export one for a bug report.
+
+    Name a backend to open cases of its own ops and layouts. No device is opened.
+    """
     from tensor_conformance._files import export
-    from tensor_conformance._files.case_reader import read_line, read_paths
+    from tensor_conformance._files.case_reader import stored_in, stored_line
     from tensor_conformance._files.case_schema import json_schema
     from tensor_conformance._files.writing import write_atomically
     from tensor_conformance._report.case_text import explained
     from tensor_conformance._report.wording import printable
     from tensor_conformance._suite.options import Options
+    from tensor_conformance._suite.request import make_request
     from tensor_conformance._suite.sizes import require_within
+    from tensor_conformance._vocabulary import Vocabulary
 
+    request = make_request({}, Path.cwd(), replay=[])
+    request = request.with_backends(backend_names) if backend_names else request
+    if obstacle := next(filter(None, (agenda.obstacle for agenda in request.agendas)), None):
+        raise BadInput(str(obstacle))
     if schema:
-        click.echo(json.dumps(json_schema(), indent=1))
+        own = tuple(cls for agenda in request.agendas for cls in agenda.vocabulary.own)
+        click.echo(json.dumps(json_schema(Vocabulary(own)), indent=1))
         return
     if (path is None) == (case is None):
         raise click.UsageError("give either PATH or --case")
-    entries = read_paths([path]) if path else [read_line(case or "", "--case", "case")]
+    stored = stored_in([path]) if path else [stored_line(case or "", "--case", "case")]
+    entries = list(map(request.parse, stored))
     if (entry or 1) > len(entries):
         raise BadInput(f"{path or '--case'} has no entry {entry or 1}; it has {len(entries)}")
     if (npz or script) and not entry and len(entries) > 1:

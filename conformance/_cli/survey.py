@@ -7,8 +7,8 @@ from tensor_conformance._errors import BadInput
 from tensor_conformance._report.terminal import line
 from tensor_conformance._report.verdict import CONFORMS, COULD_NOT_JUDGE, DOES_NOT_CONFORM
 from tensor_conformance._suite.about import describe
+from tensor_conformance._suite.agenda import Agenda
 from tensor_conformance._suite.options import Options
-from tensor_conformance._suite.request import Agenda
 from tensor_conformance._suite.result import About
 from tensor_conformance._worker.worker import Worker
 from tensor_conformance.strategies._boundaries import trivial

@@ -6,16 +6,27 @@ from itertools import combinations, product
 from typing import Any, TypeVar
 
 from tensor_conformance import layouts
+from tensor_conformance._caching import cached
 from tensor_conformance._case import Case
-from tensor_conformance._dtypes import DTYPES, DType
-from tensor_conformance.ops._base import with_extent
+from tensor_conformance._choices import examples
+from tensor_conformance._dtypes import TYPES, DType
+from tensor_conformance._fields import Shape, fields_of, swapped, with_extent
+from tensor_conformance.layouts import Family
+from tensor_conformance.ops import Op
+from tensor_conformance.ops._from_arguments import strategy_for
 from tensor_conformance.strategies import _edits as edits
-from tensor_conformance.strategies._families import Family
 
 T = TypeVar("T")
 Edit = Callable[[Case], Case | None]
 
-PLAINEST_DTYPES = sorted(DTYPES.values(), key=lambda dtype: (dtype != "float32", dtype != "int32", dtype == "bool"))
+PLAINEST_DTYPES = [
+    element.dtype
+    for element in sorted(TYPES.values(), key=lambda e: (e.name != "float32", e.name != "int32", e.name == "bool"))
+]
+_KERNEL_GROUPS = (4, 16, 32)  # vectors and warps, which kernels have in any layout
+_PAST_8_BITS = 257
+_MOST_LOWERED = 32  # entries of one argument; a longer list loses entries first
+_OTHER_ARGUMENTS = 12  # tried for each shape, of an op whose fields the suite cannot follow
 
 
 def without_some(items: tuple[T, ...]) -> Iterator[tuple[T, ...]]:
@@ -27,32 +38,23 @@ def without_some(items: tuple[T, ...]) -> Iterator[tuple[T, ...]]:
         length = (length + 1) // 2 if length > 1 else 0
 
 
-def _lower(number: int) -> list[int]:
-    """Smaller numbers: the smallest, those with the same phase in a tile or texel, and ever nearer ones."""
+def _periods(case: Case) -> list[int]:
+    """Lowering a number by one of these keeps its phase, and so most likely the bug."""
+    return sorted({*_KERNEL_GROUPS, *(size for spec in case._tensors for size in spec.layout.block_shape if size > 1)})
+
+
+def _lower(number: int, periods: Sequence[int]) -> list[int]:
+    """Smaller numbers: the smallest, the first two with the same phase, and ever nearer ones."""
     n = abs(number)
-    steps = [n - (n >> shift) for shift in range(1, n.bit_length())]
-    candidates = [
-        0,
-        1,
-        2,
-        3,
-        n % 4 + 4,
-        n % 32,
-        n % 32 + 32,
-        257,
-        *steps[:1],
-        n - 32,
-        n - 16,
-        *steps[1:],
-        n - 4,
-        n - 2,
-        n - 1,
-    ]
+    same_phase = sorted(n % period + count * period for period in periods for count in (0, 1))
+    halfway, *nearer = [n - (n >> shift) for shift in range(1, n.bit_length())] or [0]
+    one_period_less = [n - period for period in reversed(periods)]
+    candidates = [0, 1, 2, 3, *same_phase, _PAST_8_BITS, halfway, *one_period_less, *nearer, n - 2, n - 1]
     return [m if number > 0 else -m for m in dict.fromkeys(candidates) if 0 <= m < n]
 
 
 def reductions(case: Case, families: Sequence[Family]) -> Iterator[Edit]:
-    shapes, rank = case._shapes, len(case.inputs[0].shape)
+    shapes, rank, periods = case._shapes, len(case.inputs[0].shape), _periods(case)
     for count in (1, 2):
         yield partial(_capped, most=count)
     for dim in range(rank):
@@ -60,49 +62,68 @@ def reductions(case: Case, families: Sequence[Family]) -> Iterator[Edit]:
     for position in range(len(shapes)) if len(shapes) > 1 else ():
         yield partial(_without_input, position=position)
     yield edits.static
-    for dim in sorted(range(rank), key=lambda dim: -shapes[0][dim]):
-        for only in [None, *range(len(shapes))] if len(shapes) > 1 else [None]:
-            for extent in _lower(shapes[only or 0][dim]):
-                yield partial(edits.resized, dim=dim, extent=extent, only_input=only)
-                yield partial(edits.resized, dim=dim, extent=extent, only_input=only, fit=False)
-    yield from _argument_edits(case)
+    one_by_one = [position for position, shape in enumerate(shapes) if len(shapes) > 1 and len(shape) == rank]
+    for dim, only in product(sorted(range(rank), key=lambda dim: -shapes[0][dim]), [None, *one_by_one]):
+        for extent in _lower(shapes[only or 0][dim], periods):
+            yield partial(edits.resized, dim=dim, extent=extent, only_input=only)
+            yield partial(edits.resized, dim=dim, extent=extent, only_input=only, fit=False)
+    yield from _argument_edits(case, periods)
     yield from _layout_edits(case, families)
-    for dim, layout in product(range(rank), case.inputs[0].layout._variants()):
+    alike = [family.example for family in families if family.example.kind == case.inputs[0].layout.kind]
+    for dim, layout in product(range(rank), alike):
         yield partial(_without_dim_repacked, dim=dim, layout=layout)
     for dtype in PLAINEST_DTYPES:
         yield partial(edits.with_dtype, dtype=dtype)
     for a, b in combinations(range(rank), 2):
-        yield partial(edits.with_dims, dims=_swapped(range(rank), a, b))
+        yield partial(edits.with_dims, dims=swapped(range(rank), a, b))
         yield partial(_merged, into=b, gone=a)
     # A bug at a byte offset needs fewer elements of a wider dtype.
     for dtype in (dtype for dtype in PLAINEST_DTYPES if dtype.itemsize > case.dtype.itemsize and rank):
         yield partial(_widened, dtype=dtype)
+    yield from () if case.op.takes_any_arguments else _fresh_argument_edits(case, periods)
 
 
-def _argument_edits(case: Case) -> Iterator[Edit]:
+def _fresh_argument_edits(case: Case, periods: Sequence[int]) -> Iterator[Edit]:
+    """The same or a smaller shape, with arguments from the op's own strategy. Strings shrink only in this way."""
+    shape = case.inputs[0].shape
+    dropped = [shape[:dim] + shape[dim + 1 :] for dim in range(len(shape))]
+    shorter = [with_extent(shape, dim, n) for dim, extent in enumerate(shape) for n in _lower(extent, periods)]
+    for smaller in dict.fromkeys([*dropped, *shorter, shape]):
+        for op in _offered(type(case.op), smaller):
+            yield partial(edits.with_op, op=op, shape=smaller)
+
+
+@cached
+def _offered(op_type: type[Op], shape: Shape) -> list[Op]:
+    return examples(strategy_for(op_type, shape), 0, _OTHER_ARGUMENTS)
+
+
+def _argument_edits(case: Case, periods: Sequence[int]) -> Iterator[Edit]:
     op, rank = case.op, len(case.inputs[0].shape)
     yield lambda case: edits.rebuilt(case, op=case.op.normalized(case._shapes))
-    for field in op._value_fields:
+    for field in op.value_fields:
         yield from (partial(_with_argument, field=field, value=value) for value in (None, 1))
-    for field, values in vars(op).items():
+    for field, values in fields_of(op).items():
+        if values is True:
+            yield partial(_with_argument, field=field, value=False)
         if not isinstance(values, tuple):
             continue
-        if field in op._axis_fields:
-            swaps = (_swapped(values, a, b) for a, b in combinations(range(len(values)), 2))
-            yield from (partial(_with_argument, field=field, value=swapped) for swapped in swaps)
-        for kept in without_some(tuple(range(len(values) + 1))) if field not in op._per_dim_fields else ():
+        if field in op.axis_fields:
+            swaps = (swapped(values, a, b) for a, b in combinations(range(len(values)), 2))
+            yield from (partial(_with_argument, field=field, value=value) for value in swaps)
+        for kept in without_some(tuple(range(len(values) + 1))) if field not in op.per_dim_fields else ():
             yield partial(_with_fewer, field=field, kept=kept[:-1], input_too=False)
             yield partial(_with_fewer, field=field, kept=kept[:-1], input_too=True)
     for field, position, number in edits.integer_arguments(op):
-        for lower in _lower(number) if position is None or position < 32 else ():
+        for lower in _lower(number, periods) if (position or 0) < _MOST_LOWERED else ():
             yield partial(edits.with_integer, field=field, position=position, number=lower)
-            for dim in range(rank) if field not in op._per_dim_fields + op._axis_fields else ():
+            for dim in range(rank) if field not in op.per_dim_fields + op.axis_fields else ():
                 yield partial(_lowered_with_input, field=field, position=position, dim=dim, by=number - lower)
     # Offsets, lengths and extents along one dim hang together, and often shrink only together.
-    fields = op._per_dim_fields
+    fields = op.per_dim_fields
     for dim in range(-rank, 0) if fields else ():
         for group in (group for count in range(1, len(fields) + 1) for group in combinations(fields, count)):
-            for by in 32, 4, 1:
+            for by in *reversed(periods), 1:
                 yield partial(_lowered_together, fields=group, dim=dim, by=by, input_too=True)
                 yield partial(_lowered_together, fields=group, dim=dim, by=by, input_too=False)
 
@@ -114,13 +135,9 @@ def _layout_edits(case: Case, families: Sequence[Family]) -> Iterator[Edit]:
     )
     for group in groups:
         spec = case._tensors[group[0]]
-        plain = [family.example for family in families if not family.example._has_gaps]
-        for layout in *plain, *spec.layout._simpler(spec.shape):
+        plain = [family.example for family in families if not family.example.has_gaps]
+        for layout in *plain, *spec.layout.simpler(spec.shape):
             yield partial(_with_layout, group=group, layout=layout)
-
-
-def _swapped(values: Sequence[int], a: int, b: int) -> tuple[int, ...]:
-    return with_extent(with_extent(tuple(values), a, values[b]), b, values[a])
 
 
 def _capped(case: Case, most: int) -> Case | None:
@@ -157,17 +174,20 @@ def _with_argument(case: Case, field: str, value: Any) -> Case | None:
 
 def _with_fewer(case: Case, field: str, kept: Sequence[int], input_too: bool) -> Case | None:
     """Only some of an argument's entries. With `input_too`, they are pieces, and the input is shorter by the rest."""
-    values = [getattr(case.op, field)[position] for position in kept]
-    if input_too and not hasattr(case.op, "dim"):
+    values = tuple(getattr(case.op, field)[position] for position in kept)
+    if not input_too:
+        return edits.with_changes(case, {field: values})
+    dims = [getattr(case.op, axis) for axis in case.op.axis_fields if axis != field]
+    if len(dims) != 1 or not all(type(number) is int for number in (*dims, *values)):
         return None
-    shapes = [with_extent(case.inputs[0].shape, vars(case.op)["dim"], sum(values))] if input_too else None
-    return edits.with_changes(case, {field: values}, shapes)
+    return edits.with_changes(case, {field: values}, [with_extent(case.inputs[0].shape, dims[0], sum(values))])
 
 
 def _without_dim_repacked(case: Case, dim: int, layout: layouts.Layout) -> Case | None:
     """A bug along the packed dim can lose the dims inside it only if the packing changes with them."""
-    fewer = edits.with_dims(case, [d for d in range(len(case.inputs[0].shape)) if d != dim])
-    return edits.rebuilt(fewer, layouts=[layout]) if fewer else None
+    plain = edits.rebuilt(case, layouts=[layouts.Buffer()])  # the way there may lead through ranks that neither holds
+    fewer = plain and edits.with_dims(plain, [d for d in range(len(case.inputs[0].shape)) if d != dim])
+    return fewer and edits.rebuilt(fewer, layouts=[layout])
 
 
 def _lowered_with_input(case: Case, field: str, position: int | None, dim: int, by: int) -> Case | None:

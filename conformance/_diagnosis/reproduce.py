@@ -9,7 +9,6 @@ from tensor_conformance._diagnosis.reductions import without_some
 from tensor_conformance._diagnosis.shrink import shrink
 from tensor_conformance._engine.outcome import Fault
 from tensor_conformance._worker.worker import Worker
-from tensor_conformance.strategies._families import families
 
 Reproduced = tuple[Steps, Fault]
 
@@ -34,7 +33,7 @@ class Reproducer:
             return None
         steps, fault = found
         wanted = symptom_of(fault)
-        layouts = list(dict.fromkeys(f for row in self._worker.description.rows for f in families(row)))
+        layouts = list(dict.fromkeys(f for row in self._worker.description.rows for f in row._families))
 
         def fault_of(candidate: Steps) -> Fault | None:
             is_allowed = not is_taken(candidate) and all(map(self._worker.admits, candidate))

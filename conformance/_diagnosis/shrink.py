@@ -13,8 +13,10 @@ from typing import Any
 from tensor_conformance import layouts
 from tensor_conformance._case import Case, Steps
 from tensor_conformance._diagnosis.reductions import PLAINEST_DTYPES, Edit, reductions, without_some
+from tensor_conformance._fields import fields_of
+from tensor_conformance.layouts import Family
+from tensor_conformance.ops._from_arguments import strategy_for
 from tensor_conformance.strategies import _edits as edits
-from tensor_conformance.strategies._families import Family
 
 
 def shrink(steps: Steps, fails: Callable[[Steps], bool], families: Sequence[Family], deadline: float) -> Steps:
@@ -41,7 +43,8 @@ def size(steps: Steps) -> tuple[Any, ...]:
 def _size(case: Case) -> tuple[int, ...]:
     tensors, op = case._tensors, case.op
     arguments = [abs(number) for _, _, number in edits.integer_arguments(op)]
-    dims = getattr(op.normalized(case._shapes), "dims", ())
+    normal = fields_of(op.normalized(case._shapes))
+    dim_lists = [normal[field] for field in op.axis_fields if isinstance(normal[field], tuple)]
     return (
         sum(prod(spec.shape) for spec in tensors),
         sum(len(spec.shape) + 1 for spec in tensors),
@@ -50,22 +53,16 @@ def _size(case: Case) -> tuple[int, ...]:
         sum(_layout_size(spec.layout) for spec in tensors),
         case._has_raw_arguments(),
         sum(arguments) + len(arguments),
-        sum(a > b for a, b in combinations(dims, 2)),
-        sum(1 + (getattr(op, field) != 1) for field in op._value_fields if getattr(op, field) is not None),
+        sum(a > b for dims in dim_lists for a, b in combinations(dims, 2)) + sum(v is True for v in normal.values()),
+        sum(1 + (getattr(op, field) != 1) for field in op.value_fields if getattr(op, field) is not None),
         PLAINEST_DTYPES.index(case.dtype),
     )
 
 
 def _layout_size(layout: layouts.Layout) -> int:
-    variants, shard = layout._variants(), getattr(layout, "shard", None)
-    if layout in variants:
-        detail = variants.index(layout)
-    elif shard:
-        detail = len(variants) + sum(shard.grid) + (shard.orientation != "row_major")
-    else:
-        strides = vars(layout)["strides"]
-        detail = sum(strides) + vars(layout)["offset"] + sum(a < b for a, b in combinations(strides, 2))
-    return (list(layouts._BY_KIND).index(layout.kind) << 32) + detail
+    """By its kind, with someone's own after the built-in ones, and then within its kind."""
+    kinds = list(layouts._BUILT_IN)
+    return ((kinds.index(layout.kind) if layout.kind in kinds else len(kinds)) << 32) + layout.complexity()
 
 
 def _candidates(steps: Steps, families: Sequence[Family]) -> Iterator[Steps]:
@@ -83,7 +80,9 @@ def _candidates(steps: Steps, families: Sequence[Family]) -> Iterator[Steps]:
 def _applied(edit: Edit, case: Case) -> Case | None:
     try:
         edited = edit(case)
-    except (IndexError, AttributeError, ValueError):  # an edit made for one step need not suit another
+    except (IndexError, AttributeError, TypeError, ValueError):  # an edit made for one step need not suit another
         return None
-    # An empty case is no easier to read, and tends to be another bug.
-    return None if edited is None or (edited._moves_nothing() and not case._moves_nothing()) else edited
+    if edited is None or (edited._moves_nothing() and not case._moves_nothing()):
+        return None  # an empty case is no easier to read, and tends to be another bug
+    has_arguments = case.op.takes_any_arguments or not strategy_for(type(case.op), edited.inputs[0].shape).is_empty
+    return edited if has_arguments else None

@@ -79,7 +79,7 @@ def learn(anchors: Sequence[Traits], observations: Sequence[Observation], least_
         and (shared.members & failing).bit_count() >= MOSTLY * shared.members.bit_count()
     ):
         best, exact = shared, []
-    when = _condition(best, list(anchors[0]))
+    when = _condition(best, seen)
     failures = (best.members & failing).bit_count()
     is_exact = bool(exact) and failures >= _LEAST_FAILURES
     return Trigger(when, _in_words(when, seen), is_exact, failures / best.members.bit_count())
@@ -125,13 +125,14 @@ def _extended(rule: _Rule, tests: Sequence[_Test], passing: int) -> Iterator[_Ru
             yield _Rule((*rule.tests, test), rule.members & test.members)
 
 
-def _condition(rule: _Rule, order: list[str]) -> Condition:
-    clauses = {}
+def _condition(rule: _Rule, seen: Sequence[Observation]) -> Condition:
+    clauses, order = {}, list(seen[0].traits)
     for trait in sorted({test.trait for test in rule.tests}, key=order.index):
         own = [test.clause for test in rule.tests if test.trait == trait]
         lows, highs = [c.min for c in own if c.min is not None], [c.max for c in own if c.max is not None]
         low, high = max(lows, default=None), min(highs, default=None)
-        is_one_value = high is not None and high == (low or 0) and "step" not in trait  # only steps can be negative
+        starts_at_0 = low is None and high == 0 and all(int(o.traits[trait]) >= 0 for o in seen)
+        is_one_value = high is not None and (high == low or starts_at_0)
         clauses[trait] = Clause((high or 0,)) if is_one_value else Clause(own[0].values, low, high)
     return Condition(clauses)
 

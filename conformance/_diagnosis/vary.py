@@ -6,21 +6,24 @@ from contextlib import suppress
 from itertools import chain, islice
 
 from tensor_conformance._case import Case, Steps
+from tensor_conformance._choices import Choices, Fixed
 from tensor_conformance._diagnosis.condition import Condition
 from tensor_conformance._diagnosis.failure import symptom_of
 from tensor_conformance._diagnosis.trigger import Observation, Trigger, learn
+from tensor_conformance._fields import swapped, with_extent
+from tensor_conformance._size_classes import SMALL
 from tensor_conformance._traits import traits_of
 from tensor_conformance._worker.worker import OutOfTime, Worker
-from tensor_conformance.ops._base import Traits, with_extent
+from tensor_conformance.ops._base import Traits
 from tensor_conformance.strategies import _edits as edits
-from tensor_conformance.strategies import _extents as extents
-from tensor_conformance.strategies._boundaries import aligned, edges
-from tensor_conformance.strategies._source import Fixed, Source
+from tensor_conformance.strategies._boundaries import aligned
+from tensor_conformance.strategies._edge_cases import near
 from tensor_conformance.strategies._space import Space
 from tensor_conformance.strategies._twins import EDITS, twin_of
 
 _ROUNDS = 4
 _RUNS_A_ROUND = 125
+_RECENT = 40  # failing variations; starting from the latest ones lets the walk get far
 _BUILT_A_ROUND = 1000  # building a variation costs far less than running it
 
 
@@ -32,8 +35,8 @@ class Variations:
         rows, case = worker.description.rows, steps[-1]
         self._space = Space(rows, case.op.name, None)
         self._same_kind = Space(rows, case.op.name, case.inputs[0].layout.kind)
-        self._edges = chain(aligned(self._same_kind), edges(self._same_kind))
-        self._source = Fixed(case._digest())
+        self._edges = chain(aligned(self._same_kind), near(self._same_kind))
+        self._choices = Fixed(case._digest)
         self._failing, self._tried = [(steps, True)], {steps}
         self.observations: list[Observation] = []
 
@@ -65,12 +68,14 @@ class Variations:
 
     def _next(self, number: int) -> tuple[Steps | None, bool]:
         """Also whether it is a few edits from the smallest case. The far ones keep a condition general."""
-        source, is_early = self._source, len(self._tried) < 2 * len(EDITS) and number < 3 * len(EDITS)
-        if is_early or len(self._steps) > 1 or source.below(5) < 3:
-            start, nearby = self._failing[0] if is_early else source.pick(self._failing[-40 * source.below(2) :])
-            return _edited(source, self._space, start, number), nearby
-        case = next(self._edges, None) if source.one_in(2) else None
-        case = case or source.pick((self._space, self._same_kind)).draw(source, extents.SMALL)
+        choices = self._choices
+        is_early = len(self._tried) < 2 * len(EDITS) and number < 3 * len(EDITS)  # each edit on the smallest case first
+        if is_early or len(self._steps) > 1 or choices.below(5) < 3:
+            failing = self._failing[-_RECENT:] if choices.one_in(2) else self._failing
+            start, nearby = self._failing[0] if is_early else choices.pick(failing)
+            return _edited(choices, self._space, start, number), nearby
+        case = next(self._edges, None) if choices.one_in(2) else None
+        case = case or choices.pick((self._space, self._same_kind)).draw(choices, SMALL)
         return (case,) if case else None, False
 
     def _observe(self, variation: Steps, traits: Traits, nearby: bool) -> None:
@@ -84,39 +89,38 @@ class Variations:
             self.observations.append(Observation(traits, failed, nearby))
 
 
-def _edited(source: Source, space: Space, steps: Steps, number: int) -> Steps | None:
+def _edited(choices: Choices, space: Space, steps: Steps, number: int) -> Steps | None:
     """The same edit, with the same choices, on every step; or, now and then, a step left out or repeated."""
     if len(steps) > 1 and number < 2:
         return steps[-1:] * (number + 1)
     kinds = [*EDITS, *[_stretched] * 3, _shifted]
-    edit, choices = kinds[number % len(kinds)], source.below(1 << 12)
-    edited = tuple(filter(None, (twin_of(Fixed(choices), space, case, edit) for case in steps)))
+    edit, start = kinds[number % len(kinds)], choices.below(1 << 12)
+    edited = tuple(filter(None, (twin_of(Fixed(start), space, case, edit) for case in steps)))
     return edited if len(edited) == len(steps) else None
 
 
-def _stretched(source: Source, space: Space, case: Case) -> Case | None:
+def _stretched(choices: Choices, space: Space, case: Case) -> Case | None:
     """An extent and some of the arguments along its dim, grown by the same amount."""
-    shape, by = case.inputs[0].shape, source.pick((1, 1, 2, 3, 4, -1, 16))
+    shape, by = case.inputs[0].shape, choices.pick((1, 1, 2, 3, 4, -1, 16))
     if not shape:
         return None
-    dim = extents.inner_dim(source, len(shape)) - len(shape)
+    dim = choices.inner_dim(len(shape)) - len(shape)
     changes = {}
-    for field in case.op._per_dim_fields:
+    for field in case.op.per_dim_fields:
         values = list(getattr(case.op, field))
-        if values[dim] is not None and source.one_in(2):
+        if values[dim] is not None and choices.one_in(2):
             values[dim] += by
-            changes[field] = values
-    shapes = [with_extent(s, dim, s[dim] + by) for s in case._shapes]
+            changes[field] = tuple(values)
+    shapes = [with_extent(s, dim, s[dim] + by) if len(s) == len(shape) else s for s in case._shapes]
     return edits.with_changes(case, changes, shapes) or edits.rebuilt(case, shapes=shapes)
 
 
-def _shifted(source: Source, space: Space, case: Case) -> Case | None:
+def _shifted(choices: Choices, space: Space, case: Case) -> Case | None:
     """Two dims exchanged, and often the packing with them."""
-    dims = list(range(len(case.inputs[0].shape)))
+    dims = range(len(case.inputs[0].shape))
     if len(dims) < 2:
         return None
-    a, b = source.some(dims, 2)
-    dims[a], dims[b] = b, a
-    moved = edits.with_dims(case, dims)
-    variants = case.inputs[0].layout._variants()
-    return edits.rebuilt(moved, layouts=[source.pick(variants)]) if moved and variants else moved
+    moved = edits.with_dims(case, swapped(dims, *choices.some(dims, 2)))
+    layout = case.inputs[0].layout
+    alike = [family.example for family in space.families if family.example.kind == layout.kind and not layout.has_gaps]
+    return edits.rebuilt(moved, layouts=[choices.pick(alike)]) if moved and alike else moved

@@ -7,7 +7,7 @@ import numpy as np
 
 from tensor_conformance._dtypes import Array
 from tensor_conformance._engine.call import Call, Region
-from tensor_conformance._engine.value_changes import accepted
+from tensor_conformance._engine.value_changes import excused
 
 
 @dataclass
@@ -31,8 +31,8 @@ def inspect(call: Call, relax: Collection[str]) -> Damage:
         wrong = _mismatches(call, expected, region.read(call.memory), relax, damage)
         if wrong is not None:
             damage.wrong[index] = wrong
-        if call.plan.padding_bits is not None and not region.spec.layout._has_gaps:
-            _inspect_padding(call, region, relax, damage)
+        if (bits := call.plan.padding_bits(region)) is not None:
+            _inspect_padding(call, region, bits, relax, damage)
     return damage
 
 
@@ -58,32 +58,26 @@ def _inspect_surroundings(call: Call, damage: Damage) -> None:
 
 def _clear_own(region: Region, mask: Array) -> None:
     """Clears the slots that belong to the tensor: its elements and padding, but not its guards and gaps."""
-    if region.spec.layout._has_gaps:
-        region.fill(mask, False)
+    if region.spec.layout.has_gaps:
+        region.mark(mask, False)
+        mask[region.last - region.spare : region.last] = False
     else:
         region.storage(mask)[...] = False
 
 
-def _inspect_padding(call: Call, region: Region, relax: Collection[str], damage: Damage) -> None:
-    spec = region.spec
-    is_padding = np.zeros(call.plan.slots, bool)
-    spec.layout._view(region.storage(is_padding), spec.shape, spec.allocated)[...] = True
-    region.fill(is_padding, False)
-    actual = call.memory[is_padding]
-    wrong = _mismatches(call, np.array(call.plan.padding_bits, actual.dtype), actual, relax, damage)
-    if wrong is not None:
+def _inspect_padding(call: Call, region: Region, bits: int, relax: Collection[str], damage: Damage) -> None:
+    is_padding = region.padding(call.plan.slots)
+    wrong = _mismatches(call, call.plan.type.as_raw(bits), call.memory[is_padding], relax, damage)
+    if wrong is not None and damage.bad_padding is None:
         damage.bad_padding = np.flatnonzero(is_padding)[wrong]
 
 
 def _mismatches(call: Call, expected: Array, actual: Array, relax: Collection[str], damage: Damage) -> Array | None:
     wrong = np.asarray(actual != expected)
-    if not wrong.any():
-        return None
-    for relaxation in relax:
-        excused = wrong & accepted(relaxation, expected, actual, call.plan.case.dtype)
-        if excused.any():
-            damage.relaxed.add(relaxation)
-            wrong &= ~excused
+    if relax and wrong.any():
+        is_right, used = excused(relax, expected, actual, call.plan.type)
+        damage.relaxed.update(used)
+        wrong = np.asarray(~is_right)
     return wrong if wrong.any() else None
 
 

@@ -44,6 +44,7 @@ class Evidence:
 
     def recheck(self, earlier: list[tuple[Call, Array]]) -> None:
         for call, snapshot in earlier:
+            call.collect()
             changed = call.memory != snapshot
             if changed.any():
                 self.overwritten = call, np.flatnonzero(changed)
@@ -70,11 +71,12 @@ def _message(kind: str, call: Call, damage: Damage) -> str:
     slots, text = {
         "out_of_bounds": (damage.stray, "wrote {count} outside {name}"),
         "input_modified": (damage.modified, "changed {count} of {name}"),
-        "bad_padding": (damage.bad_padding, "left {count} of {name}'s padding without the pad value"),
+        "bad_padding": (damage.bad_padding, "left {count} of {name}'s padding without {value}"),
     }[kind]
     assert slots is not None
     count = "1 element" if len(slots) == 1 else f"{len(slots)} elements"
-    return text.format(count=count, name=call.plan.region_at(slots[0]).name)
+    value = "zeros" if call.plan.case.op.output_padding() is None else "the pad value"
+    return text.format(count=count, name=call.plan.region_at(slots[0]).name, value=value)
 
 
 def _share(masks: dict[int, Array], plan: Plan) -> str:

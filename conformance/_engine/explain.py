@@ -41,7 +41,7 @@ def _first_indices(mask: Array) -> list[Shape]:
 
 
 def _changed_slots(evidence: Evidence, places: Places) -> Iterator[str]:
-    dtype = evidence.plan.case.dtype
+    plan = evidence.plan
     if evidence.overwritten:
         call, slots = evidence.overwritten
         name = Places(call.plan).name(int(slots[0]))
@@ -51,12 +51,13 @@ def _changed_slots(evidence: Evidence, places: Places) -> Iterator[str]:
             continue
         call, damage = evidence.first[kind]
         for slot in getattr(damage, field)[:_SHOWN].tolist():
-            where, now = f"{places.name(slot)}, at {places.physical(slot)},", value(int(call.memory[slot]), dtype)
+            where, now = f"{places.name(slot)}, at {places.physical(slot)},", value(call.memory[slot], plan.type)
             if kind != "bad_padding":
                 yield f"{where} was overwritten with {now}"
                 continue
             found = "was never written" if call.memory[slot] == call.before[slot] else f"is {now}"
-            yield f"{where} should be {value(call.plan.padding_bits or 0, dtype)} and {found}"
+            wanted = plan.type.as_raw(plan.padding_bits(plan.region_at(slot)) or 0)
+            yield f"{where} should be {value(wanted, plan.type)} and {found}"
 
 
 def _when(call: Call, evidence: Evidence) -> str:
@@ -75,14 +76,14 @@ class _Element:
         self.change = ""  # set by `describe`
 
     def describe(self) -> str:
-        dtype = self.evidence.plan.case.dtype
+        element_type = self.evidence.plan.type
         wanted = {CONSTANT: "be the pad value", KEPT: "keep its value"}.get(self.source)
         start = f"{element(self.region.name, self.index)} should {wanted or 'be ' + self.places.name(self.source)}"
         if self.evidence.unwritten:
             return f"{start} and was never written ({self.places.physical(self.slot)})"
         found = self._other_slot() or self._earlier_data() or self._changed_value() or "matches nothing in memory"
         expected, actual = self.call.expected[self.output][self.index], self.call.memory[self.slot]
-        return f"{start} and {found}; expected {value(int(expected), dtype)}, got {value(int(actual), dtype)}"
+        return f"{start} and {found}; expected {value(expected, element_type)}, got {value(actual, element_type)}"
 
     def _other_slot(self) -> str | None:
         """A slot that held the element's value in every pass."""
@@ -117,8 +118,8 @@ class _Element:
             wrong = expected != actual
             pairs += zip(expected[wrong][:1000], actual[wrong][:1000], strict=True)
         expected, actual = np.array(pairs, self.call.before.dtype).T.copy()
-        if len(pairs) > 2 and not actual.any() and self.evidence.first["wrong_value"][0].number == 0:
+        if len(pairs) > 2 and not actual.view(np.uint8).any() and self.evidence.first["wrong_value"][0].number == 0:
             return "is zero in every pass"
-        change = describe_change(expected, actual, self.evidence.plan.case.dtype)
+        change = describe_change(expected, actual, self.evidence.plan.type)
         self.change = "" if change is None or change.startswith("changes within") else change
         return change and f"is the right element with {change}"

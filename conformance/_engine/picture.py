@@ -4,7 +4,7 @@ import numpy as np
 
 from tensor_conformance._dtypes import Array
 from tensor_conformance._engine.call import Region
-from tensor_conformance.layouts._base import H, W
+from tensor_conformance.layouts._base import H, W, blocks_of
 
 RIGHT, WRONG, UNWRITTEN, COLUMN_EDGE, ROW_EDGE = ".", "X", "?", "|", "-"
 _ROWS, _COLUMNS = 8, 40
@@ -19,7 +19,7 @@ def draw(region: Region, wrong: Array, unwritten: Array | None) -> tuple[str, ..
     if unwritten is not None:
         marks[unwritten] = UNWRITTEN
     first = np.unravel_index(np.argmax(wrong if unwritten is None else unwritten), wrong.shape)
-    across = layout._lane_dim() if -layout._lane_dim() <= wrong.ndim else W
+    across = layout.fastest_dim if -layout.fastest_dim <= wrong.ndim else W
     down = H if across == W else W
     index: list[int | slice] = list(map(int, first))
     for dim, most in (across, _COLUMNS), (down, _ROWS):
@@ -30,7 +30,7 @@ def draw(region: Region, wrong: Array, unwritten: Array | None) -> tuple[str, ..
     plane = plane.T if across < down else plane
 
     def starts_block(dim: int, position: int) -> bool:
-        window, size = index[dim] if -dim <= wrong.ndim else None, layout._block().get(dim)
+        window, size = index[dim] if -dim <= wrong.ndim else None, blocks_of(layout).get(dim)
         return bool(size and position and isinstance(window, slice) and (window.start + position) % size == 0)
 
     lines = []
@@ -38,6 +38,6 @@ def draw(region: Region, wrong: Array, unwritten: Array | None) -> tuple[str, ..
         line = "".join(COLUMN_EDGE * starts_block(across, column) + mark for column, mark in enumerate(row))
         lines += [ROW_EDGE * len(line)] * starts_block(down, position) + [line]
     shown = ",".join(f"{i.start}:{i.stop}" if isinstance(i, slice) else str(i) for i in index)
-    legend = {WRONG: "wrong", UNWRITTEN: "never written", COLUMN_EDGE: f"{layout._unit} edge"}
+    legend = {WRONG: "wrong", UNWRITTEN: "never written", COLUMN_EDGE: f"{layout.block_name} edge"}
     used = ", ".join(f"{mark} {meaning}" for mark, meaning in legend.items() if any(mark in line for line in lines))
     return f"{region.name}[{shown}], dim {wrong.ndim + across} across ({used})", *lines

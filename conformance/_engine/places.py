@@ -2,12 +2,15 @@
 
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from tensor_conformance._dtypes import MANTISSA_BITS, Array, DType, from_bits
+from tensor_conformance._dtypes import Array, ElementType, as_integer
 from tensor_conformance._engine.call import Plan, Region
 from tensor_conformance._fields import Shape
+from tensor_conformance._soundness import reference_of
+from tensor_conformance.layouts._base import blocks_of
 
 CONSTANT = -1  # the source of an element that is a pad value
 KEPT = -2  # the source of a destination element that the op leaves alone
@@ -22,11 +25,13 @@ class Places:
     def sources(self) -> list[Array]:
         """For each output element, the slot that it should come from: the reference, run on slot numbers."""
         op = self.plan.case.op
-        op = replace(op, **dict.fromkeys(op._value_fields, CONSTANT))
+        op = replace(op, **{field: 0 for field in op.value_fields if getattr(op, field) is not None})
         sources = [np.full(region.spec.shape, KEPT, self._slots.dtype) for region in self.plan.outputs]
-        results = op._reference([region.read(self._slots) for region in self.plan.inputs])
-        for source, result in zip(sources, results, strict=True):
-            source[op._written()] = result
+        slots = [region.read(self._slots) for region in self.plan.inputs]
+        # A constant is what stays as it is when all the numbers change.
+        results, others = reference_of(op, slots), reference_of(op, [np.asarray(~numbers) for numbers in slots])
+        for source, result, other in zip(sources, results, others, strict=True):
+            source[op.written_region()] = np.where(result == other, CONSTANT, result)
         return sources
 
     def slot_of(self, region: Region, index: Shape) -> int:
@@ -43,7 +48,7 @@ class Places:
         if len(indices):
             return element(region.name, tuple(indices[0]))
         spec = region.spec
-        what = "a gap" if spec.layout._has_gaps else "padding" if spec.allocated == spec.shape else "unused storage"
+        what = "a gap" if spec.layout.has_gaps else "padding" if spec.allocated == spec.shape else "unused storage"
         return f"{what} of {region.name}"
 
     def physical(self, slot: int) -> str:
@@ -57,7 +62,8 @@ class Places:
         region = self.plan.region_at(found)
         if wanted < 0 or not region.first <= min(wanted, found) <= max(wanted, found) < region.last:
             return f"at {self.physical(found)}"
-        distance, unit = found - wanted, region.spec.layout._unit
+        layout = region.spec.layout
+        distance, unit = found - wanted, layout.block_name if blocks_of(layout) else ""
         (wanted_unit, wanted_place), (found_unit, found_place) = (
             self._locate(region, wanted),
             self._locate(region, found),
@@ -65,21 +71,25 @@ class Places:
         if unit == "texel" and wanted_unit == found_unit:
             lanes = {1: "next lane", -1: "previous lane"}.get(distance, f"{distance:+} lanes")
             return f"same texel, {lanes}"
-        if unit:
+        if unit and not found_place.startswith("storage["):
             return f"at {found_place} instead of {wanted_place}"
         return f"{abs(distance)} {'later' if distance > 0 else 'earlier'} in storage"
 
     def _locate(self, region: Region, slot: int) -> tuple[object, str]:
-        return region.spec.layout._locate(region.spec.allocated, slot - region.first)
+        if slot >= region.last - region.spare:
+            return slot, "the spare half of the last byte"
+        return region.spec.layout.locate(region.spec.allocated, slot - region.first)
 
 
 def element(tensor: str, index: Shape) -> str:
     return f"{tensor}[{','.join(map(str, index)) or '()'}]"
 
 
-def value(bits: int, dtype: DType) -> str:
-    hexadecimal = f"{bits:#0{2 + 2 * dtype.itemsize}x}"
-    if dtype.kind == "b":
+def value(raw: Any, element: ElementType) -> str:
+    """Of one slot."""
+    bits = as_integer(raw)
+    hexadecimal = f"{bits:#0{2 + element.bits // 4}x}"
+    if element.category == "bool":
         return str(bool(bits)) if bits < 2 else f"the byte {hexadecimal}"
-    number = from_bits(bits, dtype).item()
-    return f"{number:.6g} ({hexadecimal})" if dtype in MANTISSA_BITS else f"{number} ({hexadecimal})"
+    number = element.from_bits(bits).item()
+    return f"{number:.6g} ({hexadecimal})" if element.part.is_float else f"{number} ({hexadecimal})"

@@ -26,7 +26,8 @@ def really_unwritten(evidence: Evidence, invoke: Invoke) -> dict[int, Array]:
 def depends_on_padding(evidence: Evidence, invoke: Invoke) -> bool:
     """Whether every wrong element changes when nothing but the inputs' padding does."""
     plan = evidence.plan
-    padded = [r for r in plan.inputs if not r.spec.layout._has_gaps and r.last - r.first > prod(r.spec.shape)]
+    poisoned = [r for r in plan.inputs if not r.spec.layout.has_gaps and not r.spec.layout.pads_with_zeros]
+    padded = [r for r in poisoned if r.last - r.first > prod(r.spec.shape)]
     if not padded:
         return False
     failed, damage = evidence.first["wrong_value"]
@@ -43,7 +44,10 @@ def depends_on_padding(evidence: Evidence, invoke: Invoke) -> bool:
         )
         return np.concatenate(list(same))
 
-    independent = stay_the_same(np.logical_not if plan.case.dtype.kind == "b" else np.invert)
+    def inverted(bits: Array) -> Array:
+        return (plan.type.parts(bits) ^ plan.type.part.all_ones).view(bits.dtype)[..., 0]
+
+    independent = stay_the_same(inverted)
     if independent.all():  # unless the kernel only counts on zeros there
         independent = stay_the_same(np.zeros_like)
     # The last call is the control: a backend that answers differently every time proves nothing.

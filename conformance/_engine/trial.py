@@ -116,7 +116,7 @@ class Trial:
         try:
             run: Callable[..., object] = self.backend.run
             call.was_returned = isinstance(run(plan.case.op, *tensors), (np.ndarray, list))
-        except Unsupported:
+        except (Unsupported, BadInput):  # the second, from a layout that breaks the rules
             raise
         except Violation as violation:
             raise _Raised(Fault(violation.kind, abridged(violation.message), plan.step, call.number)) from None
@@ -127,11 +127,12 @@ class Trial:
             raise _Raised(replace(fault, is_about_setup=is_about_setup(error))) from None
         finally:
             self.watcher.note(plan.step, call.number, is_in_backend=False)
+        call.collect()
 
     def _fault(self, evidence: Evidence, explained: bool) -> Fault:
         fault = evidence.fault()
         with suppress(_Raised, Unsupported, MemoryError):  # a second look that goes wrong leaves the first
-            if fault.kind == "unwritten" and evidence.plan.case.dtype.kind == "b":
+            if fault.kind == "unwritten" and evidence.plan.type.category == "bool":
                 evidence.unwritten = really_unwritten(evidence, self._invoke)
                 fault = evidence.fault()
             # The two kinds are one symptom, so telling them apart can wait for the report.

@@ -1,41 +1,39 @@
 """Named ways in which a value can change in transit. Rows may accept some; diagnosis recognises them all."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 import numpy as np
 
-from tensor_conformance._dtypes import MANTISSA_BITS, Array, DType, infinity_bits, sign_bit
+from tensor_conformance._dtypes import Array, ElementType
+
+_DETOURS = ("float64", "float32", "float16", "int32", "int16", "int8")  # that kernels take, the least lossy first
 
 
-def _magnitude(bits: Array, dtype: DType) -> Array:
-    return bits & (sign_bit(dtype) - 1)
+def _magnitude(bits: Array, element: ElementType) -> Array:
+    return bits & (element.sign - 1)
 
 
-def _is_nan(bits: Array, dtype: DType) -> Array:
-    return _magnitude(bits, dtype) > infinity_bits(dtype)
+def _nan_payload(expected: Array, actual: Array, element: ElementType) -> Array:
+    return element.is_nan(expected) & element.is_nan(actual)
 
 
-def _nan_payload(expected: Array, actual: Array, dtype: DType) -> Array:
-    return _is_nan(expected, dtype) & _is_nan(actual, dtype)
+def _nan_to_inf(expected: Array, actual: Array, element: ElementType) -> Array:
+    same_sign_infinity: Array = actual == (expected & element.sign) | element.infinity
+    return element.is_nan(expected) & same_sign_infinity & element.has_infinity
 
 
-def _nan_to_inf(expected: Array, actual: Array, dtype: DType) -> Array:
-    same_sign_infinity: Array = actual == (expected & sign_bit(dtype)) | infinity_bits(dtype)
-    return _is_nan(expected, dtype) & same_sign_infinity
-
-
-def _signed_zero(expected: Array, actual: Array, dtype: DType) -> Array:
-    both_zero: Array = _magnitude(expected | actual, dtype) == 0
+def _signed_zero(expected: Array, actual: Array, element: ElementType) -> Array:
+    both_zero: Array = _magnitude(expected | actual, element) == 0
     return both_zero
 
 
-def _subnormals(expected: Array, actual: Array, dtype: DType) -> Array:
-    magnitude = _magnitude(expected, dtype)
-    flushed: Array = (magnitude > 0) & (magnitude < 1 << MANTISSA_BITS[dtype]) & (_magnitude(actual, dtype) == 0)
+def _subnormals(expected: Array, actual: Array, element: ElementType) -> Array:
+    magnitude = _magnitude(expected, element)
+    flushed: Array = (magnitude > 0) & (magnitude < 1 << element.mantissa_bits) & (_magnitude(actual, element) == 0)
     return flushed
 
 
-_RELAXATIONS: dict[str, tuple[Callable[[Array, Array, DType], Array], str]] = {
+_RELAXATIONS: dict[str, tuple[Callable[[Array, Array, ElementType], Array], str]] = {
     "nan_payload": (_nan_payload, "its NaN payload changed"),
     "nan_to_inf": (_nan_to_inf, "its NaN turned into an infinity"),
     "signed_zero": (_signed_zero, "its sign of zero changed"),
@@ -43,42 +41,66 @@ _RELAXATIONS: dict[str, tuple[Callable[[Array, Array, DType], Array], str]] = {
 }
 
 
-def accepted(relaxation: str, expected: Array, actual: Array, dtype: DType) -> Array:
-    """Where `actual` differs from `expected` in just the way that the relaxation names."""
-    if dtype not in MANTISSA_BITS:
-        return np.zeros(actual.shape, bool)
-    return _RELAXATIONS[relaxation][0](expected, actual, dtype)
+def excused(
+    relaxations: Collection[str], expected: Array, actual: Array, element: ElementType
+) -> tuple[Array, list[str]]:
+    """Where `actual` differs from `expected` only in ways that the relaxations name, and those that it took.
+
+    Each half of a complex number is excused by itself.
+    """
+    expected, actual = element.parts(expected), element.parts(actual)
+    wrong, used = expected != actual, []
+    for name in relaxations if element.part.is_float else ():
+        accepted = wrong & _RELAXATIONS[name][0](expected, actual, element.part)
+        if accepted.any():
+            used.append(name)
+            wrong &= ~accepted
+    return np.asarray(~wrong.any(axis=-1)), used
 
 
-def describe_change(expected: Array, actual: Array, dtype: DType) -> str | None:
+def describe_change(expected: Array, actual: Array, element: ElementType) -> str | None:
     """One rule that turns all the `expected` bits into the `actual` ones, as words to follow "with"."""
-    named = {name: accepted(name, expected, actual, dtype) for name in _RELAXATIONS}
-    if np.logical_or.reduce(list(named.values())).all():
-        name = next(name for name, mask in named.items() if mask[0])
+    if excused(_RELAXATIONS, expected, actual, element)[0].all():
+        name = excused(_RELAXATIONS, expected[:1], actual[:1], element)[1][0]
         return f"{_RELAXATIONS[name][1]} (the relaxation {name!r})"
-    if dtype.kind == "b":
+    if element.category == "bool":
         return None
-    width = 8 * dtype.itemsize
+    if element.category == "complex":
+        return _describe_halves(element.parts(expected), element.parts(actual), element.part)
     differing = int(np.bitwise_or.reduce(expected ^ actual))
     low = differing.bit_length()
-    if low < width and not (actual & ((1 << low) - 1)).any() and dtype in MANTISSA_BITS and low <= MANTISSA_BITS[dtype]:
+    if element.is_float and low <= element.mantissa_bits and not (actual & ((1 << low) - 1)).any():
         return f"its low {low} bits lost"
-    with np.errstate(all="ignore"):
-        values, results = expected.view(dtype), actual.view(dtype)
-        if dtype in MANTISSA_BITS and _same_where_ordinary(np.trunc(values), values, results):
-            return "its fraction lost, as if it went through an integer"
-        for narrower in ("float64", "float32", "float16", "int32", "int16", "int8"):
-            if _same_where_ordinary(values.astype(narrower).astype(dtype), values, results):
-                return f"its value converted to {narrower} and back"
+    if conversion := _describe_conversion(expected.view(element.dtype), actual.view(element.dtype), element):
+        return conversion
     kept = (differing & -differing).bit_length() - 1
     if kept >= 8 and not (actual >> kept).any():
-        return f"its high {width - kept} bits lost"
-    if differing.bit_count() <= width // 2 and len(expected) > 1:
+        return f"its high {element.bits - kept} bits lost"
+    if differing.bit_count() <= element.bits // 2 and len(expected) > 1:
         return f"changes within the bits {differing:#x}"
     return None
 
 
-def _same_where_ordinary(converted: Array, values: Array, results: Array) -> bool:
-    """Conversions of NaNs and of huge floats vary from device to device, so they are left out."""
-    ordinary = np.abs(values.astype(np.float64)) < (2.0**31 if values.dtype in MANTISSA_BITS else np.inf)
-    return bool((converted != values)[ordinary].any() and (converted == results)[ordinary].all())
+def _describe_halves(expected: Array, actual: Array, part: ElementType) -> str | None:
+    if (expected == actual[:, ::-1]).all():
+        return "its real and imaginary parts swapped"
+    wrong = expected != actual
+    if not wrong[:, 0].any() and not actual[:, 1].any():
+        return "its imaginary part lost"
+    if not wrong[:, 0].any() and (expected[:, 1] ^ actual[:, 1] == part.sign).all():
+        return "its imaginary part negated"
+    return describe_change(expected[wrong], actual[wrong], part)
+
+
+def _describe_conversion(values: Array, results: Array, element: ElementType) -> str | None:
+    with np.errstate(all="ignore"):
+        # Conversions of NaNs and of huge floats vary from device to device, so they are left out.
+        ordinary = np.abs(values.astype(np.float64)) < (2.0**31 if element.is_float else np.inf)
+
+        def accounts_for_it(converted: Array) -> bool:
+            return bool((converted != values)[ordinary].any() and (converted == results)[ordinary].all())
+
+        if element.is_float and accounts_for_it(np.trunc(values)):
+            return "its fraction lost, as if it went through an integer"
+        detour = next((name for name in _DETOURS if accounts_for_it(values.astype(name).astype(element.dtype))), None)
+    return detour and f"its value converted to {detour} and back"

@@ -1,19 +1,23 @@
 """Reads case files."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import is_dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn, get_args
 
-from tensor_conformance import layouts, ops
-from tensor_conformance._dtypes import NAMES, DType, as_dtype, from_bits
-from tensor_conformance._errors import BadInput
-from tensor_conformance._fields import refuse
+from pydantic import TypeAdapter
+
+from tensor_conformance._caching import cached
+from tensor_conformance._dtypes import ElementType, element_type
+from tensor_conformance._errors import BadInput, UnknownName, unknown
+from tensor_conformance._fields import field_types, refuse
 from tensor_conformance._files import case_schema as schema
 from tensor_conformance._files.case_writer import FORMAT
 from tensor_conformance._files.entry import Entry, Step
-from tensor_conformance._files.validation import read_bytes, validated
+from tensor_conformance._files.validation import Model, read_bytes, validated
+from tensor_conformance._vocabulary import BUILT_IN, Vocabulary
 
 SHIPPED_CORPUS = Path(__file__).parent.parent / "corpus"
 
@@ -27,14 +31,15 @@ class Stored(NamedTuple):
     file: Path | None = None
     file_note: str = ""
 
-    def parse(self) -> Entry:
+    def parse(self, vocabulary: Vocabulary = BUILT_IN) -> Entry:
+        """Raises `BadInput`, which is an `UnknownName` where another vocabulary might do."""
         with blamed_on(self.origin):
             model = validated(schema.ENTRY, self.data)
-        models = model.sequence if isinstance(model, schema.Sequence) else [model]
+        models = getattr(model, "sequence", [model])
         steps = []
         for number, case in enumerate(models, start=1):
             with blamed_on(f"{self.origin}, step {number}" if case is not model else self.origin):
-                steps.append(_step(case))
+                steps.append(_step(case, vocabulary))
                 steps[-1].example()
         return Entry(self.name, self.origin, tuple(steps), model.note or self.file_note, self.file)
 
@@ -77,14 +82,16 @@ def read_file(path: Path) -> list[Entry]:
     return [stored.parse() for stored in _stored_in_file(path)]
 
 
-def read_line(text: str, origin: str, name: str) -> Entry:
-    return stored_line(text, origin, name).parse()
+def read_line(text: str, origin: str, name: str, vocabulary: Vocabulary = BUILT_IN) -> Entry:
+    return stored_line(text, origin, name).parse(vocabulary)
 
 
 @contextmanager
 def blamed_on(origin: str) -> Iterator[None]:
     try:
         yield
+    except UnknownName as error:
+        raise UnknownName(f"{origin}: {error}") from None
     except (ValueError, OverflowError, RecursionError) as error:
         raise BadInput(f"{origin}: {error}") from None
 
@@ -109,32 +116,57 @@ def _parsed(text: str | bytes) -> Any:
         raise ValueError(f"not UTF-8 text (byte {error.start}); save it as UTF-8") from None
 
 
-def _step(case: schema.Case) -> Step:
-    dtype = as_dtype(case.dtype)
-    arguments = {name: _argument(name, value, dtype) for name, value in case.op if name != "name"}
-    several = isinstance(case.output_layout, list)
+def _step(case: Any, vocabulary: Vocabulary) -> Step:
+    element = element_type(case.dtype)
+
+    def layout(data: dict[str, Any] | None, place: str) -> Any:
+        return None if data is None else _named("layout", "kind", vocabulary.layout_types, data, place, element)
+
+    outputs = case.output_layout
     return Step(
-        op=ops._BY_NAME[case.op.name](**arguments),
-        dtype=dtype,
-        inputs=tuple((tuple(tensor.shape), _layout(tensor.layout), tensor.allocated) for tensor in case.inputs),
-        output_layout=[_layout(one) for one in case.output_layout or ()] if several else _layout(case.output_layout),
+        op=_named("op", "name", vocabulary.op_types, case.op, "op", element),
+        dtype=element.dtype,
+        inputs=tuple(
+            (tuple(tensor.shape), layout(tensor.layout, f"inputs[{number}].layout"), tensor.allocated)
+            for number, tensor in enumerate(case.inputs)
+        ),
+        output_layout=(
+            [layout(one, f"output_layout[{number}]") for number, one in enumerate(outputs)]
+            if isinstance(outputs, list)
+            else layout(outputs, "output_layout")
+        ),
         output_allocated=case.output_allocated,
     )
 
 
-def _argument(field: str, value: Any, dtype: DType) -> Any:
-    if not isinstance(value, schema.Bits):
-        return value
-    bits = int(value.bits, 16)
-    if bits >> (1 if dtype.kind == "b" else 8 * dtype.itemsize):
-        refuse(field, f"the bits {value.bits} do not fit in {NAMES[dtype]}")
-    return from_bits(bits, dtype)
+def _named(
+    what: str, key: str, classes: Mapping[str, Any], data: dict[str, Any], place: str, element: ElementType
+) -> Any:
+    """An op or a layout, whose class `data[key]` names."""
+    if not isinstance(data.get(key), str):
+        refuse(place, f"needs the field {key!r}, as a string")
+    if data[key] not in classes:
+        advice = f"If it is a backend's own {what}, name that backend with --backend"
+        raise UnknownName(f"{place}: {unknown(what, data[key], classes).rstrip('.')} ({advice})")
+    return _instance(classes[data[key]], validated(_adapter(classes[data[key]]), data, place), element)
 
 
-def _layout(model: Any) -> Any:
-    if model is None:
-        return None
-    fields = model.model_dump(exclude={"kind"})
-    if fields.get("shard"):
-        fields["shard"] = layouts.Shard(**fields["shard"])
-    return layouts._BY_KIND[model.kind](**fields)
+@cached
+def _adapter(cls: Any) -> TypeAdapter[Model]:
+    return TypeAdapter(schema.model_of(cls))
+
+
+def _instance(cls: Any, model: Model, element: ElementType) -> Any:
+    def plain(field: str, value: Any) -> Any:
+        if isinstance(value, schema.Bits):
+            if int(value.bits, 16) > element.all_ones:
+                refuse(field, f"the bits {value.bits} do not fit in {element.name}")
+            return element.from_bits(int(value.bits, 16))
+        if isinstance(value, Model):
+            annotation = field_types(cls)[field]
+            return _instance(next(filter(is_dataclass, (annotation, *get_args(annotation)))), value, element)
+        if isinstance(value, (dict, float)) and field not in getattr(cls, "value_fields", ()):
+            refuse(field, f"{value!r} is not an integer, a bool, a string, null or a list of those")
+        return tuple(plain(field, item) for item in value) if isinstance(value, list) else value
+
+    return cls(**{field: plain(field, getattr(model, f"field_{field}")) for field in field_types(cls)})

@@ -1,19 +1,25 @@
-"""The shape of a case file. The models for ops and layouts are made from their classes."""
+"""The shape of a case file. The models for ops and layouts are made from their classes, as they are needed."""
 
-from dataclasses import MISSING, fields
+from collections.abc import Mapping
+from dataclasses import MISSING, fields, is_dataclass
 from functools import reduce
 from operator import or_
-from typing import Annotated, Any, Literal
+from types import GenericAlias, NoneType, UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
-from pydantic import Discriminator, Field, Tag, TypeAdapter, create_model
+from pydantic import Discriminator, Field, JsonValue, Tag, TypeAdapter, create_model
 
-from tensor_conformance import layouts, ops
-from tensor_conformance._dtypes import DTYPES
+from tensor_conformance._caching import cached
+from tensor_conformance._dtypes import TYPES
+from tensor_conformance._fields import field_types
 from tensor_conformance._files.validation import Model
+from tensor_conformance._vocabulary import Vocabulary
+from tensor_conformance.layouts import Layout
+from tensor_conformance.ops import Op
 
 
 class Bits(Model):
-    bits: Annotated[str, Field(pattern="^0[xX][0-9a-fA-F]{1,16}$")]
+    bits: Annotated[str, Field(pattern="^0[xX][0-9a-fA-F]{1,32}$")]
 
 
 def _either(first: Any, second: Any, is_second: Any) -> Any:
@@ -22,46 +28,57 @@ def _either(first: Any, second: Any, is_second: Any) -> Any:
     return Annotated[branches, Discriminator(lambda value: "<second>" if is_second(value) else "<first>")]
 
 
-def _model(cls: Any, **tag: str) -> Any:
-    definitions: dict[str, Any] = {name: (Literal[value], ...) for name, value in tag.items()}
-    for field in fields(cls):
-        annotation = _PAD_VALUE if field.name in getattr(cls, "_value_fields", ()) else _JSON_TYPES[field.type]
-        annotation = annotation | None if field.default is None else annotation
-        definitions[field.name] = annotation, ... if field.default is MISSING else field.default
-    return create_model(cls.__name__, __base__=Model, __doc__=cls.__doc__, **definitions)
-
-
 _PAD_VALUE = _either(int | float | bool, Bits, lambda value: isinstance(value, dict))
-_JSON_TYPES: dict[Any, Any] = {int: int, str: str, tuple[int, ...]: list[int], tuple[int | None, ...]: list[int | None]}
-_JSON_TYPES[layouts.Shard | None] = _model(layouts.Shard)
-
-_Op: Any = reduce(or_, [_model(op, name=name) for name, op in ops._BY_NAME.items()])
-_AnyLayout: Any = reduce(or_, [_model(layout, kind=kind) for kind, layout in layouts._BY_KIND.items()])
-_Layout: Any = Annotated[_AnyLayout, Field(discriminator="kind")]
-_OutputLayout: Any = _either(_Layout, list[_Layout], lambda value: isinstance(value, list))
 
 
-class Input(Model):
-    shape: list[int]
-    layout: _Layout | None = None
-    allocated: list[int] | None = None
+@cached
+def model_of(cls: Any) -> Any:
+    """Of an op, a layout, or a dataclass that is a field of one."""
+    tag = {"name": cls.name} if issubclass(cls, Op) else {"kind": cls.kind} if issubclass(cls, Layout) else {}
+    definitions: dict[str, Any] = {key: (Literal[value], ...) for key, value in tag.items()}
+    for field in fields(cls):
+        is_value = field.name in getattr(cls, "value_fields", ())
+        annotation = _PAD_VALUE if is_value else _in_json(field_types(cls)[field.name])
+        annotation = annotation | None if field.default is None else annotation
+        default = ... if field.default is MISSING else field.default
+        # The alias frees a field to have any name, even one that pydantic has a use for.
+        definitions[f"field_{field.name}"] = annotation, Field(default, alias=field.name)
+    return _model(cls.__name__, __doc__=cls.__doc__, **definitions)
 
 
-class Case(Model):
-    op: Annotated[_Op, Field(discriminator="name")]
-    dtype: Annotated[str, Field(json_schema_extra={"enum": [*DTYPES]})]
-    inputs: list[Input]
-    output_layout: _OutputLayout | None = None
-    output_allocated: list[list[int]] | None = None
-    note: str = ""
+def _in_json(annotation: Any) -> Any:
+    origin, arguments = get_origin(annotation), [a for a in get_args(annotation) if a is not ...]
+    if annotation in (int, bool, str, NoneType) or origin is Literal:
+        return annotation
+    if origin in (Union, UnionType):
+        return reduce(or_, map(_in_json, arguments))
+    if origin is tuple and arguments:
+        return _list_of(reduce(or_, map(_in_json, arguments)))
+    return model_of(annotation) if is_dataclass(annotation) else JsonValue
 
 
-class Sequence(Model):
-    sequence: Annotated[list[Case], Field(min_length=1)]
-    note: str = ""
+def _entry_model(op: Any, layout: Any) -> Any:
+    """Given the models of any op and of any layout."""
+    tensor = _model("Input", shape=(list[int], ...), layout=(layout | None, None), allocated=(list[int] | None, None))
+    case = _model(
+        "Case",
+        op=(op, ...),
+        dtype=(str, Field(json_schema_extra={"enum": [*TYPES]})),
+        inputs=(_list_of(tensor), ...),
+        output_layout=(_either(layout, _list_of(layout), lambda value: isinstance(value, list)) | None, None),
+        output_allocated=(list[list[int]] | None, None),
+        note=(str, ""),
+    )
+    sequence = _model("Sequence", sequence=(_list_of(case), Field(min_length=1)), note=(str, ""))
+    return _either(case, sequence, lambda value: isinstance(value, dict) and "sequence" in value)
 
 
-_Entry: Any = _either(Case, Sequence, lambda value: isinstance(value, dict) and "sequence" in value)
+def _model(name: str, /, **definitions: Any) -> Any:
+    return create_model(name, **{"__base__": Model, **definitions})
+
+
+def _list_of(item: Any) -> Any:
+    return GenericAlias(list, item)
 
 
 class _Envelope(Model):
@@ -71,16 +88,16 @@ class _Envelope(Model):
     cases: list[Any]
 
 
-class CaseFile(_Envelope):
-    """Cases for tensor-conformance."""
-
-    cases: list[_Entry]
-
-
-# Entries are checked one by one, so that an error can name its entry.
+# Entries are checked one by one, so that an error can name its entry. Their ops and layouts are checked after that,
+# since which ones there are depends on the backend.
 ENVELOPE = TypeAdapter(_Envelope)
-ENTRY: TypeAdapter[Case | Sequence] = TypeAdapter(_Entry)
+ENTRY: TypeAdapter[Any] = TypeAdapter(_entry_model(dict[str, Any], dict[str, Any]))
 
 
-def json_schema() -> dict[str, Any]:
-    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **CaseFile.model_json_schema()}
+def json_schema(vocabulary: Vocabulary) -> dict[str, Any]:
+    def any_of(classes: Mapping[str, type], key: str) -> Any:
+        return Annotated[reduce(or_, map(model_of, classes.values())), Field(discriminator=key)]
+
+    entry = _entry_model(any_of(vocabulary.op_types, "name"), any_of(vocabulary.layout_types, "kind"))
+    file = _model("CaseFile", __base__=_Envelope, __doc__="Cases for tensor-conformance.", cases=(_list_of(entry), ...))
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **file.model_json_schema()}

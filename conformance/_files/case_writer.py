@@ -2,11 +2,10 @@
 
 import json
 import math
-from dataclasses import is_dataclass
+from dataclasses import fields, is_dataclass
 from typing import Any
 
 from tensor_conformance._case import Case, Steps, TensorSpec
-from tensor_conformance._dtypes import NAMES, to_bits
 from tensor_conformance.layouts import Layout
 
 FORMAT = 1
@@ -26,13 +25,13 @@ def to_file(steps: Steps, note: str) -> str:
 
 def _case(case: Case) -> dict[str, Any]:
     op = {"name": case.op.name, **_fields(case.op)}
-    for field in set(case.op._value_fields) & op.keys():
-        if not math.isfinite(op[field]):  # JSON has no such numbers
-            op[field] = {"bits": hex(to_bits(op[field], case.dtype))}
+    for field in set(case.op.value_fields) & op.keys():
+        if case._type.category == "complex" or not math.isfinite(op[field]):  # JSON has no such numbers
+            op[field] = {"bits": hex(case._type.to_bits(op[field]))}
     layouts = [_layout(spec.layout) for spec in case.outputs]
     entry: dict[str, Any] = {
         "op": op,
-        "dtype": NAMES[case.dtype],
+        "dtype": case._type.name,
         "inputs": [_input(spec) for spec in case.inputs],
         "output_layout": layouts[0] if layouts.count(layouts[0]) == len(layouts) else layouts,
     }
@@ -50,9 +49,15 @@ def _layout(layout: Layout) -> dict[str, Any]:
     return {"kind": layout.kind, **_fields(layout)}
 
 
-def _fields(instance: object) -> dict[str, Any]:
+def _fields(instance: Any) -> dict[str, Any]:
+    """Without those that are None by default."""
+    values = {field: getattr(instance, field.name) for field in fields(instance)}
     return {
-        name: list(value) if isinstance(value, tuple) else _fields(value) if is_dataclass(value) else value
-        for name, value in vars(instance).items()
-        if value is not None
+        field.name: _plain(value) for field, value in values.items() if not (value is None and field.default is None)
     }
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, tuple):
+        return list(map(_plain, value))
+    return _fields(value) if is_dataclass(value) else value

@@ -11,7 +11,6 @@ from tensor_conformance._fields import Shape
 from tensor_conformance._supports import Supports
 from tensor_conformance.layouts import Buffer, Layout
 from tensor_conformance.ops import Op
-from tensor_conformance.strategies._families import families
 
 
 @dataclass(frozen=True)
@@ -54,7 +53,7 @@ class Entry:
         if not self.is_portable:
             return [self.example()]
         found: dict[Steps, None] = {}
-        for family in dict.fromkeys(family for row in rows for family in families(row)):
+        for family in dict.fromkeys(family for row in rows for family in row._families):
             for sample in range(len(family.samples(()))):
                 with suppress(ValueError):
                     found[tuple(step.case(lambda s: family.samples(s)[sample]) for step in self.steps)] = None  # noqa: B023

@@ -1,4 +1,4 @@
-"""What case files and settings share: strict models, readable errors and safe writing."""
+"""What case files and settings share: strict models and readable errors."""
 
 from pathlib import Path
 from typing import Any, TypeVar
@@ -23,31 +23,26 @@ class Model(BaseModel):
         return data
 
 
-def validated(adapter: TypeAdapter[T], data: object) -> T:
-    """Raises `ValueError` for the first thing wrong, with its place."""
+def validated(adapter: TypeAdapter[T], data: object, place: str = "") -> T:
+    """Raises `ValueError` for the first thing wrong, with its place: within `place`, where the data itself stands."""
     try:
         return adapter.validate_python(data)
     except ValidationError as errors:
         error = errors.errors()[0]
     # pydantic puts the branches of unions into a location too.
-    place, value = "", data
+    value = data
     for key in error["loc"]:
         if isinstance(value, list) and isinstance(key, int):
             place, value = f"{place}[{key}]", value[key]
         elif isinstance(value, dict) and (key in value or (error["type"] == "missing" and key == error["loc"][-1])):
             place, value = f"{place}.{key}", value.get(key)
     context = error.get("ctx", {})
-    if error["type"] == "union_tag_invalid":
-        what = "op" if "name" in context["discriminator"] else "layout"
-        message = unknown(what, context["tag"], context["expected_tags"].replace("'", "").split(", "))
-    elif error["type"] == "union_tag_not_found":
-        message = f"needs the field {context['discriminator']}"
-    elif error["type"] == "missing":
+    if error["type"] == "missing":
         message = "is missing"
     elif error["type"] == "value_error":
         message = str(context["error"])
     else:
-        expected = "Input should be an object" if error["type"].startswith("model") else error["msg"]
+        expected = "Input should be an object" if error["type"].startswith(("model", "dict")) else error["msg"]
         message = f"{expected.removeprefix('Input ')}, not {error['input']!r:.60}"
     raise ValueError(f"{place.lstrip('.')}: {message}" if place else message)
 

@@ -25,7 +25,7 @@ class Reach:
 
 def learn(worker: Worker, request: Request) -> Reach:
     names = worker.description.name, worker.description.label
-    has_known = any(known.backend in names for known in request.settings.known)
+    has_known = any(known.backend in names for known in request.agendas[0].known)
     reach, shaders, generation = Reach(), list[Shader](), None
     for steps in dict.fromkeys(_cases(worker, request)):
         if generation != worker.generation:

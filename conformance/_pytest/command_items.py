@@ -8,7 +8,7 @@ import pytest
 
 from tensor_conformance._pytest import suite
 from tensor_conformance._pytest.plugin import is_xdist_worker, session_of
-from tensor_conformance._suite.request import Agenda
+from tensor_conformance._suite.agenda import Agenda
 
 _PR_SET_PDEATHSIG = 1
 

@@ -6,6 +6,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 
 import pytest
 
@@ -17,9 +18,9 @@ from tensor_conformance._report import wording
 from tensor_conformance._report.data import complaints
 from tensor_conformance._report.item import Item
 from tensor_conformance._report.saving import needs_a_file, save
+from tensor_conformance._suite.agenda import Agenda
 from tensor_conformance._suite.budget import Budget
 from tensor_conformance._suite.jobs import Job
-from tensor_conformance._suite.request import Agenda
 from tensor_conformance._suite.result import About, Result, Selection
 from tensor_conformance._suite.runner import Runner
 from tensor_conformance._worker import wire
@@ -38,6 +39,7 @@ class Session:
         self._running: Result | None = None
         self._shown: set[str] = set()
         self._is_interrupted = False
+        self._refusal: BadInput | None = None  # of the whole request; each backend's first item reports it
         self._budget = Budget(self.request.options.time)
 
     def select(self, session: pytest.Session) -> None:
@@ -54,6 +56,8 @@ class Session:
             )
         if self._selected:
             interrupt_on_sigterm(self._config)
+        if self._selected and not self.request.agendas:  # the command has checked its own
+            self._check_names()
         if self._selected and CHANNEL in self._worker_input:
             self._worker_input[CHANNEL].setcallback(self._hear_of_interrupt)
         if self.request.agendas:  # all of a command's time is the suite's
@@ -108,6 +112,12 @@ class Session:
         if self._running:
             self._send(Progress(self._running))
 
+    def _check_names(self) -> None:
+        try:
+            self.request.check_names(list(self.collected))
+        except BadInput as error:
+            self._refusal = error
+
     def _hear_of_interrupt(self, message: None) -> None:
         """From the first process, on one of execnet's threads."""
         if not self._is_interrupted:
@@ -116,7 +126,7 @@ class Session:
     def _open(self, agenda: Agenda, deadline: float, backend_class: type[Backend] | None) -> Runner:
         return Runner(
             self.request,
-            agenda,
+            replace(agenda, obstacle=agenda.obstacle or self._refusal),
             self._selected[agenda],
             deadline=deadline,
             processes=self._worker_input.get("workercount", 1),

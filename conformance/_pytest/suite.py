@@ -9,8 +9,8 @@ import pytest
 from tensor_conformance._backend import Backend
 from tensor_conformance._errors import BadInput
 from tensor_conformance._pytest.plugin import PARAMETER, SHARED, session_of
+from tensor_conformance._suite.agenda import Agenda
 from tensor_conformance._suite.jobs import Job
-from tensor_conformance._suite.request import Agenda
 from tensor_conformance._worker.target import of_class, parse
 
 

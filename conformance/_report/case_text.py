@@ -32,7 +32,8 @@ def explained(entry: Entry) -> Iterator[str]:
 
 def _step(case: Case, step: int) -> Iterator[str]:
     plan = Plan(case, step)
-    yield f"in numpy: {formula(case)}"
+    if case.op.formula:
+        yield f"in numpy: {formula(case)}"
     for region in plan.regions:
         elements, slots = prod(region.spec.shape), region.last - region.first
         yield f"{region.name}: {elements:,} elements in a storage of {slots:,}"

@@ -3,9 +3,8 @@
 from collections import Counter
 from importlib.metadata import version
 
-from tensor_conformance import layouts, ops
 from tensor_conformance._diagnosis.failure import Failure
-from tensor_conformance._dtypes import DTYPES
+from tensor_conformance._dtypes import TYPES
 from tensor_conformance._files.case_writer import to_entry
 from tensor_conformance._report import wording
 from tensor_conformance._report.item import Item
@@ -15,6 +14,7 @@ from tensor_conformance._report.verdict import BackendVerdict, judge
 from tensor_conformance._report.wording import Data as Data
 from tensor_conformance._suite.options import Options
 from tensor_conformance._suite.result import About
+from tensor_conformance._vocabulary import BUILT_IN
 
 FORMAT = 1
 
@@ -44,8 +44,8 @@ def report_data(summary: Summary) -> Data:
 
 def _backend(backend: BackendSummary, verdict: BackendVerdict, options: Options) -> Data:
     about, (covered, possible) = backend.about, backend.coverage()
-    order = [*ops._BY_NAME, *layouts._BY_KIND, *DTYPES]
-    cells = sorted(backend.cells().items(), key=lambda item: [order.index(name) for name in item[0]])
+    orders = [*BUILT_IN.op_types, *about.ops], [*BUILT_IN.layout_types, *about.layouts], [*TYPES]
+    cells = sorted(backend.cells().items(), key=lambda item: list(map(list.index, orders, item[0])))
     return {
         "name": about.name,
         "label": about.label,

@@ -5,9 +5,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from tensor_conformance import layouts, ops
-from tensor_conformance._dtypes import DTYPES
+from tensor_conformance._dtypes import TYPES
 from tensor_conformance._suite.result import NO_MEMORY
+from tensor_conformance._vocabulary import BUILT_IN
 
 Data = dict[str, Any]  # a part of the JSON report
 
@@ -67,7 +67,8 @@ def executed(cell: Counter[str]) -> int:
 
 def op_by_layout(backend: Data) -> tuple[list[str], dict[str, list[Counter[str]]]]:
     """The layout kinds that head the columns, and each op's row of counts by status."""
-    kinds = [kind for kind in layouts._BY_KIND if any(cell["layout"] == kind for cell in backend["matrix"])]
+    every_kind = dict.fromkeys([*BUILT_IN.layout_types, *backend["declared"]["layouts"]])
+    kinds = [kind for kind in every_kind if any(cell["layout"] == kind for cell in backend["matrix"])]
     rows: dict[str, list[Counter[str]]] = {}
     for cell in backend["matrix"]:
         row = rows.setdefault(cell["op"], [Counter() for _ in kinds])
@@ -117,7 +118,7 @@ def not_tested(backend: Data) -> list[str]:
 
 
 def undeclared(backend: Data) -> list[tuple[str, list[str]]]:
-    everything = {"ops": [*ops._BY_NAME], "layouts": [*layouts._BY_KIND], "dtypes": [*DTYPES]}
+    everything = {"ops": [*BUILT_IN.op_types], "layouts": [*BUILT_IN.layout_types], "dtypes": [*TYPES]}
     missing = {
         key: [name for name in names if name not in backend["declared"][key]] for key, names in everything.items()
     }

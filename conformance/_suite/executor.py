@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from tensor_conformance._case import Case, Steps
 from tensor_conformance._diagnosis.failure import Failure, symptom_of
@@ -33,12 +33,13 @@ class Executor:
         self,
         worker: Worker,
         request: Request,
+        known: Sequence[Known],
         sample: Callable[[], Iterator[Case]],
         on_progress: Callable[[Result], None],
     ) -> None:
         names = worker.description.name, worker.description.label
         self.worker = worker
-        self.known = [entry for entry in request.settings.known if entry.backend in names]
+        self.known = [entry for entry in known if entry.backend in names]
         self.deaths = 0  # how often a case has cost the worker its life
         self.diagnosis_seconds = 0.0
         self.executed: Counter[str] = Counter()  # by op

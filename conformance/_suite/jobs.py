@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
-from tensor_conformance import layouts, ops
 from tensor_conformance._diagnosis.known import Known
 from tensor_conformance._files.case_reader import Stored
 from tensor_conformance._suite.options import Options
+from tensor_conformance._vocabulary import Vocabulary
 
 CORPUS, KNOWN = "corpus", "known"
 OPENING, BOUNDARIES, SEARCH, SEQUENCES = _PARTS = ("opening", "boundaries", "search", "sequences")
@@ -17,14 +17,15 @@ _MOST_REPLAYS = 500
 
 @dataclass(frozen=True)
 class Job:
-    """The plain one runs no case. It stands in where nothing is left to run, so that the backend is still opened."""
-
     id: str
     position: int  # deals jobs out to shards
 
     @property
     def stage(self) -> str:
         return ""
+
+
+NOTHING = Job("nothing", 0)  # stands in where no job is left, so that the backend is still heard from
 
 
 @dataclass(frozen=True)
@@ -67,12 +68,12 @@ def witnesses(entries: Sequence[Known], options: Options) -> list[Witness]:
     return [Witness(f"known-{k.number}-{k.op}", k.number, k) for k in entries if options.selects(op=k.op)]
 
 
-def generated(options: Options) -> list[Generated]:
+def generated(vocabulary: Vocabulary, options: Options) -> list[Generated]:
     """Stage by stage, so that every op and layout is heard from early."""
     return [
         Generated(f"{op}-{kind}-{part}", part_number + op_number + kind_number, op, kind, part)
         for part_number, part in enumerate(_PARTS)
-        for op_number, op in enumerate(ops._BY_NAME)
-        for kind_number, kind in enumerate(layouts._BY_KIND)
+        for op_number, op in enumerate(vocabulary.op_types)
+        for kind_number, kind in enumerate(vocabulary.layout_types)
         if options.selects(op=op, layout=kind)
     ]

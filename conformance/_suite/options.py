@@ -15,7 +15,14 @@ from typing import Any, NamedTuple
 
 from tensor_conformance._errors import unknown
 
-PROFILE_NAMES = ("quick", "ci", "deep")
+
+class Profile(NamedTuple):
+    search: float  # how much, against the default
+    is_sample: bool = False  # runs only the most varied boundary cases
+    has_limits: bool = False  # adds huge cases, and those at the device's limits
+
+
+PROFILES = {"quick": Profile(0.04, is_sample=True), "ci": Profile(1), "deep": Profile(8, has_limits=True)}
 
 
 class Flag(NamedTuple):
@@ -30,9 +37,9 @@ def _flag(default: Any, *arguments: Any, **keywords: Any) -> Any:
     return field(default=default, metadata={"flag": Flag(*arguments, **keywords)})
 
 
-def _profile(text: str) -> str:
-    if text not in PROFILE_NAMES:
-        raise ValueError(unknown("profile", text, PROFILE_NAMES))
+def profile_name(text: str) -> str:
+    if text not in PROFILES:
+        raise ValueError(unknown("profile", text, PROFILES))
     return text
 
 
@@ -88,7 +95,9 @@ class Options:
     op: tuple[str, ...] = _flag((), "Only this op. Repeat it for more.", "NAME", repeats=True)
     dtype: tuple[str, ...] = _flag((), "Only this dtype. Repeat it for more.", "NAME", repeats=True)
     layout: tuple[str, ...] = _flag((), "Only this kind of first input. Repeat it for more.", "KIND", repeats=True)
-    profile: str = _flag("ci", "How much to run: quick, ci (default) or deep.", "NAME", _profile, generating_only=True)
+    profile: str = _flag(
+        "ci", f"How much to run: {', '.join(PROFILES)} (default ci).", "NAME", profile_name, generating_only=True
+    )
     seed: int = _flag(0, "An integer (default 0), or 'random'.", "N", _seed, generating_only=True)
     time: float | None = _flag(
         None, "Stop after about this long, having shared it among the items.", "SECONDS", _seconds

@@ -2,46 +2,34 @@
 
 import math
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from tensor_conformance import layouts, ops
 from tensor_conformance._backend import Backend, Unavailable
-from tensor_conformance._dtypes import DTYPES
-from tensor_conformance._errors import BadInput, unknown
+from tensor_conformance._dtypes import TYPES
+from tensor_conformance._errors import BadInput, UnknownName, unknown
 from tensor_conformance._files.case_reader import SHIPPED_CORPUS, Stored, stored_in
+from tensor_conformance._files.entry import Entry
 from tensor_conformance._files.writing import require_writable
 from tensor_conformance._suite import jobs
 from tensor_conformance._suite import settings as settings_file
+from tensor_conformance._suite.agenda import Agenda
 from tensor_conformance._suite.options import Options, fresh_seed
 from tensor_conformance._suite.settings import Settings
 from tensor_conformance._suite.sizes import is_left_out, require_within
-from tensor_conformance._worker.host import Identity, identify
+from tensor_conformance._vocabulary import BUILT_IN, Vocabulary
+from tensor_conformance._worker.host import identify
+from tensor_conformance._worker.identity import Identity
 from tensor_conformance._worker.target import Target, default_names, parse
-from tensor_conformance._worker.worker import InProcessWorker, Worker, identify_in_worker
+from tensor_conformance._worker.worker import identify_in_worker
+
+T = TypeVar("T")
 
 # Of `--time`, for checking stored entries before the run. The rest are checked as their turn comes.
 _CHECKING_SHARE = 0.1
-
-
-@dataclass(frozen=True, eq=False)
-class Agenda:
-    """One backend, and the jobs that it is to run."""
-
-    target: Target
-    jobs: tuple[jobs.Job, ...]
-    table: str | None = None  # the one of the settings that applies to it
-    obstacle: Unavailable | BadInput | None = None  # met in importing it
-
-    def open(self, options: Options, deadline: float = math.inf, backend_class: type[Backend] | None = None) -> Worker:
-        """Raises `Unavailable` or `BadInput`."""
-        if self.obstacle:
-            raise self.obstacle
-        if options.in_process:
-            return InProcessWorker(self.target, strict=options.strict, deadline=deadline, backend_class=backend_class)
-        return Worker(self.target, timeout=options.timeout, strict=options.strict, deadline=deadline)
 
 
 @dataclass(frozen=True)
@@ -57,21 +45,63 @@ class Request:
         """Those named, or else those of the settings, or else the default ones, which may be unavailable."""
         targets = [parse(name) for name in names] or self.settings.targets()
         targets = targets or [replace(parse(name), optional=True) for name in default_names()]
-        distinct = {str(target): target for target in targets}.values()
-        return replace(self, agendas=tuple(map(self.agenda_for, distinct)))
+        agendas = tuple(map(self.agenda_for, {str(target): target for target in targets}.values()))
+        self.check_names(agendas)
+        return replace(self, agendas=agendas)
 
     def agenda_for(self, target: Target, backend_class: type[Backend] | None = None) -> Agenda:
-        table, obstacle = self.settings.table_for(target.reference, target.class_name), None
-        if table is None and self.settings.table.backend:
+        table = self.settings.table_for(target.reference, target.class_name)
+        try:
+            identity = self._identify(self._prepared(target, table), backend_class)
+            known = () if self.options.no_known else self.settings.known_to(identity.name, identity.vocabulary)
+        except (Unavailable, BadInput) as error:
+            return Agenda(self._prepared(target, table), BUILT_IN, (jobs.NOTHING,), (), table, error)
+        table = table or self.settings.table_for(identity.name)
+        planned: list[jobs.Job] = list(self.replays)
+        if not self.is_replay:
+            planned += [*jobs.generated(identity.vocabulary, self.options), *jobs.witnesses(known, self.options)]
+        return Agenda(self._prepared(target, table), identity.vocabulary, self._own_shard(planned), known, table)
+
+    def check_names(self, agendas: Sequence[Agenda]) -> None:
+        """Each op and layout in a filter or a stored entry must be one that some backend knows. Raises `BadInput`."""
+        options, began = self.options, time.monotonic()
+        for what, name in [*(("op", op) for op in options.op), *(("layout", kind) for kind in options.layout)]:
+            self._in_some_vocabulary(agendas, partial(_require_name, what, name))
+        for job in (job for agenda in agendas for job in agenda.jobs if isinstance(job, jobs.Witness)):
+            require_within(options, job.known.origin, job.known.witness)
+        for stored in (stored for job in self.replays if job.is_wanted for stored in job.entries):
+            entry = self._in_some_vocabulary(agendas, stored.parse)
+            if any(options.selects(op=step.op.name) for step in entry.steps) and not is_left_out(options, entry):
+                require_within(options, entry.origin, entry.example())
+            if options.time and time.monotonic() - began > _CHECKING_SHARE * options.time:
+                return
+
+    def parse(self, stored: Stored) -> Entry:
+        return self._in_some_vocabulary(self.agendas, stored.parse)
+
+    def _in_some_vocabulary(self, agendas: Sequence[Agenda], read: Callable[[Vocabulary], T]) -> T:
+        """Of these backends, or else of those in the settings, with which they may share a corpus."""
+        errors: list[BadInput] = []
+        for vocabulary in self._vocabularies(agendas):
             try:
-                table = self.settings.table_for(self._identify(self._prepared(target, None), backend_class).name)
-            except (Unavailable, BadInput) as error:
-                obstacle = error
-        return Agenda(self._prepared(target, table), self._jobs(), table, obstacle)
+                return read(vocabulary)
+            except UnknownName as error:
+                errors.append(error)
+        # A backend that could not be imported may well have the name, and that is the thing to mend.
+        raise next((agenda.obstacle for agenda in agendas if isinstance(agenda.obstacle, BadInput)), errors[0])
 
     def unused_tables(self, agendas: Sequence[Agenda]) -> list[str]:
         names = [agenda.target.class_name for agenda in agendas]
         return self.settings.unused_tables([agenda.table for agenda in agendas], names)
+
+    def _vocabularies(self, agendas: Sequence[Agenda]) -> Iterator[Vocabulary]:
+        """Lazily: most runs never need to import the backends of the settings."""
+        yield from [agenda.vocabulary for agenda in agendas] or [BUILT_IN]
+        yield from (agenda.vocabulary for agenda in self._listed_agendas)
+
+    @cached_property
+    def _listed_agendas(self) -> list[Agenda]:
+        return [self.agenda_for(target) for target in self.settings.targets()]
 
     def _prepared(self, target: Target, table: str | None) -> Target:
         target = target if table is None else self.settings.applied_to(target, table)
@@ -80,18 +110,14 @@ class Request:
     def _identify(self, target: Target, backend_class: type[Backend] | None) -> Identity:
         if backend_class or self.options.in_process:
             return identify(target, backend_class)
+        if target.is_built_in:  # it goes by its entry point's name, and has no op or layout of its own
+            return Identity(target.reference, BUILT_IN)
         left = (self.options.time or math.inf) - (time.time() - self.started)
         return identify_in_worker(target, time.monotonic() + left)
 
-    def _jobs(self) -> tuple[jobs.Job, ...]:
-        options = self.options
-        planned: list[jobs.Job] = list(self.replays)
-        if not self.is_replay:
-            planned += [*jobs.generated(options), *jobs.witnesses(self.settings.known, options)]
-        if options.shard:
-            index, count = options.shard
-            planned = [job for job in planned if job.position % count == index - 1]
-        return tuple(planned or [jobs.Job("nothing", 0)])
+    def _own_shard(self, planned: Sequence[jobs.Job]) -> tuple[jobs.Job, ...]:
+        index, count = self.options.shard or (1, 1)
+        return tuple(job for job in planned if job.position % count == index - 1) or (jobs.NOTHING,)
 
 
 def make_request(
@@ -104,38 +130,22 @@ def make_request(
     if values.get("seed") == "random":
         values["seed"] = fresh_seed() if random_seed is None else random_seed
     options = Options(**values)
-    settings = replace(settings, known=()) if options.no_known else settings
-    _require_known_names(options)
+    for name in options.dtype:
+        if name not in TYPES:
+            raise BadInput(unknown("dtype", name, TYPES))
     for path in filter(None, (options.json, options.markdown, options.html, options.save)):
         require_writable(path, folder=path is options.save)
     if replay is not None:
         replays = jobs.replays(replay, prefix="replay", is_wanted=True)
     else:
         replays = [] if options.no_corpus else _corpus(settings)
-        for witness in jobs.witnesses(settings.known, options):
-            require_within(options, witness.known.origin, witness.known.witness)
-    _check_entries([stored for job in replays if job.is_wanted for stored in job.entries], options, started)
     return Request(options, settings, tuple(replays), replay is not None, started)
 
 
-def _require_known_names(options: Options) -> None:
-    for what, names, valid in (
-        ("op", options.op, ops._BY_NAME),
-        ("dtype", options.dtype, DTYPES),
-        ("layout", options.layout, layouts._BY_KIND),
-    ):
-        for name in names:
-            if name not in valid:
-                raise BadInput(unknown(what, name, valid))
-
-
-def _check_entries(entries: Sequence[Stored], options: Options, started: float) -> None:
-    for stored in entries:
-        entry = stored.parse()
-        if any(options.selects(op=step.op.name) for step in entry.steps) and not is_left_out(options, entry):
-            require_within(options, entry.origin, entry.example())
-        if options.time and time.time() - started > _CHECKING_SHARE * options.time:
-            return
+def _require_name(what: str, name: str, vocabulary: Vocabulary) -> None:
+    valid = vocabulary.op_types if what == "op" else vocabulary.layout_types
+    if name not in valid:
+        raise UnknownName(unknown(what, name, valid))
 
 
 def _corpus(settings: Settings) -> list[jobs.Replay]:

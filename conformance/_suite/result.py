@@ -7,7 +7,6 @@ from typing import NamedTuple, Self
 
 from tensor_conformance._case import Case
 from tensor_conformance._diagnosis.failure import Failure
-from tensor_conformance._dtypes import NAMES
 from tensor_conformance._suite.jobs import Generated
 from tensor_conformance._worker.target import Target
 from tensor_conformance.strategies._covering import Pair
@@ -25,7 +24,7 @@ class Cell(NamedTuple):
 
     @classmethod
     def of(cls, case: Case) -> Self:
-        return cls(case.op.name, case.inputs[0].layout.kind, NAMES[case.dtype])
+        return cls(case.op.name, case.inputs[0].layout.kind, case._type.name)
 
 
 @dataclass(frozen=True)
@@ -91,7 +90,7 @@ class Result:
     case_seconds: list[float] = field(default_factory=list)  # of the first few cases
 
     def add(self, case: Case, status: str) -> None:
-        self.digests.setdefault((Cell.of(case), status), array("Q")).append(case._digest())
+        self.digests.setdefault((Cell.of(case), status), array("Q")).append(case._digest)
 
     def withdraw(self, failure: Failure) -> None:
         """Takes back the latest failure, which has turned out to say nothing about the kernels."""

@@ -9,10 +9,11 @@ from itertools import chain
 from tensor_conformance._backend import Backend, Unavailable
 from tensor_conformance._errors import BadInput
 from tensor_conformance._suite.about import describe
+from tensor_conformance._suite.agenda import Agenda
 from tensor_conformance._suite.budget import Shares
 from tensor_conformance._suite.executor import CannotWork, Executor
 from tensor_conformance._suite.jobs import BOUNDARIES, OPENING, Generated, Job, Replay, Witness
-from tensor_conformance._suite.request import Agenda, Request
+from tensor_conformance._suite.request import Request
 from tensor_conformance._suite.result import OUT_OF_TIME, UNSUPPORTED, About, Result
 from tensor_conformance._suite.work import LeftOut, Refused, Task, Work
 from tensor_conformance._worker.worker import OutOfTime
@@ -56,7 +57,7 @@ class Runner:
             self._problem = str(error)
         else:
             self._work = Work(worker, request.options)
-            self._executor = Executor(worker, request, self._work.sample, on_progress)
+            self._executor = Executor(worker, request, agenda.known, self._work.sample, on_progress)
             self._shares = Shares({job.id: self._expected_cases(job) for job in jobs}, processes)
             self.about = replace(
                 describe(self.about, worker.description),

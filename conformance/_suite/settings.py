@@ -3,23 +3,26 @@
 import shlex
 import tomllib
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import ConfigDict, Field, TypeAdapter
+from pydantic import AfterValidator, ConfigDict, Field, TypeAdapter
 
 from tensor_conformance._backend import KINDS
 from tensor_conformance._case import Case, Steps
 from tensor_conformance._diagnosis.condition import Condition
 from tensor_conformance._diagnosis.known import Known
-from tensor_conformance._errors import BadInput, unknown
+from tensor_conformance._errors import BadInput, UnknownName, unknown
 from tensor_conformance._files.case_reader import blamed_on, read_line
 from tensor_conformance._files.case_writer import to_line
 from tensor_conformance._files.validation import Model, read_bytes, validated
 from tensor_conformance._files.writing import write_atomically
+from tensor_conformance._suite.options import profile_name
 from tensor_conformance._traits import traits_of
+from tensor_conformance._vocabulary import BUILT_IN, Vocabulary
 from tensor_conformance._worker.target import Target, installed, parse
 
 FILE_NAME, TABLE = "pyproject.toml", "tensor-conformance"
@@ -50,7 +53,7 @@ class _Settings(_Table):
     backends: list[str] = Field(default_factory=list)
     backend: dict[str, _Backend] = Field(default_factory=dict)
     corpus: str | None = None
-    profile: Literal["quick", "ci", "deep"] | None = None
+    profile: Annotated[str, AfterValidator(profile_name)] | None = None
     seed: int | Literal["random"] | None = None
     timeout: Annotated[float, Field(gt=0)] | None = None
     shrink_time: Annotated[float, Field(ge=0)] | None = None
@@ -64,7 +67,7 @@ class _Settings(_Table):
 class Settings:
     file: Path  # where they were read, or would be written
     table: _Settings = field(default_factory=_Settings)
-    known: tuple[Known, ...] = ()
+    known: tuple[Known, ...] = ()  # those that name only built-in ops and layouts
 
     @property
     def corpus(self) -> Path | None:
@@ -80,6 +83,16 @@ class Settings:
             return [parse(text, self.file.parent) for text in self.table.backends]
         except BadInput as error:
             raise BadInput(f"{self.file}: backends: {error}") from None
+
+    def known_to(self, backend: str, vocabulary: Vocabulary) -> tuple[Known, ...]:
+        """With those of its own entries that name its own ops or layouts. Other backends' entries are not read."""
+        read = {known.number for known in self.known}
+        own = [
+            _known(item, self.file, number, vocabulary)
+            for number, item in enumerate(self.table.known, start=1)
+            if number not in read and (item["backend"] == backend or item["backend"].startswith(f"{backend},"))
+        ]
+        return *self.known, *own
 
     def table_for(self, *names: str) -> str | None:
         """The table `[backend.NAME]` under the first of a backend's names that has one, in any case."""
@@ -130,7 +143,10 @@ def load(file: Path | None, folder: Path) -> Settings:
             raise ValueError(f"it has no [tool.{TABLE}] table")
     with blamed_on(f"{file}, [tool.{TABLE}]"):
         table = validated(TypeAdapter(_Settings), tools.get(TABLE, {}))
-    known = [_known(item, f"{file}, known failure {number}", number) for number, item in enumerate(table.known, 1)]
+    known = []
+    for number, item in enumerate(table.known, start=1):
+        with suppress(UnknownName):  # see `known_to`
+            known.append(_known(item, file, number, BUILT_IN))
     return Settings(file.absolute(), table, tuple(known))
 
 
@@ -138,14 +154,15 @@ def _text(file: Path) -> str:
     return read_bytes(file).decode("utf-8-sig")
 
 
-def _known(data: Any, origin: str, number: int) -> Known:
+def _known(data: Any, file: Path, number: int, vocabulary: Vocabulary) -> Known:
+    origin = f"{file}, known failure {number}"
     with blamed_on(origin):
         model = validated(TypeAdapter(_Known), data)
         kinds = [kind for kind in KINDS if kind != "flaky"]  # a witness that sometimes passes pins nothing
         if model.kind not in kinds:
             raise ValueError(unknown("kind", model.kind, kinds))
-        witness = _steps(model.witness, f"{origin}, witness")
-        cases = None if model.cases is None else _pinned(model, witness, origin)
+        witness = _steps(model.witness, "witness", vocabulary)
+        cases = None if model.cases is None else _pinned(model, witness, vocabulary)
         traits = traits_of(witness)
         when = Condition.from_data(model.when, traits)
         if not when.holds(traits):
@@ -154,17 +171,22 @@ def _known(data: Any, origin: str, number: int) -> Known:
     return Known(model.backend, model.kind, model.reason, when, witness, cases, origin, number)
 
 
-def _steps(text: str, origin: str) -> Steps:
-    entry = read_line(text, origin, "")
+def _steps(text: str, place: str, vocabulary: Vocabulary) -> Steps:
+    try:
+        entry = read_line(text, place, "", vocabulary)
+    except UnknownName:
+        raise
+    except BadInput as error:
+        raise ValueError(str(error)) from None
     if entry.is_portable:
-        raise BadInput(f"{origin}: give each input's layout")
+        raise ValueError(f"{place}: give each input's layout")
     return entry.example()
 
 
-def _pinned(model: _Known, witness: Steps, origin: str) -> tuple[Case, ...]:
+def _pinned(model: _Known, witness: Steps, vocabulary: Vocabulary) -> tuple[Case, ...]:
     if model.when:
         raise ValueError("give `when` or `cases`, not both")
-    pinned = [_steps(text, f"{origin}, case {number}") for number, text in enumerate(model.cases or (), start=1)]
+    pinned = [_steps(text, f"case {number}", vocabulary) for number, text in enumerate(model.cases or (), start=1)]
     if any(len(steps) > 1 or steps[0].op.name != witness[-1].op.name for steps in pinned):
         raise ValueError(f"cases: each must be one case of {witness[-1].op.name}, as the witness is")
     return tuple(steps[0] for steps in pinned)

@@ -6,14 +6,15 @@ from itertools import chain, islice, zip_longest
 from typing import NamedTuple
 
 from tensor_conformance._case import Case, Steps
-from tensor_conformance._dtypes import DTYPES, NAMES
-from tensor_conformance._errors import BadInput
+from tensor_conformance._dtypes import TYPES
+from tensor_conformance._errors import BadInput, UnknownName
 from tensor_conformance._files.entry import Entry
 from tensor_conformance._suite.jobs import Generated, Job, Replay
 from tensor_conformance._suite.options import Options
 from tensor_conformance._suite.sizes import is_left_out, past_size_limit
 from tensor_conformance._suite.stages import Stages
 from tensor_conformance._supports import Supports
+from tensor_conformance._vocabulary import Vocabulary
 from tensor_conformance._worker.worker import Worker
 
 # Enough to try every op twice and most layouts once, and few enough for a backend that takes seconds to fail.
@@ -42,6 +43,7 @@ class Refused(NamedTuple):
 class Work:
     def __init__(self, worker: Worker, options: Options) -> None:
         self._worker, self._options = worker, options
+        self._vocabulary = Vocabulary.of(worker.description.rows)
         self._rows = _narrowed(worker.description.rows, options)
         self.stages = Stages(self._rows, self._admits, options.profile, options.seed)
 
@@ -54,7 +56,7 @@ class Work:
     def dtypes(self) -> tuple[str, ...]:
         """Those that some case of `kinds_by_op` can have."""
         found = {name for op, kinds in self.kinds_by_op().items() for name in self.stages.dtypes(op, kinds)}
-        return tuple(name for name in DTYPES if name in found)
+        return tuple(name for name in TYPES if name in found)
 
     def of(self, job: Job) -> Iterator[Task | LeftOut | Refused]:
         """A row's `where` may still exclude a generated case."""
@@ -75,7 +77,7 @@ class Work:
         return any(self._options.selects(op=case.op.name) for case in steps) and all(map(self._has_right_type, steps))
 
     def _has_right_type(self, case: Case) -> bool:
-        return self._options.selects(dtype=NAMES[case.dtype], layout=case.inputs[0].layout.kind)
+        return self._options.selects(dtype=case._type.name, layout=case.inputs[0].layout.kind)
 
     def _admits(self, case: Case) -> bool:
         return self._has_right_type(case) and self._worker.admits(case)
@@ -83,7 +85,9 @@ class Work:
     def _stored(self, job: Replay) -> Iterator[Task | LeftOut | Refused]:
         for stored in job.entries:
             try:
-                entry = stored.parse()
+                entry = stored.parse(self._vocabulary)
+            except UnknownName:
+                yield LeftOut("stored cases", "they name an op or a layout that this backend does not have")
             except BadInput as error:
                 yield Refused(str(error))
             else:
@@ -124,6 +128,6 @@ def _narrowed(rows: Sequence[Supports], options: Options) -> list[Supports]:
 def _distinct(cases: Iterator[Steps]) -> Iterator[Steps]:
     seen = set()
     for steps in cases:
-        if (key := tuple(case._digest() for case in steps)) not in seen:
+        if (key := tuple(case._digest for case in steps)) not in seen:
             seen.add(key)
             yield steps

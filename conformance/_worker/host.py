@@ -16,15 +16,9 @@ from tensor_conformance._engine.raised import backend_traceback, summary
 from tensor_conformance._engine.trial import Trial, Watcher
 from tensor_conformance._errors import BadInput, abridged, unknown
 from tensor_conformance._supports import Supports
+from tensor_conformance._worker.identity import Identity
 from tensor_conformance._worker.loading import load_class
 from tensor_conformance._worker.target import Target, with_options
-
-
-@dataclass(frozen=True)
-class Identity:
-    """What a backend's class tells of it before any device is opened."""
-
-    name: str
 
 
 @dataclass(frozen=True)
@@ -41,7 +35,7 @@ class Description:
 
 def identify(target: Target, backend_class: type[Backend] | None = None) -> Identity:
     with _failing_to("import", target):
-        return Identity(str((backend_class or load_class(target)).name))
+        return Identity.of(backend_class or load_class(target))
 
 
 class Host:

@@ -18,6 +18,7 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from tensor_conformance._errors import BadInput
+from tensor_conformance._worker import wire
 from tensor_conformance._worker.output import Output
 from tensor_conformance._worker.serve import DUMP_STACK, FORK, PROGRESS, Ended
 from tensor_conformance._worker.target import Target
@@ -100,7 +101,7 @@ class Process:
         calls, since = PROGRESS.unpack(self._progress)[0], time.monotonic()
         PROGRESS.pack_into(self._progress, 0, calls, 0, 0, False)
         try:
-            self._connection.send(message)
+            self._connection.send_bytes(wire.dumps(message))
             for now in self._waiting():
                 if self._process.poll() is not None:  # a child of its own may be holding the socket open
                     raise EOFError
@@ -163,7 +164,7 @@ class Process:
         return False
 
     def _reply(self) -> Any:
-        return self._connection.recv()
+        return wire.loads(self._connection.recv_bytes())
 
     def kill(self) -> None:
         with suppress(ProcessLookupError):

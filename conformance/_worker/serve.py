@@ -13,6 +13,7 @@ from typing import NamedTuple
 from tensor_conformance._backend import Unavailable
 from tensor_conformance._engine.trial import Watcher
 from tensor_conformance._errors import BadInput
+from tensor_conformance._worker import wire
 from tensor_conformance._worker.host import Host, identify
 
 # Which call is running, in memory that the parent shares: a count of all changes, the step, the pass, and whether the
@@ -43,7 +44,8 @@ def main(socket: int, progress_file: int, forks: int) -> None:
 def _fork_workers(connection: Connection) -> None:
     """Returns in each child. This process never imports the backend, so every child meets it fresh."""
     while True:
-        if connection.recv() == FORK:  # anything else was meant for a child that has died
+        # Anything else was meant for a child that has died, and unpickling it could import the backend's file.
+        if connection.recv_bytes() == wire.dumps(FORK):
             pid = os.fork()
             if pid == 0:
                 connection.send(os.getpid())
@@ -62,20 +64,20 @@ class _SharedProgress(Watcher):
 def _serve(connection: Connection, progress: mmap.mmap) -> None:
     faulthandler.enable(all_threads=False)
     faulthandler.register(DUMP_STACK, all_threads=False)
-    method, arguments = connection.recv()
+    method, arguments = wire.loads(connection.recv_bytes())
     try:
         if method == IDENTIFY:
-            connection.send(identify(*arguments))
+            connection.send_bytes(wire.dumps(identify(*arguments)))
             return
         target, strict = arguments
         host = Host(target, strict=strict, watcher=_SharedProgress(progress))
+        connection.send_bytes(wire.dumps(host.describe()))
     except (Unavailable, BadInput) as error:
         connection.send(error)
         return
-    connection.send(host.describe())
     while method != "close":
-        method, arguments = connection.recv()
         try:
-            connection.send(getattr(host, method)(*arguments))
+            method, arguments = wire.loads(connection.recv_bytes())
+            connection.send_bytes(wire.dumps(getattr(host, method)(*arguments)))
         except BadInput as error:
             connection.send(error)

@@ -27,6 +27,10 @@ class Target:
     python: str | None = None
     optional: bool = False
 
+    @property
+    def is_built_in(self) -> bool:
+        return _is_ours(self.module or "")
+
     def __str__(self) -> str:
         return with_options(self.reference, self.options)
 
@@ -47,7 +51,7 @@ def installed() -> dict[str, EntryPoint]:
 
 def default_names() -> list[str]:
     """Our two devices, and the user's own plugins."""
-    plugins = [name for name, point in installed().items() if not point.module.startswith("tensor_conformance.")]
+    plugins = [name for name, point in installed().items() if not _is_ours(point.module)]
     return ["vulkan", "tile", *sorted(plugins)]
 
 
@@ -85,6 +89,10 @@ def of_class(backend: type, options: Mapping[str, Any], *, in_process: bool) -> 
     points = [p.name for p in installed().values() if (p.module, p.attr) == (backend.__module__, name)]
     reference = points[0] if points else f"{_shortest(path) if path else backend.__module__}:{name}"
     return Target(reference, name, backend.__module__, path, options)
+
+
+def _is_ours(module: str) -> bool:
+    return module.startswith("tensor_conformance.")
 
 
 def _shortest(file: Path) -> str:

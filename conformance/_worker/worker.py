@@ -9,7 +9,8 @@ from tensor_conformance._backend import Backend
 from tensor_conformance._case import Case, Steps
 from tensor_conformance._engine.outcome import FATAL, Fault, Outcome
 from tensor_conformance._errors import BadInput
-from tensor_conformance._worker.host import Description, Host, Identity
+from tensor_conformance._worker.host import Description, Host
+from tensor_conformance._worker.identity import Identity
 from tensor_conformance._worker.process import SETUP_SECONDS, Died, Overdue, Process, start
 from tensor_conformance._worker.serve import IDENTIFY, OPEN
 from tensor_conformance._worker.target import Target

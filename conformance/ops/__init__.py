@@ -1,17 +1,35 @@
-"""The data-movement ops: immutable, hashable plain data."""
+"""The data-movement ops: immutable, hashable plain data. Each file holds all that the suite knows of its ops."""
 
-from tensor_conformance.ops._base import Op
-from tensor_conformance.ops._extract import IndexSelect, Select, Slice, Split
-from tensor_conformance.ops._place import Concat, CopyOffset, Pad
-from tensor_conformance.ops._reorder import Clone, Flip, Permute, Transpose
-from tensor_conformance.ops._reshape import Expand, Repeat, Reshape, Squeeze, Unsqueeze
+from tensor_conformance._choices import Choices
+from tensor_conformance._discovery import classes_in
+from tensor_conformance.ops._base import Box, Op
+from tensor_conformance.ops._edges import Boundary, Edges
+from tensor_conformance.ops._frame import Frame
+from tensor_conformance.ops.clone import Clone
+from tensor_conformance.ops.concat import Concat
+from tensor_conformance.ops.copy_offset import CopyOffset
+from tensor_conformance.ops.expand import Expand, Repeat
+from tensor_conformance.ops.flip import Flip
+from tensor_conformance.ops.pad import Pad
+from tensor_conformance.ops.permute import Permute, Transpose
+from tensor_conformance.ops.reshape import Reshape
+from tensor_conformance.ops.select import IndexSelect, Select
+from tensor_conformance.ops.slice import Slice
+from tensor_conformance.ops.split import Split
+from tensor_conformance.ops.squeeze import Squeeze, Unsqueeze
 
+# The imports above are for editors and type checkers. Any op in this folder is found and exported without one.
 __all__ = [
+    "Boundary",
+    "Box",
+    "Choices",
     "Clone",
     "Concat",
     "CopyOffset",
+    "Edges",
     "Expand",
     "Flip",
+    "Frame",
     "IndexSelect",
     "Op",
     "Pad",
@@ -26,9 +44,11 @@ __all__ = [
     "Unsqueeze",
 ]
 
-# Backends get these sixteen unless they say otherwise, so an op that is added later must stay out of this tuple.
-_ORIGINAL: tuple[type[Op], ...] = (
-    *(Permute, Transpose, CopyOffset, Slice, Select, IndexSelect, Split, Concat),
-    *(Expand, Repeat, Reshape, Squeeze, Unsqueeze, Flip, Pad, Clone),
+# A row gets these sixteen unless it says otherwise, so the list never changes.
+_DEFAULT = (
+    *("permute", "transpose", "copy_offset", "slice", "select", "index_select", "split", "concat"),
+    *("expand", "repeat", "reshape", "squeeze", "unsqueeze", "flip", "pad", "clone"),
 )
-_BY_NAME = {op.name: op for op in _ORIGINAL}
+_BUILT_IN = classes_in(__name__, Op, "name", _DEFAULT)
+globals().update({op.__name__: op for op in _BUILT_IN.values()})
+__all__ += [op.__name__ for op in _BUILT_IN.values() if op.__name__ not in __all__]

@@ -1,15 +1,26 @@
-"""What every op has in common."""
+"""What an op is. The built-in ones use the same hooks as anyone's; docs/extending.md describes them."""
 
-from collections.abc import Sequence
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
-from tensor_conformance._dtypes import Array, DType
-from tensor_conformance._fields import MAX_RANK, Shape, per_dim, refuse
-from tensor_conformance.ops import _pad_value
+from tensor_conformance._dtypes import Array
+from tensor_conformance._fields import MAX_RANK, Shape, field_types, fields_of, per_dim, refuse
+from tensor_conformance.ops import _from_arguments, _pad_value
+
+if TYPE_CHECKING:
+    from hypothesis.strategies import SearchStrategy
+
+    from tensor_conformance._choices import Choices
+    from tensor_conformance._supports import Supports
+    from tensor_conformance.ops._edges import Boundary, Edges
+    from tensor_conformance.ops._frame import Frame
 
 Shapes = Sequence[Shape]
 Traits = dict[str, bool | int | str]
+Call = tuple["Op", list[Shape]]  # an op, and the shapes of its inputs
 
 
 class Box(NamedTuple):
@@ -22,98 +33,139 @@ class Box(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Op:
-    """An op and its arguments. Impossible arguments raise `ValueError` with the field and the reason."""
+    """An op and its arguments. Subclass it as a frozen dataclass with a `name`, `reference` and `arguments`."""
 
     name: ClassVar[str]
+    """Its name in files, flags and reports."""
 
-    # The result in numpy, for people to read: `x` is the first input, `inputs` all of them, `out` the destination.
-    _formula: ClassVar[str]
-    _max_inputs: ClassVar[int] = 1
-    # What the fields mean, so that cases can be normalised and edited without knowing the op.
-    _axis_fields: ClassVar[tuple[str, ...]] = ()
-    _per_dim_fields: ClassVar[tuple[str, ...]] = ()
-    _value_fields: ClassVar[tuple[str, ...]] = ()
+    input_counts: ClassVar[range] = range(1, 2)
+    """How many inputs it can have."""
+
+    formula: ClassVar[str] = ""
+    """The result in numpy, for people, with fields in braces: `x` is the first input, and `inputs` all of them."""
+
+    axis_fields: ClassVar[tuple[str, ...]] = ()
+    """The fields that hold a dim, or a tuple of distinct dims. A negative one is a raw argument."""
+
+    per_dim_fields: ClassVar[tuple[str, ...]] = ()
+    """The fields that hold a tuple with an entry for each dim. Both kinds follow a dim that shrinking drops."""
+
+    value_fields: ClassVar[tuple[str, ...]] = ()
+    """The fields that hold a number in the case's dtype, such as a pad value, or None."""
+
+    takes_any_arguments: ClassVar[bool] = False
+    """Whether kernels must handle all that `reference` accepts. If not, new cases come only from `arguments`."""
+
+    def reference(self, inputs: Sequence[Array]) -> list[Array]:
+        """The oracle: an array for each output. An exception means that the arguments do not fit the inputs."""
+        raise NotImplementedError(f"{type(self).__name__} has no reference(inputs) method")
+
+    @classmethod
+    def arguments(cls, shape: Shape) -> SearchStrategy[Self]:
+        """A Hypothesis strategy of ops for a first input of this shape; `st.nothing()` where there is none."""
+        raise NotImplementedError(f"{cls.__name__} has no arguments(shape) class method")
 
     def output_shapes(self, input_shapes: Sequence[Sequence[int]]) -> list[Shape]:
         """The shape of each output. Raises `ValueError` where the arguments do not fit the inputs."""
         shapes = [per_dim("shape", shape) for shape in input_shapes]
-        return self._checked_output_shapes(shapes)
+        counts = self.input_counts
+        if len(shapes) not in counts:
+            wanted = "one input" if counts == range(1, 2) else f"{counts[0]} to {counts[-1]} inputs"
+            refuse("inputs", f"{self.name} takes {wanted}, not {len(shapes)}")
+        for field in self.axis_fields:
+            _require_dims(field, getattr(self, field), self.axis_count(len(shapes[0])))
+        outputs = self.infer_shapes(shapes)
+        if (rank := max(map(len, outputs))) > MAX_RANK:
+            refuse("inputs", f"the output would have rank {rank}, above the limit of {MAX_RANK}")
+        return outputs
 
     def normalized(self, input_shapes: Sequence[Sequence[int]]) -> Self:
         """The same op without raw arguments: no negative dim or index, no omitted or out-of-range bound."""
-        rank = self._axis_count(len(input_shapes[0]))
+        rank = self.axis_count(len(input_shapes[0]))
         changes: dict[str, Any] = {}
-        for field in self._axis_fields:
+        for field in self.axis_fields:
             value = getattr(self, field)
             changes[field] = tuple(d % rank for d in value) if isinstance(value, tuple) else value % rank
         return self._with(**changes)
 
-    def _output_shapes(self, shapes: Shapes) -> list[Shape]:
-        raise NotImplementedError
+    # What it does.
 
-    def _reference(self, inputs: Sequence[Array]) -> list[Array]:
-        """The oracle: what the op writes into `_written()` of each output."""
-        raise NotImplementedError
+    def input_shapes(self, shape: Shape) -> list[Shape]:
+        """Of all the inputs, given that of the first."""
+        return [shape] * self.input_counts[0]
 
-    def _is_raw(self, shapes: Shapes) -> bool:
-        return self.normalized(shapes) is not self
+    def infer_shapes(self, shapes: Shapes) -> list[Shape]:
+        """`output_shapes` without its common checks. The default runs the reference, which is slower."""
+        return list(_from_arguments.shapes_by_reference(self, tuple(shapes)))
 
-    def _written(self) -> Any:
-        """The index of the elements that the op writes. The rest of an output keeps its values."""
+    def axis_count(self, rank: int) -> int:
+        """How many dims the axis fields count over, for a first input of this rank."""
+        return rank
+
+    def written_region(self) -> Any:
+        """The index of the elements that the reference gives. The rest of an output holds data that must stay."""
         return ...
 
-    def _output_padding(self) -> Any:
+    def output_padding(self) -> Any:
         """The value that the outputs' padding must hold, or None where it may hold anything."""
         return None
 
-    def _fitted(self, shapes: Shapes) -> Self:
+    def is_raw(self, shapes: Shapes) -> bool:
+        """Whether only a row with `raw_arguments` admits it."""
+        return self.normalized(shapes) is not self
+
+    def is_within(self, row: Supports) -> bool:
+        """Whether the row's keywords allow these arguments."""
+        return True
+
+    # How its failures are told. These two are asked of a normalised op.
+
+    def traits(self, shapes: Shapes) -> Traits:
+        """Named features for triggers, with the same names and types in every case. By default, the fields."""
+        traits: Traits = {}
+        for field, value in fields_of(self).items():
+            kind = field_types(type(self))[field]
+            if kind == tuple[int, ...]:
+                traits[f"{field}_count"] = len(value)
+                traits |= {f"smallest_{field}": min(value, default=0), f"largest_{field}": max(value, default=0)}
+            else:
+                traits[field] = value if kind in (int, bool) else str(value)
+        return traits
+
+    def boxes(self, shapes: Shapes) -> list[Box]:
+        """The blocks that it copies, if it is an offset copy at heart. Traits of their offsets follow."""
+        return []
+
+    # How its cases are made.
+
+    @classmethod
+    def boundaries(cls, edges: Edges) -> Iterable[Boundary]:
+        """Cases for every run to have in this layout, besides those at the edges of its blocks."""
+        return ()
+
+    @classmethod
+    def draw(cls, choices: Choices, frame: Frame) -> Call | None:
+        """An op and its inputs' shapes, on or near `frame.shape`. The default goes through `arguments`."""
+        return _from_arguments.draw(cls, choices, frame)
+
+    @classmethod
+    def output_ranks(cls, rank: int, raw: bool, empty: bool) -> Collection[int]:
+        """Those that `draw` can give for such a frame; none where it has no case. The default tries `arguments`."""
+        return _from_arguments.output_ranks(cls, rank, raw, empty)
+
+    def fitted(self, shapes: Shapes) -> Self:
         """A similar op that suits these inputs, after their shapes were edited."""
         return self
 
-    def _boxes(self, shapes: Shapes) -> list[Box]:
-        """Of a normalised op: the blocks that it copies, if it is an offset copy at heart."""
-        return []
-
-    def _traits(self, shapes: Shapes) -> Traits:
-        """Of a normalised op: named features of its arguments, for diagnosis."""
-        return {}
-
-    def _axis_count(self, rank: int) -> int:
-        """How many dims the axis fields count over."""
-        return rank
-
-    def _checked_output_shapes(self, shapes: Shapes) -> list[Shape]:
-        if not 1 <= len(shapes) <= self._max_inputs:
-            wanted = "one input" if self._max_inputs == 1 else f"1 to {self._max_inputs} inputs"
-            refuse("inputs", f"{self.name} takes {wanted}, not {len(shapes)}")
-        rank = self._axis_count(len(shapes[0]))
-        for field in self._axis_fields:
-            value = getattr(self, field)
-            dims = value if isinstance(value, tuple) else (value,)
-            for dim in dims:
-                if not -rank <= dim < rank:
-                    refuse(field, f"dim {dim} is out of range for rank {rank}")
-            if len({dim % rank for dim in dims}) < len(dims):
-                refuse(field, f"{list(dims)} names a dim twice")
-        outputs = self._output_shapes(shapes)
-        if len(outputs[0]) > MAX_RANK:
-            refuse("inputs", f"the output would have rank {len(outputs[0])}, above the limit of {MAX_RANK}")
-        return outputs
-
-    def _bound_to(self, dtype: DType) -> Self:
-        """The op with its pad values in the one form that they have for `dtype`."""
-        values = {field: getattr(self, field) for field in self._value_fields}
-        bound = {field: _pad_value.bind(field, value, dtype) for field, value in values.items() if value is not None}
-        return replace(self, **bound) if bound else self
-
     def _with(self, **changes: Any) -> Self:
-        return (
-            self if all(getattr(self, field) == value for field, value in changes.items()) else replace(self, **changes)
-        )
+        """Itself if nothing changes, which is how `is_raw` tells."""
+        is_same = all(getattr(self, field) == value for field, value in changes.items())
+        return self if is_same else replace(self, **changes)
 
     def _key(self) -> tuple[Any, ...]:
-        fields = vars(self).items()
-        return (self.name, *[_pad_value.identity(v) if k in self._value_fields else v for k, v in fields])
+        """Part of a case's digest, and so the same in every release."""
+        fields = fields_of(self).items()
+        return (self.name, *[_pad_value.identity(v) if k in self.value_fields else v for k, v in fields])
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Op) and self._key() == other._key()
@@ -122,12 +174,27 @@ class Op:
         return hash(self._key())
 
 
+def _require_dims(field: str, value: int | tuple[int, ...], rank: int) -> None:
+    dims = value if isinstance(value, tuple) else (value,)
+    for dim in dims:
+        if not -rank <= dim < rank:
+            refuse(field, f"dim {dim} is out of range for rank {rank}")
+    if len({dim % rank for dim in dims}) < len(dims):
+        refuse(field, f"{list(dims)} names a dim twice")
+
+
 def require_rank(field: str, values: Sequence[object], rank: int) -> None:
     if len(values) != rank:
         refuse(field, f"has {len(values)} entries where {rank} are needed, one per dim")
 
 
-def with_extent(shape: Shape, dim: int, extent: int) -> Shape:
-    resized = list(shape)
-    resized[dim] = extent
-    return tuple(resized)
+def distinct_dims(values: object) -> tuple[int, ...]:
+    dims = per_dim("dims", values, minimum=None)
+    if len(set(dims)) < len(dims):
+        refuse("dims", f"{list(dims)} names a dim twice")
+    return dims
+
+
+def region(offset: Shape, extent: Shape) -> Any:
+    """The index of a box. Its ellipsis keeps a rank-0 result an array."""
+    return (*[slice(start, start + length) for start, length in zip(offset, extent, strict=True)], ...)

@@ -1,46 +1,63 @@
 """Pad values: numbers that are exact in a dtype and compare by their bits."""
 
+import cmath
 import math
 from typing import Any
 
 import numpy as np
 
-from tensor_conformance._dtypes import MANTISSA_BITS, NAMES, DType, to_bits
+from tensor_conformance._choices import Choices
+from tensor_conformance._dtypes import BY_DTYPE, DType, ElementType
 from tensor_conformance._fields import refuse
 
 # A Python number, except that a NaN is a numpy scalar, because only that keeps its payload.
 PadValue = Any
 
+_PLAIN_INTEGERS, _PLAIN_FLOATS = (7, 1, 0, 100), (7.0, -1.5, 0.0, 0.375)
+_BUSY_BITS = 0x3FA5C39E5B7D1F63  # cut to any width, an ordinary float or integer in which no byte is zero or repeats
+
 
 def check(field: str, value: object) -> PadValue:
-    if isinstance(value, np.generic) and value.dtype in NAMES:
+    if isinstance(value, np.generic) and value.dtype in BY_DTYPE:
         return value if _is_nan(value) else value.item()
-    if not isinstance(value, (int, float)):
+    if not isinstance(value, (int, float, complex)):
         refuse(field, f"{value!r} is not a number")
     return value
 
 
-def bind(field: str, value: PadValue, dtype: DType) -> PadValue:
+def bind(field: str, value: PadValue, element: ElementType) -> PadValue:
+    """The one form that the value has in this type."""
+    stored = _stored(value, element)
+    if stored is None or identity(stored) != identity(value):
+        nearest = f"; the nearest is {stored!r}" if element.part.is_float and stored is not None else ""
+        refuse(field, f"{value!r} is not exact in {element.name}{nearest}")
+    return stored
+
+
+def _stored(value: PadValue, element: ElementType) -> PadValue:
+    if np.iscomplexobj(value) and element.category != "complex":
+        return None
     try:
         with np.errstate(all="ignore"):
-            stored = check(field, np.array(value, dtype)[()])
+            return check("", np.array(value, element.dtype)[()])
     except (OverflowError, TypeError, ValueError):
-        stored = None
-    if stored is None or identity(stored) != identity(value):
-        nearest = f"; the nearest is {stored!r}" if dtype in MANTISSA_BITS and stored is not None else ""
-        refuse(field, f"{value!r} is not exact in {NAMES[dtype]}{nearest}")
-    return stored
+        return None
 
 
 def identity(value: PadValue) -> object:
     """Equal for two values exactly where they have the same bits in every dtype that holds both."""
     if value is None:
         return None
+    if isinstance(value, (complex, np.complexfloating)):
+        real, imaginary = identity(check("", value.real)), identity(check("", value.imag))
+        return real if imaginary == identity(0) else (real, imaginary)
     if not _is_nan(value):
         return value, value == 0 and math.copysign(1, value) < 0
-    dtype = np.asarray(value).dtype
-    bits, mantissa = to_bits(value, dtype), MANTISSA_BITS[dtype]
-    return "nan", bits >> (8 * dtype.itemsize - 1), (bits % (1 << mantissa)) << (64 - mantissa)
+    element = BY_DTYPE[np.asarray(value).dtype]
+    bits, width = element.to_bits(value), element.mantissa_bits
+    # A format with no infinity has one NaN of each sign, which stands for the plain quiet one.
+    mantissa = bits % (1 << width) if element.has_infinity else 1 << (width - 1)
+    return "nan", bits // element.sign, mantissa << (64 - width)
 
 
 def sort_of(value: PadValue) -> str:
@@ -51,4 +68,29 @@ def sort_of(value: PadValue) -> str:
 
 def _is_nan(value: PadValue) -> bool:
     number = value.item() if isinstance(value, np.generic) else value
-    return isinstance(number, float) and math.isnan(number)
+    return isinstance(number, (float, complex)) and cmath.isnan(number)
+
+
+def draw(choices: Choices, dtype: DType) -> PadValue:
+    """Seldom zero, which hides a value that was packed for another dtype."""
+    element = BY_DTYPE[dtype]
+    if element.category == "bool":
+        return not choices.one_in(4)
+    if choices.below(2) == 0:
+        plain = _PLAIN_FLOATS if element.part.is_float else _PLAIN_INTEGERS
+        return choices.pick([value for value in plain if _stored(value, element) == value])
+    if choices.below(2) == 0:
+        busy = _BUSY_BITS >> (64 - element.part.bits)
+        return element.from_bits(busy if element.part is element else busy | (busy ^ 1) << element.part.bits)
+    return choices.pick(specials(element))
+
+
+def specials(element: ElementType) -> list[PadValue]:
+    """All but the signalling NaNs, which would not survive the host's own conversions."""
+    part = element.part
+
+    def signals(bits: int) -> bool:
+        halves = element.parts(element.as_raw(bits))
+        return part.has_infinity and bool((part.is_nan(halves) & (halves >> (part.mantissa_bits - 1) & 1 == 0)).any())
+
+    return [element.from_bits(bits) for bits in element.specials if not signals(bits)]

@@ -48,7 +48,7 @@ def test_a_backend_in_a_test_file_runs_under_each_import_mode(pytester, mode, in
         ("options = {'mode': 'absent'}; optional = True", 0, "1 skipped"),
         ("options = {'mode': 'declines'}", 2, "declares flip, but executed no case"),
         ("options = {'mode': 'wrong'}", 1, "conformance replay --backend test_mine.py:Mine,mode=wrong"),
-        ("backend = 'numpy'", 0, "24 passed"),
+        ("backend = 'numpy'", 0, "28 passed"),
         ("backend = Mine()", 2, "set `backend` to a subclass"),
     ],
 )
@@ -81,7 +81,7 @@ def test_collection_opens_no_device(pytester):
     pytester.makepyfile(test_mine=f"{SUITE}\nMine.__init__ = Mine.setup = None\n")
     result = pytester.runpytest_subprocess("--collect-only", "-q", "--conformance-no-corpus")
     assert result.ret == 0
-    result.stdout.fnmatch_lines(["*permute-tiled-boundaries*", "384 tests collected*"])
+    result.stdout.fnmatch_lines(["*permute-tiled-boundaries*", "448 tests collected*"])
 
 
 def test_an_unrelated_run_imports_nothing_heavy(pytester, monkeypatch):

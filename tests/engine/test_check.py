@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 
 from tensor_conformance import Case, Supports, TensorSpec, Unsupported, Violation, layouts, ops, strategies
-from tensor_conformance._dtypes import DTYPES, UNSIGNED
+from tensor_conformance._dtypes import BY_DTYPE, TYPES
 from tensor_conformance.backends.numpy import NumpyBackend
 from tensor_conformance.layouts import Strided, Texture, Tiled
 from tensor_conformance.testing import check
@@ -28,7 +28,7 @@ def clone(dtype="float32", shape=(2, 6), layout=None):
 
 
 def bits(array):
-    return array.view(UNSIGNED[array.dtype])
+    return array.view(BY_DTYPE[array.dtype].raw)
 
 
 def verdict(tampering, *cases):
@@ -43,38 +43,44 @@ def test_what_a_backend_is_given(case):
         for tensor in x, out:
             assert tensor.allocation.ctypes.data % 256 == 0
             assert tensor.offset * tensor.dtype.itemsize % 256 == 0
-            assert min(tensor.offset, tensor.allocation.size - tensor.offset - tensor.storage.size) >= 32
+            guards = tensor.offset, tensor.allocation.size - tensor.offset - tensor.storage.size
+            assert min(guards) * tensor.allocation.itemsize >= 256
             assert tensor.numpy().flags.c_contiguous and not np.shares_memory(tensor.numpy(), tensor.allocation)
             assert tensor.dtype != bool or bits(tensor.allocation).max() <= 1
-        poison.append(bits(out.numpy())[case.op._written()])
+        poison.append(bits(out.numpy())[case.op.written_region()])
 
     def compare(x, out):
-        assert (bits(out.numpy())[case.op._written()] != poison[-1]).all()
+        assert (bits(out.numpy())[case.op.written_region()] != poison[-1]).all()
 
     poison = []
     check(backend(before=inspect, after=compare), case)
     assert poison
 
 
-@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("dtype", TYPES)
 @pytest.mark.parametrize("distance", [1, 2, 256, 65536])
 def test_no_dtype_hides_two_swapped_elements(dtype, distance):
     def swap(x, out):
-        out.storage[[5, 5 + distance]] = out.storage[[5 + distance, 5]]
+        values = out.numpy()
+        values[[5, 5 + distance]] = values[[5 + distance, 5]]
+        out.assign(values)
 
     assert verdict(backend(after=swap), clone(dtype, (distance + 9,))).startswith("wrong_value")
 
 
-@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("dtype", TYPES)
 def test_every_bit_of_even_one_element_is_checked_both_ways(dtype):
-    for bit in range(1 if dtype == "bool" else 8 * DTYPES[dtype].itemsize):
-        mask = UNSIGNED[DTYPES[dtype]].type(1 << bit)
-        for stuck in (lambda b, m=mask: b & ~m), (lambda b, m=mask: b | m):
+    def stuck(bit, level):
+        def damage(x, out):
+            byte, mask = out.storage.view("u1")[bit // 8 :][:1], np.uint8(1 << bit % 8)
+            byte[:] = byte | mask if level else byte & ~mask
+
+        return backend(after=damage)
+
+    for bit in range(1 if dtype == "bool" else TYPES[dtype].bits):
+        for level in 0, 1:
             with pytest.raises(AssertionError, match="wrong_value"):
-                check(
-                    backend(after=lambda x, out, f=stuck: np.copyto(bits(out.storage), f(bits(out.storage)))),
-                    clone(dtype, ()),
-                )
+                check(stuck(bit, level), clone(dtype, ()))
 
 
 def test_data_differs_between_inputs_and_steps_and_is_the_same_on_a_replay():
@@ -116,12 +122,16 @@ def test_each_damage_has_its_own_kind(dtype, layout, damage, kind, words):
     assert message.startswith(kind) and words in message
 
 
-@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("dtype", TYPES)
 def test_an_unwritten_element_is_drawn(dtype):
     held = []
-    skipping = backend(
-        before=lambda x, out: held.append(out.storage[4]), after=lambda x, out: out.storage.put(4, held[-1])
-    )
+
+    def restore(x, out):
+        values = out.numpy()
+        values[0, 4] = held[-1]
+        out.assign(values)
+
+    skipping = backend(before=lambda x, out: held.append(out.numpy()[0, 4]), after=restore)
     message = verdict(skipping, clone(dtype, layout=Texture("width")))
     assert message.startswith("unwritten: 1 of 12") and message.endswith("....|?.\n....|..")
 

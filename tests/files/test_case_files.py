@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 
 from tensor_conformance import Supports, layouts, strategies
+from tensor_conformance._dtypes import TYPES
 from tensor_conformance._engine.call import Call, Plan
 from tensor_conformance._errors import BadInput
 from tensor_conformance._files import corpus
@@ -14,10 +15,19 @@ from tensor_conformance._files.case_reader import SHIPPED_CORPUS, read_file, rea
 from tensor_conformance._files.case_schema import json_schema
 from tensor_conformance._files.case_writer import to_entry, to_line
 from tensor_conformance._suite.request import make_request
+from tensor_conformance._vocabulary import BUILT_IN
 
 PUBLISHED = json.loads((Path(__file__).parents[2] / "docs" / "case-file.schema.json").read_text())
 VALIDATOR = jsonschema.Draft202012Validator(PUBLISHED)
-EVERYTHING = Supports(layouts=list(layouts._BY_KIND.values()), sharded=True, pad_value=True, dynamic_shapes=True)
+EVERYTHING = Supports(
+    layouts=list(layouts._BUILT_IN.values()),
+    dtypes=list(TYPES),
+    negative_strides=True,
+    zero_padding=True,
+    sharded=True,
+    pad_value=True,
+    dynamic_shapes=True,
+)
 CLONE = {"op": {"name": "clone"}, "dtype": "int8", "inputs": [{"shape": [2, 3]}]}
 
 
@@ -34,7 +44,7 @@ def test_what_is_written_reads_back_and_meets_the_published_schema(steps):
 
 
 def test_the_published_schema_is_current_and_the_shipped_corpus_meets_it():
-    assert json_schema() == PUBLISHED, "run: conformance show --schema > docs/case-file.schema.json"
+    assert json_schema(BUILT_IN) == PUBLISHED, "run: conformance show --schema > docs/case-file.schema.json"
     for file in SHIPPED_CORPUS.glob("*.json"):
         VALIDATOR.validate(json.loads(file.read_text()))
     assert not VALIDATOR.is_valid({"format": 1, "cases": [CLONE | {"dtype": "int7"}]})
@@ -104,7 +114,7 @@ def test_files_as_editors_save_them(tmp_path, encoding):
 def test_a_case_past_the_size_limit_is_refused_before_anything_is_allocated(tmp_path, tensor):
     entries = stored_in([file_with(tmp_path, CLONE | {"inputs": [tensor]})])
     with pytest.raises(BadInput, match=r"entry 1: .* past the size limit of 268,435,456"):
-        make_request({}, tmp_path, entries)
+        make_request({}, tmp_path, entries).with_backends(["numpy"])
 
 
 def test_a_portable_entry_runs_once_in_each_layout(project):

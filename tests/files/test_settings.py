@@ -28,7 +28,10 @@ def test_settings_with_a_bom_and_crlf_are_found_from_below_and_flags_win(tmp_pat
         ("[tool.tensor_conformance]\n", "did you mean 'tool.tensor-conformance'"),
         ("[tool.tensor-conformance]\nshrink_time = 1\n", "did you mean 'shrink-time'"),
         ('[tool.tensor-conformance]\nbackends = "vulkan"\n', "backends: should be a valid list"),
-        ('[tool.tensor-conformance]\nprofile = "fast"\n', "profile: should be 'quick', 'ci' or 'deep'"),
+        (
+            '[tool.tensor-conformance]\nprofile = "fast"\n',
+            "profile: unknown profile 'fast'; choose from: quick, ci, deep",
+        ),
         (f'{KNOWN}kind = "crush"\n', "known failure 1: unknown kind 'crush'; did you mean 'crash'"),
         (f'{KNOWN}kind = "crash"\nwhen = {{rnak = 1}}\n', "did you mean 'rank'"),
         (f'{KNOWN}kind = "crash"\nwhen = {{rank = "1"}}\n', "when.rank: should be"),

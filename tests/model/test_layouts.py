@@ -53,7 +53,7 @@ def test_unpack_undoes_pack(data):
 def test_a_resized_texture_is_the_box_at_the_origin():
     layout, allocated, shape = Texture("channels"), (2, 8, 2, 3), (2, 3, 2, 2)
     storage = np.zeros(layout.storage_size(allocated), np.int64)
-    layout._write(storage, shape, allocated, numbered(shape))
+    layout.write(storage, shape, allocated, numbered(shape))
     image = storage.reshape(4, 2, 3, 4)
     assert image[1, 0, 0, 0] == numbered(shape)[1, 0, 0, 0]
     assert not image[2:].any() and not image[:, :, 2].any()
@@ -64,7 +64,7 @@ def test_a_resized_texture_is_the_box_at_the_origin():
     [
         (lambda: Buffer("chanels"), "packed: .*did you mean 'channels'"),
         (lambda: Blocked("8W"), "block: "),
-        (lambda: Strided((1, -1)), "strides: -1 is less than 0"),
+        (lambda: Case(ops.Clone(), "int8", [TensorSpec((2, 3), Strided((3, -1), 1))]), "offset: must be at least 2"),
         (lambda: Tiled("dram", Shard("height", (2, 2))), "memory: .*l1"),
         (lambda: Shard("height", (2,)), "grid: "),
         (lambda: Case(ops.Clone(), "int8", [TensorSpec((1,) * 5, Texture("width"))]), "ranks 0 to 4, not 5"),

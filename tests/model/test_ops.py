@@ -29,18 +29,18 @@ X = np.arange(6).reshape(2, 3)
     ],
 )
 def test_reference(op, expected):
-    assert [result.tolist() for result in op._reference([X])] == expected
+    assert [result.tolist() for result in op.reference([X])] == expected
 
 
 @given(strategies.cases(Supports(dtypes=["uint16"])))
 def test_the_formula_the_reference_the_shapes_and_the_normal_form_agree(case):
     inputs = [np.arange(np.prod(s.shape, dtype=int), dtype=np.uint16).reshape(s.shape) for s in case.inputs]
-    results = case.op._reference(inputs)
+    results = case.op.reference(inputs)
     written = eval(formula(case), {"np": np, "x": inputs[0], "inputs": inputs})
     normal = case.op.normalized(case._shapes)
-    for other in written if isinstance(written, list) else [written], normal._reference(inputs):
+    for other in written if isinstance(written, list) else [written], normal.reference(inputs):
         assert all(np.array_equal(a, b) for a, b in zip(results, other, strict=True))
-    assert [np.empty(s.shape)[case.op._written()].shape for s in case.outputs] == [r.shape for r in results]
+    assert [np.empty(s.shape)[case.op.written_region()].shape for s in case.outputs] == [r.shape for r in results]
     assert normal.normalized(case._shapes) == normal
     assert pickle.loads(pickle.dumps(case)) == case
 

@@ -6,13 +6,14 @@ from hypothesis import find, given, settings
 from hypothesis import strategies as st
 
 from tensor_conformance import Supports, layouts, ops, strategies
+from tensor_conformance._choices import Fixed
 from tensor_conformance._suite import jobs
 from tensor_conformance._suite.options import Options
 from tensor_conformance._suite.stages import Stages
 from tensor_conformance._traits import traits_of
+from tensor_conformance._vocabulary import BUILT_IN
 from tensor_conformance.layouts import Blocked, Buffer, RowMajor, Strided, Texture, Tiled
 from tensor_conformance.strategies._covering import pairs_of
-from tensor_conformance.strategies._source import Fixed
 from tensor_conformance.strategies._space import Space
 
 ROWS = [
@@ -27,7 +28,9 @@ ROWS = [
 def run_of(row, op, profile="ci", seed=0, parts=None):
     """The steps that a run generates, and the trait pairs that it should cover."""
     stages = Stages([row], row.admits, profile, seed)
-    wanted = [j for j in jobs.generated(Options(op=(op,))) if stages.declares(j) and (not parts or j.part in parts)]
+    wanted = [
+        j for j in jobs.generated(BUILT_IN, Options(op=(op,))) if stages.declares(j) and (not parts or j.part in parts)
+    ]
     return [steps for job in wanted for steps in stages.cases(job)], set().union(*map(stages.possible_pairs, wanted))
 
 
@@ -36,7 +39,7 @@ def boundary_cases(row, op):
 
 
 @pytest.mark.parametrize("row", ROWS[:4])
-@pytest.mark.parametrize("op", ops._BY_NAME)
+@pytest.mark.parametrize("op", ops._BUILT_IN)
 def test_rows_steer_generation_without_filtering(row, op):
     space, source = Space([row], op, None), Fixed(1)
     assert [str(case) for case in (space.draw(source) for _ in range(60)) if not row.admits(case)] == []
@@ -67,7 +70,7 @@ def test_boundaries_hold_every_permutation_up_to_rank_5():
 def test_boundaries_hold_every_pair_of_lane_offsets():
     seen = set()
     for case in boundary_cases(Supports(layouts=[Texture], mixed_layouts=False), "copy_offset"):
-        op, dim = case.op, case.inputs[0].layout._lane_dim()
+        op, dim = case.op, case.inputs[0].layout.fastest_dim
         if len(op.extent) == 4:
             phases = op.src_offset[dim] % 4, op.dst_offset[dim] % 4, op.extent[dim] % 4
             seen.add((dim, *phases, op.extent[dim] > 4, op.extent[0] > 1))
@@ -95,7 +98,7 @@ def test_boundaries_hold_large_arguments(op, reach):
     assert any(map(reach, boundary_cases(Supports(layouts=[Tiled], raw_arguments=False), op)))
 
 
-@pytest.mark.parametrize("op", ops._BY_NAME)
+@pytest.mark.parametrize("op", ops._BUILT_IN)
 def test_boundaries_cover_every_supported_pair_of_traits(op):
     row = Supports(layouts=[Buffer(), Texture("channels"), Tiled()], dtypes=["int8", "float32"])
     sequences, possible = run_of(row, op, parts=[jobs.BOUNDARIES])

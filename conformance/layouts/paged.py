@@ -1,18 +1,25 @@
 """The layouts of tile-kernel devices, which cut a tensor into pages."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
+from tensor_conformance._choices import Choices
 from tensor_conformance._fields import MAX_RANK, Shape, integers, one_of, refuse, settle
-from tensor_conformance.layouts._base import Digits, H, Layout, W, blocks, plain_digits
+from tensor_conformance.layouts._base import Family, H, Layout, W
+from tensor_conformance.layouts._nested import Digits, Nested, blocks, plain_digits
+
+if TYPE_CHECKING:
+    from tensor_conformance._supports import Supports
 
 TILE = 32
 FACE = 16
 MEMORIES = ("dram", "l1")
 SCHEMES = ("height", "width", "block")
 ORIENTATIONS = ("row_major", "col_major")
+# Lines, squares, grids that divide nothing evenly, one core, and all the workers of a Wormhole chip.
+_GRIDS = ((2, 1), (1, 2), (2, 2), (3, 2), (1, 3), (2, 4), (5, 3), (1, 1), (8, 7))
 
 
 @dataclass(frozen=True)
@@ -32,13 +39,14 @@ class Shard:
 
 
 @dataclass(frozen=True)
-class Paged(Layout):
+class Paged(Nested):
     """`memory` and `shard` tell the device where pages go. They do not change `storage`."""
 
     memory: str = "dram"
     shard: Shard | None = None
 
-    _ranks = range(1, MAX_RANK + 1)
+    ranks = range(1, MAX_RANK + 1)
+    is_paged = True
 
     def __post_init__(self) -> None:
         one_of("memory", self.memory, MEMORIES)
@@ -48,13 +56,31 @@ class Paged(Layout):
             refuse("memory", "a sharded tensor lives in 'l1'")
 
     @classmethod
-    def _variants(cls) -> list[Self]:
+    def variants(cls) -> list[Self]:
         return [cls(memory) for memory in MEMORIES]
 
-    def _variant(self) -> str:
+    @classmethod
+    def families(cls, declared: Layout | type[Layout], row: "Supports") -> list[Family]:
+        sharded = [_AnyGrid(cls("l1", Shard(scheme, (2, 2)))) for scheme in SCHEMES if row.sharded]
+        return [*super().families(declared, row), *sharded]
+
+    def is_within(self, row: "Supports") -> bool:
+        if self.shard is None:
+            return super().is_within(row)
+        return self in row.layouts or (row.sharded and any(declared.kind == self.kind for declared in row.layouts))
+
+    def complexity(self) -> int:
+        if self.shard is None:
+            return super().complexity()
+        return len(MEMORIES) + sum(self.shard.grid) + ORIENTATIONS.index(self.shard.orientation)
+
+    def family_name(self) -> str:
+        return f"{self.kind}({self.variant_name()})"
+
+    def variant_name(self) -> str:
         return f"{self.shard.scheme}_sharded" if self.shard else self.memory
 
-    def _simpler(self, shape: Shape) -> list[Layout]:
+    def simpler(self, shape: Shape) -> list[Layout]:
         if self.shard is None:
             return []
         x, y = self.shard.grid
@@ -65,7 +91,19 @@ class Paged(Layout):
     def __str__(self) -> str:
         if self.shard is None:
             return super().__str__()
-        return f"{self.kind}({self._variant()} on {self.shard.grid[0]}x{self.shard.grid[1]}, {self.shard.orientation})"
+        return (
+            f"{self.kind}({self.variant_name()} on {self.shard.grid[0]}x{self.shard.grid[1]}, {self.shard.orientation})"
+        )
+
+
+@dataclass(frozen=True)
+class _AnyGrid(Family):
+    example: Paged
+
+    def draw(self, choices: Choices, shape: Shape, *, written: bool) -> Layout:
+        assert self.example.shard
+        shard = Shard(self.example.shard.scheme, choices.pick(_GRIDS), choices.pick(ORIENTATIONS))
+        return replace(self.example, shard=shard)
 
 
 @dataclass(frozen=True)
@@ -77,7 +115,7 @@ class RowMajor(Paged):
     def _digits(self, shape: Shape) -> Digits:
         return plain_digits(shape)
 
-    def _locate(self, shape: Shape, slot: int) -> tuple[object, str]:
+    def locate(self, shape: Shape, slot: int) -> tuple[object, str]:
         page, column = divmod(slot, shape[-1])
         return slot, f"page {page} element {column}"
 
@@ -87,16 +125,14 @@ class Tiled(Paged):
     """One page a 32x32 tile of four 16x16 faces. The last two dims are padded for every outer index."""
 
     kind = "tiled"
-    _unit = "tile"
-
-    def _block(self) -> dict[int, int]:
-        return {W: TILE, H: TILE}
+    block_name = "tile"
+    block_shape = (TILE, TILE)
 
     def _digits(self, shape: Shape) -> Digits:
         tiles = [(H, blocks(shape, H, TILE)), (W, blocks(shape, W, TILE))]
         return [*plain_digits(shape)[:-2], *tiles, (H, TILE // FACE), (W, TILE // FACE), (H, FACE), (W, FACE)]
 
-    def _locate(self, shape: Shape, slot: int) -> tuple[object, str]:
+    def locate(self, shape: Shape, slot: int) -> tuple[object, str]:
         tile, inside = divmod(slot, TILE * TILE)
         face, row, column = np.unravel_index(inside, (4, FACE, FACE))
         return tile, f"tile {tile} face {face} row {row} column {column}"

@@ -1,33 +1,37 @@
 """The layouts of Vulkan compute: buffers, textures and int8 blocks, each with one packed dim."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from math import prod
 from typing import Self
 
 import numpy as np
 
 from tensor_conformance._dtypes import Array
 from tensor_conformance._fields import Shape, one_of
-from tensor_conformance.layouts._base import C, Digits, H, Layout, N, W, blocks, extent, plain_digits
+from tensor_conformance.layouts._base import C, H, N, W, extent
+from tensor_conformance.layouts._nested import Digits, Nested, block_shape_of, blocks, plain_digits
 
 LANES = 4
 _PACKED_DIMS = {"width": W, "height": H, "channels": C}
 
 
 @dataclass(frozen=True)
-class _Packed(Layout):
+class _Packed(Nested):
     packed: str
 
     def __post_init__(self) -> None:
         one_of("packed", self.packed, tuple(_PACKED_DIMS))
 
     @classmethod
-    def _variants(cls) -> list[Self]:
+    def variants(cls) -> list[Self]:
         return [cls(packed) for packed in _PACKED_DIMS]
 
-    def _lane_dim(self) -> int:
+    @cached_property
+    def fastest_dim(self) -> int:
         return _PACKED_DIMS[self.packed]
 
-    def _variant(self) -> str:
+    def variant_name(self) -> str:
         return self.packed
 
 
@@ -40,7 +44,7 @@ class Buffer(_Packed):
     kind = "buffer"
 
     def _digits(self, shape: Shape) -> Digits:
-        packed = self._lane_dim()
+        packed = self.fastest_dim
         return sorted(plain_digits(shape), key=lambda digit: digit[0] == packed)
 
 
@@ -49,24 +53,25 @@ class Texture(_Packed):
     """A 3-D image with four lanes a texel along the packed dim. Batches are stacked along z."""
 
     kind = "texture"
-    _ranks = range(5)
-    _unit = "texel"
+    ranks = range(5)
+    block_name = "texel"
 
-    def _block(self) -> dict[int, int]:
-        return {self._lane_dim(): LANES}
+    @cached_property
+    def block_shape(self) -> Shape:
+        return block_shape_of({self.fastest_dim: LANES})
 
     def _digits(self, shape: Shape) -> Digits:
-        packed = self._lane_dim()
+        packed = self.fastest_dim
         return [*[(dim, blocks(shape, dim, LANES if dim == packed else 1)) for dim in (N, C, H, W)], (packed, LANES)]
 
     def _image_shape(self, shape: Shape) -> Shape:
         batches, depth, height, width, lanes = (radix for _, radix in self._digits(shape))
         return batches * depth, height, width, lanes
 
-    def _in_use(self, storage: Array, shape: Shape, allocated: Shape) -> Array:
+    def in_use(self, storage: Array, shape: Shape, allocated: Shape) -> Array:
         return storage.reshape(self._image_shape(allocated))[tuple(map(slice, self._image_shape(shape)))]
 
-    def _locate(self, shape: Shape, slot: int) -> tuple[object, str]:
+    def locate(self, shape: Shape, slot: int) -> tuple[object, str]:
         z, y, x, lane = np.unravel_index(slot, self._image_shape(shape))
         return (x, y, z), f"texel ({x},{y},{z}) lane {lane}"
 
@@ -82,27 +87,31 @@ _BLOCKS = {
 
 
 @dataclass(frozen=True)
-class Blocked(Layout):
+class Blocked(Nested):
     """int8 in a buffer, in blocks of 4 or 4x4 elements."""
 
     block: str
 
     kind = "blocked"
-    _ranks = range(5)
-    _dtypes = ("int8",)
-    _unit = "block"
+    ranks = range(5)
+    dtypes = ("int8",)
 
     def __post_init__(self) -> None:
         one_of("block", self.block, tuple(_BLOCKS))
 
     @classmethod
-    def _variants(cls) -> list[Self]:
+    def variants(cls) -> list[Self]:
         return [cls(block) for block in _BLOCKS]
 
-    def _block(self) -> dict[int, int]:
-        return dict.fromkeys(_BLOCKS[self.block][0], LANES)
+    @cached_property
+    def block_shape(self) -> Shape:
+        return block_shape_of(dict.fromkeys(_BLOCKS[self.block][0], LANES))
 
-    def _variant(self) -> str:
+    @cached_property
+    def fastest_dim(self) -> int:
+        return _BLOCKS[self.block][0][0]
+
+    def variant_name(self) -> str:
         return self.block
 
     def _digits(self, shape: Shape) -> Digits:
@@ -111,6 +120,6 @@ class Blocked(Layout):
         outer = [(dim, blocks(shape, dim, LANES) if dim in inside else extent(shape, dim)) for dim in order]
         return [*outer, *[(dim, LANES) for dim in reversed(inside)]]
 
-    def _locate(self, shape: Shape, slot: int) -> tuple[object, str]:
-        block, byte = divmod(slot, LANES ** len(self._block()))
+    def locate(self, shape: Shape, slot: int) -> tuple[object, str]:
+        block, byte = divmod(slot, prod(self.block_shape))
         return block, f"block {block} byte {byte}"

@@ -1,0 +1,51 @@
+"""One backend's part in a run."""
+
+import math
+from dataclasses import dataclass
+
+from tensor_conformance._backend import Backend, Unavailable
+from tensor_conformance._diagnosis.known import Known
+from tensor_conformance._errors import BadInput
+from tensor_conformance._soundness import require_sound
+from tensor_conformance._suite.jobs import Job
+from tensor_conformance._suite.options import Options
+from tensor_conformance._vocabulary import Vocabulary
+from tensor_conformance._worker.target import Target
+from tensor_conformance._worker.worker import InProcessWorker, Worker
+
+
+@dataclass(frozen=True, eq=False)
+class Agenda:
+    target: Target
+    vocabulary: Vocabulary  # as far as it shows before the backend is opened
+    jobs: tuple[Job, ...]
+    known: tuple[Known, ...]  # of any backend: which are its own shows once it is open
+    table: str | None = None  # the one of the settings that applies to it
+    obstacle: Unavailable | BadInput | None = None  # met in importing it
+
+    def open(self, options: Options, deadline: float = math.inf, backend_class: type[Backend] | None = None) -> Worker:
+        """Raises `Unavailable` or `BadInput`."""
+        if self.obstacle:
+            raise self.obstacle
+        worker: Worker
+        if options.in_process:
+            worker = InProcessWorker(self.target, strict=options.strict, deadline=deadline, backend_class=backend_class)
+        else:
+            worker = Worker(self.target, timeout=options.timeout, strict=options.strict, deadline=deadline)
+        try:
+            require_sound(worker.description.rows)
+            self._require_foreseen(Vocabulary.of(worker.description.rows))
+        except BaseException:
+            worker.kill()
+            raise
+        return worker
+
+    def _require_foreseen(self, declared: Vocabulary) -> None:
+        """Or no job would ever ask for it."""
+        unseen = declared.op_types.keys() - self.vocabulary.op_types.keys()
+        unseen |= declared.layout_types.keys() - self.vocabulary.layout_types.keys()
+        if unseen:
+            raise BadInput(
+                f"backend {self.target} declares {', '.join(sorted(unseen))}, which did not show before `setup`. "
+                "Define or import the class at the top level of the backend's file"
+            )

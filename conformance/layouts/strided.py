@@ -1,0 +1,202 @@
+"""Any dim order and direction, with gaps and a base offset."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
+from math import prod
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from tensor_conformance._choices import Choices
+from tensor_conformance._dtypes import Array, DType
+from tensor_conformance._fields import MAX_RANK, Shape, integer, per_dim, refuse, settle, with_extent
+from tensor_conformance.layouts._base import Family, Layout
+
+if TYPE_CHECKING:
+    from tensor_conformance._supports import Supports
+
+# Strides that interleave can only be cleared of overlap by listing every element.
+_MOST_TO_LIST = 1 << 22
+_GAPS = (1, 2, 3, 4)  # every phase of a vector of four
+_MARGINS = (0, 1, 2, 3, 4, 5, 0, 16, 33)  # before the first slot: those again, an aligned one and a far unaligned one
+
+
+@dataclass(frozen=True)
+class Strided(Layout):
+    """Element `i` is at `offset + sum(i * strides)`, in elements. Gaps count as guards."""
+
+    strides: tuple[int, ...]
+    offset: int = 0
+
+    kind = "strided"
+    has_gaps = True
+
+    def __post_init__(self) -> None:
+        strides = per_dim("strides", self.strides, minimum=None)
+        settle(self, strides=strides, offset=integer("offset", self.offset, minimum=0))
+
+    @cached_property
+    def ranks(self) -> Collection[int]:
+        return (len(self.strides),)
+
+    @property
+    def _runs_backwards(self) -> bool:
+        return min(self.strides, default=0) < 0
+
+    def storage_size(self, shape: Sequence[int]) -> int:
+        if 0 in shape:
+            return self.offset
+        return self.offset + 1 + sum((n - 1) * max(stride, 0) for n, stride in zip(shape, self.strides, strict=True))
+
+    def positions(self, shape: Sequence[int]) -> Array:
+        return self.unpack(np.arange(self.storage_size(shape)), shape)
+
+    def check(self, shape: Shape, dtype: DType, *, written: bool = False) -> None:
+        if len(self.strides) != len(shape):
+            refuse("strides", f"has {len(self.strides)} entries for a tensor of rank {len(shape)}")
+        if self._runs_backwards and self._margin(shape) < 0:
+            least = self.offset - self._margin(shape)
+            refuse("offset", f"must be at least {least} for strides {list(self.strides)} to stay inside storage")
+        if written and self._overlaps(shape):
+            refuse("strides", f"{list(self.strides)} make an output of shape {list(shape)} overlap itself")
+
+    def read(self, storage: Array, shape: Shape, allocated: Shape) -> Array:
+        if 0 in shape:
+            return np.empty(shape, storage.dtype)
+        strides = [stride * storage.itemsize * (n > 1) for stride, n in zip(self.strides, shape, strict=True)]
+        return np.ndarray(shape, storage.dtype, storage.view(np.uint8), self.offset * storage.itemsize, strides)
+
+    def write(self, storage: Array, shape: Shape, allocated: Shape, values: Array) -> None:
+        self.read(storage, shape, allocated)[...] = values
+
+    def variant_name(self) -> str:
+        return "strided"
+
+    def family_name(self) -> str:
+        return "strided(negative)" if self._runs_backwards else "strided"
+
+    def __str__(self) -> str:
+        return f"strided({list(self.strides)} + {self.offset})"
+
+    @classmethod
+    def families(cls, declared: Layout | type[Layout], row: Supports) -> list[Family]:
+        if isinstance(declared, Layout):
+            return [Family(declared)]
+        return [_AnyStrides(cls(())), _AnyStrides(cls((-1,)))] if row.negative_strides else [_AnyStrides(cls(()))]
+
+    def is_within(self, row: Supports) -> bool:
+        return self in row.layouts or (Strided in row.layouts and (row.negative_strides or not self._runs_backwards))
+
+    def refitted(self, old: Shape, new: Shape, dims: Sequence[int]) -> Strided:
+        if old == new and list(dims) == list(range(len(old))):
+            return self
+        if not old:
+            return _Nesting(range(len(new))[::-1], [0] * len(new), self.offset).strided(new)
+        order, gaps, margin, backwards = self._nesting(old)
+        new_order = sorted(range(len(new)), key=lambda dim: (order.index(dims[dim]), -dim))
+        new_backwards = [new_dim for new_dim, dim in enumerate(dims) if dim in backwards]
+        nested = _Nesting(new_order, [gaps[dim] for dim in dims], margin, new_backwards).strided(new)
+        strides = [stride if self.strides[dim] else 0 for stride, dim in zip(nested.strides, dims, strict=True)]
+        return Strided(tuple(strides), nested.offset)
+
+    def simpler(self, shape: Shape) -> list[Layout]:
+        nesting = self._nesting(shape)
+        gaps, margin = nesting.gaps, nesting.margin
+        fewer_gaps = [with_extent(gaps, dim, min(gaps[dim] - 1, 1)) for dim in nesting.order if gaps[dim]]
+        plainer = [
+            *(nesting._replace(backwards=set(nesting.backwards) - {dim}) for dim in nesting.backwards),
+            nesting._replace(order=range(len(shape))[::-1]),
+            *(nesting._replace(gaps=fewer) for fewer in [[0] * len(shape), *fewer_gaps]),
+        ]
+        nearer = [Strided(self.strides, self.offset - margin + less) for less in (0, 1) if less < margin]
+        return [*nearer, *(candidate.strided(shape) for candidate in plainer)]
+
+    def complexity(self) -> int:
+        steps = [abs(stride) for stride in self.strides]
+        out_of_order = sum(outer < inner for outer, inner in combinations(steps, 2))
+        return sum(steps) + self.offset + out_of_order + sum(stride < 0 for stride in self.strides)
+
+    def _margin(self, shape: Shape) -> int:
+        """The slots before the lowest element."""
+        reach = sum((n - 1) * stride for n, stride in zip(shape, self.strides, strict=True) if stride < 0)
+        return self.offset if 0 in shape else self.offset + reach
+
+    def _nesting(self, shape: Shape) -> _Nesting:
+        """As near as a nesting comes: overlaps are lost."""
+        steps = [abs(stride) for stride in self.strides]
+        order = sorted(range(len(shape)), key=lambda dim: (steps[dim], shape[dim] > 1, -dim))
+        gaps, span = [0] * len(shape), 1
+        for dim in order:
+            gaps[dim] = max(steps[dim] - span, 0)
+            span = max(span, steps[dim] * shape[dim])
+        return _Nesting(order, gaps, self._margin(shape), [dim for dim in order if self.strides[dim] < 0])
+
+    def _overlaps(self, shape: Shape) -> bool:
+        span = 1
+        for step, extent in sorted((abs(stride), n) for stride, n in zip(self.strides, shape, strict=True) if n > 1):
+            if step < span:
+                return self._lists_a_slot_twice(shape)
+            span += step * (extent - 1)
+        return False
+
+    def _lists_a_slot_twice(self, shape: Shape) -> bool:
+        if max(prod(shape), *map(abs, self.strides)) > _MOST_TO_LIST:
+            refuse("strides", f"an output's strides may interleave only up to {_MOST_TO_LIST} elements")
+        return len(np.unique(np.tensordot(self.strides, np.indices(shape), axes=1))) < prod(shape)
+
+
+class _Nesting(NamedTuple):
+    """Strides in terms that hold for any shape."""
+
+    order: Sequence[int]  # of the dims, fastest first
+    gaps: Sequence[int]  # by dim: the unused slots before each step along it
+    margin: int  # the slots before the lowest element
+    backwards: Collection[int] = ()  # the dims with negative strides
+
+    def strided(self, shape: Shape) -> Strided:
+        strides, span, offset = [0] * len(shape), 1, self.margin
+        for dim in self.order:
+            strides[dim] = span + self.gaps[dim]
+            span = strides[dim] * max(shape[dim], 1)
+        for dim in self.backwards:
+            offset += strides[dim] * (shape[dim] - 1) * (0 not in shape)
+            strides[dim] *= -1
+        return Strided(tuple(strides), offset)
+
+
+@dataclass(frozen=True)
+class _AnyStrides(Family):
+    """With some dim running backwards in each, if one does in the example."""
+
+    example: Strided
+
+    @property
+    def ranks(self) -> Collection[int]:
+        return range(len(self.example.strides), MAX_RANK + 1)  # only a dim can run backwards
+
+    def draw(self, choices: Choices, shape: Shape, *, written: bool) -> Layout:
+        rank, c_order = len(shape), range(len(shape))[::-1]
+        order = choices.some(c_order, rank) if choices.below(3) else c_order
+        gaps = [0] * rank
+        for _ in range(choices.below(3) if rank else 0):
+            gaps[choices.below(rank)] = choices.pick(_GAPS)
+        margin, backwards = choices.pick(_MARGINS), []
+        if self.example._runs_backwards and rank:
+            backwards = choices.some(c_order, choices.pick((1, 1, min(rank, 2), rank)))
+        layout = _Nesting(order, gaps, margin, backwards).strided(shape)
+        if written or not rank or not choices.one_in(8):
+            return layout
+        # A view may broadcast a dim, or overlap itself as a sliding window does.
+        stride, dim = choices.below(2), choices.below(rank)
+        return layout if dim in backwards else Strided(with_extent(layout.strides, dim, stride), layout.offset)
+
+    def samples(self, shape: Shape) -> list[Layout]:
+        dims = range(len(shape))
+        backwards = dims if self.example._runs_backwards else ()
+        padded_rows = _Nesting(dims[::-1], [dim == len(shape) - 2 for dim in dims], 3, backwards[-1:])
+        transposed = _Nesting(dims, [dim == 0 for dim in dims], 1, backwards[:1])
+        return [padded_rows.strided(shape), transposed.strided(shape)]

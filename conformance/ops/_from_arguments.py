@@ -1,0 +1,163 @@
+"""What follows from an op's `arguments` and `reference` alone: its shapes, its ranks, and a way to draw its cases."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import islice
+from math import prod
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from tensor_conformance._caching import cached
+from tensor_conformance._choices import Choices, Fixed, examples
+from tensor_conformance._errors import BadInput
+from tensor_conformance._fields import Shape, fields_of, is_plain, with_extent
+
+if TYPE_CHECKING:
+    from hypothesis.strategies import SearchStrategy
+
+    from tensor_conformance.ops._base import Call, Op
+    from tensor_conformance.ops._frame import Frame
+
+_MOST_ELEMENTS = 1 << 31  # the reference runs on real arrays, of one byte an element
+_FACTORS = (
+    2,
+    3,
+    4,
+    8,
+    9,
+    16,
+)  # that an op may need an extent to have: halves, colour channels, blocks and their squares
+_MOST_GROWTH = 16  # of a shape that is changed to suit an op, unless it stays under the next
+_ALWAYS_SMALL = 4096
+_DRAWS = 4  # shapes that an op is drawn for, before settling for one that is known to work
+_PROBE_EXAMPLES = 6
+# Distinct extents, extents with many factors, equal ones and ones; short at the front, so that high ranks stay small.
+_PROBE_SHAPES = ((1, 2, 1, 2, 2, 3, 5, 7), (2, 1, 2, 1, 2, 4, 6, 12), (1, 1, 2, 2, 4, 4, 4, 4), (1,) * 8)
+
+
+@cached
+def shapes_by_reference(op: Op, shapes: tuple[Shape, ...]) -> tuple[Shape, ...]:
+    if sum(map(prod, shapes)) > _MOST_ELEMENTS:
+        raise ValueError(f"inputs: {op.name} takes at most {_MOST_ELEMENTS:,} elements")
+    inputs = [np.zeros(shape, np.uint8) for shape in shapes]
+    for array in inputs:
+        array.flags.writeable = False
+    try:
+        results = op.reference(inputs)
+    except Exception as error:
+        given = " and ".join(str(list(shape)) for shape in shapes)
+        raise ValueError(f"{op!r} does not fit {given}: its reference raised {type(error).__name__}: {error}") from None
+    is_list = isinstance(results, (list, tuple)) and all(isinstance(x, (np.ndarray, np.generic)) for x in results)
+    if not is_list or not results:
+        raise BadInput(f"op {type(op).__name__}: reference must return a list of arrays, not {type(results).__name__}")
+    return tuple(result.shape for result in results)
+
+
+def strategy_for(op_type: type[Op], shape: Shape) -> SearchStrategy[Op]:
+    """`arguments`, with whatever goes wrong in it put down to the op."""
+    from hypothesis.strategies import SearchStrategy
+
+    def checked(op: object) -> Op:
+        if type(op) is not op_type:
+            raise BadInput(f"op {op_type.__name__}: arguments must draw instances of it, not {op!r}")
+        _require_plain_fields(op)
+        return op
+
+    try:
+        strategy = op_type.arguments(shape)
+        if isinstance(strategy, SearchStrategy):
+            strategy.validate()
+            return strategy.map(checked)
+    except Exception as error:
+        problem = f"raised {type(error).__name__}: {error}; return st.nothing() for a shape that has no op"
+    else:
+        problem = f"must return a Hypothesis strategy, not {strategy!r}"
+    raise BadInput(f"op {op_type.__name__}: arguments({shape}) {problem}")
+
+
+def _require_plain_fields(op: Op) -> None:
+    for field, value in fields_of(op).items():
+        if field not in op.value_fields and not is_plain(value):
+            raise BadInput(
+                f"op {type(op).__name__}: the field {field} is {value!r}; "
+                "fields are ints, bools, strings, None or tuples of those"
+            )
+
+
+def draw(op_type: type[Op], choices: Choices, frame: Frame) -> Call | None:
+    def meets_frame(call: Call) -> bool:
+        outputs = call[0].output_shapes(call[1])
+        is_empty = any(0 in shape for shape in (*call[1], *outputs))
+        return len(outputs[0]) in frame.output_ranks and (frame.empty or not is_empty)
+
+    for shape, strategy in islice(_suitable(op_type, choices._branch(), frame.input_shape(choices)), _DRAWS):
+        op = choices.example(strategy)
+        if op and not _misfit(op, shape) and meets_frame((op, op.input_shapes(shape))):
+            shapes = op.input_shapes(shape)
+            return op if frame.raw else op.normalized(shapes), shapes
+    known = [call for call in probe(op_type, frame.rank, frame.empty).calls if meets_frame(call)]
+    known = [(op if frame.raw else op.normalized(shapes), shapes) for op, shapes in known]
+    return choices.pick(known) if known else None
+
+
+def output_ranks(op_type: type[Op], rank: int, raw: bool, empty: bool) -> list[int]:
+    calls = [(op, shapes) for op, shapes in probe(op_type, rank, empty).calls if not raw or op.is_raw(shapes)]
+    return sorted({len(op.output_shapes(shapes)[0]) for op, shapes in calls})
+
+
+class Probe(NamedTuple):
+    calls: list[Call]
+    misfits: list[str]  # why the reference refused others that `arguments` offered
+
+
+@cached
+def probe(op_type: type[Op], rank: int, empty: bool) -> Probe:
+    """A spread of the op's cases at one rank."""
+    found = Probe([], [])
+    for number, template in enumerate(_PROBE_SHAPES if rank or not empty else ()):
+        start = template[len(template) - rank :]
+        start = with_extent(start, number % rank, 0) if empty else start
+        for shape, strategy in islice(_suitable(op_type, Fixed(number), start), 1):
+            for op in examples(strategy, number, _PROBE_EXAMPLES):
+                if misfit := _misfit(op, shape):
+                    found.misfits.append(misfit)
+                else:
+                    found.calls.append((op, op.input_shapes(shape)))
+    return found
+
+
+def _misfit(op: Op, shape: Shape) -> str | None:
+    try:
+        op.output_shapes(op.input_shapes(shape))
+    except ValueError as error:
+        return str(error)
+    return None
+
+
+def _suitable(op_type: type[Op], choices: Choices, shape: Shape) -> Iterator[tuple[Shape, SearchStrategy[Op]]]:
+    """The shape, and then shapes ever less like it, as far as the op has arguments for them."""
+    room, seen = max(_MOST_GROWTH * prod(shape), _ALWAYS_SMALL), set()
+    for candidate in _nearby(choices, shape):
+        if candidate not in seen and prod(candidate) <= room and (0 in candidate) == (0 in shape):
+            seen.add(candidate)
+            if not (strategy := strategy_for(op_type, candidate)).is_empty:
+                yield candidate, strategy
+
+
+def _nearby(choices: Choices, shape: Shape) -> Iterator[Shape]:
+    """Ops ask for extents that have a factor, are equal, or have a given value. The longest extent goes last."""
+    yield shape
+    dims = sorted(choices.some(range(len(shape)), len(shape)), key=lambda dim: shape[dim] == max(shape))
+    for dim in dims:
+        yield from (with_extent(shape, dim, _rounded_up(shape[dim], factor)) for factor in _FACTORS)
+        yield from (with_extent(shape, dim, extent) for extent in (1, 2, 3, 4, *shape))
+    for factor in _FACTORS:
+        for kept in reversed(range(len(shape) - 1)):
+            yield *shape[:kept], *(_rounded_up(extent, factor) for extent in shape[kept:])
+        yield (factor,) * len(shape)
+
+
+def _rounded_up(extent: int, factor: int) -> int:
+    return extent + -extent % factor

@@ -1,0 +1,88 @@
+"""Joins tensors."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from math import prod
+
+import numpy as np
+
+from tensor_conformance._choices import Choices
+from tensor_conformance._dtypes import Array
+from tensor_conformance._fields import (
+    Shape,
+    integer,
+    refuse,
+    settle,
+    with_extent,
+)
+from tensor_conformance.ops._base import Box, Call, Shapes, Traits
+from tensor_conformance.ops._edges import Boundary, Edges
+from tensor_conformance.ops._frame import (
+    Frame,
+    dims_as_written,
+    emptied_by_arguments,
+)
+from tensor_conformance.ops._steered import Steered
+
+_WIDE_SLAB = 200  # elements across the other dims; past this the pieces stay short, or the output would be too large
+
+
+@dataclass(frozen=True, eq=False)
+class Concat(Steered):
+    """One to eight inputs, joined along `dim`."""
+
+    dim: int
+
+    name = "concat"
+    formula = "np.concatenate(inputs, {dim})"
+    input_counts = range(1, 9)
+    axis_fields = ("dim",)
+    _least_rank = _raw_from_rank = 1
+
+    def __post_init__(self) -> None:
+        settle(self, dim=integer("dim", self.dim))
+
+    def reference(self, inputs: Sequence[Array]) -> list[Array]:
+        return [np.concatenate(inputs, self.dim)]
+
+    def infer_shapes(self, shapes: Shapes) -> list[Shape]:
+        first = shapes[0]
+        for shape in shapes:
+            if len(shape) != len(first) or with_extent(shape, self.dim, first[self.dim]) != first:
+                refuse("inputs", f"shapes {list(first)} and {list(shape)} differ in more than dim {self.dim}")
+        return [with_extent(first, self.dim, sum(shape[self.dim] for shape in shapes))]
+
+    def boxes(self, shapes: Shapes) -> list[Box]:
+        origin = (0,) * len(shapes[0])
+        pieces = zip(accumulate((shape[self.dim] for shape in shapes), initial=0), shapes, strict=False)
+        return [Box(origin, with_extent(origin, self.dim, start), shape) for start, shape in pieces]
+
+    def traits(self, shapes: Shapes) -> Traits:
+        return {"equal_pieces": len(set(shapes)) == 1}
+
+    @classmethod
+    def draw(cls, choices: Choices, frame: Frame) -> Call:
+        frame, has_empty_piece = emptied_by_arguments(choices, frame)
+        shape, dim = frame.input_shape(choices), choices.inner_dim(frame.rank)
+        are_equal = not frame.is_large and choices.one_in(6)
+        is_wide = prod(shape) > _WIDE_SLAB * shape[dim]
+        sizes = [shape[dim]]
+        for _ in range(frame.inputs - 1):
+            is_on_edge = not is_wide and shape[dim] > 9 and choices.one_in(2)
+            if are_equal:
+                sizes.append(shape[dim])
+            else:
+                sizes.append(choices.near_edge() if is_on_edge else choices.between(1, 3 if is_wide else 8))
+        if (frame.is_large or choices.one_in(4)) and choices.one_in(2):  # the long piece need not come first
+            sizes.reverse()
+        if has_empty_piece:
+            sizes[choices.below(len(sizes))] = 0
+        return cls(*dims_as_written(choices, frame, dim)), [with_extent(shape, dim, size) for size in sizes]
+
+    @classmethod
+    def boundaries(cls, edges: Edges) -> Iterator[Boundary]:
+        for shape, dim, sizes in edges.pieces():
+            yield Boundary(cls(dim), [with_extent(shape, dim, size) for size in sizes])
+        # Enough work groups at an unaligned joint for a race to show
+        yield Boundary(cls(0), [(193, 384), (194, 384)], is_far=True)

@@ -1,0 +1,79 @@
+"""Gives the same elements another shape."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import gcd, prod
+from typing import Self
+
+from tensor_conformance._choices import Choices
+from tensor_conformance._dtypes import Array
+from tensor_conformance._fields import MAX_RANK, Shape, per_dim, refuse, settle
+from tensor_conformance.ops._base import Call, Shapes, Traits
+from tensor_conformance.ops._frame import (
+    Frame,
+)
+from tensor_conformance.ops._steered import Steered
+
+_RANK_WEIGHTS = (1, 4, 4, 4, 4, 2, 2, 2, 2)  # rank 0 has one element, and high ranks are mostly ones
+
+
+@dataclass(frozen=True, eq=False)
+class Reshape(Steered):
+    """The same elements in C order under another shape."""
+
+    shape: tuple[int, ...]
+
+    name = "reshape"
+    formula = "x.reshape({shape})"
+
+    def __post_init__(self) -> None:
+        settle(self, shape=per_dim("shape", self.shape))
+
+    def reference(self, inputs: Sequence[Array]) -> list[Array]:
+        return [inputs[0].reshape(self.shape)]
+
+    def infer_shapes(self, shapes: Shapes) -> list[Shape]:
+        if prod(self.shape) != prod(shapes[0]):
+            refuse("shape", f"{list(self.shape)} has {prod(self.shape)} elements, but the input has {prod(shapes[0])}")
+        return [self.shape]
+
+    def fitted(self, shapes: Shapes) -> Self:
+        remaining = prod(shapes[0])
+        if remaining == prod(self.shape) or not self.shape:
+            return self
+        inner = []
+        for extent in reversed(self.shape[1:]):
+            inner.append(gcd(extent, remaining) or 1)
+            remaining //= inner[-1]
+        return self._with(shape=(remaining, *reversed(inner)))
+
+    def traits(self, shapes: Shapes) -> Traits:
+        return {"moves_last_dim": shapes[0][-1:] != self.shape[-1:]}
+
+    @classmethod
+    def _ranks_from(cls, rank: int, raw: bool, empty: bool) -> range:
+        return range(1 if empty else 0, MAX_RANK + 1)
+
+    @classmethod
+    def draw(cls, choices: Choices, frame: Frame) -> Call:
+        rank = choices.pick([rank for rank in frame.output_ranks for _ in range(_RANK_WEIGHTS[rank])])
+        shape = frame.input_shape(choices) if rank else (1,) * frame.rank
+        # Often the last dim stays, as when batches are merged.
+        kept = shape[-1:] if rank > 1 and frame.rank > 1 and choices.one_in(4) else ()
+        target = [1] * (rank - len(kept))
+        for extent in shape[: len(shape) - len(kept)]:
+            for factor in _prime_factors(extent):
+                target[choices.below(len(target))] *= factor
+        return cls((*target, *kept)), [shape]
+
+
+def _prime_factors(number: int) -> list[int]:
+    if number == 0:
+        return [0]
+    factors, divisor = [], 2
+    while divisor * divisor <= number:
+        while number % divisor == 0:
+            factors.append(divisor)
+            number //= divisor
+        divisor += 1
+    return [*factors, number] if number > 1 else factors

@@ -1,0 +1,136 @@
+"""Ops that pick indices along one dim."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import Self
+
+import numpy as np
+
+from tensor_conformance._choices import Choices
+from tensor_conformance._dtypes import Array
+from tensor_conformance._fields import Shape, integer, integers, refuse, settle, with_extent
+from tensor_conformance.ops._base import Box, Call, Shapes, Traits
+from tensor_conformance.ops._frame import (
+    Frame,
+    as_written,
+    emptied_by_arguments,
+)
+from tensor_conformance.ops._steered import Steered
+
+_INDEX_COUNTS = (1, 2, 3, 4, 5, 6, 8, 9)  # each tail of a vector
+_LONG_INDEX_COUNTS = (17, 33, 65, 257)  # just past each size of group
+_WIDE_SLAB = 200  # elements across the other dims; past this a long list would make the output too large
+_MOST_INDICES = 600  # a case file lists each of them
+_FREE_INDICES = 6  # drawn one by one; a longer list goes on as a run
+
+
+@dataclass(frozen=True, eq=False)
+class Select(Steered):
+    """`x.take(index, dim)`: the dim is dropped."""
+
+    dim: int
+    index: int
+
+    name = "select"
+    formula = "x.take({index}, {dim})"
+    axis_fields = ("dim",)
+    _least_rank = _raw_from_rank = 1
+
+    def __post_init__(self) -> None:
+        settle(self, dim=integer("dim", self.dim), index=integer("index", self.index))
+
+    def reference(self, inputs: Sequence[Array]) -> list[Array]:
+        return [inputs[0].take([self.index], self.dim).squeeze(self.dim)]
+
+    def normalized(self, input_shapes: Sequence[Sequence[int]]) -> Self:
+        return super().normalized(input_shapes)._with(index=self.index % input_shapes[0][self.dim])
+
+    def infer_shapes(self, shapes: Shapes) -> list[Shape]:
+        shape = list(shapes[0])
+        _require_indices("index", [self.index], shape.pop(self.dim))
+        return [tuple(shape)]
+
+    def fitted(self, shapes: Shapes) -> Self:
+        return self._with(index=_clipped(self.index, shapes[0][self.dim]))
+
+    def boxes(self, shapes: Shapes) -> list[Box]:
+        origin = (0,) * len(shapes[0])
+        return [Box(with_extent(origin, self.dim, self.index), origin, with_extent(shapes[0], self.dim, 1))]
+
+    @classmethod
+    def _ranks_from(cls, rank: int, raw: bool, empty: bool) -> range:
+        return range(0) if empty and rank == 1 else range(rank - 1, rank)  # the dim that it drops cannot be empty
+
+    @classmethod
+    def draw(cls, choices: Choices, frame: Frame) -> Call:
+        dim = choices.below(frame.rank)
+        index = choices.offset(frame.shape[dim] - 1)
+        op = cls(*as_written(choices, frame, (dim, index), (frame.rank, frame.shape[dim])))
+        return op, [frame.input_shape(choices, keep=[dim])]
+
+
+@dataclass(frozen=True, eq=False)
+class IndexSelect(Steered):
+    """`x.take(indices, dim)`."""
+
+    dim: int
+    indices: tuple[int, ...]
+
+    name = "index_select"
+    formula = "x.take(np.array({indices}, int), {dim})"
+    axis_fields = ("dim",)
+    _least_rank = _raw_from_rank = 1
+
+    def __post_init__(self) -> None:
+        settle(self, dim=integer("dim", self.dim), indices=integers("indices", self.indices))
+
+    def reference(self, inputs: Sequence[Array]) -> list[Array]:
+        return [inputs[0].take(np.array(self.indices, np.intp), self.dim)]
+
+    def normalized(self, input_shapes: Sequence[Sequence[int]]) -> Self:
+        extent = input_shapes[0][self.dim]
+        return super().normalized(input_shapes)._with(indices=tuple(index % extent for index in self.indices))
+
+    def infer_shapes(self, shapes: Shapes) -> list[Shape]:
+        _require_indices("indices", self.indices, shapes[0][self.dim])
+        return [with_extent(shapes[0], self.dim, len(self.indices))]
+
+    def fitted(self, shapes: Shapes) -> Self:
+        return self._with(indices=tuple(_clipped(index, shapes[0][self.dim]) for index in self.indices))
+
+    def traits(self, shapes: Shapes) -> Traits:
+        return {
+            "index_count": len(self.indices),
+            "largest_index": max(self.indices, default=0),
+            "repeats_index": len(set(self.indices)) < len(self.indices),
+            "reorders": list(self.indices) != sorted(self.indices),
+        }
+
+    @classmethod
+    def draw(cls, choices: Choices, frame: Frame) -> Call:
+        frame, selects_nothing = emptied_by_arguments(choices, frame)
+        shape, dim = frame.input_shape(choices), choices.below(frame.rank)
+        extent = shape[dim]
+        count = choices.pick(_INDEX_COUNTS if prod(shape) > _WIDE_SLAB * extent else _INDEX_COUNTS + _LONG_INDEX_COUNTS)
+        if selects_nothing or extent == 0:
+            count = 0
+        elif frame.is_large:
+            count = min(extent, _MOST_INDICES)
+        indices = [choices.offset(extent - 1) for _ in range(min(count, _FREE_INDICES))]
+        if count > _FREE_INDICES or choices.one_in(6):  # runs of neighbours invite a fast path
+            step = choices.pick((1, -1, 3, 7))
+            run = [(indices[0] + step * position) % extent for position in range(count)]
+            indices = run if choices.one_in(2) else [*indices, *run][:count]
+        dim, *indices = as_written(choices, frame, (dim, *indices), (frame.rank, *[extent] * count))
+        return cls(dim, tuple(indices)), [shape]
+
+
+def _require_indices(field: str, indices: Sequence[int], extent: int) -> None:
+    for index in indices:
+        if not -extent <= index < extent:
+            refuse(field, f"{index} is out of range for extent {extent}")
+
+
+def _clipped(index: int, extent: int) -> int:
+    return max(-extent, min(index, extent - 1))

@@ -1,0 +1,211 @@
+"""Takes evenly spaced elements along each dim."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import TYPE_CHECKING, Self
+
+from tensor_conformance._choices import Choices
+from tensor_conformance._dtypes import Array
+from tensor_conformance._fields import (
+    Shape,
+    integer,
+    per_dim,
+    refuse,
+    sequence,
+    settle,
+    with_extent,
+)
+from tensor_conformance.ops._base import Box, Call, Shapes, Traits, require_rank
+from tensor_conformance.ops._edges import Boundary, Edges
+from tensor_conformance.ops._frame import (
+    Frame,
+    columns,
+    dims_to_change,
+    emptied_by_arguments,
+    interval,
+)
+from tensor_conformance.ops._steered import Steered
+
+if TYPE_CHECKING:
+    from tensor_conformance._supports import Supports
+
+_INT32_MAX, _INT64_MAX = (1 << 31) - 1, (1 << 63) - 1  # what exporters write for "to the end"
+_STEPS = (2, 1, 3, 4, 2, 5, 33)  # within a vector, across one, and across a tile
+_NEGATIVE_STEPS = (-1, -2, -1, -3)
+
+_Cut = tuple[int, int, int]  # of one dim: start, stop and step, with stop -1 where it runs backwards through index 0
+_RawCut = tuple[int | None, int | None, int]
+
+
+@dataclass(frozen=True, eq=False)
+class Slice(Steered):
+    """One Python slice per dim. A start or stop may be `None`."""
+
+    starts: tuple[int | None, ...]
+    stops: tuple[int | None, ...]
+    steps: tuple[int, ...]
+
+    name = "slice"
+    formula = "x[tuple(map(slice, {starts}, {stops}, {steps}))]"
+    per_dim_fields = ("starts", "stops", "steps")
+    _raw_from_rank = 1
+
+    def __post_init__(self) -> None:
+        steps = per_dim("steps", self.steps, minimum=None)
+        if 0 in steps:
+            refuse("steps", "a step cannot be zero")
+        settle(self, steps=steps)
+        for field in ("starts", "stops"):
+            bounds = tuple([b if b is None else integer(field, b) for b in sequence(field, getattr(self, field))])
+            require_rank(field, bounds, len(steps))
+            settle(self, **{field: bounds})
+
+    def reference(self, inputs: Sequence[Array]) -> list[Array]:
+        return [inputs[0][self._slices()] if self.steps else inputs[0]]
+
+    def ranges(self, shape: Sequence[int]) -> list[tuple[int, int, int]]:
+        """`(start, count, step)` for each dim. The start is in range, or 0 where the count is 0."""
+        picked = [range(extent)[cut] for extent, cut in zip(shape, self._slices(), strict=True)]
+        return [(indices.start if indices else 0, len(indices), indices.step) for indices in picked]
+
+    def normalized(self, input_shapes: Sequence[Sequence[int]]) -> Self:
+        """Bounds within the dim. A backward slice through index 0 has no such stop, and keeps `None` for it."""
+        starts, stops = [], []
+        for extent, cut in zip(input_shapes[0], self._slices(), strict=True):
+            start, stop, _ = cut.indices(extent)
+            start, stop = (0, 0) if start < 0 else (start, stop)
+            starts.append(start)
+            stops.append(None if stop < 0 else stop)
+        return self._with(starts=tuple(starts), stops=tuple(stops))
+
+    def _slices(self) -> tuple[slice, ...]:
+        return tuple(map(slice, self.starts, self.stops, self.steps))
+
+    def is_raw(self, shapes: Shapes) -> bool:
+        return None in self.stops or super().is_raw(shapes)
+
+    def is_within(self, row: "Supports") -> bool:
+        return row.negative_steps or min(self.steps, default=1) > 0
+
+    def infer_shapes(self, shapes: Shapes) -> list[Shape]:
+        require_rank("steps", self.steps, len(shapes[0]))
+        return [tuple([count for _, count, _ in self.ranges(shapes[0])])]
+
+    def fitted(self, shapes: Shapes) -> Self:
+        # Bounds that a smaller dim left just out of range come back in; those far out were meant to be.
+        def inside(bounds: tuple[int | None, ...], slack: int) -> tuple[int | None, ...]:
+            pairs = zip(bounds, shapes[0], strict=True)
+            return tuple(b if b is None or b > _INT32_MAX else min(b, max(n - slack, 0)) for b, n in pairs)
+
+        return self._with(starts=inside(self.starts, 1), stops=inside(self.stops, 0))
+
+    def boxes(self, shapes: Shapes) -> list[Box]:
+        starts, counts, _ = columns(self.ranges(shapes[0]), 3)
+        return [Box(starts, (0,) * len(starts), counts)]
+
+    def traits(self, shapes: Shapes) -> Traits:
+        counts = self.infer_shapes(shapes)[0]
+        return {
+            "negative_step": any(step < 0 for step in self.steps),
+            "largest_step": max(map(abs, self.steps), default=1),
+            "smallest_step": min(self.steps, default=1),
+            "last_step": self.steps[-1] if self.steps else 1,
+            "dims_changed": sum(count != extent for count, extent in zip(counts, shapes[0], strict=True)),
+        }
+
+    @classmethod
+    def draw(cls, choices: Choices, frame: Frame) -> Call:
+        frame, selects_nothing = emptied_by_arguments(choices, frame)
+        shape = frame.input_shape(choices)
+        changed = dims_to_change(choices, frame.rank)
+        steps = _steps(frame) if choices.one_in(2) else [1]
+        cuts = [
+            _cut(choices, frame, n, choices.pick(steps)) if d in changed else (0, n, 1) for d, n in enumerate(shape)
+        ]
+        if selects_nothing:
+            dim = choices.below(frame.rank)
+            cuts[dim] = _empty_cut(choices, frame, shape[dim])
+        written: list[_RawCut] = list(cuts)
+        if frame.raw:
+            must_be_raw = {dim for dim, (start, stop, _) in enumerate(cuts) if min(start, stop) < 0 or selects_nothing}
+            for dim in dims_to_change(choices, frame.rank) | must_be_raw:
+                written[dim] = _raw_cut(choices, shape[dim], *cuts[dim])
+        return cls(*columns(written, 3)), [shape]
+
+    @classmethod
+    def boundaries(cls, edges: Edges) -> Iterator[Boundary]:
+        for shape, dim, start, _, length in edges.runs():
+            origin, ones = (0,) * len(shape), (1,) * len(shape)
+            op = cls(with_extent(origin, dim, start), with_extent(shape, dim, start + length), ones)
+            yield Boundary(op, [with_extent(shape, dim, start + length + length % 3)])  # with and without a rest
+        yield from cls._every_way_to_write_bounds(edges.shape(2, 5)) if edges.is_first else ()
+        # Steps that carry across faces and tiles, in more rows than there are cores
+        yield Boundary(cls((0, 1), (3, 140), (1, 2)), [(3, 140)], is_far=True)
+        yield Boundary(cls((0, 0), (131, 37), (1, 3)), [(131, 37)], is_far=True)
+        yield Boundary(cls((2, 5), (139, 70), (3, 17)), [(140, 70)], is_far=True)
+        yield Boundary(cls((69, 138), (0, 0), (-2, -3)), [(70, 140)], is_far=True)
+
+    @classmethod
+    def _every_way_to_write_bounds(cls, shape: Shape) -> Iterator[Boundary]:
+        """Omitted, inside, from the end, just outside and far outside: every pair, in both directions."""
+        if not shape:
+            return
+        outer = shape[:-1]
+        bounds = None, 1, -2, shape[-1], -shape[-1] - 1, _INT32_MAX, _INT64_MAX, -_INT64_MAX - 1
+        for start, stop, step in product(bounds, bounds, (1, -1)):
+            yield Boundary(cls((*[0] * len(outer), start), (*outer, stop), (*[1] * len(outer), step)), [shape])
+
+
+def _may_run_backwards(frame: Frame) -> bool:
+    return frame.row is None or frame.row.negative_steps
+
+
+def _steps(frame: Frame) -> Sequence[int]:
+    """A large case takes every element, so that its output is large too."""
+    forwards, backwards = ((1, 1), (-1,)) if frame.is_large else (_STEPS, _NEGATIVE_STEPS)
+    return forwards + backwards if _may_run_backwards(frame) else forwards
+
+
+def _cut(choices: Choices, frame: Frame, extent: int, step: int) -> _Cut:
+    start, length = interval(choices, frame, extent)
+    if step > 0 or length == 0:
+        return start, start + length, step
+    if start == 0 and not frame.raw:  # only a raw stop can say "through index 0"
+        return (length - 1, 0, step) if length > 1 else (0, 1, 1)
+    return start + length - 1, start - 1, step
+
+
+def _empty_cut(choices: Choices, frame: Frame, extent: int) -> _Cut:
+    """Bounds that meet or cross. Often one is at the far end, where its raw form can be far out of range."""
+    step = choices.pick((1, 2, -1, -2) if _may_run_backwards(frame) else (1, 2))
+    first, last = (0, extent) if step > 0 else (-1 if frame.raw else 0, extent - 1)
+    anywhere = choices.offset(extent - 1)
+    low, high = choices.pick([(anywhere, anywhere), (first, anywhere), (anywhere, last)])
+    return (high, low, step) if step > 0 else (low, high, step)
+
+
+def _raw_cut(choices: Choices, extent: int, start: int, stop: int, step: int) -> _RawCut:
+    """The same slice with at least one bound negative, omitted or out of range."""
+    lowest, highest = (0, extent) if step > 0 else (-1, extent - 1)
+
+    def other_ways(bound: int, if_omitted: int) -> list[int | None]:
+        ways: list[int | None] = []
+        if bound == if_omitted:
+            ways += None, None
+        if 0 <= bound < extent:
+            ways += bound - extent, bound - extent
+        if bound == lowest:
+            ways += -extent - 1, -extent - 9, -_INT64_MAX - 1, -_INT32_MAX - 1
+        if bound == highest:
+            ways += extent + 1, extent + 9, _INT64_MAX, _INT32_MAX, 1 << 32
+        return ways or [None]
+
+    starts = other_ways(start, lowest if step > 0 else highest)
+    stops = other_ways(stop, highest if step > 0 else lowest)
+    raw_bounds = choices.pick(("stop", "start", "both"))
+    return (
+        start if raw_bounds == "stop" and start >= 0 else choices.pick(starts),
+        stop if raw_bounds == "start" and stop >= 0 else choices.pick(stops),
+        step,
+    )

@@ -1,0 +1,99 @@
+"""Cuts a tensor into pieces."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Self
+
+import numpy as np
+
+from tensor_conformance._choices import Choices
+from tensor_conformance._dtypes import Array
+from tensor_conformance._fields import (
+    Shape,
+    integer,
+    integers,
+    refuse,
+    settle,
+    with_extent,
+)
+from tensor_conformance.ops._base import Box, Call, Shapes, Traits
+from tensor_conformance.ops._edges import Boundary, Edges
+from tensor_conformance.ops._frame import (
+    Frame,
+    dims_as_written,
+    emptied_by_arguments,
+)
+from tensor_conformance.ops._steered import Steered
+
+_PIECE_COUNTS = (2, 2, 3, 3, 4, 1, 5, 9, 18)  # mostly few; then past the 8 and 16 outputs that fit in one launch
+
+
+@dataclass(frozen=True, eq=False)
+class Split(Steered):
+    """One output per size, cut along `dim`."""
+
+    dim: int
+    sizes: tuple[int, ...]
+
+    name = "split"
+    formula = "np.split(x, np.cumsum({sizes})[:-1], {dim})"
+    axis_fields = ("dim",)
+    _least_rank = _raw_from_rank = 1
+
+    def __post_init__(self) -> None:
+        settle(self, dim=integer("dim", self.dim), sizes=integers("sizes", self.sizes, minimum=0))
+        if not self.sizes:
+            refuse("sizes", "at least one is needed")
+
+    def reference(self, inputs: Sequence[Array]) -> list[Array]:
+        return np.split(inputs[0], list(accumulate(self.sizes[:-1])), self.dim)
+
+    def infer_shapes(self, shapes: Shapes) -> list[Shape]:
+        extent = shapes[0][self.dim]
+        if sum(self.sizes) != extent:
+            refuse("sizes", f"they add up to {sum(self.sizes)}, but dim {self.dim} has extent {extent}")
+        return [with_extent(shapes[0], self.dim, size) for size in self.sizes]
+
+    def fitted(self, shapes: Shapes) -> Self:
+        extent = shapes[0][self.dim]
+        if extent == sum(self.sizes):
+            return self
+        cuts = [0, *(cut for cut in accumulate(self.sizes[:-1]) if cut < extent), extent]
+        return self._with(sizes=tuple(np.diff(cuts).tolist()))
+
+    def boxes(self, shapes: Shapes) -> list[Box]:
+        origin = (0,) * len(shapes[0])
+        pieces = zip(accumulate(self.sizes, initial=0), self.infer_shapes(shapes), strict=False)
+        return [Box(with_extent(origin, self.dim, start), origin, shape) for start, shape in pieces]
+
+    def traits(self, shapes: Shapes) -> Traits:
+        return {"equal_pieces": len(set(self.sizes)) == 1}
+
+    @classmethod
+    def draw(cls, choices: Choices, frame: Frame) -> Call:
+        frame, has_empty_piece = emptied_by_arguments(choices, frame)
+        shape, dim = frame.input_shape(choices), choices.inner_dim(frame.rank)
+        sizes = _sizes(choices, shape[dim], choices.pick(_PIECE_COUNTS))
+        if has_empty_piece:
+            sizes.insert(choices.below(len(sizes) + 1), 0)
+        return cls(dims_as_written(choices, frame, dim)[0], tuple(sizes)), [shape]
+
+    @classmethod
+    def boundaries(cls, edges: Edges) -> Iterator[Boundary]:
+        for shape, dim, sizes in edges.pieces():
+            yield Boundary(cls(dim, tuple(sizes)), [with_extent(shape, dim, sum(sizes))])
+        # More pieces than 32, along an inner and an outer dim
+        yield Boundary(cls(1, (1,) * 33), [(3, 33)], is_far=True)
+        yield Boundary(cls(0, (2, 1, 3) * 11), [(66, 5)], is_far=True)
+        # Enough work groups at an unaligned cut for a race to show
+        yield Boundary(cls(1, (129, 255)), [(387, 384)], is_far=True)
+
+
+def _sizes(choices: Choices, extent: int, count: int) -> list[int]:
+    """At most `count` that add up to `extent`."""
+    if choices.one_in(5):  # equal chunks and a rest, as frameworks cut them
+        chunk = -(-extent // count) or 1
+        return [min(chunk, extent - start) for start in range(0, extent, chunk)] or [0]
+    cuts = sorted({1 + choices.offset(extent - 2) for _ in range(count - 1)}) if extent > 1 else []
+    return [end - start for start, end in zip([0, *cuts], [*cuts, extent], strict=True)]

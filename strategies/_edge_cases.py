@@ -1,0 +1,104 @@
+"""The cases at a layout's edges: extents on and beside them for any op, and whatever the op's `boundaries` adds."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import count
+from math import gcd
+
+from tensor_conformance._case import Case
+from tensor_conformance._choices import Choices
+from tensor_conformance._errors import BadInput
+from tensor_conformance._fields import with_extent
+from tensor_conformance.layouts import Family
+from tensor_conformance.ops import Boundary, Edges, _pad_value
+from tensor_conformance.strategies import _edits as edits
+from tensor_conformance.strategies import _extents as extents
+from tensor_conformance.strategies._space import Space
+
+# Builds a case only when it is wanted, since the quick profile takes few of them.
+_Recipe = Callable[[Choices], Case | None]
+
+_GOLDEN_SECTION = 0.618  # steps of this part of a list leave its first few items evenly spread over all of it
+_USUAL_RANK = 4  # and under: higher ranks cost more, and have the same edges
+
+
+def near(space: Space) -> Iterator[Case]:
+    """Every edge of the op in every layout, in an order that spreads the first few over the whole list."""
+    recipes: list[_Recipe] = []
+    for source, edges in _edges(space):
+        recipes += [partial(_on_edge, space, source, dim, n) for dim in edges.dims for n in edges.extents(dim)]
+        recipes += [partial(_placed, space, source, b) for b in _boundaries(space, edges) if not b.is_far]
+    stride = next(n for n in count(int(len(recipes) * _GOLDEN_SECTION)) if gcd(n, len(recipes)) == 1)
+    choices = space.fixed_choices("edges")
+    built = (recipes[number * stride % len(recipes)](choices) for number in range(len(recipes)))
+    return filter(None, built)
+
+
+def far(space: Space) -> Iterator[Case]:
+    """Arguments that are themselves large. Drawn ones stay small, since they multiply a case's size."""
+    choices = space.fixed_choices("far")
+    for source, edges in _edges(space):
+        yield from filter(None, (_placed(space, source, b, choices) for b in _boundaries(space, edges) if b.is_far))
+
+
+def has_own_edges(space: Space) -> bool:
+    return any(not boundary.is_far for _, edges in _edges(space) for boundary in _boundaries(space, edges))
+
+
+def _edges(space: Space) -> Iterator[tuple[Family, Edges]]:
+    for source in space.sources:
+        if source == _addressed_alike(space, source)[0]:
+            settings = [setting for setting in space.settings if setting.source == source]
+            dtypes = list(dict.fromkeys(name for setting in settings for name in setting.dtypes))
+            outputs = list(dict.fromkeys(setting.target for setting in settings))
+            yield source, Edges(source.example, space.ranks(source), dtypes, outputs, source == space.sources[0])
+
+
+def _addressed_alike(space: Space, source: Family) -> list[Family]:
+    """The variants of a paged layout only send whole pages elsewhere, so they have the same edges, and take turns."""
+    if not source.example.is_paged:
+        return [source]
+    layout = source.example
+    return [f for f in space.sources if (f.example.kind, f.example.block_shape) == (layout.kind, layout.block_shape)]
+
+
+def _boundaries(space: Space, edges: Edges) -> list[Boundary]:
+    try:
+        return list(space.op_type.boundaries(edges))
+    except Exception as error:
+        raise BadInput(f"op {space.op_type.__name__}: boundaries raised {type(error).__name__}: {error}") from None
+
+
+def _on_edge(space: Space, source: Family, dim: int, extent: int, choices: Choices) -> Case | None:
+    ranks = [rank for rank in space.ranks(source) if rank >= -dim]
+    if not ranks:
+        return None
+    rank = choices.pick([rank for rank in ranks if rank <= _USUAL_RANK] or ranks[:1])
+    shape = with_extent(extents.distinct_shape(choices, rank), dim, extent)
+    return space.build(choices, space.choose(choices, source, rank), shape)
+
+
+def _placed(space: Space, source: Family, boundary: Boundary, choices: Choices) -> Case | None:
+    call, dtype = (boundary.op, [tuple(shape) for shape in boundary.shapes]), boundary.dtype
+    try:
+        boundary.op.output_shapes(boundary.shapes)
+    except ValueError as error:
+        raise BadInput(f"op {space.op_type.__name__}: one of its boundaries is impossible: {error}") from None
+    if boundary.output == "same":
+        case = space.place(choices, source, call, source, dtype)
+    else:
+        target = None if boundary.output == "any" else boundary.output
+        case = space.place(choices, choices.pick(_addressed_alike(space, source)), call, target, dtype)
+    case = case or space.place(choices, source, call, None, dtype)
+    if case is None or not space.is_within_rows(case):
+        return None
+    with_values = _with_optional_values(choices, case)
+    return with_values if with_values and choices.one_in(2) and space.is_within_rows(with_values) else case
+
+
+def _with_optional_values(choices: Choices, case: Case) -> Case | None:
+    """With a value in each field that may hold one and does not, such as a permute's pad value."""
+    unset = [field for field in case.op.value_fields if getattr(case.op, field) is None]
+    values = {field: _pad_value.draw(choices, case.dtype) for field in unset}
+    return edits.rebuilt(case, op=replace(case.op, **values)) if values else None
