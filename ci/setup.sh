@@ -12,6 +12,7 @@ is_present() {
         libvulkan1) "$python" -c 'import ctypes; ctypes.CDLL("libvulkan.so.1")' 2>/dev/null ;;
         mesa-vulkan-drivers) compgen -G '/usr/share/vulkan/icd.d/lvp_icd*.json' >/dev/null ;;
         vulkan-validationlayers) compgen -G '/usr/share/vulkan/explicit_layer.d/*khronos_validation.json' >/dev/null ;;
+        libdnnl-dev) [[ -f /usr/include/dnnl.h ]] ;;
         spirv-tools) command -v spirv-opt >/dev/null ;;
         python3-venv) "$python" -c 'import ensurepip' 2>/dev/null ;;
         *) command -v "$1" >/dev/null ;;

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from functools import cache
 from typing import TYPE_CHECKING, TypeVar
 
@@ -14,7 +13,7 @@ T = TypeVar("T")
 
 # Hypothesis mixes constants from the user's modules into wider draws, which would make a seed depend on imports.
 _WIDEST_DRAW = 64
-_SEEDS = 1 << 18  # for a stream or a run of Hypothesis that is started from one choice
+_SEEDS = 1 << 18  # for a stream that is started from one choice
 # Kernels work in groups of these sizes whatever the layout: vectors, warps, work groups, and a few of each.
 _USUAL_GROUPS = (4, 16, 32)
 _GROUPS = (4, 8, 16, 32, *_USUAL_GROUPS, 12, 48, 64, 96, 128)
@@ -69,10 +68,14 @@ class Choices:
 
     def example(self, strategy: SearchStrategy[T]) -> T | None:
         """From a Hypothesis strategy; None if it has nothing."""
-        seed = self.below(_SEEDS)
-        # Hypothesis begins with the simplest example. That one comes up again at its fair rate, through the flag.
-        found = examples(strategy, seed, count=2, may_repeat=True)
+        found = self._branch()._examples(strategy, 2)  # Hypothesis always begins with the simplest
         return found[-1] if found else None
+
+    def _examples(self, strategy: SearchStrategy[T], count: int) -> list[T]:
+        """Up to `count`, the simplest first. Not for use inside a Hypothesis test."""
+        from tensor_conformance._examples import steered_examples  # see the note on Hypothesis above
+
+        return [] if strategy.is_empty else steered_examples(strategy, self, count)
 
     def _aim_at(self, block_sizes: Iterable[int]) -> None:
         """Makes a layout's own blocks about as likely an edge as all the others together."""
@@ -81,7 +84,12 @@ class Choices:
 
     def _branch(self) -> Choices:
         """A stream that costs this one a single choice, however many are taken from it."""
-        return Fixed(self.below(_SEEDS))
+        branch = self._new_stream(self.below(_SEEDS))
+        branch.edges = self.edges
+        return branch
+
+    def _new_stream(self, start: int) -> Choices:
+        return Fixed(start)
 
     def _draw(self, count: int) -> int:
         raise NotImplementedError
@@ -107,8 +115,8 @@ class Drawn(Choices):
     def example(self, strategy: SearchStrategy[T]) -> T | None:
         return None if strategy.is_empty else self._hypothesis_draw(strategy)
 
-    def _branch(self) -> Choices:
-        return _Branch(self.below(_SEEDS), self)
+    def _new_stream(self, start: int) -> Choices:
+        return _Branch(start, self)
 
     def _draw(self, count: int) -> int:
         return self._hypothesis_draw(_integers_below(count))
@@ -141,35 +149,6 @@ class Plainest(Choices):
 
     def _draw(self, count: int) -> int:
         return int(count > 2)
-
-
-def examples(strategy: SearchStrategy[T], seed: int, count: int, *, may_repeat: bool = False) -> list[T]:
-    """Up to `count`, the simplest first. Hypothesis only generates here: the suite shrinks by itself."""
-    import hypothesis.strategies
-
-    found: list[T] = []
-    if strategy.is_empty:
-        return found
-
-    @hypothesis.seed(seed)
-    @hypothesis.settings(
-        hypothesis.settings.get_profile("default"),
-        max_examples=count,
-        phases=[hypothesis.Phase.generate],
-        database=None,
-        deadline=None,
-        derandomize=False,
-        suppress_health_check=list(hypothesis.HealthCheck),
-        verbosity=hypothesis.Verbosity.quiet,
-        backend="hypothesis",
-    )
-    @hypothesis.given(_integers_below(_WIDEST_DRAW).flatmap(lambda _: strategy) if may_repeat else strategy)
-    def collect(example: T) -> None:
-        found.append(example)
-
-    with suppress(hypothesis.errors.Unsatisfiable):
-        collect()
-    return found
 
 
 @cache

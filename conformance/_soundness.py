@@ -68,8 +68,12 @@ def _require_sound_op(op_type: type[ops.Op]) -> None:
         reason = misfits[0] if misfits else "`arguments` gave nothing for any shape that was tried"
         raise BadInput(f"op {op_type.__name__} has no case: {reason}")
     for op, shapes in calls:
-        _require_true_annotations(op)
-        require_only_moves(op, shapes)
+        if field := field_against_its_annotation(op):
+            value, annotation = getattr(op, field), field_types(op_type)[field]
+            raise BadInput(
+                f"op {op_type.__name__}: the field {field} is {value!r}, where its annotation is {annotation}"
+            )
+        _require_only_moves(op, shapes)
 
 
 def _calls_of(op_type: type[ops.Op]) -> Iterator[Call]:
@@ -81,15 +85,15 @@ def _calls_of(op_type: type[ops.Op]) -> Iterator[Call]:
             yield from filter(None, (op_type.draw(Fixed(number), frame) for number in range(_DRAWN_CALLS)))
 
 
-def _require_true_annotations(op: ops.Op) -> None:
-    """Case files are read by them."""
+def field_against_its_annotation(op: ops.Op) -> str | None:
+    """The first, if there is one. Case files are read by the annotations."""
     for field, value in fields_of(op).items():
-        annotation = field_types(type(op))[field]
         try:
             if field not in op.value_fields:
-                _adapter(annotation).validate_python(value, strict=True)
+                _adapter(field_types(type(op))[field]).validate_python(value, strict=True)
         except ValueError:
-            raise BadInput(f"op {type(op).__name__}: the field {field} is {value!r}, not {annotation}") from None
+            return field
+    return None
 
 
 @cached
@@ -99,7 +103,7 @@ def _adapter(annotation: Any) -> Any:
     return TypeAdapter(annotation)
 
 
-def require_only_moves(op: ops.Op, shapes: Sequence[Shape]) -> None:
+def _require_only_moves(op: ops.Op, shapes: Sequence[Shape]) -> None:
     """Each output element must be one input element, the same whatever the data, or else a constant."""
     count = sum(map(prod, shapes))
     numbered = np.arange(_FIRST_NUMBER, _FIRST_NUMBER + count, dtype=_FLOAT.raw)

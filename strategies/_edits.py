@@ -10,6 +10,7 @@ from typing import Any
 from tensor_conformance._case import Case, TensorSpec
 from tensor_conformance._dtypes import DType
 from tensor_conformance._fields import Shape, fields_of, with_extent
+from tensor_conformance._soundness import field_against_its_annotation
 from tensor_conformance.layouts import Layout
 from tensor_conformance.ops import Op
 
@@ -107,9 +108,10 @@ def with_dims(case: Case, dims: Sequence[int], extents: dict[int, int] | None = 
 
 def with_arguments(op: Op, **changes: Any) -> Op | None:
     try:
-        return replace(op, **changes)
+        edited = replace(op, **changes)
     except Exception:  # someone's op may refuse its arguments in any way
         return None
+    return edited if op.takes_any_arguments or not field_against_its_annotation(edited) else None
 
 
 def with_changes(case: Case, changes: dict[str, Any], shapes: Sequence[Shape] | None = None) -> Case | None:

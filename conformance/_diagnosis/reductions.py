@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from tensor_conformance import layouts
 from tensor_conformance._caching import cached
 from tensor_conformance._case import Case
-from tensor_conformance._choices import examples
+from tensor_conformance._choices import Fixed
 from tensor_conformance._dtypes import TYPES, DType
 from tensor_conformance._fields import Shape, fields_of, swapped, with_extent
 from tensor_conformance.layouts import Family
@@ -95,7 +95,7 @@ def _fresh_argument_edits(case: Case, periods: Sequence[int]) -> Iterator[Edit]:
 
 @cached
 def _offered(op_type: type[Op], shape: Shape) -> list[Op]:
-    return examples(strategy_for(op_type, shape), 0, _OTHER_ARGUMENTS)
+    return list(dict.fromkeys(Fixed()._examples(strategy_for(op_type, shape), _OTHER_ARGUMENTS)))
 
 
 def _argument_edits(case: Case, periods: Sequence[int]) -> Iterator[Edit]:

@@ -7,7 +7,7 @@ from typing import TypeVar
 from zlib import crc32
 
 from tensor_conformance._case import Case, Steps
-from tensor_conformance._choices import Block, Choices, examples
+from tensor_conformance._choices import Block, Choices
 from tensor_conformance._suite.jobs import BOUNDARIES, OPENING, SEARCH, Generated
 from tensor_conformance._suite.options import PROFILES
 from tensor_conformance._supports import Supports
@@ -123,10 +123,12 @@ class Stages:
         """In batches, so that memory stays flat and the search can stop at any time."""
         from hypothesis.strategies import binary  # slow to import, and the first results should not wait for it
 
+        from tensor_conformance._examples import random_examples
+
         size = min(count + count // 8 + 1, _BATCH)  # an eighth more, for repeats
         for batch in range(-(-count * _WHERE_ALLOWANCE // size)):
             seed = crc32(f"{self._seed} {job.id} {batch}".encode())
-            blocks = examples(binary(min_size=Block.BYTES, max_size=Block.BYTES), seed, size + 1)
+            blocks = random_examples(binary(min_size=Block.BYTES, max_size=Block.BYTES), seed, size + 1)
             yield from (build(Block(block)) for block in blocks[1:])  # the first is all zeros, whatever the seed
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import islice
 from math import prod
 from typing import TYPE_CHECKING, NamedTuple
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from tensor_conformance._caching import cached
-from tensor_conformance._choices import Choices, Fixed, examples
+from tensor_conformance._choices import Choices, Fixed
 from tensor_conformance._errors import BadInput
 from tensor_conformance._fields import Shape, fields_of, is_plain, with_extent
 
@@ -55,26 +56,37 @@ def shapes_by_reference(op: Op, shapes: tuple[Shape, ...]) -> tuple[Shape, ...]:
     return tuple(result.shape for result in results)
 
 
+@cached
 def strategy_for(op_type: type[Op], shape: Shape) -> SearchStrategy[Op]:
     """`arguments`, with whatever goes wrong in it put down to the op."""
-    from hypothesis.strategies import SearchStrategy
+    from hypothesis import strategies as st
+    from hypothesis.errors import UnsatisfiedAssumption
 
-    def checked(op: object) -> Op:
-        if type(op) is not op_type:
-            raise BadInput(f"op {op_type.__name__}: arguments must draw instances of it, not {op!r}")
+    @contextmanager
+    def blamed(advice: str = "") -> Iterator[None]:
+        try:
+            yield
+        except UnsatisfiedAssumption:
+            raise
+        except Exception as error:
+            problem = error if isinstance(error, BadInput) else f"raised {type(error).__name__}: {error}{advice}"
+            raise BadInput(f"op {op_type.__name__}: arguments({shape}) {problem}") from None
+
+    @st.composite
+    def checked(draw: st.DrawFn) -> Op:
+        with blamed():
+            op = draw(strategy)
+            if type(op) is not op_type:
+                raise BadInput(f"must draw instances of it, not {op!r}")
         _require_plain_fields(op)
         return op
 
-    try:
+    with blamed("; return st.nothing() for a shape that has no op"):
         strategy = op_type.arguments(shape)
-        if isinstance(strategy, SearchStrategy):
-            strategy.validate()
-            return strategy.map(checked)
-    except Exception as error:
-        problem = f"raised {type(error).__name__}: {error}; return st.nothing() for a shape that has no op"
-    else:
-        problem = f"must return a Hypothesis strategy, not {strategy!r}"
-    raise BadInput(f"op {op_type.__name__}: arguments({shape}) {problem}")
+        if not isinstance(strategy, st.SearchStrategy):
+            raise BadInput(f"must return a Hypothesis strategy, not {strategy!r}")
+        strategy.validate()
+        return st.nothing() if strategy.is_empty else checked()
 
 
 def _require_plain_fields(op: Op) -> None:
@@ -120,7 +132,7 @@ def probe(op_type: type[Op], rank: int, empty: bool) -> Probe:
         start = template[len(template) - rank :]
         start = with_extent(start, number % rank, 0) if empty else start
         for shape, strategy in islice(_suitable(op_type, Fixed(number), start), 1):
-            for op in examples(strategy, number, _PROBE_EXAMPLES):
+            for op in dict.fromkeys(Fixed(number)._examples(strategy, _PROBE_EXAMPLES)):
                 if misfit := _misfit(op, shape):
                     found.misfits.append(misfit)
                 else:
