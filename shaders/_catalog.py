@@ -9,7 +9,7 @@ from tensor_conformance.shaders._shader import Shader, compile_glsl, glsl_files
 FOLDER = Path(__file__).resolve().parent
 MANIFEST = FOLDER / "spirv" / "manifest.json"
 
-BUFFER_WIDTHS = (1, 2, 4, 8)
+BUFFER_WIDTHS = (1, 2, 4, 8, 16)
 TEXTURE_WIDTHS = (1, 2, 4)
 
 SHIPPED: dict[Shader, Path] = {}
@@ -33,13 +33,16 @@ GATHER = {
     (False, True): _by_width("gather_to_texture", TEXTURE_WIDTHS),
     (True, True): _by_width("gather_to_texture", TEXTURE_WIDTHS, SOURCE_TEXTURE=1),
 }
+GATHER_BLOCKS = _by_width("gather_to_buffer", BUFFER_WIDTHS, BLOCKS=1)
+GATHER_NIBBLES = _variant("gather_to_buffer", WIDTH=4, BLOCKS=1, NIBBLES=1)  # they are reached through 4-byte words
+CLEAR = _variant("clear")
 OFFSET_COPY = _by_width("offset_copy", TEXTURE_WIDTHS)
 
 COPY = _variant("copy")
-ROWS = _by_width("rows", (*BUFFER_WIDTHS, 16))
+ROWS = _by_width("rows", BUFFER_WIDTHS)
 SHIFTED_ROWS = _variant("shifted_rows")
 # By the side of a cell, then by element width.
-TILES = {1: _by_width("tiles", (*BUFFER_WIDTHS, 16), SIDE=1), 4: _by_width("tiles", (1, 2), SIDE=4)}
+TILES = {1: _by_width("tiles", BUFFER_WIDTHS, SIDE=1), 4: _by_width("tiles", (1, 2), SIDE=4)}
 TEXEL_COPY = _by_width("texel_copy", TEXTURE_WIDTHS)
 
 

@@ -1,9 +1,14 @@
 // The one index map behind every op: fills a box of the target, each element from one element of the source.
-// Dims are numbered from the innermost. Index arithmetic wraps, so negative steps need no care.
+// Dims are numbered from the innermost. Index arithmetic wraps, so negative steps and strides need no care.
+//
+// BLOCKS: a buffer's dims may be cut into any blocks, as by a format tag. NIBBLES: elements are 4 bits wide.
 
 #include "element.glsl"
 #include "grid.glsl"
 #include "texel.glsl"
+#ifdef NIBBLES
+#include "nibble.glsl"
+#endif
 
 const int MAX_RANK = 8;
 
@@ -12,6 +17,7 @@ struct Dim {
     uint size;
     uint stride;
     uint quad_stride;
+    uint first_block;  // in `blocks`
 };
 
 struct Tensor {
@@ -34,7 +40,7 @@ struct Axis {
 };
 
 layout(binding = 2, std140) uniform Metadata {
-    uvec2 fill;
+    uvec4 fill;
     uint count;        // invocations with work
     uint origin;       // in C order: what source dims without an axis contribute
     bool pads;         // indices outside the source give `fill`; otherwise they wrap round
@@ -46,8 +52,27 @@ layout(binding = 2, std140) uniform Metadata {
 
 layout(binding = 3, std430) readonly buffer Indices { uint indices[]; };
 
+#ifdef BLOCKS
+const int MAX_BLOCKS = 12;  // in one tag
+
+struct Block {
+    uint size;
+    uint stride;
+};
+
+// For both tensors, a list for each dim, the fastest block first. Size 0 ends a list.
+layout(binding = 4, std140) uniform Blocks { Block blocks[2 * (MAX_BLOCKS + MAX_RANK)]; };
+#endif
+
 uint buffer_offset(uint index, Dim dim) {
-    return index / 4 * dim.quad_stride + index % 4 * dim.stride;
+    uint in_blocks = 0;
+#ifdef BLOCKS
+    for (uint place = dim.first_block; blocks[place].size != 0; place++) {
+        in_blocks += index % blocks[place].size * blocks[place].stride;
+        index /= blocks[place].size;
+    }
+#endif
+    return in_blocks + index / 4 * dim.quad_stride + index % 4 * dim.stride;
 }
 
 #ifdef SOURCE_TEXTURE
@@ -71,7 +96,11 @@ Element load(uint number) {
         offset += buffer_offset(number % source.dims[dim].size, source.dims[dim]);
         number /= source.dims[dim].size;
     }
+#ifdef NIBBLES
+    return source_data[offset / NIBBLES_A_WORD] >> nibble_shift(offset);  // the store drops the higher bits
+#else
     return Element(source_data[offset]);
+#endif
 }
 #endif
 

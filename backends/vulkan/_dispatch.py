@@ -14,7 +14,10 @@ Data = bytes | bytearray | NDArray[Any]
 
 @dataclass(frozen=True)
 class Allocation:
-    """Binds a tensor from the start of its leading guard: `storage[0]` is then element `tensor.offset`."""
+    """Binds a tensor from the start of its leading guard: `storage[0]` is then element `tensor.offset`.
+
+    For a 4-bit dtype it is byte `tensor.offset`.
+    """
 
     tensor: Tensor
 

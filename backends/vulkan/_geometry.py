@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from tensor_conformance import layouts
+from tensor_conformance.backends.vulkan._tags import Block, tag_strides
 
 W, H, C, N = range(4)
 LANES = 4
@@ -81,21 +82,27 @@ def block_order(shape: Ints, layout: layouts.Layout) -> BlockOrder:
 
 
 class Addressing(NamedTuple):
-    """Along a dim, index `i` adds `i // 4 * quad_stride + i % 4 * stride` elements to `offset`."""
+    """Along a dim, index `i` adds `i // 4 * quad_stride + i % 4 * stride` elements to `offset`.
+
+    Where the dim has `blocks`, `i` is what those leave of the index.
+    """
 
     offset: int
     dim_order: Ints
     strides: Ints
     quad_strides: Ints
+    blocks: tuple[tuple[Block, ...], ...]  # by dim; only a tag has any
 
 
 @lru_cache(maxsize=256)
 def addressing(shape: Ints, layout: layouts.Layout) -> Addressing:
-    """Of any layout that lives in a buffer."""
+    """Of a `Buffer`, `Blocked`, `Strided` or `Tagged` layout."""
+    no_blocks = ((),) * len(shape)
     if isinstance(layout, layouts.Strided):
-        steps = whcn(layout.strides)
-        order = tuple(sorted(range(len(shape)), key=steps.__getitem__))
-        return Addressing(layout.offset, order, steps, tuple([LANES * step for step in steps]))
+        return _by_strides(layout.offset, whcn(layout.strides), no_blocks)
+    if isinstance(layout, layouts.Tagged):
+        tagged = tag_strides(shape, layout.tag)
+        return _by_strides(0, tagged.strides, tagged.blocks)
     packing = packing_of(layout)
     order, block_strides = block_order(shape, layout)
     strides, quad_strides = [], []
@@ -107,4 +114,10 @@ def addressing(shape: Ints, layout: layouts.Layout) -> Addressing:
         else:
             strides.append(step)
             quad_strides.append(LANES * step)
-    return Addressing(0, order, tuple(strides), tuple(quad_strides))
+    return Addressing(0, order, tuple(strides), tuple(quad_strides), no_blocks)
+
+
+def _by_strides(offset: int, strides: Ints, blocks: tuple[tuple[Block, ...], ...]) -> Addressing:
+    nearest = [own[0].stride if own else abs(stride) for stride, own in zip(strides, blocks, strict=True)]
+    order = tuple(sorted(range(len(strides)), key=nearest.__getitem__))
+    return Addressing(offset, order, strides, tuple([LANES * stride for stride in strides]), blocks)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from tensor_conformance import Backend, Case, Tensor, Unavailable, layouts
 from tensor_conformance.backends.vulkan._dispatch import Dispatch
+from tensor_conformance.backends.vulkan._elements import bits_of
 from tensor_conformance.backends.vulkan._geometry import cdiv, image_extents
 from tensor_conformance.backends.vulkan._kernels.copy import candidate_copies
 from tensor_conformance.backends.vulkan._library import Library
@@ -61,7 +62,8 @@ class ShaderBackend(Backend):
                 if not limits.image_size(used, self.image_margin, case.dtype.itemsize):
                     return False
             else:
-                units = cdiv(spec.layout.storage_size(spec.allocated) * case.dtype.itemsize, _ALLOCATION_UNIT)
+                nbytes = cdiv(int(spec.layout.storage_size(spec.allocated)) * bits_of(case.dtype), 8)
+                units = cdiv(nbytes, _ALLOCATION_UNIT)
                 if (units + 2) * _ALLOCATION_UNIT > limits.buffer_bytes:
                     return False
         return True

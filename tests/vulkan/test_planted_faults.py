@@ -3,7 +3,7 @@
 import pytest
 
 from tensor_conformance import Case, TensorSpec, ops
-from tensor_conformance.layouts import Texture
+from tensor_conformance.layouts import Tagged, Texture
 from tensor_conformance.shaders._catalog import FOLDER
 from tensor_conformance.testing import check
 
@@ -11,6 +11,8 @@ LANE_COPY = Case(ops.CopyOffset([6], [3], [1], [9]), "float32", [TensorSpec([9],
 TEXTURE_CLONE = Case(ops.Clone(), "float32", [TensorSpec([3, 8], Texture("width"))])
 FLIP = Case(ops.Flip([1]), "float32", [TensorSpec([3, 5])])
 TRANSPOSE = Case(ops.Permute([1, 0]), "float32", [TensorSpec([9, 11])])
+TO_ZERO_PADDED = Case(ops.Clone(), "int8", [TensorSpec([7])], Tagged("A3a", padding="zero"))
+NIBBLE_FLIP = Case(ops.Flip([1]), "int4", [TensorSpec([3, 5])])
 PAST_THE_END = "guard 1 past the end of out"
 
 FAULTS = {
@@ -30,6 +32,9 @@ FAULTS = {
         *("tuned", "texel_copy.comp", "< texels.y", "<= texels.y"),
         *(TEXTURE_CLONE, r"^out_of_bounds: texel \(0,3,0\) of out"),
     ),
+    "last padding not cleared": ("tuned", "clear.comp", "last_bits != 0", "false", TO_ZERO_PADDED, "padding"),
+    "guard cleared": ("tuned", "clear.comp", "&= ~0u << last_bits", "= 0", TO_ZERO_PADDED, "^out_of_bounds"),
+    "nibble not cleared": ("tuned", "gather_to_buffer.comp", "~(NIBBLE_MASK <<", "~(0u <<", NIBBLE_FLIP, "X wrong"),
     "fault in an include": ("tuned", "walk.glsl", "count - 1", "count - 2", FLIP, "^unwritten"),
     "tile overhang ignored": ("tuned", "tiles.comp", " - overhang.x * first_cut_strides", "", TRANSPOSE, "^out_of_b"),
 }

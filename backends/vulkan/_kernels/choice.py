@@ -5,6 +5,7 @@ from functools import lru_cache
 from math import inf, prod
 
 from tensor_conformance.backends.vulkan._dispatch import Allocation, Dispatch
+from tensor_conformance.backends.vulkan._elements import is_nibble
 from tensor_conformance.backends.vulkan._geometry import packing_of
 from tensor_conformance.backends.vulkan._kernels.copy import copy
 from tensor_conformance.backends.vulkan._kernels.gather import gather
@@ -31,11 +32,13 @@ def tuned_dispatch(move: Move, tuning: Tuning) -> Dispatch:
         dispatch = plan_walk(walk, tuning).dispatch(Allocation(move.target), Allocation(move.source))
     else:
         dispatch = gather(move)
-    return dispatch if _starts_within_a_texel(move) else replace(dispatch, independent=True)
+    return dispatch if _may_meet_earlier_moves(move) else replace(dispatch, independent=True)
 
 
-def _starts_within_a_texel(move: Move) -> bool:
-    """Only then can a move touch what an earlier move of the same op wrote."""
+def _may_meet_earlier_moves(move: Move) -> bool:
+    """The moves of one op write different elements, but those may share a word of nibbles or a texel."""
+    if is_nibble(move.target.dtype):
+        return True
     return is_texture(move.target) and texel_and_lane(move.target_start, packing_of(move.target.layout).inner)[1] > 0
 
 

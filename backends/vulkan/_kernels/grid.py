@@ -6,7 +6,7 @@ from math import isqrt
 
 from tensor_conformance import Tensor, layouts
 from tensor_conformance.backends.vulkan._dispatch import Allocation, Binding, Dispatch
-from tensor_conformance.backends.vulkan._geometry import cdiv
+from tensor_conformance.backends.vulkan._geometry import addressing, cdiv
 from tensor_conformance.shaders._shader import Shader
 
 
@@ -27,6 +27,10 @@ def dispatch_groups(
 
 def is_texture(tensor: Tensor) -> bool:
     return isinstance(tensor.layout, layouts.Texture)
+
+
+def has_tag_blocks(tensor: Tensor) -> bool:
+    return isinstance(tensor.layout, layouts.Tagged) and any(addressing(tensor.shape, tensor.layout).blocks)
 
 
 def whole(tensor: Tensor) -> Binding:

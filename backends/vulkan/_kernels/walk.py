@@ -5,8 +5,9 @@ from math import gcd, prod
 from typing import NamedTuple
 
 from tensor_conformance import Tensor, layouts
+from tensor_conformance.backends.vulkan._elements import is_nibble
 from tensor_conformance.backends.vulkan._geometry import Ints, addressing
-from tensor_conformance.backends.vulkan._kernels.grid import as_words
+from tensor_conformance.backends.vulkan._kernels.grid import as_words, has_tag_blocks
 from tensor_conformance.backends.vulkan._kernels.moves import Move
 
 MAX_DIGITS = 8
@@ -34,8 +35,7 @@ class Walk(NamedTuple):
 
 def walk_of(move: Move) -> Walk | None:
     """None unless strides alone describe the move."""
-    tensors = move.source, move.target
-    if move.fill or move.listed or not all(isinstance(t.layout, layouts.Buffer | layouts.Strided) for t in tensors):
+    if move.fill or move.listed or not (_has_plain_strides(move.source) and _has_plain_strides(move.target)):
         return None
     source_base, own_strides = _strides(move.source)
     target_base, target_strides = _strides(move.target)
@@ -49,15 +49,27 @@ def walk_of(move: Move) -> Walk | None:
     for extent, read, step, target in zip(move.extent, move.source_dims, move.steps, target_strides, strict=True):
         period = min(extent, move.view[read])
         loops += Loop(period, step * source_strides[read], target), Loop(extent // period, 0, period * target)
+    # Kernels go forwards through the target, so a loop that would not is run from its other end.
+    for place, (extent, source, target) in enumerate(loops):
+        if target < 0:
+            source_base += (extent - 1) * source
+            target_base += (extent - 1) * target
+            loops[place] = Loop(extent, -source, -target)
     merged = _merged(loops)
     if len(merged) > MAX_DIGITS:
         return None
     return _widened(Walk(move.source.dtype.itemsize, source_base, target_base, merged))
 
 
+def _has_plain_strides(tensor: Tensor) -> bool:
+    """One for each dim, in whole bytes."""
+    is_strided = isinstance(tensor.layout, layouts.Buffer | layouts.Strided | layouts.Tagged)
+    return is_strided and not has_tag_blocks(tensor) and not is_nibble(tensor.dtype)
+
+
 def _strides(tensor: Tensor) -> tuple[int, Ints]:
-    offset, _, strides, _ = addressing(tensor.shape, tensor.layout)
-    return tensor.offset + offset, strides[::-1]
+    address = addressing(tensor.shape, tensor.layout)
+    return tensor.offset + address.offset, address.strides[::-1]
 
 
 def _viewed(shape: Ints, strides: Ints, view: Ints) -> Ints | None:

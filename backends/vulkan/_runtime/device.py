@@ -77,7 +77,7 @@ class Device:
         }
         self.limits = Limits(
             is_cpu=properties.deviceType == vk.VK_PHYSICAL_DEVICE_TYPE_CPU,
-            element_widths=(*(width for width, offered in narrow.items() if offered), 4, 8),
+            element_widths=(*(width for width, offered in narrow.items() if offered), 4, 8, 16),
             buffer_bytes=min(limits.maxStorageBufferRange, allocation.maxMemoryAllocationSize),
             uniform_bytes=limits.maxUniformBufferRange,
             memory_bytes=allocation.maxMemoryAllocationSize,

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tensor_conformance import Tensor, Unsupported, Violation
+from tensor_conformance.backends.vulkan._elements import is_nibble
 from tensor_conformance.backends.vulkan._geometry import LANES, cdiv, image_extents
 from tensor_conformance.backends.vulkan._limits import Limits
 from tensor_conformance.backends.vulkan._runtime.api import Handle, lib, vk
@@ -56,6 +57,8 @@ class ImageResident:
     def __init__(
         self, pool: Pool, number: int, tensor: Tensor, name: str, image_type: ImageType, margin: int, limits: Limits
     ) -> None:
+        if is_nibble(tensor.dtype):
+            raise Unsupported(f"there is no image format with 4-bit lanes, for {name}")
         self.image_type = image_type
         self._name = name
         self._texel_words = width = tensor.dtype.itemsize
