@@ -1,4 +1,4 @@
-"""Measures the suite's own speed, for docs/suite-speed.md: `python benchmarks/suite_speed.py [PART]...`."""
+"""Measures the suite's own speed, for docs/results.md: `python benchmarks/suite_speed.py [PART]...`."""
 
 import json
 import os

@@ -1,4 +1,20 @@
-"""The fault sets, read from their TOML files."""
+"""The fault sets, read from their TOML files.
+
+To add a fault, add a table with the fields of `Fault`, and check it with `python -m benchmarks.faults NAME --seeds 0`.
+`cause` says what is wrong in a sentence, `backend` is as `--backend` takes it, and each `patch` has a `file`, `old` and
+`new`. Derive the witness from the patch. tests/faults fails when a change to a backend stops a patch from applying.
+
+Some reported causes have no fault here. `index_select` takes a flat list, so an index tensor of several dims cannot be
+mistaken (ExecuTorch 21993), and a case has no view of a view (ExecuTorch 5753). A missing barrier between two
+dispatches shows neither on lavapipe nor in validation layer 1.3.239, so `missing-barrier` drops the one after an
+upload.
+
+Others are transplanted. `zero-work-groups` raises on the host, where some GPUs lose the device. `padding-as-data` and
+`padded-shape-repeated` are in textures, since `tile` has no reshape or repeat. `key-omits-output-geometry` leaves out
+the shard grid, since a case cannot choose a padded shape. `image-extent-limit` and `component-miscompiled` put a
+device's misbehaviour into the shader. `image-bound-twice` and `missing-barrier` give right values on lavapipe, and so
+run with `validate=true`.
+"""
 
 import tomllib
 from dataclasses import dataclass

@@ -1,7 +1,8 @@
 """Follows docs/tutorial.md in a new virtual environment, outside the checkout.
 
-`sh` blocks are run, and a `text` block lists what the one before must print. `diff` blocks are applied to the kernel,
-and `python` blocks are quotations. The one `bash` block installs the suite, which the environment borrows instead.
+`sh` blocks are run, and a `text` block has whole lines that the one before must print. `diff` blocks are applied
+to the kernel, and `python` blocks are quotations. The one `bash` block installs the suite, which the environment
+borrows instead.
 """
 
 import os
@@ -13,7 +14,10 @@ import sysconfig
 import venv
 from pathlib import Path
 
-TUTORIAL = Path(__file__).parents[2] / "docs" / "tutorial.md"
+import pytest
+
+ROOT = Path(__file__).parents[2]
+TUTORIAL = ROOT / "docs" / "tutorial.md"
 COMMANDS = {"pip": "pip", "pytest": "pytest", "conformance": "tensor_conformance"}
 
 
@@ -38,6 +42,11 @@ def apply(diff, file):
     file.write_text(file.read_text().replace(old, new))
 
 
+def steady_lines(text):
+    """Without durations and pytest's progress, which differ from run to run."""
+    return [re.sub(r"\d+\.\d s|\s+\[ *\d+%\]$", "", line) for line in text.splitlines()]
+
+
 def test_the_tutorial_catches_saves_replays_and_fixes_a_bug(tmp_path):
     variables, folder, printed = new_environment(tmp_path / ".venv"), tmp_path, ""
     blocks = re.findall(r"^```(\w+)\n(.*?)^```$", TUTORIAL.read_text(), re.DOTALL | re.MULTILINE)
@@ -53,8 +62,7 @@ def test_the_tutorial_catches_saves_replays_and_fixes_a_bug(tmp_path):
                 printed = done.stdout + done.stderr
                 assert done.returncode == line.endswith("# exits 1"), f"{line}\n{printed}"
         elif language == "text":
-            for line in code.splitlines():
-                assert line in printed
+            assert [line for line in steady_lines(code) if line not in steady_lines(printed)] == [], printed
         elif language == "diff":
             apply(code, folder / "acme_backend" / "kernels.py")
         elif language == "python":
@@ -65,7 +73,14 @@ def test_the_tutorial_catches_saves_replays_and_fixes_a_bug(tmp_path):
     assert 'failures="0"' in (folder / "report.xml").read_text()
 
 
-def test_the_tutorial_links_to_files_that_exist():
-    links = re.findall(r"\]\(([^)#]+)", TUTORIAL.read_text())
-    assert links
-    assert [link for link in links if not (TUTORIAL.parent / link).exists()] == []
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name)
+def test_every_page_links_to_files_and_headings_that_exist(page):
+    for file, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        assert not anchor or anchor in anchors(target), f"{file}#{anchor}"

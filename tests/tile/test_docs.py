@@ -1,4 +1,4 @@
-"""The program on the page about writing kernels does what the page says."""
+"""The program on the page about the tile device does what the page says."""
 
 import re
 from pathlib import Path
@@ -7,7 +7,7 @@ import pytest
 
 from tensor_conformance.backends.tile import SanitizerError, estimate
 
-PAGE = Path(__file__).parents[2] / "docs" / "tile-kernels.md"
+PAGE = Path(__file__).parents[2] / "docs" / "tile.md"
 
 
 def run_program(old="", new=""):

@@ -1,4 +1,11 @@
-"""The fitted constants of the cost model. benchmarks/tile_cost/fit.py fits them."""
+"""The fitted constants of the cost model. benchmarks/tile_cost/fit.py fits them.
+
+A name says what the constant stands for in the model, and its value is no measurement of the hardware. The measured
+rows hardly tell `compute_start_cycles` from `tile_op_cycles`. Those of the recursive variant are sums over chains of
+transposes, in which errors partly cancel, so the model is less exact for one transpose than for a chain.
+
+Clocks, flit sizes, peak DRAM rates and latencies are not fitted: `Chip` has Tenstorrent's published figures.
+"""
 
 from dataclasses import dataclass
 

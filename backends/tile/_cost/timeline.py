@@ -2,6 +2,10 @@
 
 Each kernel of each core is a generator with a clock of its own. It runs ahead until it needs a bank, and then yields
 its time, so that banks serve the cores in the order of arrival. Circular buffers pass times from kernel to kernel.
+
+A processor issues one transfer after another, and a barrier ends one latency after the last of them is served. A bank
+has a queue at its read port, at its write port and at its DRAM channel, where reads overtake queued writes. The model
+sees no shape and no permutation: cores that pile onto a few banks are slow because they queue there.
 """
 
 import heapq
@@ -18,7 +22,7 @@ from tensor_conformance.backends.tile._cost.trace import Acquire, Barrier, Burst
 from tensor_conformance.backends.tile._device.chip import Chip
 from tensor_conformance.backends.tile._device.errors import SanitizerError
 
-_PROCESSOR_BYTES_PER_CYCLE = 4
+_PROCESSOR_BYTES_PER_CYCLE = 4  # in copies and fills: one 32-bit word. Assumed, not fitted.
 
 # Yields the time at which it needs the banks, or None while it waits on a circular buffer.
 Actor: TypeAlias = Iterator[float | None]
