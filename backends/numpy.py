@@ -1,6 +1,7 @@
 """A backend in plain numpy. It gathers by coordinates, so it shares no code with the reference."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import singledispatch
 from itertools import accumulate
 from math import prod
@@ -15,34 +16,30 @@ __all__ = ["NumpyBackend"]
 
 Array = NDArray[Any]
 
-_OPS = Supports().ops
+_LAYOUTS = (layouts.Buffer, layouts.Strided, layouts.Texture, layouts.Blocked, layouts.RowMajor, layouts.Tiled)
 _OPT_IN_DTYPES = ("uint64", "complex64", "complex128", "float8_e4m3fn", "float8_e5m2", "int4", "uint4", "float4_e2m1fn")
-_LAYOUTS = (
-    layouts.Buffer,
-    layouts.Strided,
-    layouts.Texture,
-    layouts.Blocked,
-    layouts.RowMajor,
-    layouts.Tiled,
-    layouts.Tagged,
+_INHERITED = Supports(layouts=_LAYOUTS, dynamic_shapes=True)
+_EVERYTHING = replace(
+    _INHERITED,
+    dtypes=[*_INHERITED.dtypes, *_OPT_IN_DTYPES],
+    layouts=[*_LAYOUTS, layouts.Tagged],
+    negative_strides=True,
+    zero_padding=True,
 )
 
 
 class NumpyBackend(Backend):
-    """Every op in every layout, on the host."""
+    """Every op in every layout and dtype, on the host."""
 
     name = "numpy"
     device = f"host memory, numpy {np.__version__}"
-    capabilities = (
-        Supports(
-            ops=_OPS,
-            dtypes=[*Supports().dtypes, *_OPT_IN_DTYPES],
-            layouts=_LAYOUTS,
-            dynamic_shapes=True,
-            negative_strides=True,
-            zero_padding=True,
-        ),
-    )
+    capabilities = (_EVERYTHING,)
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        """A subclass may bring kernels of its own, so what is opt-in stays so: it must state these rows to get them."""
+        super().__init_subclass__(**kwargs)
+        if next(base for base in cls.__mro__ if "capabilities" in vars(base)) is NumpyBackend:
+            cls.capabilities = (_INHERITED,)
 
     def run(self, op: ops.Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
         op = op.normalized([tensor.shape for tensor in inputs])

@@ -3,10 +3,13 @@
 import io
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import pytest
 
+from tensor_conformance._errors import BadInput
+from tensor_conformance._files.writing import remove_earlier
 from tensor_conformance._pytest.shared import Message, Progress, Selected, Withdrawn, interrupt_on_sigterm, request_of
 from tensor_conformance._report import wording
 from tensor_conformance._report.data import Data, complaints
@@ -26,9 +29,13 @@ class Ledger:
         self._request = request_of(config)
         self._tests: dict[str, str] = {}  # the id of each backend's test, by target
         self.recorder = Recorder(self._request)
+        self._session: pytest.Session | None = config.pluginmanager.get_plugin("session")
         self.report: Data | None = None
         self.on_result: Callable[[Result, BackendSummary], None] = lambda result, backend: None
         interrupt_on_sigterm(config)
+        if junit := config.getoption("xmlpath", None):  # pytest's own, which it writes only at the very end
+            with suppress(BadInput):
+                remove_earlier(Path(junit))
 
     def receive_encoded(self, encoded: bytes) -> None:
         self.receive(wire.loads(encoded))
@@ -43,7 +50,10 @@ class Ledger:
             case Withdrawn(target, job):
                 self.recorder.withdraw(target, job)
             case Result():
-                self.on_result(message, self.recorder.add(message))
+                backend = self.recorder.add(message)
+                self.on_result(message, backend)
+                if self._session and backend.items[message.job].is_idle and self._session.testscollected > 1:
+                    self._session.testscollected -= 1  # it is never logged, so pytest's progress must not wait for it
 
     def note_death(self, process: str) -> None:
         if not self.recorder.summary.interrupted:

@@ -80,6 +80,9 @@ class Executor:
         if outcome.status == "no_memory":
             result.problems.append(f"{known.origin}: {NO_MEMORY} for its witness: {outcome.reason}")
             return
+        if known.is_proposed:
+            result.refuted.add(known.number)
+            return
         now = "passes" if outcome.status == "passed" else "does not run"
         now = f"fails as {outcome.fault.kind}" if outcome.fault else now
         result.stale.append(f"{known.origin} ({known.reason}): its witness now {now}; remove the entry")

@@ -69,9 +69,14 @@ def witnesses(entries: Sequence[Known], options: Options) -> list[Witness]:
 
 
 def generated(vocabulary: Vocabulary, options: Options) -> list[Generated]:
-    """Stage by stage, so that every op and layout is heard from early."""
+    """Stage by stage, so that every op and layout is heard from early.
+
+    An op's opening jobs all go to one shard, which so sees it in every layout and can judge it.
+    """
     return [
-        Generated(f"{op}-{kind}-{part}", part_number + op_number + kind_number, op, kind, part)
+        Generated(
+            f"{op}-{kind}-{part}", op_number + (0 if part == OPENING else part_number + kind_number), op, kind, part
+        )
         for part_number, part in enumerate(_PARTS)
         for op_number, op in enumerate(vocabulary.op_types)
         for kind_number, kind in enumerate(vocabulary.layout_types)

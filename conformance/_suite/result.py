@@ -76,7 +76,7 @@ class Result:
     wrote: set[str] = field(default_factory=set)  # the ops of which a case passed that writes an element
     failures: dict[str, Failure] = field(default_factory=dict)  # by id
     stale: list[str] = field(default_factory=list)  # known failures to remove
-    refuted: set[int] = field(default_factory=set)  # proposed known failures whose condition a passing case met
+    refuted: set[int] = field(default_factory=set)  # proposed known failures that a passing case has disproved
     problems: list[str] = field(default_factory=list)  # why the backend could not be judged
     not_tested: Counter[tuple[str, str]] = field(default_factory=Counter)  # cases, by op and reason
     held_back: Counter[str] = field(default_factory=Counter)  # of those, by op: the known crashes and hangs

@@ -34,7 +34,7 @@ def _in_sight(backend: type[Backend]) -> Iterator[type[Op] | type[Layout]]:
     files = [sys.modules[base.__module__] for base in backend.__mro__ if base.__module__ in sys.modules]
     imported = [value for module in files for value in vars(module).values() if type(value) is ModuleType]
     for value in (value for module in {*files, *imported} for value in list(vars(module).values())):
-        if type(value) is type and issubclass(value, (Op, Layout)) and is_importable(value):
+        if issubclass(type(value), type) and issubclass(value, (Op, Layout)) and is_importable(value):
             try:
                 require_op_class(value) if issubclass(value, Op) else require_layout_class(value)
             except ValueError:

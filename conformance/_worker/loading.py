@@ -43,9 +43,12 @@ def load_module(name: str | None, file: Path | None) -> ModuleType:
     name = ".".join(parts)
     if _leads_to(name, file):
         return import_module(name)
-    spec = spec_from_file_location(f"conformance_backend_{file.stem}", file)
+    name = f"conformance_backend_{file.stem}"
+    if getattr(sys.modules.get(name), "__file__", None) == str(file):  # a second copy would have other classes
+        return sys.modules[name]
+    spec = spec_from_file_location(name, file)
     assert spec and spec.loader
-    module = sys.modules[spec.name] = module_from_spec(spec)
+    module = sys.modules[name] = module_from_spec(spec)
     spec.loader.exec_module(module)
     return module
 

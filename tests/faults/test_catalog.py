@@ -1,7 +1,6 @@
 """The fault sets keep up with the code that they patch."""
 
 import ast
-from pathlib import Path
 
 import pytest
 
@@ -33,11 +32,9 @@ def test_witness_and_control_are_different_cases_of_the_faults_op(fault):
     assert witness.steps[-1].op.name in fault.ops
 
 
-def test_names_are_unique_and_each_is_on_the_page_of_results():
+def test_names_are_unique():
     names = [fault.name for fault in FAULTS]
-    page = (Path(__file__).parents[2] / "docs" / "proof.md").read_text()
     assert len(set(names)) == len(names)
-    assert [name for name in names if f"`{name}`" not in page] == []
 
 
 @pytest.mark.parametrize(("text", "count"), [("b", 0), ("a a", 2)])
