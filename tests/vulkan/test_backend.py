@@ -80,6 +80,11 @@ def test_dynamic_shapes(backend, layout):
     check(backend, Case(ops.Concat(1), "int8", [spec, spec], output_allocated=[(3, 9, 2, 5)]))
 
 
+@pytest.mark.parametrize(("dtype", "length"), [("int8", 16), ("int16", 8)])
+def test_unaligned_rows_that_fill_exactly_one_chunk(backends, dtype, length):
+    check(backends["tuned"], Case(ops.Slice([0, 1], [3, None], [1, 1]), dtype, [TensorSpec([3, length + 1])]))
+
+
 def test_more_groups_than_an_axis_holds(backend):
     case = Case(ops.Flip([1]), "float32", [TensorSpec((2049, 2051))])
     [dispatch] = dispatches_of(backend, case)

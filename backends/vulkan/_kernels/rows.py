@@ -26,6 +26,8 @@ def shifted_rows(walk: Walk, group_size: int) -> Plan:
     latest_start = WIDEST - period + walk.target_base * width % period
     digits: list[Digit] = [(cdiv(latest_start + row_bytes, WIDEST), (WIDEST, WIDEST, WIDEST))]
     digits += [(extent, (source * width, target * width, 0)) for extent, source, target in outer]
+    # A digit of extent 1, for rows of a single chunk, would end the shader's list early.
+    digits = [digit for digit in digits if digit[0] > 1] or digits
     block = walk_block((walk.source_base * width, walk.target_base * width, 0), digits)
     groups = cdiv(prod(extent for extent, _ in digits), group_size)
     return Plan(SHIFTED_ROWS, groups, group_size, {}, [block], as_words(row_bytes))
