@@ -23,7 +23,7 @@ from pathlib import Path
 
 from tensor_conformance._files.case_reader import read_file, read_line
 
-SETS = ("reported", "blind")
+SETS = ("reported", "blind", "held-out")
 
 
 class BrokenFault(Exception):
