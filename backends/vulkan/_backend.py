@@ -5,7 +5,7 @@ from dataclasses import replace
 from math import prod
 
 from tensor_conformance import Case, Tensor
-from tensor_conformance.backends.vulkan._capabilities import capabilities_for
+from tensor_conformance.backends.vulkan._capabilities import capabilities_for, without_opt_ins
 from tensor_conformance.backends.vulkan._dispatch import Dispatch
 from tensor_conformance.backends.vulkan._kernels.choice import simple_dispatch, tuned_dispatch
 from tensor_conformance.backends.vulkan._kernels.clear import clears
@@ -34,7 +34,8 @@ class VulkanBackend(ShaderBackend):
     def setup(self) -> None:
         super().setup()
         self._tuning = tuning_for(self._limits)
-        self.capabilities = capabilities_for(self._limits.element_widths, self.fits)
+        rows = capabilities_for(self._limits.element_widths, self.fits)
+        self.capabilities = rows if type(self) is VulkanBackend else without_opt_ins(rows)
 
     def fits(self, case: Case) -> bool:
         specs = (*case.inputs, *case.outputs)

@@ -1,6 +1,7 @@
 """What the `vulkan` backend declares on a device."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from functools import partial
 
 from tensor_conformance import Case, Supports, layouts
@@ -41,3 +42,18 @@ def capabilities_for(widths: Collection[int], fits: Callable[[Case], bool]) -> l
     if 1 in widths:
         rows.append(row(ops=_MAIN_OPS, dtypes=["int8"], layouts=[layouts.Blocked, *_BUFFERS, layouts.Texture]))
     return rows
+
+
+def without_opt_ins(rows: Sequence[Supports]) -> list[Supports]:
+    """For a subclass. It may bring kernels of its own, so it must state rows itself to get what is opt-in."""
+    usual = Supports().dtypes
+    return [
+        replace(
+            row,
+            dtypes=[name for name in row.dtypes if name in usual],
+            layouts=[layout for layout in row.layouts if layout.kind != layouts.Tagged.kind],
+            negative_strides=False,
+            zero_padding=False,
+        )
+        for row in rows
+    ]

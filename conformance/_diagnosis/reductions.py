@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import combinations, product
+from itertools import combinations, islice, product
 from typing import Any, TypeVar
 
 from tensor_conformance import layouts
@@ -59,6 +59,7 @@ def reductions(case: Case, families: Sequence[Family]) -> Iterator[Edit]:
         yield partial(_capped, most=count)
     for dim in range(rank):
         yield partial(edits.with_dims, dims=[d for d in range(rank) if d != dim])
+        yield from () if case.op.takes_any_arguments else _guesses_without_dim(case, dim)
     for position in range(len(shapes)) if len(shapes) > 1 else ():
         yield partial(_without_input, position=position)
     yield edits.static
@@ -81,6 +82,28 @@ def reductions(case: Case, families: Sequence[Family]) -> Iterator[Edit]:
     for dtype in (dtype for dtype in PLAINEST_DTYPES if dtype.itemsize > case.dtype.itemsize and rank):
         yield partial(_widened, dtype=dtype)
     yield from () if case.op.takes_any_arguments else _fresh_argument_edits(case, periods)
+
+
+def _guesses_without_dim(case: Case, dim: int) -> Iterator[Edit]:
+    """Where an op does not say which of its fields are dims, any integer may be one, and any tuple a list of them."""
+    shape = case.inputs[0].shape
+
+    def renumbered(number: int) -> int:
+        return number - 1 if number > dim else number + 1 if number < dim - len(shape) else number
+
+    def guesses(value: Any) -> list[Any]:
+        if type(value) is int:
+            return [value, renumbered(value)]
+        if not isinstance(value, tuple):
+            return [value]
+        as_dims = [tuple(renumbered(n) for n in value if n != dim)] if all(type(n) is int for n in value) else []
+        per_dim = [value[:dim] + value[dim + 1 :]] if len(value) == len(shape) else []
+        return [*per_dim, *as_dims, value]
+
+    fields = fields_of(case.op)
+    for values in islice(product(*(dict.fromkeys(guesses(value)) for value in fields.values())), _OTHER_ARGUMENTS):
+        if op := edits.with_arguments(case.op, **dict(zip(fields, values, strict=True))):
+            yield partial(edits.with_op, op=op, shape=shape[:dim] + shape[dim + 1 :])
 
 
 def _fresh_argument_edits(case: Case, periods: Sequence[int]) -> Iterator[Edit]:

@@ -3,6 +3,12 @@
 import shutil
 from pathlib import Path
 
+import pytest
+
+from tensor_conformance import Supports
+from tensor_conformance.backends.numpy import NumpyBackend
+from tensor_conformance.backends.vulkan import VulkanBackend
+
 PLUGIN = Path(__file__).with_name("0.1.0") / "plugin.py"
 
 
@@ -28,3 +34,13 @@ def test_a_plugin_with_every_layout_class_conforms(project):
     assert finished.status == 0, finished.output
     assert passed(finished, "layout") == {"buffer", "strided", "texture", "blocked", "row_major", "tiled"}
     assert len(finished.backend["declared"]["ops"]) == 16
+
+
+@pytest.mark.parametrize("base", [NumpyBackend, VulkanBackend])
+def test_a_subclass_of_a_built_in_backend_inherits_nothing_that_is_opt_in(base):
+    backend = type("Mine", (base,), {})()
+    backend.setup()
+    backend.teardown()
+    for row in backend.capabilities:
+        assert set(row.dtypes) <= set(Supports().dtypes) and not row.negative_strides
+        assert "tagged" not in {layout.kind for layout in row.layouts}
