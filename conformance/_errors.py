@@ -1,7 +1,9 @@
 """How bad input is refused."""
 
+import traceback
 from collections.abc import Iterable
 from difflib import get_close_matches
+from pathlib import Path
 
 # About a screenful: room for a compiler's first errors, and for the last lines, where tools put their summary.
 _LONGEST_MESSAGE = 1500
@@ -25,6 +27,13 @@ def unknown(what: str, name: object, valid: Iterable[str]) -> str:
     nearest = get_close_matches(str(name), names, n=1, cutoff=0.5)
     hint = f"did you mean {nearest[0]!r}?" if nearest else f"choose from: {', '.join(names) or '(none)'}"
     return f"unknown {what} {name!r}; {hint}"
+
+
+def raised(error: Exception) -> str:
+    """Words to follow the name of someone's method that the suite has just called, with their line."""
+    frames = traceback.extract_tb(error.__traceback__)[1:]
+    place = f" ({Path(frames[0].filename).name}, line {frames[0].lineno})" if frames else ""
+    return f"raised {type(error).__name__}: {abridged(str(error))}{place}"
 
 
 def abridged(text: str, most: int = _LONGEST_MESSAGE) -> str:

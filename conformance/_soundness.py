@@ -11,7 +11,7 @@ from tensor_conformance import layouts, ops
 from tensor_conformance._caching import cached
 from tensor_conformance._choices import Fixed
 from tensor_conformance._dtypes import TYPES, Array
-from tensor_conformance._errors import BadInput
+from tensor_conformance._errors import BadInput, raised
 from tensor_conformance._fields import MAX_RANK, Shape, field_types, fields_of, with_extent
 from tensor_conformance._supports import Supports
 from tensor_conformance._vocabulary import Vocabulary
@@ -64,7 +64,7 @@ def _shapes_for(layout: layouts.Layout) -> Iterator[Shape]:
 def _require_sound_op(op_type: type[ops.Op]) -> None:
     calls = list(_calls_of(op_type))
     if not calls:
-        misfits = [misfit for rank in range(MAX_RANK + 1) for misfit in probe(op_type, rank, False).misfits]
+        misfits = _misfits(op_type) if _draws_from_arguments(op_type) else []
         reason = misfits[0] if misfits else "`arguments` gave nothing for any shape that was tried"
         raise BadInput(f"op {op_type.__name__} has no case: {reason}")
     for op, shapes in calls:
@@ -74,11 +74,43 @@ def _require_sound_op(op_type: type[ops.Op]) -> None:
                 f"op {op_type.__name__}: the field {field} is {value!r}, where its annotation is {annotation}"
             )
         _require_only_moves(op, shapes)
+    _require_steady_traits(op_type, calls)
+
+
+def _require_steady_traits(op_type: type[ops.Op], calls: Sequence[Call]) -> None:
+    try:
+        traits = [op.normalized(shapes).traits(shapes) for op, shapes in calls]
+        forms = {frozenset((name, type(value)) for name, value in one.items()) for one in traits}
+    except Exception as error:
+        raise BadInput(f"op {op_type.__name__}: traits {raised(error)}") from None
+    if len(forms) > 1 or any(kind not in (int, bool, str) for form in forms for _, kind in form):
+        raise BadInput(
+            f"op {op_type.__name__}: traits must give ints, bools and strings, "
+            f"with the same names and types in every case; one case has {traits[-1]}"
+        )
+
+
+def untested_arguments(rows: Sequence[Supports]) -> list[str]:
+    """A warning for each op whose reference refuses some of what its `arguments` offers."""
+    own = (op for op in Vocabulary.of(rows).own if issubclass(op, ops.Op) and _draws_from_arguments(op))
+    return [
+        f"op {op.__name__}: some of what `arguments` offers is not tested, since {misfits[0]}"
+        for op in own
+        if (misfits := _misfits(op))
+    ]
+
+
+def _misfits(op_type: type[ops.Op]) -> list[str]:
+    return [misfit for rank in range(MAX_RANK + 1) for misfit in probe(op_type, rank, False).misfits]
+
+
+def _draws_from_arguments(op_type: type[ops.Op]) -> bool:
+    return next(base for base in op_type.__mro__ if "draw" in vars(base)) is ops.Op
 
 
 def _calls_of(op_type: type[ops.Op]) -> Iterator[Call]:
     for rank in range(MAX_RANK + 1):
-        if op_type.draw.__func__ is ops.Op.draw.__func__:  # type: ignore[attr-defined]
+        if _draws_from_arguments(op_type):
             yield from probe(op_type, rank, False).calls
         elif ranks := list(op_type.output_ranks(rank, False, False)):
             frame = ops.Frame(_SMALL_SHAPE[MAX_RANK - rank :], None, _FLOAT.dtype, ranks, op_type.input_counts[0])
@@ -139,7 +171,7 @@ def reference_of(op: ops.Op, inputs: Sequence[Array]) -> list[Array]:
     except MemoryError:
         raise
     except Exception as error:
-        problem = f"raised {type(error).__name__}: {error}"
+        problem = raised(error)
     else:
         other = next((result.dtype for result in results if result.dtype != dtype), None)
         if other is None:

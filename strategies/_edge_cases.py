@@ -6,9 +6,10 @@ from functools import partial
 from itertools import count
 from math import gcd
 
+from tensor_conformance import ops
 from tensor_conformance._case import Case
 from tensor_conformance._choices import Choices
-from tensor_conformance._errors import BadInput
+from tensor_conformance._errors import BadInput, raised
 from tensor_conformance._fields import with_extent
 from tensor_conformance.layouts import Family
 from tensor_conformance.ops import Boundary, Edges, _pad_value
@@ -64,10 +65,18 @@ def _addressed_alike(space: Space, source: Family) -> list[Family]:
 
 
 def _boundaries(space: Space, edges: Edges) -> list[Boundary]:
+    name = space.op_type.__name__
     try:
-        return list(space.op_type.boundaries(edges))
+        boundaries = list(space.op_type.boundaries(edges))
     except Exception as error:
-        raise BadInput(f"op {space.op_type.__name__}: boundaries raised {type(error).__name__}: {error}") from None
+        raise BadInput(f"op {name}: boundaries {raised(error)}") from None
+    for boundary in boundaries if space.op not in ops._BUILT_IN else ():
+        try:
+            boundary.op.output_shapes(boundary.shapes)
+        except (AttributeError, ValueError) as error:
+            wanted = "Boundary(op, [the shape of each input])"
+            raise BadInput(f"op {name}: boundaries must yield a possible {wanted}, not {boundary}: {error}") from None
+    return boundaries
 
 
 def _on_edge(space: Space, source: Family, dim: int, extent: int, choices: Choices) -> Case | None:
@@ -81,10 +90,6 @@ def _on_edge(space: Space, source: Family, dim: int, extent: int, choices: Choic
 
 def _placed(space: Space, source: Family, boundary: Boundary, choices: Choices) -> Case | None:
     call, dtype = (boundary.op, [tuple(shape) for shape in boundary.shapes]), boundary.dtype
-    try:
-        boundary.op.output_shapes(boundary.shapes)
-    except ValueError as error:
-        raise BadInput(f"op {space.op_type.__name__}: one of its boundaries is impossible: {error}") from None
     if boundary.output == "same":
         case = space.place(choices, source, call, source, dtype)
     else:

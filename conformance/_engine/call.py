@@ -126,8 +126,10 @@ class Call:
         case, element = self.plan.case, self.plan.type
         results = reference_of(case.op, [region.read(self.before).view(case.dtype) for region in self.plan.inputs])
         if case.op.written_region() is ... and [r.shape for r in results] != [spec.shape for spec in case.outputs]:
+            shapes = [list(result.shape) for result in results]
             raise BadInput(
-                f"op {type(case.op).__name__}: in {case}, its reference gives shapes that vary with the data"
+                f"op {type(case.op).__name__}: in {case}, its reference gives the shapes {shapes}. "
+                "Either `infer_shapes` is wrong, or they vary with the data"
             )
         # ml_dtypes leaves the high half of a 4-bit element's byte undefined.
         return [

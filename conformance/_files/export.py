@@ -15,6 +15,7 @@ from tensor_conformance._engine.places import CONSTANT, KEPT, Places
 from tensor_conformance._errors import BadInput
 from tensor_conformance._fields import fields_of
 from tensor_conformance._files.entry import Entry
+from tensor_conformance._vocabulary import BUILT_IN
 
 _MOST_SCRIPT_VALUES = 1 << 20
 
@@ -108,7 +109,7 @@ def to_script(entry: Entry) -> str:
 
 def _body(case: Case, call: Call) -> str:
     written = case.op.written_region()
-    if not case.op.formula:
+    if case.op.name not in BUILT_IN.op_types:  # its formula is for people, and need not run
         return _table_look_up(call)
     if written is not ...:
         box = "".join(f"{cut.start}:{cut.stop}, " for cut in written[:-1])
@@ -117,7 +118,7 @@ def _body(case: Case, call: Call) -> str:
 
 
 def _table_look_up(call: Call) -> str:
-    """For an op that has no formula: where each output element comes from, among all the elements in a row."""
+    """Where each output element comes from, among all the elements in a row."""
     plan, places = call.plan, Places(call.plan)
     slots = np.concatenate([region.read(np.arange(plan.slots)).ravel() for region in plan.inputs])
     position_of = np.zeros(plan.slots, np.uint32)

@@ -27,7 +27,8 @@ def explained(entry: Entry) -> Iterator[str]:
         yield f"  step {step + 1}: {case}" if len(steps) > 1 else f"  {case}"
         yield from (f"    {line}" for line in _step(case, step))
     traits = traits_of(steps)
-    yield f"  traits: {', '.join(f'{name}={str(value).lower()}' for name, value in traits.items())}"
+    shown = {name: str(value).lower() if isinstance(value, bool) else value for name, value in traits.items()}
+    yield f"  traits: {', '.join(f'{name}={value}' for name, value in shown.items())}"  # as `when` takes them
 
 
 def _step(case: Case, step: int) -> Iterator[str]:

@@ -59,7 +59,7 @@ def _backend(backend: BackendSummary, verdict: BackendVerdict, options: Options)
         "failures": [failure_data(failure, about, options) for failure in backend.failures],
         "stale_known": backend.stale,
         "problems": backend.problems + verdict.shortfalls,
-        "never_ran": {what: verdict.never_ran.get(what, []) for what in ("dtypes", "layouts", "stages")},
+        "never_ran": {what: verdict.never_ran.get(what, []) for what in ("ops", "dtypes", "layouts", "stages")},
         "unjudged_ops": verdict.unjudged_ops,
         "known": _counted(backend.known, "reason"),
         "declared": {"ops": about.ops, "layouts": about.layouts, "dtypes": about.dtypes},

@@ -1,12 +1,13 @@
 """The one place where a run gets its status. The command, pytest and every report take it from here."""
 
 from collections import Counter, defaultdict
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
 
 from tensor_conformance._report.item import Item
 from tensor_conformance._report.summary import BackendSummary, Summary
 from tensor_conformance._suite.jobs import OPENING
-from tensor_conformance._suite.result import FAILED, KNOWN, NO_MEMORY, PASSED
+from tensor_conformance._suite.result import FAILED, KNOWN, NO_MEMORY, PASSED, Cell
 from tensor_conformance.strategies._covering import Pair
 
 CONFORMS, DOES_NOT_CONFORM, COULD_NOT_JUDGE = 0, 1, 2
@@ -19,7 +20,7 @@ ENOUGH_PASSES = 10
 class BackendVerdict:
     status: int
     shortfalls: list[str]  # why it could not be judged, besides the problems that its jobs met
-    never_ran: dict[str, list[str]] = field(default_factory=dict)  # dtypes, layouts and stages
+    never_ran: dict[str, list[str]] = field(default_factory=dict)  # ops, dtypes, layouts and stages
     unjudged_ops: list[str] = field(default_factory=list)  # only named: known failures or other shards account for them
 
 
@@ -173,21 +174,29 @@ class _Judge:
         return [f"{self._name} executed {share}, under the minimum coverage of {least:g}%"]
 
     def _never_ran(self) -> dict[str, list[str]]:
-        """Of what the backend declares, and this run or this part of one set out to test."""
+        """Of what was asked for, and of what the backend declares and this part of a run set out to test."""
         backend = self._backend
         executed = [cell for cell, counts in self._cells.items() if counts[PASSED] + counts[FAILED] + counts[KNOWN]]
         tried = [item for item in backend.items.values() if item.generated or item.cut_short or item.not_tested]
         kinds = [item.generated.kind for item in tried if item.generated]
-        meant = {
-            "dtypes": (backend.about.wanted_dtypes if kinds else (), {cell.dtype for cell in executed}),
-            "layouts": (kinds, {cell.layout for cell in executed}),
-            "stages": ([item.stage for item in tried], set(backend.stage_cases())),
+        dtypes, layouts = {cell.dtype for cell in executed}, {cell.layout for cell in executed}
+        missing = {
+            "ops": [op for op in self._options.op if op not in backend.about.ops],
+            "dtypes": _without([*self._options.dtype, *(backend.about.wanted_dtypes if kinds else ())], dtypes),
+            "layouts": [
+                *_without([*self._options.layout, *kinds], layouts),
+                *(name for name in self._missing_variants() if name.partition("(")[0] in layouts),
+                *self._missing_combinations(executed),
+            ],
+            "stages": _without([item.stage for item in tried], backend.stage_cases()),
         }
-        missing = {what: [n for n in dict.fromkeys(names) if n not in ran] for what, (names, ran) in meant.items()}
-        missing["layouts"] += [
-            name for name in self._missing_variants() if name.partition("(")[0] in meant["layouts"][1]
-        ]
-        return {what: names for what, names in missing.items() if names}
+        return missing if tried else {}
+
+    def _missing_combinations(self, executed: list[Cell]) -> list[str]:
+        """The layouts that some ops ran in, and that another declined throughout."""
+        ops, layouts = {cell.op for cell in executed}, {cell.layout for cell in executed}
+        met = [f"{cell.layout} in {cell.op}" for cell in self._cells if cell.op in ops and cell.layout in layouts]
+        return [] if self._summary.is_replay else _without(met, {f"{cell.layout} in {cell.op}" for cell in executed})
 
     def _missing_variants(self) -> list[str]:
         """Such as `texture(height)`, as a first input."""
@@ -196,3 +205,7 @@ class _Judge:
             return {value for pairs in pairs_by_op.values() for (trait, value), _ in pairs if trait == "layout"}
 
         return sorted(variants(self._backend.possible) - variants(self._backend.covered))
+
+
+def _without(names: Iterable[str], others: Container[str]) -> list[str]:
+    return [name for name in dict.fromkeys(names) if name not in others]

@@ -12,6 +12,7 @@ from tensor_conformance._vocabulary import BUILT_IN
 Data = dict[str, Any]  # a part of the JSON report
 
 _MOST_LISTED = 6
+_MOST_NAMED = 20  # on the last line: every dtype fits
 _MOST_STEPS = 8
 _MOST_PRINTED_LINES = 12
 
@@ -141,18 +142,21 @@ def closing(report: Data) -> str:
         for backend in available
         for caveat in (_caveats(backend) if backend["status"] == 0 else ())
     ]
-    verdict = report["verdict"].capitalize()
-    if caveats and report["status"] == 0:
-        verdict += " as far as tested"
-    if unsupported := sum(backend["counts"]["unsupported"] for backend in available):
-        caveats.append(f"{unsupported:,} unsupported cases did not run")
+    totals = sum((Counter(backend["counts"]) for backend in available), Counter[str]())
+    if totals["unsupported"]:
+        caveats.append(f"{totals['unsupported']:,} unsupported cases did not run")
+    verdict = report["verdict"].capitalize() + (" as far as tested" if caveats and report["status"] == 0 else "")
+    if totals["known"]:
+        caveats.append(f"{totals['known']:,} cases failed in known ways")
     return "; ".join([f"{verdict} ({', '.join(settings)})", *caveats])
 
 
 def _caveats(backend: Data) -> Iterator[str]:
     if not backend["matrix"]:
         yield "this shard holds none of its cases"
-    if never_ran := [f"{what} {', '.join(names)}" for what, names in backend["never_ran"].items() if names]:
+    if never_ran := [
+        f"{what} {_some(names, ', ', _MOST_NAMED)}" for what, names in backend["never_ran"].items() if names
+    ]:
         yield f"never ran: {' and '.join(never_ran)}"
     if backend["unjudged_ops"]:
         yield f"not judged: {', '.join(backend['unjudged_ops'])}"

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from tensor_conformance._dtypes import DEFAULT_DTYPES, TYPES
+from tensor_conformance._soundness import untested_arguments
 from tensor_conformance._suite.result import About
 from tensor_conformance._supports import Supports
 from tensor_conformance._vocabulary import Vocabulary
@@ -22,6 +23,7 @@ def describe(about: About, description: Description) -> About:
             kind for kind in vocabulary.layout_types if any(x.kind == kind for row in rows for x in row.layouts)
         ),
         dtypes=tuple(dtype for dtype in TYPES if any(dtype in row.dtypes for row in rows)),
+        warnings=tuple(untested_arguments(rows)),
         relaxations=tuple(dict.fromkeys(_relaxation(row) for row in rows if row.relax)),
     )
 

@@ -10,8 +10,9 @@ from tensor_conformance._soundness import require_sound
 from tensor_conformance._suite.jobs import Job
 from tensor_conformance._suite.options import Options
 from tensor_conformance._vocabulary import Vocabulary
+from tensor_conformance._worker.in_process import InProcessWorker
 from tensor_conformance._worker.target import Target
-from tensor_conformance._worker.worker import InProcessWorker, Worker
+from tensor_conformance._worker.worker import Worker
 
 
 @dataclass(frozen=True, eq=False)

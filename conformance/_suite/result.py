@@ -45,6 +45,7 @@ class About:
     # What is declared and not filtered out: the kinds of layout for each op, and the dtypes.
     wanted: dict[str, tuple[str, ...]] = field(default_factory=dict)
     wanted_dtypes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
     expected_cases: int = 0  # roughly, in the whole run
 
     @classmethod

@@ -1,4 +1,4 @@
-"""Settings and known failures, under `[tool.tensor-conformance]` in `pyproject.toml`."""
+"""The settings, under `[tool.tensor-conformance]` in `pyproject.toml`."""
 
 import shlex
 import tomllib
@@ -11,17 +11,13 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, ConfigDict, Field, TypeAdapter
 
-from tensor_conformance._backend import KINDS
-from tensor_conformance._case import Case, Steps
-from tensor_conformance._diagnosis.condition import Condition
 from tensor_conformance._diagnosis.known import Known
 from tensor_conformance._errors import BadInput, UnknownName, unknown
-from tensor_conformance._files.case_reader import blamed_on, read_line
-from tensor_conformance._files.case_writer import to_line
+from tensor_conformance._files.case_reader import blamed_on
 from tensor_conformance._files.validation import Model, read_bytes, validated
 from tensor_conformance._files.writing import write_atomically
+from tensor_conformance._suite.known_tables import read_known, written_known
 from tensor_conformance._suite.options import profile_name
-from tensor_conformance._traits import traits_of
 from tensor_conformance._vocabulary import BUILT_IN, Vocabulary
 from tensor_conformance._worker.target import Target, installed, parse
 
@@ -38,15 +34,6 @@ class _Backend(_Table):
     environment: dict[str, str | Literal[False]] = Field(default_factory=dict)
     wrapper: str = ""
     python: str | None = None
-
-
-class _Known(_Table):
-    backend: str
-    kind: str
-    reason: Annotated[str, Field(min_length=1)]
-    when: dict[str, Any] = Field(default_factory=dict)
-    witness: str
-    cases: list[str] | None = None
 
 
 class _Settings(_Table):
@@ -88,7 +75,7 @@ class Settings:
         """With those of its own entries that name its own ops or layouts. Other backends' entries are not read."""
         read = {known.number for known in self.known}
         own = [
-            _known(item, self.file, number, vocabulary)
+            read_known(item, self.file, number, vocabulary)
             for number, item in enumerate(self.table.known, start=1)
             if number not in read and (item["backend"] == backend or item["backend"].startswith(f"{backend},"))
         ]
@@ -146,50 +133,12 @@ def load(file: Path | None, folder: Path) -> Settings:
     known = []
     for number, item in enumerate(table.known, start=1):
         with suppress(UnknownName):  # see `known_to`
-            known.append(_known(item, file, number, BUILT_IN))
+            known.append(read_known(item, file, number, BUILT_IN))
     return Settings(file.absolute(), table, tuple(known))
 
 
 def _text(file: Path) -> str:
     return read_bytes(file).decode("utf-8-sig")
-
-
-def _known(data: Any, file: Path, number: int, vocabulary: Vocabulary) -> Known:
-    origin = f"{file}, known failure {number}"
-    with blamed_on(origin):
-        model = validated(TypeAdapter(_Known), data)
-        kinds = [kind for kind in KINDS if kind != "flaky"]  # a witness that sometimes passes pins nothing
-        if model.kind not in kinds:
-            raise ValueError(unknown("kind", model.kind, kinds))
-        witness = _steps(model.witness, "witness", vocabulary)
-        cases = None if model.cases is None else _pinned(model, witness, vocabulary)
-        traits = traits_of(witness)
-        when = Condition.from_data(model.when, traits)
-        if not when.holds(traits):
-            found = ", ".join(f"{name} = {traits[name]!r}" for name in when.clauses)
-            raise ValueError(f"the witness does not meet `when`: it has {found}")
-    return Known(model.backend, model.kind, model.reason, when, witness, cases, origin, number)
-
-
-def _steps(text: str, place: str, vocabulary: Vocabulary) -> Steps:
-    try:
-        entry = read_line(text, place, "", vocabulary)
-    except UnknownName:
-        raise
-    except BadInput as error:
-        raise ValueError(str(error)) from None
-    if entry.is_portable:
-        raise ValueError(f"{place}: give each input's layout")
-    return entry.example()
-
-
-def _pinned(model: _Known, witness: Steps, vocabulary: Vocabulary) -> tuple[Case, ...]:
-    if model.when:
-        raise ValueError("give `when` or `cases`, not both")
-    pinned = [_steps(text, f"case {number}", vocabulary) for number, text in enumerate(model.cases or (), start=1)]
-    if any(len(steps) > 1 or steps[0].op.name != witness[-1].op.name for steps in pinned):
-        raise ValueError(f"cases: each must be one case of {witness[-1].op.name}, as the witness is")
-    return tuple(steps[0] for steps in pinned)
 
 
 def start(file: Path) -> None:
@@ -200,24 +149,8 @@ def start(file: Path) -> None:
 
 def add_known(file: Path, entries: Sequence[Known]) -> None:
     """Appends entries, and leaves the rest of the file as it was written."""
-    import tomlkit  # only `accept` needs it
-
-    def as_string(steps: Steps) -> tomlkit.items.String:
-        line = to_line(steps)
-        return tomlkit.string(line, literal="'" not in line)
-
     text = _text(file) if file.exists() else ""
-    tables = []
-    for entry in entries:
-        fields: dict[str, Any] = {"backend": entry.backend, "kind": entry.kind, "reason": entry.reason}
-        if entry.cases is None:
-            fields["when"] = tomlkit.inline_table()
-            fields["when"].update(entry.when.to_data())
-        fields["witness"] = as_string(entry.witness)
-        if entry.cases is not None:
-            fields["cases"] = tomlkit.array().multiline(True)
-            fields["cases"].extend(as_string((case,)) for case in entry.cases)
-        tables.append(f"\n[[tool.{TABLE}.known]]\n{tomlkit.dumps(fields)}")
+    tables = [f"\n[[tool.{TABLE}.known]]\n{written_known(entry)}" for entry in entries]
     addition = ("" if text.endswith("\n") or not text else "\n") + "".join(tables)
     text = (text + addition.replace("\n", "\r\n" if "\r\n" in text else "\n")) if text else addition.lstrip()
     try:

@@ -5,11 +5,10 @@ import time
 from dataclasses import replace
 from typing import Any
 
-from tensor_conformance._backend import Backend
 from tensor_conformance._case import Case, Steps
 from tensor_conformance._engine.outcome import FATAL, Fault, Outcome
 from tensor_conformance._errors import BadInput
-from tensor_conformance._worker.host import Description, Host
+from tensor_conformance._worker.host import Description
 from tensor_conformance._worker.identity import Identity
 from tensor_conformance._worker.process import SETUP_SECONDS, Died, Overdue, Process, start
 from tensor_conformance._worker.serve import IDENTIFY, OPEN
@@ -78,7 +77,8 @@ class Worker:
             step, _, is_in_backend = process.position()
             self.kill()
             if is_in_backend and overdue.seconds > hurried:
-                raise BadInput(f"backend {self.target} may hang: {overdue}, in {steps[step]}") from None
+                advice = "To tell, give it more --time than --timeout"
+                raise BadInput(f"backend {self.target} may hang: {overdue}, in {steps[step]}. {advice}") from None
             raise OutOfTime("in the middle of a call, so the backend's teardown did not run") from None
         if fault := outcome.fault:
             outcome = replace(outcome, fault=replace(fault, printed=process.printed()))
@@ -189,45 +189,6 @@ class Worker:
         message = f"backend {self.target} {what}\n{process.printed()}".strip()
         self.kill()
         return BadInput(message)
-
-
-class InProcessWorker(Worker):
-    """For debuggers, and classes that cannot be imported. A crash or hang takes the whole run with it."""
-
-    def __init__(
-        self,
-        target: Target,
-        *,
-        strict: bool = False,
-        deadline: float = math.inf,
-        backend_class: type[Backend] | None = None,
-    ) -> None:
-        self._class = backend_class
-        self._host: Host | None = None
-        super().__init__(target, strict=strict, deadline=deadline)
-
-    def _run(self, steps: Steps, explained: bool, only_call: int | None, hurry: bool) -> Outcome:
-        self.is_fresh = False
-        outcome: Outcome = self.call("run", steps, explained, only_call, self._seconds)
-        return outcome
-
-    def call(self, method: str, *arguments: Any, timeout: float = SETUP_SECONDS) -> Any:
-        if self._host is None:
-            self._start()
-        return getattr(self._host, method)(*arguments)
-
-    def discard(self) -> None:
-        self.retire()
-
-    def retire(self) -> Fault | None:
-        error = self._host and self._host.close()
-        self._host = None
-        super().discard()
-        return Fault("error", f"teardown raised {error}") if error else None
-
-    def _start(self) -> Description:
-        self._host = Host(self.target, strict=self._strict, backend_class=self._class)
-        return self._host.describe()
 
 
 def identify_in_worker(target: Target, deadline: float) -> Identity:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 from tensor_conformance._dtypes import BY_DTYPE, Array, DType
-from tensor_conformance._errors import BadInput
+from tensor_conformance._errors import BadInput, raised
 from tensor_conformance._fields import MAX_RANK, Shape, fields_of, refuse
 
 if TYPE_CHECKING:
@@ -202,7 +202,7 @@ def _positions(layout: Layout, shape: Shape) -> Array:
     except MemoryError:
         raise
     except Exception as error:
-        reason = error if isinstance(error, BadInput) else f"it raised {type(error).__name__}: {error}"
+        reason = error if isinstance(error, BadInput) else f"it {raised(error)}"
         raise BadInput(f"layout {type(layout).__name__}, for shape {list(shape)}: {reason}") from None
     return positions.astype(np.intp, copy=False)
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from tensor_conformance._caching import cached
 from tensor_conformance._choices import Choices, Fixed
-from tensor_conformance._errors import BadInput
+from tensor_conformance._errors import BadInput, raised
 from tensor_conformance._fields import Shape, fields_of, is_plain, with_extent
 
 if TYPE_CHECKING:
@@ -34,6 +34,8 @@ _MOST_GROWTH = 16  # of a shape that is changed to suit an op, unless it stays u
 _ALWAYS_SMALL = 4096
 _DRAWS = 4  # shapes that an op is drawn for, before settling for one that is known to work
 _PROBE_EXAMPLES = 6
+# No one refuses arguments with these. Taking a typo for a refusal would leave its branch untested, and the run green.
+_SLIPS = (AttributeError, NameError, TypeError, ImportError)
 # Distinct extents, extents with many factors, equal ones and ones; short at the front, so that high ranks stay small.
 _PROBE_SHAPES = ((1, 2, 1, 2, 2, 3, 5, 7), (2, 1, 2, 1, 2, 4, 6, 12), (1, 1, 2, 2, 4, 4, 4, 4), (1,) * 8)
 
@@ -49,7 +51,7 @@ def shapes_by_reference(op: Op, shapes: tuple[Shape, ...]) -> tuple[Shape, ...]:
         results = op.reference(inputs)
     except Exception as error:
         given = " and ".join(str(list(shape)) for shape in shapes)
-        raise ValueError(f"{op!r} does not fit {given}: its reference raised {type(error).__name__}: {error}") from None
+        raise ValueError(f"{op!r} does not fit {given}: its reference {raised(error)}") from error
     is_list = isinstance(results, (list, tuple)) and all(isinstance(x, (np.ndarray, np.generic)) for x in results)
     if not is_list or not results:
         raise BadInput(f"op {type(op).__name__}: reference must return a list of arrays, not {type(results).__name__}")
@@ -141,9 +143,15 @@ def probe(op_type: type[Op], rank: int, empty: bool) -> Probe:
 
 
 def _misfit(op: Op, shape: Shape) -> str | None:
+    """Why the op does not fit a shape that `arguments` offered it for, if it does not."""
+    shapes = op.input_shapes(shape)
+    if len(shapes) not in op.input_counts:
+        raise BadInput(f"op {type(op).__name__}: input_shapes gives {len(shapes)} shapes; set input_counts to match")
     try:
-        op.output_shapes(op.input_shapes(shape))
+        op.output_shapes(shapes)
     except ValueError as error:
+        if isinstance(error.__cause__, _SLIPS):
+            raise BadInput(f"op {type(op).__name__} is broken: {error}") from None
         return str(error)
     return None
 

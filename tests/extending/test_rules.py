@@ -9,6 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tensor_conformance import Case, Supports, TensorSpec, Unsupported, layouts, ops, strategies
+from tensor_conformance._errors import BadInput
+from tensor_conformance._soundness import untested_arguments
 from tensor_conformance.backends.numpy import NumpyBackend
 from tensor_conformance.testing import check
 
@@ -56,7 +58,15 @@ def drawing(value, annotation):
         ({"reference": lambda self, inputs: [inputs[0].astype(np.float64)]}, "computes: it gives float64"),
         ({"reference": lambda self, inputs: inputs[0]}, "must return a list of arrays"),
         ({"reference": lambda self, inputs: [inputs[0].fill(0)]}, "read-only"),
-        ({"reference": lambda self, inputs: [inputs[0].tranpose()]}, "has no case.*AttributeError"),
+        (
+            {"reference": lambda self, inputs: [inputs[0].tranpose()]},
+            r"is broken.*AttributeError.*test_rules.py, line \d+",
+        ),
+        ({"reference": lambda self, inputs: [inputs[0].tranpose() if inputs[0].ndim == 3 else inputs[0]]}, "is broken"),
+        ({"reference": lambda self, inputs: [inputs[0].reshape(-1, 1009)]}, "has no case.*ValueError"),
+        ({"input_shapes": lambda self, shape: [shape, shape]}, "set input_counts"),
+        ({"traits": lambda self, shapes: {"ratio": 2.5}}, "traits must give ints"),
+        ({"traits": lambda self, shapes: {f"rank_{len(shapes[0])}": True}}, "the same names"),
         (drawing([1], list), "fields are ints, bools, strings"),
         (drawing(None, int), "the field x is None"),
         ({"__annotations__": {"traits": int}}, "would hide Op.traits"),
@@ -86,6 +96,18 @@ def test_a_broken_op_is_refused(members, reason):
 def test_a_broken_layout_is_refused(members, reason):
     with pytest.raises(ValueError, match=f"layout Mine.*{reason}"):
         strategies.cases(Supports(layouts=[layout(**members)]))
+
+
+def test_a_boundary_that_is_not_one_is_put_down_to_the_hook():
+    broken = op(boundaries=classmethod(lambda cls, edges: [ops.Boundary(cls(), (4, 5))]))
+    with pytest.raises(BadInput, match="op Mine: boundaries must yield a possible Boundary"):
+        list(strategies.boundaries(Supports(ops=[broken], max_rank=2)))
+
+
+def test_arguments_that_the_reference_refuses_are_named():
+    picky = op(reference=lambda self, inputs: [inputs[0].swapaxes(0, 1)])
+    (warning,) = untested_arguments([Supports(ops=[picky, Halve])])
+    assert warning.startswith("op Mine: some of what `arguments` offers is not tested") and "AxisError" in warning
 
 
 def test_two_classes_of_one_backend_may_not_share_a_name():

@@ -95,7 +95,22 @@ def test_the_last_line_names_what_never_ran(project):
     assert re.fullmatch(r"Conforms \([^;]*\)", project.quick("Right").last_line)
     run = project.quick("DeclinesFloats")
     assert run.status == 0 and re.match(r"Conforms as far as tested .*never ran: dtypes float32", run.last_line)
-    assert run.backend["never_ran"] == {"dtypes": ["float32"], "layouts": [], "stages": []}
+    assert run.backend["never_ran"] == {"ops": [], "dtypes": ["float32"], "layouts": [], "stages": []}
+
+
+def test_the_last_line_names_a_declined_layout_of_one_op_and_filters_that_match_nothing(project):
+    source = """
+        class Mine(NumpyBackend):
+            kinds = [layouts.Buffer(), layouts.Tiled()]
+            capabilities = [Supports(ops=["flip", "clone"], dtypes=["int8"], layouts=kinds)]
+
+            def run(self, op, inputs, outputs):
+                if (op.name, inputs[0].layout.kind) == ("clone", "tiled"):
+                    raise Unsupported("not yet")
+                super().run(op, inputs, outputs)
+        """
+    run = project.run(source, "--op=flip", "--op=clone", "--op=pad", "--dtype=int8", "--dtype=int16")
+    assert run.status == 0 and "never ran: ops pad and dtypes int16 and layouts tiled in clone" in run.last_line
 
 
 def test_a_minimum_coverage_makes_that_a_failure_to_judge(project):
@@ -176,7 +191,8 @@ def test_accept_pins_cases_that_no_condition_fits_and_hides_no_other_bug(project
     assert accepted.status == 0 and "no condition fits exactly" in accepted.output
     pinned = [json.loads(case)["inputs"][0]["shape"] for entry in known for case in entry.get("cases", ())]
     assert len(pinned) > 5
-    assert project.quick("Scattered").status == 0
+    green = project.quick("Scattered")
+    assert green.status == 0 and "failed in known ways" in green.last_line
     second = project.quick("Scattered", "--shrink-time", 0, env={**os.environ, "TAIL": "1"})
     assert second.status == 1 and second.backend["counts"]["failed"] > 5
 

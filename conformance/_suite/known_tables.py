@@ -1,0 +1,83 @@
+"""A known failure as a table of the settings."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field, TypeAdapter
+
+from tensor_conformance._backend import KINDS
+from tensor_conformance._case import Case, Steps
+from tensor_conformance._diagnosis.condition import Condition
+from tensor_conformance._diagnosis.known import Known
+from tensor_conformance._errors import BadInput, UnknownName, unknown
+from tensor_conformance._files.case_reader import blamed_on, read_line
+from tensor_conformance._files.case_writer import to_line
+from tensor_conformance._files.validation import Model, validated
+from tensor_conformance._traits import traits_of
+from tensor_conformance._vocabulary import Vocabulary
+
+
+class _Known(Model):
+    backend: str
+    kind: str
+    reason: Annotated[str, Field(min_length=1)]
+    when: dict[str, Any] = Field(default_factory=dict)
+    witness: str
+    cases: list[str] | None = None
+
+
+def read_known(data: Any, file: Path, number: int, vocabulary: Vocabulary) -> Known:
+    origin = f"{file}, known failure {number}"
+    with blamed_on(origin):
+        model = validated(TypeAdapter(_Known), data)
+        kinds = [kind for kind in KINDS if kind != "flaky"]  # a witness that sometimes passes pins nothing
+        if model.kind not in kinds:
+            raise ValueError(unknown("kind", model.kind, kinds))
+        witness = _steps(model.witness, "witness", vocabulary)
+        cases = None if model.cases is None else _pinned(model, witness, vocabulary)
+        traits = traits_of(witness)
+        when = Condition.from_data(model.when, traits)
+        if not when.holds(traits):
+            found = ", ".join(f"{name} = {traits[name]!r}" for name in when.clauses)
+            raise ValueError(f"the witness does not meet `when`: it has {found}")
+    return Known(model.backend, model.kind, model.reason, when, witness, cases, origin, number)
+
+
+def _steps(text: str, place: str, vocabulary: Vocabulary) -> Steps:
+    try:
+        entry = read_line(text, place, "", vocabulary)
+    except UnknownName:
+        raise
+    except BadInput as error:
+        raise ValueError(str(error)) from None
+    if entry.is_portable:
+        raise ValueError(f"{place}: give each input's layout")
+    return entry.example()
+
+
+def _pinned(model: _Known, witness: Steps, vocabulary: Vocabulary) -> tuple[Case, ...]:
+    if model.when:
+        raise ValueError("give `when` or `cases`, not both")
+    pinned = [_steps(text, f"case {number}", vocabulary) for number, text in enumerate(model.cases or (), start=1)]
+    if any(len(steps) > 1 or steps[0].op.name != witness[-1].op.name for steps in pinned):
+        raise ValueError(f"cases: each must be one case of {witness[-1].op.name}, as the witness is")
+    return tuple(steps[0] for steps in pinned)
+
+
+def written_known(known: Known) -> str:
+    """The lines of its table, without the heading."""
+    import tomlkit  # only `accept` needs it
+
+    def as_string(steps: Steps) -> tomlkit.items.String:
+        line = to_line(steps)
+        return tomlkit.string(line, literal="'" not in line)
+
+    fields: dict[str, Any] = {"backend": known.backend, "kind": known.kind, "reason": known.reason}
+    if known.cases is None:
+        fields["when"] = tomlkit.inline_table()
+        fields["when"].update(known.when.to_data())
+    fields["witness"] = as_string(known.witness)
+    if known.cases is not None:
+        fields["cases"] = tomlkit.array().multiline(True)
+        fields["cases"].extend(as_string((case,)) for case in known.cases)
+    return tomlkit.dumps(fields)

@@ -1,0 +1,51 @@
+"""A backend in the suite's own process."""
+
+import math
+from typing import Any
+
+from tensor_conformance._backend import Backend
+from tensor_conformance._case import Steps
+from tensor_conformance._engine.outcome import Fault, Outcome
+from tensor_conformance._worker.host import Description, Host
+from tensor_conformance._worker.process import SETUP_SECONDS
+from tensor_conformance._worker.target import Target
+from tensor_conformance._worker.worker import Worker
+
+
+class InProcessWorker(Worker):
+    """For debuggers, and classes that cannot be imported. A crash or hang takes the whole run with it."""
+
+    def __init__(
+        self,
+        target: Target,
+        *,
+        strict: bool = False,
+        deadline: float = math.inf,
+        backend_class: type[Backend] | None = None,
+    ) -> None:
+        self._class = backend_class
+        self._host: Host | None = None
+        super().__init__(target, strict=strict, deadline=deadline)
+
+    def _run(self, steps: Steps, explained: bool, only_call: int | None, hurry: bool) -> Outcome:
+        self.is_fresh = False
+        outcome: Outcome = self.call("run", steps, explained, only_call, self._seconds)
+        return outcome
+
+    def call(self, method: str, *arguments: Any, timeout: float = SETUP_SECONDS) -> Any:
+        if self._host is None:
+            self._start()
+        return getattr(self._host, method)(*arguments)
+
+    def discard(self) -> None:
+        self.retire()
+
+    def retire(self) -> Fault | None:
+        error = self._host and self._host.close()
+        self._host = None
+        super().discard()
+        return Fault("error", f"teardown raised {error}") if error else None
+
+    def _start(self) -> Description:
+        self._host = Host(self.target, strict=self._strict, backend_class=self._class)
+        return self._host.describe()
