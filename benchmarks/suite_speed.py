@@ -90,10 +90,11 @@ def startup() -> None:
 
 def runs() -> None:
     for backend in "numpy", "tile", "vulkan":
-        one, two, quick = (report("run", "-b", backend, *more) for more in ([], ["-n", 2], ["--profile", "quick"]))
-        counts = [run["backends"][0]["counts"]["passed"] for run in (one, quick)]
-        print(f"{backend}: {counts[0]} cases in {one['seconds']:.0f} s; -n 2 {two['seconds']:.0f} s", end=" ")
-        print(f"({one['seconds'] / two['seconds']:.2f} times); quick {counts[1]} cases in {quick['seconds']:.1f} s")
+        default, quick = (report("run", "-b", backend, "-n", 2, "--profile", name) for name in ("ci", "quick"))
+        for run in default, quick:
+            print(
+                f"{backend}, {run['profile']}: {run['backends'][0]['counts']['passed']} cases in {run['seconds']:.0f} s"
+            )
 
 
 def known() -> None:

@@ -5,7 +5,7 @@ from math import gcd, prod
 
 from tensor_conformance._case import Case, Steps, TensorSpec
 from tensor_conformance.layouts._base import C, H, W, blocks_of, extent
-from tensor_conformance.ops._base import Box, Traits
+from tensor_conformance.ops._base import Box, Traits, dims_named_by
 
 # Part of the names of some traits, and so the same in every layout. The traits about blocks follow the layout instead.
 _VECTOR, _WARP, _VECTOR_BYTES = 4, 32, 16
@@ -115,12 +115,11 @@ def _lane_traits(case: Case, boxes: list[Box]) -> Traits:
 
 def _dim_traits(case: Case) -> Traits:
     op, rank = case.op, case.op.axis_count(len(case.inputs[0].shape))
-    values = [getattr(op, field) for field in op.axis_fields]
-    if not values:
+    if not op.axis_fields:
         return {}
-    dims = [dim for value in values for dim in (value if isinstance(value, tuple) else (value,))]
+    dims = dims_named_by(op)
     traits: Traits = {"negative_dim": min(dims, default=0) < 0}
-    if values == dims[:1]:
+    if [getattr(op, field) for field in op.axis_fields] == dims[:1]:  # one field, and not a list
         depth = rank - dims[0] % rank
         traits |= {"along_packed_dim": depth == -case.inputs[0].layout.fastest_dim, "dim_from_last": depth - 1}
         traits["along_first_dim"] = depth == rank

@@ -1,6 +1,6 @@
 """Sequences for one live backend, which find what it wrongly keeps from one call to the next."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import product
 
@@ -9,6 +9,7 @@ from tensor_conformance._choices import Choices
 from tensor_conformance._fields import Shape
 from tensor_conformance._size_classes import SMALL
 from tensor_conformance.layouts import Family
+from tensor_conformance.ops._base import dims_named_by
 from tensor_conformance.strategies import _edits as edits
 from tensor_conformance.strategies._space import Space, without_bool
 from tensor_conformance.strategies._twins import EDITS, as_offered, twin_of
@@ -23,6 +24,7 @@ _COLLIDING = [
 _PLAIN_SHAPES = ((2, 5, 3, 6), (5, 2, 3), (3, 5))  # distinct extents, at the ranks that most kernels have
 _PLAIN_ELEMENTS = 1000  # a sequence has dozens of steps, so each must be cheap
 _ATTEMPTS = 8  # at a plain case that is small enough and admitted
+_DRAWS_FOR_EACH_DIM = 24  # at one rank: enough for each of four dims to come up, nearly always
 _RESIZED_DIMS = 4  # the last ones, which decide a tensor's packing
 
 
@@ -46,6 +48,19 @@ def fixed_sequences(space: Space) -> Iterator[Steps]:
             yield case, *(step for twin in _twins(choices, space, case) for step in (case, twin))
         if case and (resizes := _resizes(choices, space, case)):
             yield resizes
+    if any(row.dynamic_shapes for row in space.rows):
+        yield from filter(None, (_resizes(choices, space, case) for case in _along_each_dim(choices, space)))
+
+
+def _along_each_dim(choices: Choices, space: Space) -> Iterable[Case]:
+    """For an op that acts on a dim, a plain case for each one that it can act on, since each may have its own path."""
+    found: dict[tuple[int, int], Case] = {}
+    for shape, number in product(_PLAIN_SHAPES, range(_DRAWS_FOR_EACH_DIM) if space.op_type.axis_fields else ()):
+        if case := _plain_case(choices, space, space.sources[number % len(space.sources)], shape):
+            dims = dims_named_by(case.op)
+            if len(dims) == 1:
+                found.setdefault((len(case.inputs[0].shape), dims[0]), case)
+    return found.values()
 
 
 def colliding_shapes(space: Space) -> Steps:

@@ -183,6 +183,12 @@ def _require_dims(field: str, value: int | tuple[int, ...], rank: int) -> None:
         refuse(field, f"{list(dims)} names a dim twice")
 
 
+def dims_named_by(op: Op) -> list[int]:
+    """As they are written in its axis fields."""
+    values = (getattr(op, field) for field in op.axis_fields)
+    return [dim for value in values for dim in (value if isinstance(value, tuple) else (value,))]
+
+
 def require_rank(field: str, values: Sequence[object], rank: int) -> None:
     if len(values) != rank:
         refuse(field, f"has {len(values)} entries where {rank} are needed, one per dim")

@@ -13,6 +13,7 @@ from tensor_conformance._suite.stages import Stages
 from tensor_conformance._traits import traits_of
 from tensor_conformance._vocabulary import BUILT_IN
 from tensor_conformance.layouts import Blocked, Buffer, RowMajor, Strided, Texture, Tiled
+from tensor_conformance.ops._base import dims_named_by
 from tensor_conformance.strategies._covering import pairs_of
 from tensor_conformance.strategies._space import Space
 
@@ -141,6 +142,13 @@ def test_sequences_hold_repeats_twins_and_resizes():
     changes = {traits_of((steps[0], twin))["step_change"] for steps in sequences for twin in steps[1:]}
     assert changes == {"data", "arguments", "rank", "dtype", "layout", "shape"}
     assert any(case._is_dynamic() for steps in sequences for case in steps)
+
+
+@pytest.mark.parametrize("op", ["squeeze", "select", "concat"])
+def test_an_op_is_resized_along_each_dim_that_it_can_act_on(op):
+    row = Supports(ops=[op], layouts=[Texture], dynamic_shapes=True)
+    resized = [case for steps in run_of(row, op, parts=[jobs.SEQUENCES])[0] for case in steps if case._is_dynamic()]
+    assert {(0,), (1,), (2,), (3,)} <= {tuple(dims_named_by(case.op)) for case in resized}
 
 
 def test_the_deep_profile_finds_the_limit_in_where():
