@@ -10,7 +10,13 @@ from tensor_conformance._dtypes import TYPES
 from tensor_conformance._fields import MAX_RANK, field_types, fields_of, is_plain
 
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")  # it stands in file names, test ids and flags
-_SETTINGS = ("ranks", "block_shape", "fastest_dim", "pads_with_zeros")  # hooks that may just as well be fields
+_SETTINGS = (
+    "ranks",
+    "block_shape",
+    "fastest_dim",
+    "pads_with_zeros",
+    "runs_backwards",
+)  # hooks that may just as well be fields
 
 
 def require_op_class(op: type[ops.Op]) -> None:

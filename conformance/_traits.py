@@ -76,20 +76,25 @@ def _shape_traits(spec: TensorSpec, prefix: str) -> Traits:
 
 
 def _layout_traits(spec: TensorSpec, prefix: str, offset_in_block: int) -> Traits:
-    """A layout without blocks has one block of everything, and no tail."""
-    blocks = [(extent(spec.shape, dim), size) for dim, size in blocks_of(spec.layout).items()]
+    blocks = [(extent(spec.shape, dim), size) for dim, size in _blocks(spec).items()]
     traits: Traits = {
-        "layout_family": spec.layout.family_name(),
-        "blocks_across": max((-(-length // size) for length, size in blocks), default=1),
+        "negative_strides": spec.layout.runs_backwards,
+        "zero_padded": spec.layout.pads_with_zeros,
+        "blocks_across": max(-(-length // size) for length, size in blocks),
         "partial_block": any(length % size for length, size in blocks),
-        "block_tail": blocks[0][0] % blocks[0][1] if blocks else 0,
+        "block_tail": blocks[0][0] % blocks[0][1],
         "offset_in_block": offset_in_block,
     }
     return {prefix + name: value for name, value in traits.items()}
 
 
+def _blocks(spec: TensorSpec) -> dict[int, int]:
+    """Vectors stand in where a layout has none. These traits then only repeat earlier ones, which triggers prefer."""
+    return blocks_of(spec.layout) or {spec.layout.fastest_dim: _VECTOR}
+
+
 def _block_phase(spec: TensorSpec, offset: tuple[int, ...]) -> int:
-    return max((offset[dim] % size for dim, size in blocks_of(spec.layout).items() if -dim <= len(offset)), default=0)
+    return max((offset[dim] % size for dim, size in _blocks(spec).items() if -dim <= len(offset)), default=0)
 
 
 def _lane_traits(case: Case, boxes: list[Box]) -> Traits:

@@ -19,7 +19,6 @@ _FINER = {
     "elements_alignment",
     "added_dims",
     "element_bits",
-    "layout_family",
     "blocks_across",
     "partial_block",
     "block_tail",

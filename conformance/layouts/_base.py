@@ -64,6 +64,11 @@ class Layout:
         """An input's padding arrives as zeros, and an output's must be zeros."""
         return False
 
+    @cached_property
+    def runs_backwards(self) -> bool:
+        """Along some dim, later elements come earlier in storage: the trait `negative_strides`."""
+        return False
+
     def storage_size(self, shape: Sequence[int]) -> int:
         """The number of slots that a tensor of this shape takes, padding and gaps included."""
         raise NotImplementedError(f"{type(self).__name__} has no storage_size(shape) method")

@@ -43,8 +43,8 @@ class Strided(Layout):
     def ranks(self) -> Collection[int]:
         return (len(self.strides),)
 
-    @property
-    def _runs_backwards(self) -> bool:
+    @cached_property
+    def runs_backwards(self) -> bool:
         return min(self.strides, default=0) < 0
 
     def storage_size(self, shape: Sequence[int]) -> int:
@@ -58,7 +58,7 @@ class Strided(Layout):
     def check(self, shape: Shape, dtype: DType, *, written: bool = False) -> None:
         if len(self.strides) != len(shape):
             refuse("strides", f"has {len(self.strides)} entries for a tensor of rank {len(shape)}")
-        if self._runs_backwards and self._margin(shape) < 0:
+        if self.runs_backwards and self._margin(shape) < 0:
             least = self.offset - self._margin(shape)
             refuse("offset", f"must be at least {least} for strides {list(self.strides)} to stay inside storage")
         if written and self._overlaps(shape):
@@ -77,7 +77,7 @@ class Strided(Layout):
         return "strided"
 
     def family_name(self) -> str:
-        return "strided(negative)" if self._runs_backwards else "strided"
+        return "strided(negative)" if self.runs_backwards else "strided"
 
     def __str__(self) -> str:
         return f"strided({list(self.strides)} + {self.offset})"
@@ -89,7 +89,7 @@ class Strided(Layout):
         return [_AnyStrides(cls(())), _AnyStrides(cls((-1,)))] if row.negative_strides else [_AnyStrides(cls(()))]
 
     def is_within(self, row: Supports) -> bool:
-        return self in row.layouts or (Strided in row.layouts and (row.negative_strides or not self._runs_backwards))
+        return self in row.layouts or (Strided in row.layouts and (row.negative_strides or not self.runs_backwards))
 
     def refitted(self, old: Shape, new: Shape, dims: Sequence[int]) -> Strided:
         if old == new and list(dims) == list(range(len(old))):
@@ -185,7 +185,7 @@ class _AnyStrides(Family):
         for _ in range(choices.below(3) if rank else 0):
             gaps[choices.below(rank)] = choices.pick(_GAPS)
         margin, backwards = choices.pick(_MARGINS), []
-        if self.example._runs_backwards and rank:
+        if self.example.runs_backwards and rank:
             backwards = choices.some(c_order, choices.pick((1, 1, min(rank, 2), rank)))
         layout = _Nesting(order, gaps, margin, backwards).strided(shape)
         if written or not rank or not choices.one_in(8):
@@ -196,7 +196,7 @@ class _AnyStrides(Family):
 
     def samples(self, shape: Shape) -> list[Layout]:
         dims = range(len(shape))
-        backwards = dims if self.example._runs_backwards else ()
+        backwards = dims if self.example.runs_backwards else ()
         padded_rows = _Nesting(dims[::-1], [dim == len(shape) - 2 for dim in dims], 3, backwards[-1:])
         transposed = _Nesting(dims, [dim == 0 for dim in dims], 1, backwards[:1])
         return [padded_rows.strided(shape), transposed.strided(shape)]

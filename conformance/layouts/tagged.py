@@ -89,7 +89,7 @@ class Tagged(Nested):
         return outer + self._inner
 
     def variant_name(self) -> str:
-        return f"{self.tag}, zero-padded" if self.pads_with_zeros else self.tag
+        return f"zero-padded {self.tag}" if self.pads_with_zeros else self.tag
 
     def family_name(self) -> str:
         structure = ("no block", "one block", "several blocks")[min(len(self._inner), 2)]
