@@ -9,7 +9,7 @@ from tensor_conformance._case import Steps
 from tensor_conformance._errors import BadInput
 from tensor_conformance._mutate import stand_ins
 from tensor_conformance._suite.request import Request
-from tensor_conformance._suite.work import Task, Work
+from tensor_conformance._suite.work import Task, Work, distinct
 from tensor_conformance._worker.worker import Worker
 from tensor_conformance.shaders._shader import Shader, glsl_files
 
@@ -27,7 +27,7 @@ def learn(worker: Worker, request: Request) -> Reach:
     names = worker.description.name, worker.description.label
     has_known = any(known.backend in names for known in request.agendas[0].known)
     reach, shaders, generation = Reach(), list[Shader](), None
-    for steps in dict.fromkeys(_cases(worker, request)):
+    for steps in distinct(_cases(worker, request)):
         if generation != worker.generation:
             worker.call("apply", stand_ins.trace)
             shaders, generation = [], worker.generation

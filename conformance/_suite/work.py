@@ -63,7 +63,7 @@ class Work:
         if isinstance(job, Replay):
             return self._stored(job)
         if isinstance(job, Generated) and self.stages.has_cases(job):
-            return map(Task, _distinct(self.stages.cases(job)))
+            return map(Task, distinct(self.stages.cases(job)))
         return iter(())
 
     def sample(self) -> Iterator[Case]:
@@ -125,7 +125,7 @@ def _narrowed(rows: Sequence[Supports], options: Options) -> list[Supports]:
     return [replace(row, dtypes=dtypes) for row, dtypes in kept if dtypes]
 
 
-def _distinct(cases: Iterator[Steps]) -> Iterator[Steps]:
+def distinct(cases: Iterator[Steps]) -> Iterator[Steps]:
     seen = set()
     for steps in cases:
         if (key := tuple(case._digest for case in steps)) not in seen:

@@ -170,7 +170,8 @@ def describe_traits(folder):
         if line.startswith("cases/"):
             entry = line
         elif line.startswith("  traits: "):
-            traits[entry] = dict(pair.split("=") for pair in line.removeprefix("  traits: ").split(", "))
+            pairs = line.removeprefix("  traits: ").lower().split(", ")  # 0.1.0 showed every value in lower case
+            traits[entry] = dict(pair.split("=") for pair in pairs)
     return traits
 
 

@@ -46,7 +46,7 @@ class SlowAtFirst(Right):
 
     def permuted(self, x, dims):
         self.calls += 1
-        time.sleep(0.1 if self.calls < 25 else 0)
+        time.sleep(0.1 if self.calls < 100 else 0)
         return x.transpose(dims)
 
 
@@ -127,7 +127,7 @@ class RunsOut(Right):
 
     def run(self, op, inputs, outputs):
         self.calls += 1
-        if self.calls <= 400:
+        if self.calls <= 150:
             super().run(op, inputs, outputs)
 
 

@@ -67,7 +67,7 @@ def test_a_vast_file_runs_in_the_time_that_there_is(project):
 
 
 def test_time_that_is_left_goes_to_the_items_that_were_cut(project):
-    whole, run = project.quick("Right", "--profile=ci"), project.quick("SlowAtFirst", "--profile=ci", "--time", 100)
+    whole, run = project.quick("Right"), project.quick("SlowAtFirst", "--time", 24)
     assert (run.backend["not_run"], run.backend["fingerprint"]) == ([], whole.backend["fingerprint"])
 
 
@@ -80,7 +80,7 @@ def test_classes_share_the_time_and_other_tests_use_none(project):
 
 
 def test_a_long_history_goes_into_a_file_and_is_reported_once(project):
-    run = project.quick("RunsOut", "--profile=ci", "--shrink-time", 2)
+    run = project.quick("RunsOut", "--shrink-time", 1)
     (failure,) = run.failures
     assert len(failure["steps"]) > 30 and len(failure["replay"]) < 200 and len(run.output) < 10_000
     again = project.conformance(*shlex.split(failure["replay"])[1:], "--shrink-time", 0)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import signal
 from xml.etree import ElementTree
 
@@ -41,9 +42,12 @@ def test_a_failed_write_keeps_the_verdict_and_the_other_reports(project, option)
 
 
 def test_a_case_that_cannot_be_saved_keeps_its_diagnosis(project):
-    no_files = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))"
+    def only_tiny_files():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+
+    no_bytecode = {**os.environ, "PYTHONDONTWRITEBYTECODE": "1"}  # Python would leave it cut off, for every later run
     arguments = "--save", "cases", "--json", "/dev/full", "--shrink-time", 3
-    run = project.quick("WrongFromRank5", *arguments, preexec_fn=lambda: exec(no_files))
+    run = project.quick("WrongFromRank5", *arguments, preexec_fn=only_tiny_files, env=no_bytecode)
     assert run.status == 1 and "trigger: fails" in run.output and "--case '{" in run.output
     assert "File too large" in run.output and list((project.folder / "cases").iterdir()) == []
 
