@@ -6,6 +6,7 @@ from math import prod
 from tensor_conformance._fields import Shape
 
 EMPTY, SMALL, LONG_ROW, MANY_ROWS, LARGE = SIZES = ("empty", "small", "long_row", "many_rows", "large")
+SHORT = 9  # the longest extent that a case has unless it is about a long dim
 LONG = 256  # elements a row: past one work group, and past 8-bit counters
 MANY = 128  # rows: past one for each core of a chip
 LARGE_ELEMENTS = 1 << 16  # past 16-bit indices

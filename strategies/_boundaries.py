@@ -9,7 +9,7 @@ from tensor_conformance._choices import Plainest
 from tensor_conformance._dtypes import TYPES
 from tensor_conformance._fields import Shape, with_extent
 from tensor_conformance.layouts import Layout
-from tensor_conformance.ops._edges import period_of
+from tensor_conformance.ops._edges import at_nearest_rank, period_of
 from tensor_conformance.strategies import _edge_cases as edge_cases
 from tensor_conformance.strategies._covering import Covering
 from tensor_conformance.strategies._space import Space
@@ -113,7 +113,7 @@ def trivial(space: Space) -> Iterator[Case]:
     plain = [setting for setting in space.settings if not setting.raw and not setting.empty]
     plain.sort(key=lambda setting: (abs(setting.rank - 2), setting.source != setting.target))
     for setting in plain[:_TRIVIAL_SETTINGS]:
-        shape = (*[1] * setting.rank, 2, 3)[2:]
+        shape = at_nearest_rank((2, 3), [setting.rank])
         for dtype in sorted(setting.dtypes, key=lambda name: name != "float32"):
             if case := space.build(Plainest(), setting, shape, dtype=dtype, inputs=space.usual_input_count):
                 yield case

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from math import prod
 
 from tensor_conformance._fields import Shape, with_extent
-from tensor_conformance._size_classes import EMPTY, LARGE, LONG_ROW, MANY_ROWS, SMALL
+from tensor_conformance._size_classes import EMPTY, LARGE, LONG_ROW, MANY_ROWS, SHORT, SMALL
 from tensor_conformance.layouts import Layout
 from tensor_conformance.ops._base import Call
 
@@ -13,7 +13,6 @@ _ROOM = {EMPTY: 1 << 13, SMALL: 1 << 13, LONG_ROW: 1 << 15, MANY_ROWS: 1 << 15, 
 _LEAST_BLOCKS = 64  # that the room for a small case must hold, so that tiles can come in batches
 _LARGEST_FINE_BLOCK = 16  # elements; up to here, padding makes a tensor no more than a little slower to check
 _MOST_PAGES = 1 << 12  # rows in a paged layout, each of which costs a transfer
-_SHORT = 9  # the extents that a case has unless it is about a long dim
 
 
 def is_coarse(layout: Layout) -> bool:
@@ -58,6 +57,6 @@ def _cutting_order(shapes: list[Shape]) -> list[int]:
     longest = [max(shape[dim] for shape in shapes if dim < len(shape)) for dim in range(len(shapes[0]))]
     dims = [dim for dim, extent in enumerate(longest) if extent > 1]
     twos = [dim for dim in dims if longest[dim] == 2]
-    short = sorted((dim for dim in dims if 2 < longest[dim] <= _SHORT), key=lambda dim: -longest[dim])
-    long = sorted((dim for dim in dims if longest[dim] > _SHORT), key=longest.__getitem__)
+    short = sorted((dim for dim in dims if 2 < longest[dim] <= SHORT), key=lambda dim: -longest[dim])
+    long = sorted((dim for dim in dims if longest[dim] > SHORT), key=longest.__getitem__)
     return short + long + twos if len(dims) <= 3 else short + twos + long

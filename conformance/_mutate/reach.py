@@ -9,7 +9,8 @@ from tensor_conformance._case import Steps
 from tensor_conformance._errors import BadInput
 from tensor_conformance._mutate import stand_ins
 from tensor_conformance._suite.request import Request
-from tensor_conformance._suite.work import Task, Work, distinct
+from tensor_conformance._suite.stages import distinct
+from tensor_conformance._suite.work import Task, Work
 from tensor_conformance._worker.worker import Worker
 from tensor_conformance.shaders._shader import Shader, glsl_files
 

@@ -1,6 +1,6 @@
 """The cases of each generated job: a function of the seed, the job and the backend's capabilities."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, lru_cache, partial
 from itertools import chain, islice, product, zip_longest
 from typing import TypeVar
@@ -69,7 +69,7 @@ class Stages:
         """The plainest case, then the opening cases of each layout in turn."""
         yield from islice(_boundaries.trivial(Space(self._rows, op, None, self._admits)), 1)
         openings = [_boundaries.opening(space) for kind in self.kinds(op) if (space := self._space(op, kind))]
-        yield from filter(None, chain.from_iterable(zip_longest(*openings)))
+        yield from in_turn(openings)
 
     def expected_cases(self, job: Generated) -> int:
         """Roughly, without generating them."""
@@ -90,8 +90,8 @@ class Stages:
             yield from zip(self._boundaries(job, space), strict=True)
         elif job.part == SEARCH:
             count = self._search_count(job)
-            drawn = filter(None, self._drawn(job, space.draw, count))
-            yield from zip(islice(filter(space.admits, _distinct(drawn)), count), strict=True)
+            drawn = distinct((case,) for case in self._drawn(job, space.draw, count) if case)
+            yield from islice((steps for steps in drawn if space.admits(*steps)), count)
         else:
             yield from self._sequences(job, space)
 
@@ -137,9 +137,14 @@ def _share(amounts: tuple[int, int, int], jobs: int) -> int:
     return min(max(total // jobs, least), most)
 
 
-def _distinct(cases: Iterator[Case]) -> Iterator[Case]:
+def in_turn(lists: Iterable[Iterable[Case]]) -> Iterator[Case]:
+    """The first of each, then the second of each, and so on."""
+    return filter(None, chain.from_iterable(zip_longest(*lists)))
+
+
+def distinct(cases: Iterator[Steps]) -> Iterator[Steps]:
     seen = set()
-    for case in cases:
-        if case._digest not in seen:
-            seen.add(case._digest)
-            yield case
+    for steps in cases:
+        if (key := tuple(case._digest for case in steps)) not in seen:
+            seen.add(key)
+            yield steps

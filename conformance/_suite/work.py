@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, islice, zip_longest
+from itertools import islice
 from typing import NamedTuple
 
 from tensor_conformance._case import Case, Steps
@@ -12,7 +12,7 @@ from tensor_conformance._files.entry import Entry
 from tensor_conformance._suite.jobs import Generated, Job, Replay
 from tensor_conformance._suite.options import Options
 from tensor_conformance._suite.sizes import is_left_out, past_size_limit
-from tensor_conformance._suite.stages import Stages
+from tensor_conformance._suite.stages import Stages, distinct, in_turn
 from tensor_conformance._supports import Supports
 from tensor_conformance._vocabulary import Vocabulary
 from tensor_conformance._worker.worker import Worker
@@ -69,8 +69,7 @@ class Work:
     def sample(self) -> Iterator[Case]:
         """Cases that write something, of each op in turn: if none of them works, nothing is likely to."""
         by_op = [self.stages.sample(op) for op in self.kinds_by_op()]
-        in_turn = (case for case in chain.from_iterable(zip_longest(*by_op)) if case)
-        return islice((case for case in in_turn if case._writes() and self._admits(case)), _SAMPLE_CASES)
+        return islice((case for case in in_turn(by_op) if case._writes() and self._admits(case)), _SAMPLE_CASES)
 
     def is_selected(self, steps: Steps) -> bool:
         """By `--op`, `--dtype` and `--layout`."""
@@ -123,11 +122,3 @@ def _narrowed(rows: Sequence[Supports], options: Options) -> list[Supports]:
     """`--dtype` steers generation, as a row does, so that the dtypes that are left get a full run."""
     kept = ((row, [name for name in row.dtypes if options.selects(dtype=name)]) for row in rows)
     return [replace(row, dtypes=dtypes) for row, dtypes in kept if dtypes]
-
-
-def distinct(cases: Iterator[Steps]) -> Iterator[Steps]:
-    seen = set()
-    for steps in cases:
-        if (key := tuple(case._digest for case in steps)) not in seen:
-            seen.add(key)
-            yield steps

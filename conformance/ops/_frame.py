@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from tensor_conformance._supports import Supports
 
 _SIGN_BITS = 6  # a longer list of dims or indices repeats its pattern of signs, so that one small choice decides them
+_WIDE_SLAB = 200  # elements across the other dims
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,11 @@ def dims_to_change(choices: Choices, rank: int) -> set[int]:
     if rank == 0 or choices.one_in(3):
         return set(range(rank))
     return {choices.inner_dim(rank) for _ in range(choices.between(1, 2))}
+
+
+def is_wide(shape: Shape, dim: int) -> bool:
+    """If so, little may be added along the dim, or the output would be too large."""
+    return prod(shape) > _WIDE_SLAB * shape[dim]
 
 
 def interval(choices: Choices, frame: Frame, extent: int) -> tuple[int, int]:

@@ -6,15 +6,11 @@ from itertools import product
 
 from tensor_conformance._choices import Choices
 from tensor_conformance._dtypes import Array
-from tensor_conformance._fields import (
-    Shape,
-)
+from tensor_conformance._fields import Shape
 from tensor_conformance._size_classes import LONG
 from tensor_conformance.ops._base import Call, Shapes
 from tensor_conformance.ops._edges import Boundary, Edges
-from tensor_conformance.ops._frame import (
-    Frame,
-)
+from tensor_conformance.ops._frame import Frame
 from tensor_conformance.ops._steered import Steered
 
 # A second batch, and dims of 1 that make strides ambiguous, each alone; then every dim at once.

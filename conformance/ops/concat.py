@@ -3,29 +3,17 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
-from math import prod
 
 import numpy as np
 
 from tensor_conformance._choices import Choices
 from tensor_conformance._dtypes import Array
-from tensor_conformance._fields import (
-    Shape,
-    integer,
-    refuse,
-    settle,
-    with_extent,
-)
+from tensor_conformance._fields import Shape, integer, refuse, settle, with_extent
+from tensor_conformance._size_classes import SHORT
 from tensor_conformance.ops._base import Box, Call, Shapes, Traits
 from tensor_conformance.ops._edges import Boundary, Edges
-from tensor_conformance.ops._frame import (
-    Frame,
-    dims_as_written,
-    emptied_by_arguments,
-)
+from tensor_conformance.ops._frame import Frame, dims_as_written, emptied_by_arguments, is_wide
 from tensor_conformance.ops._steered import Steered
-
-_WIDE_SLAB = 200  # elements across the other dims; past this the pieces stay short, or the output would be too large
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,14 +54,14 @@ class Concat(Steered):
         frame, has_empty_piece = emptied_by_arguments(choices, frame)
         shape, dim = frame.input_shape(choices), choices.inner_dim(frame.rank)
         are_equal = not frame.is_large and choices.one_in(6)
-        is_wide = prod(shape) > _WIDE_SLAB * shape[dim]
+        stay_short = is_wide(shape, dim)
         sizes = [shape[dim]]
         for _ in range(frame.inputs - 1):
-            is_on_edge = not is_wide and shape[dim] > 9 and choices.one_in(2)
+            is_on_edge = not stay_short and shape[dim] > SHORT and choices.one_in(2)
             if are_equal:
                 sizes.append(shape[dim])
             else:
-                sizes.append(choices.near_edge() if is_on_edge else choices.between(1, 3 if is_wide else 8))
+                sizes.append(choices.near_edge() if is_on_edge else choices.between(1, 3 if stay_short else 8))
         if (frame.is_large or choices.one_in(4)) and choices.one_in(2):  # the long piece need not come first
             sizes.reverse()
         if has_empty_piece:

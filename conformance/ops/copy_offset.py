@@ -6,23 +6,10 @@ from typing import Any, Self
 
 from tensor_conformance._choices import Choices
 from tensor_conformance._dtypes import Array
-from tensor_conformance._fields import (
-    Shape,
-    per_dim,
-    refuse,
-    settle,
-    with_extent,
-)
+from tensor_conformance._fields import Shape, per_dim, refuse, settle, with_extent
 from tensor_conformance.ops._base import Box, Call, Shapes, Traits, region, require_rank
 from tensor_conformance.ops._edges import Boundary, Edges
-from tensor_conformance.ops._frame import (
-    Frame,
-    columns,
-    dims_to_change,
-    emptied_by_arguments,
-    interval,
-    margins,
-)
+from tensor_conformance.ops._frame import Frame, columns, dims_to_change, emptied_by_arguments, interval, margins
 from tensor_conformance.ops._steered import Steered
 
 

@@ -9,20 +9,11 @@ import numpy as np
 
 from tensor_conformance._choices import Choices
 from tensor_conformance._dtypes import Array
-from tensor_conformance._fields import (
-    MAX_RANK,
-    Shape,
-    per_dim,
-    refuse,
-    settle,
-)
+from tensor_conformance._fields import MAX_RANK, Shape, per_dim, refuse, settle
 from tensor_conformance._size_classes import MANY
 from tensor_conformance.ops._base import Call, Shapes, Traits
 from tensor_conformance.ops._edges import Boundary, Edges
-from tensor_conformance.ops._frame import (
-    Frame,
-    emptied_by_arguments,
-)
+from tensor_conformance.ops._frame import Frame, emptied_by_arguments
 from tensor_conformance.ops._steered import Steered
 
 _FACTORS = (2, 3, 2, 4, 5, 1, 17)

@@ -9,11 +9,7 @@ from tensor_conformance._choices import Choices
 from tensor_conformance._dtypes import Array
 from tensor_conformance._fields import Shape, settle
 from tensor_conformance.ops._base import Call, Shapes, Traits, distinct_dims
-from tensor_conformance.ops._frame import (
-    Frame,
-    dims_as_written,
-    dims_to_change,
-)
+from tensor_conformance.ops._frame import Frame, dims_as_written, dims_to_change
 from tensor_conformance.ops._steered import Steered
 
 

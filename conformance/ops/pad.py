@@ -7,20 +7,11 @@ import numpy as np
 
 from tensor_conformance._choices import Choices
 from tensor_conformance._dtypes import TYPES, Array
-from tensor_conformance._fields import (
-    Shape,
-    per_dim,
-    settle,
-)
+from tensor_conformance._fields import Shape, per_dim, settle
 from tensor_conformance.ops import _pad_value
 from tensor_conformance.ops._base import Box, Call, Shapes, Traits, region, require_rank
 from tensor_conformance.ops._edges import Boundary, Edges
-from tensor_conformance.ops._frame import (
-    Frame,
-    columns,
-    dims_to_change,
-    margins,
-)
+from tensor_conformance.ops._frame import Frame, columns, dims_to_change, margins
 from tensor_conformance.ops._steered import Steered
 
 _WITH_SPECIAL_VALUES = (

@@ -7,22 +7,11 @@ from typing import TYPE_CHECKING
 
 from tensor_conformance._choices import Choices
 from tensor_conformance._dtypes import Array
-from tensor_conformance._fields import (
-    Shape,
-    integer,
-    per_dim,
-    refuse,
-    settle,
-    swapped,
-    with_extent,
-)
+from tensor_conformance._fields import Shape, integer, per_dim, refuse, settle, swapped, with_extent
 from tensor_conformance.ops import _pad_value
 from tensor_conformance.ops._base import Call, Shapes, Traits, require_rank
 from tensor_conformance.ops._edges import Boundary, Edges
-from tensor_conformance.ops._frame import (
-    Frame,
-    dims_as_written,
-)
+from tensor_conformance.ops._frame import Frame, dims_as_written
 from tensor_conformance.ops._steered import Steered
 
 if TYPE_CHECKING:

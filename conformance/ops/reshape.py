@@ -9,9 +9,7 @@ from tensor_conformance._choices import Choices
 from tensor_conformance._dtypes import Array
 from tensor_conformance._fields import MAX_RANK, Shape, per_dim, refuse, settle
 from tensor_conformance.ops._base import Call, Shapes, Traits
-from tensor_conformance.ops._frame import (
-    Frame,
-)
+from tensor_conformance.ops._frame import Frame
 from tensor_conformance.ops._steered import Steered
 
 _RANK_WEIGHTS = (1, 4, 4, 4, 4, 2, 2, 2, 2)  # rank 0 has one element, and high ranks are mostly ones

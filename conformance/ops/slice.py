@@ -7,24 +7,10 @@ from typing import TYPE_CHECKING, Self
 
 from tensor_conformance._choices import Choices
 from tensor_conformance._dtypes import Array
-from tensor_conformance._fields import (
-    Shape,
-    integer,
-    per_dim,
-    refuse,
-    sequence,
-    settle,
-    with_extent,
-)
+from tensor_conformance._fields import Shape, integer, per_dim, refuse, sequence, settle, with_extent
 from tensor_conformance.ops._base import Box, Call, Shapes, Traits, require_rank
 from tensor_conformance.ops._edges import Boundary, Edges
-from tensor_conformance.ops._frame import (
-    Frame,
-    columns,
-    dims_to_change,
-    emptied_by_arguments,
-    interval,
-)
+from tensor_conformance.ops._frame import Frame, columns, dims_to_change, emptied_by_arguments, interval
 from tensor_conformance.ops._steered import Steered
 
 if TYPE_CHECKING:

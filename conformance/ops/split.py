@@ -9,21 +9,10 @@ import numpy as np
 
 from tensor_conformance._choices import Choices
 from tensor_conformance._dtypes import Array
-from tensor_conformance._fields import (
-    Shape,
-    integer,
-    integers,
-    refuse,
-    settle,
-    with_extent,
-)
+from tensor_conformance._fields import Shape, integer, integers, refuse, settle, with_extent
 from tensor_conformance.ops._base import Box, Call, Shapes, Traits
 from tensor_conformance.ops._edges import Boundary, Edges
-from tensor_conformance.ops._frame import (
-    Frame,
-    dims_as_written,
-    emptied_by_arguments,
-)
+from tensor_conformance.ops._frame import Frame, dims_as_written, emptied_by_arguments
 from tensor_conformance.ops._steered import Steered
 
 _PIECE_COUNTS = (2, 2, 3, 3, 4, 1, 5, 9, 18)  # mostly few; then past the 8 and 16 outputs that fit in one launch

@@ -9,15 +9,10 @@ import numpy as np
 from tensor_conformance._choices import Choices
 from tensor_conformance._dtypes import Array
 from tensor_conformance._fields import MAX_RANK, Shape, integer, refuse, settle
+from tensor_conformance._size_classes import SHORT
 from tensor_conformance.ops._base import Call, Shapes, Traits, distinct_dims
-from tensor_conformance.ops._frame import (
-    Frame,
-    as_written,
-    dims_as_written,
-)
+from tensor_conformance.ops._frame import Frame, as_written, dims_as_written
 from tensor_conformance.ops._steered import Steered
-
-_SHORT = 9  # the extents that a case has unless it is about a long dim
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,9 +54,9 @@ class Squeeze(Steered):
     def draw(cls, choices: Choices, frame: Frame) -> Call:
         counts = sorted((frame.rank - rank for rank in frame.output_ranks), key=lambda count: (count == 0, count))
         # The short dims go first, so that a long case stays long.
-        counts = [count for count in counts if count <= sum(extent <= _SHORT for extent in frame.shape)] or counts
+        counts = [count for count in counts if count <= sum(extent <= SHORT for extent in frame.shape)] or counts
         count = choices.pick(counts[: choices.pick((1, 2, MAX_RANK + 1))])  # one dim, one or two, or any number
-        dims = sorted(choices.some(range(frame.rank), frame.rank), key=lambda dim: frame.shape[dim] > _SHORT)[:count]
+        dims = sorted(choices.some(range(frame.rank), frame.rank), key=lambda dim: frame.shape[dim] > SHORT)[:count]
         shape = tuple(1 if dim in dims else extent for dim, extent in enumerate(frame.input_shape(choices, keep=dims)))
         return cls(dims_as_written(choices, frame, *dims)), [shape]
 
