@@ -4,47 +4,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from hashlib import blake2b
-from itertools import groupby
+from itertools import groupby, pairwise
 from math import prod
 from typing import Any
 
 import numpy as np
 
-from tensor_conformance._dtypes import BY_DTYPE, DType, ElementType, element_type
-from tensor_conformance._fields import Shape, fields_of, per_dim, refuse, sequence, settle
+from tensor_conformance._dtypes import BY_DTYPE, Array, DType, ElementType, element_type
+from tensor_conformance._fields import Shape, refuse, sequence, settle
+from tensor_conformance._operands import checked_inputs, indices_of, require_in_place
+from tensor_conformance._tensor_spec import TensorSpec as TensorSpec
 from tensor_conformance.layouts import Buffer, Layout
-from tensor_conformance.ops import Op, _pad_value
-
-
-@dataclass(frozen=True, init=False)
-class TensorSpec:
-    """A tensor's shape and layout. `allocated` is the larger shape that a dynamic tensor was allocated at."""
-
-    shape: Shape
-    layout: Layout
-    allocated: Shape
-
-    def __init__(self, shape: Sequence[int], layout: Layout | None = None, allocated: Sequence[int] | None = None):
-        shape = per_dim("shape", shape)
-        layout = Buffer() if layout is None else layout
-        if not isinstance(layout, Layout):
-            refuse("layout", f"{layout!r} is not a layout instance")
-        allocated = shape if allocated is None else per_dim("allocated", allocated)
-        if allocated != shape:
-            if len(allocated) != len(shape) or any(a < n for a, n in zip(allocated, shape, strict=True)):
-                refuse("allocated", f"shape {list(shape)} does not fit in {list(allocated)}")
-            if layout.has_gaps:
-                refuse("allocated", f"a {layout.kind} tensor cannot be dynamic")
-            if layout.storage_size(shape) > layout.storage_size(allocated):
-                refuse("allocated", f"in {layout}, {list(shape)} takes more storage than {list(allocated)}")
-        settle(self, shape=shape, layout=layout, allocated=allocated)
-
-    def _storage_size(self) -> int:
-        return self.layout.storage_size(self.allocated)
-
-    def __str__(self) -> str:
-        inside = f" in {list(self.allocated)}" if self.allocated != self.shape else ""
-        return f"{list(self.shape)}{inside} {self.layout}"
+from tensor_conformance.ops import Convert, Indexed, Op, _pad_value
+from tensor_conformance.ops.convert import converted, is_defined
 
 
 @dataclass(frozen=True, init=False)
@@ -64,6 +36,7 @@ class Case:
         output_layout: Layout | Sequence[Layout] | None = None,
         *,
         output_allocated: Sequence[Sequence[int]] | None = None,
+        output_same_as: int | None = None,
     ) -> None:
         element = element_type(dtype)
         inputs = sequence("inputs", inputs)
@@ -72,6 +45,11 @@ class Case:
         if not all(isinstance(spec, TensorSpec) for spec in inputs):
             refuse("inputs", "each must be a TensorSpec")
         shapes = op.output_shapes([spec.shape for spec in inputs])
+        inputs = checked_inputs(op, element, inputs)
+        if output_same_as is not None:
+            require_in_place(op, inputs, shapes[0], output_same_as)
+            output_layout = inputs[0].layout if output_layout is None else output_layout
+            output_allocated = [inputs[0].allocated] if output_allocated is None else output_allocated
         if output_layout is None:
             output_layout = default_output_layout(inputs[0].layout)
         layouts = [output_layout] * len(shapes) if isinstance(output_layout, Layout) else output_layout
@@ -79,9 +57,16 @@ class Case:
         for field, values in ("output_layout", layouts), ("output_allocated", allocated):
             if len(sequence(field, values)) != len(shapes):
                 refuse(field, f"has {len(values)} entries for {len(shapes)} outputs")
-        outputs = tuple(map(TensorSpec, shapes, layouts, allocated))
-        for position, spec in enumerate(inputs + outputs):
-            spec.layout.check(spec.shape, element.dtype, written=position >= len(inputs))
+        result = op.result_dtype(element.dtype)
+        own_dtype = None if result == element.dtype else result
+        outputs = tuple(
+            TensorSpec(*spec, dtype=own_dtype, same_as=output_same_as)
+            for spec in zip(shapes, layouts, allocated, strict=True)
+        )
+        for spec in outputs:
+            spec.layout.check(spec.shape, result, written=True)
+        if output_same_as is not None and replace(outputs[0], same_as=None) != inputs[0]:
+            refuse("output_same_as", "the output must then have the input's layout and allocation")
         op = _with_values_in(op, element)
         padding = op.output_padding()
         if padding is not None and element.to_bits(padding) and any(spec.layout.pads_with_zeros for spec in outputs):
@@ -95,6 +80,43 @@ class Case:
     @property
     def _tensors(self) -> tuple[TensorSpec, ...]:
         return self.inputs + self.outputs
+
+    @property
+    def _data_tensors(self) -> tuple[TensorSpec, ...]:
+        """All but an index tensor."""
+        return self.inputs[:1] + self.outputs if self._index else self._tensors
+
+    @property
+    def _index(self) -> TensorSpec | None:
+        return self.inputs[1] if isinstance(self.op, Indexed) else None
+
+    def _indices(self) -> Array:
+        """The index tensor's values, as a read-only array."""
+        return indices_of(self.op, self.inputs)
+
+    def _type_of(self, spec: TensorSpec) -> ElementType:
+        return BY_DTYPE[self.dtype if spec.dtype is None else spec.dtype]
+
+    def _conversions(self) -> tuple[ElementType, ...]:
+        """The types that an element is converted to, in turn."""
+        return tuple(element_type(link.to) for link in self.op._links if isinstance(link, Convert))
+
+    def _aliasing(self) -> str:
+        """As `Supports` names it, or "none"."""
+        if self.outputs[0].same_as is None:
+            return "none" if all(spec.same_as is None for spec in self.inputs) else "inputs"
+        ((source, destination, extent),) = self.op.boxes(self._shapes)
+        boxes_meet = all(abs(a - b) < n for a, b, n in zip(source, destination, extent, strict=True))
+        return "overlap" if boxes_meet else "in_place"
+
+    def _keeps_destination(self) -> bool:
+        """Whether the output arrives holding data, of which the op writes only some."""
+        return self.op.written_region() is not ... or (isinstance(self.op, Indexed) and self.op.writes_by_index)
+
+    def _written_region(self) -> Any:
+        if isinstance(self.op, Indexed) and self.op.writes_by_index:
+            return self.op.written_at(self._indices())
+        return self.op.written_region()
 
     @property
     def _shapes(self) -> list[Shape]:
@@ -113,21 +135,21 @@ class Case:
 
     def _written_counts(self) -> list[int]:
         """How many elements of each output are written."""
-        region = self.op.written_region()
+        region = self._written_region()
         if region is ...:
             return [prod(spec.shape) for spec in self.outputs]
         return [np.broadcast_to(0, spec.shape)[region].size for spec in self.outputs]
 
     def _is_uniform(self) -> bool:
-        """Whether all tensors have one layout, or all are views."""
+        """Whether all tensors of data have one layout, or all are views."""
         first = self.inputs[0].layout
-        return all(spec.layout == first or (first.has_gaps and spec.layout.has_gaps) for spec in self._tensors)
+        return all(spec.layout == first or (first.has_gaps and spec.layout.has_gaps) for spec in self._data_tensors)
 
     def _is_dynamic(self) -> bool:
         return any(spec.allocated != spec.shape for spec in self._tensors)
 
     def _has_raw_arguments(self) -> bool:
-        return self.op.is_raw(self._shapes)
+        return self.op.is_raw(self._shapes) or bool(self._index and min(self._index.values or [0]) < 0)
 
     def _largest(self) -> int:
         """Elements in the inputs or in the outputs, whichever have more, with padding and gaps counted."""
@@ -140,15 +162,11 @@ class Case:
     @cached_property
     def _digest(self) -> int:
         """Stands for the case in counts and seeds its data, so it must not vary with the host or the release."""
-        tensors = [(spec.shape, str(spec.layout), spec.allocated) for spec in self._tensors]
-        text = repr((self.op._key(), self._type.name, tensors))
+        text = repr((self.op._key(), self._type.name, [spec._key() for spec in self._tensors]))
         return int.from_bytes(blake2b(text.encode(), digest_size=8).digest())
 
     def __str__(self) -> str:
-        shown = {field: value for field, value in fields_of(self.op).items() if value is not None}
-        arguments = ", ".join(f"{k}={list(v) if isinstance(v, tuple) else v}" for k, v in shown.items())
-        inputs, outputs = _listed(self.inputs), _listed(self.outputs)
-        return f"{self.op.name}({arguments}) {self._type.name}: {inputs} -> {outputs}"
+        return f"{self.op._in_words()} {self._type.name}: {_listed(self.inputs)} -> {_listed(self.outputs)}"
 
 
 # What runs as a unit: one case, or a sequence of them on one live backend.
@@ -156,9 +174,24 @@ Steps = tuple[Case, ...]
 
 
 def _with_values_in(op: Op, element: ElementType) -> Op:
-    """The op with its pad values in the one form that they have in this type."""
-    values = {field: getattr(op, field) for field in op.value_fields if getattr(op, field) is not None}
-    return replace(op, **{f: _pad_value.bind(f, value, element) for f, value in values.items()}) if values else op
+    """The op with each pad value in the one form that it has in the type that it meets."""
+    if not any(link.value_fields for link in op._links):
+        return op
+    links, types = [], [BY_DTYPE[dtype] for dtype in op._dtypes_along(element.dtype)]
+    for position, link in enumerate(op._links):
+        values = {field: value for field in link.value_fields if (value := getattr(link, field)) is not None}
+        values = {field: _pad_value.bind(field, value, types[position]) for field, value in values.items()}
+        for field, value in values.items():
+            _require_convertible(field, value, types[position:])
+        links.append(replace(link, **values) if values else link)
+    return op._with_links(links)
+
+
+def _require_convertible(field: str, value: Any, types: Sequence[ElementType]) -> None:
+    for before, after in pairwise(types):
+        if after is not before and not is_defined(value, after):
+            refuse(field, f"{value!r} has no defined result in {after.name}, to which the chain converts it")
+        value = converted(np.array(value, before.dtype), after)[()] if after is not before else value
 
 
 def _listed(specs: Sequence[TensorSpec]) -> str:

@@ -21,10 +21,17 @@ _SETTINGS = (
 
 def require_op_class(op: type[ops.Op]) -> None:
     """Raises `ValueError` with the reason."""
-    _require_class(op, ops.Op, "name", ops._BUILT_IN)
+    _require_class(op, ops.Indexed if issubclass(op, ops.Indexed) else ops.Op, "name", ops._BUILT_IN)
     _require_overridden(op, ops.Op, "reference")
     if not _overrides(op, ops.Op, "draw"):
         _require_overridden(op, ops.Op, "arguments")
+    if _overrides(op, ops.Op, "result_dtype"):
+        _refuse(op, "only the built-in `Convert` may change the dtype, so it cannot have `result_dtype`")
+    if issubclass(op, ops.Indexed):
+        for hook in ("index_limit", "written_at") if op.writes_by_index else ("index_limit",):
+            _require_overridden(op, ops.Indexed, hook)
+        if op.writes_by_index:
+            _require_overridden(op, ops.Op, "infer_shapes")
     if not hasattr(op.arguments, "__self__"):
         _refuse(op, "`arguments` must be a @classmethod")
     for role in "axis_fields", "per_dim_fields", "value_fields":
@@ -85,7 +92,7 @@ def _require_class(cls: Any, base: type, key: str, built_in: Mapping[str, type])
 
 
 def _overrides(cls: type, base: type, hook: str) -> bool:
-    return any(hook in vars(ancestor) for ancestor in cls.__mro__ if ancestor is not base)
+    return any(hook in vars(ancestor) for ancestor in cls.__mro__ if ancestor not in base.__mro__)
 
 
 def _require_overridden(cls: type, base: type, hook: str) -> None:

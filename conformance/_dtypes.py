@@ -49,6 +49,11 @@ class ElementType:
         return self.bits == 4
 
     @property
+    def is_in_numpy(self) -> bool:
+        """Rather than in ml_dtypes."""
+        return bool(self.dtype.type.__module__ == "numpy")
+
+    @property
     def is_float(self) -> bool:
         return self.category == "float"
 
@@ -79,6 +84,10 @@ class ElementType:
     def parts(self, bits: Array) -> Array:
         """A view with a further dim, for the parts of each element."""
         return bits[..., None].view(self.part.raw)
+
+    def bits_of(self, values: Array) -> Array:
+        # ml_dtypes leaves the high half of a 4-bit element's byte undefined.
+        return np.asarray(values.view(self.raw) & self.all_ones) if self.is_packed else values.view(self.raw)
 
     def to_bits(self, value: Any) -> int:
         return as_integer(np.array(value, self.dtype)) & self.all_ones
@@ -166,6 +175,17 @@ def element_type(value: Any) -> ElementType:
 def as_integer(bits: Any) -> int:
     """Of one element of a `raw` array."""
     return int.from_bytes(bits.tobytes(), "little")
+
+
+def resized_bits(bits: Array, raw: DType) -> Array:
+    """In wider items with zeros above them, or back from those. The same array where the items are the same."""
+    if bits.dtype == raw:
+        return bits
+    if bits.dtype.kind == "V":
+        return np.asarray(bits[..., None].view(np.uint64)[..., 0].astype(raw))
+    if raw.kind == "V":
+        return np.stack([bits, np.zeros_like(bits)], axis=-1).astype(np.uint64, order="C").view(raw)[..., 0]
+    return bits.astype(raw)
 
 
 def pack_nibbles(slots: Array) -> Array:

@@ -13,7 +13,9 @@ from tensor_conformance._choices import Fixed
 from tensor_conformance._dtypes import TYPES, Array
 from tensor_conformance._errors import BadInput, raised
 from tensor_conformance._fields import MAX_RANK, Shape, field_types, fields_of, with_extent
+from tensor_conformance._operands import indices_of
 from tensor_conformance._supports import Supports
+from tensor_conformance._tensor_spec import TensorSpec
 from tensor_conformance._vocabulary import Vocabulary
 from tensor_conformance.layouts._base import blocks_of, checked_positions
 from tensor_conformance.ops._base import Call
@@ -137,26 +139,34 @@ def _adapter(annotation: Any) -> Any:
 
 def _require_only_moves(op: ops.Op, shapes: Sequence[Shape]) -> None:
     """Each output element must be one input element, the same whatever the data, or else a constant."""
+    indices = _some_indices(op, shapes) if isinstance(op, ops.Indexed) else []
+    given, shapes = shapes, shapes[: len(shapes) - len(indices)]
     count = sum(map(prod, shapes))
     numbered = np.arange(_FIRST_NUMBER, _FIRST_NUMBER + count, dtype=_FLOAT.raw)
     # In the opposite order, of either sign, and with the values that arithmetic changes.
     other = numbered[::-1] ^ (np.arange(count, dtype=_FLOAT.raw) % 2 * _FLOAT.sign)
     other[::3] = np.resize(np.array(_FLOAT.specials, _FLOAT.raw), len(other[::3]))
-    for first, second in zip(_results(op, shapes, numbered), _results(op, shapes, other), strict=True):
+    for first, second in zip(*(_results(op, shapes, bits, indices) for bits in (numbered, other)), strict=True):
         source = first.astype(np.int64) - _FIRST_NUMBER
         is_moved = (source >= 0) & (source < count)
         expected = np.where(is_moved, other[source * is_moved], first) if count else first
         if second.shape != first.shape or (second != expected).any():
             raise BadInput(
-                f"op {type(op).__name__}: its reference computes, for {op!r} on {[list(shape) for shape in shapes]}. "
+                f"op {type(op).__name__}: its reference computes, for {op!r} on {[list(shape) for shape in given]}. "
                 "Each output element must be an input element, bit for bit and whatever the data, or a constant"
             )
 
 
-def _results(op: ops.Op, shapes: Sequence[Shape], bits: Array) -> list[Array]:
+def _some_indices(op: ops.Indexed, shapes: Sequence[Shape]) -> list[Array]:
+    return [indices_of(op, tuple(map(TensorSpec, shapes)))]
+
+
+def _results(op: ops.Op, shapes: Sequence[Shape], bits: Array, indices: list[Array]) -> list[Array]:
     pieces = np.split(bits.view(_FLOAT.dtype), np.cumsum([prod(shape) for shape in shapes])[:-1])
     with np.errstate(all="ignore"):
-        results = reference_of(op, [piece.reshape(shape) for piece, shape in zip(pieces, shapes, strict=True)])
+        results = reference_of(
+            op, [piece.reshape(shape) for piece, shape in zip(pieces, shapes, strict=True)] + indices
+        )
     return [result.view(_FLOAT.raw) for result in results]
 
 
@@ -166,6 +176,7 @@ def reference_of(op: ops.Op, inputs: Sequence[Array]) -> list[Array]:
     for view in views:
         view.flags.writeable = False
     dtype = inputs[0].dtype
+    wanted = op.result_dtype(dtype)
     try:
         results = [np.asarray(result) for result in op.reference(views)]
     except MemoryError:
@@ -173,7 +184,7 @@ def reference_of(op: ops.Op, inputs: Sequence[Array]) -> list[Array]:
     except Exception as error:
         problem = raised(error)
     else:
-        other = next((result.dtype for result in results if result.dtype != dtype), None)
+        other = next((result.dtype for result in results if result.dtype != wanted), None)
         if other is None:
             return results
         problem = f"computes: it gives {other}"

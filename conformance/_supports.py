@@ -11,14 +11,21 @@ from tensor_conformance._class_rules import require_layout, require_op_class
 from tensor_conformance._dtypes import DEFAULT_DTYPES, element_type
 from tensor_conformance._errors import unknown
 from tensor_conformance._fields import MAX_RANK, integer, refuse, sequence, settle
+from tensor_conformance._operands import INDEX_DTYPES
 from tensor_conformance.layouts import Buffer, Family, Layout
+from tensor_conformance.ops._chain_drawing import linkable
+from tensor_conformance.ops.pad import MODES
 
-RELAXATIONS = ("nan_payload", "nan_to_inf", "signed_zero", "subnormals")
+RELAXATIONS = (
+    *("nan_payload", "nan_to_inf", "signed_zero", "subnormals"),
+    *("truncation", "ties_away", "either_neighbour", "double_rounding", "saturation", "nearest_integer"),
+)
+ALIASING = ("inputs", "in_place", "overlap")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Supports:
-    """One row of capabilities. Rows steer generation; only `where` filters afterwards."""
+    """One row of capabilities. Rows steer generation, and so does `where`, by trial."""
 
     ops: Sequence[str | type[_ops.Op]] = _ops._DEFAULT
     dtypes: Sequence[Any] = DEFAULT_DTYPES
@@ -36,35 +43,100 @@ class Supports:
     relax: Sequence[str] = ()
     negative_strides: bool = False
     zero_padding: bool = False
+    index_dtypes: Sequence[Any] = ("int32", "int64")
+    pad_modes: Sequence[str] = ("constant",)
+    aliasing: Sequence[str] = ()
 
     def __post_init__(self) -> None:
+        index_dtypes = [element_type(dtype).name for dtype in sequence("index_dtypes", self.index_dtypes)]
+        aliasing = [self.aliasing] if isinstance(self.aliasing, str) else self.aliasing or ()
         settle(
             self,
             ops=tuple(map(_op, sequence("ops", self.ops))),
             relax=_names("relax", "relaxation", self.relax, RELAXATIONS),
             dtypes=tuple(element_type(dtype).name for dtype in sequence("dtypes", self.dtypes)),
+            index_dtypes=_names("index_dtypes", "index dtype", index_dtypes, INDEX_DTYPES),
+            pad_modes=_names("pad_modes", "pad mode", self.pad_modes, MODES),
+            aliasing=_names("aliasing", "kind of aliasing", aliasing, ALIASING),
             layouts=tuple(map(_layout, sequence("layouts", self.layouts))),
             min_rank=integer("min_rank", self.min_rank, minimum=0),
             max_rank=min(integer("max_rank", self.max_rank, minimum=0), MAX_RANK),
         )
         if self.min_rank > self.max_rank:
             refuse("min_rank", f"{self.min_rank} is above max_rank {self.max_rank}")
+        for field in ("index_dtypes", "pad_modes"):
+            if not getattr(self, field):
+                refuse(field, "at least one is needed")
+        if "chain" in self.ops and not linkable(self):
+            refuse("ops", "a chain is made of the row's other ops, and none of them turns one tensor into a new one")
         if self.where is not None and not callable(self.where):
             refuse("where", f"{self.where!r} is not a function of a case")
 
     def admits(self, case: Case) -> bool:
         """Whether this row covers the case."""
-        if not isinstance(case.op, self._op_types.get(case.op.name, ())) or case._type.name not in self.dtypes:
+        if case._type.name not in self.dtypes or not self._has_op(case.op):
             return False
         return bool(
-            all(self.min_rank <= len(s.shape) <= self.max_rank and s.layout.is_within(self) for s in case._tensors)
+            all(len(spec.shape) in self._ranks and spec.layout.is_within(self) for spec in case._data_tensors)
             and (self.mixed_layouts or case._is_uniform())
             and (self.empty or not case._is_empty())
             and (self.raw_arguments or not case._has_raw_arguments())
             and (self.dynamic_shapes or not case._is_dynamic())
-            and case.op.is_within(self)
+            and case._aliasing() in self._aliasing
+            and self._admits_index(case)
+            and self._admits_intermediates(case)
             and (self.where is None or self.where(case))
         )
+
+    def _has_op(self, op: _ops.Op) -> bool:
+        return isinstance(op, self._op_types.get(op.name, ())) and op.is_within(self)
+
+    def _admits_index(self, case: Case) -> bool:
+        if (index := case._index) is None:
+            return True
+        first, layout, dtype = case.inputs[0].layout, index.layout, case._type_of(index).name
+        if dtype not in self.index_dtypes or len(index.shape) not in self._index_ranks:
+            return False
+        if layout.is_within(self) and (self.mixed_layouts or layout == first or (first.has_gaps and layout.has_gaps)):
+            return True
+        return layout == Buffer() and not self._index_families(first, len(index.shape), dtype)
+
+    def _index_families(self, first: Layout, rank: int, dtype: str) -> list[Family]:
+        """For an index tensor beside data in the layout `first`. Where there is none, it is a plain buffer."""
+        families = self._families
+        if not self.mixed_layouts:
+            families = [family for family in families if family.example.has_gaps] if first.has_gaps else [Family(first)]
+        return [family for family in families if rank in family.ranks and family._holds(dtype)]
+
+    def _admits_intermediates(self, case: Case) -> bool:
+        shapes = case.op._shapes_along(case.inputs[0].shape)[1:]
+        return all(len(shape) in self._ranks and (self.empty or 0 not in shape) for shape in shapes)
+
+    @cached_property
+    def _ranks(self) -> range:
+        return range(self.min_rank, self.max_rank + 1)
+
+    @cached_property
+    def _index_ranks(self) -> range:
+        """A kernel for tensors of rank 4 still takes its indices as a list."""
+        return range(min(self.min_rank, 1), self.max_rank + 1)
+
+    @cached_property
+    def _aliasing(self) -> tuple[str, ...]:
+        """Boxes that may meet may also lie apart."""
+        kinds = {*self.aliasing, "in_place"} if "overlap" in self.aliasing else self.aliasing
+        return "none", *(kind for kind in ALIASING if kind in kinds)
+
+    @cached_property
+    def _result_dtypes(self) -> Sequence[str]:
+        """That a conversion may give."""
+        return self.dtypes
+
+    def _for_inputs_of(self, dtypes: Sequence[str]) -> "Supports":
+        """With only these dtypes for its inputs, which may still be converted to any of the others."""
+        narrowed = replace(self, dtypes=dtypes)
+        settle(narrowed, _result_dtypes=self.dtypes)
+        return narrowed
 
     @cached_property
     def _op_types(self) -> Mapping[str, type[_ops.Op]]:

@@ -3,8 +3,12 @@
 from collections.abc import Callable
 from math import gcd, prod
 
+import numpy as np
+
 from tensor_conformance._case import Case, Steps, TensorSpec
+from tensor_conformance._operands import index_rules
 from tensor_conformance.layouts._base import C, H, W, blocks_of, extent
+from tensor_conformance.ops import Chain, Convert
 from tensor_conformance.ops._base import Box, Traits, dims_named_by
 
 # Part of the names of some traits, and so the same in every layout. The traits about blocks follow the layout instead.
@@ -29,11 +33,12 @@ def traits_of(steps: Steps) -> Traits:
         "element_bytes": case.dtype.itemsize,
         "dtype_class": case._type.category,
         "dtype": case._type.name,
+        **_operand_traits(case),
         **_lane_traits(case, boxes),
     }
     after: Traits = {
         **_dim_traits(case),
-        "raw_arguments": op is not case.op,
+        "raw_arguments": case._has_raw_arguments(),
         "inputs": len(case.inputs),
         "outputs": len(case.outputs),
         "output_rank": len(target.shape),
@@ -50,6 +55,56 @@ def traits_of(steps: Steps) -> Traits:
     }
     own = {f"op_{name}" if name in before or name in after else name: v for name, v in op.traits(case._shapes).items()}
     return before | own | after
+
+
+def _operand_traits(case: Case) -> Traits:
+    """Only for the ops that can have such operands."""
+    if case._index:
+        return _index_traits(case, case._index)
+    if isinstance(case.op, (Convert, Chain)):
+        return _conversion_traits(case)
+    return {"aliasing": case._aliasing(), **_shift_traits(case)} if case.op._aliasing() else {}
+
+
+def _index_traits(case: Case, spec: TensorSpec) -> Traits:
+    rules, written = index_rules(case.op, case.inputs), case._indices()
+    indices = written % max(rules.limit, 1)
+    lines = rules.lines(indices) if indices.size else indices.reshape(0, 0)
+    steps = np.diff(lines)
+    return {
+        "negative_index": bool((written < 0).any()),
+        "index_dtype": spec._dtype_name(),
+        "index_rank": len(spec.shape),
+        "index_count": indices.size,
+        "largest_index": int(indices.max(initial=0)),
+        "repeats_index": not np.diff(np.sort(lines)).all(),
+        "indices_sorted": bool((steps >= 0).all()),
+        "indices_consecutive": bool((steps == 1).all()),
+        "indices_reversed": bool(steps.size and (steps < 0).all()),
+        "has_first_index": bool((indices == 0).any()),
+        "has_last_index": bool((indices == rules.limit - 1).any()),
+        "index_layout": spec.layout.kind,
+        "index_storage_offset": getattr(spec.layout, "offset", 0) if spec.layout.has_gaps else 0,
+    }
+
+
+def _conversion_traits(case: Case) -> Traits:
+    result = case._type_of(case.outputs[0])
+    return {
+        "converts": bool(case._conversions()),
+        "narrows": any(element.bits < case._type.bits for element in case._conversions()),
+        "output_dtype_class": result.category,
+        "output_element_bytes": result.dtype.itemsize,
+        "output_dtype": result.name,
+    }
+
+
+def _shift_traits(case: Case) -> Traits:
+    """Of a copy that can be within one tensor, where its direction decides which order of reads and writes is safe."""
+    if not case.op._can_run_in_place:
+        return {}
+    (box,) = case.op.boxes(case._shapes)
+    return {"copies_forwards": box.destination > box.source}
 
 
 def _shape_traits(spec: TensorSpec, prefix: str) -> Traits:
@@ -139,5 +194,8 @@ def _difference(before: Case, after: Case) -> str:
         "shape": lambda case: case._shapes,
         "layout": lambda case: ([s.layout for s in case.inputs], {s.layout for s in case.outputs}),
         "arguments": lambda case: case.op,
+        "aliasing": lambda case: [spec.same_as for spec in case._tensors],
+        "index dtype": lambda case: case._index and case._index.dtype,
+        "indices": lambda case: case._index and case._index.values,
     }
     return next((name for name, part in parts.items() if part(before) != part(after)), "data")

@@ -15,6 +15,7 @@ from tensor_conformance.layouts import Family
 from tensor_conformance.ops import Boundary, Edges, _pad_value
 from tensor_conformance.strategies import _edits as edits
 from tensor_conformance.strategies import _extents as extents
+from tensor_conformance.strategies._settings import ALIASING, FORM
 from tensor_conformance.strategies._space import Space
 
 # Builds a case only when it is wanted, since the quick profile takes few of them.
@@ -53,7 +54,12 @@ def _edges(space: Space) -> Iterator[tuple[Family, Edges]]:
             settings = [setting for setting in space.settings if setting.source == source]
             dtypes = list(dict.fromkeys(name for setting in settings for name in setting.dtypes))
             outputs = list(dict.fromkeys(setting.target for setting in settings))
-            yield source, Edges(source.example, space.ranks(source), dtypes, outputs, source == space.sources[0])
+            forms, aliasing = (
+                list(dict.fromkeys(v for setting in settings for v in setting.features.get(feature, ()) if v != "none"))
+                for feature in (FORM, ALIASING)
+            )
+            is_first = source == space.sources[0]
+            yield source, Edges(source.example, space.ranks(source), dtypes, outputs, is_first, forms, aliasing)
 
 
 def _addressed_alike(space: Space, source: Family) -> list[Family]:
@@ -90,12 +96,13 @@ def _on_edge(space: Space, source: Family, dim: int, extent: int, choices: Choic
 
 def _placed(space: Space, source: Family, boundary: Boundary, choices: Choices) -> Case | None:
     call, dtype = (boundary.op, [tuple(shape) for shape in boundary.shapes]), boundary.dtype
+    place = partial(space.place, choices, call=call, dtype=dtype, aliasing=boundary.aliasing)
     if boundary.output == "same":
-        case = space.place(choices, source, call, source, dtype)
+        case = place(source, target=source)
     else:
         target = None if boundary.output == "any" else boundary.output
-        case = space.place(choices, choices.pick(_addressed_alike(space, source)), call, target, dtype)
-    case = case or space.place(choices, source, call, None, dtype)
+        case = place(choices.pick(_addressed_alike(space, source)), target=target)
+    case = case or place(source)
     if case is None or not space.is_within_rows(case):
         return None
     with_values = _with_optional_values(choices, case)

@@ -5,14 +5,19 @@ Each returns None where the result would be impossible.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from math import prod
 from typing import Any
+
+import numpy as np
 
 from tensor_conformance._case import Case, TensorSpec
 from tensor_conformance._dtypes import DType
 from tensor_conformance._fields import Shape, fields_of, with_extent
+from tensor_conformance._operands import index_rules
 from tensor_conformance._soundness import field_against_its_annotation
 from tensor_conformance.layouts import Layout
-from tensor_conformance.ops import Op
+from tensor_conformance.ops import Convert, Indexed, Op
+from tensor_conformance.strategies._operands import MOST_LISTED, holding
 
 
 def rebuilt(
@@ -32,22 +37,61 @@ def rebuilt(
     """
     op = op or case.op
     try:
-        op, shapes = (op.fitted(shapes), shapes) if shapes is not None and fit else (op, shapes or case._shapes)
+        is_in_place = case.outputs[0].same_as is not None
+        was_given, shapes = shapes is not None, op._suited(shapes or case._shapes)
+        if was_given and fit:
+            op = op._in_place_on(shapes[0]) if is_in_place else op.fitted(shapes)
         new_shapes = [*shapes, *op.output_shapes(shapes)]
         olds = [*_stretched(case.inputs, len(shapes)), *_stretched(case.outputs, len(new_shapes) - len(shapes))]
         chosen = _stretched(layouts, len(olds)) if layouts else [None] * len(olds)
-        specs = [
-            _respecified(old, shape, layout, dims if position < len(shapes) else None)
-            for position, (old, shape, layout) in enumerate(zip(olds, new_shapes, chosen, strict=True))
-        ]
+        rank = len(case.inputs[0].shape)
+        moved = [dims if n < len(shapes) and len(old.shape) == rank else None for n, old in enumerate(olds)]
+        specs = list(map(_respecified, olds, new_shapes, chosen, moved))
+        if case._index and isinstance(op, Indexed):
+            specs[1] = _with_indices_of(case, op, specs, moved[1])
         return assembled(op, case.dtype if dtype is None else dtype, specs, len(shapes))
     except (ValueError, IndexError):
         return None
 
 
 def assembled(op: Op, dtype: DType, specs: Sequence[TensorSpec], inputs: int) -> Case:
+    """An aliased tensor follows its original, or becomes one of its own where their shapes now differ."""
+    specs = list(specs)
+    for position, spec in enumerate(specs):
+        if spec.same_as is not None:
+            original = specs[spec.same_as]
+            is_still_one = spec.same_as < position and original.shape == spec.shape and original.same_as is None
+            specs[position] = replace(original, same_as=spec.same_as) if is_still_one else replace(spec, same_as=None)
     outputs = specs[inputs:]
-    return Case(op, dtype, specs[:inputs], [s.layout for s in outputs], output_allocated=[s.allocated for s in outputs])
+    keywords: dict[str, Any] = {
+        "output_allocated": [s.allocated for s in outputs],
+        "output_same_as": outputs[0].same_as,
+    }
+    return Case(op, dtype, specs[:inputs], [s.layout for s in outputs], **keywords)
+
+
+def with_specs(case: Case, specs: Sequence[TensorSpec]) -> Case | None:
+    """Other tensors for the same op: its inputs, and then its outputs."""
+    try:
+        return assembled(case.op, case.dtype, specs, len(specs) - len(case.outputs))
+    except (ValueError, IndexError):
+        return None
+
+
+def with_index(case: Case, index: TensorSpec) -> Case | None:
+    return with_specs(case, [case.inputs[0], index, *case.outputs])
+
+
+def _with_indices_of(case: Case, op: Indexed, specs: Sequence[TensorSpec], dims: Sequence[int] | None) -> TensorSpec:
+    """The new index tensor, with the old one's values as far as they can stay."""
+    old, spec = case._indices(), specs[1]
+    if prod(spec.shape) > max(MOST_LISTED, len(case.inputs[1].values or ())) or not old.size:
+        return spec
+    dims = _lined_up(old.shape, spec.shape) if dims is None else dims
+    places: list[Any] = [0] * old.ndim
+    for along, dim in zip(np.indices(spec.shape, sparse=True), dims, strict=True) if old.ndim else ():
+        places[dim] = along % old.shape[dim]
+    return holding(spec, index_rules(op, specs[:2]).fitted(np.broadcast_to(old[tuple(places)], spec.shape)))
 
 
 def _stretched(values: Sequence[Any], count: int) -> list[Any]:
@@ -55,14 +99,21 @@ def _stretched(values: Sequence[Any], count: int) -> list[Any]:
 
 
 def _respecified(old: TensorSpec, shape: Shape, layout: Layout | None, dims: Sequence[int] | None) -> TensorSpec:
-    if dims is None or not old.shape:  # line the dims up from the innermost
-        dims = [max(dim + len(old.shape) - len(shape), 0) for dim in range(len(shape))]
+    dims = _lined_up(old.shape, shape) if dims is None or not old.shape else dims
     if layout is None or layout is old.layout:
         layout = old.layout.refitted(old.shape, shape, dims)
-    if old.allocated == old.shape or layout.has_gaps:
-        return TensorSpec(shape, layout)
-    allocated = [max(n, old.allocated[dim]) for n, dim in zip(shape, dims, strict=True)]
-    return TensorSpec(shape, layout, allocated)
+    is_dynamic = old.allocated != old.shape and not layout.has_gaps
+    allocated = [max(n, old.allocated[dim]) for n, dim in zip(shape, dims, strict=True)] if is_dynamic else None
+    return TensorSpec(shape, layout, allocated, dtype=old.dtype, same_as=old.same_as)
+
+
+def layout_like(spec: TensorSpec, shape: Shape) -> Layout:
+    return spec.layout.refitted(spec.shape, shape, _lined_up(spec.shape, shape))
+
+
+def _lined_up(old: Shape, new: Shape) -> list[int]:
+    """Where each dim was before, if dims came or went on the outside."""
+    return [max(dim + len(old) - len(new), 0) for dim in range(len(new))]
 
 
 def resized(case: Case, dim: int, extent: int, *, only_input: int | None = None, fit: bool = True) -> Case | None:
@@ -78,27 +129,11 @@ def resized(case: Case, dim: int, extent: int, *, only_input: int | None = None,
 def with_dims(case: Case, dims: Sequence[int], extents: dict[int, int] | None = None) -> Case | None:
     """The case on these input dims: leave one out to drop it, name one twice to add one. `extents` resizes some."""
     op, rank = case.op, len(case.inputs[0].shape)
-    changes: dict[str, Any] = {}
-    for field in op.per_dim_fields:
-        values = getattr(op, field)
-        leading = len(values) - rank
-        changes[field] = (*values[:leading], *(values[leading + dim] for dim in dims))
-    old_count = op.axis_count(rank)
-    new_count = old_count - rank + len(dims)
-    for field in op.axis_fields:
-        value = getattr(op, field)
-        if isinstance(value, tuple):
-            moved = [(new, v) for v in value for new, dim in enumerate(dims) if dim == v % old_count]
-            changes[field] = tuple(new - new_count * (v < 0) for new, v in moved)
-        else:
-            old = value % old_count
-            new = dims.index(old) if old in dims else min(sum(dim < old for dim in dims), new_count - 1)
-            changes[field] = new - new_count * (value < 0)
     shapes = [
         tuple((extents or {}).get(new, shape[dim]) for new, dim in enumerate(dims)) if len(shape) == rank else shape
         for shape in case._shapes
     ]
-    edited = with_arguments(op, **changes)
+    edited = with_arguments(op, **op._on_dims(rank, dims))
     if edited is None:
         return None
     return rebuilt(case, op=edited, shapes=shapes, dims=dims, fit=False) or rebuilt(
@@ -144,10 +179,19 @@ def with_op(case: Case, op: Op, shape: Shape) -> Case | None:
 
 def with_dtype(case: Case, dtype: DType) -> Case | None:
     """A pad value that the new dtype cannot hold gives way to 1."""
-    ones = {field: 1 for field in case.op.value_fields if getattr(case.op, field) is not None}
-    return rebuilt(case, dtype=dtype) or rebuilt(case, dtype=dtype, op=replace(case.op, **ones))
+    ones = case.op._with_links([link._with_values(lambda _: 1) for link in case.op._links])
+    edited = rebuilt(case, dtype=dtype) or rebuilt(case, dtype=dtype, op=ones)
+    return None if edited is None or (_converts_to_itself(edited) and not _converts_to_itself(case)) else edited
+
+
+def _converts_to_itself(case: Case) -> bool:
+    return isinstance(case.op, Convert) and case.op.to == case._type.name
+
+
+def unaliased(case: Case) -> Case | None:
+    return with_specs(case, [replace(spec, same_as=None) for spec in case._tensors])
 
 
 def static(case: Case) -> Case:
     """The case with every tensor allocated at its own shape."""
-    return assembled(case.op, case.dtype, [TensorSpec(s.shape, s.layout) for s in case._tensors], len(case.inputs))
+    return assembled(case.op, case.dtype, [replace(s, allocated=s.shape) for s in case._tensors], len(case.inputs))

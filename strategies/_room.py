@@ -34,8 +34,11 @@ def within_room(call: Call, source: Layout, target: Layout, size: str, refit: Ca
 
     def storage(call: Call) -> int:
         op, shapes = call
+        between = op._shapes_along(shapes[0])[1:]
         return max(
-            sum(footprint(source, s) for s in shapes), sum(footprint(target, s) for s in op.infer_shapes(shapes))
+            *map(prod, between),
+            sum(footprint(source, s) for s in shapes),
+            sum(footprint(target, s) for s in op.infer_shapes(shapes)),
         )
 
     while (used := storage(call)) > room:

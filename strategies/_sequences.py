@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from itertools import product
 
-from tensor_conformance._case import Case, Steps, TensorSpec
+from tensor_conformance._case import Case, Steps
 from tensor_conformance._choices import Choices
 from tensor_conformance._fields import Shape
 from tensor_conformance._size_classes import SMALL
@@ -12,7 +13,7 @@ from tensor_conformance.layouts import Family
 from tensor_conformance.ops._base import dims_named_by
 from tensor_conformance.strategies import _edits as edits
 from tensor_conformance.strategies._space import Space, without_bool
-from tensor_conformance.strategies._twins import EDITS, as_offered, twin_of
+from tensor_conformance.strategies._twins import as_offered, edits_for, twin_of
 
 # Weak hashes of a shape. Of the first shapes, two differ by (1, -k) for every k up to 143, so they collide under any
 # linear hash with such a multiplier. Of the others, two collide under the usual mix of xor and a shift by six.
@@ -85,7 +86,7 @@ def _plain_case(choices: Choices, space: Space, source: Family, shape: Shape) ->
 
 
 def _twins(choices: Choices, space: Space, case: Case) -> list[Case]:
-    return [twin for edit in EDITS if (twin := twin_of(choices, space, case, edit))]
+    return [twin for edit in edits_for(space) if (twin := twin_of(choices, space, case, edit))]
 
 
 def _resizes(choices: Choices, space: Space, case: Case) -> Steps:
@@ -108,6 +109,6 @@ def _ranks(case: Case) -> list[int]:
 
 def _allocated_at(case: Case, shapes: list[Shape]) -> Case | None:
     with suppress(ValueError):  # a layout may take more storage for a smaller shape
-        specs = [TensorSpec(spec.shape, spec.layout, full) for spec, full in zip(case._tensors, shapes, strict=True)]
+        specs = [replace(spec, allocated=full) for spec, full in zip(case._tensors, shapes, strict=True)]
         return edits.assembled(case.op, case.dtype, specs, len(case.inputs))
     return None

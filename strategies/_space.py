@@ -1,11 +1,9 @@
 """The cases that capability rows admit for one op, and how to build any of them without filtering."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import product
 from math import prod
-from typing import NamedTuple
 from zlib import crc32
 
 from tensor_conformance._case import Case, TensorSpec
@@ -16,11 +14,13 @@ from tensor_conformance._size_classes import EMPTY, LARGE, LONG_ROW, MANY_ROWS, 
 from tensor_conformance._supports import Supports
 from tensor_conformance._vocabulary import Vocabulary
 from tensor_conformance.layouts import Family, Layout
-from tensor_conformance.ops import Frame
-from tensor_conformance.ops._base import Call
+from tensor_conformance.ops import Convert, Frame, Indexed
+from tensor_conformance.ops._base import Call, takes_edits
 from tensor_conformance.ops._edges import at_nearest_rank
 from tensor_conformance.strategies import _extents as extents
+from tensor_conformance.strategies._operands import index_tensor, with_one_given_twice
 from tensor_conformance.strategies._room import is_coarse, within_room
+from tensor_conformance.strategies._settings import ALIASING, FORM, INDEX_DTYPE, Setting, settings_from
 
 Admits = Callable[[Case], bool]
 
@@ -29,19 +29,6 @@ _RANK_WEIGHTS = (1, 2, 6, 8, 10, 5, 4, 3, 4)  # most kernels are written for ran
 _DTYPE_WEIGHTS, _USUAL_DTYPE_WEIGHT = {"float32": 4, "bool": 1}, 2
 _SIZE_DRAWS = (*[SMALL] * 32, *[LONG_ROW, MANY_ROWS, EMPTY] * 3, LARGE)  # in inverse proportion to their cost, roughly
 _DTYPES_A_SHARE = 3  # a row for one dtype must not take as many cases as a row for twelve
-
-
-class Setting(NamedTuple):
-    """One way of meeting a capability row: everything about a case but its dtype, extents and arguments."""
-
-    row: Supports
-    source: Family  # of the first input
-    target: Family  # of the first output
-    rank: int
-    raw: bool
-    empty: bool
-    output_ranks: tuple[int, ...]
-    dtypes: tuple[str, ...]
 
 
 class Space:
@@ -74,21 +61,7 @@ class Space:
     def _settings(self) -> Iterator[Setting]:
         for row in self.rows:
             for source in (family for family in row._families if self.kind in (None, family.example.kind)):
-                yield from self._settings_from(row, source)
-
-    def _settings_from(self, row: Supports, source: Family) -> Iterator[Setting]:
-        raw_or_not = (False, True) if row.raw_arguments else (False,)
-        empty_or_not = (False, True) if row.empty else (False,)
-        forms = [
-            (rank, raw, empty, self.op_type.output_ranks(rank, raw, empty))
-            for rank, raw, empty in product(_ranks(row, source), raw_or_not, empty_or_not)
-        ]
-        for target in row._families if row.mixed_layouts else [source]:
-            dtypes = tuple(name for name in row.dtypes if _holds(source, name) and _holds(target, name))
-            allowed = _ranks(row, target)
-            for rank, raw, empty, output_ranks in forms if dtypes else ():
-                if ranks := tuple(r for r in output_ranks if r in allowed):
-                    yield Setting(row, source, target, rank, raw, empty, ranks, dtypes)
+                yield from settings_from(self.op_type, row, source)
 
     @cached_property
     def sources(self) -> list[Family]:
@@ -151,33 +124,51 @@ class Space:
         size: str | None = SMALL,
         dtype: str | None = None,
         inputs: int | None = None,
+        features: Mapping[str, str] | None = None,
     ) -> Case | None:
         """A case on about this shape, cut down to the room for its `size`, if it has one."""
         aim(choices, setting)
         dtype = dtype or _draw_dtype(choices, setting, is_large=size == LARGE)
         counts = self.op_type.input_counts
         inputs = inputs or choices.pick([*counts, *counts[1:3], *counts[1:3]])  # mostly two or three
+        features = {**self._draw_features(choices, setting, dtype), **(features or {})}
+        aliasing = features.get(ALIASING, "none")
+        inputs = max(inputs, 2) if aliasing == "inputs" else inputs
         frame = Frame(shape, setting.row, TYPES[dtype].dtype, setting.output_ranks, inputs, setting.raw, setting.empty)
+        frame = replace(frame, form=features.get(FORM), aliasing=aliasing) if features else frame
         call = self.op_type.draw(choices, frame)
         if call and size:
             layouts = setting.source.example, setting.target.example
             call = within_room(call, *layouts, size, lambda smaller: self._refitted(choices, frame, smaller))
-        return call and self._laid_out(choices, setting, call, dtype)
+        return call and self._laid_out(choices, setting, call, dtype, features)
+
+    def _draw_features(self, choices: Choices, setting: Setting, dtype: str) -> dict[str, str]:
+        open_values = dict(setting.features)
+        if self.op_type is Convert:  # to its own dtype only where there is no other
+            open_values[FORM] = [name for name in open_values[FORM] if name != dtype] or [dtype]
+        return {feature: choices.pick(values) for feature, values in open_values.items()}
 
     def _refitted(self, choices: Choices, frame: Frame, call: Call) -> Call | None:
         """A like call for inputs that were made smaller, as raw and as empty as the frame asks."""
         op, shapes = call
-        if not op.takes_any_arguments:
+        if not takes_edits(op) or frame.aliasing in ("in_place", "overlap"):
             return op.draw(choices, replace(frame, shape=tuple(max(extent, 1) for extent in shapes[0])))
         try:
+            shapes = op._suited(shapes)
             op = op.fitted(shapes)
-            is_filled = all(map(prod, op.infer_shapes(shapes)))
+            is_filled = all(map(prod, op.output_shapes(shapes)))
         except ValueError:
             return None
         return (op, shapes) if (frame.empty or is_filled) and (frame.raw or not op.is_raw(shapes)) else None
 
     def place(
-        self, choices: Choices, source: Family, call: Call, target: Family | None = None, dtype: str | None = None
+        self,
+        choices: Choices,
+        source: Family,
+        call: Call,
+        target: Family | None = None,
+        dtype: str | None = None,
+        aliasing: str = "none",
     ) -> Case | None:
         """A case of exactly this op on these shapes, if some capability row has the ranks, layouts and dtype."""
         op, shapes = call
@@ -187,21 +178,26 @@ class Space:
             for setting in self._by_source[source].get(len(shapes[0]), ())
             if output_rank in setting.output_ranks and target in (None, setting.target)
             if not setting.raw and not setting.empty and (dtype is None or dtype in setting.dtypes)
+            if aliasing in setting.features.get(ALIASING, ["none"]) and op.is_within(setting.row)
         ]
         if not options:
             return None
         setting = _pick(choices, options)
-        return self._laid_out(choices, setting, call, dtype or _draw_dtype(choices, setting))
+        if isinstance(op, Indexed) and setting.row.raw_arguments and choices.one_in(3):
+            setting = setting._replace(raw=True)  # for negative indices
+        return self._laid_out(choices, setting, call, dtype or _draw_dtype(choices, setting), {ALIASING: aliasing})
 
-    def _laid_out(self, choices: Choices, setting: Setting, call: Call, dtype: str) -> Case | None:
-        (op, shapes), row = call, setting.row
-        outputs = op.output_shapes(shapes)
-        first = setting.source.draw(choices, shapes[0], written=False)
+    def _laid_out(
+        self, choices: Choices, setting: Setting, call: Call, dtype: str, features: Mapping[str, str]
+    ) -> Case | None:
+        (op, shapes), row, aliasing = call, setting.row, features.get(ALIASING, "none")
+        outputs, is_in_place = op.output_shapes(shapes), aliasing in ("in_place", "overlap")
+        first = setting.source.draw(choices, shapes[0], written=is_in_place)
         each_its_own = row.mixed_layouts and len(shapes) + len(outputs) > 2 and choices.one_in(4)
 
         def any_other(usual: Family, shape: Shape) -> Family:
             """No coarser than the one that room was made for."""
-            fitting = [family for family in row._families if len(shape) in family.ranks and _holds(family, dtype)]
+            fitting = [family for family in row._families if len(shape) in family.ranks and family._holds(dtype)]
             fitting = [family for family in fitting if is_coarse(usual.example) or not is_coarse(family.example)]
             return choices.pick(fitting) if each_its_own and fitting else usual
 
@@ -210,11 +206,18 @@ class Space:
             return first if is_shared else family.draw(choices, shape, written=written)
 
         inputs = [TensorSpec(shapes[0], first)]
-        inputs += [TensorSpec(s, layout(any_other(setting.source, s), s, written=False)) for s in shapes[1:]]
-        layouts = [layout(setting.target, outputs[0], written=True)]
-        layouts += [layout(any_other(setting.target, s), s, written=True) for s in outputs[1:]]
         try:
-            return Case(op, dtype, inputs, layouts)
+            if is_in_place:
+                return Case(op, dtype, inputs, output_same_as=0)
+            if isinstance(op, Indexed):
+                inputs += [index_tensor(choices, row, op, inputs[0], shapes[1], features.get(INDEX_DTYPE), setting.raw)]
+                if min(inputs[1].values or [0]) < 0 and choices.one_in(2):  # so that the two are not always together
+                    op = op.normalized(shapes)
+            else:
+                inputs += [TensorSpec(s, layout(any_other(setting.source, s), s, written=False)) for s in shapes[1:]]
+            layouts = [layout(setting.target, outputs[0], written=True)]
+            layouts += [layout(any_other(setting.target, s), s, written=True) for s in outputs[1:]]
+            return Case(op, dtype, with_one_given_twice(choices, inputs) if aliasing == "inputs" else inputs, layouts)
         except ValueError:
             return None  # a layout may hold only some shapes, as one with fixed strides does, or only zeros as padding
 
@@ -228,14 +231,6 @@ def _pick(choices: Choices, options: Sequence[Setting]) -> Setting:
     if choices.below(2) == 0:  # the common way, with the most paths of its own
         options = [s for s in options if s.target == s.source] or options
     return choices.pick([s for s in options for _ in range(1 + len(s.dtypes) // _DTYPES_A_SHARE)])
-
-
-def _ranks(row: Supports, family: Family) -> list[int]:
-    return [rank for rank in range(row.min_rank, row.max_rank + 1) if rank in family.ranks]
-
-
-def _holds(family: Family, dtype: str) -> bool:
-    return not family.example.dtypes or dtype in family.example.dtypes
 
 
 def without_bool(dtypes: Sequence[str]) -> Sequence[str]:

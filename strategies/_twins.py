@@ -6,12 +6,16 @@ from dataclasses import replace
 from tensor_conformance._case import Case, TensorSpec
 from tensor_conformance._choices import Choices
 from tensor_conformance._dtypes import TYPES
-from tensor_conformance._fields import swapped, with_extent
+from tensor_conformance._fields import fields_of, swapped, with_extent
 from tensor_conformance._size_classes import SMALL
 from tensor_conformance.layouts import Family
-from tensor_conformance.ops import Frame, _pad_value
+from tensor_conformance.ops import Chain, Frame, Indexed, _pad_value
+from tensor_conformance.ops._base import takes_edits
 from tensor_conformance.ops._from_arguments import strategy_for
 from tensor_conformance.strategies import _edits as edits
+from tensor_conformance.strategies import _links as links
+from tensor_conformance.strategies._operands import with_fresh_indices, with_one_given_twice
+from tensor_conformance.strategies._settings import ALIASING, FORM, INDEX_DTYPE
 from tensor_conformance.strategies._space import Space
 
 Edit = Callable[[Choices, Space, Case], Case | None]
@@ -36,8 +40,10 @@ def as_offered(choices: Choices, case: Case, edited: Case | None) -> Case | None
 
     A reference often accepts more than its op's author meant, such as a negative dim, and kernels need not.
     """
-    if edited is None or case.op.takes_any_arguments or (edited.op, edited._shapes) == (case.op, case._shapes):
+    if edited is None or takes_edits(case.op) or (edited.op, edited._shapes) == (case.op, case._shapes):
         return edited
+    if isinstance(case.op, Chain):
+        return None
     shape, op = edited.inputs[0].shape, None
     for _ in range(_ATTEMPTS):
         op = choices.example(strategy_for(type(case.op), shape))
@@ -52,7 +58,7 @@ def _other_arguments(choices: Choices, space: Space, case: Case) -> Case | None:
     if 0 in shape or output_rank not in case.op.output_ranks(len(shape), raw, False):
         return None
     frame = Frame(shape, choices.pick(space.settings).row, case.dtype, [output_rank], len(case.inputs), raw)
-    call = case.op.draw(choices, frame)
+    call = case.op.draw(choices, replace(frame, aliasing=case._aliasing()))
     return call and (edits.rebuilt(case, op=call[0]) or edits.rebuilt(case, op=call[0], shapes=call[1], fit=False))
 
 
@@ -178,7 +184,58 @@ def _other_input_count(choices: Choices, space: Space, case: Case) -> Case | Non
     return edits.rebuilt(case, shapes=(case._shapes * 2)[:count]) if count in space.op_type.input_counts else None
 
 
-EDITS: list[Edit] = [
+def _other_indices(choices: Choices, space: Space, case: Case) -> Case | None:
+    assert isinstance(case.op, Indexed)
+    return edits.with_index(case, with_fresh_indices(choices, case.op, case.inputs, case._has_raw_arguments()))
+
+
+def _other_index_dtype(choices: Choices, space: Space, case: Case) -> Case | None:
+    dtype = TYPES[choices.pick(choices.pick(space.rows).index_dtypes)].dtype
+    return edits.with_index(case, replace(case.inputs[1], dtype=dtype))
+
+
+def _other_index_count(choices: Choices, space: Space, case: Case) -> Case | None:
+    shape = case.inputs[1].shape
+    dim = choices.below(len(shape))
+    longer = with_extent(shape, dim, max(shape[dim] + choices.pick(_GROWTHS), 1)) if shape else (2,)
+    return edits.rebuilt(case, shapes=[case.inputs[0].shape, longer])
+
+
+def _other_form(choices: Choices, space: Space, case: Case) -> Case | None:
+    """Where one field holds it, as in all the built-in ops."""
+    form = choices.pick(choices.pick(space.settings).features.get(FORM, [""]))
+    fields = [field for field, value in fields_of(case.op).items() if value == case.op.form_name()]
+    return edits.with_changes(case, {fields[0]: form}) if fields else None
+
+
+def _other_aliasing(choices: Choices, space: Space, case: Case) -> Case | None:
+    if case._aliasing() != "none":
+        return edits.unaliased(case)
+    if not case.op._can_run_in_place:
+        return edits.with_specs(case, [*with_one_given_twice(choices, case.inputs), *case.outputs])
+    in_place = edits.rebuilt(case, op=case.op._in_place_on(case.inputs[0].shape))
+    return in_place and edits.with_specs(in_place, [case.inputs[0], replace(case.inputs[0], same_as=0)])
+
+
+def _other_link(choices: Choices, space: Space, case: Case) -> Case | None:
+    """Other arguments for one op of a chain."""
+    position = choices.below(len(case.op._links))
+    link = links.as_cases(case)[position]
+    edited = choices.pick((_same_shapes, _one_argument, _other_arguments))(choices, space, link)
+    return edited and links.with_link(case, position, edited)
+
+
+def edits_for(space: Space) -> list[Edit]:
+    """Each changes one thing that a case of this space can have."""
+    features = {feature for setting in space.settings for feature, values in setting.features.items() if values[1:]}
+    own = [edit for feature, edit in _OF_FEATURES.items() if feature in features]
+    if issubclass(space.op_type, Indexed):
+        own += _other_indices, _other_index_count
+    return [*own, *[_other_link] * 2 * (space.op_type is Chain), *_OF_ANY_OP]
+
+
+_OF_FEATURES: dict[str, Edit] = {FORM: _other_form, ALIASING: _other_aliasing, INDEX_DTYPE: _other_index_dtype}
+_OF_ANY_OP: list[Edit] = [
     _same_shapes,
     _other_arguments,
     _one_argument,

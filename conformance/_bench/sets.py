@@ -12,7 +12,7 @@ from tensor_conformance._dtypes import element_type
 from tensor_conformance._errors import BadInput, unknown
 from tensor_conformance._fields import Shape
 from tensor_conformance._files.case_reader import Stored, blamed_on, stored_in
-from tensor_conformance._files.entry import Entry, Step
+from tensor_conformance._files.entry import Entry, Input, Step
 
 Parse = Callable[[Stored], Entry]
 
@@ -124,7 +124,7 @@ def _stored(source: str, parse: Parse) -> Iterator[Benchmark]:
 
 
 def _step(op: ops.Op, shapes: list[Shape], layout: layouts.Layout | None = None) -> Step:
-    return Step(op, element_type("float32").dtype, tuple((shape, layout, None) for shape in shapes), None, None)
+    return Step(op, element_type("float32").dtype, tuple(Input(shape, layout) for shape in shapes), None, None)
 
 
 def _extents(shape: Shape) -> str:

@@ -11,7 +11,8 @@ from tensor_conformance._backend import Backend, Unsupported
 from tensor_conformance._bench.results import Row
 from tensor_conformance._bench.sets import Benchmark
 from tensor_conformance._case import Case
-from tensor_conformance._engine.call import Call, Plan
+from tensor_conformance._engine.call import Call
+from tensor_conformance._engine.plan import Plan
 from tensor_conformance._engine.raised import summary
 from tensor_conformance._errors import BadInput, unknown
 from tensor_conformance._files.case_writer import to_entry
@@ -71,7 +72,7 @@ class Timer:
 
 def written_bytes(case: Case) -> int:
     """Padding does not count, so a layout that wastes room gets no credit for moving it."""
-    return -(-sum(case._written_counts()) * case._type.bits // 8)
+    return -(-sum(case._written_counts()) * case._type_of(case.outputs[0]).bits // 8)
 
 
 def _own_family(rows: Sequence[Supports], wanted: str | None, backend: str) -> Family:

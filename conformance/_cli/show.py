@@ -32,9 +32,10 @@ def show(
 
     Name a backend to open cases of its own ops and layouts. No device is opened.
     """
-    from tensor_conformance._files import export
     from tensor_conformance._files.case_reader import stored_in, stored_line
     from tensor_conformance._files.case_schema import json_schema
+    from tensor_conformance._files.export import to_npz
+    from tensor_conformance._files.script import to_script
     from tensor_conformance._files.writing import write_atomically
     from tensor_conformance._report.case_text import explained
     from tensor_conformance._report.wording import printable
@@ -63,7 +64,7 @@ def show(
     for one in chosen:
         require_within(Options(), one.origin, one.example())
     click.echo(printable("\n\n".join("\n".join(explained(one)) for one in chosen)))
-    for file, content in (npz, export.to_npz), (script, export.to_script):
+    for file, content in (npz, to_npz), (script, to_script):
         if file:
             write_atomically(file, content(chosen[0]))
             click.echo(f"wrote {file}")

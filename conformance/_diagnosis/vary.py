@@ -19,7 +19,7 @@ from tensor_conformance.strategies import _edits as edits
 from tensor_conformance.strategies._boundaries import aligned
 from tensor_conformance.strategies._edge_cases import near
 from tensor_conformance.strategies._space import Space
-from tensor_conformance.strategies._twins import EDITS, twin_of
+from tensor_conformance.strategies._twins import Edit, edits_for, twin_of
 
 _ROUNDS = 4
 _RUNS_A_ROUND = 125
@@ -36,7 +36,7 @@ class Variations:
         self._space = Space(rows, case.op.name, None)
         self._same_kind = Space(rows, case.op.name, case.inputs[0].layout.kind)
         self._edges = chain(aligned(self._same_kind), near(self._same_kind))
-        self._choices = Fixed(case._digest)
+        self._choices, self._edits = Fixed(case._digest), edits_for(self._space)
         self._failing, self._tried = [(steps, True)], {steps}
         self.observations: list[Observation] = []
 
@@ -69,11 +69,12 @@ class Variations:
     def _next(self, number: int) -> tuple[Steps | None, bool]:
         """Also whether it is a few edits from the smallest case. The far ones keep a condition general."""
         choices = self._choices
-        is_early = len(self._tried) < 2 * len(EDITS) and number < 3 * len(EDITS)  # each edit on the smallest case first
+        kinds = len(self._edits)
+        is_early = len(self._tried) < 2 * kinds and number < 3 * kinds  # each edit on the smallest case first
         if is_early or len(self._steps) > 1 or choices.below(5) < 3:
             failing = self._failing[-_RECENT:] if choices.one_in(2) else self._failing
             start, nearby = self._failing[0] if is_early else choices.pick(failing)
-            return _edited(choices, self._space, start, number), nearby
+            return _edited(choices, self._space, self._edits, start, number), nearby
         case = next(self._edges, None) if choices.one_in(2) else None
         case = case or choices.pick((self._space, self._same_kind)).draw(choices, SMALL)
         return (case,) if case else None, False
@@ -89,11 +90,11 @@ class Variations:
             self.observations.append(Observation(traits, failed, nearby))
 
 
-def _edited(choices: Choices, space: Space, steps: Steps, number: int) -> Steps | None:
+def _edited(choices: Choices, space: Space, twins: list[Edit], steps: Steps, number: int) -> Steps | None:
     """The same edit, with the same choices, on every step; or, now and then, a step left out or repeated."""
     if len(steps) > 1 and number < 2:
         return steps[-1:] * (number + 1)
-    kinds = [*EDITS, *[_stretched] * 3, _shifted]
+    kinds = [*twins, *[_stretched] * 3, _shifted]
     edit, start = kinds[number % len(kinds)], choices.below(1 << 12)
     edited = tuple(filter(None, (twin_of(Fixed(start), space, case, edit) for case in steps)))
     return edited if len(edited) == len(steps) else None

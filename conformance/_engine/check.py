@@ -5,8 +5,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from tensor_conformance._dtypes import Array
-from tensor_conformance._engine.call import Call, Region
+from tensor_conformance._dtypes import Array, resized_bits
+from tensor_conformance._engine.call import Call
+from tensor_conformance._engine.conversion_changes import excused_by_rounding
+from tensor_conformance._engine.plan import Region
 from tensor_conformance._engine.value_changes import excused
 
 
@@ -28,8 +30,11 @@ def inspect(call: Call, relax: Collection[str]) -> Damage:
     damage = Damage()
     _inspect_surroundings(call, damage)
     for index, (region, expected) in enumerate(zip(call.plan.outputs, call.expected, strict=True)):
-        wrong = _mismatches(call, expected, region.read(call.memory), relax, damage)
-        if wrong is not None:
+        wrong = _mismatches(call, expected, region.bits(call.memory), relax, damage)
+        if wrong is not None and relax and call.plan.converts:
+            wrong, used = excused_by_rounding(relax, call, wrong)
+            damage.relaxed.update(used)
+        if wrong is not None and wrong.any():
             damage.wrong[index] = wrong
         if (bits := call.plan.padding_bits(region)) is not None:
             _inspect_padding(call, region, bits, relax, damage)
@@ -39,8 +44,8 @@ def inspect(call: Call, relax: Collection[str]) -> Damage:
 def untouched(call: Call, index: int) -> Array:
     """The elements of an output that the op should have written and that still hold their poison."""
     region = call.plan.outputs[index]
-    actual = region.read(call.memory)
-    return np.asarray((actual == region.read(call.before)) & (actual != call.expected[index]))
+    actual = region.bits(call.memory)
+    return np.asarray((actual == region.bits(call.before)) & (actual != call.expected[index]))
 
 
 def _inspect_surroundings(call: Call, damage: Damage) -> None:
@@ -67,16 +72,18 @@ def _clear_own(region: Region, mask: Array) -> None:
 
 def _inspect_padding(call: Call, region: Region, bits: int, relax: Collection[str], damage: Damage) -> None:
     is_padding = region.padding(call.plan.slots)
-    wrong = _mismatches(call, call.plan.type.as_raw(bits), call.memory[is_padding], relax, damage)
+    actual = resized_bits(call.memory[is_padding], region.type.raw)
+    wrong = _mismatches(call, region.type.as_raw(bits), actual, relax, damage)
     if wrong is not None and damage.bad_padding is None:
         damage.bad_padding = np.flatnonzero(is_padding)[wrong]
 
 
 def _mismatches(call: Call, expected: Array, actual: Array, relax: Collection[str], damage: Damage) -> Array | None:
     wrong = np.asarray(actual != expected)
-    if relax and wrong.any():
-        is_right, used = excused(relax, expected, actual, call.plan.type)
-        damage.relaxed.update(used)
+    free = ["nan_payload"] if call.plan.converts else []  # a conversion may give any NaN for a NaN
+    if (relax or free) and wrong.any():
+        is_right, used = excused([*free, *relax], expected, actual, call.plan.outputs[0].type)
+        damage.relaxed.update(name for name in used if name not in free)
         wrong = np.asarray(~is_right)
     return wrong if wrong.any() else None
 

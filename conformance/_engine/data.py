@@ -5,6 +5,7 @@ number out, one digit a pass, so a wrong element tells where it came from. The s
 that conversions damage. The halves of a complex number count as two slots.
 """
 
+from collections.abc import Iterator
 from functools import cache
 from math import prod
 
@@ -12,45 +13,55 @@ import numpy as np
 
 from tensor_conformance._case import Case
 from tensor_conformance._dtypes import Array, ElementType
+from tensor_conformance._engine.conversion_data import alphabet_for, specials_for
 
 # Cut to a width and made odd, these keep numbers apart while they spread them over all the bits.
 _SPREAD = 0x9E3779B97F4A7C15
 _STIR = 0xD1B54A32D192ED03
 _CHUNK = 1 << 16  # keeps temporaries in the cache, and memory use flat
-_ESSENTIAL = 8  # even a one-element case meets this many special values
+_ESSENTIAL = 8  # even a one-element case meets this many special values, or all those that test a rounding
+_INDEX_BITS = 31
 
 
 class Data:
     def __init__(self, case: Case, step: int, slots: int) -> None:
-        self._type, part = case._type, case._type.part
+        self._type, types = case._type, (case._type, *case._conversions())
         self._key = case._digest + step * _STIR
-        self._parts = self._type.bits // part.bits
-        # A float gives up one bit to stay a normal number.
-        self._digit_bits = 1 if part.category == "bool" else part.bits - part.is_float
         self._elements = sum(prod(spec.shape) for spec in case.outputs)
-        self._specials = _special_values(self._type)
-        self.position_passes = -(-(slots * self._parts - 1).bit_length() // self._digit_bits)
-        essential = min(_ESSENTIAL, len(self._specials))
+        self._alphabet = alphabet_for(types) if types[1:] else None
+        if self._alphabet:
+            self._specials, digit_bits, numbers = specials_for(types), self._alphabet.bits, slots
+            essential = len(self._specials)
+        else:
+            self._specials, digit_bits = _special_values(self._type), _digit_bits(self._type.part)
+            numbers = slots * self._type.bits // self._type.part.bits
+            essential = min(_ESSENTIAL, len(self._specials))
+        self.position_passes = -(-(numbers - 1).bit_length() // digit_bits)
         self.passes = self.position_passes + (-(-essential // self._elements) if self._elements else 0)
 
-    def positions(self, slots: int, number: int) -> Array:
+    def inputs(self, slots: range, number: int) -> Array:
+        """For the data that goes in."""
+        if self._alphabet is None:
+            return self.positions(self._type, slots, number)
+        return np.concatenate(
+            [self._alphabet.values(code) for _, code in self._digits(slots, number, self._alphabet.bits)]
+        )
+
+    def positions(self, element: ElementType, slots: range, number: int) -> Array:
         """The digit of pass `number` for each slot. Floats are normal numbers with full mantissas."""
-        part, width = self._type.part, self._digit_bits
-        bits = np.empty(slots * self._parts, part.raw)
-        word = np.dtype(np.uint64 if part.bits == 64 else np.uint32)
-        modulus = 1 << (8 * word.itemsize)
-        for start in range(0, len(bits), _CHUNK):
-            slot = np.arange(start, min(start + _CHUNK, len(bits)), dtype=word)
-            code = slot * (_SPREAD >> (64 - width) | 1)
-            if 0 < number < self.position_passes:
-                code += (slot >> (width * number)) * (_STIR >> (64 - width) | 1)
-            code += (self._key + number * _STIR * _STIR) % modulus
-            code &= (1 << width) - 1
+        part, width = element.part, _digit_bits(element.part)
+        parts = element.bits // part.bits
+        bits = np.empty(len(slots) * parts, part.raw)
+        for chunk, code in self._digits(range(slots.start * parts, slots.stop * parts), number, width):
             if part.is_float:
                 # Makes the exponent's two top bits differ, which rules out zeros, subnormals, infinities and NaNs.
                 code += (code & (1 << (width - 1))) + (1 << (width - 2))
-            bits[start : start + _CHUNK] = code
-        return bits.view(self._type.raw)
+            bits[chunk] = code
+        return bits.view(element.raw)
+
+    def stray_indices(self, slots: range, number: int, reach: int) -> Array:
+        """For all round an index tensor. They are in range, since a device may drop an access that is far outside."""
+        return np.concatenate([code % max(reach, 1) for _, code in self._digits(slots, number, _INDEX_BITS)])
 
     def specials(self, slots: int, number: int, first: int) -> Array:
         """Special values in a cycle. A small case starts it at slot `first` and moves it on with each pass."""
@@ -58,6 +69,24 @@ class Data:
         turn = self._key if self._elements >= count else (number - self.position_passes) * self._elements
         shift = (turn - first) % count
         return np.tile(self._specials, slots // count + 2)[shift : shift + slots]
+
+    def _digits(self, slots: range, number: int, width: int) -> Iterator[tuple[slice, Array]]:
+        """In chunks, each with its place among these slots."""
+        word = np.dtype(np.uint64 if width > 32 else np.uint32)
+        modulus = 1 << (8 * word.itemsize)
+        for start in slots[::_CHUNK]:
+            slot = np.arange(start, min(start + _CHUNK, slots.stop), dtype=word)
+            code = slot * (_SPREAD >> (64 - width) | 1)
+            if 0 < number < self.position_passes:
+                code += (slot >> (width * number)) * (_STIR >> (64 - width) | 1)
+            code += (self._key + number * _STIR * _STIR) % modulus
+            code &= (1 << width) - 1
+            yield slice(start - slots.start, start - slots.start + _CHUNK), code
+
+
+def _digit_bits(part: ElementType) -> int:
+    """A float gives up one bit to stay a normal number."""
+    return 1 if part.category == "bool" else part.bits - part.is_float
 
 
 @cache

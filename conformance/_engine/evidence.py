@@ -6,9 +6,10 @@ import numpy as np
 
 from tensor_conformance._backend import KINDS
 from tensor_conformance._dtypes import Array
-from tensor_conformance._engine.call import Call, Plan
+from tensor_conformance._engine.call import Call
 from tensor_conformance._engine.check import Damage, untouched
 from tensor_conformance._engine.outcome import Fault
+from tensor_conformance._engine.plan import Plan
 
 
 class Evidence:

@@ -6,14 +6,17 @@ from itertools import islice
 
 import numpy as np
 
-from tensor_conformance._dtypes import Array
+from tensor_conformance._dtypes import Array, resized_bits
 from tensor_conformance._engine.call import Call
+from tensor_conformance._engine.conversion_changes import describe_rounding
 from tensor_conformance._engine.evidence import Evidence
+from tensor_conformance._engine.index_notes import index_note
 from tensor_conformance._engine.outcome import Fault
 from tensor_conformance._engine.picture import draw
 from tensor_conformance._engine.places import CONSTANT, KEPT, Places, element, value
 from tensor_conformance._engine.value_changes import describe_change
 from tensor_conformance._fields import Shape
+from tensor_conformance.ops.convert import converted
 
 _SHOWN = 3  # elements of each sort
 
@@ -51,13 +54,14 @@ def _changed_slots(evidence: Evidence, places: Places) -> Iterator[str]:
             continue
         call, damage = evidence.first[kind]
         for slot in getattr(damage, field)[:_SHOWN].tolist():
-            where, now = f"{places.name(slot)}, at {places.physical(slot)},", value(call.memory[slot], plan.type)
+            region = plan.region_at(slot)
+            where, now = f"{places.name(slot)}, at {places.physical(slot)},", value(call.memory[slot], region.type)
             if kind != "bad_padding":
                 yield f"{where} was overwritten with {now}"
                 continue
             found = "was never written" if call.memory[slot] == call.before[slot] else f"is {now}"
-            wanted = plan.type.as_raw(plan.padding_bits(plan.region_at(slot)) or 0)
-            yield f"{where} should be {value(wanted, plan.type)} and {found}"
+            wanted = region.type.as_raw(plan.padding_bits(region) or 0)
+            yield f"{where} should be {value(wanted, region.type)} and {found}"
 
 
 def _when(call: Call, evidence: Evidence) -> str:
@@ -76,50 +80,94 @@ class _Element:
         self.change = ""  # set by `describe`
 
     def describe(self) -> str:
-        element_type = self.evidence.plan.type
+        plan, places = self.evidence.plan, self.places
         wanted = {CONSTANT: "be the pad value", KEPT: "keep its value"}.get(self.source)
-        start = f"{element(self.region.name, self.index)} should {wanted or 'be ' + self.places.name(self.source)}"
+        start = f"{element(self.region.name, self.index)} should {wanted or 'be ' + places.name(self.source)}"
         if self.evidence.unwritten:
-            return f"{start} and was never written ({self.places.physical(self.slot)})"
-        found = self._other_slot() or self._earlier_data() or self._changed_value() or "matches nothing in memory"
+            return f"{start} and was never written ({places.physical(self.slot)}){self._index_note(None)}"
+        if (slot := self._other_slot()) is not None:
+            found = f"is {places.name(slot)}: {places.relation(self.source, slot)}"
+            found += self._index_note(slot) + self._overlap_note(slot)
+        else:
+            found = self._earlier_data() or self._changed_value()
+            found = found or f"matches nothing in memory{self._index_note(None)}"
         expected, actual = self.call.expected[self.output][self.index], self.call.memory[self.slot]
-        return f"{start} and {found}; expected {value(expected, element_type)}, got {value(actual, element_type)}"
+        values = f"expected {value(expected, self.region.type)}, got {value(actual, self.region.type)}"
+        if plan.converts and self.source >= 0:
+            values = f"from {value(self.call.before[self.source], plan.type)}, {values}"
+        return f"{start} and {found}; {values}"
 
-    def _other_slot(self) -> str | None:
+    def _other_slot(self) -> int | None:
         """A slot that held the element's value in every pass."""
-        calls = [
-            call for call in self.calls if call.number >= self.call.number or self.call.plan.case.dtype.itemsize < 4
-        ]
+        plan = self.call.plan
+        if plan.converts:  # several special values have one result, and the position passes before a failure passed
+            calls = [] if self.call.is_special else [call for call in self.calls if not call.is_special]
+        else:
+            calls = [call for call in self.calls if call.number >= self.call.number or plan.case.dtype.itemsize < 4]
         if all(call.is_special for call in calls):
             return None
-        slots = np.flatnonzero(self.call.before == self.call.memory[self.slot])
-        for call in calls:
-            slots = slots[call.before[slots] == call.memory[self.slot]]
-        if len(slots) != 1:
-            return None
-        return f"is {self.places.name(int(slots[0]))}: {self.places.relation(self.source, int(slots[0]))}"
+        is_holder = np.all([_as_output(call) == self._bits_in(call) for call in calls], axis=0)
+        if plan.index:
+            is_holder[plan.index.start : plan.index.end] = False
+        slots = np.flatnonzero(is_holder)
+        return int(slots[0]) if len(slots) == 1 and slots[0] != self.source else None
+
+    def _bits_in(self, call: Call) -> Array:
+        return resized_bits(call.memory[self.slot, ...], self.region.type.raw)
+
+    def _index_note(self, found: int | None) -> str:
+        plan, x = self.evidence.plan, self.evidence.plan.inputs[0]
+        earlier = list(dict.fromkeys(call.plan for call, _ in self.evidence.earlier if call.plan is not plan))
+        wanted, got = (None if slot is None else self.places.index_of(x, slot) for slot in (self.source, found))
+        return index_note(plan, earlier, self.index, wanted, got)
+
+    def _overlap_note(self, found: int) -> str:
+        """Whether the copy itself brings the value that was found to the slot that should have been read."""
+        if self.region.spec.same_as is None:
+            return ""
+        slot = self.source
+        while slot >= 0 and slot != found and (index := self.places.index_of(self.region, slot)) is not None:
+            slot, before = int(self.places.sources[self.output][index]), slot
+            if slot == before:
+                break
+        return ", so the source was overwritten before it was read" if slot == found else ""
 
     def _earlier_data(self) -> str | None:
-        if self.evidence.plan.case.dtype.itemsize == 1:
-            return None  # every byte is somewhere
+        plan = self.evidence.plan
+        if self.region.type.dtype.itemsize == 1 or (plan.converts and self.call.is_special):
+            return None  # every byte is somewhere, and a rounded value may be too
         for call, _ in self.evidence.earlier:
-            is_before = call.plan is not self.evidence.plan or call.number < self.call.number
-            if is_before and not call.is_special and call.before.dtype == self.call.before.dtype:
-                slots = np.flatnonzero(call.before[: call.plan.inputs[-1].end] == self.call.memory[self.slot])
+            is_before = call.plan is not plan or call.number < self.call.number
+            if is_before and not call.is_special and call.plan.outputs[0].type.raw == self.region.type.raw:
+                slots = np.flatnonzero(_as_output(call)[: call.plan.data_end] == self._bits_in(self.call))
                 if len(slots) == 1:
                     return f"is stale: {Places(call.plan).name(int(slots[0]))} of {_when(call, self.evidence)}"
         return None
 
     def _changed_value(self) -> str | None:
         """A rule that accounts for every wrong element of every pass, this one first."""
-        pairs = [(self.call.expected[self.output][self.index], self.call.memory[self.slot])]
+        pairs = [(self.call.expected[self.output][self.index], self._bits_in(self.call)[()])]
         for call in self.calls:
-            expected, actual = call.expected[self.output], self.region.read(call.memory)
+            expected, actual = call.expected[self.output], self.region.bits(call.memory)
             wrong = expected != actual
             pairs += zip(expected[wrong][:1000], actual[wrong][:1000], strict=True)
-        expected, actual = np.array(pairs, self.call.before.dtype).T.copy()
+        expected, actual = np.array(pairs, self.region.type.raw).T.copy()
         if len(pairs) > 2 and not actual.view(np.uint8).any() and self.evidence.first["wrong_value"][0].number == 0:
             return "is zero in every pass"
-        change = describe_change(expected, actual, self.evidence.plan.type)
+        change = describe_rounding(self.calls) if self.call.plan.converts else None
+        change = change or describe_change(expected, actual, self.region.type)
         self.change = "" if change is None or change.startswith("changes within") else change
+        if change is None and self.call.plan.converts and self.call.is_special:
+            change = "a wrong conversion of its value"  # since it found its place in every position pass
         return change and f"is the right element with {change}"
+
+
+def _as_output(call: Call) -> Array:
+    """What each slot would give, if it were copied to an output. Of a conversion, only the input's slots."""
+    plan = call.plan
+    if not plan.converts:
+        return resized_bits(call.before, plan.type.raw)
+    values = resized_bits(call.before[: plan.data_end], plan.type.raw).view(plan.case.dtype)
+    for element_type in plan.case._conversions():
+        values = converted(values, element_type)
+    return plan.outputs[0].type.bits_of(values)

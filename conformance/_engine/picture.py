@@ -3,7 +3,7 @@
 import numpy as np
 
 from tensor_conformance._dtypes import Array
-from tensor_conformance._engine.call import Region
+from tensor_conformance._engine.plan import Region
 from tensor_conformance.layouts._base import H, W, blocks_of
 
 RIGHT, WRONG, UNWRITTEN, COLUMN_EDGE, ROW_EDGE = ".", "X", "?", "|", "-"

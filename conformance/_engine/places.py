@@ -1,16 +1,16 @@
 """Puts slots of a call's memory into words, logically and physically."""
 
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from tensor_conformance._dtypes import Array, ElementType, as_integer
-from tensor_conformance._engine.call import Plan, Region
+from tensor_conformance._engine.plan import Plan, Region
 from tensor_conformance._fields import Shape
 from tensor_conformance._soundness import reference_of
 from tensor_conformance.layouts._base import blocks_of
+from tensor_conformance.ops import Clone, Convert
 
 CONSTANT = -1  # the source of an element that is a pad value
 KEPT = -2  # the source of a destination element that the op leaves alone
@@ -24,18 +24,25 @@ class Places:
     @cached_property
     def sources(self) -> list[Array]:
         """For each output element, the slot that it should come from: the reference, run on slot numbers."""
-        op = self.plan.case.op
-        op = replace(op, **{field: 0 for field in op.value_fields if getattr(op, field) is not None})
+        case = self.plan.case
+        links = [Clone() if isinstance(link, Convert) else link._with_values(lambda _: 0) for link in case.op._links]
+        op, indices = case.op._with_links(links), [case._indices()] if case._index else []
         sources = [np.full(region.spec.shape, KEPT, self._slots.dtype) for region in self.plan.outputs]
-        slots = [region.read(self._slots) for region in self.plan.inputs]
+        slots = [region.read(self._slots) for region in self.plan.data_inputs]
         # A constant is what stays as it is when all the numbers change.
-        results, others = reference_of(op, slots), reference_of(op, [np.asarray(~numbers) for numbers in slots])
+        results = reference_of(op, slots + indices)
+        others = reference_of(op, [np.asarray(~numbers) for numbers in slots] + indices)
         for source, result, other in zip(sources, results, others, strict=True):
-            source[op.written_region()] = np.where(result == other, CONSTANT, result)
+            source[case._written_region()] = np.where(result == other, CONSTANT, result)
         return sources
 
     def slot_of(self, region: Region, index: Shape) -> int:
         return int(region.read(self._slots)[index])
+
+    def index_of(self, region: Region, slot: int) -> Shape | None:
+        """Of the element in that slot, if the tensor has one there."""
+        indices = np.argwhere(region.read(self._slots) == slot)
+        return tuple(map(int, indices[0])) if len(indices) else None
 
     def name(self, slot: int) -> str:
         """What a slot is: an element, padding, a gap or a guard."""
@@ -44,9 +51,8 @@ class Places:
             return f"the guard {region.first - slot} before {region.name}'s storage"
         if slot >= region.last:
             return f"the guard {slot - region.last + 1} past the end of {region.name}'s storage"
-        indices = np.argwhere(region.read(self._slots) == slot)
-        if len(indices):
-            return element(region.name, tuple(indices[0]))
+        if (index := self.index_of(region, slot)) is not None:
+            return element(region.name, index)
         spec = region.spec
         what = "a gap" if spec.layout.has_gaps else "padding" if spec.allocated == spec.shape else "unused storage"
         return f"{what} of {region.name}"

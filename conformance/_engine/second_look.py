@@ -5,7 +5,7 @@ from math import prod
 
 import numpy as np
 
-from tensor_conformance._dtypes import Array
+from tensor_conformance._dtypes import Array, resized_bits
 from tensor_conformance._engine.call import Call
 from tensor_conformance._engine.evidence import Evidence
 
@@ -14,19 +14,21 @@ Invoke = Callable[[Call], None]
 
 def really_unwritten(evidence: Evidence, invoke: Invoke) -> dict[int, Array]:
     """A wrong bool always equals its poison. One that is merely unwritten comes out right if it starts out right."""
+    if evidence.plan.case.outputs[0].same_as is not None:
+        return {}  # the output cannot be changed without the input, so there is no telling
     call = Call(evidence.plan, evidence.first["wrong_value"][0].number)
     outputs = evidence.plan.outputs
     for region, expected in zip(outputs, call.expected, strict=True):
-        region.write(call.memory, expected)
+        region.store(call.memory, expected)
     invoke(call)
-    masks = {i: mask & (outputs[i].read(call.memory) == call.expected[i]) for i, mask in evidence.unwritten.items()}
+    masks = {i: mask & (outputs[i].bits(call.memory) == call.expected[i]) for i, mask in evidence.unwritten.items()}
     return {index: np.asarray(mask) for index, mask in masks.items() if mask.any()}
 
 
 def depends_on_padding(evidence: Evidence, invoke: Invoke) -> bool:
     """Whether every wrong element changes when nothing but the inputs' padding does."""
     plan = evidence.plan
-    poisoned = [r for r in plan.inputs if not r.spec.layout.has_gaps and not r.spec.layout.pads_with_zeros]
+    poisoned = [r for r in plan.data_inputs if not r.spec.layout.has_gaps and not r.spec.layout.pads_with_zeros]
     padded = [r for r in poisoned if r.last - r.first > prod(r.spec.shape)]
     if not padded:
         return False
@@ -45,7 +47,8 @@ def depends_on_padding(evidence: Evidence, invoke: Invoke) -> bool:
         return np.concatenate(list(same))
 
     def inverted(bits: Array) -> Array:
-        return (plan.type.parts(bits) ^ plan.type.part.all_ones).view(bits.dtype)[..., 0]
+        own = resized_bits(bits, plan.type.raw)
+        return resized_bits((plan.type.parts(own) ^ plan.type.part.all_ones).view(own.dtype)[..., 0], bits.dtype)
 
     independent = stay_the_same(inverted)
     if independent.all():  # unless the kernel only counts on zeros there

@@ -6,7 +6,7 @@ import numpy as np
 
 from tensor_conformance._dtypes import Array, ElementType
 
-_DETOURS = ("float64", "float32", "float16", "int32", "int16", "int8")  # that kernels take, the least lossy first
+DETOURS = ("float64", "float32", "float16", "int32", "int16", "int8")  # that kernels take, the least lossy first
 
 
 def _magnitude(bits: Array, element: ElementType) -> Array:
@@ -50,7 +50,7 @@ def excused(
     """
     expected, actual = element.parts(expected), element.parts(actual)
     wrong, used = expected != actual, []
-    for name in relaxations if element.part.is_float else ():
+    for name in (name for name in relaxations if name in _RELAXATIONS and element.part.is_float):
         accepted = wrong & _RELAXATIONS[name][0](expected, actual, element.part)
         if accepted.any():
             used.append(name)
@@ -102,5 +102,5 @@ def _describe_conversion(values: Array, results: Array, element: ElementType) ->
 
         if element.is_float and accounts_for_it(np.trunc(values)):
             return "its fraction lost, as if it went through an integer"
-        detour = next((name for name in _DETOURS if accounts_for_it(values.astype(name).astype(element.dtype))), None)
+        detour = next((name for name in DETOURS if accounts_for_it(values.astype(name).astype(element.dtype))), None)
     return detour and f"its value converted to {detour} and back"

@@ -15,9 +15,10 @@ from tensor_conformance._errors import BadInput, UnknownName, unknown
 from tensor_conformance._fields import field_types, refuse
 from tensor_conformance._files import case_schema as schema
 from tensor_conformance._files.case_writer import FORMAT
-from tensor_conformance._files.entry import Entry, Step
+from tensor_conformance._files.entry import Entry, Input, Step
 from tensor_conformance._files.validation import Model, read_bytes, validated
 from tensor_conformance._vocabulary import BUILT_IN, Vocabulary
+from tensor_conformance.ops import Chain
 
 SHIPPED_CORPUS = Path(__file__).parent.parent / "corpus"
 
@@ -122,21 +123,36 @@ def _step(case: Any, vocabulary: Vocabulary) -> Step:
     def layout(data: dict[str, Any] | None, place: str) -> Any:
         return None if data is None else _named("layout", "kind", vocabulary.layout_types, data, place, element)
 
+    def tensor(model: Any, place: str) -> Input | int:
+        if isinstance(model, schema.SameInput):
+            return model.same_as
+        return Input(
+            tuple(model.shape), layout(model.layout, f"{place}.layout"), model.allocated, model.dtype, model.values
+        )
+
     outputs = case.output_layout
     return Step(
-        op=_named("op", "name", vocabulary.op_types, case.op, "op", element),
+        op=_op(case.op, "op", element, vocabulary),
         dtype=element.dtype,
-        inputs=tuple(
-            (tuple(tensor.shape), layout(tensor.layout, f"inputs[{number}].layout"), tensor.allocated)
-            for number, tensor in enumerate(case.inputs)
-        ),
+        inputs=tuple(tensor(model, f"inputs[{number}]") for number, model in enumerate(case.inputs)),
         output_layout=(
             [layout(one, f"output_layout[{number}]") for number, one in enumerate(outputs)]
             if isinstance(outputs, list)
             else layout(outputs, "output_layout")
         ),
         output_allocated=case.output_allocated,
+        output_same_as=case.output_same_as,
     )
+
+
+def _op(data: dict[str, Any], place: str, element: ElementType, vocabulary: Vocabulary) -> Any:
+    if data.get("name") != Chain.name:
+        return _named("op", "name", vocabulary.op_types, data, place, element)
+    links = []
+    for number, link in enumerate(validated(schema.CHAIN, data, place).ops):
+        links.append(_op(link, f"{place}.ops[{number}]", element, vocabulary))
+        element = element_type(links[-1].result_dtype(element.dtype))
+    return Chain(tuple(links))
 
 
 def _named(

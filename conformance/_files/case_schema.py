@@ -1,6 +1,6 @@
 """The shape of a case file. The models for ops and layouts are made from their classes, as they are needed."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable
 from dataclasses import MISSING, fields, is_dataclass
 from functools import reduce
 from operator import or_
@@ -15,11 +15,17 @@ from tensor_conformance._fields import field_types
 from tensor_conformance._files.validation import Model
 from tensor_conformance._vocabulary import Vocabulary
 from tensor_conformance.layouts import Layout
-from tensor_conformance.ops import Op
+from tensor_conformance.ops import Chain, Op
 
 
 class Bits(Model):
     bits: Annotated[str, Field(pattern="^0[xX][0-9a-fA-F]{1,32}$")]
+
+
+class SameInput(Model):
+    """The very tensor that an earlier input is."""
+
+    same_as: Annotated[int, Field(ge=0)]
 
 
 def _either(first: Any, second: Any, is_second: Any) -> Any:
@@ -46,6 +52,11 @@ def model_of(cls: Any) -> Any:
     return _model(cls.__name__, __doc__=cls.__doc__, **definitions)
 
 
+def chain_model(link: Any) -> Any:
+    """Given the model of any op that can be in a chain."""
+    return _model("Chain", __doc__=Chain.__doc__, name=(Literal["chain"], ...), ops=(_list_of(link), ...))
+
+
 def _in_json(annotation: Any) -> Any:
     origin, arguments = get_origin(annotation), [a for a in get_args(annotation) if a is not ...]
     if annotation in (int, bool, str, NoneType) or origin is Literal:
@@ -59,7 +70,15 @@ def _in_json(annotation: Any) -> Any:
 
 def _entry_model(op: Any, layout: Any) -> Any:
     """Given the models of any op and of any layout."""
-    tensor = _model("Input", shape=(list[int], ...), layout=(layout | None, None), allocated=(list[int] | None, None))
+    own = _model(
+        "Input",
+        shape=(list[int], ...),
+        layout=(layout | None, None),
+        allocated=(list[int] | None, None),
+        dtype=(str | None, Field(None, description="Of an index tensor; int64 by default.")),
+        values=(list[int] | None, Field(None, description="Of an index tensor, in C order.")),
+    )
+    tensor = _either(own, SameInput, lambda value: isinstance(value, dict) and "same_as" in value)
     case = _model(
         "Case",
         op=(op, ...),
@@ -67,6 +86,7 @@ def _entry_model(op: Any, layout: Any) -> Any:
         inputs=(_list_of(tensor), ...),
         output_layout=(_either(layout, _list_of(layout), lambda value: isinstance(value, list)) | None, None),
         output_allocated=(list[list[int]] | None, None),
+        output_same_as=(int | None, None),
         note=(str, ""),
     )
     sequence = _model("Sequence", sequence=(_list_of(case), Field(min_length=1)), note=(str, ""))
@@ -92,12 +112,15 @@ class _Envelope(Model):
 # since which ones there are depends on the backend.
 ENVELOPE = TypeAdapter(_Envelope)
 ENTRY: TypeAdapter[Any] = TypeAdapter(_entry_model(dict[str, Any], dict[str, Any]))
+CHAIN: TypeAdapter[Any] = TypeAdapter(chain_model(dict[str, Any]))
 
 
 def json_schema(vocabulary: Vocabulary) -> dict[str, Any]:
-    def any_of(classes: Mapping[str, type], key: str) -> Any:
-        return Annotated[reduce(or_, map(model_of, classes.values())), Field(discriminator=key)]
+    def any_of(models: Iterable[Any], key: str) -> Any:
+        return Annotated[reduce(or_, models), Field(discriminator=key)]
 
-    entry = _entry_model(any_of(vocabulary.op_types, "name"), any_of(vocabulary.layout_types, "kind"))
+    single = [model_of(op) for op in vocabulary.op_types.values() if op is not Chain]
+    any_op = any_of([*single, chain_model(any_of(single, "name"))], "name")
+    entry = _entry_model(any_op, any_of(map(model_of, vocabulary.layout_types.values()), "kind"))
     file = _model("CaseFile", __base__=_Envelope, __doc__="Cases for tensor-conformance.", cases=(_list_of(entry), ...))
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **file.model_json_schema()}

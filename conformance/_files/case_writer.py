@@ -6,7 +6,9 @@ from dataclasses import fields, is_dataclass
 from typing import Any
 
 from tensor_conformance._case import Case, Steps, TensorSpec
+from tensor_conformance._dtypes import BY_DTYPE, DType
 from tensor_conformance.layouts import Layout
+from tensor_conformance.ops import Chain, Op
 
 FORMAT = 1
 
@@ -24,25 +26,38 @@ def to_file(steps: Steps, note: str) -> str:
 
 
 def _case(case: Case) -> dict[str, Any]:
-    op = {"name": case.op.name, **_fields(case.op)}
-    for field in set(case.op.value_fields) & op.keys():
-        if case._type.category == "complex" or not math.isfinite(op[field]):  # JSON has no such numbers
-            op[field] = {"bits": hex(case._type.to_bits(op[field]))}
     layouts = [_layout(spec.layout) for spec in case.outputs]
     entry: dict[str, Any] = {
-        "op": op,
+        "op": _op(case.op, case.dtype),
         "dtype": case._type.name,
         "inputs": [_input(spec) for spec in case.inputs],
-        "output_layout": layouts[0] if layouts.count(layouts[0]) == len(layouts) else layouts,
     }
+    if case.outputs[0].same_as is not None:
+        return entry | {"output_same_as": case.outputs[0].same_as}
+    entry["output_layout"] = layouts[0] if layouts.count(layouts[0]) == len(layouts) else layouts
     if any(spec.allocated != spec.shape for spec in case.outputs):
         entry["output_allocated"] = [list(spec.allocated) for spec in case.outputs]
     return entry
 
 
+def _op(op: Op, dtype: DType) -> dict[str, Any]:
+    if isinstance(op, Chain):
+        return {"name": op.name, "ops": list(map(_op, op.ops, op._dtypes_along(dtype)))}
+    element, written = BY_DTYPE[dtype], op._written_fields()
+    data = {"name": op.name, **{field: value for field, value in _fields(op).items() if field in written}}
+    for field in set(op.value_fields) & data.keys():
+        if element.category == "complex" or not math.isfinite(data[field]):  # JSON has no such numbers
+            data[field] = {"bits": hex(element.to_bits(data[field]))}
+    return data
+
+
 def _input(spec: TensorSpec) -> dict[str, Any]:
+    if spec.same_as is not None:
+        return {"same_as": spec.same_as}
+    dtype = {} if spec.dtype is None else {"dtype": spec._dtype_name()}
+    values = {} if spec.values is None else {"values": list(spec.values)}
     allocated = {"allocated": list(spec.allocated)} if spec.allocated != spec.shape else {}
-    return {"shape": list(spec.shape), "layout": _layout(spec.layout), **allocated}
+    return {"shape": list(spec.shape), **dtype, "layout": _layout(spec.layout), **allocated, **values}
 
 
 def _layout(layout: Layout) -> dict[str, Any]:

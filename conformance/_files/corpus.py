@@ -14,7 +14,7 @@ from tensor_conformance._vocabulary import Vocabulary
 def save(folder: Path, steps: Steps, note: str) -> Path:
     """The file that holds the case: one that did already, under whatever name, or else a new one."""
     layouts = {type(spec.layout) for case in steps for spec in case._tensors}
-    own = Vocabulary((*{type(case.op) for case in steps}, *layouts))
+    own = Vocabulary((*{type(link) for case in steps for link in case.op._links}, *layouts))
     for file in sorted(folder.rglob("[!.]*.json")):
         with suppress(BadInput):
             entries = (stored.parse(own) for stored in stored_in([file]))

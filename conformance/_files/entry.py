@@ -2,31 +2,68 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from tensor_conformance._case import Case, Steps, TensorSpec
-from tensor_conformance._dtypes import DType
-from tensor_conformance._fields import Shape
+from tensor_conformance._dtypes import DType, element_type
+from tensor_conformance._fields import Shape, refuse
+from tensor_conformance._operands import DEFAULT_INDEX_DTYPE
 from tensor_conformance._supports import Supports
 from tensor_conformance.layouts import Buffer, Layout
-from tensor_conformance.ops import Op
+from tensor_conformance.ops import Indexed, Op
+
+
+class Input(NamedTuple):
+    shape: Shape
+    layout: Layout | None = None
+    allocated: Sequence[int] | None = None
+    dtype: str | None = None
+    values: Sequence[int] | None = None
 
 
 @dataclass(frozen=True)
 class Step:
     op: Op
     dtype: DType
-    inputs: tuple[tuple[Shape, Layout | None, Sequence[int] | None], ...]  # shape, layout, allocated
+    inputs: tuple[Input | int, ...]  # an integer is the position of the input that it is the same as
     output_layout: Layout | list[Layout] | None
     output_allocated: Sequence[Sequence[int]] | None
+    output_same_as: int | None = None
+
+    @property
+    def is_portable(self) -> bool:
+        """An index tensor alone does not make it so."""
+        inputs = self.inputs[:1] if isinstance(self.op, Indexed) else self.inputs
+        return any(isinstance(given, Input) and given.layout is None for given in inputs)
 
     def case(self, open_layout: Callable[[Shape], Layout]) -> Case:
-        inputs = [TensorSpec(shape, layout or open_layout(shape), size) for shape, layout, size in self.inputs]
+        inputs: list[TensorSpec] = []
+        for position, given in enumerate(self.inputs):
+            if isinstance(given, Input):
+                inputs.append(self._spec(given, position, open_layout))
+            elif given < position:
+                inputs.append(replace(inputs[given], same_as=given))
+            else:
+                refuse(f"inputs[{position}].same_as", f"must name an earlier input, not {given}")
         output_layout = self.output_layout
-        if output_layout is None and inputs and self.inputs[0][1] is None:
+        is_open = bool(inputs) and isinstance(self.inputs[0], Input) and self.inputs[0].layout is None
+        if output_layout is None and is_open and self.output_same_as is None:
             output_layout = [open_layout(shape) for shape in self.op.output_shapes([spec.shape for spec in inputs])]
-        return Case(self.op, self.dtype, inputs, output_layout, output_allocated=self.output_allocated)
+        keywords: dict[str, Any] = {"output_allocated": self.output_allocated, "output_same_as": self.output_same_as}
+        return Case(self.op, self.dtype, inputs, output_layout, **keywords)
+
+    def _spec(self, given: Input, position: int, open_layout: Callable[[Shape], Layout]) -> TensorSpec:
+        layout = given.layout
+        if layout is None and position == 1 and isinstance(self.op, Indexed):
+            layout = Buffer()
+            with suppress(ValueError):  # as it stays where the open layout has no room for its rank or dtype
+                wanted = open_layout(given.shape) if self.is_portable else layout
+                wanted.check(given.shape, element_type(given.dtype or DEFAULT_INDEX_DTYPE).dtype)
+                layout = wanted
+        layout = layout or open_layout(given.shape)
+        return TensorSpec(given.shape, layout, given.allocated, dtype=given.dtype, values=given.values)
 
     def example(self) -> Case:
         """The case with plain buffers where its layouts are open."""
@@ -43,7 +80,7 @@ class Entry:
 
     @property
     def is_portable(self) -> bool:
-        return any(layout is None for step in self.steps for _, layout, _ in step.inputs)
+        return any(step.is_portable for step in self.steps)
 
     def example(self) -> Steps:
         return tuple(step.example() for step in self.steps)

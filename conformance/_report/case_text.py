@@ -6,10 +6,10 @@ from math import prod
 import numpy as np
 
 from tensor_conformance._case import Case
-from tensor_conformance._engine.call import Plan
 from tensor_conformance._engine.places import CONSTANT, KEPT, Places, element
+from tensor_conformance._engine.plan import Plan
 from tensor_conformance._files.entry import Entry
-from tensor_conformance._files.export import formula
+from tensor_conformance._files.script import formula
 from tensor_conformance._traits import traits_of
 
 _MAPPED = 6  # output elements whose source is shown
@@ -33,9 +33,12 @@ def explained(entry: Entry) -> Iterator[str]:
 
 def _step(case: Case, step: int) -> Iterator[str]:
     plan = Plan(case, step)
-    if case.op.formula:
-        yield f"in numpy: {formula(case)}"
+    if in_numpy := formula(case):
+        yield f"in numpy: {in_numpy}"
     for region in plan.regions:
+        if region.spec.same_as is not None:
+            yield f"{region.name}: the same tensor as in{region.spec.same_as}"
+            continue
         elements, slots = prod(region.spec.shape), region.last - region.first
         yield f"{region.name}: {elements:,} elements in a storage of {slots:,}"
     specials = plan.data.passes - plan.data.position_passes

@@ -1,7 +1,6 @@
 """What each job asks of one backend: the one list of a run's cases."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
@@ -121,4 +120,4 @@ def _note(entry: Entry, is_wanted: bool) -> str:
 def _narrowed(rows: Sequence[Supports], options: Options) -> list[Supports]:
     """`--dtype` steers generation, as a row does, so that the dtypes that are left get a full run."""
     kept = ((row, [name for name in row.dtypes if options.selects(dtype=name)]) for row in rows)
-    return [replace(row, dtypes=dtypes) for row, dtypes in kept if dtypes]
+    return [row._for_inputs_of(dtypes) for row, dtypes in kept if dtypes]

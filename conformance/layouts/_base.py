@@ -177,6 +177,9 @@ class Family:
     def ranks(self) -> Collection[int]:
         return self.example.ranks
 
+    def _holds(self, dtype: str) -> bool:
+        return not self.example.dtypes or dtype in self.example.dtypes
+
     def draw(self, choices: Choices, shape: Shape, *, written: bool) -> Layout:
         return self.example
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
-from tensor_conformance._dtypes import Array
+from tensor_conformance._dtypes import Array, DType
 from tensor_conformance._fields import MAX_RANK, Shape, field_types, fields_of, per_dim, refuse
 from tensor_conformance.ops import _from_arguments, _pad_value
 
@@ -56,6 +56,9 @@ class Op:
     takes_any_arguments: ClassVar[bool] = False
     """Whether kernels must handle all that `reference` accepts. If not, new cases come only from `arguments`."""
 
+    _can_be_linked: ClassVar[bool] = True  # drawn as a link of chains, if it has one input
+    _can_run_in_place: ClassVar[bool] = False  # its output can be its input, as `Frame.aliasing` asks
+
     def reference(self, inputs: Sequence[Array]) -> list[Array]:
         """The oracle: an array for each output. An exception means that the arguments do not fit the inputs."""
         raise NotImplementedError(f"{type(self).__name__} has no reference(inputs) method")
@@ -98,6 +101,10 @@ class Op:
         """`output_shapes` without its common checks. The default runs the reference, which is slower."""
         return list(_from_arguments.shapes_by_reference(self, tuple(shapes)))
 
+    def result_dtype(self, dtype: DType) -> DType:
+        """Of the outputs, given that of the first input. Only `Convert`, and a chain with one, change it."""
+        return dtype
+
     def axis_count(self, rank: int) -> int:
         """How many dims the axis fields count over, for a first input of this rank."""
         return rank
@@ -117,6 +124,15 @@ class Op:
     def is_within(self, row: Supports) -> bool:
         """Whether the row's keywords allow these arguments."""
         return True
+
+    @classmethod
+    def forms_in(cls, row: Supports) -> Sequence[str]:
+        """The names of its modes that the row allows. Coverage counts each, and `Frame.form` asks `draw` for one."""
+        return ()
+
+    def form_name(self) -> str:
+        """Which of those it is."""
+        return ""
 
     # How its failures are told. These two are asked of a normalised op.
 
@@ -153,9 +169,80 @@ class Op:
         """Those that `draw` can give for such a frame; none where it has no case. The default tries `arguments`."""
         return _from_arguments.output_ranks(cls, rank, raw, empty)
 
+    @classmethod
+    def _output_ranks_in(cls, row: Supports, rank: int, raw: bool, empty: bool) -> Collection[int]:
+        return cls.output_ranks(rank, raw, empty)
+
+    @classmethod
+    def _aliasing(cls) -> tuple[str, ...]:
+        """The kinds that it can have, as `Supports` names them."""
+        if cls._can_run_in_place:
+            return "in_place", "overlap"
+        return ("inputs",) if cls.input_counts[-1] > 1 else ()
+
     def fitted(self, shapes: Shapes) -> Self:
         """A similar op that suits these inputs, after their shapes were edited."""
         return self
+
+    def _in_place_on(self, shape: Shape) -> Self:
+        """Where it can run in place: a similar op within one tensor of this shape."""
+        return self
+
+    def _suited(self, shapes: Shapes) -> list[Shape]:
+        """The other way round: inputs near these edited ones that the op can take."""
+        return list(shapes)
+
+    def _on_dims(self, rank: int, dims: Sequence[int]) -> dict[str, Any]:
+        """The changes to its fields, for an input that has these dims of the old one, which had this rank."""
+        changes: dict[str, Any] = {}
+        for field in self.per_dim_fields:
+            values = getattr(self, field)
+            leading = len(values) - rank
+            changes[field] = (*values[:leading], *(values[leading + dim] for dim in dims))
+        old_count = self.axis_count(rank)
+        new_count = old_count - rank + len(dims)
+        for field in self.axis_fields:
+            value = getattr(self, field)
+            if isinstance(value, tuple):
+                moved = [(new, v) for v in value for new, dim in enumerate(dims) if dim == v % old_count]
+                changes[field] = tuple(new - new_count * (v < 0) for new, v in moved)
+            else:
+                old = value % old_count
+                new = dims.index(old) if old in dims else min(sum(dim < old for dim in dims), new_count - 1)
+                changes[field] = new - new_count * (value < 0)
+        return changes
+
+    # A chain is made of links. Any other op is its own one link.
+
+    @property
+    def _links(self) -> tuple[Op, ...]:
+        return (self,)
+
+    def _with_links(self, links: Sequence[Op]) -> Op:
+        return links[0]
+
+    def _shapes_along(self, shape: Shape) -> list[Shape]:
+        """Of the first input of each link."""
+        return [shape]
+
+    def _dtypes_along(self, dtype: DType) -> list[DType]:
+        """Before each link, and after the last."""
+        dtypes = [dtype]
+        for link in self._links:
+            dtypes.append(link.result_dtype(dtypes[-1]))
+        return dtypes
+
+    def _with_values(self, change: Callable[[Any], Any]) -> Self:
+        """With each of its pad values changed."""
+        values = {field: change(value) for field in self.value_fields if (value := getattr(self, field)) is not None}
+        return replace(self, **values) if values else self
+
+    def _written_fields(self) -> dict[str, Any]:
+        """Those that files and reports show."""
+        return fields_of(self)
+
+    def _formula_for(self, shape: Shape) -> str:
+        return self.formula
 
     def _with(self, **changes: Any) -> Self:
         """Itself if nothing changes, which is how `is_raw` tells."""
@@ -164,8 +251,12 @@ class Op:
 
     def _key(self) -> tuple[Any, ...]:
         """Part of a case's digest, and so the same in every release."""
-        fields = fields_of(self).items()
+        fields = self._written_fields().items()
         return (self.name, *[_pad_value.identity(v) if k in self.value_fields else v for k, v in fields])
+
+    def _in_words(self) -> str:
+        shown = {field: value for field, value in self._written_fields().items() if value is not None}
+        return f"{self.name}({', '.join(f'{k}={list(v) if isinstance(v, tuple) else v}' for k, v in shown.items())})"
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Op) and self._key() == other._key()
@@ -181,6 +272,11 @@ def _require_dims(field: str, value: int | tuple[int, ...], rank: int) -> None:
             refuse(field, f"dim {dim} is out of range for rank {rank}")
     if len({dim % rank for dim in dims}) < len(dims):
         refuse(field, f"{list(dims)} names a dim twice")
+
+
+def takes_edits(op: Op) -> bool:
+    """Whether kernels must handle it still, after its arguments or its inputs' shapes were edited."""
+    return all(link.takes_any_arguments for link in op._links)
 
 
 def dims_named_by(op: Op) -> list[int]:

@@ -31,6 +31,9 @@ class Boundary(NamedTuple):
     is_far: bool = False
     """Its arguments are large, so the quick profile leaves it out."""
 
+    aliasing: str = "none"
+    """One of `Edges.aliasing`, where the shapes and arguments are such."""
+
 
 class Run(NamedTuple):
     """Some elements in a line, along a dim that has edges."""
@@ -56,6 +59,12 @@ class Edges:
 
     is_first: bool
     """True for one variant of each kind of layout: the place for cases that do not depend on the variant."""
+
+    forms: Sequence[str] = ()
+    """Those of the op's `forms_in` that the rows allow in this layout."""
+
+    aliasing: Sequence[str] = ()
+    """The kinds that they allow."""
 
     @property
     def dims(self) -> tuple[int, ...]:

@@ -40,6 +40,15 @@ class Frame:
     empty: bool = False
     """Some tensor should be empty."""
 
+    form: str | None = None
+    """One of the op's `forms_in(row)`, or None for any."""
+
+    aliasing: str = "none"
+    """With "inputs", two inputs should have one shape. The others are as in `Supports`."""
+
+    keeps_shape: bool = False
+    """The input is there already, as within a chain, so an adjusted shape is of no use."""
+
     @property
     def rank(self) -> int:
         return len(self.shape)

@@ -66,11 +66,18 @@ class Concat(Steered):
             sizes.reverse()
         if has_empty_piece:
             sizes[choices.below(len(sizes))] = 0
+        if frame.aliasing == "inputs" and len(sizes) > 1:
+            original, twin = choices.some(range(len(sizes)), 2)
+            pair = sizes[original], sizes[twin]
+            sizes[original] = sizes[twin] = 0 if 0 in pair else max(pair)  # as empty or as long as it was
         return cls(*dims_as_written(choices, frame, dim)), [with_extent(shape, dim, size) for size in sizes]
 
     @classmethod
     def boundaries(cls, edges: Edges) -> Iterator[Boundary]:
         for shape, dim, sizes in edges.pieces():
             yield Boundary(cls(dim), [with_extent(shape, dim, size) for size in sizes])
+        for shape, dim, _, _, length in edges.runs() if "inputs" in edges.aliasing and edges.is_first else ():
+            twice, other = with_extent(shape, dim, length), with_extent(shape, dim, length + 1)
+            yield Boundary(cls(dim), [twice, other, twice] if length % 2 else [twice, twice], aliasing="inputs")
         # Enough work groups at an unaligned joint for a race to show
         yield Boundary(cls(0), [(193, 384), (194, 384)], is_far=True)

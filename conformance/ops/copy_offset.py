@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any, Self
 
 from tensor_conformance._choices import Choices
@@ -25,6 +26,8 @@ class CopyOffset(Steered):
     name = "copy_offset"
     formula = "x[tuple(slice(start, start + n) for start, n in zip({src_offset}, {extent}))]"
     per_dim_fields = ("extent", "src_offset", "dst_offset", "dst_shape")
+    _can_be_linked = False
+    _can_run_in_place = True
 
     def __post_init__(self) -> None:
         for field in self.per_dim_fields:
@@ -55,6 +58,15 @@ class CopyOffset(Steered):
         dst_shape = tuple(n - lost for n, lost in zip(self.dst_shape, cut, strict=True))
         return self._with(extent=extent, src_offset=starts, dst_shape=dst_shape)
 
+    def _in_place_on(self, shape: Shape) -> Self:
+        """A similar copy within one tensor of this shape."""
+        last = [max(n - 1, 0) for n in shape]
+        source, destination = tuple(map(min, self.src_offset, last)), tuple(map(min, self.dst_offset, last))
+        room = [n - max(starts) for n, *starts in zip(shape, source, destination, strict=True)]
+        return self._with(
+            extent=tuple(map(min, self.extent, room)), src_offset=source, dst_offset=destination, dst_shape=shape
+        )
+
     def boxes(self, shapes: Shapes) -> list[Box]:
         return [Box(self.src_offset, self.dst_offset, self.extent)]
 
@@ -63,6 +75,8 @@ class CopyOffset(Steered):
 
     @classmethod
     def draw(cls, choices: Choices, frame: Frame) -> Call:
+        if frame.aliasing != "none":
+            return cls._within_one_tensor(choices, frame)
         frame, copies_nothing = emptied_by_arguments(choices, frame)
         shape = frame.input_shape(choices)
         changed = dims_to_change(choices, frame.rank)
@@ -77,7 +91,40 @@ class CopyOffset(Steered):
         return op, [shape]
 
     @classmethod
+    def _within_one_tensor(cls, choices: Choices, frame: Frame) -> Call:
+        """One dim decides whether the boxes meet. Along each of the others, they do."""
+        shape, decisive = list(frame.shape), choices.inner_dim(frame.rank)
+        changed = dims_to_change(choices, frame.rank) if choices.one_in(2) else set()
+        shape[decisive] = max(shape[decisive], 3)
+        by_dim = []
+        for dim, extent in enumerate(shape):
+            if dim == decisive and frame.aliasing == "in_place":
+                length = extent // 2 - choices.offset(extent // 2 - 1) * (not frame.is_large)
+                distance = length + choices.offset(extent - 2 * length)
+            elif extent > 2 and (dim == decisive or dim in changed):
+                distance = 1 + choices.offset((extent - 1) // 2 - 1)
+                length = extent - distance - choices.offset(extent - 2 * distance - 1) * (not frame.is_large)
+            else:
+                length, distance = extent, 0
+            low = choices.offset(extent - length - distance)
+            by_dim.append((length, *choices.some((low, low + distance), 2), extent))
+        return cls(*columns(by_dim, 4)), [tuple(shape)]
+
+    @classmethod
+    def _shifts_in_place(cls, edges: Edges) -> Iterator[Boundary]:
+        """Each distance with each length, both ways. Then shifts of more than a work group can hold at once."""
+        runs = [(run.shape, run.dim, run.offset, run.length) for run in edges.runs() if run.offset]
+        far = [((1, 4200), 1, 1, 4100), ((1, 4200), 1, 1030, 3000), ((300, 33), 0, 1, 299)]
+        for (shape, dim, distance, length), is_forwards in product(runs + far, (True, False)):
+            whole, origin = with_extent(shape, dim, distance + length), (0,) * len(shape)
+            offsets = origin, with_extent(origin, dim, distance)
+            op = cls(with_extent(shape, dim, length), *(offsets if is_forwards else offsets[::-1]), whole)
+            is_far = (shape, dim, distance, length) in far
+            yield Boundary(op, [whole], is_far=is_far, aliasing="overlap" if distance < length else "in_place")
+
+    @classmethod
     def boundaries(cls, edges: Edges) -> Iterator[Boundary]:
+        yield from cls._shifts_in_place(edges) if edges.aliasing else ()
         for shape, dim, source, destination, length in edges.runs(two_offsets=True):
             origin = (0,) * len(shape)
             # On each side, the box now ends with its tensor and now a little before.

@@ -69,6 +69,11 @@ class Expand(_Growing):
         frame, expands_to_nothing = emptied_by_arguments(choices, frame)
         shape = list(frame.input_shape(choices))
         target = [*_factors(choices, frame, _output_rank(choices, frame) - frame.rank), *shape]
+        if frame.keeps_shape:
+            ones = [dim - frame.rank for dim, extent in enumerate(shape) if extent == 1]
+            for dim, factor in zip(ones, _factors(choices, frame, len(ones)), strict=True):
+                target[dim] = factor
+            return cls(tuple(target)), [frame.shape]
         # A dim that makes the case long is mostly left alone, or the input would not be.
         short = [dim for dim, extent in enumerate(shape) if 0 < extent <= MANY or choices.one_in(4)]
         for dim in choices.some(short, min(len(short), choices.pick((1, 1, 2, 0, 3)))):

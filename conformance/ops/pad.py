@@ -1,34 +1,40 @@
-"""Surrounds a tensor with a constant."""
+"""Surrounds a tensor with a constant, or with its own elements."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
+from typing import TYPE_CHECKING, Literal, Self, get_args
 
 import numpy as np
 
 from tensor_conformance._choices import Choices
 from tensor_conformance._dtypes import TYPES, Array
-from tensor_conformance._fields import Shape, per_dim, settle
+from tensor_conformance._fields import Shape, one_of, per_dim, refuse, settle, with_extent
 from tensor_conformance.ops import _pad_value
 from tensor_conformance.ops._base import Box, Call, Shapes, Traits, region, require_rank
 from tensor_conformance.ops._edges import Boundary, Edges
 from tensor_conformance.ops._frame import Frame, columns, dims_to_change, margins
 from tensor_conformance.ops._steered import Steered
 
-_WITH_SPECIAL_VALUES = (
-    "float32",
-    "float16",
-    "int64",
-)  # a float, one that is often widened, and one that no float holds
+if TYPE_CHECKING:
+    from tensor_conformance._supports import Supports
+
+Mode = Literal["constant", "reflect", "symmetric", "edge", "wrap"]
+MODES: tuple[Mode, ...] = get_args(Mode)
+
+# A float, one that is often widened, and one that no float holds.
+_WITH_SPECIAL_VALUES = ("float32", "float16", "int64")
 _SPECIAL_VALUES = 7  # of each: the essential ones
 
 
 @dataclass(frozen=True, eq=False)
 class Pad(Steered):
-    """Constant padding, one amount per dim on each side."""
+    """`np.pad`, with one amount per dim on each side. Only the mode "constant" has a `value`; in the others it is 0."""
 
     before: tuple[int, ...]
     after: tuple[int, ...]
-    value: _pad_value.PadValue
+    value: _pad_value.PadValue = 0
+    mode: Mode = "constant"
 
     name = "pad"
     formula = "np.pad(x, list(zip({before}, {after})), constant_values={value}) if x.ndim else x"
@@ -38,34 +44,83 @@ class Pad(Steered):
     def __post_init__(self) -> None:
         settle(self, before=per_dim("before", self.before), after=per_dim("after", self.after))
         require_rank("after", self.after, len(self.before))
-        settle(self, value=_pad_value.check("value", self.value))
+        one_of("mode", self.mode, MODES)
+        settle(self, value=_pad_value.check("value", self.value) if self._is_constant else 0)
+
+    @property
+    def _is_constant(self) -> bool:
+        return self.mode == "constant"
+
+    def _written_fields(self) -> dict[str, object]:
+        """A constant pad is written, and so digested, as it was before there were modes."""
+        amounts = {"before": self.before, "after": self.after}
+        return amounts | ({"value": self.value} if self._is_constant else {"mode": self.mode})
+
+    def _formula_for(self, shape: Shape) -> str:
+        with_mode = 'np.pad(x, list(zip({before}, {after})), "{mode}") if x.ndim else x'
+        return self.formula if self._is_constant else with_mode
 
     def reference(self, inputs: Sequence[Array]) -> list[Array]:
         x = inputs[0]
+        if x.size and x.ndim and not self._is_constant:
+            return [np.pad(x, list(zip(self.before, self.after, strict=True)), self.mode)]
         padded = np.full(self.infer_shapes([x.shape])[0], np.array(self.value, x.dtype))
         padded[region(self.before, x.shape)] = x
         return [padded]
 
     def infer_shapes(self, shapes: Shapes) -> list[Shape]:
         require_rank("before", self.before, len(shapes[0]))
-        return [tuple(map(sum, zip(self.before, shapes[0], self.after, strict=True)))]
+        padded = tuple(map(sum, zip(self.before, shapes[0], self.after, strict=True)))
+        if not self._is_constant and any(new > old == 0 for old, new in zip(shapes[0], padded, strict=True)):
+            refuse("mode", f"{self.mode!r} has no element with which to pad a dim of extent 0")
+        return [padded]
+
+    def fitted(self, shapes: Shapes) -> Self:
+        if self._is_constant:
+            return self
+
+        def where_filled(amounts: Shape) -> Shape:
+            return tuple(amount if extent else 0 for amount, extent in zip(amounts, shapes[0], strict=True))
+
+        return self._with(before=where_filled(self.before), after=where_filled(self.after))
+
+    def is_within(self, row: "Supports") -> bool:
+        return self.mode in row.pad_modes
+
+    @classmethod
+    def forms_in(cls, row: "Supports") -> Sequence[str]:
+        return row.pad_modes
+
+    def form_name(self) -> str:
+        return self.mode
 
     def boxes(self, shapes: Shapes) -> list[Box]:
         return [Box((0,) * len(self.before), self.before, shapes[0])]
 
     def traits(self, shapes: Shapes) -> Traits:
+        excesses = [max(sides) - extent for *sides, extent in zip(self.before, self.after, shapes[0], strict=True)]
         return {
             "pads_before": any(self.before),
             "pads_after": any(self.after),
             "pad_value": _pad_value.sort_of(self.value),
+            "pad_mode": self.mode,
+            "pads_whole_extent": not self._is_constant and max(excesses, default=-1) >= 0,
+            "pads_past_extent": not self._is_constant and max(excesses, default=0) > 0,
         }
 
     @classmethod
     def draw(cls, choices: Choices, frame: Frame) -> Call:
+        modes = cls.forms_in(frame.row) if frame.row else MODES[:1]
+        mode = choices.pick([mode for mode in MODES if mode in modes and frame.form in (None, mode)])
         changed = dims_to_change(choices, frame.rank)
         amounts = [margins(choices, frame, dim, n) if dim in changed else (0, 0) for dim, n in enumerate(frame.shape)]
+        if mode != "constant" and changed and not frame.is_large and choices.one_in(3):
+            dim = choices.pick(sorted(changed))
+            turns = _about_whole_turns(frame.shape[dim])
+            amounts[dim] = choices.pick(turns), choices.pick(turns)
         before, after = columns(amounts, 2)
-        return cls(before, after, _pad_value.draw(choices, frame.dtype)), [frame.input_shape(choices)]
+        op, shape = cls(before, after, _pad_value.draw(choices, frame.dtype), mode), frame.input_shape(choices)
+        return op.fitted([shape]), [shape]
 
     @classmethod
     def boundaries(cls, edges: Edges) -> Iterator[Boundary]:
@@ -73,7 +128,23 @@ class Pad(Steered):
         for dtype in _WITH_SPECIAL_VALUES if edges.is_first else ():
             for value in _pad_value.specials(TYPES[dtype])[:_SPECIAL_VALUES]:
                 yield Boundary(cls((1,) * len(shape), shape, value), [shape], dtype)
-        # Amounts past 8 bits, and amounts on outer dims that exceed their extents
-        yield Boundary(cls((0, 259), (1, 2), 1), [(2, 5)], is_far=True)
-        yield Boundary(cls((257, 0), (0, 300), 1), [(3, 2)], is_far=True)
-        yield Boundary(cls((3, 5, 0, 1), (2, 0, 9, 0), 1), [(2, 2, 3, 5)], is_far=True)
+        for mode in (mode for mode in MODES if mode in edges.forms):
+            yield from cls._mirrored(edges, mode) if mode != "constant" and edges.is_first else ()
+            # Amounts past 8 bits, and amounts on outer dims that exceed their extents
+            yield Boundary(cls((0, 259), (1, 2), 1, mode), [(2, 5)], is_far=True)
+            yield Boundary(cls((257, 0), (0, 300), 1, mode), [(3, 2)], is_far=True)
+            yield Boundary(cls((3, 5, 0, 1), (2, 0, 9, 0), 1, mode), [(2, 2, 3, 5)], is_far=True)
+
+    @classmethod
+    def _mirrored(cls, edges: Edges, mode: Mode) -> Iterator[Boundary]:
+        """On each side, each amount at which the copies turn round or start again; also of a single element."""
+        for extent in 1, 2, 4:
+            shape = edges.shape(2, extent)
+            none = (0,) * len(shape)
+            for amount, is_before in product(set(_about_whole_turns(extent)) - {0} if shape else (), (True, False)):
+                one_side = with_extent(none, -1, amount)
+                yield Boundary(cls(*((one_side, none) if is_before else (none, one_side)), mode=mode), [shape])
+
+
+def _about_whole_turns(extent: int) -> Shape:
+    return 0, extent - 1, extent, extent + 1, 2 * extent - 1, 2 * extent + 1

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import permutations
 from math import gcd, prod
 from typing import Self
 
@@ -54,6 +55,9 @@ class Reshape(Steered):
 
     @classmethod
     def draw(cls, choices: Choices, frame: Frame) -> Call:
+        views = [view for view in _views(frame.shape) if len(view) in frame.output_ranks] if frame.keeps_shape else []
+        if views and not choices.one_in(3):
+            return cls(choices.pick(views)), [frame.shape]
         rank = choices.pick([rank for rank in frame.output_ranks for _ in range(_RANK_WEIGHTS[rank])])
         shape = frame.input_shape(choices) if rank else (1,) * frame.rank
         # Often the last dim stays, as when batches are merged.
@@ -63,6 +67,14 @@ class Reshape(Steered):
             for factor in _prime_factors(extent):
                 target[choices.below(len(target))] *= factor
         return cls((*target, *kept)), [shape]
+
+
+def _views(shape: Shape) -> list[Shape]:
+    """With two neighbouring dims merged, or one cut in two: the reshapes that models have, and that compilers merge."""
+    merged = [(*shape[:dim], shape[dim] * shape[dim + 1], *shape[dim + 2 :]) for dim in range(len(shape) - 1)]
+    factors = [(dim, factor) for dim, n in enumerate(shape) for factor in set(_prime_factors(n)) if factor < n]
+    cuts = [(dim, pair) for dim, factor in factors for pair in permutations((factor, shape[dim] // factor))]
+    return merged + [(*shape[:dim], *pair, *shape[dim + 1 :]) for dim, pair in cuts]
 
 
 def _prime_factors(number: int) -> list[int]:

@@ -9,12 +9,11 @@ import numpy as np
 from tensor_conformance._choices import Choices
 from tensor_conformance._dtypes import Array
 from tensor_conformance._fields import Shape, integer, integers, refuse, settle, with_extent
+from tensor_conformance.ops._along_dim import few_indices
 from tensor_conformance.ops._base import Box, Call, Shapes, Traits
-from tensor_conformance.ops._frame import Frame, as_written, emptied_by_arguments, is_wide
+from tensor_conformance.ops._frame import Frame, as_written, emptied_by_arguments
 from tensor_conformance.ops._steered import Steered
 
-_INDEX_COUNTS = (1, 2, 3, 4, 5, 6, 8, 9)  # each tail of a vector
-_LONG_INDEX_COUNTS = (17, 33, 65, 257)  # just past each size of group
 _MOST_INDICES = 600  # a case file lists each of them
 _FREE_INDICES = 6  # drawn one by one; a longer list goes on as a run
 
@@ -106,7 +105,7 @@ class IndexSelect(Steered):
         frame, selects_nothing = emptied_by_arguments(choices, frame)
         shape, dim = frame.input_shape(choices), choices.below(frame.rank)
         extent = shape[dim]
-        count = choices.pick(_INDEX_COUNTS if is_wide(shape, dim) else _INDEX_COUNTS + _LONG_INDEX_COUNTS)
+        count = few_indices(choices, shape, dim)
         if selects_nothing or extent == 0:
             count = 0
         elif frame.is_large:

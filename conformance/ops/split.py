@@ -28,6 +28,7 @@ class Split(Steered):
     name = "split"
     formula = "np.split(x, np.cumsum({sizes})[:-1], {dim})"
     axis_fields = ("dim",)
+    _can_be_linked = False
     _least_rank = _raw_from_rank = 1
 
     def __post_init__(self) -> None:

@@ -51,8 +51,13 @@ class Squeeze(Steered):
         return range(1 if empty else 0, rank if raw else rank + 1)  # a raw one names a dim, and an empty one keeps one
 
     @classmethod
-    def draw(cls, choices: Choices, frame: Frame) -> Call:
+    def draw(cls, choices: Choices, frame: Frame) -> Call | None:
         counts = sorted((frame.rank - rank for rank in frame.output_ranks), key=lambda count: (count == 0, count))
+        if frame.keeps_shape:
+            ones = [dim for dim, extent in enumerate(frame.shape) if extent == 1]
+            counts = [count for count in counts if 0 < count <= len(ones)]
+            dims = choices.some(ones, choices.pick(counts)) if counts else []
+            return (cls(dims_as_written(choices, frame, *dims)), [frame.shape]) if dims else None
         # The short dims go first, so that a long case stays long.
         counts = [count for count in counts if count <= sum(extent <= SHORT for extent in frame.shape)] or counts
         count = choices.pick(counts[: choices.pick((1, 2, MAX_RANK + 1))])  # one dim, one or two, or any number

@@ -8,7 +8,8 @@ from hypothesis import given
 
 from tensor_conformance import Supports, layouts, strategies
 from tensor_conformance._dtypes import TYPES
-from tensor_conformance._engine.call import Call, Plan
+from tensor_conformance._engine.call import Call
+from tensor_conformance._engine.plan import Plan
 from tensor_conformance._errors import BadInput
 from tensor_conformance._files import corpus
 from tensor_conformance._files.case_reader import SHIPPED_CORPUS, read_file, read_line, read_paths, stored_in

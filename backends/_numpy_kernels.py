@@ -1,0 +1,182 @@
+"""The kernels of the `numpy` backend. They gather by coordinates, so they share no code with the reference."""
+
+from collections.abc import Callable, Sequence
+from functools import singledispatch
+from itertools import accumulate
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tensor_conformance import Unsupported, ops
+
+Array = NDArray[Any]
+Shape = tuple[int, ...]
+
+
+def results_of(op: ops.Op, inputs: list[Array], destination: Callable[[], Array]) -> list[Array]:
+    """For a normalised op. `destination` gives what the output holds, for the ops that write only part of it."""
+    if isinstance(op, ops.Chain):
+        for link in op.ops:
+            inputs = results_of(link, inputs, destination)
+        return inputs
+    if isinstance(op, (ops.CopyOffset, ops.IndexCopy, ops.Scatter)):
+        return [_written_into(destination(), op, inputs)]
+    shapes = op.output_shapes([x.shape for x in inputs])
+    return _pieces(op, inputs[0], shapes) if isinstance(op, ops.Split) else [_result(op, inputs, shapes[0])]
+
+
+def _written_into(out: Array, op: ops.CopyOffset | ops.IndexCopy | ops.Scatter, inputs: list[Array]) -> Array:
+    x = inputs[0]
+    if isinstance(op, ops.CopyOffset):
+        out[_box(op.extent, dict(enumerate(op.dst_offset)))] = x[_box(op.extent, dict(enumerate(op.src_offset)))]
+    elif x.size:
+        i, table = list(np.indices(x.shape, sparse=True)), inputs[1].astype(np.int64)
+        along = table[i[op.dim]] if isinstance(op, ops.IndexCopy) else table
+        out[*i[: op.dim], along, *i[op.dim + 1 :]] = x
+    return out
+
+
+def _pieces(op: ops.Split, x: Array, shapes: Sequence[Shape]) -> list[Array]:
+    starts = accumulate((shape[op.dim] for shape in shapes), initial=0)
+    return [x[_box(shape, {op.dim: start})] for shape, start in zip(shapes, starts, strict=False)]
+
+
+def _box(shape: Sequence[int], starts: dict[int, int]) -> Any:
+    return (*(slice(starts.get(dim, 0), starts.get(dim, 0) + n) for dim, n in enumerate(shape)), ...)
+
+
+def _gather(x: Array, shape: Sequence[int], source: Callable[[list[Array]], Sequence[Any]]) -> Array:
+    """`out[i] = x[source(i)]` for every index `i` of `shape`."""
+    out = np.empty(shape, x.dtype)
+    if out.size:
+        out[...] = x[tuple(source(list(np.indices(shape, sparse=True))))]
+    return out
+
+
+@singledispatch
+def _result(op: ops.Op, inputs: list[Array], shape: Shape) -> Array:
+    raise Unsupported(f"there is no numpy kernel for {op.name}")
+
+
+@_result.register
+def _(op: ops.Clone | ops.Reshape | ops.Squeeze | ops.Unsqueeze, inputs: list[Array], shape: Shape) -> Array:
+    out = np.empty(shape, inputs[0].dtype)
+    out.reshape(prod(shape))[:] = inputs[0].ravel()
+    return out
+
+
+@_result.register
+def _(op: ops.Permute, inputs: list[Array], shape: Shape) -> Array:
+    return _gather(inputs[0], shape, lambda i: [i[op.dims.index(dim)] for dim in range(len(i))])
+
+
+@_result.register
+def _(op: ops.Transpose, inputs: list[Array], shape: Shape) -> Array:
+    swap = {op.dim0: op.dim1, op.dim1: op.dim0}
+    return _gather(inputs[0], shape, lambda i: [i[swap.get(dim, dim)] for dim in range(len(i))])
+
+
+@_result.register
+def _(op: ops.Flip, inputs: list[Array], shape: Shape) -> Array:
+    return _gather(inputs[0], shape, lambda i: [-1 - at if dim in op.dims else at for dim, at in enumerate(i)])
+
+
+@_result.register
+def _(op: ops.Roll, inputs: list[Array], shape: Shape) -> Array:
+    back = {dim: -shift % max(shape[dim], 1) for dim, shift in zip(op.dims, op.shifts, strict=True)}
+    return _gather(inputs[0], shape, lambda i: [(at + back.get(dim, 0)) % shape[dim] for dim, at in enumerate(i)])
+
+
+@_result.register
+def _(op: ops.Slice, inputs: list[Array], shape: Shape) -> Array:
+    # A step only matters between two elements, and may otherwise be too large for an index array.
+    walks = [(start, step * (count > 1)) for start, count, step in op.ranges(inputs[0].shape)]
+    return _gather(inputs[0], shape, lambda i: [a + at * step for at, (a, step) in zip(i, walks, strict=True)])
+
+
+@_result.register
+def _(op: ops.Select, inputs: list[Array], shape: Shape) -> Array:
+    return _gather(inputs[0], shape, lambda i: [*i[: op.dim], op.index, *i[op.dim :]])
+
+
+@_result.register
+def _(op: ops.IndexSelect | ops.Take, inputs: list[Array], shape: Shape) -> Array:
+    table = np.array(inputs[1] if isinstance(op, ops.Take) else op.indices, np.int64)
+    end = op.dim + table.ndim
+    return _gather(inputs[0], shape, lambda i: [*i[: op.dim], table[*i[op.dim : end]], *i[end:]])
+
+
+@_result.register
+def _(op: ops.Gather, inputs: list[Array], shape: Shape) -> Array:
+    return _gather(inputs[0], shape, lambda i: [*i[: op.dim], inputs[1].astype(np.int64), *i[op.dim + 1 :]])
+
+
+@_result.register
+def _(op: ops.Expand | ops.Repeat, inputs: list[Array], shape: Shape) -> Array:
+    x = inputs[0]
+    return _gather(x, shape, lambda i: [at % n for at, n in zip(i[len(i) - x.ndim :], x.shape, strict=True)])
+
+
+@_result.register
+def _(op: ops.Concat, inputs: list[Array], shape: Shape) -> Array:
+    out, start = np.empty(shape, inputs[0].dtype), 0
+    for x in inputs:
+        out[_box(x.shape, {op.dim: start})] = x
+        start += x.shape[op.dim]
+    return out
+
+
+@_result.register
+def _(op: ops.DepthToSpace, inputs: list[Array], shape: Shape) -> Array:
+    def source(i: list[Array]) -> list[Array]:
+        n, c, y, x = i
+        place = y % op.block * op.block + x % op.block
+        return [n, place * shape[1] + c if op.mode == "DCR" else c * op.block**2 + place, y // op.block, x // op.block]
+
+    return _gather(inputs[0], shape, source)
+
+
+@_result.register
+def _(op: ops.SpaceToDepth, inputs: list[Array], shape: Shape) -> Array:
+    def source(i: list[Array]) -> list[Array]:
+        n, depth, y, x = i
+        place, c = np.divmod(depth, inputs[0].shape[1]) if op.mode == "DCR" else np.divmod(depth, op.block**2)[::-1]
+        return [n, c, y * op.block + place // op.block, x * op.block + place % op.block]
+
+    return _gather(inputs[0], shape, source)
+
+
+@_result.register
+def _(op: ops.Pad, inputs: list[Array], shape: Shape) -> Array:
+    x = inputs[0]
+    if op.mode != "constant":
+        return _gather(x, shape, lambda i: [_folded(at - op.before[d], x.shape[d], op.mode) for d, at in enumerate(i)])
+    return (
+        np.pad(x, list(zip(op.before, op.after, strict=True)), constant_values=np.array(op.value, x.dtype))
+        if shape
+        else x
+    )
+
+
+def _folded(at: Array, extent: int, mode: str) -> Array:
+    """The coordinate inside a dim that stands for one outside it."""
+    if mode == "wrap":
+        return at % extent
+    if mode == "edge" or extent == 1:
+        return np.clip(at, 0, extent - 1)
+    turn = 2 * extent - 2 if mode == "reflect" else 2 * extent - 1  # a coordinate and its mirror image add up to this
+    phase = at % (turn if mode == "reflect" else turn + 1)
+    return np.where(phase < extent, phase, turn - phase)
+
+
+@_result.register
+def _(op: ops.Convert, inputs: list[Array], shape: Shape) -> Array:
+    x, to = inputs[0], np.dtype(op.to)
+    if x.dtype.kind == "c" and to.kind not in "cb":
+        x = x.real
+    if x.dtype.name.endswith("int4"):
+        x = x.astype(np.int8)  # ml_dtypes has no cast between its two 4-bit integers
+    with np.errstate(all="ignore"):
+        return x.astype(to)

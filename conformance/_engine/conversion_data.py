@@ -1,0 +1,132 @@
+"""The input of a case that converts: values that survive every dtype on the way, and values that test the rounding."""
+
+import math
+from collections.abc import Iterator
+from fractions import Fraction
+from functools import lru_cache
+from itertools import count
+
+import numpy as np
+
+from tensor_conformance._dtypes import TYPES, Array, ElementType
+from tensor_conformance._engine.rounding import Rounding, largest, least, smallest_normal, step_at
+from tensor_conformance._engine.value_changes import excused
+from tensor_conformance.ops.convert import converted, is_defined
+
+Types = tuple[ElementType, ...]  # of the input, and after each conversion
+
+_WIDEST = TYPES["float32"]  # digits of its width tell all slots apart in one pass
+_MOST_SPECIALS = 61  # a case of one element takes a pass for each
+_CACHED = 1024  # more than there are pairs of dtypes
+_FRACTIONS = (0.5, 1.5, 2.5, 0.75, 3.25)  # ties either way, and one on each side, should a kernel round them
+
+
+class Alphabet:
+    """The values that stand for digits. Each is exact in all the types, so no two become one."""
+
+    def __init__(self, types: Types) -> None:
+        self._source, self._stays_complex = types[0], all(element.category == "complex" for element in types)
+        parts = [element.part for element in types]
+        self._are_floats = all(part.is_float for part in parts)
+        if self._are_floats:
+            self._mantissa_bits = min(part.mantissa_bits for part in (*parts, _WIDEST))
+            # Normal numbers, short of the highest exponent, which some formats share with their NaN.
+            lowest = max(_exponent(smallest_normal(part)) for part in (*parts, _WIDEST))
+            highest = min(_exponent(largest(part)) for part in (*parts, _WIDEST))
+            exponent_bits = (highest - lowest).bit_length() - 1
+            self._first = max(lowest, -(1 << exponent_bits - 1))
+            self.bits = 1 + exponent_bits + self._mantissa_bits
+        else:
+            lows, highs = zip(*map(_exact_integers, parts), strict=True)
+            self.bits = min((min(highs) - max(lows) + 1).bit_length() - 1, _WIDEST.bits - 1)
+            self._first = -(1 << self.bits - 1) if max(lows) < 0 else 0
+
+    def values(self, digits: Array) -> Array:
+        """As bits of the input's type."""
+        digits = digits.astype(np.int32)
+        if self._are_floats:
+            sign, steps = 1 - 2 * (digits & 1), 1 << self._mantissa_bits
+            exponent, mantissa = np.divmod(digits >> 1, steps)
+            numbers = np.ldexp(sign * (1 + mantissa / steps), self._first + exponent)
+        else:
+            numbers = (digits + self._first).astype(np.float64)
+        values = converted(numbers * (1 - 1j) if self._stays_complex else numbers, self._source)
+        return self._source.bits_of(values)
+
+
+alphabet_for = lru_cache(_CACHED)(Alphabet)
+
+
+def _exponent(number: Fraction) -> int:
+    return math.frexp(number)[1] - 1
+
+
+def _exact_integers(element: ElementType) -> tuple[int, int]:
+    """The range in which it holds them all."""
+    if element.category == "bool":
+        return 0, 1
+    most = min(1 << element.mantissa_bits + 1, int(largest(element))) if element.is_float else int(largest(element))
+    return max(-most - (not element.is_float), int(least(element))), most
+
+
+@lru_cache(_CACHED)
+def specials_for(types: Types) -> Array:
+    """As bits of the input's type. Their number is prime, so each meets every lane."""
+    source, part = types[0], types[0].part
+    numbers = (number for to in types[1:] for number in _telling(part, to.part) if _holds(part, number))
+    exact = [float(number) if part.is_float else int(number) for number in dict.fromkeys(numbers)]
+    candidates = [*source.specials, *map(source.to_bits, exact), source.to_bits(0)]
+    if source.category == "complex":
+        candidates.insert(0, source.to_bits(1j))  # true, and yet with no real part
+    values = np.stack([source.as_raw(bits) for bits in dict.fromkeys(candidates)])
+    values = values[_have_one_result(values.view(source.dtype), types)][:_MOST_SPECIALS]
+    prime = next(n for n in count(max(len(values), 3)) if all(n % factor for factor in range(2, n)))
+    return np.resize(values, prime)
+
+
+def _holds(element: ElementType, number: Fraction) -> bool:
+    if element.category == "bool":
+        return False  # it has both its values among its own special ones
+    return least(element) <= number <= largest(element) and number % step_at(number, element) == 0
+
+
+def _telling(source: ElementType, to: ElementType) -> Iterator[Fraction]:
+    """Numbers on which conversions differ. The source's type need not hold them all."""
+    if source.category == "bool":
+        return
+    if to.category == "bool":  # true, though the low byte or word is zero, or the whole part is
+        yield from map(Fraction, (1 << 8, 1 << 16, 1 << 32, 0.25, -1))
+    elif to.is_float:
+        for tie in _ties(source, to):
+            yield from (tie, tie + step_at(tie, source), tie - step_at(tie, source))
+        yield from (largest(to), least(to), smallest_normal(to), step_at(Fraction(0), to))
+    else:
+        yield from (sign * Fraction(fraction) for fraction in _FRACTIONS for sign in (1, -1))
+        yield 1 - step_at(Fraction(1, 2), source)
+        for end in min(largest(source), largest(to)), max(least(source), least(to)):
+            for number in end, Fraction(int(end / 3)):  # the second has busy bits, which a detour through a float loses
+                yield int(number / step_at(number, source)) * step_at(number, source)
+
+
+def _ties(source: ElementType, to: ElementType) -> Iterator[Fraction]:
+    """Numbers halfway between two values of `to`."""
+    # Between integers there is room for a tie only high up.
+    top = min(largest(source), largest(to))
+    base = Fraction(1) if source.is_float else Fraction(2) ** _exponent(top / 2)
+    step, tiny = step_at(base, to), step_at(Fraction(0), to)
+    for sign in 1, -1:
+        yield sign * (base + step / 2)  # whose even neighbour is nearer to zero
+        yield sign * (base + 3 * step / 2)  # and further from it
+    yield 2 * base - step / 2  # carries into the exponent
+    yield largest(to) + step_at(largest(to), to) / 2  # the least that overflows
+    yield from (tiny / 2, -3 * tiny / 2, smallest_normal(to) - tiny / 2)  # at each end of the subnormals
+
+
+def _have_one_result(values: Array, types: Types) -> Array:
+    """Where each conversion is defined, and `astype` agrees with exact rounding: ml_dtypes rounds some values twice."""
+    agreed = np.ones(len(values), bool)
+    for to in types[1:]:
+        agreed &= [is_defined(value, to) for value in values]
+        exact, values = Rounding()(values, to), converted(values, to)
+        agreed &= excused(["nan_payload"], to.bits_of(exact), to.bits_of(values), to)[0]
+    return agreed

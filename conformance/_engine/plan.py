@@ -1,0 +1,112 @@
+"""Where the tensors of one step lie in a call's memory.
+
+That memory has one item for each slot, wide enough for any of the step's dtypes, so one number names any slot.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tensor_conformance._case import Case, TensorSpec
+from tensor_conformance._dtypes import Array, ElementType, resized_bits
+from tensor_conformance._engine.data import Data
+
+ALIGNMENT = 256  # bytes; also the least size of a guard
+
+
+class Region(NamedTuple):
+    """Where one tensor lies, in slots: a guard, its storage, another guard."""
+
+    name: str
+    spec: TensorSpec
+    type: ElementType
+    start: int
+    first: int
+    last: int
+    end: int
+    spare: int  # 1 where storage ends with the unused half of a byte
+
+    @classmethod
+    def at(cls, start: int, name: str, spec: TensorSpec, element: ElementType) -> "Region":
+        guard, size = 8 * ALIGNMENT // element.bits, spec._storage_size()
+        first, spare = start + guard, size % 2 if element.is_packed else 0
+        return cls(name, spec, element, start, first, first + size + spare, first + size + -size % guard + guard, spare)
+
+    @property
+    def slots(self) -> range:
+        return range(self.start, self.end)
+
+    @property
+    def nbytes(self) -> int:
+        return len(self.slots) * self.type.bits // 8
+
+    def storage(self, memory: Array) -> Array:
+        return memory[self.first : self.last]
+
+    def read(self, memory: Array) -> Array:
+        """From any array that has an item for each slot."""
+        return self.spec.layout.read(self._laid_out(memory), self.spec.shape, self.spec.allocated)
+
+    def write(self, memory: Array, values: Array) -> None:
+        self.spec.layout.write(self._laid_out(memory), self.spec.shape, self.spec.allocated, values)
+
+    def bits(self, memory: Array) -> Array:
+        """Its elements, at their own width."""
+        return resized_bits(self.read(memory), self.type.raw)
+
+    def store(self, memory: Array, bits: Array) -> None:
+        self.write(memory, resized_bits(bits, memory.dtype))
+
+    def mark(self, mask: Array, value: bool) -> None:
+        """Sets a mask over the whole memory at the tensor's elements."""
+        self.write(mask, np.broadcast_to(value, self.spec.shape))
+
+    def padding(self, slots: int) -> Array:
+        """A mask over the whole memory. Of a dynamic tensor, only the part in use has padding."""
+        mask, spec = np.zeros(slots, bool), self.spec
+        if not spec.layout.has_gaps:
+            spec.layout.in_use(self._laid_out(mask), spec.shape, spec.allocated)[...] = True
+            mask[self.last - self.spare : self.last] = spec.shape == spec.allocated
+            self.mark(mask, False)
+        return mask
+
+    def _laid_out(self, memory: Array) -> Array:
+        return memory[self.first : self.last - self.spare]
+
+
+class Plan:
+    """One step's tensors side by side in one block, so that a far stray write lands in memory that is checked."""
+
+    def __init__(self, case: Case, step: int) -> None:
+        self.case, self.step, self.type = case, step, case._type
+        names = [f"in{i}" for i in range(len(case.inputs))]
+        names += ["out"] if len(case.outputs) == 1 else [f"out{i}" for i in range(len(case.outputs))]
+        self.regions: list[Region] = []  # one for each operand, so an aliased tensor has several
+        self.allocations: list[Region] = []  # one for each tensor
+        self.slots = 0
+        for name, spec in zip(names, case._tensors, strict=True):
+            if spec.same_as is None:
+                self.allocations.append(Region.at(self.slots, name, spec, case._type_of(spec)))
+                self.regions.append(self.allocations[-1])
+                self.slots = self.allocations[-1].end
+            else:
+                self.regions.append(self.regions[spec.same_as]._replace(name=name, spec=spec))
+        self.inputs, self.outputs = self.regions[: len(case.inputs)], self.regions[len(case.inputs) :]
+        self.index = self.inputs[1] if case._index else None
+        self.data_inputs = self.inputs[:1] if self.index else self.inputs
+        self.data_end = max(region.end for region in self.data_inputs)  # they lie first
+        self.converts = bool(case._conversions())
+        self.has_one_type = all(spec.dtype is None for spec in case._tensors)
+        self.widest = max((region.type for region in self.allocations), key=lambda element: element.bits)
+        self.nbytes = self.slots * self.widest.dtype.itemsize
+        self.data = Data(case, step, self.slots)
+
+    def region_at(self, slot: int) -> Region:
+        return next(region for region in self.allocations if slot < region.end)
+
+    def padding_bits(self, output: Region) -> int | None:
+        """What the output's padding must hold, or None where it may hold anything."""
+        value = self.case.op.output_padding()
+        if value is not None:
+            return self.type.to_bits(value)
+        return 0 if output.spec.layout.pads_with_zeros else None

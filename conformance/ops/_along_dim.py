@@ -1,0 +1,45 @@
+"""What the built-in index ops share: their indices count along one dim."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from tensor_conformance._choices import Choices
+from tensor_conformance._fields import Shape, refuse, with_extent
+from tensor_conformance.ops._frame import Frame, is_wide
+from tensor_conformance.ops._indexed import Indexed
+from tensor_conformance.ops._steered import Steered
+
+_COUNTS = (1, 2, 3, 4, 5, 6, 8, 9)  # of indices: each tail of a vector
+_LONG_COUNTS = (17, 33, 65, 257)  # just past each size of group
+LONG_LISTS = (1027, 65541)  # of indices: past the largest work group, and past a launch of one group for each
+WIDE_TABLES = (300, 70001)  # extents whose last indices are past 8 bits, and past 16
+
+
+@dataclass(frozen=True, eq=False)
+class AlongDim(Steered, Indexed):
+    if TYPE_CHECKING:
+
+        @property
+        def dim(self) -> int: ...
+
+    axis_fields = ("dim",)
+    _least_rank = _raw_from_rank = 1
+
+    def _in_line(self, source: Shape, destination: Shape) -> bool:
+        return with_extent(source, self.dim, 0) == with_extent(destination, self.dim, 0)
+
+
+def index_count(choices: Choices, frame: Frame, shape: Shape, dim: int, batches: int = 1) -> int:
+    """How many slabs along `dim` to pick, in each of so many batches."""
+    if frame.is_large or shape[dim] == 0:
+        return -(-shape[dim] // batches)
+    return few_indices(choices, shape, dim)
+
+
+def few_indices(choices: Choices, shape: Shape, dim: int) -> int:
+    return choices.pick(_COUNTS if is_wide(shape, dim) else _COUNTS + _LONG_COUNTS)
+
+
+def require_same_off_dim(field: str, shape: Shape, other: Shape, dim: int) -> None:
+    if len(shape) != len(other) or with_extent(other, dim, shape[dim]) != shape:
+        refuse(field, f"shapes {list(shape)} and {list(other)} differ in more than dim {dim}")

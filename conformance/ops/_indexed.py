@@ -1,0 +1,58 @@
+"""The base of the ops whose second input is a tensor of indices."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import Any, ClassVar
+
+from tensor_conformance._dtypes import Array
+from tensor_conformance._fields import Shape, refuse
+from tensor_conformance.ops._base import Op, Shapes
+
+
+@dataclass(frozen=True, eq=False)
+class Indexed(Op):
+    """An op with an index tensor, `inputs[1]`. The suite chooses its dtype, layout and values."""
+
+    input_counts = range(2, 3)
+
+    writes_by_index: ClassVar[bool] = False
+    """The indices say where elements go. The output then arrives holding data, and no index repeats within a line."""
+
+    def index_limit(self, shapes: Shapes) -> int:
+        """The indices are below this, and a negative one counts back from it."""
+        raise NotImplementedError(f"{type(self).__name__} has no index_limit(shapes) method")
+
+    def line_dim(self, shapes: Shapes) -> int | None:
+        """The dim of the index tensor along which it is sorted, reversed or without repeats. None: all are one line."""
+        return None
+
+    def written_at(self, indices: Array) -> Any:
+        """With `writes_by_index`: the numpy index of the output elements that the reference gives."""
+        raise NotImplementedError(f"{type(self).__name__} has no written_at(indices) method")
+
+    def index_behind(self, source: Shape, destination: Shape) -> tuple[Shape, int] | None:
+        """For reports: the place and value of the index that would move this input element to that output element.
+
+        None where no index could. It is asked of a normalised op.
+        """
+        return None
+
+    def output_shapes(self, input_shapes: Sequence[Sequence[int]]) -> list[Shape]:
+        outputs = super().output_shapes(input_shapes)
+        shapes = [tuple(shape) for shape in input_shapes]
+        limit, needed = self.index_limit(shapes), self._different_indices(shapes)
+        if needed > limit:
+            refuse("inputs", f"{self.name} needs {needed} different indices here, and has only {limit} to choose from")
+        return outputs
+
+    @classmethod
+    def _aliasing(cls) -> tuple[str, ...]:
+        return ()
+
+    def _different_indices(self, shapes: Shapes) -> int:
+        """The fewest that can fill the index tensor."""
+        count, dim = prod(shapes[1]), self.line_dim(shapes)
+        if not count or not self.writes_by_index:
+            return min(count, 1)
+        return count if dim is None else shapes[1][dim]

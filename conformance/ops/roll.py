@@ -1,0 +1,99 @@
+"""Shifts elements round the ends of dims."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from tensor_conformance._choices import Choices
+from tensor_conformance._dtypes import Array
+from tensor_conformance._fields import Shape, integers, per_dim, refuse, settle, with_extent
+from tensor_conformance.ops._base import Call, Shapes, Traits
+from tensor_conformance.ops._edges import Boundary, Edges
+from tensor_conformance.ops._frame import Frame, dims_as_written, dims_to_change
+from tensor_conformance.ops._steered import Steered
+
+_TURNS = (0, 0, 0, -1, -1, 1, -2, 2, -3)  # whole turns added to a shift: mostly within one, either way
+
+
+@dataclass(frozen=True, eq=False)
+class Roll(Steered):
+    """`np.roll(x, shifts, dims)`. A shift is any integer. Naming a dim twice is a raw argument, and adds its shifts."""
+
+    dims: tuple[int, ...]
+    shifts: tuple[int, ...]
+
+    name = "roll"
+    formula = "np.roll(x, {shifts}, {dims})"
+    _least_rank = _raw_from_rank = 1
+
+    def __post_init__(self) -> None:
+        settle(self, dims=per_dim("dims", self.dims, minimum=None), shifts=integers("shifts", self.shifts))
+        if len(self.shifts) != len(self.dims):
+            refuse("shifts", f"has {len(self.shifts)} entries for {len(self.dims)} dims")
+        if not self.dims:
+            refuse("dims", "at least one is needed")
+        if any(abs(shift) >= 1 << 63 for shift in self.shifts):
+            refuse("shifts", "each must fit in 64 bits")
+
+    def reference(self, inputs: Sequence[Array]) -> list[Array]:
+        return [np.roll(inputs[0], self.shifts, self.dims)]
+
+    def infer_shapes(self, shapes: Shapes) -> list[Shape]:
+        rank = len(shapes[0])
+        for dim in self.dims:
+            if not -rank <= dim < rank:
+                refuse("dims", f"dim {dim} is out of range for rank {rank}")
+        return [shapes[0]]
+
+    def normalized(self, input_shapes: Sequence[Sequence[int]]) -> Self:
+        totals: dict[int, int] = {}
+        for dim, shift in zip(self.dims, self.shifts, strict=True):
+            totals[dim % len(input_shapes[0])] = totals.get(dim % len(input_shapes[0]), 0) + shift
+        return self._with(dims=tuple(totals), shifts=tuple(totals.values()))
+
+    def _on_dims(self, rank: int, dims: Sequence[int]) -> dict[str, Any]:
+        old = list(zip(self.dims, self.shifts, strict=True))
+        kept = [(new - len(dims) * (d < 0), by) for d, by in old for new, dim in enumerate(dims) if dim == d % rank]
+        return {"dims": tuple(dim for dim, _ in kept), "shifts": tuple(by for _, by in kept)}
+
+    def traits(self, shapes: Shapes) -> Traits:
+        shifts = [(shift, shapes[0][dim]) for dim, shift in zip(self.dims, self.shifts, strict=True)]
+        moved = sum(extent > 0 and shift % extent > 0 for shift, extent in shifts)
+        return {
+            "reorders": moved > 0,
+            "dims_changed": moved,
+            "moves_last_dim": len(shapes[0]) - 1 in self.dims,
+            "negative_shift": min(self.shifts) < 0,
+            "shifts_past_extent": any(abs(shift) >= extent for shift, extent in shifts),
+            "largest_shift": max(map(abs, self.shifts)),
+        }
+
+    @classmethod
+    def draw(cls, choices: Choices, frame: Frame) -> Call:
+        changed = sorted(dims_to_change(choices, frame.rank))
+        dims = choices.some(changed, len(changed))
+        if frame.raw and len(dims) < frame.rank and choices.one_in(4):
+            dims.append(dims[0])
+        shifts = tuple(_shift(choices, frame.shape[dim]) for dim in dims)
+        return cls(dims_as_written(choices, frame, *dims), shifts), [frame.input_shape(choices)]
+
+    @classmethod
+    def boundaries(cls, edges: Edges) -> Iterator[Boundary]:
+        for shape, dim, offset, _, length in edges.runs():  # the two pieces that change places, in every phase
+            yield Boundary(cls((dim,), (length,)), [with_extent(shape, dim, offset + length)])
+        shape = edges.shape(3, 5)
+        for shift in (
+            (-11, -10, -6, -5, -1, 0, 4, 5, 6, 10, 11) if edges.is_first and shape else ()
+        ):  # about whole turns
+            yield Boundary(cls((len(shape) - 1,), (shift,)), [shape])
+        # Past 8 bits, past 16 and past 32
+        yield Boundary(cls((1,), (259,)), [(2, 700)], is_far=True)
+        yield Boundary(cls((0, 1), (-70001, (1 << 32) + 2)), [(3, 7)], is_far=True)
+
+
+def _shift(choices: Choices, extent: int) -> int:
+    """Seldom a whole number of turns, which moves nothing."""
+    part = 0 if extent < 2 or choices.one_in(10) else 1 + choices.offset(extent - 2)
+    return part + extent * choices.pick(_TURNS)

@@ -1,0 +1,66 @@
+"""The ways of meeting a capability row, for one op."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import product
+from typing import NamedTuple
+
+from tensor_conformance._case import Case
+from tensor_conformance._supports import Supports
+from tensor_conformance.layouts import Family
+from tensor_conformance.ops import Convert, Indexed, Op
+
+# What a row can switch on for some ops. Coverage counts each by this name.
+FORM, ALIASING, INDEX_DTYPE = FEATURES = ("form", "aliasing", "index_dtype")
+
+
+class Setting(NamedTuple):
+    """One way of meeting a capability row: everything about a case but its dtype, extents and arguments."""
+
+    row: Supports
+    source: Family  # of the first input
+    target: Family  # of the first output
+    rank: int
+    raw: bool
+    empty: bool
+    output_ranks: tuple[int, ...]
+    dtypes: tuple[str, ...]
+    features: Mapping[str, Sequence[str]]  # the values that are open, of those that the op has
+
+
+def settings_from(op_type: type[Op], row: Supports, source: Family) -> Iterator[Setting]:
+    raw_or_not = (False, True) if row.raw_arguments else (False,)
+    empty_or_not = (False, True) if row.empty else (False,)
+    frames = [
+        (rank, raw, empty, op_type._output_ranks_in(row, rank, raw, empty))
+        for rank, raw, empty in product(_ranks(row, source), raw_or_not, empty_or_not)
+    ]
+    for target in row._families if row.mixed_layouts else [source]:
+        dtypes = tuple(
+            name for name in row.dtypes if source._holds(name) and (op_type is Convert or target._holds(name))
+        )
+        apart, in_place = (_features(op_type, row, target, can_be_one_tensor) for can_be_one_tensor in (False, True))
+        allowed = _ranks(row, target)
+        for rank, raw, empty, output_ranks in frames if dtypes and all(apart.values()) else ():
+            features = in_place if source == target and rank and not empty else apart
+            if ranks := tuple(r for r in output_ranks if r in allowed):
+                yield Setting(row, source, target, rank, raw, empty, ranks, dtypes, features)
+
+
+def _features(op_type: type[Op], row: Supports, target: Family, can_be_one_tensor: bool) -> dict[str, Sequence[str]]:
+    features: dict[str, Sequence[str]] = {}
+    if forms := op_type.forms_in(row):
+        features[FORM] = [form for form in forms if op_type is not Convert or target._holds(form)]
+    if kinds := [kind for kind in op_type._aliasing() if kind in row._aliasing]:
+        features[ALIASING] = ["none", *(kinds if can_be_one_tensor or not op_type._can_run_in_place else ())]
+    if issubclass(op_type, Indexed):
+        features[INDEX_DTYPE] = row.index_dtypes
+    return features
+
+
+def features_of(case: Case) -> dict[str, str]:
+    index_dtype = case._index._dtype_name() if case._index else ""
+    return {FORM: case.op.form_name(), ALIASING: case._aliasing(), INDEX_DTYPE: index_dtype}
+
+
+def _ranks(row: Supports, family: Family) -> list[int]:
+    return [rank for rank in row._ranks if rank in family.ranks]
