@@ -32,7 +32,8 @@ def _written_into(out: Array, op: ops.CopyOffset | ops.IndexCopy | ops.Scatter, 
     if isinstance(op, ops.CopyOffset):
         out[_box(op.extent, dict(enumerate(op.dst_offset)))] = x[_box(op.extent, dict(enumerate(op.src_offset)))]
     elif x.size:
-        i, table = list(np.indices(x.shape, sparse=True)), inputs[1].astype(np.int64)
+        i: list[Array] = list(np.indices(x.shape, sparse=True))
+        table = inputs[1].astype(np.int64)
         along = table[i[op.dim]] if isinstance(op, ops.IndexCopy) else table
         out[*i[: op.dim], along, *i[op.dim + 1 :]] = x
     return out

@@ -14,6 +14,7 @@ Array = NDArray[Any]
 DType = np.dtype[Any]
 
 _finfo: Any = ml_dtypes.finfo  # unlike numpy's, it knows every float here
+_iinfo: Any = ml_dtypes.iinfo
 _NAN_PAYLOAD = 0x15  # any bits will do that the canonical NaN lacks
 # By width: to a kernel that moves integers as floats, these are signalling NaNs. No 4-bit float has a NaN.
 _AS_FLOAT_SIGNALS = {4: 0x5, 8: 0x7D, 16: 0x7C01, 32: 0x7F800001, 64: 0x7FF0000000000001}
@@ -73,6 +74,17 @@ class ElementType:
     def largest(self) -> int:
         """A float's largest finite value. Its infinity, if it has one, comes next, and then its NaNs."""
         return self.to_bits(_finfo(self.dtype).max)
+
+    @cached_property
+    def integers(self) -> range:
+        """Those that an integer type holds."""
+        limits = _iinfo(self.dtype)
+        return range(int(limits.min), int(limits.max) + 1)
+
+    @cached_property
+    def lowest_exponent(self) -> int:
+        """Of a float's normal numbers."""
+        return int(_finfo(self.dtype).minexp)
 
     @property
     def infinity(self) -> int:

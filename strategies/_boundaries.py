@@ -1,18 +1,22 @@
 """The cases that every run executes, whatever its seed. This is the one list of the boundary stage."""
 
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import chain, cycle, islice
 from math import prod
 
 from tensor_conformance._case import Case
-from tensor_conformance._choices import Plainest
+from tensor_conformance._choices import Choices, Plainest
 from tensor_conformance._dtypes import TYPES
 from tensor_conformance._fields import Shape, with_extent
 from tensor_conformance.layouts import Layout
 from tensor_conformance.ops._edges import at_nearest_rank, period_of
+from tensor_conformance.strategies import _chains
 from tensor_conformance.strategies import _edge_cases as edge_cases
+from tensor_conformance.strategies import _extents as extents
 from tensor_conformance.strategies._covering import Covering
+from tensor_conformance.strategies._settings import Setting
 from tensor_conformance.strategies._space import Space
+from tensor_conformance.strategies._steering import admitted, small_cases, steered
 from tensor_conformance.strategies._variety import most_varied
 
 # Odd and even extents at low and high ranks, one shape of whole vectors, and one row past a warp.
@@ -31,6 +35,7 @@ _TRIVIAL_SETTINGS = 8  # tried in turn, in case `where` refuses the plainest
 
 def opening(space: Space, count: int = 6) -> list[Case]:
     """A few cases with as many features as they can have. They run before all others, so a plain bug shows at once."""
+    space = steered(space, "opening")
     choices, candidates = space.fixed_choices("opening"), []
     for number in range(count * _CANDIDATES):
         source = space.sources[number % len(space.sources)]
@@ -39,7 +44,9 @@ def opening(space: Space, count: int = 6) -> list[Case]:
         dtype = "float32" if "float32" in setting.dtypes and choices.one_in(3) else None
         candidates.append(space.build(choices, setting, shape, dtype=dtype))
     candidates += islice(edge_cases.near(space), count * _CANDIDATES // 2)
-    return list(most_varied(filter(None, candidates), count))
+    usable = [case for case in candidates if case and space.admits(case)]
+    usable += islice(small_cases(space, "more openings"), max(count - len(usable), 0))
+    return list(most_varied(usable, count))
 
 
 def _opening_shapes(layout: Layout) -> tuple[Shape, ...]:
@@ -59,21 +66,23 @@ def _opening_shapes(layout: Layout) -> tuple[Shape, ...]:
 
 def whole(space: Space, covering: Covering) -> Iterator[Case]:
     """All but the opening cases."""
-    return chain(covering.cases(), aligned(space), thin(space), edge_cases.near(space), edge_cases.far(space))
+    edges = chain(edge_cases.near(space), edge_cases.far(space))
+    return chain(covering.cases(space), _chains.enumerated(space), aligned(space), thin(space), edges)
 
 
 def sample(space: Space, covering: Covering, count: int, after: list[Case]) -> Iterator[Case]:
     """The most varied few of `whole`, given the cases that have run already, and some thin ones."""
-    modest = (case for case in islice(covering.cases(), 2 * count) if case._largest() <= _SAMPLED_ELEMENTS)
-    yield from most_varied(chain(modest, aligned(space), islice(edge_cases.near(space), 4 * count)), count, after)
+    modest = (case for case in islice(covering.cases(space), 2 * count) if case._largest() <= _SAMPLED_ELEMENTS)
+    edges = islice(chain(_chains.enumerated(space), edge_cases.near(space)), 4 * count)
+    yield from most_varied(filter(space.admits, chain(modest, aligned(space), edges)), count, after)
     yield from islice(thin(space), _SAMPLED_THIN_CASES)
 
 
 def aligned(space: Space) -> Iterator[Case]:
     """Whole vectors and blocks in every dim, for each element width: fast paths are chosen for just these."""
     choices, source = space.fixed_choices("aligned"), space.sources[0]
-    for extents in _ALIGNED_SHAPES:
-        shape = _in_whole_blocks(space.at_nearest_rank(source, extents), source.example)
+    for start in _ALIGNED_SHAPES:
+        shape = _in_whole_blocks(space.at_nearest_rank(source, start), source.example)
         setting = space.choose(choices, source, len(shape), target=source)
         for dtype in {TYPES[name].bits: name for name in setting.dtypes}.values():
             if case := space.build(choices, setting, shape, dtype=dtype):
@@ -108,12 +117,20 @@ def _is_modest(case: Case) -> bool:
     return case._largest() <= _THIN_STORAGE and pages <= _THIN_PAGES
 
 
-def trivial(space: Space) -> Iterator[Case]:
-    """The plainest cases that still move something, in each dtype: they test an adapter rather than a kernel."""
+def trivial(space: Space, dtype: str | None = None, layout: str | None = None) -> Case | None:
+    """The plainest admitted case that still moves something: it tests an adapter rather than a kernel.
+
+    `layout` is the name of the first input's family.
+    """
+    space, choices = steered(space, "trivial"), space.fixed_choices("trivial")
     plain = [setting for setting in space.settings if not setting.raw and not setting.empty]
+    plain = [s for s in plain if (dtype is None or dtype in s.dtypes) and layout in (None, s.source.name)]
     plain.sort(key=lambda setting: (abs(setting.rank - 2), setting.source != setting.target))
-    for setting in plain[:_TRIVIAL_SETTINGS]:
-        shape = at_nearest_rank((2, 3), [setting.rank])
-        for dtype in sorted(setting.dtypes, key=lambda name: name != "float32"):
-            if case := space.build(Plainest(), setting, shape, dtype=dtype, inputs=space.usual_input_count):
-                yield case
+
+    def built(choices: Choices, setting: Setting, shape: Shape) -> Case | None:
+        name = dtype or ("float32" if "float32" in setting.dtypes and isinstance(choices, Plainest) else None)
+        return space.build(choices, setting, shape, dtype=name, inputs=space.usual_input_count)
+
+    plainest = (built(Plainest(), s, at_nearest_rank((2, 3), [s.rank])) for s in plain[:_TRIVIAL_SETTINGS])
+    others = (built(choices, s, extents.shape(choices, s.rank)) for s in cycle(plain))
+    return next(admitted(chain(plainest, others), space.admits), None)

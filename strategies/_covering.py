@@ -5,7 +5,8 @@ has been built for it and `where` has accepted it, and the reports need the exac
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
+from functools import cache
 from itertools import combinations, product
 from typing import NamedTuple
 
@@ -14,27 +15,32 @@ from tensor_conformance._choices import Choices
 from tensor_conformance._dtypes import TYPES
 from tensor_conformance._size_classes import EMPTY, LARGE, SIZES, least_rank, size_class
 from tensor_conformance.strategies import _extents as extents
-from tensor_conformance.strategies._space import Setting, Space, aim, without_bool
+from tensor_conformance.strategies._settings import FEATURES, FORM, Setting, features_of
+from tensor_conformance.strategies._space import Space, aim, without_bool
 
 Value = tuple[str, str]  # a trait and its value
 Pair = tuple[Value, Value]
 
 _PAIRED = ("layout", "output_layout", "rank", "arguments", "size", "element_bytes", "inputs")
 # Dtypes of one width mostly share a kernel, so the dtype itself is paired with less.
-_TRAIT_PAIRS = (*combinations(_PAIRED, 2), ("layout", "dtype"), ("size", "dtype"))
+_TRAIT_PAIRS = (
+    *combinations(_PAIRED, 2),
+    *product(("layout", "size"), ["dtype"]),
+    *product(("layout", "rank", "arguments", "size", "element_bytes"), FEATURES),
+)
 _CANDIDATES = 6  # weighed for each case
 _COST_OF_LARGE = 2  # in pairs: large cases are slow, so one must be well worth it
 _ATTEMPTS = 32  # cases built for a pair before it is left as a gap
+_HOPELESS = 20  # pairs that are tried before any case is admitted
 
 
+@cache
 def _width(dtype: str) -> str:
     return f"{TYPES[dtype].bits / 8:g}"
 
 
-def _values(
-    layouts: tuple[str, str], rank: int, raw: bool, size: str, dtype: str, inputs: int | None
-) -> dict[str, str]:
-    values = {
+def _values(layouts: tuple[str, str], rank: int, raw: bool, size: str, dtype: str) -> dict[str, str]:
+    return {
         "layout": layouts[0],
         "output_layout": layouts[1],
         "rank": str(rank),
@@ -43,38 +49,37 @@ def _values(
         "dtype": dtype,
         "element_bytes": _width(dtype),
     }
-    return values if inputs is None else values | {"inputs": str(inputs)}
 
 
-def _pairs(values: dict[str, str]) -> set[Pair]:
+def _pairs(values: Mapping[str, str]) -> set[Pair]:
     return {((a, values[a]), (b, values[b])) for a, b in _TRAIT_PAIRS if b in values}
 
 
 def pairs_of(case: Case) -> set[Pair]:
+    """Some may not be among the possible ones, which leave out a feature that the capabilities give no choice in."""
     first = case.inputs[0]
     layouts = first.layout.family_name(), case.outputs[0].layout.family_name()
     size = size_class([spec.shape for spec in case._tensors])
-    inputs = len(case.inputs) if len(case.op.input_counts) > 1 else None
-    return _pairs(_values(layouts, len(first.shape), case._has_raw_arguments(), size, case._type.name, inputs))
+    values = _values(layouts, len(first.shape), case._has_raw_arguments(), size, case._type.name)
+    values |= {"inputs": str(len(case.inputs))} if len(case.op.input_counts) > 1 else {}
+    return _pairs(values | features_of(case))
 
 
-def _sizes(setting: Setting) -> list[str]:
-    if setting.empty:
-        return [EMPTY]
-    return [size for size in SIZES if size != EMPTY and setting.rank >= least_rank(size)]
+@cache
+def _sizes(rank: int, empty: bool) -> tuple[str, ...]:
+    return (EMPTY,) if empty else tuple(size for size in SIZES if size != EMPTY and rank >= least_rank(size))
 
 
-def _options(setting: Setting, input_counts: range) -> dict[str, Sequence[object]]:
+def _options(setting: Setting) -> dict[str, tuple[str, ...]]:
     """The values that each trait can have in a setting. Any two of them can occur together."""
     return {
-        "layout": [setting.source.name],
-        "output_layout": [setting.target.name],
-        "rank": [setting.rank],
-        "arguments": ["raw" if setting.raw else "normalised"],
-        "size": _sizes(setting),
+        "layout": (setting.source.name,),
+        "output_layout": (setting.target.name,),
+        "rank": (str(setting.rank),),
+        "arguments": ("raw" if setting.raw else "normalised",),
+        "size": _sizes(setting.rank, setting.empty),
         "dtype": setting.dtypes,
-        "element_bytes": [_width(name) for name in setting.dtypes],
-        "inputs": input_counts if len(input_counts) > 1 else (),
+        **setting.features,
     }
 
 
@@ -83,56 +88,78 @@ class _Candidate(NamedTuple):
     size: str
     dtype: str
     inputs: int
+    features: dict[str, str]
 
     def gain(self, missing: set[Pair]) -> int:
         setting = self.setting
-        layouts = setting.source.name, setting.target.name
-        pairs = _pairs(_values(layouts, setting.rank, setting.raw, self.size, self.dtype, self.inputs))
+        values = _values((setting.source.name, setting.target.name), setting.rank, setting.raw, self.size, self.dtype)
+        pairs = _pairs({**values, "inputs": str(self.inputs), **self.features})
         return len(pairs & missing) - (_COST_OF_LARGE if self.size == LARGE else 0)
 
 
 class Covering:
-    def __init__(self, space: Space) -> None:
-        self._space = space
-        # For each trait and value, the positions of the settings that allow it.
-        self._allowing: dict[str, defaultdict[str, set[int]]] = defaultdict(lambda: defaultdict(set))
-        for position, setting in enumerate(space.settings):
-            for trait, values in _options(setting, space.op_type.input_counts).items():
-                for value in values:
-                    self._allowing[trait][str(value)].add(position)
-        self.possible: list[Pair] = [
+    """`leader` is the covering of the op's first kind of layout, if this is another kind's."""
+
+    def __init__(self, space: Space, leader: "Covering | None" = None) -> None:
+        allowing = self._allowing = _allowing(space)
+        possible = [
             ((a, first), (b, second))
             for a, b in _TRAIT_PAIRS
-            for first, second in product(self._allowing[a], self._allowing[b])
-            if not self._allowing[a][first].isdisjoint(self._allowing[b][second])
+            for first, second in product(allowing[a], allowing[b])
+            if not allowing[a][first].isdisjoint(allowing[b][second])
         ]
+        taken = set(leader.possible if leader else ())
+        self.possible: list[Pair] = [p for n, p in enumerate(possible) if p not in taken or space.has_turn(n)]
 
-    def cases(self) -> Iterator[Case]:
+    def cases(self, space: Space) -> Iterator[Case]:
         """Greedy: each case is built for one missing pair, and chosen to have as many others as it can."""
-        missing, choices = set(self.possible), self._space.fixed_choices("covering")
-        for pair in choices.some(self.possible, len(self.possible)):
+        missing, choices = set(self.possible), space.fixed_choices("covering")
+        for number, pair in enumerate(choices.some(self.possible, len(self.possible))):
+            if number >= _HOPELESS and len(missing) == len(self.possible):
+                return
             for _ in range(_ATTEMPTS if pair in missing else 0):
-                case = self._build(choices, pair, missing)
-                if case and pair in (covered := pairs_of(case)) and self._space.admits(case):
+                case = self._build(choices, space, pair, missing)
+                if case and pair in (covered := pairs_of(case)) and space.admits(case):
                     missing -= covered
                     yield case
                     break
 
-    def _build(self, choices: Choices, pair: Pair, missing: set[Pair]) -> Case | None:
+    def _build(self, choices: Choices, space: Space, pair: Pair, missing: set[Pair]) -> Case | None:
         allowing = sorted(set.intersection(*(self._allowing[trait][value] for trait, value in pair)))
-        candidates = [self._candidate(choices, allowing, dict(pair)) for _ in range(_CANDIDATES)]
-        setting, size, dtype, inputs = max(candidates, key=lambda candidate: candidate.gain(missing))
+        settings = (space.settings[choices.pick(allowing)] for _ in range(_CANDIDATES))
+        candidates = [_candidate(choices, space, setting, dict(pair)) for setting in settings]
+        setting, size, dtype, inputs, features = max(candidates, key=lambda candidate: candidate.gain(missing))
         aim(choices, setting)
         shape = extents.shape(choices, setting.rank, size)
-        return self._space.build(choices, setting, shape, size=size, dtype=dtype, inputs=inputs)
+        return space.build(choices, setting, shape, size=size, dtype=dtype, inputs=inputs, features=features)
 
-    def _candidate(self, choices: Choices, allowing: list[int], wanted: dict[str, str]) -> _Candidate:
-        """With the `wanted` values, in one of the settings at these positions."""
-        setting = self._space.settings[choices.pick(allowing)]
-        dtypes = [name for name in setting.dtypes if wanted.get("dtype", name) == name]
-        dtypes = [name for name in dtypes if wanted.get("element_bytes", _width(name)) == _width(name)]
-        size = wanted.get("size") or choices.pick(_sizes(setting))
-        dtype = choices.pick(without_bool(dtypes) if size == LARGE else dtypes)
-        return _Candidate(
-            setting, size, dtype, int(wanted.get("inputs", choices.pick(self._space.op_type.input_counts)))
-        )
+
+def _allowing(space: Space) -> dict[str, dict[str, set[int]]]:
+    """For each trait and value, the positions of the settings that allow it."""
+    alike: defaultdict[tuple[str, tuple[str, ...]], list[int]] = defaultdict(list)
+    for position, setting in enumerate(space.settings):
+        for trait_and_values in _options(setting).items():
+            alike[trait_and_values].append(position)
+    if len(counts := space.op_type.input_counts) > 1:
+        alike["inputs", tuple(map(str, counts))] = list(range(len(space.settings)))
+    allowing: dict[str, dict[str, set[int]]] = defaultdict(lambda: defaultdict(set))
+    for (trait, values), positions in alike.items():
+        for value in values:
+            allowing[trait][value].update(positions)
+    for dtype, positions_of_dtype in allowing["dtype"].items():
+        allowing["element_bytes"][_width(dtype)] |= positions_of_dtype
+    for feature in (feature for feature in FEATURES if len(allowing[feature]) == 1):
+        allowing[feature].clear()
+    return allowing
+
+
+def _candidate(choices: Choices, space: Space, setting: Setting, wanted: dict[str, str]) -> _Candidate:
+    """With the `wanted` values."""
+    dtypes = [name for name in setting.dtypes if wanted.get("dtype", name) == name]
+    dtypes = [name for name in dtypes if wanted.get("element_bytes", _width(name)) == _width(name)]
+    dtypes = [name for name in dtypes if name != wanted.get(FORM)] or dtypes  # a conversion is to another dtype
+    size = wanted.get("size") or choices.pick(_sizes(setting.rank, setting.empty))
+    dtype = choices.pick(without_bool(dtypes) if size == LARGE else dtypes)
+    inputs = int(wanted.get("inputs", choices.pick(space.op_type.input_counts)))
+    features = space.draw_features(choices, setting, dtype) | {f: wanted[f] for f in FEATURES if f in wanted}
+    return _Candidate(setting, size, dtype, inputs, features)

@@ -106,7 +106,7 @@ def _placed(space: Space, source: Family, boundary: Boundary, choices: Choices) 
     if case is None or not space.is_within_rows(case):
         return None
     with_values = _with_optional_values(choices, case)
-    return with_values if with_values and choices.one_in(2) and space.is_within_rows(with_values) else case
+    return with_values if with_values and choices.one_in(2) and space.admits(with_values) else case
 
 
 def _with_optional_values(choices: Choices, case: Case) -> Case | None:

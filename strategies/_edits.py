@@ -188,6 +188,19 @@ def _converts_to_itself(case: Case) -> bool:
     return isinstance(case.op, Convert) and case.op.to == case._type.name
 
 
+def capped(case: Case, most: int) -> Case | None:
+    return rebuilt(case, shapes=[tuple(min(n, most) for n in shape) for shape in case._shapes])
+
+
+def normalised(case: Case) -> Case | None:
+    """Without raw arguments, negative indices included."""
+    edited = rebuilt(case, op=case.op.normalized(case._shapes))
+    if edited and edited._index and edited._index.values:
+        limit = index_rules(edited.op, edited.inputs).limit
+        return with_index(edited, holding(edited._index, edited._indices() % limit))
+    return edited
+
+
 def unaliased(case: Case) -> Case | None:
     return with_specs(case, [replace(spec, same_as=None) for spec in case._tensors])
 

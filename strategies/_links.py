@@ -18,16 +18,16 @@ def as_cases(chain: Case) -> list[Case]:
     ]
 
 
-def alone(chain: Case) -> list[list[Case]]:
-    """For each link, the ways to run it by itself, with the chain's own layouts first wherever they can hold it."""
+def alone(chain: Case) -> list[Case]:
+    """Each link by itself: in the chain's own layouts where they can hold it, and in plain buffers."""
     ends = chain.inputs[0], chain.outputs[0]
-    ways = []
+    ways: list[Case] = []
     for link in as_cases(chain):
         (source,), (target,) = link.inputs, link.outputs
         pairs = [(ends[0], ends[1]), (ends[0], target), (source, ends[1]), (source, target)]
         laid_out = (edits.with_specs(link, [_like(a, source.shape), _like(b, target.shape)]) for a, b in pairs)
-        ways.append(list(dict.fromkeys(filter(None, laid_out))))
-    return ways
+        ways += filter(None, laid_out)
+    return list(dict.fromkeys(ways))
 
 
 def _like(spec: TensorSpec, shape: Shape) -> TensorSpec:

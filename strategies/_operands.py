@@ -52,7 +52,7 @@ def with_fresh_indices(choices: Choices, op: Indexed, inputs: Sequence[TensorSpe
 
 
 def holding(spec: TensorSpec, values: Array) -> TensorSpec:
-    return replace(spec, values=as_held(values, spec.layout).ravel().tolist())
+    return replace(spec, values=tuple(as_held(values, spec.layout).ravel().tolist()))
 
 
 def with_one_given_twice(choices: Choices, inputs: Sequence[TensorSpec]) -> list[TensorSpec]:

@@ -18,6 +18,7 @@ from tensor_conformance.ops.permute import permutation
 from tensor_conformance.strategies import _boundaries, _extents, _sequences
 from tensor_conformance.strategies._covering import Covering
 from tensor_conformance.strategies._space import Space
+from tensor_conformance.strategies._steering import steered, trained
 
 if TYPE_CHECKING:
     from hypothesis.strategies import DrawFn, SearchStrategy
@@ -75,11 +76,11 @@ def packings(shape: Sequence[int], supports: Rows = None) -> SearchStrategy[layo
 
 
 def cases(supports: Rows = None, *, op: str | None = None) -> SearchStrategy[Case]:
-    """Whole cases that the rows admit, of one op or of any. Only a row's `where` makes it filter."""
-    spaces = _spaces(supports, op)
+    """Whole cases that the rows admit, of one op or of any. A row's `where` steers it, and filters the rest."""
+    pick_space = _space_picker(supports, op)
 
     def build(choices: Choices) -> Case | None:
-        space = choices.pick(spaces)
+        space = pick_space(choices)
         case = space.draw(choices)
         return case if case and space.admits(case) else None
 
@@ -88,8 +89,8 @@ def cases(supports: Rows = None, *, op: str | None = None) -> SearchStrategy[Cas
 
 def sequences(supports: Rows = None, *, op: str | None = None) -> SearchStrategy[tuple[Case, ...]]:
     """Cases to run in order on one live backend: a case, the same again, then near twins or resizes of it."""
-    spaces = _spaces(supports, op)
-    return _built_by(lambda choices: _sequences.sequence(choices, choices.pick(spaces))).filter(bool)
+    pick_space = _space_picker(supports, op)
+    return _built_by(lambda choices: _sequences.sequence(choices, pick_space(choices))).filter(bool)
 
 
 def boundaries(supports: Rows = None, *, op: str | None = None) -> Iterator[Case]:
@@ -99,9 +100,18 @@ def boundaries(supports: Rows = None, *, op: str | None = None) -> Iterator[Case
     spaces = filter(None, [Space(rows, of_op.op, kind) for of_op in _spaces(rows, op) for kind in kinds])
 
     def of(space: Space) -> dict[Case, None]:
-        return dict.fromkeys([*_boundaries.opening(space), *_boundaries.whole(space, Covering(space))])
+        return dict.fromkeys(
+            [*_boundaries.opening(space), *_boundaries.whole(steered(space, "boundaries"), Covering(space))]
+        )
 
     return (case for space in spaces for case in of(space) if space.admits(case))
+
+
+def _space_picker(supports: Rows, op: str | None) -> Callable[[Choices], Space]:
+    spaces = _spaces(supports, op)
+    # Before any draw: an op's own strategy cannot be sampled from within a running test.
+    spaces = [trained(space) if any(row.where for row in space.rows) else space for space in spaces]
+    return lambda choices: choices.pick(spaces)
 
 
 def _rows(supports: Rows) -> Sequence[Supports]:

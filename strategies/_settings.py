@@ -1,6 +1,6 @@
 """The ways of meeting a capability row, for one op."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from itertools import product
 from typing import NamedTuple
 
@@ -24,7 +24,7 @@ class Setting(NamedTuple):
     empty: bool
     output_ranks: tuple[int, ...]
     dtypes: tuple[str, ...]
-    features: Mapping[str, Sequence[str]]  # the values that are open, of those that the op has
+    features: Mapping[str, tuple[str, ...]]  # the values that are open, of those that the op has
 
 
 def settings_from(op_type: type[Op], row: Supports, source: Family) -> Iterator[Setting]:
@@ -46,20 +46,26 @@ def settings_from(op_type: type[Op], row: Supports, source: Family) -> Iterator[
                 yield Setting(row, source, target, rank, raw, empty, ranks, dtypes, features)
 
 
-def _features(op_type: type[Op], row: Supports, target: Family, can_be_one_tensor: bool) -> dict[str, Sequence[str]]:
-    features: dict[str, Sequence[str]] = {}
+def _features(op_type: type[Op], row: Supports, target: Family, can_be_one_tensor: bool) -> dict[str, tuple[str, ...]]:
+    features: dict[str, tuple[str, ...]] = {}
     if forms := op_type.forms_in(row):
-        features[FORM] = [form for form in forms if op_type is not Convert or target._holds(form)]
+        features[FORM] = tuple(form for form in forms if op_type is not Convert or target._holds(form))
     if kinds := [kind for kind in op_type._aliasing() if kind in row._aliasing]:
-        features[ALIASING] = ["none", *(kinds if can_be_one_tensor or not op_type._can_run_in_place else ())]
+        features[ALIASING] = ("none", *(kinds if can_be_one_tensor or not op_type._can_run_in_place else ()))
     if issubclass(op_type, Indexed):
-        features[INDEX_DTYPE] = row.index_dtypes
+        features[INDEX_DTYPE] = tuple(row.index_dtypes)
     return features
 
 
 def features_of(case: Case) -> dict[str, str]:
-    index_dtype = case._index._dtype_name() if case._index else ""
-    return {FORM: case.op.form_name(), ALIASING: case._aliasing(), INDEX_DTYPE: index_dtype}
+    """Those that its op has."""
+    aliasing = case._aliasing() if case.op._aliasing() else ""
+    values = {
+        FORM: case.op.form_name(),
+        ALIASING: aliasing,
+        INDEX_DTYPE: case._index._dtype_name() if case._index else "",
+    }
+    return {feature: value for feature, value in values.items() if value}
 
 
 def _ranks(row: Supports, family: Family) -> list[int]:

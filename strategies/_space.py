@@ -32,9 +32,22 @@ _DTYPES_A_SHARE = 3  # a row for one dtype must not take as many cases as a row 
 
 
 class Space:
-    """`kind` narrows it to the cases whose first input has that kind of layout. `admits` applies `where`."""
+    """`kind` narrows it to the cases whose first input has that kind of layout. `admits` applies `where`.
 
-    def __init__(self, rows: Sequence[Supports], op: str, kind: str | None, admits: Admits | None = None) -> None:
+    `kinds` are all that the op is run in. Of the boundary cases that have nothing to do with the input's layout, the
+    first kind gets all, and the others take turns.
+    """
+
+    def __init__(
+        self,
+        rows: Sequence[Supports],
+        op: str,
+        kind: str | None,
+        admits: Admits | None = None,
+        kinds: Sequence[str] = (),
+    ) -> None:
+        self._kinds: Sequence[str | None] = kinds if kind in kinds else [kind]
+        self.steer: Callable[[Case], Case] = lambda case: case  # see _steering
         self.rows, self.op, self.kind = [row for row in rows if op in row._op_types], op, kind
         self.op_type = Vocabulary.of(rows).op_types[op]
         self.admits = admits or self.is_within_rows
@@ -44,6 +57,13 @@ class Space:
 
     def is_within_rows(self, case: Case) -> bool:
         return any(row.admits(case) for row in self.rows)
+
+    @property
+    def leads(self) -> bool:
+        return self.kind == self._kinds[0]
+
+    def has_turn(self, number: int) -> bool:
+        return self.leads or self.kind == self._kinds[1 + number % (len(self._kinds) - 1)]
 
     def fixed_choices(self, purpose: str) -> Choices:
         """A stream of its own for each part of an enumeration, so that a change to one leaves the others alone."""
@@ -131,7 +151,7 @@ class Space:
         dtype = dtype or _draw_dtype(choices, setting, is_large=size == LARGE)
         counts = self.op_type.input_counts
         inputs = inputs or choices.pick([*counts, *counts[1:3], *counts[1:3]])  # mostly two or three
-        features = {**self._draw_features(choices, setting, dtype), **(features or {})}
+        features = features or self.draw_features(choices, setting, dtype)
         aliasing = features.get(ALIASING, "none")
         inputs = max(inputs, 2) if aliasing == "inputs" else inputs
         frame = Frame(shape, setting.row, TYPES[dtype].dtype, setting.output_ranks, inputs, setting.raw, setting.empty)
@@ -140,12 +160,13 @@ class Space:
         if call and size:
             layouts = setting.source.example, setting.target.example
             call = within_room(call, *layouts, size, lambda smaller: self._refitted(choices, frame, smaller))
-        return call and self._laid_out(choices, setting, call, dtype, features)
+        case = call and self._laid_out(choices, setting, call, dtype, features)
+        return self.steer(case) if case and size else case  # one without a size is there to meet a limit
 
-    def _draw_features(self, choices: Choices, setting: Setting, dtype: str) -> dict[str, str]:
+    def draw_features(self, choices: Choices, setting: Setting, dtype: str) -> dict[str, str]:
         open_values = dict(setting.features)
         if self.op_type is Convert:  # to its own dtype only where there is no other
-            open_values[FORM] = [name for name in open_values[FORM] if name != dtype] or [dtype]
+            open_values[FORM] = tuple(name for name in open_values[FORM] if name != dtype) or (dtype,)
         return {feature: choices.pick(values) for feature, values in open_values.items()}
 
     def _refitted(self, choices: Choices, frame: Frame, call: Call) -> Call | None:
@@ -185,7 +206,8 @@ class Space:
         setting = _pick(choices, options)
         if isinstance(op, Indexed) and setting.row.raw_arguments and choices.one_in(3):
             setting = setting._replace(raw=True)  # for negative indices
-        return self._laid_out(choices, setting, call, dtype or _draw_dtype(choices, setting), {ALIASING: aliasing})
+        case = self._laid_out(choices, setting, call, dtype or _draw_dtype(choices, setting), {ALIASING: aliasing})
+        return case and self.steer(case)
 
     def _laid_out(
         self, choices: Choices, setting: Setting, call: Call, dtype: str, features: Mapping[str, str]

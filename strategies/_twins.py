@@ -26,8 +26,12 @@ _NUDGES = (1, -1, 1, -1, 2, 4, -4)  # of an argument: mostly to a neighbour, els
 _GROWTHS = (1, -1, 1, -1, 2, 3, 4, 32)  # of an extent: mostly so little that the padded shape stays the same
 
 
+def room_for_twins(case: Case) -> int:
+    return _MOST_GROWTH * max(case._largest(), _ALWAYS_SMALL)
+
+
 def twin_of(choices: Choices, space: Space, case: Case, edit: Edit) -> Case | None:
-    room = _MOST_GROWTH * max(case._largest(), _ALWAYS_SMALL)
+    room = room_for_twins(case)
     for _ in range(_ATTEMPTS):
         twin = as_offered(choices, case, edit(choices, space, case))
         if twin and twin != case and twin._largest() <= room and space.admits(twin):

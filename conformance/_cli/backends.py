@@ -11,7 +11,13 @@ from tensor_conformance._suite.options import FLAGS
 
 @click.command()
 @backend_option
-@click.option("--check", "checked", multiple=True, metavar="B", help="Try one trivial case of each op that B declares.")
+@click.option(
+    "--check",
+    "checked",
+    multiple=True,
+    metavar="B",
+    help="Try each op of B on a trivial case in each dtype and layout.",
+)
 @run_options(without=FLAGS.keys() - {"settings", "timeout", "in_process", "wrapper"})
 def backends(backend_names: tuple[str, ...], checked: tuple[str, ...], **options: Any) -> None:
     """List the backends: on which device each runs, or why it is unavailable."""

@@ -1,6 +1,7 @@
 """The edits that shrinking tries on one case, the boldest first."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import combinations, islice, product
 from typing import Any, TypeVar
@@ -9,22 +10,19 @@ from tensor_conformance import layouts
 from tensor_conformance._caching import cached
 from tensor_conformance._case import Case
 from tensor_conformance._choices import Fixed
-from tensor_conformance._dtypes import TYPES, DType
+from tensor_conformance._diagnosis.chain_reductions import edits_of_links, fewer_links
+from tensor_conformance._diagnosis.operand_reductions import operand_reductions
+from tensor_conformance._diagnosis.plainness import PLAINEST_DTYPES, Edit, lower
+from tensor_conformance._dtypes import DType
 from tensor_conformance._fields import Shape, fields_of, swapped, with_extent
 from tensor_conformance.layouts import Family
-from tensor_conformance.ops import Op
+from tensor_conformance.ops import Chain, Op
 from tensor_conformance.ops._from_arguments import strategy_for
 from tensor_conformance.strategies import _edits as edits
 
 T = TypeVar("T")
-Edit = Callable[[Case], Case | None]
 
-PLAINEST_DTYPES = [
-    element.dtype
-    for element in sorted(TYPES.values(), key=lambda e: (e.name != "float32", e.name != "int32", e.name == "bool"))
-]
 _KERNEL_GROUPS = (4, 16, 32)  # vectors and warps, which kernels have in any layout
-_PAST_8_BITS = 257
 _MOST_LOWERED = 32  # entries of one argument; a longer list loses entries first
 _OTHER_ARGUMENTS = 12  # tried for each shape, of an op whose fields the suite cannot follow
 
@@ -43,31 +41,28 @@ def _periods(case: Case) -> list[int]:
     return sorted({*_KERNEL_GROUPS, *(size for spec in case._tensors for size in spec.layout.block_shape if size > 1)})
 
 
-def _lower(number: int, periods: Sequence[int]) -> list[int]:
-    """Smaller numbers: the smallest, the first two with the same phase, and ever nearer ones."""
-    n = abs(number)
-    same_phase = sorted(n % period + count * period for period in periods for count in (0, 1))
-    halfway, *nearer = [n - (n >> shift) for shift in range(1, n.bit_length())] or [0]
-    one_period_less = [n - period for period in reversed(periods)]
-    candidates = [0, 1, 2, 3, *same_phase, _PAST_8_BITS, halfway, *one_period_less, *nearer, n - 2, n - 1]
-    return [m if number > 0 else -m for m in dict.fromkeys(candidates) if 0 <= m < n]
-
-
 def reductions(case: Case, families: Sequence[Family]) -> Iterator[Edit]:
+    if isinstance(case.op, Chain):
+        yield from fewer_links(case)
+        yield from edits_of_links(case, partial(reductions, families=()))
+        yield edits.static
+        yield from _layout_edits(case, families)
+        return
     shapes, rank, periods = case._shapes, len(case.inputs[0].shape), _periods(case)
     for count in (1, 2):
-        yield partial(_capped, most=count)
+        yield partial(edits.capped, most=count)
     for dim in range(rank):
         yield partial(edits.with_dims, dims=[d for d in range(rank) if d != dim])
         yield from () if case.op.takes_any_arguments else _guesses_without_dim(case, dim)
-    for position in range(len(shapes)) if len(shapes) > 1 else ():
+    for position in range(len(shapes)) if len(shapes) > 1 and not case._index else ():
         yield partial(_without_input, position=position)
     yield edits.static
     one_by_one = [position for position, shape in enumerate(shapes) if len(shapes) > 1 and len(shape) == rank]
     for dim, only in product(sorted(range(rank), key=lambda dim: -shapes[0][dim]), [None, *one_by_one]):
-        for extent in _lower(shapes[only or 0][dim], periods):
+        for extent in lower(shapes[only or 0][dim], periods):
             yield partial(edits.resized, dim=dim, extent=extent, only_input=only)
             yield partial(edits.resized, dim=dim, extent=extent, only_input=only, fit=False)
+    yield from operand_reductions(case, periods)
     yield from _argument_edits(case, periods)
     yield from _layout_edits(case, families)
     alike = [family.example for family in families if family.example.kind == case.inputs[0].layout.kind]
@@ -110,7 +105,7 @@ def _fresh_argument_edits(case: Case, periods: Sequence[int]) -> Iterator[Edit]:
     """The same or a smaller shape, with arguments from the op's own strategy. Strings shrink only in this way."""
     shape = case.inputs[0].shape
     dropped = [shape[:dim] + shape[dim + 1 :] for dim in range(len(shape))]
-    shorter = [with_extent(shape, dim, n) for dim, extent in enumerate(shape) for n in _lower(extent, periods)]
+    shorter = [with_extent(shape, dim, n) for dim, extent in enumerate(shape) for n in lower(extent, periods)]
     for smaller in dict.fromkeys([*dropped, *shorter, shape]):
         for op in _offered(type(case.op), smaller):
             yield partial(edits.with_op, op=op, shape=smaller)
@@ -123,7 +118,7 @@ def _offered(op_type: type[Op], shape: Shape) -> list[Op]:
 
 def _argument_edits(case: Case, periods: Sequence[int]) -> Iterator[Edit]:
     op, rank = case.op, len(case.inputs[0].shape)
-    yield lambda case: edits.rebuilt(case, op=case.op.normalized(case._shapes))
+    yield edits.normalised
     for field in op.value_fields:
         yield from (partial(_with_argument, field=field, value=value) for value in (None, 1))
     for field, values in fields_of(op).items():
@@ -136,12 +131,13 @@ def _argument_edits(case: Case, periods: Sequence[int]) -> Iterator[Edit]:
             yield from (partial(_with_argument, field=field, value=value) for value in swaps)
         for kept in without_some(tuple(range(len(values) + 1))) if field not in op.per_dim_fields else ():
             yield partial(_with_fewer, field=field, kept=kept[:-1], input_too=False)
+            yield partial(_with_fewer_in_step, kept=kept[:-1], length=len(values))
             yield partial(_with_fewer, field=field, kept=kept[:-1], input_too=True)
     for field, position, number in edits.integer_arguments(op):
-        for lower in _lower(number, periods) if (position or 0) < _MOST_LOWERED else ():
-            yield partial(edits.with_integer, field=field, position=position, number=lower)
+        for less in lower(number, periods) if (position or 0) < _MOST_LOWERED else ():
+            yield partial(edits.with_integer, field=field, position=position, number=less)
             for dim in range(rank) if field not in op.per_dim_fields + op.axis_fields else ():
-                yield partial(_lowered_with_input, field=field, position=position, dim=dim, by=number - lower)
+                yield partial(_lowered_with_input, field=field, position=position, dim=dim, by=number - less)
     # Offsets, lengths and extents along one dim hang together, and often shrink only together.
     fields = op.per_dim_fields
     for dim in range(-rank, 0) if fields else ():
@@ -163,10 +159,6 @@ def _layout_edits(case: Case, families: Sequence[Family]) -> Iterator[Edit]:
             yield partial(_with_layout, group=group, layout=layout)
 
 
-def _capped(case: Case, most: int) -> Case | None:
-    return edits.rebuilt(case, shapes=[tuple(min(n, most) for n in shape) for shape in case._shapes])
-
-
 def _merged(case: Case, into: int, gone: int) -> Case | None:
     """For a bug that needs so many elements, in whatever shape."""
     shape = case.inputs[0].shape
@@ -176,15 +168,20 @@ def _merged(case: Case, into: int, gone: int) -> Case | None:
 
 def _widened(case: Case, dtype: DType) -> Case | None:
     factor, wider = max(dtype.itemsize // case.dtype.itemsize, 1), edits.with_dtype(case, dtype)
-    shapes = [with_extent(shape, -1, -(-shape[-1] // factor)) for shape in case._shapes]
+    shapes = [shape and with_extent(shape, -1, -(-shape[-1] // factor)) for shape in case._shapes]
     return edits.rebuilt(wider, shapes=shapes) if wider else None
 
 
 def _without_input(case: Case, position: int) -> Case | None:
-    specs = [spec for index, spec in enumerate(case._tensors) if index != position]
-    return edits.rebuilt(
-        case, shapes=[s.shape for s in specs[: len(case.inputs) - 1]], layouts=[s.layout for s in specs]
-    )
+    """Inputs that were one tensor stay so."""
+    kept = [(n if spec.same_as is None else spec.same_as, spec) for n, spec in enumerate(case.inputs) if n != position]
+    originals = [original for original, _ in kept]
+    fewer = edits.rebuilt(case, shapes=[spec.shape for _, spec in kept])
+    inputs = [
+        replace(spec, same_as=originals.index(original) if original in originals[:n] else None)
+        for n, (original, spec) in enumerate(kept)
+    ]
+    return fewer and edits.with_specs(fewer, [*inputs, *fewer.outputs])
 
 
 def _with_layout(case: Case, group: range, layout: layouts.Layout) -> Case | None:
@@ -206,6 +203,13 @@ def _with_fewer(case: Case, field: str, kept: Sequence[int], input_too: bool) ->
     return edits.with_changes(case, {field: values}, [with_extent(case.inputs[0].shape, dims[0], sum(values))])
 
 
+def _with_fewer_in_step(case: Case, kept: Sequence[int], length: int) -> Case | None:
+    """Only some entries of all the arguments of this length, which may belong together as a roll's do."""
+    lists = {field: v for field, v in fields_of(case.op).items() if isinstance(v, tuple) and len(v) == length}
+    changes = {field: tuple(values[position] for position in kept) for field, values in lists.items()}
+    return edits.with_changes(case, changes) if len(changes) > 1 else None
+
+
 def _without_dim_repacked(case: Case, dim: int, layout: layouts.Layout) -> Case | None:
     """A bug along the packed dim can lose the dims inside it only if the packing changes with them."""
     plain = edits.rebuilt(case, layouts=[layouts.Buffer()])  # the way there may lead through ranks that neither holds
@@ -216,7 +220,9 @@ def _without_dim_repacked(case: Case, dim: int, layout: layouts.Layout) -> Case 
 def _lowered_with_input(case: Case, field: str, position: int | None, dim: int, by: int) -> Case | None:
     value, shape = getattr(case.op, field), case.inputs[0].shape
     lowered = value - by if position is None else with_extent(value, position, value[position] - by)
-    return edits.with_changes(case, {field: lowered}, [with_extent(shape, dim, shape[dim] - abs(by))])
+    return edits.with_changes(
+        case, {field: lowered}, [with_extent(shape, dim, shape[dim] - abs(by)), *_index_shapes(case)]
+    )
 
 
 def _lowered_together(case: Case, fields: Sequence[str], dim: int, by: int, input_too: bool) -> Case | None:
@@ -224,4 +230,10 @@ def _lowered_together(case: Case, fields: Sequence[str], dim: int, by: int, inpu
     if any(value[dim] is None or value[dim] < by for value in values.values()):
         return None
     changes = {field: with_extent(value, dim, value[dim] - by) for field, value in values.items()}
-    return edits.with_changes(case, changes, [with_extent(shape, dim, shape[dim] - by * input_too)])
+    return edits.with_changes(
+        case, changes, [with_extent(shape, dim, shape[dim] - by * input_too), *_index_shapes(case)]
+    )
+
+
+def _index_shapes(case: Case) -> list[Shape]:
+    return [case._index.shape] if case._index else []

@@ -1,10 +1,10 @@
 """Finds the shortest condition that tells the variations of a case that fail from those that pass."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from tensor_conformance._diagnosis.condition import Clause, Condition, listed
+from tensor_conformance._diagnosis.condition import LINKS, Clause, Condition, listed, runs_in
 from tensor_conformance.ops._base import Traits
 
 _MOST_CLAUSES = 5
@@ -97,11 +97,16 @@ def _tests(anchors: Sequence[Traits], seen: Sequence[Observation]) -> Iterator[_
         own = {traits[trait] for traits in anchors}
         failing = own | {o.traits[trait] for o in seen if o.failed}
         only_failing = own | (failing - {o.traits[trait] for o in seen if not o.failed})
-        for clause, extra in dict.fromkeys(
-            c for values in (own, only_failing, failing) for c in _clauses(values, len(members))
-        ):
+        clauses = [c for values in (own, only_failing, failing) for c in _clauses(values, len(members))]
+        for clause, extra in dict.fromkeys(_runs_of_links(own) if trait == LINKS else clauses):
             bits = sum(mask for value, mask in members.items() if clause.holds(value))
             yield _Test(trait, clause, bits, _CLAUSE_COST + extra + order / 200)
+
+
+def _runs_of_links(chains: set[Any]) -> list[tuple[Clause, float]]:
+    """Those that all these chains have. A list of whole chains would say nothing of the next one."""
+    runs = sorted(set.intersection(*(set(runs_in(str(links))) for links in chains)))
+    return [(Clause(contains=run), -len(run) / 1000) for run in runs]
 
 
 def _clauses(values: set[Any], tried: int) -> Iterator[tuple[Clause, float]]:
@@ -120,7 +125,7 @@ def _clauses(values: set[Any], tried: int) -> Iterator[tuple[Clause, float]]:
 def _extended(rule: _Rule, tests: Sequence[_Test], passing: int) -> Iterator[_Rule]:
     for test in tests:
         same_trait = [other.clause for other in rule.tests if other.trait == test.trait]
-        makes_range = not test.clause.values and not any(clause.values for clause in same_trait)
+        makes_range = not any(clause.values or clause.contains for clause in (test.clause, *same_trait))
         if rule.members & passing & ~test.members and (not same_trait or makes_range):
             yield _Rule((*rule.tests, test), rule.members & test.members)
 
@@ -133,7 +138,7 @@ def _condition(rule: _Rule, seen: Sequence[Observation]) -> Condition:
         low, high = max(lows, default=None), min(highs, default=None)
         starts_at_0 = low is None and high == 0 and all(int(o.traits[trait]) >= 0 for o in seen)
         is_one_value = high is not None and (high == low or starts_at_0)
-        clauses[trait] = Clause((high or 0,)) if is_one_value else Clause(own[0].values, low, high)
+        clauses[trait] = Clause((high or 0,)) if is_one_value else replace(own[0], min=low, max=high)
     return Condition(clauses)
 
 

@@ -89,8 +89,9 @@ class _Element:
             found = f"is {places.name(slot)}: {places.relation(self.source, slot)}"
             found += self._index_note(slot) + self._overlap_note(slot)
         else:
-            found = self._earlier_data() or self._changed_value()
-            found = found or f"matches nothing in memory{self._index_note(None)}"
+            found = (
+                self._earlier_data() or self._changed_value() or f"matches nothing in memory{self._index_note(None)}"
+            )
         expected, actual = self.call.expected[self.output][self.index], self.call.memory[self.slot]
         values = f"expected {value(expected, self.region.type)}, got {value(actual, self.region.type)}"
         if plan.converts and self.source >= 0:

@@ -2,18 +2,16 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any, NamedTuple
+from functools import cache
 
-import ml_dtypes
 import numpy as np
 
 from tensor_conformance._dtypes import BY_DTYPE, Array, ElementType
 from tensor_conformance.ops.convert import converted
 
 Direction = Callable[[Fraction], int]  # takes a magnitude to a whole number of steps
-
-_finfo: Any = ml_dtypes.finfo
 
 to_nearest_even: Direction = round
 toward_zero: Direction = math.floor
@@ -24,17 +22,18 @@ def ties_away(steps: Fraction) -> int:
     return math.floor(steps + Fraction(1, 2))
 
 
+@cache
 def largest(element: ElementType) -> Fraction:
-    return Fraction(float(_finfo(element.dtype).max) if element.is_float else int(ml_dtypes.iinfo(element.dtype).max))
+    return Fraction(float(element.from_bits(element.largest)) if element.is_float else element.integers[-1])
 
 
 def least(element: ElementType) -> Fraction:
-    return -largest(element) if element.is_float else Fraction(int(ml_dtypes.iinfo(element.dtype).min))
+    return -largest(element) if element.is_float else Fraction(element.integers[0])
 
 
 def smallest_normal(element: ElementType) -> Fraction:
     """Zero for a type that has no subnormals."""
-    return Fraction(2) ** int(_finfo(element.dtype).minexp) if element.is_float else Fraction(0)
+    return Fraction(2) ** element.lowest_exponent if element.is_float else Fraction(0)
 
 
 def step_at(number: Fraction, element: ElementType) -> Fraction:
@@ -47,7 +46,8 @@ def step_at(number: Fraction, element: ElementType) -> Fraction:
     return Fraction(2) ** (exponent - element.mantissa_bits)
 
 
-class Rounding(NamedTuple):
+@dataclass(frozen=True)
+class Rounding:
     """One way to convert. The defaults are the contract's."""
 
     to_float: Direction = to_nearest_even

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from tensor_conformance._diagnosis.failure import Failure
-from tensor_conformance._diagnosis.shrink import size
+from tensor_conformance._diagnosis.plainness import size
 from tensor_conformance._dtypes import Array
 from tensor_conformance._report.item import Item
 from tensor_conformance._suite.options import Options

@@ -5,6 +5,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 
 from tensor_conformance._case import Case, Steps
+from tensor_conformance._diagnosis.blame import failing_link, links_alone
 from tensor_conformance._diagnosis.failure import Failure, symptom_of
 from tensor_conformance._diagnosis.investigator import Investigator
 from tensor_conformance._diagnosis.known import Known
@@ -139,17 +140,19 @@ class Executor:
 
     def _file_failure(self, steps: Steps, fault: Fault, result: Result, note: str) -> None:
         is_dead = self.worker.is_fresh  # only a death leaves it so after a case
-        if known := self._known(steps, fault, result):
-            self._count_known(steps[-1], known, result)
+        case, known = steps[-1], self._known(steps, fault, result)
+        is_first_error = self._may_not_work and fault.kind == "error"
+        if not known and not is_first_error and (culprit := failing_link(self.worker, case, fault)):
+            steps, fault = culprit
+            known, note = self._known(steps, fault, result), "found in a chain, of which this op fails by itself"
+        if known:
+            self._count_known(case, known, result)
             return
         self.deaths += is_dead
-        failure = self._investigator.recognise(steps, fault)
-        if failure:
-            self._count(steps[-1], FAILED, result)
-        else:
-            failure = self._investigate(steps, fault, result)
+        self._count(case, FAILED, result)
+        failure = self._investigator.recognise(steps, fault) or self._investigate(steps, fault, result)
         if not failure.found_by:
-            failure.found_by, failure.found_after = result.job, self.executed[steps[-1].op.name]
+            failure.found_by, failure.found_after = result.job, self.executed[case.op.name]
             failure.notes += (note,) if note else ()
         failure.meet(steps[-1])
         if failure.id not in result.failures:
@@ -163,7 +166,6 @@ class Executor:
         # On record at once, in case the investigation is cut short.
         found = Failure(fault, steps, notes=("not shrunk: the run ended first",), found_by=result.job)
         result.failures[found.id] = found
-        self._count(steps[-1], FAILED, result)
         self._report_progress(result)
         start = time.monotonic()
         try:
@@ -204,7 +206,7 @@ class Executor:
     def _is_known_fatal(self, case: Case, result: Result) -> bool:
         """Known crashes and hangs are too slow to repeat. Their witnesses stand for them."""
         for known in self.known:
-            if known.kind in FATAL and known.covers((case,)):
+            if known.kind in FATAL and any(known.covers((part,)) for part in (case, *links_alone(case))):
                 if known.is_proposed and self._fatal_trials[known.number] < _FATAL_TRIALS:
                     self._fatal_trials[known.number] += 1
                     return False

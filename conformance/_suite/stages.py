@@ -1,5 +1,6 @@
 """The cases of each generated job: a function of the seed, the job and the backend's capabilities."""
 
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, lru_cache, partial
 from itertools import chain, islice, product, zip_longest
@@ -12,10 +13,12 @@ from tensor_conformance._suite.jobs import BOUNDARIES, OPENING, SEARCH, Generate
 from tensor_conformance._suite.options import PROFILES
 from tensor_conformance._supports import Supports
 from tensor_conformance._vocabulary import Vocabulary
+from tensor_conformance.ops import Chain
 from tensor_conformance.strategies import _boundaries, _limits, _sequences
 from tensor_conformance.strategies._covering import Covering, Pair
 from tensor_conformance.strategies._edge_cases import has_own_edges
 from tensor_conformance.strategies._space import Admits, Space
+from tensor_conformance.strategies._steering import admitted, steered
 
 T = TypeVar("T")
 
@@ -28,12 +31,16 @@ _PAGED_SHARE = 0.35  # of a search: a page costs a transfer, whatever it holds
 _CASES_PER_SEQUENCE = 32  # searched cases for each drawn sequence, which has about ten steps
 _SAMPLED_SEQUENCES = 2
 _BATCH = 250  # examples from one run of Hypothesis
-_WHERE_ALLOWANCE = 5  # how many times more cases may be drawn, to make up for those that `where` rejects
+_MOST_REPEATS = 5  # times the count: a small space has few different cases
 _TYPICAL_BOUNDARIES = 200
 
 
 class Stages:
-    def __init__(self, rows: Sequence[Supports], admits: Admits, profile: str, seed: int) -> None:
+    def __init__(
+        self, rows: Sequence[Supports], admits: Admits, profile: str, seed: int, layouts: Sequence[str] = ()
+    ) -> None:
+        """`layouts` are the kinds that `--layout` leaves, if it is given."""
+        self._layouts = layouts
         self._rows, self._admits, self._profile, self._seed = rows, admits, PROFILES[profile], seed
         self._vocabulary = Vocabulary.of(rows)
         self._declared = [
@@ -41,8 +48,15 @@ class Stages:
             for op, kind in product(self._vocabulary.op_types, self._vocabulary.layout_types)
             if any(op in row._op_types and layout.kind == kind for row in rows for layout in row.layouts)
         ]
-        self._space = cache(lambda op, kind: Space(rows, op, kind, admits))
-        self._covering = lru_cache(maxsize=1)(lambda op, kind: Covering(self._space(op, kind)))
+        self._space = cache(lambda op, kind: Space(rows, op, kind, admits, self._selected_kinds(op)))
+        self._covering = lru_cache(maxsize=2)(self._new_covering)  # that of the job in hand, and its leader
+
+    def _selected_kinds(self, op: str) -> list[str]:
+        return [kind for kind in self.kinds(op) if not self._layouts or kind in self._layouts]
+
+    def _new_covering(self, op: str, kind: str) -> Covering:
+        space = self._space(op, kind)
+        return Covering(space, None if space.leads else self._covering(op, self._selected_kinds(op)[0]))
 
     @property
     def ops(self) -> list[str]:
@@ -67,7 +81,7 @@ class Stages:
 
     def sample(self, op: str) -> Iterator[Case]:
         """The plainest case, then the opening cases of each layout in turn."""
-        yield from islice(_boundaries.trivial(Space(self._rows, op, None, self._admits)), 1)
+        yield from filter(None, [_boundaries.trivial(Space(self._rows, op, None, self._admits))])
         openings = [_boundaries.opening(space) for kind in self.kinds(op) if (space := self._space(op, kind))]
         yield from in_turn(openings)
 
@@ -83,24 +97,28 @@ class Stages:
 
     def cases(self, job: Generated) -> Iterator[Steps]:
         """`where` may still exclude a single case."""
-        space = self._space(job.op, job.kind)
         if job.part == OPENING:
-            yield from zip(_boundaries.opening(space, self._opening_count(job)), strict=True)
-        elif job.part == BOUNDARIES:
+            yield from zip(self._opening(job), strict=True)
+            return
+        space = steered(self._space(job.op, job.kind), job.part)
+        if job.part == BOUNDARIES:
             yield from zip(self._boundaries(job, space), strict=True)
         elif job.part == SEARCH:
             count = self._search_count(job)
-            drawn = distinct((case,) for case in self._drawn(job, space.draw, count) if case)
-            yield from islice((steps for steps in drawn if space.admits(*steps)), count)
+            drawn = islice(admitted(self._drawn(job, space.draw, count), space.admits), count * _MOST_REPEATS)
+            yield from islice(distinct(zip(drawn, strict=True)), count)
         else:
             yield from self._sequences(job, space)
+
+    def _opening(self, job: Generated) -> list[Case]:
+        return _boundaries.opening(self._space(job.op, job.kind), self._opening_count(job))
 
     def _boundaries(self, job: Generated, space: Space) -> Iterator[Case]:
         covering = self._covering(job.op, job.kind)
         if self._profile.is_sample:
             # The ops that have edges of their own have more kernels too.
-            count = _share(_SAMPLED, len(self._declared)) * (2 if has_own_edges(space) else 1)
-            return _boundaries.sample(space, covering, count, _boundaries.opening(space, self._opening_count(job)))
+            count = _share(_SAMPLED, len(self._declared)) * (2 if has_own_edges(space) or job.op == Chain.name else 1)
+            return _boundaries.sample(space, covering, count, self._opening(job))
         return chain(_boundaries.whole(space, covering), _limits.limits(space) if self._profile.has_limits else ())
 
     def _sequences(self, job: Generated, space: Space) -> Iterator[Steps]:
@@ -110,7 +128,7 @@ class Stages:
         if job.kind == self.kinds(job.op)[0] and (not is_sample or job.op == self.ops[0]):
             yield from filter(None, [_sequences.colliding_shapes(space)])
         if count := self._search_count(job) // _CASES_PER_SEQUENCE:
-            yield from islice(filter(None, self._drawn(job, partial(_sequences.sequence, space=space), count)), count)
+            yield from islice(admitted(self._drawn(job, partial(_sequences.sequence, space=space), count), bool), count)
 
     def _opening_count(self, job: Generated) -> int:
         return _share(_OPENING, len(self.kinds(job.op)))
@@ -120,13 +138,13 @@ class Stages:
         return round(_share(_SEARCHED, len(self._declared)) * share * self._profile.search)
 
     def _drawn(self, job: Generated, build: Callable[[Choices], T], count: int) -> Iterator[T]:
-        """In batches, so that memory stays flat and the search can stop at any time."""
+        """Without end. In batches, so that memory stays flat and the search can stop at any time."""
         from hypothesis.strategies import binary  # slow to import, and the first results should not wait for it
 
         from tensor_conformance._examples import random_examples
 
-        size = min(count + count // 8 + 1, _BATCH)  # an eighth more, for repeats
-        for batch in range(-(-count * _WHERE_ALLOWANCE // size)):
+        for batch in itertools.count():
+            size = min((count + count // 8 + 1) << min(batch, 8), _BATCH)  # an eighth more, for repeats; then ever more
             seed = crc32(f"{self._seed} {job.id} {batch}".encode())
             blocks = random_examples(binary(min_size=Block.BYTES, max_size=Block.BYTES), seed, size + 1)
             yield from (build(Block(block)) for block in blocks[1:])  # the first is all zeros, whatever the seed

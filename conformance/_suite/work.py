@@ -44,7 +44,7 @@ class Work:
         self._worker, self._options = worker, options
         self._vocabulary = Vocabulary.of(worker.description.rows)
         self._rows = _narrowed(worker.description.rows, options)
-        self.stages = Stages(self._rows, self._admits, options.profile, options.seed)
+        self.stages = Stages(self._rows, self._admits, options.profile, options.seed, options.layout)
 
     def kinds_by_op(self) -> dict[str, tuple[str, ...]]:
         """The ops that are declared and that the filters leave, each with its kinds of layout."""

@@ -120,6 +120,22 @@ class Strided(Layout):
         out_of_order = sum(outer < inner for outer, inner in combinations(steps, 2))
         return sum(steps) + self.offset + out_of_order + sum(stride < 0 for stride in self.strides)
 
+    def _with_unit_stride(self, shape: Shape) -> Strided:
+        """Along the last dim. The others keep their order and their gaps."""
+        if not shape or self.strides[-1] == 1:
+            return self
+        order, gaps, margin, backwards = self._nesting(shape)
+        last = len(shape) - 1
+        order = [last, *(dim for dim in order if dim != last)]
+        return _Nesting(order, with_extent(gaps, last, 0), margin, set(backwards) - {last}).strided(shape)
+
+    def _dense(self, shape: Shape) -> Strided:
+        """In C order, without gaps."""
+        return _Nesting(range(len(shape))[::-1], [0] * len(shape), self._margin(shape)).strided(shape)
+
+    def _at_the_start(self, shape: Shape) -> Strided:
+        return Strided(self.strides, self.offset - self._margin(shape))
+
     def _margin(self, shape: Shape) -> int:
         """The slots before the lowest element."""
         reach = sum((n - 1) * stride for n, stride in zip(shape, self.strides, strict=True) if stride < 0)

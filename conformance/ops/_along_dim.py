@@ -1,10 +1,9 @@
 """What the built-in index ops share: their indices count along one dim."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from tensor_conformance._choices import Choices
-from tensor_conformance._fields import Shape, refuse, with_extent
+from tensor_conformance._fields import Shape, integer, refuse, settle, with_extent
 from tensor_conformance.ops._frame import Frame, is_wide
 from tensor_conformance.ops._indexed import Indexed
 from tensor_conformance.ops._steered import Steered
@@ -17,13 +16,13 @@ WIDE_TABLES = (300, 70001)  # extents whose last indices are past 8 bits, and pa
 
 @dataclass(frozen=True, eq=False)
 class AlongDim(Steered, Indexed):
-    if TYPE_CHECKING:
-
-        @property
-        def dim(self) -> int: ...
+    dim: int
 
     axis_fields = ("dim",)
     _least_rank = _raw_from_rank = 1
+
+    def __post_init__(self) -> None:
+        settle(self, dim=integer("dim", self.dim))
 
     def _in_line(self, source: Shape, destination: Shape) -> bool:
         return with_extent(source, self.dim, 0) == with_extent(destination, self.dim, 0)

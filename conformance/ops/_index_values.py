@@ -4,10 +4,9 @@ from enum import Enum, auto
 from math import prod
 from typing import NamedTuple
 
-import ml_dtypes
 import numpy as np
 
-from tensor_conformance._dtypes import Array, DType
+from tensor_conformance._dtypes import BY_DTYPE, Array, DType
 from tensor_conformance._fields import Shape, refuse
 
 _FEW = 3  # different values, in a tensor that is about repeats
@@ -41,7 +40,7 @@ class Indices(NamedTuple):
     @property
     def reach(self) -> int:
         """The limit, or less where the dtype cannot count so far."""
-        return min(self.limit, int(ml_dtypes.iinfo(self.dtype).max) + 1)
+        return min(self.limit, BY_DTYPE[self.dtype].integers.stop)
 
     def made(self, pattern: Pattern, signs: Signs, seed: int) -> Array:
         """The same on every host, and with every release of numpy."""
@@ -127,7 +126,7 @@ class Indices(NamedTuple):
 
 
 def _least(dtype: DType) -> int:
-    return int(ml_dtypes.iinfo(dtype).min)
+    return BY_DTYPE[dtype].integers.start
 
 
 def _noise(shape: Shape, seed: int) -> Array:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from tensor_conformance._supports import Supports
 
 LENGTHS = range(2, 7)
+LINK_SEPARATOR = " > "
 _DRAWN_LENGTHS = (2, 2, 3, 3, 3, 4, 4, 5, 6)  # optimisers look at two or three neighbours at a time
 
 
@@ -60,7 +61,7 @@ class Chain(Steered):
         return self.name, *(op._key() for op in self.ops)
 
     def _in_words(self) -> str:
-        return f"{self.name}({' > '.join(op._in_words() for op in self.ops)})"
+        return f"{self.name}({LINK_SEPARATOR.join(op._in_words() for op in self.ops)})"
 
     def reference(self, inputs: Sequence[Array]) -> list[Array]:
         for op in self.ops:
@@ -93,7 +94,7 @@ class Chain(Steered):
     def traits(self, shapes: Shapes) -> Traits:
         names, along = [op.name for op in self.ops], self._shapes_along(shapes[0]) + self.infer_shapes(shapes)
         return {
-            "links": ", ".join(names),
+            "links": LINK_SEPARATOR.join(names),
             "link_count": len(names),
             "first_link": names[0],
             "last_link": names[-1],

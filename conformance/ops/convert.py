@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from itertools import product
 from typing import TYPE_CHECKING, Any
 
-import ml_dtypes
 import numpy as np
 
 from tensor_conformance._choices import Choices
@@ -87,5 +86,4 @@ def is_defined(value: Any, to: ElementType) -> bool:
         return to.has_nan
     if to.is_float:
         return bool(abs(number) <= to.from_bits(to.largest).item())
-    limits = ml_dtypes.iinfo(to.dtype)
-    return math.isfinite(number) and int(limits.min) <= int(number) <= int(limits.max)
+    return math.isfinite(number) and int(number) in to.integers

@@ -8,7 +8,7 @@ import numpy as np
 
 from tensor_conformance._choices import Choices
 from tensor_conformance._dtypes import Array
-from tensor_conformance._fields import MAX_RANK, Shape, integer, settle, with_extent
+from tensor_conformance._fields import MAX_RANK, Shape, with_extent
 from tensor_conformance.ops._along_dim import LONG_LISTS, WIDE_TABLES, AlongDim, index_count, require_same_off_dim
 from tensor_conformance.ops._base import Call, Shapes
 from tensor_conformance.ops._edges import Boundary, Edges
@@ -22,13 +22,8 @@ _BATCHES = (2, 3, 1, 2)  # extents of an index tensor's further dims, which mult
 class Take(AlongDim):
     """`np.take(x, indices, dim)`. The index tensor has any rank, and its dims take the place of `dim`."""
 
-    dim: int
-
     name = "take"
     formula = "np.take(x, inputs[1], {dim})"
-
-    def __post_init__(self) -> None:
-        settle(self, dim=integer("dim", self.dim))
 
     def reference(self, inputs: Sequence[Array]) -> list[Array]:
         return [np.asarray(np.take(inputs[0], inputs[1].astype(np.intp), self.dim))]
@@ -87,13 +82,8 @@ class Take(AlongDim):
 class Gather(AlongDim):
     """`np.take_along_axis(x, indices, dim)`. Off `dim`, both have the same extents."""
 
-    dim: int
-
     name = "gather"
     formula = "np.take_along_axis(x, inputs[1], {dim})"
-
-    def __post_init__(self) -> None:
-        settle(self, dim=integer("dim", self.dim))
 
     def reference(self, inputs: Sequence[Array]) -> list[Array]:
         return [np.take_along_axis(inputs[0], inputs[1].astype(np.intp), self.dim)]

@@ -8,7 +8,7 @@ import numpy as np
 
 from tensor_conformance._choices import Choices
 from tensor_conformance._dtypes import Array
-from tensor_conformance._fields import Shape, integer, per_dim, refuse, settle, with_extent
+from tensor_conformance._fields import Shape, per_dim, refuse, settle, with_extent
 from tensor_conformance.ops._along_dim import LONG_LISTS, WIDE_TABLES, AlongDim, require_same_off_dim
 from tensor_conformance.ops._base import Call, Shapes, Traits
 from tensor_conformance.ops._edges import Boundary, Edges
@@ -19,14 +19,14 @@ _SPARE_SLABS = (1, 0, 2, 3, 4, 5)  # that stay as they are: none, so that the in
 
 @dataclass(frozen=True, eq=False)
 class _Writing(AlongDim):
-    dim: int
     dst_shape: tuple[int, ...]
 
     per_dim_fields = ("dst_shape",)
     writes_by_index = True
 
     def __post_init__(self) -> None:
-        settle(self, dim=integer("dim", self.dim), dst_shape=per_dim("dst_shape", self.dst_shape))
+        super().__post_init__()
+        settle(self, dst_shape=per_dim("dst_shape", self.dst_shape))
 
     def reference(self, inputs: Sequence[Array]) -> list[Array]:
         return [inputs[0]]
@@ -55,7 +55,7 @@ class _Writing(AlongDim):
         shape, dim = frame.input_shape(choices), choices.below(frame.rank)
         is_roomy = not frame.is_large and not is_wide(shape, dim) and choices.one_in(3)
         spare = choices.near_edge() if is_roomy else choices.pick(_SPARE_SLABS)
-        op = cls(*dims_as_written(choices, frame, dim), with_extent(shape, dim, shape[dim] + spare))
+        op = cls(dims_as_written(choices, frame, dim)[0], with_extent(shape, dim, shape[dim] + spare))
         return op, op.input_shapes(shape)
 
     @classmethod
@@ -101,7 +101,7 @@ class Scatter(_Writing):
         return self.dim
 
     def written_at(self, indices: Array) -> Any:
-        places = list(np.indices(indices.shape, sparse=True))
+        places: list[Array] = list(np.indices(indices.shape, sparse=True))
         places[self.dim] = indices
         return tuple(places)
 

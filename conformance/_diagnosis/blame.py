@@ -1,0 +1,27 @@
+"""Tells a chain that fails because one of its ops does from one that fails as a chain."""
+
+from tensor_conformance._case import Case, Steps
+from tensor_conformance._diagnosis.failure import symptom_of
+from tensor_conformance._engine.outcome import FATAL, Fault
+from tensor_conformance._worker.worker import Worker
+from tensor_conformance.ops import Chain
+from tensor_conformance.strategies._links import alone
+
+
+def links_alone(case: Case) -> list[Case]:
+    """None for a case that is no chain."""
+    return alone(case) if isinstance(case.op, Chain) else []
+
+
+def failing_link(worker: Worker, case: Case, fault: Fault) -> tuple[Steps, Fault] | None:
+    """An op of the chain that fails by itself, in a way that accounts for the chain's fault."""
+    for link in filter(worker.admits, links_alone(case)):
+        own = worker.run((link,), hurry=True).fault
+        if own and (symptom_of(own) == symptom_of(fault) or (_is_damage(own) and fault.kind == "wrong_value")):
+            return (link,), own
+    return None
+
+
+def _is_damage(fault: Fault) -> bool:
+    """Whatever goes wrong in an intermediate's memory, the chain's output shows only wrong values."""
+    return fault.kind not in (*FATAL, "error")

@@ -1,0 +1,89 @@
+"""The edits that shrinking tries on index tensors, on aliased tensors and on conversions."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from math import prod
+
+import numpy as np
+
+from tensor_conformance._case import Case
+from tensor_conformance._diagnosis.plainness import PLAINEST_DTYPES, PLAINEST_INDEX_DTYPES, Edit, lower
+from tensor_conformance._dtypes import Array, DType
+from tensor_conformance._fields import Shape, with_extent
+from tensor_conformance._operands import index_rules
+from tensor_conformance.ops import Convert, Pad
+from tensor_conformance.strategies import _edits as edits
+from tensor_conformance.strategies._operands import MOST_LISTED, holding
+
+_MOST_LOWERED = 16  # indices, one by one; a longer list loses entries first
+
+
+def operand_reductions(case: Case, periods: Sequence[int]) -> Iterator[Edit]:
+    if case._aliasing() != "none":
+        yield edits.unaliased
+    if isinstance(case.op, Pad):
+        yield partial(edits.with_changes, changes={"mode": "constant", "value": 1})
+    if isinstance(case.op, Convert):
+        others = (dtype.name for dtype in PLAINEST_DTYPES if dtype != case.dtype)
+        yield from (partial(edits.with_changes, changes={"to": name}) for name in others)
+    if case._index:
+        yield from _index_shape_edits(case, periods)
+        yield from _index_value_edits(case, periods)
+        yield from (partial(_with_index_dtype, dtype=dtype) for dtype in PLAINEST_INDEX_DTYPES)
+
+
+def _index_shape_edits(case: Case, periods: Sequence[int]) -> Iterator[Edit]:
+    shape = case.inputs[1].shape
+    for dim, extent in enumerate(shape):
+        yield partial(_with_index_shape, shape=shape[:dim] + shape[dim + 1 :])
+        yield from (partial(_with_index_shape, shape=with_extent(shape, dim, n)) for n in lower(extent, periods))
+    yield partial(_with_index_shape, shape=(prod(shape),))
+    # Cutting keeps the start, and the index at fault may be anywhere.
+    for find in np.argmin, np.argmax, _middle:
+        for most in 1, 2, max(shape, default=0) // 2, max(shape, default=0) - 1:
+            yield partial(_cut_around, find=find, most=most)
+
+
+def _index_value_edits(case: Case, periods: Sequence[int]) -> Iterator[Edit]:
+    if case.inputs[1].values is None and prod(case.inputs[1].shape) > MOST_LISTED:
+        return
+    limit = max(index_rules(case.op, case.inputs).limit, 1)
+    changes: list[Callable[[Array], Array]] = [np.zeros_like, lambda v: v % limit, lambda v: v // 2, np.copy]
+    yield from (partial(_with_indices, change=change) for change in changes)
+    for position, index in enumerate(case._indices().ravel()[:_MOST_LOWERED].tolist()):
+        for other in dict.fromkeys([*lower(index % limit, periods), index % limit, *lower(index, periods)]):
+            yield partial(_with_indices, change=partial(_with_entry, position=position, index=other))
+
+
+def _with_index_shape(case: Case, shape: Shape) -> Case | None:
+    return edits.rebuilt(case, shapes=[case.inputs[0].shape, shape])
+
+
+def _middle(indices: Array) -> int:
+    return indices.size // 2
+
+
+def _cut_around(case: Case, find: Callable[[Array], np.intp | int], most: int) -> Case | None:
+    """Turns the index tensor until the chosen index comes first, which keeps each line distinct, and then cuts it."""
+    indices, (x, shape) = case._indices(), case._shapes
+    place = np.unravel_index(find(indices), shape)
+    turned = _with_indices(case, lambda values: np.roll(values, [-at for at in place], tuple(range(values.ndim))))
+    cut = tuple(min(extent, most) for extent in shape)
+    shorter = turned and edits.rebuilt(turned, shapes=[x, cut])
+    return shorter if shorter and shorter._shapes != case._shapes else turned and edits.capped(turned, most)
+
+
+def _with_entry(indices: Array, position: int, index: int) -> Array:
+    changed = indices.copy()
+    changed.flat[position] = index
+    return changed
+
+
+def _with_indices(case: Case, change: Callable[[Array], Array]) -> Case | None:
+    values = index_rules(case.op, case.inputs).fitted(np.asarray(change(case._indices())))
+    return edits.with_index(case, holding(case.inputs[1], values))
+
+
+def _with_index_dtype(case: Case, dtype: DType) -> Case | None:
+    return edits.with_index(case, replace(case.inputs[1], dtype=dtype))

@@ -1,0 +1,82 @@
+"""Edits that bring a case within the limits that real kernels state in `where`."""
+
+from collections.abc import Callable
+from functools import partial
+
+from tensor_conformance._case import Case
+from tensor_conformance._fields import swapped, with_extent
+from tensor_conformance.layouts import Strided
+from tensor_conformance.ops import Chain, Op
+from tensor_conformance.ops._base import dims_named_by
+from tensor_conformance.strategies import _edits as edits
+
+Repair = Callable[[Case], Case | None]
+
+_FACTORS = (4, 8, 16, 32, 64)  # of an extent: vectors, warps and quantisation blocks
+_LONGEST = (4, 16, 64)
+_SPATIAL_DIMS = 2
+
+
+def repairs_for(op_type: type[Op], has_views: bool) -> list[list[Repair]]:
+    """In groups, of which a case takes at most one each, in this order. The likelier ones are listed twice."""
+    groups: list[list[Repair]] = [[edits.normalised]]
+    if len(op_type.input_counts) > 1:
+        groups.append([partial(_with_inputs, count=count) for count in (2, 2, 1, 3)])
+    if op_type.axis_fields:
+        groups.append([partial(_along, dim=dim) for dim in (0, 0, -1, -1, 1, -2)])
+    groups.append([*(partial(edits.capped, most=most) for most in _LONGEST), _with_one_batch])
+    groups.append([partial(_in_multiples, factor=factor, dims=dims) for factor in _FACTORS for dims in (1, 2)])
+    for field in op_type.per_dim_fields:
+        groups.append([partial(_filled, field=field, value=v, kept=n) for v in (0, 1) for n in (0, _SPATIAL_DIMS)])
+    if op_type.value_fields or op_type is Chain:
+        groups.append([_with_zero_values])
+    if has_views:
+        plainer = Strided._with_unit_stride, Strided._with_unit_stride, Strided._dense, Strided._at_the_start
+        groups += [[partial(_relaid, make=make, side=side) for make in plainer] for side in ("inputs", "outputs")]
+    return groups
+
+
+def _with_inputs(case: Case, count: int) -> Case | None:
+    return edits.rebuilt(case, shapes=(case._shapes * count)[:count])
+
+
+def _along(case: Case, dim: int) -> Case | None:
+    """The dim that the op acts on changes places with this one."""
+    rank, named = len(case.inputs[0].shape), dims_named_by(case.op)
+    if not named or not -rank <= dim < rank or not -rank <= named[0] < rank:
+        return None
+    moved = edits.with_dims(case, swapped(range(rank), named[0], dim))
+    return moved and edits.rebuilt(moved, op=moved.op.normalized(moved._shapes))
+
+
+def _with_one_batch(case: Case) -> Case | None:
+    return edits.resized(case, 0, 1) if case.inputs[0].shape else None
+
+
+def _in_multiples(case: Case, factor: int, dims: int) -> Case | None:
+    """Along so many of the last dims."""
+    shapes = case._shapes
+    for dim in range(-dims, 0):
+        shapes = [with_extent(s, dim, s[dim] + -s[dim] % factor) if -dim <= len(s) else s for s in shapes]
+    return edits.rebuilt(case, shapes=shapes)
+
+
+def _filled(case: Case, field: str, value: int, kept: int) -> Case | None:
+    """One value in all of a field but its last few entries, as with unit steps, or with no padding of the batch."""
+    entries = getattr(case.op, field)
+    return edits.with_changes(
+        case, {field: tuple(value if n < len(entries) - kept else e for n, e in enumerate(entries))}
+    )
+
+
+def _with_zero_values(case: Case) -> Case | None:
+    return edits.rebuilt(case, op=case.op._with_links([link._with_values(lambda _: 0) for link in case.op._links]))
+
+
+def _relaid(case: Case, make: Callable[[Strided, tuple[int, ...]], Strided], side: str) -> Case | None:
+    chosen = range(len(case.inputs)) if side == "inputs" else range(len(case.inputs), len(case._tensors))
+    layouts = [
+        make(spec.layout, spec.shape) if position in chosen and isinstance(spec.layout, Strided) else spec.layout
+        for position, spec in enumerate(case._tensors)
+    ]
+    return edits.rebuilt(case, layouts=layouts)
