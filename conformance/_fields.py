@@ -34,7 +34,11 @@ def sequence(field: str, values: Any) -> tuple[Any, ...]:
 
 
 def integers(field: str, values: Any, minimum: int | None = None) -> tuple[int, ...]:
-    return tuple([integer(field, value, minimum) for value in sequence(field, values)])
+    numbers = sequence(field, values)
+    # Nearly always so, and every shape and index list of every case comes through here.
+    if set(map(type, numbers)) <= {int} and (minimum is None or min(numbers, default=minimum) >= minimum):
+        return numbers
+    return tuple([integer(field, value, minimum) for value in numbers])
 
 
 def per_dim(field: str, values: Any, minimum: int | None = 0) -> Shape:

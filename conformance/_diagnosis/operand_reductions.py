@@ -1,4 +1,4 @@
-"""The edits that shrinking tries on index tensors, on aliased tensors and on conversions."""
+"""The edits that shrinking tries on index tensors and aliased tensors, and on arguments that bind the shape."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -12,11 +12,11 @@ from tensor_conformance._diagnosis.plainness import PLAINEST_DTYPES, PLAINEST_IN
 from tensor_conformance._dtypes import Array, DType
 from tensor_conformance._fields import Shape, with_extent
 from tensor_conformance._operands import index_rules
-from tensor_conformance.ops import Convert, Pad
+from tensor_conformance.ops import Convert, DepthToSpace, Pad, SpaceToDepth
 from tensor_conformance.strategies import _edits as edits
 from tensor_conformance.strategies._operands import MOST_LISTED, holding
 
-_MOST_LOWERED = 16  # indices, one by one; a longer list loses entries first
+_MOST_LOWERED = 16  # indices, or sizes of a block, that are tried one by one
 
 
 def operand_reductions(case: Case, periods: Sequence[int]) -> Iterator[Edit]:
@@ -27,10 +27,25 @@ def operand_reductions(case: Case, periods: Sequence[int]) -> Iterator[Edit]:
     if isinstance(case.op, Convert):
         others = (dtype.name for dtype in PLAINEST_DTYPES if dtype != case.dtype)
         yield from (partial(edits.with_changes, changes={"to": name}) for name in others)
+    if isinstance(op := case.op, (DepthToSpace, SpaceToDepth)):
+        for smaller in (replace(op, block=block) for block in range(1, min(op.block, _MOST_LOWERED))):
+            yield partial(edits.with_op, op=smaller, shape=smaller._of_blocks(op._blocks_in(case.inputs[0].shape)))
     if case._index:
         yield from _index_shape_edits(case, periods)
         yield from _index_value_edits(case, periods)
         yield from (partial(_with_index_dtype, dtype=dtype) for dtype in PLAINEST_INDEX_DTYPES)
+
+
+def from_the_other_end(case: Case, edit: Edit) -> Case | None:
+    """An edit that cuts off the last indices or lowers the highest, made to cut off the first or raise the lowest."""
+    mirrored = _mirrored(case)
+    edited = mirrored and edit(mirrored)
+    return edited and _mirrored(edited)
+
+
+def _mirrored(case: Case) -> Case | None:
+    limit = index_rules(case.op, case.inputs).limit
+    return _with_indices(case, lambda values: np.flip(limit - 1 - values % max(limit, 1)))
 
 
 def _index_shape_edits(case: Case, periods: Sequence[int]) -> Iterator[Edit]:

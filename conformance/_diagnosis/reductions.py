@@ -11,7 +11,7 @@ from tensor_conformance._caching import cached
 from tensor_conformance._case import Case
 from tensor_conformance._choices import Fixed
 from tensor_conformance._diagnosis.chain_reductions import edits_of_links, fewer_links
-from tensor_conformance._diagnosis.operand_reductions import operand_reductions
+from tensor_conformance._diagnosis.operand_reductions import from_the_other_end, operand_reductions
 from tensor_conformance._diagnosis.plainness import PLAINEST_DTYPES, Edit, lower
 from tensor_conformance._dtypes import DType
 from tensor_conformance._fields import Shape, fields_of, swapped, with_extent
@@ -64,6 +64,11 @@ def reductions(case: Case, families: Sequence[Family]) -> Iterator[Edit]:
             yield partial(edits.resized, dim=dim, extent=extent, only_input=only, fit=False)
     yield from operand_reductions(case, periods)
     yield from _argument_edits(case, periods)
+    if case._index and case._index.values:
+        cuts = [
+            partial(edits.resized, dim=dim, extent=n) for dim in range(rank) for n in lower(shapes[0][dim], periods)
+        ]
+        yield from (partial(from_the_other_end, edit=edit) for edit in (*cuts, *_argument_edits(case, periods)))
     yield from _layout_edits(case, families)
     alike = [family.example for family in families if family.example.kind == case.inputs[0].layout.kind]
     for dim, layout in product(range(rank), alike):

@@ -28,6 +28,7 @@ class Call:
         self.memory = _aligned_copy(self.before)
         # What the backend gets of each tensor, where its slots are narrower than the items of `memory`.
         self._packed: list[Array] = []
+        self._snapshot: list[bytes] = []
 
     def tensors(self) -> tuple[list[Tensor], list[Tensor]]:
         """For the backend. Call `collect` before looking at `memory` again."""
@@ -43,6 +44,18 @@ class Call:
         for region, items in zip(self.plan.allocations, self._packed, strict=False):
             slots = unpack_nibbles(items) if region.type.is_packed else items
             self.memory[region.start : region.end] = resized_bits(slots, self.memory.dtype)
+
+    def remember(self) -> None:
+        """Once the call is over, for `changed_since`."""
+        self._snapshot = [items.tobytes() for items in self._packed or [self.memory]]
+
+    def changed_since(self) -> Array | None:
+        """The slots that the backend has written since `remember`, if any."""
+        if self._snapshot == [items.tobytes() for items in self._packed or [self.memory]]:
+            return None
+        then = self.memory.copy() if self._packed else np.frombuffer(self._snapshot[0], self.memory.dtype)
+        self.collect()
+        return np.flatnonzero(self.memory != then)
 
     def _packed_allocations(self) -> list[Array]:
         """Side by side in one block, as they are in `memory`."""

@@ -100,6 +100,11 @@ def _telling(source: ElementType, to: ElementType) -> Iterator[Fraction]:
         for tie in _ties(source, to):
             yield from (tie, tie + step_at(tie, source), tie - step_at(tie, source))
         yield from (largest(to), least(to), smallest_normal(to), step_at(Fraction(0), to))
+        yield 3 * Fraction(2) ** _exponent(largest(to))  # with the first exponent that is too large, and a mantissa
+        # Past a tie by one bit from the top of those that are dropped, and by one from their middle.
+        tie = next(_ties(source, to))
+        dropped = _exponent(step_at(tie, to) / step_at(tie, source))
+        yield from (tie + step_at(tie, source) * 2**bit for bit in (dropped - 2, dropped // 2) if bit > 0)
     else:
         yield from (sign * Fraction(fraction) for fraction in _FRACTIONS for sign in (1, -1))
         yield 1 - step_at(Fraction(1, 2), source)

@@ -13,9 +13,9 @@ from tensor_conformance._engine.plan import Plan
 
 
 class Evidence:
-    def __init__(self, plan: Plan, earlier: list[tuple[Call, Array]]) -> None:
+    def __init__(self, plan: Plan, earlier: list[Call]) -> None:
         self.plan = plan
-        self.earlier = earlier  # finished calls of the whole sequence, each with its memory as it left it
+        self.earlier = earlier  # finished calls of the whole sequence, whose tensors are still allocated
         self.calls: list[Call] = []  # this step's, where they are small enough to keep
         self.first: dict[str, tuple[Call, Damage]] = {}  # for each kind, the first call that showed it
         self.overwritten: tuple[Call, Array] | None = None  # an earlier call, and its slots that changed since
@@ -43,12 +43,10 @@ class Evidence:
                 if where is not None:
                     self.first.setdefault(kind, (call, damage))
 
-    def recheck(self, earlier: list[tuple[Call, Array]]) -> None:
-        for call, snapshot in earlier:
-            call.collect()
-            changed = call.memory != snapshot
-            if changed.any():
-                self.overwritten = call, np.flatnonzero(changed)
+    def recheck(self, earlier: list[Call]) -> None:
+        for call in earlier:
+            if (slots := call.changed_since()) is not None:
+                self.overwritten = call, slots
                 return
 
     def fault(self) -> Fault:

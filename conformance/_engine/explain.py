@@ -85,7 +85,9 @@ class _Element:
         start = f"{element(self.region.name, self.index)} should {wanted or 'be ' + places.name(self.source)}"
         if self.evidence.unwritten:
             return f"{start} and was never written ({places.physical(self.slot)}){self._index_note(None)}"
-        if (slot := self._other_slot()) is not None:
+        if (slot := self._other_slot()) == self.slot and self.region.spec.same_as is None:
+            found = f"was not written in this pass{self._index_note(None)}"
+        elif slot is not None:
             found = f"is {places.name(slot)}: {places.relation(self.source, slot)}"
             found += self._index_note(slot) + self._overlap_note(slot)
         else:
@@ -107,6 +109,9 @@ class _Element:
             calls = [call for call in self.calls if call.number >= self.call.number or plan.case.dtype.itemsize < 4]
         if all(call.is_special for call in calls):
             return None
+        # A stray index changes from pass to pass. One pass is enough to tell where a wide element came from.
+        is_telling = plan.index and plan.case.dtype.itemsize >= 4 and not self.call.is_special
+        calls = [self.call] if is_telling else calls
         is_holder = np.all([_as_output(call) == self._bits_in(call) for call in calls], axis=0)
         if plan.index:
             is_holder[plan.index.start : plan.index.end] = False
@@ -118,7 +123,7 @@ class _Element:
 
     def _index_note(self, found: int | None) -> str:
         plan, x = self.evidence.plan, self.evidence.plan.inputs[0]
-        earlier = list(dict.fromkeys(call.plan for call, _ in self.evidence.earlier if call.plan is not plan))
+        earlier = list(dict.fromkeys(call.plan for call in self.evidence.earlier if call.plan is not plan))
         wanted, got = (None if slot is None else self.places.index_of(x, slot) for slot in (self.source, found))
         return index_note(plan, earlier, self.index, wanted, got)
 
@@ -137,7 +142,7 @@ class _Element:
         plan = self.evidence.plan
         if self.region.type.dtype.itemsize == 1 or (plan.converts and self.call.is_special):
             return None  # every byte is somewhere, and a rounded value may be too
-        for call, _ in self.evidence.earlier:
+        for call in self.evidence.earlier:
             is_before = call.plan is not plan or call.number < self.call.number
             if is_before and not call.is_special and call.plan.outputs[0].type.raw == self.region.type.raw:
                 slots = np.flatnonzero(_as_output(call)[: call.plan.data_end] == self._bits_in(self.call))

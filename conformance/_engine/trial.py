@@ -10,7 +10,6 @@ import numpy as np
 
 from tensor_conformance._backend import Backend, Unsupported, Violation, take_paths
 from tensor_conformance._case import Case, Steps
-from tensor_conformance._dtypes import Array
 from tensor_conformance._engine.call import Call
 from tensor_conformance._engine.check import inspect
 from tensor_conformance._engine.evidence import Evidence
@@ -69,7 +68,7 @@ class Trial:
         admitting = [self._admitting(case) for case in steps]
         if not all(admitting):
             return Outcome("excluded")
-        earlier: list[tuple[Call, Array]] = []
+        earlier: list[Call] = []
         relaxed: set[str] = set()
         for step, (case, rows) in enumerate(zip(steps, admitting, strict=True)):
             relax = () if self.strict else sorted({name for row in rows for name in row.relax})
@@ -105,7 +104,8 @@ class Trial:
             self._invoke(call)
             evidence.add(call, inspect(call, relax))
             if stays_allocated(number):
-                evidence.earlier.append((call, call.memory.copy()))
+                call.remember()
+                evidence.earlier.append(call)
             if is_small:
                 evidence.calls.append(call)
             del call  # or a large case would hold two calls' memory at once
