@@ -37,6 +37,9 @@ GATHER_BLOCKS = _by_width("gather_to_buffer", BUFFER_WIDTHS, BLOCKS=1)
 GATHER_NIBBLES = _variant("gather_to_buffer", WIDTH=4, BLOCKS=1, NIBBLES=1)  # they are reached through 4-byte words
 CLEAR = _variant("clear")
 OFFSET_COPY = _by_width("offset_copy", TEXTURE_WIDTHS)
+INDEXED = _by_width("indexed", BUFFER_WIDTHS)
+INDEXED_NIBBLES = _variant("indexed", WIDTH=4, NIBBLES=1)
+CONVERT = _by_width("convert", (2, 4, 8))  # by the target's width
 
 COPY = _variant("copy")
 ROWS = _by_width("rows", BUFFER_WIDTHS)

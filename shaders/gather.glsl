@@ -1,9 +1,15 @@
-// The one index map behind every op: fills a box of the target, each element from one element of the source.
+// The one index map behind every move: fills a box of the target, each element from one element of the source.
 // Dims are numbered from the innermost. Index arithmetic wraps, so negative steps and strides need no care.
 //
+// Loops over dims are unrolled, and no branch comes before the store. Inside a loop or a branch, or after an early
+// return, lavapipe reads each uniform once for every lane, which takes most of the time.
+//
+// The includer defines BOX_RANK, the most dims that its target can have.
 // BLOCKS: a buffer's dims may be cut into any blocks, as by a format tag. NIBBLES: elements are 4 bits wide.
 
+#extension GL_EXT_control_flow_attributes : require
 #include "element.glsl"
+#include "divide.glsl"
 #include "grid.glsl"
 #include "texel.glsl"
 #ifdef NIBBLES
@@ -11,78 +17,108 @@
 #endif
 
 const int MAX_RANK = 8;
+const int TEXTURE_RANK = 4;
+
+// A size, and how to divide by it. Dims past the rank have size 1.
+struct Radix {
+    uint size;
+    uint multiplier;
+    uint shift;
+};
 
 // In a buffer, index i adds `i / 4 * quad_stride + i % 4 * stride`, which covers blocked dims and plain ones.
 struct Dim {
-    uint size;
+    Radix radix;
     uint stride;
     uint quad_stride;
-    uint first_block;  // in `blocks`
 };
 
 struct Tensor {
     uint base;       // buffer: where element 0 lies in the allocation
     int packed_dim;  // texture
     int depth;       // texture: texels along C
-    uvec4 dim_order[MAX_RANK / 4];  // fastest first
-    // Size 0 ends the list. With a rank for a loop bound, Mesa 22 would compile the shader again for every dispatch.
-    Dim dims[MAX_RANK + 1];
+    Dim dims[MAX_RANK];
 };
 
 // One dim of the box. Its position i reads index `first + i * step` along some dim of the source.
 struct Axis {
-    uint extent;
+    Radix extent;
     uint target_start;
     uint first;
     uint step;
-    uint source_size;
     uint source_stride;  // in C order, whatever the layout
+    Radix period;        // after which indices outside the source repeat, or turn back
+    uint source_size;
 };
+
+const uint WRAP = 0;
+const uint FILL = 1;
+const uint EDGE = 2;
+const uint MIRROR = 3;
 
 layout(binding = 2, std140) uniform Metadata {
     uvec4 fill;
     uint count;        // invocations with work
     uint origin;       // in C order: what source dims without an axis contribute
-    bool pads;         // indices outside the source give `fill`; otherwise they wrap round
+    uint outside;      // what an index outside the source gives
     uint listed_axis;  // its positions go through `indices` first
     Tensor source;
-    Tensor target;
-    Axis axes[MAX_RANK];
+    Tensor target;  // a buffer's dims are in the order of its storage, fastest first
+    Axis axes[MAX_RANK];  // in the order of the target's dims
 };
 
 layout(binding = 3, std430) readonly buffer Indices { uint indices[]; };
 
+const uint SOURCE = 0;
+const uint TARGET = 1;
+
 #ifdef BLOCKS
 const int MAX_BLOCKS = 12;  // in one tag
 
+// Each whole block before an index adds `step` to what the dim's stride gives. Multiplier 0 ends a list.
 struct Block {
-    uint size;
-    uint stride;
+    uint dim;
+    uint step;
+    uint multiplier;
+    uint shift;
 };
 
-// For both tensors, a list for each dim, the fastest block first. Size 0 ends a list.
-layout(binding = 4, std140) uniform Blocks { Block blocks[2 * (MAX_BLOCKS + MAX_RANK)]; };
+layout(binding = 4, std140) uniform Blocks { Block blocks[2][MAX_BLOCKS + 1]; };
 #endif
 
-uint buffer_offset(uint index, Dim dim) {
-    uint in_blocks = 0;
+// Takes the lowest digit off a number.
+uint take_digit(inout uint number, Radix radix) {
+    uint whole = number;
+    number = divide(whole, radix.multiplier, radix.shift);
+    return whole - number * radix.size;
+}
+
+uint dim_offset(uint index, Dim dim) {
+    return index / 4 * dim.quad_stride + index % 4 * dim.stride;
+}
+
+uint block_offset(uint side, uint index[MAX_RANK]) {
+    uint offset = 0;
 #ifdef BLOCKS
-    for (uint place = dim.first_block; blocks[place].size != 0; place++) {
-        in_blocks += index % blocks[place].size * blocks[place].stride;
-        index /= blocks[place].size;
+    for (uint place = 0; blocks[side][place].multiplier != 0; place++) {
+        Block block = blocks[side][place];
+        uint along = 0;
+        [[unroll]] for (uint dim = 0; dim < MAX_RANK; dim++) {
+            along = dim == block.dim ? index[dim] : along;
+        }
+        offset += divide(along, block.multiplier, block.shift) * block.step;
     }
 #endif
-    return in_blocks + index / 4 * dim.quad_stride + index % 4 * dim.stride;
+    return offset;
 }
 
 #ifdef SOURCE_TEXTURE
 layout(binding = 1) uniform usampler3D source_image;
 
 Element load(uint number) {
-    ivec4 index = ivec4(0);
-    for (uint dim = 0; source.dims[dim].size != 0; dim++) {
-        index[dim] = int(number % source.dims[dim].size);
-        number /= source.dims[dim].size;
+    ivec4 index;
+    [[unroll]] for (uint dim = 0; dim < TEXTURE_RANK; dim++) {
+        index[dim] = int(take_digit(number, source.dims[dim].radix));
     }
     ivec3 position = image_position(index / texel_span(source.packed_dim), source.depth);
     return texelFetch(source_image, position, 0)[index[source.packed_dim] % 4];
@@ -91,11 +127,13 @@ Element load(uint number) {
 layout(binding = 1, std430) readonly buffer Source { Stored source_data[]; };
 
 Element load(uint number) {
+    uint index[MAX_RANK];
     uint offset = source.base;
-    for (uint dim = 0; source.dims[dim].size != 0; dim++) {
-        offset += buffer_offset(number % source.dims[dim].size, source.dims[dim]);
-        number /= source.dims[dim].size;
+    [[unroll]] for (uint dim = 0; dim < MAX_RANK; dim++) {
+        index[dim] = take_digit(number, source.dims[dim].radix);
+        offset += dim_offset(index[dim], source.dims[dim]);
     }
+    offset += block_offset(SOURCE, index);
 #ifdef NIBBLES
     return source_data[offset / NIBBLES_A_WORD] >> nibble_shift(offset);  // the store drops the higher bits
 #else
@@ -104,17 +142,33 @@ Element load(uint number) {
 }
 #endif
 
+// The index inside the source that any other stands for.
+uint folded(uint index, Axis axis) {
+    uint nearest = uint(max(min(int(index), int(axis.source_size - 1)), 0));
+    index = outside == EDGE ? nearest : index;
+    uint sign_bits = uint(int(index) >> 31);  // with these, the quotient of a negative index is rounded down too
+    uint periods = divide(index ^ sign_bits, axis.period.multiplier, axis.period.shift) ^ sign_bits;
+    uint phase = index - periods * axis.period.size;
+    return outside == MIRROR && periods % 2 == 1 ? axis.source_size - 1 - phase : phase;
+}
+
 // The element for a position in the box.
-Element gather(uint position[MAX_RANK]) {
-    uint number = origin;
-    for (uint dim = 0; target.dims[dim].size != 0; dim++) {
-        Axis axis = axes[dim];
-        uint picked = dim == listed_axis ? indices[position[dim]] : position[dim];
-        uint index = axis.first + picked * axis.step;
-        if (pads && index >= axis.source_size) {
-            return Element(fill);
-        }
-        number += index % axis.source_size * axis.source_stride;
+Element gather(uint position[BOX_RANK]) {
+    uint listed = 0;
+    [[unroll]] for (uint dim = 0; dim < BOX_RANK; dim++) {
+        listed = dim == listed_axis ? position[dim] : listed;
     }
-    return load(number);
+    listed = indices[listed];
+    uint number = origin;
+    bool is_outside = false;
+    [[unroll]] for (uint dim = 0; dim < BOX_RANK; dim++) {
+        Axis axis = axes[dim];
+        uint index = axis.first + (dim == listed_axis ? listed : position[dim]) * axis.step;
+        is_outside = is_outside || index >= axis.source_size;
+        number += folded(index, axis) * axis.source_stride;
+    }
+    bool is_filled = outside == FILL && is_outside;
+    Element loaded = load(is_filled ? 0 : number);  // an empty source has a guard or a margin there
+    Element constant = Element(fill);
+    return is_filled ? constant : loaded;
 }

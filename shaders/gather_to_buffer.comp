@@ -1,36 +1,24 @@
 #version 450
 // Any op into a buffer, strided, blocked or tagged tensor: one invocation an element, in the target's dim order.
 
+#define BOX_RANK MAX_RANK
 #include "gather.glsl"
-
-#ifdef NIBBLES
-layout(binding = 0, std430) buffer Target { uint target_words[]; };
-
-// Other invocations have the word's other nibbles. Each of these two steps leaves those as they are.
-void store_nibble(uint slot, uint bits) {
-    atomicAnd(target_words[slot / NIBBLES_A_WORD], ~(NIBBLE_MASK << nibble_shift(slot)));
-    atomicOr(target_words[slot / NIBBLES_A_WORD], (bits & NIBBLE_MASK) << nibble_shift(slot));
-}
-#else
-layout(binding = 0, std430) writeonly buffer Target { Stored target_data[]; };
-#endif
+#include "store.glsl"
 
 void main() {
-    uint rest = group_number() * gl_WorkGroupSize.x + gl_LocalInvocationID.x;
-    if (rest >= count) {
-        return;
-    }
+    uint number = group_number() * gl_WorkGroupSize.x + gl_LocalInvocationID.x;
+    uint rest = number;  // past the end it wraps round, so spare invocations read inside the box too
     uint position[MAX_RANK];
+    uint index[MAX_RANK];
     uint offset = target.base;
-    for (uint place = 0; target.dims[place].size != 0; place++) {
-        uint dim = target.dim_order[place / 4][place % 4];
-        position[dim] = rest % axes[dim].extent;
-        rest /= axes[dim].extent;
-        offset += buffer_offset(axes[dim].target_start + position[dim], target.dims[dim]);
+    [[unroll]] for (uint dim = 0; dim < MAX_RANK; dim++) {
+        position[dim] = take_digit(rest, axes[dim].extent);
+        index[dim] = axes[dim].target_start + position[dim];
+        offset += dim_offset(index[dim], target.dims[dim]);
     }
-#ifdef NIBBLES
-    store_nibble(offset, gather(position));
-#else
-    target_data[offset] = Stored(gather(position));
-#endif
+    offset += block_offset(TARGET, index);
+    Element element = gather(position);
+    if (number < count) {
+        store(offset, element);
+    }
 }

@@ -1,36 +1,40 @@
 #version 450
 // Any op into a texture: one invocation for each texel that the box touches. Lanes outside the box are kept.
 
+#define BOX_RANK TEXTURE_RANK
 #include "gather.glsl"
 
 layout(binding = 0, TEXEL_FORMAT) uniform uimage3D target_image;
 
 void main() {
-    uint rest = group_number() * gl_WorkGroupSize.x + gl_LocalInvocationID.x;
-    if (rest >= count) {
-        return;
-    }
+    uint number = group_number() * gl_WorkGroupSize.x + gl_LocalInvocationID.x;
+    uint rest = number;  // past the end it wraps round, so spare invocations read inside the box too
     uvec4 span = uvec4(texel_span(target.packed_dim));
-    uint position[MAX_RANK];
+    uvec4 first_position;
+    uvec4 last_position;
     ivec4 texel;
-    for (uint dim = 0; dim < 4; dim++) {
+    [[unroll]] for (uint dim = 0; dim < TEXTURE_RANK; dim++) {
         uint start = axes[dim].target_start;
         uint first = start / span[dim];
-        uint texels = (start + axes[dim].extent - 1) / span[dim] - first + 1;
+        uint texels = (start + axes[dim].extent.size - 1) / span[dim] - first + 1;
         uint along = first + rest % texels;
         rest /= texels;
         texel[dim] = int(along);
-        position[dim] = along * span[dim] - start;
+        first_position[dim] = along * span[dim] - start;
+        last_position[dim] = axes[dim].extent.size - 1;
     }
 
-    ivec3 place = image_position(texel, target.depth);
-    uvec4 lanes = imageLoad(target_image, place);
-    for (uint lane = 0; lane < 4; lane++) {
+    uvec4 lanes;
+    bvec4 in_box;
+    [[unroll]] for (uint lane = 0; lane < 4; lane++) {
         // A lane before the box has a position that wrapped round, so one comparison covers both ends.
-        if (position[target.packed_dim] < axes[target.packed_dim].extent) {
-            lanes[lane] = gather(position);
-        }
-        position[target.packed_dim]++;
+        uvec4 position = first_position + lane * (span / 4);
+        uvec4 inside = min(position, last_position);
+        in_box[lane] = inside == position;
+        lanes[lane] = gather(uint[](inside.x, inside.y, inside.z, inside.w));
     }
-    imageStore(target_image, place, lanes);
+    if (number < count) {
+        ivec3 place = image_position(texel, target.depth);
+        imageStore(target_image, place, mix(imageLoad(target_image, place), lanes, in_box));
+    }
 }

@@ -5,8 +5,8 @@ Importing this package needs no Vulkan loader. Only `setup` opens one.
 
 from tensor_conformance.backends.vulkan import executorch
 from tensor_conformance.backends.vulkan._backend import VulkanBackend
-from tensor_conformance.backends.vulkan._dispatch import Allocation, Dispatch
+from tensor_conformance.backends.vulkan._dispatch import Allocation, Dispatch, Scratch
 from tensor_conformance.backends.vulkan._shader_backend import ShaderBackend
 from tensor_conformance.shaders._shader import Shader, ShaderError
 
-__all__ = ["Allocation", "Dispatch", "Shader", "ShaderBackend", "ShaderError", "VulkanBackend", "executorch"]
+__all__ = ["Allocation", "Dispatch", "Scratch", "Shader", "ShaderBackend", "ShaderError", "VulkanBackend", "executorch"]

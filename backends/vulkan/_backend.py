@@ -1,29 +1,35 @@
 """The `vulkan` backend: our own shaders, on the same layer that anyone's shaders use."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Sequence
 from math import prod
+from typing import NamedTuple
 
-from tensor_conformance import Case, Tensor
+from tensor_conformance import Case, Tensor, ops
 from tensor_conformance.backends.vulkan._capabilities import capabilities_for, without_opt_ins
 from tensor_conformance.backends.vulkan._dispatch import Dispatch
-from tensor_conformance.backends.vulkan._kernels.choice import simple_dispatch, tuned_dispatch
-from tensor_conformance.backends.vulkan._kernels.clear import clears
-from tensor_conformance.backends.vulkan._kernels.moves import moves_of
+from tensor_conformance.backends.vulkan._kernels.schedule import schedule
+from tensor_conformance.backends.vulkan._kernels.stages import intermediates
 from tensor_conformance.backends.vulkan._kernels.tuning import tuning_for
+from tensor_conformance.backends.vulkan._kernels.view import temporary_bytes
 from tensor_conformance.backends.vulkan._shader_backend import ShaderBackend
-from tensor_conformance.ops import Op
-from tensor_conformance.shaders._catalog import SHIPPED
 
 _VARIANTS = ("tuned", "simple")
 # Shaders count elements in 32 bits, and their division by multiplication needs the top one free.
 _MOST_ELEMENTS = (1 << 31) - 1
 
 
+class _Call(NamedTuple):
+    op: ops.Op
+    geometry: list[tuple[object, ...]]
+    paths: set[str]
+
+
 class VulkanBackend(ShaderBackend):
     """Every op on buffers, strided and tagged buffers, and textures. `variant` is "tuned" or "simple"."""
 
     name = "vulkan"
+
+    _last_call: _Call | None = None
 
     def __init__(self, variant: str = "tuned", device: int | str | None = None, validate: bool = False) -> None:
         super().__init__(device, validate)
@@ -40,15 +46,35 @@ class VulkanBackend(ShaderBackend):
     def fits(self, case: Case) -> bool:
         specs = (*case.inputs, *case.outputs)
         sizes = (max(prod(spec.shape), spec.layout.storage_size(spec.allocated)) for spec in specs)
+        if isinstance(case.op, ops.Chain):
+            for shape, dtype in intermediates(case.op, case.inputs[0].shape, case.dtype):
+                if prod(shape) > _MOST_ELEMENTS or temporary_bytes(shape, dtype) > self._limits.buffer_bytes:
+                    return False
         return max(sizes) <= _MOST_ELEMENTS and super().fits(case)
 
-    def dispatches(self, op: Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> Iterator[Dispatch]:
-        moves = [
-            tuned_dispatch(move, self._tuning) if self._variant == "tuned" else simple_dispatch(move)
-            for move in moves_of(op, inputs, outputs)
-        ]
-        if clearing := clears(op, outputs):
-            moves[0] = replace(moves[0], independent=False)  # the moves write over the zeros
-        for dispatch in clearing + moves:
-            self.reached(SHIPPED[dispatch.shader].stem)
-            yield dispatch
+    def run(self, op: ops.Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
+        """The passes of a case differ only in their data, so all but the first submit the same commands again."""
+        geometry, last = _geometry_of([*inputs, *outputs]), self._last_call
+        if last and last.op is op and last.geometry == geometry:
+            self._reach(last.paths)
+            if self._runner.run_again(inputs, outputs):
+                return
+        self._last_call = None
+        super().run(op, inputs, outputs)
+        if type(self) is VulkanBackend:  # a subclass's dispatches may depend on anything
+            self._last_call = _Call(op, geometry, self._last_paths)
+
+    def dispatches(self, op: ops.Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> Iterator[Dispatch]:
+        tuning = self._tuning if self._variant == "tuned" else None
+        dispatches, self._last_paths = schedule(op, inputs, outputs, tuning)
+        self._reach(self._last_paths)
+        return iter(dispatches)
+
+    def _reach(self, paths: Iterable[str]) -> None:
+        for path in paths:
+            self.reached(path)
+
+
+def _geometry_of(tensors: list[Tensor]) -> list[tuple[object, ...]]:
+    """All but their data. The last entry of each tells which are the same tensor."""
+    return [(t.shape, t.layout, t.allocated, t.dtype, t.offset, t.allocation.size, tensors.index(t)) for t in tensors]

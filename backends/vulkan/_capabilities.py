@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from tensor_conformance import Case, Supports, layouts
+from tensor_conformance.backends.vulkan._kernels.convert import FLOAT_FORMATS
 
 # By width in bytes.
 _DTYPES = {
@@ -27,6 +28,13 @@ _OTHER_OPS = (
 )
 _TAGS_OF_OTHER_OPS = (layouts.Tagged("aBcd16b"), layouts.Tagged("aBc8b", padding="zero"))
 
+# On buffers and strided buffers only. A chain is made of the ops of its own row, so that row has the older ones too.
+_BUFFER_OPS = ("take", "gather", "index_copy", "scatter", "roll", "depth_to_space", "space_to_depth", "chain")
+_NEVER_IN_A_CHAIN = ("concat", "split", "copy_offset", "take", "gather", "index_copy", "scatter")
+_PAD_MODES = ("constant", "reflect", "symmetric", "edge", "wrap")
+_INDEX_DTYPES = ("int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64")  # all read as words
+_ALIASING = ("inputs", "in_place", "overlap")
+
 
 def capabilities_for(widths: Collection[int], fits: Callable[[Case], bool]) -> list[Supports]:
     """`widths` are those of the elements that the device's shaders can store in a buffer."""
@@ -41,19 +49,27 @@ def capabilities_for(widths: Collection[int], fits: Callable[[Case], bool]) -> l
     ]
     if 1 in widths:
         rows.append(row(ops=_MAIN_OPS, dtypes=["int8"], layouts=[layouts.Blocked, *_BUFFERS, layouts.Texture]))
-    return rows
+    every_op = (*_MAIN_OPS, *_OTHER_OPS, *_BUFFER_OPS)
+    links = [name for name in every_op if name not in _NEVER_IN_A_CHAIN]
+    plain_row = partial(row, layouts=_BUFFERS, negative_strides=True, pad_modes=_PAD_MODES)
+    return [
+        *rows,
+        plain_row(ops=every_op, dtypes=every, index_dtypes=_INDEX_DTYPES, aliasing=_ALIASING),
+        plain_row(ops=["convert", *links], dtypes=[name for name in FLOAT_FORMATS if name in every]),
+    ]
 
 
 def without_opt_ins(rows: Sequence[Supports]) -> list[Supports]:
     """For a subclass. It may bring kernels of its own, so it must state rows itself to get what is opt-in."""
-    usual = Supports().dtypes
+    usual = Supports()
     return [
         replace(
             row,
-            dtypes=[name for name in row.dtypes if name in usual],
+            dtypes=[name for name in row.dtypes if name in usual.dtypes],
             layouts=[layout for layout in row.layouts if layout.kind != layouts.Tagged.kind],
             negative_strides=False,
             zero_padding=False,
         )
         for row in rows
+        if set(row.ops) <= set(usual.ops)  # the other rows are there for what is opt-in
     ]

@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from tensor_conformance import Tensor
-from tensor_conformance.shaders._shader import Shader
+from tensor_conformance.shaders._shader import Shader, ShaderError
 
 Data = bytes | bytearray | NDArray[Any]
 
@@ -22,7 +23,18 @@ class Allocation:
     tensor: Tensor
 
 
-Binding = Tensor | Allocation | Data | None
+@dataclass(frozen=True, eq=False)
+class Scratch:
+    """Memory that only the device has. It starts as poison, and the same object is the same memory within a case."""
+
+    nbytes: int
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.nbytes, int | np.integer) or self.nbytes < 0:
+            raise ShaderError(f"the size of scratch memory is a number of bytes, not {self.nbytes!r}")
+
+
+Binding = Tensor | Allocation | Scratch | Data | None
 
 
 @dataclass(frozen=True)

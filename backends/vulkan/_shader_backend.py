@@ -57,12 +57,13 @@ class ShaderBackend(Backend):
         """Whether the case is within the device's limits, for a row's `where`. Other cases count as unsupported."""
         limits = self._limits
         for spec in (*case.inputs, *case.outputs):
+            dtype = case.dtype if spec.dtype is None else spec.dtype
             if isinstance(spec.layout, layouts.Texture):
                 used = image_extents(spec.allocated, spec.layout)
-                if not limits.image_size(used, self.image_margin, case.dtype.itemsize):
+                if not limits.image_size(used, self.image_margin, dtype.itemsize):
                     return False
             else:
-                nbytes = cdiv(int(spec.layout.storage_size(spec.allocated)) * bits_of(case.dtype), 8)
+                nbytes = cdiv(int(spec.layout.storage_size(spec.allocated)) * bits_of(dtype), 8)
                 units = cdiv(nbytes, _ALLOCATION_UNIT)
                 if (units + 2) * _ALLOCATION_UNIT > limits.buffer_bytes:
                     return False

@@ -98,7 +98,9 @@ def test_the_default_run_reaches_every_tuned_shader(backends):
     cases = [case for op in ("permute", "copy_offset") for case in strategies.boundaries(tuned.capabilities, op=op)]
     reached = {dispatch.shader for case in cases for dispatch in dispatches_of(tuned, case)}
     simple = {*_catalog.OFFSET_COPY.values(), *(s for shaders in _catalog.GATHER.values() for s in shaders.values())}
-    assert {_catalog.SHIPPED[shader].stem for shader in set(_catalog.SHIPPED) - simple - reached} == set()
+    of_other_ops = {*_catalog.INDEXED.values(), _catalog.INDEXED_NIBBLES, *_catalog.CONVERT.values()}
+    missed = set(_catalog.SHIPPED) - simple - of_other_ops - reached
+    assert {_catalog.SHIPPED[shader].stem for shader in missed} == set()
 
 
 def test_the_simple_variant_uses_no_tuned_shader(backends):

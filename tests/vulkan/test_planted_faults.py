@@ -20,7 +20,7 @@ FAULTS = {
     "tuned lane shift": ("tuned", "texel_copy.comp", "lane_shift >= 2", "lane_shift > 2", LANE_COPY, "^wrong_value"),
     "lanes not kept": ("tuned", "texel_copy.comp", "!all(in_run)", "false", LANE_COPY, "^wrong_value"),
     "write past a buffer": (
-        *("simple", "gather_to_buffer.comp", "    target_data[offset] =", "target_data[offset + 1] = "),
+        *("simple", "store.glsl", "target_data[slot]", "target_data[slot + 1]"),
         *(FLIP, f"(?s)^out_of_bounds.*{PAST_THE_END}"),
     ),
     "write before a buffer": ("tuned", "rows.comp", "[turn].y]", "[turn].y - 1]", FLIP, "^out_of_bounds"),
@@ -34,7 +34,7 @@ FAULTS = {
     ),
     "last padding not cleared": ("tuned", "clear.comp", "last_bits != 0", "false", TO_ZERO_PADDED, "padding"),
     "guard cleared": ("tuned", "clear.comp", "&= ~0u << last_bits", "= 0", TO_ZERO_PADDED, "^out_of_bounds"),
-    "nibble not cleared": ("tuned", "gather_to_buffer.comp", "~(NIBBLE_MASK <<", "~(0u <<", NIBBLE_FLIP, "X wrong"),
+    "nibble not cleared": ("tuned", "store.glsl", "~(NIBBLE_MASK <<", "~(0u <<", NIBBLE_FLIP, "X wrong"),
     "fault in an include": ("tuned", "walk.glsl", "count - 1", "count - 2", FLIP, "^unwritten"),
     "tile overhang ignored": ("tuned", "tiles.comp", " - overhang.x * first_cut_strides", "", TRANSPOSE, "^out_of_b"),
 }

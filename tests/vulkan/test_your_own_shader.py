@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tensor_conformance import Case, Supports, TensorSpec, Unsupported, ops, strategies
-from tensor_conformance.backends.vulkan import Allocation, Dispatch, Shader, ShaderBackend, ShaderError
+from tensor_conformance.backends.vulkan import Allocation, Dispatch, Scratch, Shader, ShaderBackend, ShaderError
 from tensor_conformance.layouts import Buffer, Texture
 from tensor_conformance.shaders._shader import compile_glsl
 from tensor_conformance.testing import check
@@ -108,6 +108,29 @@ def test_an_allocation_has_its_leading_guard_in_range(write, run):
 
     with pytest.raises(AssertionError, match=r"(?s)^out_of_bounds.*before out"):
         run(write("target[i + 64] = source[i]; target[63] = 0;"), bind=bind)
+
+
+def test_scratch_memory_and_a_tensor_that_is_also_the_output(write, opened):
+    push = "layout(push_constant) uniform Push { uint to, from; };"
+    shader = write("target[to + i] = source[from + i];", BUFFERS + push)
+
+    class Mine(ShaderBackend):
+        capabilities = (Supports(ops=["copy_offset"], aliasing=["overlap"]),)
+        forgets = 0
+
+        def dispatches(self, op, inputs, outputs):
+            (count,), held = op.extent, Scratch(4 * op.extent[0])
+            yield Dispatch(shader, [held, inputs[0]], count - self.forgets, push=struct.pack("2I", 0, *op.src_offset))
+            yield Dispatch(shader, [outputs[0], held], count, push=struct.pack("2I", *op.dst_offset, 0))
+
+    backend = opened(Mine(validate=True))
+    case = Case(ops.CopyOffset([5], [0], [2], [7]), "uint32", [TensorSpec([7])], output_same_as=0)
+    check(backend, case)
+    backend.forgets = 1
+    with pytest.raises(AssertionError, match=r"^wrong_value"):
+        check(backend, case)
+    with pytest.raises(ShaderError, match="a number of bytes, not -1"):
+        Scratch(-1)
 
 
 def test_a_dispatch_of_nothing_is_skipped(write, run):

@@ -4,12 +4,12 @@ from dataclasses import replace
 from functools import lru_cache
 from math import inf, prod
 
-from tensor_conformance.backends.vulkan._dispatch import Allocation, Dispatch
+from tensor_conformance.backends.vulkan._dispatch import Dispatch
 from tensor_conformance.backends.vulkan._elements import is_nibble
 from tensor_conformance.backends.vulkan._geometry import packing_of
 from tensor_conformance.backends.vulkan._kernels.copy import copy
 from tensor_conformance.backends.vulkan._kernels.gather import gather
-from tensor_conformance.backends.vulkan._kernels.grid import is_texture
+from tensor_conformance.backends.vulkan._kernels.grid import is_texture, whole
 from tensor_conformance.backends.vulkan._kernels.moves import Move
 from tensor_conformance.backends.vulkan._kernels.offset_copy import is_offset_copy, offset_copy, texel_and_lane
 from tensor_conformance.backends.vulkan._kernels.plan import Plan
@@ -19,6 +19,7 @@ from tensor_conformance.backends.vulkan._kernels.tile_shape import common_loops,
 from tensor_conformance.backends.vulkan._kernels.tiles import tiles
 from tensor_conformance.backends.vulkan._kernels.tuning import Tuning
 from tensor_conformance.backends.vulkan._kernels.walk import WIDEST, Walk, walk_of
+from tensor_conformance.shaders._catalog import SHIFTED_ROWS
 
 
 def simple_dispatch(move: Move) -> Dispatch:
@@ -29,7 +30,10 @@ def tuned_dispatch(move: Move, tuning: Tuning) -> Dispatch:
     if is_offset_copy(move):
         dispatch = texel_copy(move, tuning)
     elif walk := walk_of(move):
-        dispatch = plan_walk(walk, tuning).dispatch(Allocation(move.target), Allocation(move.source))
+        plan = plan_walk(walk, tuning)
+        if move.source is move.target and plan.shader is SHIFTED_ROWS:
+            plan = rows(walk, tuning.rows[walk.width])  # it would read past its rows, where others are writing
+        dispatch = plan.dispatch(whole(move.target), whole(move.source))
     else:
         dispatch = gather(move)
     return dispatch if _may_meet_earlier_moves(move) else replace(dispatch, independent=True)

@@ -4,9 +4,11 @@ import struct
 from collections.abc import Mapping, Sequence
 from math import isqrt
 
-from tensor_conformance import Tensor, layouts
+from tensor_conformance import layouts
 from tensor_conformance.backends.vulkan._dispatch import Allocation, Binding, Dispatch
+from tensor_conformance.backends.vulkan._elements import is_nibble
 from tensor_conformance.backends.vulkan._geometry import addressing, cdiv
+from tensor_conformance.backends.vulkan._kernels.view import Operand, View
 from tensor_conformance.shaders._shader import Shader
 
 
@@ -25,16 +27,23 @@ def dispatch_groups(
     return Dispatch(shader, bindings, size, local_size=group_size, constants=constants or {}, push=push)
 
 
-def is_texture(tensor: Tensor) -> bool:
+def is_texture(tensor: Operand) -> bool:
     return isinstance(tensor.layout, layouts.Texture)
 
 
-def has_tag_blocks(tensor: Tensor) -> bool:
+def has_tag_blocks(tensor: Operand) -> bool:
     return isinstance(tensor.layout, layouts.Tagged) and any(addressing(tensor.shape, tensor.layout).blocks)
 
 
-def whole(tensor: Tensor) -> Binding:
+def guard_slots(tensor: Operand) -> int:
+    """`offset` counts bytes where two elements share one."""
+    return 2 * tensor.offset if is_nibble(tensor.dtype) else tensor.offset
+
+
+def whole(tensor: Operand) -> Binding:
     """With both guards in range, so that a write before a buffer shows as well as one after it."""
+    if isinstance(tensor, View):
+        return tensor.memory
     return tensor if is_texture(tensor) else Allocation(tensor)
 
 

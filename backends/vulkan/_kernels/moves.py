@@ -2,34 +2,40 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, product
 
 import numpy as np
 
-from tensor_conformance import Tensor, Unsupported, ops
+from tensor_conformance import Unsupported, ops
 from tensor_conformance.backends.vulkan._geometry import Ints
+from tensor_conformance.backends.vulkan._kernels.view import Operand, split_dims
+
+# Each rolled dim doubles the boxes. Past this many dims, one move that wraps round is cheaper.
+_MOST_DIMS_IN_BOXES = 2
 
 
 @dataclass(slots=True)
 class Move:
     """Position `i` along dim `d` of the box reads index `source_start[s] + i * steps[d]` of `s = source_dims[d]`.
 
-    Dims are in numpy order. An index past the end of its dim wraps round, unless there is a `fill`.
+    Dims are in numpy order. `outside` says what an index outside its dim gives. Without it, the box may only
+    repeat a dim whole.
     """
 
-    source: Tensor
-    target: Tensor
+    source: Operand
+    target: Operand
     view: Ints  # the source's shape, or another with the same elements in C order
     extent: Ints
     source_dims: Ints
     source_start: Ints
     steps: Ints
     target_start: Ints
-    fill: bytes | None = None
+    outside: str | None = None  # one of the modes of `Pad`
+    fill: bytes | None = None  # for the mode "constant"
     listed: tuple[int, Ints] | None = None  # a dim of the box, and the positions that stand for its own
 
     @classmethod
-    def of(cls, source: Tensor, target: Tensor, view: Ints | None = None) -> "Move":
+    def of(cls, source: Operand, target: Operand, view: Ints | None = None) -> "Move":
         """Fills all of the target from the source's origin."""
         view, rank = source.shape if view is None else view, len(target.shape)
         return cls(source, target, view, target.shape, tuple(range(rank)), (0,) * len(view), (1,) * rank, (0,) * rank)
@@ -42,19 +48,19 @@ class Move:
             self.view == self.source.shape
             and self.source_dims == tuple(range(len(self.view)))
             and self.steps == (1,) * rank
-            and self.fill is None
+            and self.outside is None
             and self.listed is None
             and all(map(int.__le__, self.extent, self.view))
         )
 
 
-def moves_of(op: ops.Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> list[Move]:
+def moves_of(op: ops.Op, inputs: Sequence[Operand], outputs: Sequence[Operand]) -> list[Move]:
     """Without those that move nothing."""
     normal = op.normalized([tensor.shape for tensor in inputs])
     return [move for move in _moves(normal, inputs, outputs) if 0 not in move.extent]
 
 
-def _moves(op: ops.Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> Iterator[Move]:
+def _moves(op: ops.Op, inputs: Sequence[Operand], outputs: Sequence[Operand]) -> Iterator[Move]:
     match op:
         case ops.Split():
             for target, start in zip(outputs, accumulate(op.sizes, initial=0), strict=False):
@@ -72,14 +78,18 @@ def _moves(op: ops.Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> I
         case ops.Expand() | ops.Repeat():
             added = len(outputs[0].shape) - len(inputs[0].shape)
             yield Move.of(inputs[0], outputs[0], view=(1,) * added + inputs[0].shape)
+        case ops.Roll():
+            yield from _roll(op, inputs[0], outputs[0])
+        case ops.DepthToSpace() | ops.SpaceToDepth():
+            yield _between_depth_and_space(op, inputs[0], outputs[0])
         case _:
             yield _single_move(op, inputs[0], outputs[0])
 
 
-def _single_move(op: ops.Op, source: Tensor, target: Tensor) -> Move:
+def _single_move(op: ops.Op, source: Operand, target: Operand) -> Move:
     move = Move.of(source, target)
     match op:
-        case ops.Clone():
+        case ops.Clone() | ops.Convert():  # to its own dtype
             pass
         case ops.Permute():
             move.source_dims = op.dims
@@ -102,9 +112,48 @@ def _single_move(op: ops.Op, source: Tensor, target: Tensor) -> Move:
                 move.steps = _with(move.steps, dim, -1)
         case ops.Pad():
             move.source_start = tuple([-amount for amount in op.before])
-            move.fill = np.array(op.value, source.dtype).tobytes()
+            move.outside = op.mode
+            if op.mode == "constant":
+                move.fill = np.array(op.value, source.dtype).tobytes()
         case _:
             raise Unsupported(f"there is no shader for {op.name}")
+    return move
+
+
+def _roll(op: ops.Roll, source: Operand, target: Operand) -> Iterator[Move]:
+    shape = source.shape
+    amounts = {dim: shift % (shape[dim] or 1) for dim, shift in zip(op.dims, op.shifts, strict=True)}
+    shifts = [amounts.get(dim, 0) for dim in range(len(shape))]
+    if sum(map(bool, shifts)) > _MOST_DIMS_IN_BOXES:
+        move = Move.of(source, target)
+        move.source_start, move.outside = tuple([-shift for shift in shifts]), "wrap"
+        yield move
+        return
+    # Along each dim, the head moves up and the tail comes round to the front: (extent, source start, target start).
+    pieces = [
+        [(size - shift, 0, shift), (shift, size - shift, 0)] if shift else [(size, 0, 0)]
+        for size, shift in zip(shape, shifts, strict=True)
+    ]
+    for box in product(*pieces):
+        move = Move.of(source, target)
+        if box:
+            move.extent, move.source_start, move.target_start = zip(*box, strict=True)
+        yield move
+
+
+def _between_depth_and_space(op: ops.DepthToSpace | ops.SpaceToDepth, source: Operand, target: Operand) -> Move:
+    """A permutation of six dims: batch, channel, row, column, and the row (i) and column (j) within a block."""
+    deep, wide = (source, target) if isinstance(op, ops.DepthToSpace) else (target, source)
+    sizes = {"n": deep.shape[0], "c": wide.shape[1], "h": deep.shape[2], "w": deep.shape[3]}
+    sizes["i"] = sizes["j"] = op.block
+    deep_dims, wide_dims = ["n", "ijc" if op.mode == "DCR" else "cij", "h", "w"], ["n", "c", "hi", "wj"]
+    reads, writes = (deep_dims, wide_dims) if isinstance(op, ops.DepthToSpace) else (wide_dims, deep_dims)
+
+    def split(tensor: Operand, dims: list[str]) -> Operand:
+        return split_dims(tensor, [tuple([sizes[letter] for letter in dim]) for dim in dims])
+
+    move = Move.of(split(source, reads), split(target, writes))
+    move.source_dims = tuple(map("".join(reads).index, "".join(writes)))
     return move
 
 

@@ -2,12 +2,12 @@
 
 from math import prod
 
-from tensor_conformance import Tensor
 from tensor_conformance.backends.vulkan._dispatch import Dispatch
 from tensor_conformance.backends.vulkan._geometry import LANES, C, Ints, block_counts, cdiv, packing_of, whcn
 from tensor_conformance.backends.vulkan._kernels.gather import touched_texels
-from tensor_conformance.backends.vulkan._kernels.grid import as_words, dispatch_groups, is_texture
+from tensor_conformance.backends.vulkan._kernels.grid import as_words, dispatch_groups, is_texture, whole
 from tensor_conformance.backends.vulkan._kernels.moves import Move
+from tensor_conformance.backends.vulkan._kernels.view import Operand
 from tensor_conformance.shaders._catalog import OFFSET_COPY
 
 _GROUP_SIZE = 64
@@ -28,7 +28,8 @@ def offset_copy(move: Move) -> Dispatch:
         *texels, *source_texel, *target_texel, depth(source), depth(target), packed, source_lane, target_lane, run
     )
     groups = cdiv(prod(texels), _GROUP_SIZE)
-    return dispatch_groups(OFFSET_COPY[source.dtype.itemsize], [target, source], groups, _GROUP_SIZE, push=push)
+    bindings = [whole(target), whole(source)]
+    return dispatch_groups(OFFSET_COPY[source.dtype.itemsize], bindings, groups, _GROUP_SIZE, push=push)
 
 
 def texel_and_lane(index: Ints, packed: int) -> tuple[list[int], int]:
@@ -37,5 +38,5 @@ def texel_and_lane(index: Ints, packed: int) -> tuple[list[int], int]:
     return texel, lane
 
 
-def depth(tensor: Tensor) -> int:
+def depth(tensor: Operand) -> int:
     return block_counts(tensor.shape, tensor.layout)[C]

@@ -1,13 +1,13 @@
 """A box between two textures of one packing, by `texel_copy.comp`."""
 
-from tensor_conformance import Tensor
 from tensor_conformance.backends.vulkan._dispatch import Dispatch
 from tensor_conformance.backends.vulkan._geometry import LANES, cdiv, packing_of, whcn
 from tensor_conformance.backends.vulkan._kernels.gather import touched_texels
-from tensor_conformance.backends.vulkan._kernels.grid import as_words
+from tensor_conformance.backends.vulkan._kernels.grid import as_words, whole
 from tensor_conformance.backends.vulkan._kernels.moves import Move
 from tensor_conformance.backends.vulkan._kernels.offset_copy import depth, texel_and_lane
 from tensor_conformance.backends.vulkan._kernels.tuning import Tuning
+from tensor_conformance.backends.vulkan._kernels.view import Operand
 from tensor_conformance.backends.vulkan._kernels.walk import divider
 from tensor_conformance.shaders._catalog import TEXEL_COPY
 
@@ -34,12 +34,13 @@ def texel_copy(move: Move, tuning: Tuning) -> Dispatch:
     group = tuning.texel_group or _group_shape(x, cdiv(y, turns), size, width)
     lead_x, lead_y = target_texel[0] % group[0], target_texel[1] % group[1]
     invocations = lead_x + x, cdiv(lead_y + y, turns * group[1]) * group[1], z
+    bindings = [whole(target), whole(source)]
     return Dispatch(
-        TEXEL_COPY[width], [target, source], invocations, local_size=group, constants={3: turns}, push=as_words(*words)
+        TEXEL_COPY[width], bindings, invocations, local_size=group, constants={3: turns}, push=as_words(*words)
     )
 
 
-def _start(tensor: Tensor, texel: list[int]) -> tuple[int, int, int, int]:
+def _start(tensor: Operand, texel: list[int]) -> tuple[int, int, int, int]:
     """A position in the image, and the step along z from one batch to the next."""
     x, y, channel, batch = texel
     return x, y, batch * depth(tensor) + channel, depth(tensor)

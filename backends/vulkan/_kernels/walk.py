@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from math import gcd, prod
 from typing import NamedTuple
 
-from tensor_conformance import Tensor, layouts
+from tensor_conformance import layouts
 from tensor_conformance.backends.vulkan._elements import is_nibble
 from tensor_conformance.backends.vulkan._geometry import Ints, addressing
-from tensor_conformance.backends.vulkan._kernels.grid import as_words, has_tag_blocks
+from tensor_conformance.backends.vulkan._kernels.grid import as_words, guard_slots, has_tag_blocks
 from tensor_conformance.backends.vulkan._kernels.moves import Move
+from tensor_conformance.backends.vulkan._kernels.view import Operand
 
 MAX_DIGITS = 8
 WIDEST = 16
@@ -34,11 +35,17 @@ class Walk(NamedTuple):
 
 
 def walk_of(move: Move) -> Walk | None:
-    """None unless strides alone describe the move."""
-    if move.fill or move.listed or not (_has_plain_strides(move.source) and _has_plain_strides(move.target)):
+    """In the widest elements that alignment allows. None unless strides alone describe the move."""
+    walk = element_walk(move)
+    return _widened(walk) if walk else None
+
+
+def element_walk(move: Move) -> Walk | None:
+    """In the tensors' own elements."""
+    if move.outside or move.listed or not (_has_plain_strides(move.source) and _has_plain_strides(move.target)):
         return None
-    source_base, own_strides = _strides(move.source)
-    target_base, target_strides = _strides(move.target)
+    source_base, own_strides = base_and_strides(move.source)
+    target_base, target_strides = base_and_strides(move.target)
     source_strides = _viewed(move.source.shape, own_strides, move.view)
     if source_strides is None:
         return None
@@ -58,18 +65,19 @@ def walk_of(move: Move) -> Walk | None:
     merged = _merged(loops)
     if len(merged) > MAX_DIGITS:
         return None
-    return _widened(Walk(move.source.dtype.itemsize, source_base, target_base, merged))
+    return Walk(move.source.dtype.itemsize, source_base, target_base, merged)
 
 
-def _has_plain_strides(tensor: Tensor) -> bool:
+def _has_plain_strides(tensor: Operand) -> bool:
     """One for each dim, in whole bytes."""
     is_strided = isinstance(tensor.layout, layouts.Buffer | layouts.Strided | layouts.Tagged)
     return is_strided and not has_tag_blocks(tensor) and not is_nibble(tensor.dtype)
 
 
-def _strides(tensor: Tensor) -> tuple[int, Ints]:
+def base_and_strides(tensor: Operand) -> tuple[int, Ints]:
+    """In slots from the start of the allocation, and in numpy order."""
     address = addressing(tensor.shape, tensor.layout)
-    return tensor.offset + address.offset, address.strides[::-1]
+    return guard_slots(tensor) + address.offset, address.strides[::-1]
 
 
 def _viewed(shape: Ints, strides: Ints, view: Ints) -> Ints | None:

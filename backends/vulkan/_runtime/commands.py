@@ -1,4 +1,4 @@
-"""The one command buffer, recorded afresh for each run."""
+"""The one command buffer, recorded afresh for each case."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -33,7 +33,7 @@ class Commands(Resource):
         self.handle = self._handles[0]
         self.sampler = self._create("Sampler", struct("VkSamplerCreateInfo"))  # all defaults: the nearest texel
         self._fences = ffi.new("VkFence *", self._create("Fence", struct("VkFenceCreateInfo")))
-        self._begin = struct("VkCommandBufferBeginInfo", flags=vk.VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT)
+        self._begin = struct("VkCommandBufferBeginInfo")
         self._submit = struct("VkSubmitInfo", commandBufferCount=1, pCommandBuffers=self._handles)
         self._barrier = struct(
             "VkMemoryBarrier",
@@ -60,8 +60,12 @@ class Commands(Resource):
             lib.vkCmdDispatch(self.handle, *launch.groups)
 
     def submit_and_wait(self) -> None:
-        device = self._device
         check(lib.vkEndCommandBuffer(self.handle))
+        self.submit_again()
+
+    def submit_again(self) -> None:
+        """Submits what was last recorded, and waits for it."""
+        device = self._device
         check(lib.vkResetFences(device.handle, 1, self._fences))
         check(lib.vkQueueSubmit(device.queue, 1, self._submit, self._fences[0]))
         check(lib.vkWaitForFences(device.handle, 1, self._fences, True, _FOREVER))

@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tensor_conformance import Tensor, Unsupported, layouts
-from tensor_conformance.backends.vulkan._dispatch import Allocation, Binding, Data, Dispatch
+from tensor_conformance.backends.vulkan._dispatch import Allocation, Binding, Data, Dispatch, Scratch
 from tensor_conformance.backends.vulkan._geometry import cdiv
 from tensor_conformance.backends.vulkan._library import Program
 from tensor_conformance.backends.vulkan._limits import Limits
 from tensor_conformance.backends.vulkan._runtime.api import Handle, ffi
 from tensor_conformance.backends.vulkan._runtime.memory import GENERAL
 from tensor_conformance.backends.vulkan._runtime.pipeline import Pipeline, as_word
-from tensor_conformance.backends.vulkan._runtime.residents import BufferResident, ImageResident
+from tensor_conformance.backends.vulkan._runtime.residents import BufferResident, ImageResident, ScratchResident
 from tensor_conformance.backends.vulkan._runtime.resource import Pool
 from tensor_conformance.backends.vulkan._spirv import ImageType, Kind, Slot
 from tensor_conformance.shaders._shader import ShaderError
@@ -45,8 +45,16 @@ class Job:
         self._names = {id(tensor): f"in{number}" for number, tensor in enumerate(inputs)}
         for number, tensor in enumerate(outputs):
             self._names[id(tensor)] = f"out{number}" if len(outputs) > 1 else "out"
+        self._tensors = [*inputs, *outputs]
         self._bound: list[object] = []  # kept alive, because residents are found by identity
-        self.residents: dict[int, BufferResident | ImageResident] = {}
+        self.residents: dict[int, BufferResident | ScratchResident | ImageResident] = {}
+
+    def reload(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
+        """Puts other tensors in the places of the job's own, from which they must differ only in their data."""
+        for own, tensor in zip(self._tensors, (*inputs, *outputs), strict=True):
+            resident = self.residents.get(id(own))
+            if isinstance(resident, BufferResident | ImageResident):
+                resident.reload(tensor)
 
     def launch(self, program: Program, dispatch: Dispatch) -> Launch | None:
         limits = self._context.limits
@@ -93,19 +101,26 @@ class Job:
             raise Unsupported(f"a binding of {resident.nbytes - start} bytes is past the device's limit of {most}")
         return ffi.new("VkDescriptorBufferInfo *", (resident.handle, start, resident.nbytes - start))
 
-    def _buffer(self, bound: Tensor | Data) -> BufferResident:
+    def _buffer(self, bound: Tensor | Scratch | Data) -> BufferResident | ScratchResident:
         resident = self.residents.get(id(bound))
         if resident is None:
-            data = _as_bytes(bound.allocation if isinstance(bound, Tensor) else bound)
-            if len(data) > self._context.limits.memory_bytes:
-                raise Unsupported(f"a buffer of {len(data)} bytes is past the device's limits")
-            resident = BufferResident(
-                self._context.memory, len(self.residents), data, comes_back=isinstance(bound, Tensor)
-            )
-            self.residents[id(bound)] = resident
-        if not isinstance(resident, BufferResident):
+            resident = self.residents[id(bound)] = self._new_buffer(bound)
+        if isinstance(resident, ImageResident):
             raise ShaderError("this tensor is also bound as an image")
         return resident
+
+    def _new_buffer(self, bound: Tensor | Scratch | Data) -> BufferResident | ScratchResident:
+        pool, number = self._context.memory, len(self.residents)
+        if isinstance(bound, Scratch):
+            self._require_room(bound.nbytes)
+            return ScratchResident(pool, number, int(bound.nbytes))
+        data = _as_bytes(bound.allocation if isinstance(bound, Tensor) else bound)
+        self._require_room(len(data))
+        return BufferResident(pool, number, data, comes_back=isinstance(bound, Tensor))
+
+    def _require_room(self, nbytes: int) -> None:
+        if nbytes > self._context.limits.memory_bytes:
+            raise Unsupported(f"a buffer of {nbytes} bytes is past the device's limits")
 
     def _image(self, bound: Binding, image_type: ImageType, lane_bytes: int | None) -> ImageResident:
         if not isinstance(bound, Tensor) or not isinstance(bound.layout, layouts.Texture):

@@ -19,6 +19,7 @@ from tensor_conformance.backends.vulkan._spirv import ImageType
 _SMALLEST_BUFFER = 1 << 16
 _LARGE_PAGE = 1 << 21
 _BLOCK_ALIGNMENT = 16
+_SCRATCH_POISON = 0xCDCDCDCD  # not zeros, which would often be right by luck
 
 
 def _pooled_buffer(pool: Pool, nbytes: int, number: int, *, for_shaders: bool) -> Buffer:
@@ -27,13 +28,23 @@ def _pooled_buffer(pool: Pool, nbytes: int, number: int, *, for_shaders: bool) -
     return pool.get(Buffer, size, for_shaders, copy=number)
 
 
+def _in_whole_blocks(nbytes: int) -> int:
+    return max(cdiv(nbytes, _BLOCK_ALIGNMENT), 1) * _BLOCK_ALIGNMENT
+
+
 class BufferResident:
     def __init__(self, pool: Pool, number: int, data: NDArray[np.uint8], *, comes_back: bool) -> None:
-        self._data = data
         self._comes_back = comes_back
-        self.nbytes = max(cdiv(len(data), _BLOCK_ALIGNMENT), 1) * _BLOCK_ALIGNMENT
+        self.nbytes = _in_whole_blocks(len(data))
         self._buffer = _pooled_buffer(pool, self.nbytes, number, for_shaders=True)
         self.handle = self._buffer.handle
+        self._load(data)
+
+    def reload(self, tensor: Tensor) -> None:
+        self._load(tensor.allocation.view(np.uint8))
+
+    def _load(self, data: NDArray[np.uint8]) -> None:
+        self._data = data
         self._buffer.mapped[: len(data)] = data
         if self.nbytes > len(data):
             self._buffer.mapped[len(data) : self.nbytes] = 0
@@ -49,6 +60,23 @@ class BufferResident:
     def finish(self) -> None:
         if self._comes_back:
             self._data[:] = self._buffer.mapped[: len(self._data)]
+
+
+class ScratchResident:
+    """It is filled on the device, or a read of what was never written would give what some earlier case left."""
+
+    def __init__(self, pool: Pool, number: int, nbytes: int) -> None:
+        self.nbytes = _in_whole_blocks(nbytes)
+        self.handle = _pooled_buffer(pool, self.nbytes, number, for_shaders=True).handle
+
+    def record_upload(self, commands: Handle) -> None:
+        lib.vkCmdFillBuffer(commands, self.handle, 0, self.nbytes, _SCRATCH_POISON)
+
+    def record_download(self, commands: Handle) -> None:
+        pass
+
+    def finish(self) -> None:
+        pass
 
 
 class ImageResident:
@@ -73,12 +101,15 @@ class ImageResident:
         self._image = pool.get(Image, image_type.axes, _image_format(image_type, width), extents, copy=number)
         self.view = self._image.view
         self._staging = _pooled_buffer(pool, nbytes, number, for_shaders=False)
-
-        # The poison follows the guards, so it changes from pass to pass and replays.
-        self._poison = crc32(tensor.allocation[: tensor.offset].view(np.uint8).data, number)
+        self._number = number
         self._words = self._staging.mapped[:nbytes].view(np.uint32).reshape(extents[2], extents[1], -1)
-        self._storage = tensor.storage.view(np.uint32).reshape(z, y, x * width)
         self._inside = self._words[:z, :y, : x * width]
+        self.reload(tensor)
+
+    def reload(self, tensor: Tensor) -> None:
+        # The poison follows the guards, so it changes from pass to pass and replays.
+        self._poison = crc32(tensor.allocation[: tensor.offset].view(np.uint8).data, self._number)
+        self._storage = tensor.storage.view(np.uint32).reshape(self._inside.shape)
         self._words.fill(self._poison)
         self._inside[...] = self._storage
 

@@ -51,6 +51,7 @@ class Pool:
         self._most = most
         self._most_bytes = most_bytes
         self._kept: dict[object, Resource] = {}  # least recently used first
+        self._recent: set[Resource] = set()  # since the last trim
         self._nbytes = 0
 
     def get(self, kind: type[R], *arguments: Hashable, copy: int = 0) -> R:
@@ -61,14 +62,18 @@ class Pool:
             resource = kind.make(self._device, *arguments)
             self._nbytes += resource.nbytes
         self._kept[key] = resource
+        self._recent.add(resource)
         return cast(R, resource)
 
-    def trim(self) -> None:
-        """Only between runs, when the device uses nothing."""
+    def trim(self) -> bool:
+        """Only between runs, when the device uses nothing. Returns whether all that the last run used is still kept."""
+        used = len(self._recent)
+        self._recent.clear()
         while len(self._kept) > self._most or self._nbytes > self._most_bytes:
             oldest = self._kept.pop(next(iter(self._kept)))
             self._nbytes -= oldest.nbytes
             oldest.close()
+        return used <= len(self._kept)
 
     def clear(self) -> None:
         while self._kept:

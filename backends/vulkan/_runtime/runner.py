@@ -7,7 +7,7 @@ from typing import Any
 
 from tensor_conformance import Tensor, Violation
 from tensor_conformance.backends.vulkan._dispatch import Dispatch
-from tensor_conformance.backends.vulkan._library import Library
+from tensor_conformance.backends.vulkan._library import Library, Program
 from tensor_conformance.backends.vulkan._runtime.api import lib
 from tensor_conformance.backends.vulkan._runtime.commands import (
     HOST,
@@ -21,6 +21,7 @@ from tensor_conformance.backends.vulkan._runtime.device import Device
 from tensor_conformance.backends.vulkan._runtime.instance import Instance
 from tensor_conformance.backends.vulkan._runtime.job import Context, Job, Launch
 from tensor_conformance.backends.vulkan._runtime.resource import Pool
+from tensor_conformance.shaders._shader import Shader
 
 # An idle GPU lowers its clocks, and takes a few tenths of a second of work to raise them again.
 _WARM_UP_SECONDS = 0.4
@@ -30,6 +31,7 @@ _WARM_UP_ROUNDS = 2
 class Runner:
     def __init__(self, wanted_device: int | str | None, validate: bool, library: Library, margin: int) -> None:
         self._library = library
+        self._recorded: tuple[Job, dict[Shader, Program]] | None = None  # what the command buffer holds
         with ExitStack() as stack:
             self._instance = Instance(validate)
             stack.callback(self._instance.close)
@@ -50,9 +52,10 @@ class Runner:
         self._instance.raise_messages()
 
     def run(self, dispatches: Iterable[Dispatch], inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
-        job = Job(self._context, inputs, outputs)
+        job, self._recorded = Job(self._context, inputs, outputs), None
+        programs: dict[Shader, Program] = {}
         try:
-            launches = self._prepare(job, dispatches)
+            launches = self._prepare(job, dispatches, programs)
             if launches:
                 sets = self._write_descriptors(launches)
                 self._commands.begin()
@@ -60,15 +63,35 @@ class Runner:
                 self._commands.launch_all(launches, sets)
                 self._download(job)
         finally:
-            self._trim()
+            is_intact = self._trim()
+        if launches and is_intact:
+            self._recorded = job, programs
+
+    def run_again(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
+        """Submits the last run's commands for tensors that differ only in their data, if those commands still hold.
+
+        Other bindings are not uploaded again, so the shaders must not write to any but scratch memory.
+        """
+        recorded, self._recorded = self._recorded, None  # a run that fails is not repeated
+        if recorded is None:
+            return False
+        job, programs = recorded
+        if any(self._library.load(shader) is not program for shader, program in programs.items()):
+            return False
+        job.reload(inputs, outputs)
+        self._commands.submit_again()
+        self._finish(job)
+        self._recorded = recorded
+        return True
 
     def measure(
         self, rivals: Iterable[Iterable[Dispatch]], inputs: Sequence[Tensor], outputs: Sequence[Tensor], rounds: int
     ) -> list[list[float]]:
         """For each list of dispatches, the seconds of each round. Data goes to the device once."""
         job, commands = Job(self._context, inputs, outputs), self._commands
+        self._recorded = None
         try:
-            prepared = [self._prepare(job, dispatches) for dispatches in rivals]
+            prepared = [self._prepare(job, dispatches, {}) for dispatches in rivals]
             sets = iter(self._write_descriptors([launch for launches in prepared for launch in launches]))
             bound = [(launches, [next(sets) for _ in launches]) for launches in prepared]
             commands.begin()
@@ -97,8 +120,12 @@ class Runner:
         commands.submit_and_wait()
         return stopwatch.seconds()[_WARM_UP_ROUNDS:]
 
-    def _prepare(self, job: Job, dispatches: Iterable[Dispatch]) -> list[Launch]:
-        launches = [job.launch(self._library.load(dispatch.shader), dispatch) for dispatch in dispatches]
+    def _prepare(self, job: Job, dispatches: Iterable[Dispatch], programs: dict[Shader, Program]) -> list[Launch]:
+        """Notes in `programs` what it has loaded."""
+        launches = []
+        for dispatch in dispatches:
+            program = programs[dispatch.shader] = self._library.load(dispatch.shader)
+            launches.append(job.launch(program, dispatch))
         try:
             self._instance.raise_messages()
         except Violation:
@@ -125,10 +152,13 @@ class Runner:
             resident.record_download(commands.handle)
         commands.barrier(SHADER | TRANSFER, HOST)
         commands.submit_and_wait()
+        self._finish(job)
+
+    def _finish(self, job: Job) -> None:
         self._instance.raise_messages()
         for resident in job.residents.values():
             resident.finish()
 
-    def _trim(self) -> None:
-        self._memory.trim()
-        self._pipelines.trim()
+    def _trim(self) -> bool:
+        """Returns whether all that the last run used is still there."""
+        return all([self._memory.trim(), self._pipelines.trim()])
