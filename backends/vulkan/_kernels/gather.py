@@ -56,7 +56,7 @@ def gather(move: Move) -> Dispatch:
     listed_axis, indices = (box_dims.index(move.listed[0]), move.listed[1]) if move.listed else (_MAX_RANK, ())
     count = prod(touched_texels(move) if is_texture(target) else move.extent)
 
-    axes = []
+    axes: list[bytes] = []
     for dim in box_dims:
         read = move.source_dims[dim]
         size = move.view[read]
