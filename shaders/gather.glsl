@@ -18,6 +18,12 @@
 
 const int MAX_RANK = 8;
 const int TEXTURE_RANK = 4;
+const uint ORIGIN[MAX_RANK] = uint[](0, 0, 0, 0, 0, 0, 0, 0);
+
+// A GPU does better with branches round the work that changes nothing.
+layout(constant_id = 1) const bool SKIPS = false;
+
+#define FOR_DIMS(dim, most, tensor) [[unroll]] for (uint dim = 0; dim < most; dim++) if (!SKIPS || dim < tensor.rank)
 
 // A size, and how to divide by it. Dims past the rank have size 1.
 struct Radix {
@@ -37,6 +43,7 @@ struct Tensor {
     uint base;       // buffer: where element 0 lies in the allocation
     int packed_dim;  // texture
     int depth;       // texture: texels along C
+    uint rank;
     Dim dims[MAX_RANK];
 };
 
@@ -127,9 +134,9 @@ Element load(uint number) {
 layout(binding = 1, std430) readonly buffer Source { Stored source_data[]; };
 
 Element load(uint number) {
-    uint index[MAX_RANK];
+    uint index[MAX_RANK] = ORIGIN;
     uint offset = source.base;
-    [[unroll]] for (uint dim = 0; dim < MAX_RANK; dim++) {
+    FOR_DIMS(dim, MAX_RANK, source) {
         index[dim] = take_digit(number, source.dims[dim].radix);
         offset += dim_offset(index[dim], source.dims[dim]);
     }
@@ -155,13 +162,15 @@ uint folded(uint index, Axis axis) {
 // The element for a position in the box.
 Element gather(uint position[BOX_RANK]) {
     uint listed = 0;
-    [[unroll]] for (uint dim = 0; dim < BOX_RANK; dim++) {
-        listed = dim == listed_axis ? position[dim] : listed;
+    if (!SKIPS || listed_axis < MAX_RANK) {
+        [[unroll]] for (uint dim = 0; dim < BOX_RANK; dim++) {
+            listed = dim == listed_axis ? position[dim] : listed;
+        }
+        listed = indices[listed];
     }
-    listed = indices[listed];
     uint number = origin;
     bool is_outside = false;
-    [[unroll]] for (uint dim = 0; dim < BOX_RANK; dim++) {
+    FOR_DIMS(dim, BOX_RANK, target) {
         Axis axis = axes[dim];
         uint index = axis.first + (dim == listed_axis ? listed : position[dim]) * axis.step;
         is_outside = is_outside || index >= axis.source_size;

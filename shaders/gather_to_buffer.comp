@@ -8,10 +8,10 @@
 void main() {
     uint number = group_number() * gl_WorkGroupSize.x + gl_LocalInvocationID.x;
     uint rest = number;  // past the end it wraps round, so spare invocations read inside the box too
-    uint position[MAX_RANK];
-    uint index[MAX_RANK];
+    uint position[MAX_RANK] = ORIGIN;
+    uint index[MAX_RANK] = ORIGIN;
     uint offset = target.base;
-    [[unroll]] for (uint dim = 0; dim < MAX_RANK; dim++) {
+    FOR_DIMS(dim, MAX_RANK, target) {
         position[dim] = take_digit(rest, axes[dim].extent);
         index[dim] = axes[dim].target_start + position[dim];
         offset += dim_offset(index[dim], target.dims[dim]);

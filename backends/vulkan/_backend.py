@@ -65,8 +65,7 @@ class VulkanBackend(ShaderBackend):
             self._last_call = _Call(op, geometry, self._last_paths)
 
     def dispatches(self, op: ops.Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> Iterator[Dispatch]:
-        tuning = self._tuning if self._variant == "tuned" else None
-        dispatches, self._last_paths = schedule(op, inputs, outputs, tuning)
+        dispatches, self._last_paths = schedule(op, inputs, outputs, self._tuning, is_tuned=self._variant == "tuned")
         self._reach(self._last_paths)
         return iter(dispatches)
 

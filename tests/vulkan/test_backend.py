@@ -30,23 +30,30 @@ def dispatches_of(backend, case):
     """What the backend would launch. The tensors have no memory."""
 
     def hollow(specs):
-        return [Tensor(spec, np.empty(0, case.dtype), 256 // case.dtype.itemsize, 0) for spec in specs]
+        typed = [(spec, case.dtype if spec.dtype is None else spec.dtype) for spec in specs]
+        return [Tensor(spec, np.empty(0, dtype), 256 // dtype.itemsize, 0) for spec, dtype in typed]
 
     return list(backend.dispatches(case.op, hollow(case.inputs), hollow(case.outputs)))
 
 
-def check_generated(backend, count):
+@pytest.fixture(scope="module")
+def generated(backends):
+    """Drawn once for both variants, since drawing takes longer than running."""
+    cases = []
+
     @seed(1)
-    @settings(max_examples=count, deadline=None, database=None, suppress_health_check=list(HealthCheck))
-    @given(strategies.cases(backend.capabilities))
-    def conforms(case):
+    @settings(max_examples=300, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+    @given(strategies.cases(backends["tuned"].capabilities))
+    def keep(case):
+        cases.append(case)
+
+    keep()
+    return cases
+
+
+def test_generated_cases(backend, generated):
+    for case in generated:
         check(backend, case)
-
-    conforms()
-
-
-def test_generated_cases(backend):
-    check_generated(backend, 300)
 
 
 @pytest.mark.parametrize("packed", PACKINGS)
@@ -95,12 +102,14 @@ def test_more_groups_than_an_axis_holds(backend):
 def test_the_default_run_reaches_every_tuned_shader(backends):
     """The boundary stage alone does, so no seed can miss one."""
     tuned = backends["tuned"]
-    cases = [case for op in ("permute", "copy_offset") for case in strategies.boundaries(tuned.capabilities, op=op)]
-    reached = {dispatch.shader for case in cases for dispatch in dispatches_of(tuned, case)}
     simple = {*_catalog.OFFSET_COPY.values(), *(s for shaders in _catalog.GATHER.values() for s in shaders.values())}
-    of_other_ops = {*_catalog.INDEXED.values(), _catalog.INDEXED_NIBBLES, *_catalog.CONVERT.values()}
-    missed = set(_catalog.SHIPPED) - simple - of_other_ops - reached
-    assert {_catalog.SHIPPED[shader].stem for shader in missed} == set()
+    missed = set(_catalog.SHIPPED) - simple
+    for op in "convert", "take", "copy_offset", "permute":
+        for case in strategies.boundaries(tuned.capabilities, op=op):
+            missed -= {dispatch.shader for dispatch in dispatches_of(tuned, case)}
+            if not missed:
+                return
+    pytest.fail(f"no case reaches {sorted(_catalog.SHIPPED[shader].stem for shader in missed)}")
 
 
 def test_the_simple_variant_uses_no_tuned_shader(backends):
@@ -116,6 +125,8 @@ def test_the_tuning_and_staged_memory_of_a_discrete_gpu(opened, staged):
     check(gpu, permute((7, 5, 3, 9, 2, 11, 4), (6, 3, 0, 5, 2, 4, 1)))
     check(gpu, permute((132, 3, 200), (2, 1, 0), "int8"))
     check(gpu, permute((300, 100), (1, 0), "float16", Strided((104, 1), 4)))
+    check(gpu, Case(ops.Pad([1, 0, 9], [0, 2, 1], mode="reflect"), "int4", [TensorSpec((2, 3, 4))]))
+    check(gpu, Case(ops.IndexSelect(0, [2, 0]), "float32", [TensorSpec((3, 5))], Texture("height")))
     check(gpu, Case(ops.Split(1, (401, 300)), "int8", [TensorSpec((5, 701))]))
     check(gpu, Case(ops.Concat(1), "float32", [TensorSpec((2, n, 9), Texture("height")) for n in (5, 70, 3)]))
 

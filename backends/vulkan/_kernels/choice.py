@@ -22,8 +22,8 @@ from tensor_conformance.backends.vulkan._kernels.walk import WIDEST, Walk, walk_
 from tensor_conformance.shaders._catalog import SHIFTED_ROWS
 
 
-def simple_dispatch(move: Move) -> Dispatch:
-    return offset_copy(move) if is_offset_copy(move) else gather(move)
+def simple_dispatch(move: Move, tuning: Tuning) -> Dispatch:
+    return offset_copy(move) if is_offset_copy(move) else gather(move, tuning)
 
 
 def tuned_dispatch(move: Move, tuning: Tuning) -> Dispatch:
@@ -35,7 +35,7 @@ def tuned_dispatch(move: Move, tuning: Tuning) -> Dispatch:
             plan = rows(walk, tuning.rows[walk.width])  # it would read past its rows, where others are writing
         dispatch = plan.dispatch(whole(move.target), whole(move.source))
     else:
-        dispatch = gather(move)
+        dispatch = gather(move, tuning)
     return dispatch if _may_meet_earlier_moves(move) else replace(dispatch, independent=True)
 
 

@@ -25,6 +25,7 @@ from tensor_conformance.backends.vulkan._kernels.grid import (
     whole,
 )
 from tensor_conformance.backends.vulkan._kernels.moves import Move
+from tensor_conformance.backends.vulkan._kernels.tuning import Tuning
 from tensor_conformance.backends.vulkan._kernels.walk import divider
 from tensor_conformance.shaders._catalog import GATHER, GATHER_BLOCKS, GATHER_NIBBLES
 
@@ -47,7 +48,7 @@ _UNUSED_DIM = _radix(1) + as_words(0, 0, 0, 0)
 _UNUSED_AXIS = _radix(1) + as_words(0, 0, 0, 0) + _radix(1) + as_words(1, 0, 0, 0)
 
 
-def gather(move: Move) -> Dispatch:
+def gather(move: Move, tuning: Tuning) -> Dispatch:
     source, target, rank = move.source, move.target, len(move.extent)
     c_strides = [prod(move.view[dim + 1 :]) for dim in range(len(move.view))]
     origin = sum(start * c_strides[dim] for dim, start in enumerate(move.source_start) if dim not in move.source_dims)
@@ -76,7 +77,7 @@ def gather(move: Move) -> Dispatch:
         shader = GATHER_NIBBLES if is_nibble(source.dtype) else GATHER_BLOCKS[source.dtype.itemsize]
         source_blocks = _block_list(source.shape, source.layout, source_order)
         bindings.append(source_blocks + _block_list(target.shape, target.layout, target_order))
-    return dispatch_groups(shader, bindings, cdiv(count, _GROUP_SIZE), _GROUP_SIZE)
+    return dispatch_groups(shader, bindings, cdiv(count, _GROUP_SIZE), _GROUP_SIZE, constants={1: tuning.skips_dims})
 
 
 def touched_texels(move: Move) -> list[int]:
@@ -112,10 +113,10 @@ def _tensor_block(shape: Ints, layout: layouts.Layout, guard: int, order: Ints) 
     """The struct `Tensor`, with its dims in this order."""
     strides = [(0, 0)] * len(shape)
     if isinstance(layout, layouts.Texture):
-        header = 0, packing_of(layout).inner, block_counts(shape, layout)[C], 0
+        header = 0, packing_of(layout).inner, block_counts(shape, layout)[C], len(shape)
     else:
         address = addressing(shape, layout)
-        header = guard + address.offset, 0, 0, 0
+        header = guard + address.offset, 0, 0, len(shape)
         for dim, blocks in enumerate(address.blocks):
             plain = address.strides[dim], address.quad_strides[dim]
             strides[dim] = (blocks[0].stride, LANES * blocks[0].stride) if blocks else plain

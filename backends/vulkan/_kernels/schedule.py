@@ -16,9 +16,9 @@ from tensor_conformance.shaders._catalog import SHIPPED
 
 
 def schedule(
-    op: ops.Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor], tuning: Tuning | None
+    op: ops.Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor], tuning: Tuning, *, is_tuned: bool
 ) -> tuple[list[Dispatch], set[str]]:
-    """With the names of the paths that they take. Without a tuning, only the simple kernels are used."""
+    """With the names of the paths that they take."""
     stages, paths = stages_of(op, inputs, outputs), set[str]()
     if len(stages) > 1:
         paths.add("chain" if isinstance(op, ops.Chain) else "through_temporary")
@@ -26,20 +26,20 @@ def schedule(
         paths.add("in_place")
     dispatches: list[Dispatch] = []
     for stage in stages:
-        dispatches = _in_turn(dispatches, _dispatches_of(stage, tuning, paths))
+        dispatches = _in_turn(dispatches, _dispatches_of(stage, tuning, is_tuned, paths))
     paths.update(SHIPPED[dispatch.shader].stem for dispatch in dispatches)
     return dispatches, paths
 
 
-def _dispatches_of(stage: Stage, tuning: Tuning | None, paths: set[str]) -> list[Dispatch]:
+def _dispatches_of(stage: Stage, tuning: Tuning, is_tuned: bool, paths: set[str]) -> list[Dispatch]:
     op, inputs, outputs = stage
     if isinstance(op, IndexOp):
-        return indexed(op, inputs[0], inputs[1], outputs[0], widens=tuning is not None)
+        return indexed(op, inputs[0], inputs[1], outputs[0], widens=is_tuned)
     if inputs[0].dtype != outputs[0].dtype:
         return convert(inputs[0], outputs[0])
     moves = moves_of(op, inputs, outputs)
     paths.update(f"{op.name}.{move.outside}" for move in moves if move.outside not in (None, "constant"))
-    moving = [tuned_dispatch(move, tuning) if tuning else simple_dispatch(move) for move in moves]
+    moving = [tuned_dispatch(move, tuning) if is_tuned else simple_dispatch(move, tuning) for move in moves]
     return _in_turn(clears(op, outputs), moving)  # the moves write over the zeros
 
 

@@ -30,6 +30,7 @@ class Tuning:
     tile_alignments: tuple[int, ...]  # to try, in bytes
     texels: dict[int, Group]
     texel_group: tuple[int, int, int] | None  # None: shaped to the box
+    skips_dims: bool  # whether `gather.glsl` branches round the dims that a tensor lacks; for both variants
 
 
 # Measured on an NVIDIA H100.
@@ -53,6 +54,7 @@ GPU = Tuning(
     tile_alignments=(32, 128),
     texels={1: Group(128, 4), 2: Group(128, 2), 4: Group(128, 2)},
     texel_group=None,
+    skips_dims=True,
 )
 
 # On a CPU small groups are the cheapest to compile and to launch, and each further shape of group costs a compilation.
@@ -70,6 +72,7 @@ CPU = Tuning(
     tile_alignments=(8,),
     texels=dict.fromkeys(GPU.texels, _SMALL),
     texel_group=(4, 2, 2),
+    skips_dims=False,
 )
 
 
