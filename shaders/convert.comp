@@ -1,5 +1,5 @@
 #version 450
-// A strided copy from one IEEE-style float format to another, rounding to nearest even. WIDTH is the target's.
+// A strided copy from one IEEE-style float format to a different one, rounding to nearest even. WIDTH is the target's.
 //
 // All of it is integer arithmetic: Vulkan lets a driver flush subnormals and choose how its own conversions round.
 
@@ -41,13 +41,10 @@ Wide load(uint slot) {
 
 // Without its lowest `dropped` bits, rounded to nearest even.
 Wide rounded(Wide significand, uint dropped) {
-    if (dropped > 64) {
-        return Wide(0);
-    }
     Wide kept = shift_right(significand, dropped);
-    Wide rest = shift_left(significand, 64 - dropped);
+    Wide rest = shift_left(significand, 64 - dropped);  // past 64 the amount wraps round, which leaves 0
     bool goes_up = rest == TOP_BIT ? kept.x % 2 == 1 : rest.y >= TOP_BIT.y;
-    return add(kept, Wide(goes_up, 0));
+    return kept + Wide(goes_up, 0);  // only targets of one word ever round, so nothing carries into the other
 }
 
 // From a source magnitude in the top bits to a target magnitude in the low bits.
@@ -65,7 +62,7 @@ Wide converted(Wide magnitude) {
     // The leading one goes to the top bit, for a subnormal too.
     Wide significand = shift_right(fraction, 1);
     if (exponent == 0) {
-        uint zeros = leading_zeros(significand);
+        uint zeros = 31 - findMSB(significand.y);  // too few for some of float64, which become 0 all the same
         significand = shift_left(significand, zeros);
         exponent = 1 - int(zeros);
     }
@@ -77,7 +74,7 @@ Wide converted(Wide magnitude) {
     // The leading one adds 1 to the exponent field. A carry out of the fraction adds another, up to infinity.
     int field = max(exponent, 1);
     Wide kept = rounded(significand | TOP_BIT, 63 - to.fraction_bits + (field - exponent));
-    return add(shift_left(Wide(field - 1, 0), to.fraction_bits), kept);
+    return shift_left(Wide(field - 1, 0), to.fraction_bits) + kept;
 }
 
 void main() {

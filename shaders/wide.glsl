@@ -16,13 +16,3 @@ Wide shift_right(Wide value, uint amount) {
     }
     return amount < 64 ? Wide(value.y >> (amount - 32), 0) : Wide(0);
 }
-
-Wide add(Wide a, Wide b) {
-    uint carry;
-    uint low = uaddCarry(a.x, b.x, carry);
-    return Wide(low, a.y + b.y + carry);
-}
-
-uint leading_zeros(Wide value) {
-    return value.y != 0 ? 31 - findMSB(value.y) : 63 - findMSB(value.x);
-}
