@@ -30,7 +30,7 @@ def near(space: Space) -> Iterator[Case]:
     recipes: list[_Recipe] = []
     for source, edges in _edges(space):
         recipes += [partial(_on_edge, space, source, dim, n) for dim in edges.dims for n in edges.extents(dim)]
-        recipes += [partial(_placed, space, source, b) for b in _boundaries(space, edges) if not b.is_far]
+        recipes += [partial(_placed, space, source, b) for b in _own_turns(space, source, edges, is_far=False)]
     stride = next(n for n in count(int(len(recipes) * _GOLDEN_SECTION)) if gcd(n, len(recipes)) == 1)
     choices = space.fixed_choices("edges")
     built = (recipes[number * stride % len(recipes)](choices) for number in range(len(recipes)))
@@ -41,7 +41,8 @@ def far(space: Space) -> Iterator[Case]:
     """Arguments that are themselves large. Drawn ones stay small, since they multiply a case's size."""
     choices = space.fixed_choices("far")
     for source, edges in _edges(space):
-        yield from filter(None, (_placed(space, source, b, choices) for b in _boundaries(space, edges) if b.is_far))
+        boundaries = _own_turns(space, source, edges, is_far=True)
+        yield from filter(None, (_placed(space, source, boundary, choices) for boundary in boundaries))
 
 
 def has_own_edges(space: Space) -> bool:
@@ -68,6 +69,13 @@ def _addressed_alike(space: Space, source: Family) -> list[Family]:
         return [source]
     layout = source.example
     return [f for f in space.sources if (f.example.kind, f.example.block_shape) == (layout.kind, layout.block_shape)]
+
+
+def _own_turns(space: Space, source: Family, edges: Edges, *, is_far: bool) -> list[Boundary]:
+    """Namesakes deal them out at random, since a list has periods that every other entry would keep step with."""
+    boundaries, sharing = [b for b in _boundaries(space, edges) if b.is_far == is_far], space.namesakes(source)
+    choices = space.fixed_choices("turns")
+    return [boundary for boundary in boundaries if choices.pick(sharing) == source]
 
 
 def _boundaries(space: Space, edges: Edges) -> list[Boundary]:

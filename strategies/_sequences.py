@@ -42,10 +42,8 @@ def sequence(choices: Choices, space: Space) -> Steps:
 def fixed_sequences(space: Space) -> Iterator[Steps]:
     """For each variant of the layout, whatever the seed. The most telling ones come first."""
     choices = space.fixed_choices("sequences")
-    variants = {source.name: source for source in reversed(space.sources)}  # the first of those that count as one
-    for shape, source in product(
-        _PLAIN_SHAPES, [source for source in space.sources if variants[source.name] is source]
-    ):
+    variants = [source for source in space.sources if source == space.namesakes(source)[0]]
+    for shape, source in product(_PLAIN_SHAPES, variants):
         case = _plain_case(choices, space, source, shape)
         if case and shape == _PLAIN_SHAPES[0]:
             # The case comes back before each twin, for a backend that remembers only its last call.

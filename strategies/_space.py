@@ -65,6 +65,10 @@ class Space:
     def has_turn(self, number: int) -> bool:
         return self.leads or self.kind == self._kinds[1 + number % (len(self._kinds) - 1)]
 
+    def namesakes(self, source: Family) -> list[Family]:
+        """The families that take turns with it: those that count as one in coverage, as some tags do."""
+        return [source] if self.leads else [family for family in self.sources if family.name == source.name]
+
     def fixed_choices(self, purpose: str) -> Choices:
         """A stream of its own for each part of an enumeration, so that a change to one leaves the others alone."""
         return Fixed(crc32(f"{self.op} {self.kind} {purpose}".encode()))
