@@ -74,9 +74,12 @@ class Supports:
 
     def admits(self, case: Case) -> bool:
         """Whether this row covers the case."""
+        return self._keywords_admit(case) and bool(self.where is None or self.where(case))
+
+    def _keywords_admit(self, case: Case) -> bool:
         if case._type.name not in self.dtypes or not self._has_op(case.op):
             return False
-        return bool(
+        return (
             all(len(spec.shape) in self._ranks and spec.layout.is_within(self) for spec in case._data_tensors)
             and (self.mixed_layouts or case._is_uniform())
             and (self.empty or not case._is_empty())
@@ -85,7 +88,6 @@ class Supports:
             and case._aliasing() in self._aliasing
             and self._admits_index(case)
             and self._admits_intermediates(case)
-            and (self.where is None or self.where(case))
         )
 
     def _has_op(self, op: _ops.Op) -> bool:

@@ -80,7 +80,7 @@ def _index_traits(case: Case, spec: TensorSpec) -> Traits:
         "repeats_index": not np.diff(np.sort(lines)).all(),
         "indices_sorted": bool((steps >= 0).all()),
         "indices_consecutive": bool((steps == 1).all()),
-        "indices_reversed": bool(steps.size and (steps < 0).all()),
+        "indices_reversed": bool(steps.any() and (steps <= 0).all()),
         "has_first_index": bool((indices == 0).any()),
         "has_last_index": bool((indices == rules.limit - 1).any()),
         "index_layout": spec.layout.kind,

@@ -34,7 +34,7 @@ _REWRITTEN: tuple[_Recipe, ...] = (
     (ops.Expand, ops.Reshape),
 )
 # How often each recipe is drawn, as a total to share among them and the least and the most for one.
-_PAIR_DRAWS, _TRIPLE_DRAWS, _NEAR_MISS_DRAWS = (600, 2, 16), (128, 1, 8), (120, 3, 12)
+_PAIR_DRAWS, _TRIPLE_DRAWS, _NEAR_MISS_DRAWS = (600, 2, 16), (128, 1, 8), (120, 4, 12)
 _REWRITTEN_DRAWS = 24
 _RANKS = (4, 3, 5, 2, 4, 3, 1, 6)  # in turn, until each op of the recipe has something to do
 _ATTEMPTS = 5 * len(_RANKS)
@@ -69,7 +69,8 @@ def _recipes(row: Supports) -> Iterator[tuple[_Recipe, int]]:
     around: list[_Recipe] = [(ops.Permute, op, _Undo(exactly)) for op in declared for exactly in (True, False)]
     yield from _shared(list(product(declared, repeat=2)), _PAIR_DRAWS)
     yield from _shared(list(product([op for op in _VIEWS if op in declared], repeat=3)), _TRIPLE_DRAWS)
-    yield from _shared(undone + around * (ops.Permute in declared), _NEAR_MISS_DRAWS)
+    yield from _shared(undone, _NEAR_MISS_DRAWS)
+    yield from _shared(around if ops.Permute in declared else [], _TRIPLE_DRAWS)
     yield from ((recipe, _REWRITTEN_DRAWS) for recipe in _REWRITTEN if set(recipe) <= set(declared))
 
 
@@ -105,7 +106,7 @@ def _case_of(choices: Choices, space: Space, recipe: _Recipe, by_rank: dict[int,
 
 def _shape(choices: Choices, rank: int) -> Shape:
     """Often with equal extents, where a wrong rewrite still gives the right shape."""
-    extents = choices.some(_EXTENTS, 2) if choices.one_in(3) else _EXTENTS
+    extents = choices.some(_EXTENTS, choices.between(1, 2)) if choices.one_in(3) else _EXTENTS
     shape = [choices.pick(extents) for _ in range(rank)]
     while prod(shape) > _MOST_ELEMENTS:
         shape[shape.index(max(shape))] = 2

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 from tensor_conformance._case import Case
 from tensor_conformance._fields import swapped, with_extent
@@ -13,26 +14,36 @@ from tensor_conformance.strategies import _edits as edits
 Repair = Callable[[Case], Case | None]
 
 _FACTORS = (4, 8, 16, 32, 64)  # of an extent: vectors, warps and quantisation blocks
-_LONGEST = (4, 16, 64)
-_SPATIAL_DIMS = 2
+_LONGEST = (64, 16, 4)
+_PARTS = (slice(-1, None), slice(-2), slice(None))  # of the dims: the last, all but an image's two, and all
 
 
-def repairs_for(op_type: type[Op], has_views: bool) -> list[list[Repair]]:
-    """In groups, of which a case takes at most one each, in this order. The likelier ones are listed twice."""
-    groups: list[list[Repair]] = [[edits.normalised]]
+class Group(NamedTuple):
+    """Repairs of which a case takes at most one. The mildest come first, and the likelier ones are listed twice."""
+
+    repairs: list[Repair]
+    is_common: bool = True  # the others also spoil more cases, and are tried less often
+
+
+def repairs_for(op_type: type[Op], has_views: bool) -> list[Group]:
+    """In the order in which they are made."""
+    groups = [Group([edits.normalised])]
     if len(op_type.input_counts) > 1:
-        groups.append([partial(_with_inputs, count=count) for count in (2, 2, 1, 3)])
+        groups.append(Group([partial(_with_inputs, count=count) for count in (2, 2, 2, 1, 3)]))
     if op_type.axis_fields:
-        groups.append([partial(_along, dim=dim) for dim in (0, 0, -1, -1, 1, -2)])
-    groups.append([*(partial(edits.capped, most=most) for most in _LONGEST), _with_one_batch])
-    groups.append([partial(_in_multiples, factor=factor, dims=dims) for factor in _FACTORS for dims in (1, 2)])
+        groups.append(Group([partial(_along, dim=dim) for dim in (0, 0, -1, -1, 1, -2)]))
+    caps: list[Repair] = [partial(edits.capped, most=most) for most in _LONGEST]
+    multiples: list[Repair] = [partial(_in_multiples, factor=f, dims=dims) for dims in (1, 1, 2) for f in _FACTORS]
+    groups += [Group(repairs, is_common=False) for repairs in ([_with_one_batch], caps, multiples)]
     for field in op_type.per_dim_fields:
-        groups.append([partial(_filled, field=field, value=v, kept=n) for v in (0, 1) for n in (0, _SPATIAL_DIMS)])
+        groups.append(Group([partial(_filled, field=field, value=v, part=part) for part in _PARTS for v in (0, 1)]))
     if op_type.value_fields or op_type is Chain:
-        groups.append([_with_zero_values])
-    if has_views:
-        plainer = Strided._with_unit_stride, Strided._with_unit_stride, Strided._dense, Strided._at_the_start
-        groups += [[partial(_relaid, make=make, side=side) for make in plainer] for side in ("inputs", "outputs")]
+        groups.append(Group([_with_zero_values]))
+    for side in ("inputs", "outputs") if has_views else ():
+        groups.append(
+            Group([partial(_relaid, make=make, side=side) for make in (Strided._with_unit_stride, Strided._dense)])
+        )
+        groups.append(Group([partial(_relaid, make=Strided._at_the_start, side=side)]))
     return groups
 
 
@@ -61,12 +72,11 @@ def _in_multiples(case: Case, factor: int, dims: int) -> Case | None:
     return edits.rebuilt(case, shapes=shapes)
 
 
-def _filled(case: Case, field: str, value: int, kept: int) -> Case | None:
-    """One value in all of a field but its last few entries, as with unit steps, or with no padding of the batch."""
-    entries = getattr(case.op, field)
-    return edits.with_changes(
-        case, {field: tuple(value if n < len(entries) - kept else e for n, e in enumerate(entries))}
-    )
+def _filled(case: Case, field: str, value: int, part: slice) -> Case | None:
+    """One value in a part of a field, as with unit steps, or with no padding of the batch."""
+    entries = list(getattr(case.op, field))
+    entries[part] = [value] * len(entries[part])
+    return edits.with_changes(case, {field: tuple(entries)})
 
 
 def _with_zero_values(case: Case) -> Case | None:

@@ -50,13 +50,14 @@ class Space:
         self.steer: Callable[[Case], Case] = lambda case: case  # see _steering
         self.rows, self.op, self.kind = [row for row in rows if op in row._op_types], op, kind
         self.op_type = Vocabulary.of(rows).op_types[op]
-        self.admits = admits or self.is_within_rows
+        self.admits = admits or (lambda case: any(row.admits(case) for row in self.rows))
 
     def __bool__(self) -> bool:
         return any(self._settings())
 
     def is_within_rows(self, case: Case) -> bool:
-        return any(row.admits(case) for row in self.rows)
+        """Whatever `where` says."""
+        return any(row._keywords_admit(case) for row in self.rows)
 
     @property
     def leads(self) -> bool:

@@ -13,11 +13,12 @@ from tensor_conformance.strategies._space import Space
 from tensor_conformance.strategies._twins import as_offered, room_for_twins
 
 T = TypeVar("T")
-Recipe = tuple[Repair, ...]
+Recipe = dict[int, Repair]  # by the number of its group
 
 _TRIALS = 200  # in a row that find nothing, before it is taken that no repair helps
 _TRIALS_A_CASE = 8  # the case itself may be what no repair can help, as when its dtype is refused
-_MOST_RECIPES = 6  # a refused case is tried with each
+_MOST_CHANGES = 16  # more than there are groups; a `where` that keeps changing the recipe follows none
+_PROBATION, _WORTH_KEEPING = 60, 20  # after so many uses, a recipe must have repaired one case in so many
 _LESSONS = 100  # cases drawn for a space that learns beforehand
 # Where no repair helps, drawing goes on for so many misses, and so many more for each case that is admitted. One case
 # in a hundred then gets its full count, and none at all costs under a second.
@@ -34,7 +35,7 @@ def trained(space: Space) -> Space:
     steering, choices = _Steering(space, "training"), space.fixed_choices("lessons")
     for _ in range(_LESSONS):
         steering.space.draw(choices, SMALL)
-    steering.trials_left = 0
+    steering.is_learning = False
     return steering.space
 
 
@@ -62,8 +63,10 @@ class _Steering:
         )
         self._groups = repairs_for(space.op_type, has_views)
         self._choices = space.fixed_choices(f"steering {purpose}")
-        self._recipes: list[Recipe] = []
-        self.trials_left = _TRIALS
+        self._recipe: Recipe = {}  # all that has been found to be needed
+        self._uses = self._successes = self._changes = 0  # the first two, since the recipe last changed
+        self._trials_left = _TRIALS
+        self.is_learning = True
         self.space = copy(space)
         self.space.admits = lru_cache(1)(space.admits)  # asking the worker takes time, and callers ask again
         self.space.steer = self._steer
@@ -72,39 +75,44 @@ class _Steering:
         """The case itself, where nothing is needed or nothing helps."""
         if self.space.admits(case) or not self.space.is_within_rows(case):
             return case
-        repaired = (self._repaired(case, recipe) for recipe in self._recipes)
-        return next(filter(None, repaired), None) or self._learn_from(case) or case
+        repaired = self._repaired(case, self._recipe) if self._recipe else None
+        if self.is_learning:
+            self._uses += 1
+            self._successes += bool(repaired)
+            if self._uses > _PROBATION and self._successes * _WORTH_KEEPING < self._uses:
+                self._recipe = {}  # it was luck, and would only take variety from the cases
+        return repaired or (self._learn_from(case) if self.is_learning else None) or case
 
     def _learn_from(self, case: Case) -> Case | None:
-        for _ in range(min(_TRIALS_A_CASE, self.trials_left) if len(self._recipes) < _MOST_RECIPES else 0):
-            self.trials_left -= 1
+        for _ in range(min(_TRIALS_A_CASE, self._trials_left)):
+            self._trials_left -= 1
             recipe = self._guess()
             if self._repaired(case, recipe):
-                for repair in recipe:  # each one that is not needed would take variety from later cases
-                    shorter = tuple(other for other in recipe if other is not repair)
-                    recipe = shorter if shorter and self._repaired(case, shorter) else recipe
-                self._recipes.append(recipe)
-                self._recipes.sort(key=len)
-                self.trials_left = _TRIALS
+                recipe = self._mildest(case, recipe)
+                self._recipe, self._uses, self._successes, self._changes = recipe, 0, 0, self._changes + 1
+                self._trials_left = _TRIALS if self._changes < _MOST_CHANGES else 0
                 return self._repaired(case, recipe)
         return None
 
+    def _mildest(self, case: Case, recipe: Recipe) -> Recipe:
+        """What was needed before stays, since this case may have met that limit by luck."""
+        for number in [number for number, repair in recipe.items() if self._recipe.get(number) is not repair]:
+            without = self._recipe | {other: repair for other, repair in recipe.items() if other != number}
+            milder = (without, *(without | {number: repair} for repair in self._groups[number].repairs))
+            recipe = next(candidate for candidate in milder if self._repaired(case, candidate))
+        return recipe
+
     def _guess(self) -> Recipe:
-        """Mostly with what has helped before, since that case may have met a further limit by luck."""
-        choices, helped = self._choices, {repair for recipe in self._recipes for repair in recipe}
-        recipe = []
-        for group in self._groups:
-            proven = [repair for repair in group if repair in helped]
-            if proven and not choices.one_in(4):
-                recipe.append(choices.pick(proven))
-            elif not choices.one_in(3):
-                recipe.append(choices.pick(group))
-        return tuple(recipe)
+        choices, recipe = self._choices, dict(self._recipe)
+        for number, group in enumerate(self._groups):
+            is_tried = not choices.one_in(4) if group.is_common and number not in recipe else choices.one_in(4)
+            recipe |= {number: choices.pick(group.repairs)} if is_tried else {}
+        return recipe
 
     def _repaired(self, case: Case, recipe: Recipe) -> Case | None:
         """If it is admitted."""
         repaired = case
-        for repair in recipe:
+        for _, repair in sorted(recipe.items()):
             repaired = repair(repaired) or repaired
         # Its own choices, so that the result does not depend on the cases before.
         offered = as_offered(self.space.fixed_choices("offered"), case, repaired)

@@ -23,6 +23,8 @@ from tensor_conformance._suite.request import Request
 
 _ITEMS = Path(plugin.__file__).with_name("command_items.py")
 
+_HYPOTHESIS_CACHE = "HYPOTHESIS_STORAGE_DIRECTORY"
+
 
 class Ran(NamedTuple):
     status: int
@@ -54,7 +56,7 @@ def _own_environment() -> Iterator[None]:
     variables = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_ADDOPTS": "", "PYTEST_PLUGINS": ""}
     with (
         tempfile.TemporaryDirectory() as scratch,
-        patch.dict(os.environ, variables, HYPOTHESIS_STORAGE_DIRECTORY=scratch),
+        patch.dict(os.environ, variables | {_HYPOTHESIS_CACHE: os.environ.get(_HYPOTHESIS_CACHE, scratch)}),
     ):
         yield
 

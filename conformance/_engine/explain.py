@@ -19,6 +19,7 @@ from tensor_conformance._fields import Shape
 from tensor_conformance.ops.convert import converted
 
 _SHOWN = 3  # elements of each sort
+_DIGITS, _ROUNDING_DIGITS = 6, 17  # the second tells any float from a tie beside it
 
 
 def explain(evidence: Evidence, fault: Fault) -> Fault:
@@ -55,13 +56,16 @@ def _changed_slots(evidence: Evidence, places: Places) -> Iterator[str]:
         call, damage = evidence.first[kind]
         for slot in getattr(damage, field)[:_SHOWN].tolist():
             region = plan.region_at(slot)
-            where, now = f"{places.name(slot)}, at {places.physical(slot)},", value(call.memory[slot], region.type)
+            where, now = (
+                f"{places.name(slot)}, at {places.physical(slot)},",
+                value(call.memory[slot], region.type, _DIGITS),
+            )
             if kind != "bad_padding":
                 yield f"{where} was overwritten with {now}"
                 continue
             found = "was never written" if call.memory[slot] == call.before[slot] else f"is {now}"
             wanted = region.type.as_raw(plan.padding_bits(region) or 0)
-            yield f"{where} should be {value(wanted, region.type)} and {found}"
+            yield f"{where} should be {value(wanted, region.type, _DIGITS)} and {found}"
 
 
 def _when(call: Call, evidence: Evidence) -> str:
@@ -95,9 +99,10 @@ class _Element:
                 self._earlier_data() or self._changed_value() or f"matches nothing in memory{self._index_note(None)}"
             )
         expected, actual = self.call.expected[self.output][self.index], self.call.memory[self.slot]
-        values = f"expected {value(expected, self.region.type)}, got {value(actual, self.region.type)}"
+        digits = _ROUNDING_DIGITS if plan.converts and self.call.is_special else _DIGITS
+        values = f"expected {value(expected, self.region.type, digits)}, got {value(actual, self.region.type, digits)}"
         if plan.converts and self.source >= 0:
-            values = f"from {value(self.call.before[self.source], plan.type)}, {values}"
+            values = f"from {value(self.call.before[self.source], plan.type, digits)}, {values}"
         return f"{start} and {found}; {values}"
 
     def _other_slot(self) -> int | None:

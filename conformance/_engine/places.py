@@ -91,11 +91,11 @@ def element(tensor: str, index: Shape) -> str:
     return f"{tensor}[{','.join(map(str, index)) or '()'}]"
 
 
-def value(raw: Any, element: ElementType) -> str:
+def value(raw: Any, element: ElementType, digits: int) -> str:
     """Of one slot."""
     bits = as_integer(raw)
     hexadecimal = f"{bits:#0{2 + element.bits // 4}x}"
     if element.category == "bool":
         return str(bool(bits)) if bits < 2 else f"the byte {hexadecimal}"
     number = element.from_bits(bits).item()
-    return f"{number:.6g} ({hexadecimal})" if element.part.is_float else f"{number} ({hexadecimal})"
+    return f"{number:.{digits}g} ({hexadecimal})" if element.part.is_float else f"{number} ({hexadecimal})"

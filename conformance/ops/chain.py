@@ -1,9 +1,9 @@
 """Several ops in one call, which a compiler or a graph optimiser is free to merge."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from itertools import accumulate, pairwise
+from itertools import accumulate, pairwise, permutations, product
 from math import prod
 from typing import TYPE_CHECKING, Any, Self
 
@@ -14,8 +14,10 @@ from tensor_conformance._dtypes import Array, DType
 from tensor_conformance._fields import MAX_RANK, Shape, refuse, sequence, settle
 from tensor_conformance.ops import _chain_drawing
 from tensor_conformance.ops._base import Call, Op, Shapes, Traits
+from tensor_conformance.ops._edges import Boundary, Edges
 from tensor_conformance.ops._frame import Frame
 from tensor_conformance.ops._steered import Steered
+from tensor_conformance.ops.permute import Permute
 
 if TYPE_CHECKING:
     from tensor_conformance._supports import Supports
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
 LENGTHS = range(2, 7)
 LINK_SEPARATOR = " > "
 _DRAWN_LENGTHS = (2, 2, 3, 3, 3, 4, 4, 5, 6)  # optimisers look at two or three neighbours at a time
+_CUBE = (3, 3, 3)
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,6 +119,12 @@ class Chain(Steered):
     def draw(cls, choices: Choices, frame: Frame) -> Call | None:
         length = LENGTHS[0] if frame.is_large else choices.pick(_DRAWN_LENGTHS)
         return cls._of(_chain_drawing.any_links(choices, frame, length))
+
+    @classmethod
+    def boundaries(cls, edges: Edges) -> Iterator[Boundary]:
+        """Every two permutes of a cube, whose shape cannot give away a pair that is merged wrongly."""
+        turns = [Permute(dims) for dims in permutations(range(len(_CUBE)))][1:] if edges.is_first else []
+        yield from (Boundary(cls(pair), [_CUBE]) for pair in product(turns, repeat=2))
 
     @classmethod
     def _of(cls, drawn: tuple[list[Op], Shape] | None) -> Call | None:

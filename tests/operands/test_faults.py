@@ -100,13 +100,13 @@ def test_a_rounding_is_named_and_only_its_relaxations_accept_it(backend, dtype, 
 
 def test_a_chain_that_fails_for_one_of_its_ops_is_that_ops_bug(project):
     backend = f"{faulty.__file__}:FlipsNothingAnywhere"
-    finished = project.conformance("run", "-b", backend, "--profile", "quick", "--op", "chain", "--shrink-time", "2")
+    finished = project.conformance("run", "-b", backend, "--profile", "quick", "--op", "chain", "--shrink-time", "1")
     assert finished.status == 1 and [failure["op"] for failure in finished.failures] == ["flip"], finished.output
     assert "found in a chain, of which this op fails by itself" in finished.output
 
 
 def test_a_known_failure_names_a_run_of_links(project):
-    links = '{"name":"pad","before":[1],"after":[0]},{"name":"slice","starts":[0],"stops":[1],"steps":[1]}'
+    pair = ops.Chain([ops.Pad((1,), (0,), 1), ops.Slice((0,), (1,), (1,))])
     project.write(
         "pyproject.toml",
         f"""
@@ -115,7 +115,7 @@ def test_a_known_failure_names_a_run_of_links(project):
         kind = "wrong_value"
         reason = "cancels too eagerly"
         when = {{links = {{contains = "pad > slice"}}}}
-        witness = '{{"op":{{"name":"chain","ops":[{links}]}},"dtype":"int8","inputs":[{{"shape":[1],"layout":{{"kind":"buffer"}}}}]}}'
+        witness = '{to_line((Case(pair, "int8", [TensorSpec((1,))]),))}'
         """,
     )
     cut = ops.Slice((0,), (3,), (1,))

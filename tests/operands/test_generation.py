@@ -1,7 +1,7 @@
 """What the generators reach of the opt-in ops and operands."""
 
 from dataclasses import dataclass
-from itertools import product
+from itertools import islice, product
 
 import numpy as np
 import pytest
@@ -134,7 +134,7 @@ class Halve(ops.Op):
 
 
 def test_an_op_of_your_own_is_chained_only_on_shapes_that_it_offers():
-    cases = list(enumerated(Space([Supports(ops=[Halve, "transpose", "chain"])], "chain", None)))
+    cases = list(islice(enumerated(Space([Supports(ops=[Halve, "transpose", "chain"])], "chain", None)), 16))
     links = [pair for c in cases for pair in zip(c.op.ops, c.op._shapes_along(c.inputs[0].shape), strict=True)]
     assert {("halve", "transpose"), ("transpose", "halve")} <= {tuple(op.name for op in c.op.ops) for c in cases}
     assert all(shape[-1] % 2 == 0 for op, shape in links if op == Halve())

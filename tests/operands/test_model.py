@@ -3,6 +3,7 @@
 import io
 import json
 import re
+import warnings
 from pathlib import Path
 
 import jsonschema
@@ -162,7 +163,7 @@ def test_indices_are_a_plain_list_where_the_row_has_no_rank_or_layout_for_them()
     assert row.admits(case) and (len(case.inputs[1].shape), case.inputs[1].layout) == (1, layouts.Buffer())
 
 
-@pytest.mark.parametrize(("dim", "expected"), [(0, "POSITIVE"), (-1, "MIXED")])
+@pytest.mark.parametrize(("dim", "expected"), [(0, [2, 0, 33, 4, 49, 23]), (-1, [-26, 0, 10, 14, -1, -44])])
 def test_indices_that_a_file_leaves_out_never_change(dim, expected):
     entry = {"op": {"name": "take", "dim": dim}, "dtype": "int8", "inputs": [{"shape": [50]}, {"shape": [6]}]}
     assert parsed(entry).example()[0]._indices().tolist() == expected
@@ -203,8 +204,7 @@ def test_drawn_cases_conform_and_survive_every_format(op, capsys):
         # Against the suite's own result, and not merely the script's reference against itself.
         arrays, found = np.load(io.BytesIO(to_npz(entry))), []
         script = to_script(entry).replace("    for got, wanted", "    found.append(expected[0])\n    for got, wanted")
-        with np.errstate(all="ignore"), np.testing.suppress_warnings() as ignored:
-            ignored.filter(np.exceptions.ComplexWarning)
+        with warnings.catch_warnings(action="ignore"):  # of overflows, and of imaginary parts
             exec(script, {"found": found})
         for number, result in enumerate(found):
             assert result.tobytes() == arrays[f"step0_call{number}_out_expected"].tobytes(), str(case)

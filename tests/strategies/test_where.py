@@ -43,6 +43,13 @@ def test_a_narrow_where_gets_its_full_count(row):
     assert len({len(case.inputs[0].shape) for case in searched}) >= 5 and len({case.dtype for case in searched}) >= 8
 
 
+def test_a_repair_takes_no_more_variety_than_it_must():
+    cases = cases_by_part(NARROW["two inputs, axis 0, unit inner stride"], "quick", [jobs.SEARCH])[jobs.SEARCH]
+    views = [case.inputs[0] for case in cases]
+    assert sum(spec.layout != spec.layout._dense(spec.shape) for spec in views) > len(views) / 3
+    assert sum(spec.layout.offset > 0 for spec in views) > len(views) / 3
+
+
 def test_boundaries_and_sequences_are_repaired_too():
     row, parts = NARROW["two inputs, axis 0, unit inner stride"], [jobs.BOUNDARIES, jobs.SEQUENCES]
     narrow, free = cases_by_part(row, "quick", parts), cases_by_part(row._without_where(), "quick", parts)
