@@ -18,7 +18,9 @@ _ATTEMPTS = 24  # at a huge case that is admitted
 _STARTS = 1 << 12  # for a stream of choices
 
 
-def limits(space: Space) -> Iterator[Case]:
+def limits(space: Space, is_deep: bool) -> Iterator[Case]:
+    if not is_deep:
+        return
     choices = space.fixed_choices("limits")
     for family in space.sources:
         rank = min(space.ranks(family), key=lambda rank: abs(rank - 4))

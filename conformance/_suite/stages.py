@@ -121,7 +121,7 @@ class Stages:
             # The ops that have edges of their own have more kernels too.
             count = _share(_SAMPLED, len(self._declared)) * (2 if has_own_edges(space) or job.op == Chain.name else 1)
             return _boundaries.sample(space, covering, count, self._opening(job))
-        return chain(_boundaries.whole(space, covering), _limits.limits(space) if self._profile.has_limits else ())
+        return chain(_boundaries.whole(space, covering), _limits.limits(space, self._profile.has_limits))
 
     def _sequences(self, job: Generated, space: Space) -> Iterator[Steps]:
         is_sample = self._profile.is_sample
