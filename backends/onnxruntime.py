@@ -1,6 +1,7 @@
 """ONNX Runtime, on the CPU and on Vulkan through its WebGPU provider."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
 from importlib import import_module
 from importlib.metadata import version
@@ -8,13 +9,54 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from tensor_conformance import Backend, Supports, Tensor, Unavailable, Unsupported, ops
+from tensor_conformance import Backend, Case, Supports, Tensor, Unavailable, Unsupported, ops
 
 __all__ = ["OnnxRuntimeBackend", "WebGpuBackend"]
 
 # The runtime says which dtypes an op has only when a model loads, in one of these ways.
 _REFUSALS = ("NOT_IMPLEMENTED", "Provider type for", "fallback to CPU EP has been explicitly disabled")
 _NO_SCALARS = ("slice", "pad", "copy_offset")
+_WITH_DESTINATION = (ops.CopyOffset, ops.IndexCopy, ops.Scatter)  # ONNX takes what it holds as one more input
+
+Operand = tuple[str, tuple[int, ...], np.dtype[Any]]  # name, shape, dtype
+
+
+def _links(case: Case) -> Sequence[ops.Op]:
+    return case.op.ops if isinstance(case.op, ops.Chain) else [case.op]
+
+
+def _reflects_once(case: Case) -> bool:
+    """The runtime, like ONNX's evaluator, refuses to reflect by more than the extent less one."""
+    shape = case.inputs[0].shape
+    for op in _links(case) if len(case.inputs) == 1 else ():
+        if isinstance(op, ops.Pad) and op.mode == "reflect":
+            sides = zip(op.before, op.after, shape, strict=True)
+            if any(max(before, after) >= max(extent, 1) for before, after, extent in sides):
+                return False
+        shape = op.output_shapes([shape])[0]
+    return True
+
+
+_TENSORS = Supports(min_rank=1)
+_SCALARS = Supports(ops=[op for op in _TENSORS.ops if op not in _NO_SCALARS])
+_INHERITED = (_TENSORS, _SCALARS)
+_ALL_TENSORS = replace(
+    _TENSORS,
+    ops=[*_TENSORS.ops, "take", "gather", "index_copy", "scatter", "roll", "convert", "chain"],
+    pad_modes=["constant", "reflect", "edge", "wrap"],
+    aliasing=["inputs", "overlap"],
+    where=_reflects_once,
+)
+_EVERYTHING = (
+    _ALL_TENSORS,
+    replace(_SCALARS, ops=[*_SCALARS.ops, "take", "convert", "chain"]),
+    # These two have kernels for few dtypes. The other ops are here to be chained with them.
+    replace(
+        _ALL_TENSORS,
+        ops=[*_ALL_TENSORS.ops, "depth_to_space", "space_to_depth"],
+        dtypes=["float32", "float64", "int8", "uint8"],
+    ),
+)
 
 
 class OnnxRuntimeBackend(Backend):
@@ -22,12 +64,18 @@ class OnnxRuntimeBackend(Backend):
 
     name = "onnxruntime"
     environment: ClassVar = {"ORT_DISABLE_TELEMETRY": "1"}
-    capabilities = (Supports(min_rank=1), Supports(ops=[op for op in Supports().ops if op not in _NO_SCALARS]))
+    capabilities: Sequence[Supports] = _EVERYTHING
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        """A subclass may bring another provider, so what is opt-in stays so: it must state these rows to get them."""
+        super().__init_subclass__(**kwargs)
+        owner = next(base for base in cls.__mro__ if "capabilities" in vars(base))
+        if owner is not cls and owner.__module__ == __name__:
+            cls.capabilities = _INHERITED
 
     def setup(self) -> None:
         self._ort, self._onnx = self._require("onnxruntime"), self._require("onnx")
         self._options = self._ort.SessionOptions()
-        self._options.graph_optimization_level = self._ort.GraphOptimizationLevel.ORT_DISABLE_ALL
         self._options.intra_op_num_threads = 2  # the threaded paths, whatever the host has
         self._options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         self._session = lru_cache(maxsize=1)(self._load)  # a case is run several times, with new data
@@ -37,16 +85,16 @@ class OnnxRuntimeBackend(Backend):
         self._session.cache_clear()
 
     def run(self, op: ops.Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
-        dtype = inputs[0].dtype
-        feeds = [(tensor.shape, tensor.storage) for tensor in inputs]
-        if isinstance(op, ops.CopyOffset):
-            feeds.append((outputs[0].shape, outputs[0].storage.copy()))
-        session = self._session(op, tuple(shape for shape, _ in feeds), dtype)
-        binding, element_type = session.io_binding(), self._onnx.helper.np_dtype_to_tensor_dtype(dtype)
-        for i, (shape, storage) in enumerate(feeds):
-            binding.bind_input(f"x{i}", "cpu", 0, element_type, shape, storage.ctypes.data)
-        for i, tensor in enumerate(outputs):
-            binding.bind_output(f"y{i}", "cpu", 0, element_type, tensor.shape, tensor.storage.ctypes.data)
+        tensors = [*inputs, *outputs] if isinstance(op, _WITH_DESTINATION) else list(inputs)
+        names = {tensor: f"x{tensors.index(tensor)}" for tensor in tensors}  # one given twice is one input
+        # The runtime must carry the destination's data over itself, unless the copy is in place.
+        feeds = {tensor: tensor.storage if tensor in inputs else tensor.storage.copy() for tensor in names}
+        session = self._session(op, tuple((names[tensor], tensor.shape, tensor.dtype) for tensor in tensors))
+        binding, type_of = session.io_binding(), self._onnx.helper.np_dtype_to_tensor_dtype
+        for tensor, storage in feeds.items():
+            binding.bind_input(names[tensor], "cpu", 0, type_of(tensor.dtype), tensor.shape, storage.ctypes.data)
+        for result, tensor in zip(session.get_outputs(), outputs, strict=True):
+            binding.bind_output(result.name, "cpu", 0, type_of(tensor.dtype), tensor.shape, tensor.storage.ctypes.data)
         session.run_with_iobinding(binding)
 
     def _require(self, module: str) -> Any:
@@ -59,16 +107,18 @@ class OnnxRuntimeBackend(Backend):
         self._providers: list[str] | None = ["CPUExecutionProvider"]
         return "CPU"
 
-    def _load(self, op: ops.Op, shapes: tuple[tuple[int, ...], ...], dtype: np.dtype[Any]) -> Any:
-        from tensor_conformance.backends._onnx_model import model
+    def _load(self, op: ops.Op, operands: tuple[Operand, ...]) -> Any:
+        from tensor_conformance.backends._onnx_model import Value, model
 
+        # A single op is there to test its kernel, and a chain to test the optimiser.
+        level = "ORT_ENABLE_ALL" if isinstance(op, ops.Chain) else "ORT_DISABLE_ALL"
+        self._options.graph_optimization_level = getattr(self._ort.GraphOptimizationLevel, level)
+        values = [Value(*operand) for operand in operands]
         try:
-            return self._ort.InferenceSession(
-                model(op, shapes, dtype), self._options, self._providers, enable_fallback=0
-            )
+            return self._ort.InferenceSession(model(op, values), self._options, self._providers, enable_fallback=0)
         except Exception as error:
             if any(refusal in str(error) for refusal in _REFUSALS):
-                raise Unsupported(f"the provider has no kernel for {dtype}") from None
+                raise Unsupported(f"the provider has no kernel for {values[0].dtype}") from None
             raise
 
 
@@ -77,6 +127,7 @@ class WebGpuBackend(OnnxRuntimeBackend):
 
     name = "onnxruntime-webgpu"
     environment: ClassVar = {**OnnxRuntimeBackend.environment, "ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER": "1"}
+    capabilities = _EVERYTHING
 
     def _choose_device(self) -> str:
         plugin = self._require("onnxruntime_ep_webgpu")
@@ -90,7 +141,8 @@ class WebGpuBackend(OnnxRuntimeBackend):
         self._options.add_provider_for_devices(devices[:1], {})
         self._options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
         try:  # a listed device may still be unusable
-            self._load(ops.Permute((1, 0)), ((2, 3),), np.dtype("float32")).run(None, {"x0": np.ones((2, 3), "f4")})
+            x = np.ones((2, 3), np.float32)
+            self._load(ops.Permute((1, 0)), (("x", x.shape, x.dtype),)).run(None, {"x": x})
         except Exception as error:
             raise Unavailable(f"the WebGPU provider cannot run a transpose; {advice}. It said: {error}") from None
         return f"WebGPU provider {version('onnxruntime-ep-webgpu')}"

@@ -1,0 +1,103 @@
+"""The references against ONNX's own evaluator, bit for bit, on the data that a backend gets.
+
+The evaluator is numpy too, so this checks what each op and argument means, and not numpy's arithmetic.
+"""
+
+from collections import Counter
+from dataclasses import replace
+from itertools import pairwise
+from zlib import crc32
+
+import numpy as np
+import pytest
+from onnx.reference import ReferenceEvaluator
+from onnx.reference.op_run import OpRun
+
+from tensor_conformance import Case, Supports, TensorSpec, ops
+from tensor_conformance._choices import Fixed
+from tensor_conformance._dtypes import TYPES
+from tensor_conformance._engine.call import Call
+from tensor_conformance._engine.plan import Plan
+from tensor_conformance._engine.value_changes import excused
+from tensor_conformance._size_classes import EMPTY, SMALL
+from tensor_conformance.backends._onnx_model import CRD_OPSET, Value, model
+from tensor_conformance.backends.onnxruntime import _reflects_once
+from tensor_conformance.strategies._space import Space
+
+
+def evaluator_can(case):
+    """It cannot reflect an empty tensor, even by nothing, nor cast between the two 4-bit integers."""
+    links = case.op._links
+    reflects_nothing = case._is_empty() and any(link.form_name() == "reflect" for link in links)
+    dtypes = pairwise(element.name for element in (case._type, *case._conversions()))
+    return _reflects_once(case) and not reflects_nothing and {"int4", "uint4"} not in map(set, dtypes)
+
+
+# ONNX has no "symmetric" pad, no Slice or Pad of a scalar, and no Cast of complex numbers.
+ROW = Supports(
+    ops=list(ops._BUILT_IN),
+    dtypes=[name for name, element in TYPES.items() if element.category != "complex"],
+    min_rank=1,
+    pad_modes=["constant", "reflect", "edge", "wrap"],
+    aliasing=["inputs", "overlap"],
+    where=evaluator_can,
+)
+ROWS = [ROW, replace(ROW, ops=[op for op in ROW.ops if op not in ("slice", "pad", "copy_offset")], min_rank=0)]
+DRAWS, LEAST = 40, 15  # for each op or mode: the cases to draw, and the fewest compared that must write something
+ALL_SPECIALS = 67  # elements: one pass then holds every special value of a conversion
+MODES = {"pad": ROW.pad_modes, "depth_to_space": ("DCR", "CRD"), "space_to_depth": ("DCR", "CRD")}
+
+
+class Expand(OpRun):
+    """The evaluator's own multiplies by ones, which quiets signalling NaNs. Here it only picks the elements."""
+
+    def _run(self, x, shape):
+        places = np.arange(x.size).reshape(x.shape) * np.ones(shape, np.int64)
+        return (np.asarray(x.ravel()[places]),)
+
+
+def compare(case):
+    plan = Plan(case, 0)
+    regions = plan.regions if case._keeps_destination() else plan.inputs
+    operands = [Value(f"x{region.start}", region.spec.shape, region.type.dtype) for region in regions]
+    evaluator = ReferenceEvaluator(model(case.op, operands, CRD_OPSET), new_ops=[Expand])
+    relaxations = ["nan_payload"] if plan.converts else []
+    for number in [0, *range(plan.data.position_passes, plan.data.passes)]:
+        call = Call(plan, number)
+        feeds = {x.name: region.bits(call.before).view(x.dtype) for x, region in zip(operands, regions, strict=True)}
+        with np.errstate(all="ignore"):
+            results = evaluator.run(None, feeds)
+        for result, expected, region in zip(results, call.expected, plan.outputs, strict=True):
+            assert (result.shape, result.dtype) == (region.spec.shape, region.type.dtype), str(case)
+            assert excused(relaxations, expected, region.type.bits_of(result), region.type)[0].all(), str(case)
+
+
+def drawn(op, count):
+    space, choices = Space(ROWS, op, None), Fixed(crc32(op.encode()))
+    cases = (space.draw(choices, EMPTY if number % 10 == 0 else SMALL) for number in range(count))
+    return [case for case in dict.fromkeys(cases) if case and space.admits(case)]
+
+
+@pytest.mark.parametrize("op", [op for op in ops._BUILT_IN if op != "chain"])
+def test_each_op_and_mode_agrees(op):
+    modes = MODES.get(op, [None])
+    cases = drawn(op, DRAWS * len(modes))
+    for case in cases:
+        compare(case)
+    compared = Counter(getattr(case.op, "mode", None) for case in cases if case._writes())
+    assert min(compared[mode] for mode in modes) >= LEAST, compared
+
+
+def test_chains_agree():
+    cases = drawn("chain", 6 * DRAWS)
+    for case in cases:
+        compare(case)
+    compared = Counter(link.name for case in cases if case._writes() for link in case.op.ops)
+    assert len(compared) >= 15 and min(compared.values()) >= 3, compared
+
+
+@pytest.mark.parametrize("source", ROW.dtypes)
+def test_every_conversion_agrees_on_its_special_values(source):
+    cases = [Case(ops.Convert(to), source, [TensorSpec((ALL_SPECIALS,))]) for to in ROW.dtypes]
+    for case in filter(evaluator_can, cases):
+        compare(case)
