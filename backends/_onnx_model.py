@@ -130,8 +130,9 @@ def _unary(graph: _Graph, op: ops.Op, operand: Value) -> str:
             blocks = _reshape(graph, x, (n, c, h // block, block, w // block, block))
             moved = graph.node("Transpose", blocks, perm=(0, 1, 3, 5, 2, 4))
             return _reshape(graph, moved, op.output_shapes([shape])[0])
-        case ops.Convert():  # by default, a cast to float8 turns an infinity into the largest finite value
-            return graph.node("Cast", x, to=_type(op.result_dtype(dtype)), saturate=0)
+        case ops.Convert(to):  # by default, a cast to float8 turns an infinity into the largest finite value
+            saturate = 0 if to.startswith("float8") else None
+            return graph.node("Cast", x, to=_type(op.result_dtype(dtype)), saturate=saturate)
         case ops.Clone() | ops.Flip() | ops.Squeeze():  # to ONNX, an empty list of axes would mean all of them
             return graph.node("Identity", x)
     raise NotImplementedError(f"no ONNX node for {op.name}")

@@ -50,6 +50,7 @@ _ALL_TENSORS = replace(
 _EVERYTHING = (
     _ALL_TENSORS,
     replace(_SCALARS, ops=[*_SCALARS.ops, "take", "convert", "chain"]),
+    Supports(ops=["convert"], dtypes=[*_TENSORS.dtypes, "uint64", "float8_e4m3fn", "float8_e5m2", "int4", "uint4"]),
     # These two have kernels for few dtypes. The other ops are here to be chained with them.
     replace(
         _ALL_TENSORS,

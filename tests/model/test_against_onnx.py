@@ -81,7 +81,7 @@ def drawn(op, count):
 @pytest.mark.parametrize("op", [op for op in ops._BUILT_IN if op != "chain"])
 def test_each_op_and_mode_agrees(op):
     modes = MODES.get(op, [None])
-    cases = drawn(op, DRAWS * len(modes))
+    cases = drawn(op, DRAWS * len(modes) * (3 if op == "pad" else 1))  # `where` drops most reflections
     for case in cases:
         compare(case)
     compared = Counter(getattr(case.op, "mode", None) for case in cases if case._writes())
