@@ -16,6 +16,7 @@ __all__ = ["OnnxRuntimeBackend", "WebGpuBackend"]
 # The runtime says which dtypes an op has only when a model loads, in one of these ways.
 _REFUSALS = ("NOT_IMPLEMENTED", "Provider type for", "fallback to CPU EP has been explicitly disabled")
 _NO_SCALARS = ("slice", "pad", "copy_offset")
+_NIBBLES = ("int4", "uint4")
 _WITH_DESTINATION = (ops.CopyOffset, ops.IndexCopy, ops.Scatter)  # ONNX takes what it holds as one more input
 
 Operand = tuple[str, tuple[int, ...], np.dtype[Any]]  # name, shape, dtype
@@ -37,26 +38,35 @@ def _reflects_once(case: Case) -> bool:
     return True
 
 
+def _converts_nibbles(case: Case) -> bool:
+    return isinstance(case.op, ops.Convert) and any(name in _NIBBLES for name in (case.dtype.name, case.op.to))
+
+
 _TENSORS = Supports(min_rank=1)
 _SCALARS = Supports(ops=[op for op in _TENSORS.ops if op not in _NO_SCALARS])
 _INHERITED = (_TENSORS, _SCALARS)
+
+_ROUNDING = ["double_rounding"]  # ONNX does not say how a cast to float16 rounds, and float64 goes through float32
 _ALL_TENSORS = replace(
     _TENSORS,
     ops=[*_TENSORS.ops, "take", "gather", "index_copy", "scatter", "roll", "convert", "chain"],
     pad_modes=["constant", "reflect", "edge", "wrap"],
     aliasing=["inputs", "overlap"],
+    relax=_ROUNDING,
     where=_reflects_once,
 )
 _EVERYTHING = (
     _ALL_TENSORS,
-    replace(_SCALARS, ops=[*_SCALARS.ops, "take", "convert", "chain"]),
-    Supports(ops=["convert"], dtypes=[*_TENSORS.dtypes, "uint64", "float8_e4m3fn", "float8_e5m2", "int4", "uint4"]),
+    replace(_SCALARS, ops=[*_SCALARS.ops, "take", "convert", "chain"], relax=_ROUNDING),
     # These two have kernels for few dtypes. The other ops are here to be chained with them.
     replace(
         _ALL_TENSORS,
         ops=[*_ALL_TENSORS.ops, "depth_to_space", "space_to_depth"],
         dtypes=["float32", "float64", "int8", "uint8"],
     ),
+    Supports(ops=["convert"], dtypes=[*_TENSORS.dtypes, "uint64", "float8_e4m3fn", "float8_e5m2"], relax=_ROUNDING),
+    # ONNX says that a cast to 4 bits rounds to the nearest integer.
+    Supports(ops=["convert"], dtypes=[*_TENSORS.dtypes, *_NIBBLES], relax=["nearest_integer"], where=_converts_nibbles),
 )
 
 
