@@ -16,7 +16,6 @@ __all__ = ["OnnxRuntimeBackend", "WebGpuBackend"]
 # The runtime says which dtypes an op has only when a model loads, in one of these ways.
 _REFUSALS = ("NOT_IMPLEMENTED", "Provider type for", "fallback to CPU EP has been explicitly disabled")
 _NO_SCALARS = ("slice", "pad", "copy_offset")
-_NIBBLES = ("int4", "uint4")
 _WITH_DESTINATION = (ops.CopyOffset, ops.IndexCopy, ops.Scatter)  # ONNX takes what it holds as one more input
 
 Operand = tuple[str, tuple[int, ...], np.dtype[Any]]  # name, shape, dtype
@@ -38,8 +37,8 @@ def _reflects_once(case: Case) -> bool:
     return True
 
 
-def _converts_nibbles(case: Case) -> bool:
-    return isinstance(case.op, ops.Convert) and any(name in _NIBBLES for name in (case.dtype.name, case.op.to))
+def _converts_int4(case: Case) -> bool:
+    return isinstance(case.op, ops.Convert) and "int4" in (case.dtype.name, case.op.to)
 
 
 _TENSORS = Supports(min_rank=1)
@@ -65,8 +64,8 @@ _EVERYTHING = (
         dtypes=["float32", "float64", "int8", "uint8"],
     ),
     Supports(ops=["convert"], dtypes=[*_TENSORS.dtypes, "uint64", "float8_e4m3fn", "float8_e5m2"], relax=_ROUNDING),
-    # ONNX says that a cast to 4 bits rounds to the nearest integer.
-    Supports(ops=["convert"], dtypes=[*_TENSORS.dtypes, *_NIBBLES], relax=["nearest_integer"], where=_converts_nibbles),
+    # ONNX says that a cast to 4 bits rounds to the nearest integer. That rules out uint4, where -0.75 wraps to 15.
+    Supports(ops=["convert"], dtypes=[*_TENSORS.dtypes, "int4"], relax=["nearest_integer"], where=_converts_int4),
 )
 
 
