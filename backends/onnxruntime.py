@@ -21,14 +21,14 @@ _WITH_DESTINATION = (ops.CopyOffset, ops.IndexCopy, ops.Scatter)  # ONNX takes w
 Operand = tuple[str, tuple[int, ...], np.dtype[Any]]  # name, shape, dtype
 
 
-def _links(case: Case) -> Sequence[ops.Op]:
-    return case.op.ops if isinstance(case.op, ops.Chain) else [case.op]
+def _links(op: ops.Op) -> Sequence[ops.Op]:
+    return op.ops if isinstance(op, ops.Chain) else [op]
 
 
 def _reflects_once(case: Case) -> bool:
     """The runtime, like ONNX's evaluator, refuses to reflect by more than the extent less one."""
     shape = case.inputs[0].shape
-    for op in _links(case) if len(case.inputs) == 1 else ():
+    for op in _links(case.op) if len(case.inputs) == 1 else ():
         if isinstance(op, ops.Pad) and op.mode == "reflect":
             sides = zip(op.before, op.after, shape, strict=True)
             if any(max(before, after) >= max(extent, 1) for before, after, extent in sides):
@@ -128,7 +128,9 @@ class OnnxRuntimeBackend(Backend):
             return self._ort.InferenceSession(model(op, values), self._options, self._providers, enable_fallback=0)
         except Exception as error:
             if any(refusal in str(error) for refusal in _REFUSALS):
-                raise Unsupported(f"the provider has no kernel for {values[0].dtype}") from None
+                converted = (link.to for link in _links(op) if isinstance(link, ops.Convert))
+                dtypes = " or ".join(dict.fromkeys([values[0].dtype.name, *converted]))
+                raise Unsupported(f"the provider has no kernel for {dtypes}") from None
             raise
 
 

@@ -1,6 +1,7 @@
 """The references against ONNX's own evaluator, bit for bit, on the data that a backend gets.
 
 The evaluator is numpy too, so this checks what each op and argument means, and not numpy's arithmetic.
+It drops the fraction in a cast to a 4-bit integer, as the suite does, though ONNX's page on those types says to round.
 """
 
 from collections import Counter

@@ -6,18 +6,29 @@ import re
 import subprocess
 import sys
 import tomllib
+from dataclasses import replace
 from pathlib import Path
 
+import onnx
 import pytest
 
-from tensor_conformance import Unavailable
+from tensor_conformance import Case, Supports, TensorSpec, Unavailable, ops
 from tensor_conformance.backends.ncnn import NcnnBackend
 from tensor_conformance.backends.onnxruntime import OnnxRuntimeBackend, WebGpuBackend
+from tensor_conformance.testing import check
 
 ROOT = Path(__file__).parents[2]
 SETTINGS, FINDINGS = ROOT / "examples" / "runtimes.toml", ROOT / "examples" / "findings"
 KNOWN = tomllib.loads(SETTINGS.read_text())["tool"]["tensor-conformance"]["known"]
 IN_CI = ("ncnn", "onnxruntime")  # the WebGPU provider needs a newer lavapipe than Debian's
+LEAST_PASSED = 5  # half of an op's opening cases; a known fault may take the others
+
+NCNN_SUITE = """
+from tensor_conformance.testing import ConformanceSuite
+
+class TestNcnn(ConformanceSuite):
+    backend = "ncnn"
+"""
 
 # ncnn's own Flip layer has no Vulkan code, and gives the right answer on the CPU.
 FALLS_BACK = """
@@ -35,12 +46,66 @@ def script_of(entry):
     return re.search(r"\((\w+\.py)\)$", entry["reason"])[1]
 
 
-@pytest.mark.parametrize("backend", IN_CI)
-def test_the_quick_profile_finds_only_known_faults(conformance, backend):
-    status, printed, report = conformance("run", "-b", backend, "--profile", "quick", "--settings", SETTINGS)
+# The relaxation that allows rounding to int4 allows either kind of tie, so that fault has no entry.
+SCRIPTS_IN_CI = sorted(
+    {script_of(entry) for entry in KNOWN if entry["backend"] in IN_CI} | {"onnxruntime_int4_ties.py"}
+)
+
+
+def assert_only_known_faults(report, backend):
+    """Each witness ran, and would have failed the run by passing. Each op has cases that pass."""
+    witnesses = next(stage["cases"] for stage in report["stages"] if stage["stage"] == "known")
+    assert witnesses == sum(entry["backend"] == backend for entry in KNOWN)
+    for op in report["declared"]["ops"]:
+        assert sum(cell["passed"] for cell in report["matrix"] if cell["op"] == op) >= LEAST_PASSED, op
+
+
+def test_the_quick_profile_finds_only_known_faults_in_onnx_runtime(conformance):
+    status, printed, report = conformance("run", "-b", "onnxruntime", "--profile", "quick", "--settings", SETTINGS)
     assert status == 0, printed
-    assert report["counts"]["passed"] >= 400
-    assert report["counts"]["known"] >= sum(entry["backend"] == backend for entry in KNOWN)
+    assert_only_known_faults(report, "onnxruntime")
+
+
+def test_the_opening_cases_find_only_known_faults_in_ncnn(project):
+    """It compiles shaders for each case, so the whole quick profile would take over a minute."""
+    project.write("test_ncnn.py", NCNN_SUITE)
+    done = project.pytest("-k", "opening or known", "--conformance-profile=quick", f"--conformance-settings={SETTINGS}")
+    assert done.status == 0, done.output
+    assert_only_known_faults(done.backend, "ncnn")
+
+
+@pytest.mark.parametrize("backend", [OnnxRuntimeBackend, WebGpuBackend])
+def test_a_subclass_gets_nothing_opt_in_unless_it_states_the_rows(backend):
+    class Inherits(backend):
+        pass
+
+    class States(backend):
+        capabilities = backend.capabilities
+
+    class Grandchild(States):
+        pass
+
+    default = Supports()
+    for row in Inherits.capabilities:
+        assert set(row.ops) <= set(default.ops)
+        assert replace(row, ops=default.ops, min_rank=0) == default
+    assert any("chain" in row.ops for row in Grandchild.capabilities)
+
+
+@pytest.mark.parametrize(
+    ("op", "nodes"),
+    [
+        (ops.Chain((ops.Permute((1, 0, 2)), ops.Permute((0, 2, 1)))), ["Transpose"]),
+        (ops.Roll((0,), (0,)), ["Slice", "Slice", "Concat"]),  # the optimiser would drop the Slice that takes all
+    ],
+)
+def test_only_chains_are_optimised(monkeypatch, tmp_path, op, nodes):
+    monkeypatch.setenv("ORT_DISABLE_TELEMETRY", "1")
+    backend = OnnxRuntimeBackend()
+    backend.setup()
+    backend._options.optimized_model_filepath = str(tmp_path / "ran.onnx")
+    check(backend, Case(op, "float32", [TensorSpec((2, 3, 4))]))
+    assert [node.op_type for node in onnx.load(tmp_path / "ran.onnx").graph.node] == nodes
 
 
 def test_known_faults_fail_without_the_settings(conformance):
@@ -82,7 +147,7 @@ def test_a_missing_runtime_names_its_extra(monkeypatch, backend, module):
         backend().setup()
 
 
-@pytest.mark.parametrize("script", sorted({script_of(entry) for entry in KNOWN if entry["backend"] in IN_CI}))
+@pytest.mark.parametrize("script", SCRIPTS_IN_CI)
 def test_a_finding_shows_without_the_suite(script):
     done = subprocess.run([sys.executable, FINDINGS / script], capture_output=True, text=True)
     assert done.returncode == 1, done.stdout
