@@ -76,7 +76,7 @@ def _add(graph: _Graph, op: ops.Op, operands: Sequence[Value]) -> list[str]:
         case ops.IndexCopy(dim):  # ScatterND indexes the leading dims, and only by int64
             swap = _swapped(len(x.shape), 0, dim)
             slabs, destination = (graph.node("Transpose", name, perm=swap) for name in (names[0], names[2]))
-            places = graph.node("Unsqueeze", graph.node("Cast", names[1], to=_type(_INT64.dtype)), [1])
+            places = graph.node("Cast", graph.node("Unsqueeze", names[1], [1]), to=_type(_INT64.dtype))
             return [graph.node("Transpose", graph.node("ScatterND", destination, places, slabs), perm=swap)]
         case ops.CopyOffset(extent, source, offset):
             box = graph.node("Slice", x.name, source, np.add(source, extent))
