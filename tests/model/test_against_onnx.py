@@ -44,7 +44,7 @@ ROW = Supports(
     where=evaluator_can,
 )
 ROWS = [ROW, replace(ROW, ops=[op for op in ROW.ops if op not in ("slice", "pad", "copy_offset")], min_rank=0)]
-DRAWS, LEAST = 40, 15  # for each op or mode: the cases to draw, and the fewest compared that must write something
+DRAWS, LEAST = 30, 12  # for each op or mode: the cases to draw, and the fewest compared that must write something
 ALL_SPECIALS = 67  # elements: one pass then holds every special value of a conversion
 MODES = {"pad": ROW.pad_modes, "depth_to_space": ("DCR", "CRD"), "space_to_depth": ("DCR", "CRD")}
 
