@@ -91,7 +91,7 @@ def _index_traits(case: Case, spec: TensorSpec) -> Traits:
 def _conversion_traits(case: Case) -> Traits:
     result = case._type_of(case.outputs[0])
     return {
-        "converts": bool(case._conversions()),
+        "conversions": len(case._conversions()),
         "narrows": any(element.bits < case._type.bits for element in case._conversions()),
         "output_dtype_class": result.category,
         "output_element_bytes": result.dtype.itemsize,

@@ -29,6 +29,10 @@ def _through(x: Array, to: ElementType, middle: ElementType) -> Array:
     return converted(converted(x, middle), to)
 
 
+def _skipping(x: Array, to: ElementType, middle: ElementType) -> Array:
+    return x if to is middle else converted(x, to)
+
+
 def _rounded_twice(x: Array, to: ElementType, middle: ElementType) -> Array:
     """Only through a float that has every value of `to`, so that the result is still a neighbour."""
     is_finer = to.is_float and middle.mantissa_bits > to.mantissa_bits
@@ -77,7 +81,7 @@ def describe_rounding(calls: Sequence[Call]) -> str | None:
     """
     right = [_comes_by_any([converted], call) for call in calls]
     fitting = []
-    for words, ways in _explanations():
+    for words, ways in _explanations(calls[0].plan.case._conversions()):
         explained = [_comes_by_any(ways, call) for call in calls]
         if all(mask.all() for mask in explained):
             return words
@@ -86,7 +90,9 @@ def describe_rounding(calls: Sequence[Call]) -> str | None:
     return next(iter(fitting), None)
 
 
-def _explanations() -> Iterator[tuple[str, Sequence[Way]]]:
+def _explanations(conversions: Sequence[ElementType]) -> Iterator[tuple[str, Sequence[Way]]]:
+    for middle in (element for element in conversions if element is not conversions[-1]):
+        yield f"the conversion to {middle.name} left out", [partial(_skipping, middle=middle)]
     for name, (words, ways) in _RELAXATIONS.items():
         yield f"{words} (the relaxation {name!r})", ways
     for name in (*DETOURS, "bfloat16"):

@@ -27,7 +27,10 @@ class Data:
     def __init__(self, case: Case, step: int, slots: int) -> None:
         self._type, types = case._type, (case._type, *case._conversions())
         self._key = case._digest + step * _STIR
-        self._elements = sum(prod(spec.shape) for spec in case.outputs)
+        read, written = (
+            sum(prod(s.shape) for s in side) for side in (case._data_tensors[: -len(case.outputs)], case.outputs)
+        )
+        self._elements = min(read or written, written)  # the most special values that one pass can show
         self._alphabet = alphabet_for(types) if types[1:] else None
         if self._alphabet:
             self._specials, digit_bits, numbers = specials_for(types), self._alphabet.bits, slots

@@ -8,12 +8,19 @@ import numpy as np
 from tensor_conformance._dtypes import Array, resized_bits
 from tensor_conformance._engine.call import Call
 from tensor_conformance._engine.evidence import Evidence
+from tensor_conformance._engine.plan import Plan
 
 Invoke = Callable[[Call], None]
 
 
+def may_equal_poison(plan: Plan) -> bool:
+    """Whether a wrong element can in every pass that shows it: any bool, and a narrow result that is rounded wrongly."""
+    result = plan.outputs[0].type
+    return result.category == "bool" or (plan.converts and result.bits <= 8)
+
+
 def really_unwritten(evidence: Evidence, invoke: Invoke) -> dict[int, Array]:
-    """A wrong bool always equals its poison. One that is merely unwritten comes out right if it starts out right."""
+    """An element that is merely unwritten comes out right if it starts out right."""
     if evidence.plan.case.outputs[0].same_as is not None:
         return {}  # the output cannot be changed without the input, so there is no telling
     call = Call(evidence.plan, evidence.first["wrong_value"][0].number)

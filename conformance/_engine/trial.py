@@ -17,7 +17,7 @@ from tensor_conformance._engine.explain import explain
 from tensor_conformance._engine.outcome import Fault, Outcome
 from tensor_conformance._engine.plan import Plan
 from tensor_conformance._engine.raised import backend_traceback, is_about_setup, summary
-from tensor_conformance._engine.second_look import depends_on_padding, really_unwritten
+from tensor_conformance._engine.second_look import depends_on_padding, may_equal_poison, really_unwritten
 from tensor_conformance._errors import BadInput, abridged
 from tensor_conformance._supports import Supports
 
@@ -133,7 +133,7 @@ class Trial:
     def _fault(self, evidence: Evidence, explained: bool) -> Fault:
         fault = evidence.fault()
         with suppress(_Raised, Unsupported, MemoryError):  # a second look that goes wrong leaves the first
-            if fault.kind == "unwritten" and evidence.plan.outputs[0].type.category == "bool":
+            if fault.kind == "unwritten" and may_equal_poison(evidence.plan):
                 evidence.unwritten = really_unwritten(evidence, self._invoke)
                 fault = evidence.fault()
             # The two kinds are one symptom, so telling them apart can wait for the report.
