@@ -1,4 +1,4 @@
-"""Where generators get their choices: from Hypothesis when searching, from a fixed stream when enumerating."""
+"""Where generators get their choices: from Hypothesis in a strategy, and from a fixed stream when enumerating."""
 
 from __future__ import annotations
 
@@ -73,9 +73,10 @@ class Choices:
 
     def _examples(self, strategy: SearchStrategy[T], count: int) -> list[T]:
         """Up to `count`, the simplest first. Not for use inside a Hypothesis test."""
-        from tensor_conformance._examples import steered_examples  # see the note on Hypothesis above
+        from tensor_conformance._examples import aimed_at, steered_examples  # see the note on Hypothesis above
 
-        return [] if strategy.is_empty else steered_examples(strategy, self, count)
+        with aimed_at(self.edges):
+            return [] if strategy.is_empty else steered_examples(strategy, self, count)
 
     def _aim_at(self, block_sizes: Iterable[int]) -> None:
         """Makes a layout's own blocks about as likely an edge as all the others together."""
@@ -113,7 +114,10 @@ class Drawn(Choices):
         self._hypothesis_draw = draw
 
     def example(self, strategy: SearchStrategy[T]) -> T | None:
-        return None if strategy.is_empty else self._hypothesis_draw(strategy)
+        from tensor_conformance._examples import aimed_at
+
+        with aimed_at(self.edges):
+            return None if strategy.is_empty else self._hypothesis_draw(strategy)
 
     def _new_stream(self, start: int) -> Choices:
         return _Branch(start, self)
@@ -129,19 +133,6 @@ class _Branch(Fixed):
 
     def example(self, strategy: SearchStrategy[T]) -> T | None:
         return self._trunk.example(strategy)  # one Hypothesis test may not start another
-
-
-class Block(Choices):
-    """All of one case's choices as the digits of one draw. It shrinks badly, but is several times faster."""
-
-    BYTES = 128  # a case takes up to about 100 choices, of under a byte each
-
-    def __init__(self, drawn: bytes) -> None:
-        self._number = int.from_bytes(drawn)
-
-    def _draw(self, count: int) -> int:
-        self._number, choice = divmod(self._number, count)
-        return choice
 
 
 class Plainest(Choices):

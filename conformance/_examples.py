@@ -1,8 +1,8 @@
 """Takes examples from Hypothesis strategies outside any test. Hypothesis only generates here: the suite shrinks."""
 
 import math
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any, Protocol, TypeVar
 
@@ -19,12 +19,25 @@ _STEPS = 1 << 12  # in which a probability or a float is drawn
 
 
 class Stream(Protocol):
+    edges: Sequence[int]
+
     def below(self, count: int) -> int: ...
 
     def offset(self, limit: int) -> int: ...
 
 
 _stream: ContextVar[Stream] = ContextVar("stream")
+_edges: ContextVar[Sequence[int]] = ContextVar("edges", default=())
+
+
+@contextmanager
+def aimed_at(edges: Sequence[int]) -> Iterator[None]:
+    """Meanwhile, steered integers favour the ends of their range and these edges. Otherwise they are even."""
+    token = _edges.set(edges)
+    try:
+        yield
+    finally:
+        _edges.reset(token)
 
 
 def random_examples(strategy: SearchStrategy[T], seed: int, count: int) -> list[T]:
@@ -35,8 +48,8 @@ def random_examples(strategy: SearchStrategy[T], seed: int, count: int) -> list[
 def steered_examples(strategy: SearchStrategy[T], stream: Stream, count: int) -> list[T]:
     """The same, with the choices after the simplest example taken from `stream`.
 
-    Its integers fall near the layout's edges. And unlike Hypothesis's own, which mix in constants from whatever
-    modules have been imported, they are the same in every process.
+    Hypothesis's own choices often repeat a value or an earlier example, and mix in constants from whatever modules
+    have been imported. These are more varied, and the same in every process.
     """
     token = _stream.set(stream)
     try:
@@ -75,6 +88,9 @@ class _Steered(PrimitiveProvider):
         stream = _stream.get()
         low = min(max_value or 0, 0) - _OPEN_RANGE if min_value is None else min_value
         high = max(low, 0) + _OPEN_RANGE if max_value is None else max_value
+        if not _edges.get():
+            return low + stream.below(high - low + 1)
+        stream.edges = _edges.get()
         # Where the range crosses zero, each sign has its edges counted from there.
         if low < 0 <= high:
             return stream.offset(high) if stream.below(high - low + 1) <= high else -1 - stream.offset(-1 - low)

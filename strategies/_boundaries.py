@@ -2,18 +2,19 @@
 
 from collections.abc import Iterator
 from itertools import chain, cycle, islice
-from math import prod
 
 from tensor_conformance._case import Case
 from tensor_conformance._choices import Choices, Plainest
 from tensor_conformance._dtypes import TYPES
-from tensor_conformance._fields import Shape, with_extent
+from tensor_conformance._fields import Shape
 from tensor_conformance.layouts import Layout
 from tensor_conformance.ops._edges import at_nearest_rank, period_of
 from tensor_conformance.strategies import _chains
 from tensor_conformance.strategies import _edge_cases as edge_cases
 from tensor_conformance.strategies import _extents as extents
+from tensor_conformance.strategies._byte_edges import rows_in_bytes, views
 from tensor_conformance.strategies._covering import Covering
+from tensor_conformance.strategies._long_cases import merged, thin
 from tensor_conformance.strategies._settings import Setting
 from tensor_conformance.strategies._space import Space
 from tensor_conformance.strategies._steering import admitted, small_cases, steered
@@ -24,10 +25,6 @@ _OPENING_SHAPES = ((2, 5, 3, 6), (2, 3, 2, 5, 2, 3), (3, 7, 9), (2, 2, 3, 2, 2, 
 _LONGEST_SHORT_PERIOD = 4  # those shapes cross blocks up to this size
 _CANDIDATES = 6  # built for each opening case; building one costs far less than running it
 _ALIGNED_SHAPES = ((16, 8), (4, 32, 64))  # whole vectors of 16 bytes or more, and whole warps
-# Past 16-bit coordinates, the largest NoC packet, and the 2,048 texels that many devices allow an image.
-_THIN_EXTENTS = (65541, 8213, 2053)
-_THIN_DIMS = (-1, -2, -3, -4)  # those that become the axes of an image or a launch
-_THIN_STORAGE, _THIN_PAGES = 1 << 19, 1 << 13  # past these a thin case takes seconds
 _SAMPLED_ELEMENTS = 1 << 14  # in a sample; its thin cases take it past 16 bits at less cost
 _SAMPLED_THIN_CASES = 2
 _TRIVIAL_SETTINGS = 8  # tried in turn, in case `where` refuses the plainest
@@ -64,10 +61,11 @@ def _opening_shapes(layout: Layout) -> tuple[Shape, ...]:
     return tuple((*shape, *inside) for shape in shapes)
 
 
-def whole(space: Space, covering: Covering) -> Iterator[Case]:
+def whole(space: Space, covering: Covering, is_deep: bool = False) -> Iterator[Case]:
     """All but the opening cases."""
-    edges = chain(edge_cases.near(space), edge_cases.far(space))
-    return chain(covering.cases(space), _chains.enumerated(space), aligned(space), thin(space), edges)
+    yield from chain(covering.cases(space), _chains.enumerated(space), aligned(space), thin(space))
+    yield from chain(edge_cases.near(space), rows_in_bytes(space), views(space))
+    yield from chain(edge_cases.far(space), merged(space, is_deep))
 
 
 def sample(space: Space, covering: Covering, count: int, after: list[Case]) -> Iterator[Case]:
@@ -93,28 +91,6 @@ def _in_whole_blocks(shape: Shape, layout: Layout) -> Shape:
     """Along the dims where it reaches a block's end at all. Shorter ones stay, as whole vectors in part of a block."""
     sizes = (*[1] * len(shape), *layout.block_shape)[len(layout.block_shape) :]
     return tuple(n + -n % size if n > size else n for n, size in zip(shape, sizes, strict=True))
-
-
-def thin(space: Space) -> Iterator[Case]:
-    """One very long dim, at each of the last four places: the longest that is admitted and of modest size."""
-    choices = space.fixed_choices("thin")
-    for number, dim in enumerate(_THIN_DIMS):
-        source = space.sources[number % len(space.sources)]
-        shape = space.at_nearest_rank(source, (1,) * max(-dim, 2))
-        setting = space.choose(choices, source, len(shape), target=source)
-        # Four bytes tell all positions apart in one pass, and are the least that do.
-        dtype = choices.pick([name for name in setting.dtypes if TYPES[name].bits == 32] or setting.dtypes)
-        for extent in _THIN_EXTENTS * 2 if len(shape) >= -dim else ():  # twice, as the arguments may be what is refused
-            long = with_extent(shape, dim, extent)
-            case = space.build(choices, setting, long, size=None, dtype=dtype, inputs=space.usual_input_count)
-            if case and _is_modest(case) and space.admits(case):
-                yield case
-                break
-
-
-def _is_modest(case: Case) -> bool:
-    pages = max(prod(spec.shape[:-1]) for spec in case._tensors) if case.inputs[0].layout.is_paged else 0
-    return case._largest() <= _THIN_STORAGE and pages <= _THIN_PAGES
 
 
 def trivial(space: Space, dtype: str | None = None, layout: str | None = None) -> Case | None:

@@ -26,7 +26,8 @@ _PAIRED = ("layout", "output_layout", "rank", "arguments", "size", "element_byte
 _TRAIT_PAIRS = (
     *combinations(_PAIRED, 2),
     *product(("layout", "size"), ["dtype"]),
-    *product(("layout", "rank", "arguments", "size", "element_bytes"), FEATURES),
+    *product(("layout", "output_layout", "rank", "arguments", "size", "element_bytes"), FEATURES),
+    *combinations(FEATURES, 2),
 )
 _CANDIDATES = 6  # weighed for each case
 _COST_OF_LARGE = 2  # in pairs: large cases are slow, so one must be well worth it
@@ -52,7 +53,7 @@ def _values(layouts: tuple[str, str], rank: int, raw: bool, size: str, dtype: st
 
 
 def _pairs(values: Mapping[str, str]) -> set[Pair]:
-    return {((a, values[a]), (b, values[b])) for a, b in _TRAIT_PAIRS if b in values}
+    return {((a, values[a]), (b, values[b])) for a, b in _TRAIT_PAIRS if b in values and a in values}
 
 
 def pairs_of(case: Case) -> set[Pair]:

@@ -60,7 +60,19 @@ def _edges(space: Space) -> Iterator[tuple[Family, Edges]]:
                 for feature in (FORM, ALIASING)
             )
             is_first = source == space.sources[0]
-            yield source, Edges(source.example, space.ranks(source), dtypes, outputs, is_first, forms, aliasing)
+            yield (
+                source,
+                Edges(
+                    source.example,
+                    space.ranks(source),
+                    dtypes,
+                    outputs,
+                    is_first,
+                    forms,
+                    aliasing,
+                    is_first and space.leads,
+                ),
+            )
 
 
 def _addressed_alike(space: Space, source: Family) -> list[Family]:

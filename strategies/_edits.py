@@ -4,6 +4,7 @@ Each returns None where the result would be impossible.
 """
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from math import prod
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from tensor_conformance._case import Case, TensorSpec
+from tensor_conformance._choices import Choices
 from tensor_conformance._dtypes import DType
 from tensor_conformance._fields import Shape, fields_of, with_extent
 from tensor_conformance._operands import index_rules
@@ -18,6 +20,8 @@ from tensor_conformance._soundness import field_against_its_annotation
 from tensor_conformance.layouts import Layout
 from tensor_conformance.ops import Convert, Indexed, Op
 from tensor_conformance.strategies._operands import MOST_LISTED, holding
+
+_SPARE_EXTENTS = (1, 1, 2, 4)  # within the same vector, and into the next
 
 
 def rebuilt(
@@ -203,6 +207,28 @@ def normalised(case: Case) -> Case | None:
 
 def unaliased(case: Case) -> Case | None:
     return with_specs(case, [replace(spec, same_as=None) for spec in case._tensors])
+
+
+def in_larger_allocations(choices: Choices, case: Case) -> Case:
+    """As if it had been allocated for a larger input. As it is, where its layouts cannot be."""
+    shape = case.inputs[0].shape
+    dim = choices.inner_dim(len(shape))
+    extent = shape[dim] + choices.pick(_SPARE_EXTENTS)
+    larger = resized(case, dim, extent, fit=False) or resized(case, dim, extent)
+    if larger is None or [len(spec.shape) for spec in larger._tensors] != [len(spec.shape) for spec in case._tensors]:
+        return case
+    sizes = [
+        tuple(map(max, small.shape, large.shape)) for small, large in zip(case._tensors, larger._tensors, strict=True)
+    ]
+    return allocated_at(case, sizes) or case
+
+
+def allocated_at(case: Case, shapes: Sequence[Shape]) -> Case | None:
+    with suppress(ValueError):  # a view cannot be dynamic, and a layout may take more storage for a smaller shape
+        return with_specs(
+            case, [replace(spec, allocated=full) for spec, full in zip(case._tensors, shapes, strict=True)]
+        )
+    return None
 
 
 def static(case: Case) -> Case:

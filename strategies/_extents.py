@@ -12,14 +12,23 @@ class _Style(Enum):
     DISTINCT = auto()  # small extents, all different
     NEAR_EDGES = auto()  # one or two of them on or beside an edge
     ON_EDGES = auto()  # several, the last among them, on edges: vectorised paths need whole vectors in and out
+    POWERS = auto()  # the last two or three are powers of two, so that their product is whole vectors or warps
     MIDDLING = auto()  # one anywhere between the small ones and the long ones
     EQUAL = auto()  # all the same, for paths that only square tensors take
 
 
-_STYLES = (*[_Style.DISTINCT] * 4, *[_Style.NEAR_EDGES] * 5, _Style.ON_EDGES, _Style.MIDDLING, _Style.EQUAL)
+_STYLES = (
+    *[_Style.DISTINCT] * 4,
+    *[_Style.NEAR_EDGES] * 5,
+    _Style.ON_EDGES,
+    *[_Style.POWERS] * 2,
+    _Style.MIDDLING,
+    _Style.EQUAL,
+)
 # Just past the limit in each phase of a vector, then on and beside the next powers of two.
 _LONG_EXTENTS = (257, 258, 259, 260, 272, 288, 300, 511, 512, 513, 1023, 1024, 1025, 1027, 2049, 4099)
 _MANY_EXTENTS = (129, 131, 160, 255, 256, 257, 300, 513, 1025)
+_POWERS = (2, 4, 8, 16, 2, 4, 32, 64)
 _HIGH_RANK_EXTENTS = (2, 3, 4, 5, 2, 3, 2, 2)  # eight distinct extents would make 362,880 elements
 _LARGE_QUARTERS = (5, 5, 5, 9)  # of the limit: mostly a little past it, and sometimes past twice it
 
@@ -57,11 +66,20 @@ def _styled(choices: Choices, extents: list[int]) -> list[int]:
         case _Style.ON_EDGES:
             for dim in {rank - 1, choices.below(rank), choices.below(rank)}:
                 extents[dim] = choices.pick(choices.edges)
+        case _Style.POWERS:
+            for dim in range(rank)[-choices.between(2, 3) :]:
+                extents[dim] = choices.pick(_POWERS)
         case _Style.MIDDLING:
             extents[choices.inner_dim(rank)] = choices.between(10, 130)
         case _Style.EQUAL:
             return [extents[0] if rank < 5 else 2] * rank
     return extents
+
+
+def disguised(choices: Choices, shape: Shape) -> Shape:
+    """With its last dim cut in two, or followed by an extent of 1: to a kernel that merges dims, often the same."""
+    factor = choices.pick([factor for factor in (1, 2, 4) if shape[-1] % factor == 0])
+    return *shape[:-1], shape[-1] // factor, factor
 
 
 def grown(choices: Choices, start: Shape, elements: int) -> Shape:

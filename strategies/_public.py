@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, TypeVar
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from tensor_conformance import layouts
 from tensor_conformance._case import Case
-from tensor_conformance._choices import Choices, Drawn
+from tensor_conformance._choices import Choices
 from tensor_conformance._errors import BadInput, unknown
 from tensor_conformance._fields import MAX_RANK, Shape, integer, per_dim, refuse, with_extent
 from tensor_conformance._size_classes import LONG_ROW, SMALL
@@ -15,29 +15,19 @@ from tensor_conformance._soundness import require_sound
 from tensor_conformance._supports import Supports
 from tensor_conformance._vocabulary import Vocabulary
 from tensor_conformance.ops.permute import permutation
-from tensor_conformance.strategies import _boundaries, _extents, _sequences
+from tensor_conformance.strategies import _boundaries, _extents
 from tensor_conformance.strategies._covering import Covering
+from tensor_conformance.strategies._searched import built_by, cases_in, sequences_in
 from tensor_conformance.strategies._space import Space
-from tensor_conformance.strategies._steering import steered, trained
+from tensor_conformance.strategies._steering import steered
 
 if TYPE_CHECKING:
-    from hypothesis.strategies import DrawFn, SearchStrategy
+    from hypothesis.strategies import SearchStrategy
 
-T = TypeVar("T")
 Rows = Supports | Sequence[Supports] | None
 
 # What `packings` draws from by default. Later layouts are opt-in, here as anywhere.
 _FOR_ANY_DTYPE = (layouts.Buffer, layouts.Strided, layouts.Texture, layouts.RowMajor, layouts.Tiled)
-
-
-def _built_by(build: Callable[[Choices], T]) -> SearchStrategy[T]:
-    from hypothesis.strategies import composite  # slow to import, and enumeration does without it
-
-    @composite
-    def built(draw: DrawFn) -> T:
-        return build(Drawn(draw))
-
-    return built()
 
 
 def shapes(*, min_rank: int = 0, max_rank: int = MAX_RANK, empty: bool = True) -> SearchStrategy[Shape]:
@@ -50,19 +40,19 @@ def shapes(*, min_rank: int = 0, max_rank: int = MAX_RANK, empty: bool = True) -
         shape = _extents.shape(choices, rank, LONG_ROW if 0 < rank < 4 and choices.one_in(8) else SMALL)
         return with_extent(shape, choices.below(rank), 0) if empty and rank and choices.one_in(16) else shape
 
-    return _built_by(build)
+    return built_by(build)
 
 
 def permutations(rank: int) -> SearchStrategy[tuple[int, ...]]:
     """Permutations of `range(rank)`, seldom the identity."""
     integer("rank", rank, minimum=0)
-    return _built_by(lambda choices: permutation(choices, rank))
+    return built_by(lambda choices: permutation(choices, rank))
 
 
 def offsets(limit: int) -> SearchStrategy[int]:
     """From 0 to `limit`, often near an end or on or beside an edge."""
     integer("limit", limit, minimum=0)
-    return _built_by(lambda choices: choices.offset(limit))
+    return built_by(lambda choices: choices.offset(limit))
 
 
 def packings(shape: Sequence[int], supports: Rows = None) -> SearchStrategy[layouts.Layout]:
@@ -72,25 +62,17 @@ def packings(shape: Sequence[int], supports: Rows = None) -> SearchStrategy[layo
     fitting = [family for row in rows for family in row._families if len(checked) in family.ranks]
     if not fitting:
         refuse("supports", f"none of its layouts holds rank {len(checked)}")
-    return _built_by(lambda choices: choices.pick(fitting).draw(choices, checked, written=True))
+    return built_by(lambda choices: choices.pick(fitting).draw(choices, checked, written=True))
 
 
 def cases(supports: Rows = None, *, op: str | None = None) -> SearchStrategy[Case]:
     """Whole cases that the rows admit, of one op or of any. A row's `where` steers it, and filters the rest."""
-    pick_space = _space_picker(supports, op)
-
-    def build(choices: Choices) -> Case | None:
-        space = pick_space(choices)
-        case = space.draw(choices)
-        return case if case and space.admits(case) else None
-
-    return _built_by(build).filter(bool)  # type: ignore[return-value]
+    return cases_in(_spaces(supports, op)).filter(bool)  # type: ignore[return-value]
 
 
 def sequences(supports: Rows = None, *, op: str | None = None) -> SearchStrategy[tuple[Case, ...]]:
     """Cases to run in order on one live backend: a case, the same again, then near twins or resizes of it."""
-    pick_space = _space_picker(supports, op)
-    return _built_by(lambda choices: _sequences.sequence(choices, pick_space(choices))).filter(bool)
+    return sequences_in(_spaces(supports, op)).filter(bool)
 
 
 def boundaries(supports: Rows = None, *, op: str | None = None) -> Iterator[Case]:
@@ -105,13 +87,6 @@ def boundaries(supports: Rows = None, *, op: str | None = None) -> Iterator[Case
         )
 
     return (case for space in spaces for case in of(space) if space.admits(case))
-
-
-def _space_picker(supports: Rows, op: str | None) -> Callable[[Choices], Space]:
-    spaces = _spaces(supports, op)
-    # Before any draw: an op's own strategy cannot be sampled from within a running test.
-    spaces = [trained(space) if any(row.where for row in space.rows) else space for space in spaces]
-    return lambda choices: choices.pick(spaces)
 
 
 def _rows(supports: Rows) -> Sequence[Supports]:

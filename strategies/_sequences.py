@@ -1,8 +1,6 @@
 """Sequences for one live backend, which find what it wrongly keeps from one call to the next."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from dataclasses import replace
 from itertools import product
 
 from tensor_conformance._case import Case, Steps
@@ -51,7 +49,9 @@ def fixed_sequences(space: Space) -> Iterator[Steps]:
         if case and (resizes := _resizes(choices, space, case)):
             yield resizes
     if any(row.dynamic_shapes for row in space.rows):
-        yield from filter(None, (_resizes(choices, space, case) for case in _along_each_dim(choices, space)))
+        raw = (_plain_case(choices, space, s, shape, raw=True) for s in variants for shape in _PLAIN_SHAPES)
+        cases = [*_along_each_dim(choices, space), *(case for case in raw if case and case._has_raw_arguments())]
+        yield from filter(None, (_resizes(choices, space, case) for case in cases))
 
 
 def _along_each_dim(choices: Choices, space: Space) -> Iterable[Case]:
@@ -76,9 +76,9 @@ def colliding_shapes(space: Space) -> Steps:
     return tuple(step for step in steps if step and space.admits(step))
 
 
-def _plain_case(choices: Choices, space: Space, source: Family, shape: Shape) -> Case | None:
+def _plain_case(choices: Choices, space: Space, source: Family, shape: Shape, raw: bool = False) -> Case | None:
     shape = space.at_nearest_rank(source, shape)
-    setting = space.choose(choices, source, len(shape), target=source)
+    setting = space.choose(choices, source, len(shape), raw=raw, target=source)
     dtype = choices.pick(without_bool(setting.dtypes))
     built = (
         space.build(choices, setting, shape, dtype=dtype, inputs=space.usual_input_count) for _ in range(_ATTEMPTS)
@@ -94,22 +94,18 @@ def _resizes(choices: Choices, space: Space, case: Case) -> Steps:
     """The case, then with each dim smaller in turn, then the case again: all in the same allocations."""
     if not any(row.dynamic_shapes for row in space.rows) or any(spec.layout.has_gaps for spec in case._tensors):
         return ()
-    shape = case.inputs[0].shape
-    resized = [edits.resized(case, dim, 1 + choices.below(n // 2)) for dim, n in enumerate(shape) if n > 1]
+    case, shape = edits.static(case), case.inputs[0].shape
+    extents = {dim: 1 + choices.below(n // 2) for dim, n in enumerate(shape) if n > 1}
+    # Raw arguments stay as they are where they can, as in a graph that was built once.
+    keeps = case._has_raw_arguments()
+    resized = [edits.resized(case, d, n, fit=not keeps) or edits.resized(case, d, n) for d, n in extents.items()]
     smaller = (as_offered(choices, case, step) for step in resized[-_RESIZED_DIMS:])
     steps = [case, *(step for step in smaller if step and _ranks(step) == _ranks(case)), case]
     by_tensor = zip(*(step._tensors for step in steps), strict=True)
     allocated = [tuple(map(max, zip(*(spec.shape for spec in specs), strict=True))) for specs in by_tensor]
-    admitted = tuple(filter(space.admits, filter(None, (_allocated_at(step, allocated) for step in steps))))
+    admitted = tuple(filter(space.admits, filter(None, (edits.allocated_at(step, allocated) for step in steps))))
     return admitted if len(set(admitted)) > 1 else ()
 
 
 def _ranks(case: Case) -> list[int]:
     return [len(spec.shape) for spec in case._tensors]
-
-
-def _allocated_at(case: Case, shapes: list[Shape]) -> Case | None:
-    with suppress(ValueError):  # a layout may take more storage for a smaller shape
-        specs = [replace(spec, allocated=full) for spec, full in zip(case._tensors, shapes, strict=True)]
-        return edits.assembled(case.op, case.dtype, specs, len(case.inputs))
-    return None

@@ -10,7 +10,7 @@ from tensor_conformance.layouts import Family
 from tensor_conformance.ops import Convert, Indexed, Op
 
 # What a row can switch on for some ops. Coverage counts each by this name.
-FORM, ALIASING, INDEX_DTYPE = FEATURES = ("form", "aliasing", "index_dtype")
+FORM, ALIASING, INDEX_DTYPE, ALLOCATION = FEATURES = ("form", "aliasing", "index_dtype", "allocation")
 
 
 class Setting(NamedTuple):
@@ -42,6 +42,9 @@ def settings_from(op_type: type[Op], row: Supports, source: Family) -> Iterator[
         allowed = _ranks(row, target)
         for rank, raw, empty, output_ranks in frames if dtypes and all(apart.values()) else ():
             features = in_place if source == target and rank and not empty else apart
+            if row.dynamic_shapes:
+                can_grow = rank > 0 and not source.example.has_gaps and not target.example.has_gaps
+                features = features | {ALLOCATION: ("static", "dynamic") if can_grow else ("static",)}
             if ranks := tuple(r for r in output_ranks if r in allowed):
                 yield Setting(row, source, target, rank, raw, empty, ranks, dtypes, features)
 
@@ -65,6 +68,7 @@ def features_of(case: Case) -> dict[str, str]:
         ALIASING: aliasing,
         INDEX_DTYPE: case._index._dtype_name() if case._index else "",
     }
+    values[ALLOCATION] = "dynamic" if case._is_dynamic() else "static"
     return {feature: value for feature, value in values.items() if value}
 
 

@@ -17,10 +17,11 @@ from tensor_conformance.layouts import Family, Layout
 from tensor_conformance.ops import Convert, Frame, Indexed
 from tensor_conformance.ops._base import Call, takes_edits
 from tensor_conformance.ops._edges import at_nearest_rank
+from tensor_conformance.strategies import _edits as edits
 from tensor_conformance.strategies import _extents as extents
 from tensor_conformance.strategies._operands import index_tensor, with_one_given_twice
 from tensor_conformance.strategies._room import is_coarse, within_room
-from tensor_conformance.strategies._settings import ALIASING, FORM, INDEX_DTYPE, Setting, settings_from
+from tensor_conformance.strategies._settings import ALIASING, ALLOCATION, FORM, INDEX_DTYPE, Setting, settings_from
 
 Admits = Callable[[Case], bool]
 
@@ -47,7 +48,7 @@ class Space:
         kinds: Sequence[str] = (),
     ) -> None:
         self._kinds: Sequence[str | None] = kinds if kind in kinds else [kind]
-        self.steer: Callable[[Case], Case] = lambda case: case  # see _steering
+        self.steer: Callable[[Choices, Case], Case] = lambda choices, case: case  # see _steering
         self.rows, self.op, self.kind = [row for row in rows if op in row._op_types], op, kind
         self.op_type = Vocabulary.of(rows).op_types[op]
         self.admits = admits or (lambda case: any(row.admits(case) for row in self.rows))
@@ -133,9 +134,11 @@ class Space:
         raw: bool = False,
         empty: bool = False,
         target: Family | None = None,
+        dtype: str | None = None,
     ) -> Setting:
         """A setting that is as near to these wishes as any capability row comes."""
         options = self._by_source[source][rank]
+        options = [s for s in options if dtype in s.dtypes] or options
         options = [s for s in options if s.target == target] or options
         options = [s for s in options if s.empty == empty] or options
         return _pick(choices, [s for s in options if s.raw == raw] or options)
@@ -166,12 +169,16 @@ class Space:
             layouts = setting.source.example, setting.target.example
             call = within_room(call, *layouts, size, lambda smaller: self._refitted(choices, frame, smaller))
         case = call and self._laid_out(choices, setting, call, dtype, features)
-        return self.steer(case) if case and size else case  # one without a size is there to meet a limit
+        if case and features.get(ALLOCATION) == "dynamic":
+            case = edits.in_larger_allocations(choices, case)
+        return self.steer(choices, case) if case and size else case  # one without a size is there to meet a limit
 
     def draw_features(self, choices: Choices, setting: Setting, dtype: str) -> dict[str, str]:
         open_values = dict(setting.features)
         if self.op_type is Convert:  # to its own dtype only where there is no other
             open_values[FORM] = tuple(name for name in open_values[FORM] if name != dtype) or (dtype,)
+        if ALLOCATION in open_values:  # mostly as it was allocated
+            open_values[ALLOCATION] = ("static", "static", *open_values[ALLOCATION])
         return {feature: choices.pick(values) for feature, values in open_values.items()}
 
     def _refitted(self, choices: Choices, frame: Frame, call: Call) -> Call | None:
@@ -212,7 +219,7 @@ class Space:
         if isinstance(op, Indexed) and setting.row.raw_arguments and choices.one_in(3):
             setting = setting._replace(raw=True)  # for negative indices
         case = self._laid_out(choices, setting, call, dtype or _draw_dtype(choices, setting), {ALIASING: aliasing})
-        return case and self.steer(case)
+        return case and self.steer(choices, case)
 
     def _laid_out(
         self, choices: Choices, setting: Setting, call: Call, dtype: str, features: Mapping[str, str]

@@ -7,6 +7,7 @@ from itertools import count
 from typing import TypeVar
 
 from tensor_conformance._case import Case
+from tensor_conformance._choices import Choices
 from tensor_conformance._size_classes import SMALL
 from tensor_conformance.strategies._repairs import Repair, repairs_for
 from tensor_conformance.strategies._space import Space
@@ -19,7 +20,7 @@ _TRIALS = 200  # in a row that find nothing, before it is taken that no repair h
 _TRIALS_A_CASE = 8  # the case itself may be what no repair can help, as when its dtype is refused
 _MOST_CHANGES = 16  # more than there are groups; a `where` that keeps changing the recipe follows none
 _PROBATION, _WORTH_KEEPING = 60, 20  # after so many uses, a recipe must have repaired one case in so many
-_LESSONS = 100  # cases drawn for a space that learns beforehand
+_FIRST_LESSONS, _LESSONS = 6, 100  # cases drawn for a space that learns beforehand; the rest only after a refusal
 # Where no repair helps, drawing goes on for so many misses, and so many more for each case that is admitted. One case
 # in a hundred then gets its full count, and none at all costs under a second.
 _FIRST_MISSES, _MISSES_A_CASE = 700, 300
@@ -33,7 +34,9 @@ def steered(space: Space, purpose: str) -> Space:
 def trained(space: Space) -> Space:
     """Like `steered`, having learned beforehand: the same choices then always give the same case."""
     steering, choices = _Steering(space, "training"), space.fixed_choices("lessons")
-    for _ in range(_LESSONS):
+    for lesson in range(_LESSONS):
+        if lesson == _FIRST_LESSONS and not steering.refusals:
+            break
         steering.space.draw(choices, SMALL)
     steering.is_learning = False
     return steering.space
@@ -66,16 +69,17 @@ class _Steering:
         self._recipe: Recipe = {}  # all that has been found to be needed
         self._uses = self._successes = self._changes = 0  # the first two, since the recipe last changed
         self._trials_left = _TRIALS
-        self.is_learning = True
+        self.is_learning, self.refusals = True, 0
         self.space = copy(space)
         self.space.admits = lru_cache(1)(space.admits)  # asking the worker takes time, and callers ask again
         self.space.steer = self._steer
 
-    def _steer(self, case: Case) -> Case:
+    def _steer(self, choices: Choices, case: Case) -> Case:
         """The case itself, where nothing is needed or nothing helps."""
         if self.space.admits(case) or not self.space.is_within_rows(case):
             return case
-        repaired = self._repaired(case, self._recipe) if self._recipe else None
+        self.refusals += 1
+        repaired = self._repaired(case, self._recipe, choices) if self._recipe else None
         if self.is_learning:
             self._uses += 1
             self._successes += bool(repaired)
@@ -109,13 +113,13 @@ class _Steering:
             recipe |= {number: choices.pick(group.repairs)} if is_tried else {}
         return recipe
 
-    def _repaired(self, case: Case, recipe: Recipe) -> Case | None:
+    def _repaired(self, case: Case, recipe: Recipe, choices: Choices | None = None) -> Case | None:
         """If it is admitted."""
         repaired = case
         for _, repair in sorted(recipe.items()):
             repaired = repair(repaired) or repaired
-        # Its own choices, so that the result does not depend on the cases before.
-        offered = as_offered(self.space.fixed_choices("offered"), case, repaired)
+        # While learning, each trial has the same choices, so that only the recipe differs.
+        offered = as_offered(choices or self.space.fixed_choices("offered"), case, repaired)
         if offered is None or offered == case or offered._largest() > room_for_twins(case):
             return None
         return offered if self.space.admits(offered) else None

@@ -1,14 +1,14 @@
 """The cases of each generated job: a function of the seed, the job and the backend's capabilities."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache, lru_cache, partial
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache, lru_cache
 from itertools import chain, islice, product, zip_longest
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 from zlib import crc32
 
 from tensor_conformance._case import Case, Steps
-from tensor_conformance._choices import Block, Choices
+from tensor_conformance._choices import Fixed
 from tensor_conformance._suite.jobs import BOUNDARIES, OPENING, SEARCH, Generated
 from tensor_conformance._suite.options import PROFILES
 from tensor_conformance._supports import Supports
@@ -17,8 +17,12 @@ from tensor_conformance.ops import Chain
 from tensor_conformance.strategies import _boundaries, _limits, _sequences
 from tensor_conformance.strategies._covering import Covering, Pair
 from tensor_conformance.strategies._edge_cases import has_own_edges
+from tensor_conformance.strategies._searched import cases_in, sequences_in
 from tensor_conformance.strategies._space import Admits, Space
 from tensor_conformance.strategies._steering import admitted, steered
+
+if TYPE_CHECKING:
+    from hypothesis.strategies import SearchStrategy
 
 T = TypeVar("T")
 
@@ -31,6 +35,9 @@ _PAGED_SHARE = 0.35  # of a search: a page costs a transfer, whatever it holds
 _CASES_PER_SEQUENCE = 32  # searched cases for each drawn sequence, which has about ten steps
 _SAMPLED_SEQUENCES = 2
 _BATCH = 250  # examples from one run of Hypothesis
+# So few of the examples are by Hypothesis's own choices. They find equal values, and otherwise have less than half the
+# variety. Someone's own strategy gets none, since they would differ between processes.
+_NATIVE_ONE_IN = 5
 _MOST_REPEATS = 5  # times the count: a small space has few different cases
 _TYPICAL_BOUNDARIES = 200
 
@@ -102,12 +109,12 @@ class Stages:
         if job.part == OPENING:
             yield from zip(self._opening(job), strict=True)
             return
-        space = steered(self._space(job.op, job.kind), job.part)
+        space = self._space(job.op, job.kind)
         if job.part == BOUNDARIES:
-            yield from zip(self._boundaries(job, space), strict=True)
+            yield from zip(self._boundaries(job, steered(space, job.part)), strict=True)
         elif job.part == SEARCH:
             count = self._search_count(job)
-            drawn = islice(admitted(self._drawn(job, space.draw, count), space.admits), count * _MOST_REPEATS)
+            drawn = islice(admitted(self._drawn(job, cases_in([space]), count), bool), count * _MOST_REPEATS)
             yield from islice(distinct(zip(drawn, strict=True)), count)
         else:
             yield from self._sequences(job, space)
@@ -121,16 +128,20 @@ class Stages:
             # The ops that have edges of their own have more kernels too.
             count = _share(_SAMPLED, len(self._declared)) * (2 if has_own_edges(space) or job.op == Chain.name else 1)
             return _boundaries.sample(space, covering, count, self._opening(job))
-        return chain(_boundaries.whole(space, covering), _limits.limits(space, self._profile.has_limits))
+        return chain(
+            _boundaries.whole(space, covering, self._profile.has_limits),
+            _limits.limits(space, self._profile.has_limits),
+        )
 
     def _sequences(self, job: Generated, space: Space) -> Iterator[Steps]:
         is_sample = self._profile.is_sample
-        yield from islice(_sequences.fixed_sequences(space), _SAMPLED_SEQUENCES if is_sample else None)
+        fixed = steered(space, job.part)
+        yield from islice(_sequences.fixed_sequences(fixed), _SAMPLED_SEQUENCES if is_sample else None)
         # A backend has one way of hashing a shape, whatever the layout, and most likely whatever the op.
         if job.kind == self.kinds(job.op)[0] and (not is_sample or job.op == self.ops[0]):
-            yield from filter(None, [_sequences.colliding_shapes(space)])
+            yield from filter(None, [_sequences.colliding_shapes(fixed)])
         if count := self._search_count(job) // _CASES_PER_SEQUENCE:
-            yield from islice(admitted(self._drawn(job, partial(_sequences.sequence, space=space), count), bool), count)
+            yield from islice(admitted(self._drawn(job, sequences_in([space]), count), bool), count)
 
     def _opening_count(self, job: Generated) -> int:
         return _share(_OPENING, len(self.kinds(job.op)))
@@ -139,17 +150,20 @@ class Stages:
         share = _PAGED_SHARE if self._vocabulary.layout_types[job.kind].is_paged else 1
         return round(_share(_SEARCHED, len(self._declared)) * share * self._profile.search)
 
-    def _drawn(self, job: Generated, build: Callable[[Choices], T], count: int) -> Iterator[T]:
+    def _drawn(self, job: Generated, strategy: "SearchStrategy[T]", count: int) -> Iterator[T]:
         """Without end. In batches, so that memory stays flat and the search can stop at any time."""
-        from hypothesis.strategies import binary  # slow to import, and the first results should not wait for it
+        # Slow to import, and the first results should not wait for it.
+        from tensor_conformance._examples import random_examples, steered_examples
 
-        from tensor_conformance._examples import random_examples
-
-        for batch in itertools.count():
-            size = min((count + count // 8 + 1) << min(batch, 8), _BATCH)  # an eighth more, for repeats; then ever more
-            seed = crc32(f"{self._seed} {job.id} {batch}".encode())
-            blocks = random_examples(binary(min_size=Block.BYTES, max_size=Block.BYTES), seed, size + 1)
-            yield from (build(Block(block)) for block in blocks[1:])  # the first is all zeros, whatever the seed
+        seeds = (crc32(f"{self._seed} {job.id} {batch}".encode()) for batch in itertools.count())
+        if not self._vocabulary.own and (native := min(count // _NATIVE_ONE_IN, _BATCH)):
+            yield from random_examples(strategy, next(seeds), native + 1)[1:]  # the first is the same for every seed
+            count -= native
+        size = count + count // 8 + 1  # an eighth more, for repeats
+        for seed in seeds:
+            size = min(size, _BATCH)
+            yield from steered_examples(strategy, Fixed(seed), size + 1)[1:]
+            size *= 2
 
 
 def _share(amounts: tuple[int, int, int], jobs: int) -> int:

@@ -14,6 +14,7 @@ import numpy as np
 from tensor_conformance._choices import Choices
 from tensor_conformance._dtypes import Array, DType
 from tensor_conformance._fields import MAX_RANK, Shape, integer, per_dim, refuse, settle, with_extent
+from tensor_conformance.layouts import _views
 from tensor_conformance.layouts._base import Family, Layout
 
 if TYPE_CHECKING:
@@ -101,6 +102,10 @@ class Strided(Layout):
         new_backwards = [new_dim for new_dim, dim in enumerate(dims) if dim in backwards]
         nested = _Nesting(new_order, [gaps[dim] for dim in dims], margin, new_backwards).strided(new)
         strides = [stride if self.strides[dim] else 0 for stride, dim in zip(nested.strides, dims, strict=True)]
+        for outer, inner in combinations(range(len(new)), 2):  # a sliding window stays one
+            a, b = dims[outer], dims[inner]
+            if a != b and self.strides[a] == self.strides[b] > 0 and min(old[a], old[b]) > 1:
+                strides[outer] = strides[inner] = min(strides[outer], strides[inner])
         return Strided(tuple(strides), nested.offset)
 
     def simpler(self, shape: Shape) -> list[Layout]:
@@ -196,6 +201,9 @@ class _AnyStrides(Family):
 
     def draw(self, choices: Choices, shape: Shape, *, written: bool) -> Layout:
         rank, c_order = len(shape), range(len(shape))[::-1]
+        if rank and not self.example.runs_backwards and choices.one_in(2):
+            makers = _views.WRITABLE if written else _views.WRITABLE + _views.READ_ONLY
+            return Strided(*(_views.contiguous if choices.one_in(4) else choices.pick(makers))(choices, shape))
         order = choices.some(c_order, rank) if choices.below(3) else c_order
         gaps = [0] * rank
         for _ in range(choices.below(3) if rank else 0):

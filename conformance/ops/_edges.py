@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Literal, NamedTuple
 
+from tensor_conformance._choices import Choices, Fixed
 from tensor_conformance._fields import Shape
+from tensor_conformance._spans import SECTOR, VECTOR, WORD, elements_in, one_of_each_width
 from tensor_conformance.layouts._base import Family, Layout, blocks_of
 from tensor_conformance.ops._base import Op
 
@@ -13,6 +15,7 @@ from tensor_conformance.ops._base import Op
 _VECTOR, _PAGE_ALIGNMENT = 4, 32
 _UNBLOCKED_EXTENTS = (1, 4, 8, 15, 16, 17, 31, 32, 33, 65)  # on and beside vectors and warps
 _UNBLOCKED_LENGTHS = (1, 2, 3, 4, 17)  # each tail of a vector, and one after several whole ones
+_BYTE_RUNS = ((WORD, 0), (VECTOR, 0), (VECTOR, 1), (SECTOR, 0))  # bytes, and elements beside that
 _FEW_PHASES = 4  # up to this period every phase is tried; past it, those around a whole and a half block
 
 
@@ -66,6 +69,9 @@ class Edges:
     aliasing: Sequence[str] = ()
     """The kinds that they allow."""
 
+    leads: bool = False
+    """True for just one of the op's layouts: the place for cases that depend on none."""
+
     @property
     def dims(self) -> tuple[int, ...]:
         """Those along which an extent or offset can be aligned or not, counted from the end."""
@@ -114,6 +120,23 @@ class Edges:
             # Pairs of offsets are many, so each meets every other length.
             for length in lengths[turn % 2 :: 2] if two_offsets else lengths:
                 yield Run(self.shape(*(2,) * max(-dim - 2, 1), 3, 5), dim, offset, other_offset, length)
+
+    def _widths(self, choices: Choices) -> list[str]:
+        """A dtype of each width, for the cases that are about bytes. None, unless this layout is the place for them."""
+        is_plain = self.leads and max(self.ranks) > 0 and not self.layout.is_paged and not blocks_of(self.layout)
+        return one_of_each_width(choices, self.dtypes) if is_plain else []
+
+    def _byte_runs(self) -> Iterator[tuple[str, int, list[tuple[int, int]]]]:
+        """A dtype, a number of elements, and the ways to put room before and after them in a row.
+
+        The first way has none. Each other leaves just one thing unaligned, or nothing: the pitch, or the start.
+        """
+        choices = Fixed()
+        for nbytes, beside in _BYTE_RUNS:
+            for dtype in self._widths(choices):
+                vector, length = elements_in(VECTOR, dtype), elements_in(nbytes, dtype) + beside
+                rest = -length % vector
+                yield dtype, length, [(0, 0), (0, rest + 1), (1, rest + vector - 1), (vector, rest)]
 
     def pieces(self) -> Iterator[tuple[Shape, int, list[int]]]:
         """A shape, a dim, and sizes along it: what comes before a run, the run, and a short rest."""

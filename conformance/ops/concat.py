@@ -79,5 +79,9 @@ class Concat(Steered):
         for shape, dim, _, _, length in edges.runs() if "inputs" in edges.aliasing and edges.is_first else ():
             twice, other = with_extent(shape, dim, length), with_extent(shape, dim, length + 1)
             yield Boundary(cls(dim), [twice, other, twice] if length % 2 else [twice, twice], aliasing="inputs")
+        for dtype, length, rooms in edges._byte_runs():
+            for before, after in rooms[1:]:
+                shapes = [edges.shape(3, size) for size in (before, length, after) if size]
+                yield Boundary(cls(len(shapes[0]) - 1), shapes, dtype, is_far=True)
         # Enough work groups at an unaligned joint for a race to show
         yield Boundary(cls(0), [(193, 384), (194, 384)], is_far=True)

@@ -136,6 +136,13 @@ class CopyOffset(Steered):
                 with_extent(shape, dim, destination + length + destination_rest),
             )
             yield Boundary(op, [with_extent(shape, dim, source + length + source_rest)])
+        for dtype, length, rooms in edges._byte_runs():
+            aligned = rooms[-1]  # on one side, while the other has each way
+            for source_room, room in dict.fromkeys(pair for way in rooms for pair in ((way, aligned), (aligned, way))):
+                extent = edges.shape(3, length)
+                offsets = (with_extent((0,) * len(extent), -1, before) for before, _ in (source_room, room))
+                op = cls(extent, next(offsets), next(offsets), with_extent(extent, -1, length + sum(room)))
+                yield Boundary(op, [with_extent(extent, -1, length + sum(source_room))], dtype, is_far=True)
         # Offsets past 8 bits, and past a work group or a page, along each of the last three dims
         yield Boundary(cls((2, 7), (1, 258), (0, 1027), (3, 1040)), [(3, 270)], is_far=True)
         yield Boundary(cls((5, 3), (1026, 1), (257, 2), (263, 6)), [(1033, 4)], is_far=True)

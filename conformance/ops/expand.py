@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import permutations
 from math import prod
 from typing import Self
 
@@ -11,12 +12,14 @@ from tensor_conformance._choices import Choices
 from tensor_conformance._dtypes import Array
 from tensor_conformance._fields import MAX_RANK, Shape, per_dim, refuse, settle
 from tensor_conformance._size_classes import MANY
+from tensor_conformance._spans import MOST_GROUPS
 from tensor_conformance.ops._base import Call, Shapes, Traits
 from tensor_conformance.ops._edges import Boundary, Edges
 from tensor_conformance.ops._frame import Frame, emptied_by_arguments
 from tensor_conformance.ops._steered import Steered
 
 _FACTORS = (2, 3, 2, 4, 5, 1, 17)
+_MANY_COPIES = MOST_GROUPS + 6  # past a launch of one group for each
 _MOST_GROWTH, _MOST_GROWTH_IF_LARGE = 24, 2
 
 
@@ -83,6 +86,12 @@ class Expand(_Growing):
             shape[dim], target[dim - frame.rank] = 1, 0
         return cls(tuple(target)), [tuple(shape)]
 
+    @classmethod
+    def boundaries(cls, edges: Edges) -> Iterator[Boundary]:
+        if edges.leads and not edges.layout.is_paged:
+            yield Boundary(cls((_MANY_COPIES, 3)), [(1, 3)], is_far=True)
+            yield Boundary(cls((3, _MANY_COPIES)), [(3, 1)], is_far=True)
+
 
 @dataclass(frozen=True, eq=False)
 class Repeat(_Growing):
@@ -118,6 +127,8 @@ class Repeat(_Growing):
         yield Boundary(cls((1, 259)), [(2, 3)], is_far=True)
         yield Boundary(cls((35, 2)), [(3, 5)], is_far=True)
         yield Boundary(cls((2, 3, 2, 3)), [(2, 3, 2, 5)], is_far=True)
+        if edges.leads and not edges.layout.is_paged:
+            yield from (Boundary(cls(times), [(2, 2)], is_far=True) for times in permutations((1, _MANY_COPIES)))
 
 
 def _extended(field: str, shape: Shape, rank: int) -> Shape:

@@ -128,6 +128,11 @@ class Pad(Steered):
         for dtype in _WITH_SPECIAL_VALUES if edges.is_first else ():
             for value in _pad_value.specials(TYPES[dtype])[:_SPECIAL_VALUES]:
                 yield Boundary(cls((1,) * len(shape), shape, value), [shape], dtype)
+        for dtype, length, rooms in edges._byte_runs():
+            for room in rooms[1:]:
+                shape = edges.shape(3, length)
+                before, after = (with_extent((0,) * len(shape), -1, amount) for amount in room)
+                yield Boundary(cls(before, after, 1), [shape], dtype, is_far=True)
         for mode in (mode for mode in MODES if mode in edges.forms):
             yield from cls._mirrored(edges, mode) if mode != "constant" and edges.is_first else ()
             # Amounts past 8 bits, and amounts on outer dims that exceed their extents

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from itertools import permutations, product
 from typing import TYPE_CHECKING
 
-from tensor_conformance._choices import Choices
-from tensor_conformance._dtypes import Array
+from tensor_conformance._choices import Choices, Fixed
+from tensor_conformance._dtypes import TYPES, Array
 from tensor_conformance._fields import Shape, integer, per_dim, refuse, settle, swapped, with_extent
 from tensor_conformance.ops import _pad_value
 from tensor_conformance.ops._base import Call, Shapes, Traits, require_rank
 from tensor_conformance.ops._edges import Boundary, Edges
 from tensor_conformance.ops._frame import Frame, dims_as_written
+from tensor_conformance.ops._merged_permutes import Merged, on_byte_edges, past_the_launch_limit, unmergeable
 from tensor_conformance.ops._steered import Steered
 
 if TYPE_CHECKING:
@@ -21,6 +22,8 @@ _EVERY_PERMUTATION_UP_TO = 5  # rank; there are 120 at five, and 720 at six
 _DISTINCT_EXTENTS = (2, 3, 5, 6, 4)
 # At rank 4, these bring both inner dims from outside. With the lower ranks, that is every way to fill those two.
 _BOTH_FROM_OUTSIDE = ((2, 3, 0, 1), (3, 2, 1, 0))
+_WITHOUT_VALUE, _WITH_VALUE = "any padding", "pad value"
+_WIDEST_OF_MILLIONS = 32  # bits: cases of wider elements are left to the deep profile
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,12 +64,19 @@ class Permute(Steered):
     def is_within(self, row: "Supports") -> bool:
         return row.pad_value or self.pad_value is None
 
+    @classmethod
+    def forms_in(cls, row: "Supports") -> Sequence[str]:
+        return (_WITHOUT_VALUE, _WITH_VALUE) if row.pad_value else (_WITHOUT_VALUE,)
+
+    def form_name(self) -> str:
+        return _WITHOUT_VALUE if self.pad_value is None else _WITH_VALUE
+
     def traits(self, shapes: Shapes) -> Traits:
         return _permutation_traits(self.dims, shapes[0]) | {"has_pad_value": self.pad_value is not None}
 
     @classmethod
     def draw(cls, choices: Choices, frame: Frame) -> Call:
-        has_value = frame.row and frame.row.pad_value and choices.one_in(2)
+        has_value = frame.form == _WITH_VALUE if frame.form else frame.row and frame.row.pad_value and choices.one_in(2)
         value = _pad_value.draw(choices, frame.dtype) if has_value else None
         dims = dims_as_written(choices, frame, *permutation(choices, frame.rank))
         return cls(dims, value), [frame.input_shape(choices)]
@@ -80,6 +90,15 @@ class Permute(Steered):
                 yield Boundary(cls(dims), [extents[turn:] + extents[:turn]], output="any")
                 if dims != tuple(range(rank)) and (rank < 4 or dims in _BOTH_FROM_OUTSIDE):
                     yield from (Boundary(cls(dims), [shape], output="any") for shape in _on_edges(edges, dims, extents))
+        choices = Fixed()
+        for merged, dtype in _as_kernels_see_them(choices, edges, unmergeable()):
+            disguised = merged.disguised(choices)
+            dims, shape = disguised if len(disguised.shape) in edges.ranks else merged
+            yield Boundary(cls(dims), [shape], dtype, is_far=True)
+        for merged, dtype in product(past_the_launch_limit(), edges._widths(choices)):
+            shape = edges.shape(*merged.shape)
+            if len(shape) > 1 and 8 <= TYPES[dtype].bits <= _WIDEST_OF_MILLIONS:
+                yield Boundary(cls(swapped(range(len(shape)), -2, -1)), [shape], dtype, is_far=True)
         # Whole tiles, several each way
         yield Boundary(cls((1, 0)), [(256, 96)], is_far=True)
         yield Boundary(cls((2, 1, 0)), [(64, 2, 32)], is_far=True)
@@ -119,6 +138,9 @@ class Transpose(Steered):
 
     @classmethod
     def boundaries(cls, edges: Edges) -> Iterator[Boundary]:
+        swaps = [dims for dims in unmergeable() if len(_moved(dims)) == 2 and len(dims) > 2]
+        for (dims, shape), dtype in _as_kernels_see_them(Fixed(), edges, swaps):
+            yield Boundary(cls(*_moved(dims)), [shape], dtype, is_far=True)
         yield Boundary(cls(1, 2), [(2, 64, 128)], is_far=True)  # whole tiles, several each way
 
 
@@ -129,6 +151,16 @@ def permutation(choices: Choices, rank: int) -> tuple[int, ...]:
     if moved == sorted(moved) and not choices.one_in(8):
         moved[-2:] = moved[-2:][::-1]
     return *moved, *choices.some(range(rank - kept, rank), kept)
+
+
+def _moved(dims: Shape) -> list[int]:
+    return [dim for position, dim in enumerate(dims) if dim != position]
+
+
+def _as_kernels_see_them(choices: Choices, edges: Edges, orders: Sequence[Shape]) -> Iterator[tuple[Merged, str]]:
+    for dims in orders:
+        for dtype in edges._widths(choices):
+            yield from ((merged, dtype) for merged in on_byte_edges(choices, dims, dtype))
 
 
 def _on_edges(edges: Edges, dims: Shape, shape: Shape) -> Iterator[Shape]:

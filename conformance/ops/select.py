@@ -1,6 +1,6 @@
 """Ops that pick indices along one dim."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -9,8 +9,9 @@ import numpy as np
 from tensor_conformance._choices import Choices
 from tensor_conformance._dtypes import Array
 from tensor_conformance._fields import Shape, integer, integers, refuse, settle, with_extent
-from tensor_conformance.ops._along_dim import few_indices
+from tensor_conformance.ops._along_dim import LONG_LISTS, WIDE_TABLES, few_indices
 from tensor_conformance.ops._base import Box, Call, Shapes, Traits
+from tensor_conformance.ops._edges import Boundary, Edges
 from tensor_conformance.ops._frame import Frame, as_written, emptied_by_arguments
 from tensor_conformance.ops._steered import Steered
 
@@ -117,6 +118,17 @@ class IndexSelect(Steered):
             indices = run if choices.one_in(2) else [*indices, *run][:count]
         dim, *indices = as_written(choices, frame, (dim, *indices), (frame.rank, *[extent] * count))
         return cls(dim, tuple(indices)), [shape]
+
+    @classmethod
+    def boundaries(cls, edges: Edges) -> Iterator[Boundary]:
+        """Long lists, and long tables, along an outer and the inner dim."""
+        shape = edges.shape(7, 5)
+        for dim in range(len(shape))[-2:] if edges.leads and not edges.layout.is_paged else ():
+            for count in LONG_LISTS:
+                yield Boundary(cls(dim, tuple(3 * n % shape[dim] for n in range(count))), [shape], is_far=True)
+            for extent in WIDE_TABLES:
+                op = cls(dim, (extent - 1, 0, extent // 2))
+                yield Boundary(op, [with_extent(shape, dim, extent)], is_far=True)
 
 
 def _require_indices(field: str, indices: Sequence[int], extent: int) -> None:

@@ -126,6 +126,11 @@ class Slice(Steered):
             op = cls(with_extent(origin, dim, start), with_extent(shape, dim, start + length), ones)
             yield Boundary(op, [with_extent(shape, dim, start + length + length % 3)])  # with and without a rest
         yield from cls._every_way_to_write_bounds(edges.shape(2, 5)) if edges.is_first else ()
+        for dtype, length, rooms in edges._byte_runs():
+            for before, after in rooms[1:]:
+                shape = edges.shape(3, before + length + after)
+                starts, stops = with_extent((0,) * len(shape), -1, before), with_extent(shape, -1, before + length)
+                yield Boundary(cls(starts, stops, (1,) * len(shape)), [shape], dtype, is_far=True)
         # Steps that carry across faces and tiles, in more rows than there are cores
         yield Boundary(cls((0, 1), (3, 140), (1, 2)), [(3, 140)], is_far=True)
         yield Boundary(cls((0, 0), (131, 37), (1, 3)), [(131, 37)], is_far=True)

@@ -1,0 +1,24 @@
+"""The sizes by which kernels choose their path. They are in bytes, so each element width meets them elsewhere."""
+
+from collections.abc import Sequence
+
+from tensor_conformance._choices import Choices
+from tensor_conformance._dtypes import TYPES
+
+WORD, VECTOR, SECTOR = 4, 16, 32
+WARP = 32  # lanes, each of which takes an element, a word or a vector
+GROUP = 256  # lanes of the usual work group
+MOST_GROUPS = 65535  # along one axis of a launch; a 16-bit counter ends there too
+
+
+def elements_in(nbytes: int, dtype: str) -> int:
+    """At least one."""
+    return max(8 * nbytes // TYPES[dtype].bits, 1)
+
+
+def one_of_each_width(choices: Choices, dtypes: Sequence[str]) -> list[str]:
+    """Dtypes of one width mostly share a kernel. A case of bool takes a dozen passes, so it stands for none."""
+    by_width: dict[int, list[str]] = {}
+    for name in [name for name in dtypes if name != "bool"] or dtypes:
+        by_width.setdefault(TYPES[name].bits, []).append(name)
+    return [choices.pick(names) for names in by_width.values()]
