@@ -28,13 +28,13 @@ def rows_in_bytes(space: Space) -> Iterator[Case]:
     choices, source = space.fixed_choices("bytes"), space.sources[0]
     dtypes = list(dict.fromkeys(name for s in space.settings if s.source == source for name in s.dtypes))
     for (nbytes, beside), is_destination in product(_ROWS, (False, True)):
-        for dtype in one_of_each_width(choices, dtypes):
+        for dtype in one_of_each_width(dtypes, choices):
             row = elements_in(nbytes, dtype) + beside
             case = _with_last_extents(choices, space, source, dtype, (row,)) if row > 1 else None
             if case:
                 yield (is_destination and _with_output_rows(space, case, row)) or case
     for nbytes in _PLANES:
-        for dtype in one_of_each_width(choices, dtypes):
+        for dtype in one_of_each_width(dtypes, choices):
             row = max(elements_in(choices.pick((WORD, VECTOR // 2, VECTOR, SECTOR)), dtype), 2)
             plane = max(elements_in(nbytes, dtype) // row, 1), row
             yield from filter(None, [_with_last_extents(choices, space, source, dtype, plane)])

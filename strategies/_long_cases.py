@@ -47,7 +47,7 @@ def merged(space: Space, is_deep: bool) -> Iterator[Case]:
         shape = space.at_nearest_rank(
             source, (*before, *with_extent(_PAST_THE_LIMIT, 0, _PAST_THE_LIMIT[0] * lanes), *after)
         )
-        for dtype in one_of_each_width(choices, dtypes) if is_deep else [choices.pick(dtypes)]:
+        for dtype in one_of_each_width(dtypes, choices) if is_deep else [choices.pick(dtypes)]:
             yield from filter(None, [_long_case(choices, space, source, shape, dtype, _MOST_STORAGE * lanes)])
 
 

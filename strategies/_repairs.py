@@ -34,7 +34,7 @@ def repairs_for(op_type: type[Op], has_views: bool) -> list[Group]:
         groups.append(Group([partial(_along, dim=dim) for dim in (0, 0, -1, -1, 1, -2)]))
     caps: list[Repair] = [partial(edits.capped, most=most) for most in _LONGEST]
     multiples: list[Repair] = [partial(_in_multiples, factor=f, dims=dims) for dims in (1, 1, 2) for f in _FACTORS]
-    groups += [Group(repairs, is_common=False) for repairs in ([_with_one_batch], caps, multiples)]
+    groups += Group([_with_one_batch], False), Group(caps, False), Group(multiples, False)
     for field in op_type.per_dim_fields:
         groups.append(Group([partial(_filled, field=field, value=v, part=part) for part in _PARTS for v in (0, 1)]))
     if op_type.value_fields or op_type is Chain:

@@ -43,5 +43,6 @@ def sequences_in(spaces: Sequence[Space]) -> SearchStrategy[Steps]:
 
 
 def _in_any(spaces: Sequence[Space], build: Callable[[Choices, Space], T]) -> SearchStrategy[T]:
-    steered = list(map(trained, spaces))  # now, since a strategy must give the same case for the same choices
+    # Now, since a strategy must give the same case for the same choices.
+    steered = [trained(space) if space.may_refuse else space for space in spaces]
     return built_by(lambda choices: build(choices, choices.pick(steered)))

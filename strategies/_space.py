@@ -51,6 +51,7 @@ class Space:
         self.steer: Callable[[Choices, Case], Case] = lambda choices, case: case  # see _steering
         self.rows, self.op, self.kind = [row for row in rows if op in row._op_types], op, kind
         self.op_type = Vocabulary.of(rows).op_types[op]
+        self.may_refuse = bool(admits) or any(row.where for row in self.rows)  # what its rows' keywords admit
         self.admits = admits or (lambda case: any(row.admits(case) for row in self.rows))
 
     def __bool__(self) -> bool:

@@ -10,6 +10,9 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+# The benchmarks are not installed. At the end of the path, the repository's other folders shadow nothing.
+sys.path.append(str(Path(__file__).parents[1]))
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("seeded")
 # To Hypothesis an editable install is the user's own code, whose constants each run would otherwise read anew.

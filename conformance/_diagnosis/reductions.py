@@ -65,7 +65,7 @@ def reductions(case: Case, families: Sequence[Family]) -> Iterator[Edit]:
     yield from operand_reductions(case, periods)
     yield from _argument_edits(case, periods)
     if case._index and case._index.values:
-        cuts = [
+        cuts: list[Edit] = [
             partial(edits.resized, dim=dim, extent=n) for dim in range(rank) for n in lower(shapes[0][dim], periods)
         ]
         yield from (partial(from_the_other_end, edit=edit) for edit in (*cuts, *_argument_edits(case, periods)))

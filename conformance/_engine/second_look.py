@@ -14,7 +14,7 @@ Invoke = Callable[[Call], None]
 
 
 def may_equal_poison(plan: Plan) -> bool:
-    """Whether a wrong element can in every pass that shows it: any bool, and a narrow result that is rounded wrongly."""
+    """Whether a wrong element can do so in every pass that shows it: any bool, or a narrow conversion's result."""
     result = plan.outputs[0].type
     return result.category == "bool" or (plan.converts and result.bits <= 8)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Literal, NamedTuple
 
-from tensor_conformance._choices import Choices, Fixed
+from tensor_conformance._choices import Choices
 from tensor_conformance._fields import Shape
 from tensor_conformance._spans import SECTOR, VECTOR, WORD, elements_in, one_of_each_width
 from tensor_conformance.layouts._base import Family, Layout, blocks_of
@@ -121,19 +121,18 @@ class Edges:
             for length in lengths[turn % 2 :: 2] if two_offsets else lengths:
                 yield Run(self.shape(*(2,) * max(-dim - 2, 1), 3, 5), dim, offset, other_offset, length)
 
-    def _widths(self, choices: Choices) -> list[str]:
+    def _widths(self, choices: Choices | None = None) -> list[str]:
         """A dtype of each width, for the cases that are about bytes. None, unless this layout is the place for them."""
         is_plain = self.leads and max(self.ranks) > 0 and not self.layout.is_paged and not blocks_of(self.layout)
-        return one_of_each_width(choices, self.dtypes) if is_plain else []
+        return one_of_each_width(self.dtypes, choices) if is_plain else []
 
     def _byte_runs(self) -> Iterator[tuple[str, int, list[tuple[int, int]]]]:
         """A dtype, a number of elements, and the ways to put room before and after them in a row.
 
         The first way has none. Each other leaves just one thing unaligned, or nothing: the pitch, or the start.
         """
-        choices = Fixed()
         for nbytes, beside in _BYTE_RUNS:
-            for dtype in self._widths(choices):
+            for dtype in self._widths():
                 vector, length = elements_in(VECTOR, dtype), elements_in(nbytes, dtype) + beside
                 rest = -length % vector
                 yield dtype, length, [(0, 0), (0, rest + 1), (1, rest + vector - 1), (vector, rest)]

@@ -95,7 +95,7 @@ class Permute(Steered):
             disguised = merged.disguised(choices)
             dims, shape = disguised if len(disguised.shape) in edges.ranks else merged
             yield Boundary(cls(dims), [shape], dtype, is_far=True)
-        for merged, dtype in product(past_the_launch_limit(), edges._widths(choices)):
+        for merged, dtype in product(past_the_launch_limit(), edges._widths()):
             shape = edges.shape(*merged.shape)
             if len(shape) > 1 and 8 <= TYPES[dtype].bits <= _WIDEST_OF_MILLIONS:
                 yield Boundary(cls(swapped(range(len(shape)), -2, -1)), [shape], dtype, is_far=True)

@@ -75,8 +75,8 @@ class Split(Steered):
             yield Boundary(cls(dim, tuple(sizes)), [with_extent(shape, dim, sum(sizes))])
         for dtype, length, rooms in edges._byte_runs():
             for before, after in rooms[1:]:
-                shape, sizes = edges.shape(3, before + length + after), (before, length, after)
-                yield Boundary(cls(len(shape) - 1, tuple(filter(None, sizes))), [shape], dtype, is_far=True)
+                shape, pieces = edges.shape(3, before + length + after), (before, length, after)
+                yield Boundary(cls(len(shape) - 1, tuple(filter(None, pieces))), [shape], dtype, is_far=True)
         # More pieces than 32, along an inner and an outer dim
         yield Boundary(cls(1, (1,) * 33), [(3, 33)], is_far=True)
         yield Boundary(cls(0, (2, 1, 3) * 11), [(66, 5)], is_far=True)

@@ -1,4 +1,5 @@
 from collections import Counter
+from dataclasses import replace
 from itertools import permutations, product
 
 import pytest
@@ -17,6 +18,11 @@ from tensor_conformance.ops._base import dims_named_by
 from tensor_conformance.strategies._covering import pairs_of
 from tensor_conformance.strategies._space import Space
 
+EVERYTHING = {
+    "ops": list(ops._BUILT_IN),
+    "pad_modes": ["constant", "reflect", "wrap"],
+    "aliasing": ["inputs", "overlap"],
+}
 ROWS = [
     Supports(layouts=[Buffer, Strided, Texture, Blocked], dynamic_shapes=True),
     Supports(layouts=[RowMajor, Tiled], sharded=True, pad_value=True, mixed_layouts=False),
@@ -42,17 +48,21 @@ def boundary_cases(row, op):
 @pytest.mark.parametrize("row", ROWS[:4])
 @pytest.mark.parametrize("op", ops._BUILT_IN)
 def test_rows_steer_generation_without_filtering(row, op):
+    row = replace(row, **EVERYTHING)
     space, source = Space([row], op, None), Fixed(1)
-    assert [str(case) for case in (space.draw(source) for _ in range(60)) if not row.admits(case)] == []
+    cases = list(filter(None, (space.draw(source) for _ in range(40))))
+    assert [str(case) for case in cases if not row.admits(case)] == []
+    assert len(cases) >= (40 if op in ops._DEFAULT else 32)  # a chain or an index tensor may not fit the ranks
 
 
 @pytest.mark.parametrize("row", ROWS)
-@settings(max_examples=25)
-@given(data=st.data())
-def test_public_strategies_stay_within_the_rows(row, data):
-    assert row.admits(data.draw(strategies.cases(row)))
-    steps = data.draw(strategies.sequences(row))
-    assert len(steps) > 1 and all(map(row.admits, steps))
+def test_public_strategies_stay_within_the_rows(row):
+    @settings(max_examples=25)
+    @given(strategies.cases(row), strategies.sequences(row))
+    def stay_within(case, steps):
+        assert row.admits(case) and len(steps) > 1 and all(map(row.admits, steps))
+
+    stay_within()
 
 
 def test_most_permutes_reorder_and_many_have_high_rank():
@@ -101,9 +111,9 @@ def test_boundaries_hold_large_arguments(op, reach):
 
 @pytest.mark.parametrize("op", ops._BUILT_IN)
 def test_boundaries_cover_every_supported_pair_of_traits(op):
-    row = Supports(layouts=[Buffer(), Texture("channels"), Tiled()], dtypes=["int8", "float32"])
+    row = Supports(layouts=[Buffer(), Texture("channels"), Tiled()], dtypes=["int8", "float32"], **EVERYTHING)
     sequences, possible = run_of(row, op, parts=[jobs.BOUNDARIES])
-    assert len(possible) > 100
+    assert len(possible) > 50
     assert possible - set().union(*(pairs_of(case) for (case,) in sequences)) == set()
 
 

@@ -1,0 +1,104 @@
+"""The boundary stage, which no seed changes, reaches the places where real kernels choose their path."""
+
+from functools import cache
+from itertools import product
+from math import prod
+
+import numpy as np
+import pytest
+
+from benchmarks import missed
+from tensor_conformance import Supports, layouts, ops, strategies
+from tensor_conformance._choices import Fixed
+from tensor_conformance._suite import jobs
+from tensor_conformance._suite.options import Options
+from tensor_conformance._suite.stages import Stages
+from tensor_conformance._vocabulary import BUILT_IN
+from tensor_conformance.layouts import _views
+from tensor_conformance.ops._merged_permutes import Merged, unmergeable
+from tensor_conformance.strategies._covering import pairs_of
+from tensor_conformance.strategies._long_cases import merged
+from tensor_conformance.strategies._space import Space
+
+
+@cache
+def boundaries(row, op):
+    return list(strategies.boundaries(row, op=op))
+
+
+@pytest.mark.parametrize(
+    "model", [cls for cls in vars(missed).values() if isinstance(cls, type) and hasattr(cls, "op")]
+)
+def test_each_reported_miss_is_met_among_sixteen_ops(model):
+    (row,) = model.capabilities
+    cases = [case for case in boundaries(row, model.op) if case._writes()]
+    assert len(row.ops) == 16
+    assert any(model().is_triggered(case.op, case.dtype, case.inputs[0], case.outputs[0]) for case in cases)
+
+
+def test_a_disguised_permute_moves_the_same_elements_to_the_same_places():
+    ranks = set()
+    for number, dims in product(range(12), unmergeable()):
+        plain = Merged(dims, (4, 6, 3, 8)[: len(dims)])
+        disguised, x = plain.disguised(Fixed(number)), np.arange(prod(plain.shape))
+        results = [x.reshape(form.shape).transpose(form.dims).ravel().tolist() for form in (plain, disguised)]
+        assert results[0] == results[1]
+        ranks.add(len(disguised.shape))
+    assert len(unmergeable()) == 1 + 3 + 11 and ranks >= set(range(2, 8))
+
+
+@pytest.mark.parametrize("op", ["slice", "flip", "permute", "select"])
+def test_rows_of_exactly_one_vector_on_each_side_in_every_width(op):
+    cases = [case for case in boundaries(Supports(), op) if case._writes()]
+    for side in "inputs", "outputs":
+        rows = [(case.dtype.itemsize, getattr(case, side)[0].shape[-1:]) for case in cases]
+        assert {(width, (16 // width,)) for width in (1, 2, 4, 8)} <= set(rows), side
+
+
+@pytest.mark.parametrize("shape", [(5,), (3, 4), (2, 1, 4), (2, 3, 4, 5)])
+def test_views_that_are_written_never_overlap_and_the_others_do(shape):
+    for number, make in product(range(4), _views.WRITABLE + _views.READ_ONLY):
+        slots = layouts.Strided(*make(Fixed(number), shape)).positions(shape)
+        overlaps = len(np.unique(slots)) < slots.size
+        assert not overlaps if make in _views.WRITABLE else overlaps or len(shape) < 4
+
+
+def test_views_are_those_that_numpy_makes():
+    whole = np.empty((2, 3, 4), np.int8)
+    made = {make(Fixed(n), whole.shape).strides for make in _views.WRITABLE + _views.READ_ONLY for n in range(8)}
+    windows = np.lib.stride_tricks.sliding_window_view(np.empty((2, 7), np.int8), 4, 1)[:, :3]
+    narrowed, stepped = np.empty((2, 3, 5), np.int8)[..., :4], np.empty((2, 3, 8), np.int8)[..., ::2]
+    transposed, broadcast = np.empty((2, 4, 3), np.int8).mT, np.broadcast_to(np.empty((2, 3, 1), np.int8), (2, 3, 4))
+    assert {view.strides for view in (whole, windows, narrowed, stepped, transposed, broadcast)} <= made
+
+
+def test_a_product_of_dims_is_past_the_launch_limit_in_every_width_in_deep():
+    space = Space([Supports()], "flip", "buffer")
+    usual, deep = list(merged(space, False)), list(merged(space, True))
+    assert all(max(case.inputs[0].shape) < 1 << 16 < case._elements() for case in usual + deep)
+    assert max(len(case.inputs[0].shape) for case in usual) >= 6
+    assert {case.dtype.itemsize for case in deep if case._elements() > 32 << 16} == {1, 2, 4, 8}
+
+
+def test_opt_in_features_are_paired_with_each_other_and_with_raw_arguments():
+    row = Supports(ops=["pad"], dtypes=["int8"], max_rank=3, dynamic_shapes=True, pad_modes=["edge", "wrap"])
+    stages = Stages([row], row.admits, "ci", 0)
+    (job,) = (
+        job for job in jobs.generated(BUILT_IN, Options()) if stages.declares(job) and job.part == jobs.BOUNDARIES
+    )
+    covered = set().union(*(pairs_of(case) for (case,) in stages.cases(job)))
+    assert (("form", "wrap"), ("allocation", "dynamic")) in stages.possible_pairs(job) <= covered
+    resized = [case for case in boundaries(Supports(dynamic_shapes=True), "concat") if case._is_dynamic()]
+    assert {case._has_raw_arguments() for case in resized} == {True, False}
+
+
+def test_the_search_draws_from_the_strategy_that_users_import(monkeypatch):
+    from tensor_conformance.strategies import _searched
+
+    row, built, real = Supports(ops=["flip"]), [], _searched.built_by
+    monkeypatch.setattr(_searched, "built_by", lambda build: real(build).map(lambda x: built.append(x) or x))
+    stages = Stages([row], row.admits, "quick", 0)
+    (job,) = (job for job in jobs.generated(BUILT_IN, Options()) if stages.declares(job) and job.part == jobs.SEARCH)
+    searched = [case for (case,) in stages.cases(job)]
+    assert len(searched) == 60 and set(searched) <= set(built)
+    assert isinstance(Fixed().example(strategies.cases(row)).op, ops.Flip) and built[-1] not in searched
