@@ -23,7 +23,7 @@ from pathlib import Path
 
 from tensor_conformance._files.case_reader import read_file, read_line
 
-SETS = ("reported", "blind", "held-out", "operands")
+SETS = ("reported", "blind", "held-out", "operands", "fast-paths")
 
 
 class BrokenFault(Exception):
