@@ -18,6 +18,7 @@ Recipe = dict[int, Repair]  # by the number of its group
 
 _TRIALS = 200  # in a row that find nothing, before it is taken that no repair helps
 _TRIALS_A_CASE = 8  # the case itself may be what no repair can help, as when its dtype is refused
+_ENOUGH_TO_TRUST = 60  # cases in a row; a `where` that admits them all only sets limits, and asking it takes time
 _MOST_CHANGES = 16  # more than there are groups; a `where` that keeps changing the recipe follows none
 _PROBATION, _WORTH_KEEPING = 60, 20  # after so many uses, a recipe must have repaired one case in so many
 _FIRST_LESSONS, _LESSONS = 6, 100  # cases drawn for a space that learns beforehand; the rest only after a refusal
@@ -67,7 +68,7 @@ class _Steering:
         self._groups = repairs_for(space.op_type, has_views)
         self._choices = space.fixed_choices(f"steering {purpose}")
         self._recipe: Recipe = {}  # all that has been found to be needed
-        self._uses = self._successes = self._changes = 0  # the first two, since the recipe last changed
+        self._uses = self._successes = self._changes = self._asked = 0  # the first two, since the recipe last changed
         self._trials_left = _TRIALS
         self.is_learning, self.refusals = True, 0
         self.space = copy(space)
@@ -76,6 +77,9 @@ class _Steering:
 
     def _steer(self, choices: Choices, case: Case) -> Case:
         """The case itself, where nothing is needed or nothing helps."""
+        if self.is_learning and not self.refusals and self._asked >= _ENOUGH_TO_TRUST:
+            return case
+        self._asked += 1
         if self.space.admits(case) or not self.space.is_within_rows(case):
             return case
         self.refusals += 1
