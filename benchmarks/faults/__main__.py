@@ -24,6 +24,7 @@ class _NoResult(click.ClickException):
 @click.argument("names", nargs=-1, metavar="[FAULT or SET]...")
 @click.option("--seeds", default=5, type=click.IntRange(0), help="Seeds of the default profile; 0 runs no profile.")
 @click.option("--quick/--no-quick", default=True, help="Run the quick profile too, on the first seed.")
+@click.option("--shrink/--no-shrink", default=True, help="Shrink each catch of the first seed, which takes longest.")
 @click.option("--cases", "case_lists", multiple=True, type=_FILE, help="A case list to compare. Repeat it for more.")
 @click.option("--max-elements", default=Protocol.max_elements, help="Leave larger cases of those lists out.")
 @click.option("--all-ops", is_flag=True, help="Do not restrict each run to the fault's ops.")
@@ -33,6 +34,7 @@ def main(
     names: tuple[str, ...],
     seeds: int,
     quick: bool,
+    shrink: bool,
     case_lists: tuple[Path, ...],
     max_elements: int,
     all_ops: bool,
@@ -47,7 +49,7 @@ def main(
     if unknown := set(names) - {*SETS, *(fault.name for fault in faults)}:
         raise click.UsageError(f"there is no fault or set named {', '.join(sorted(unknown))}")
     faults = [fault for fault in faults if not names or fault.name in names or fault.set in names]
-    protocol = Protocol(range(seeds), quick, case_lists, max_elements, all_ops)
+    protocol = Protocol(range(seeds), quick, case_lists, max_elements, all_ops, shrink)
 
     scores, broken = [], []
     click.echo(f"{HEADER}\n{RULE}")

@@ -43,7 +43,8 @@ def _totals_of(scores: Sequence[Score]) -> dict[str, str]:
         waits = [catch.found_after if catch else float("inf") for s in scores for catch in s.default.values()]
         figures["median cases of the op until the catch"] = f"{median(waits):g}"
         sizes = [score.sizes for score in scores if score.sizes]
-        figures["reported case at most twice the smallest"] = _share(size <= 2 * least for size, least in sizes)
+        if first.is_shrunk:
+            figures["reported case at most twice the smallest"] = _share(size <= 2 * least for size, least in sizes)
     for name in first.case_lists:
         figures[name] = _share(score.case_lists[name] for score in scores)
     if len(first.case_lists) > 1:

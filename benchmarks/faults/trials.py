@@ -29,6 +29,7 @@ class Protocol:
     case_lists: Sequence[Path] = ()
     max_elements: int = 100_000  # in the case lists
     all_ops: bool = False
+    shrinks: bool = True
 
 
 @dataclass
@@ -36,6 +37,7 @@ class Score:
     """A miss is None."""
 
     fault: Fault
+    is_shrunk: bool = True
     default: dict[int, Catch | None] = field(default_factory=dict)  # by seed
     quick: dict[int, Catch | None] = field(default_factory=dict)
     case_lists: dict[str, Catch | None] = field(default_factory=dict)  # by file name
@@ -43,7 +45,7 @@ class Score:
 
     @property
     def shrunk(self) -> Catch | None:
-        return next(iter(self.default.values()), None)
+        return next(iter(self.default.values()), None) if self.is_shrunk else None
 
     @property
     def catches(self) -> list[Catch]:
@@ -59,7 +61,7 @@ class Score:
 
 
 def score_fault(fault: Fault, clean: Path, protocol: Protocol) -> Score:
-    score = Score(fault)
+    score = Score(fault, is_shrunk=protocol.shrinks)
     ops = [] if protocol.all_ops else fault.ops
     chosen = ["--backend", fault.backend, *(f"--op={op}" for op in ops)]
     with planted(fault, clean) as copy:
@@ -67,7 +69,7 @@ def score_fault(fault: Fault, clean: Path, protocol: Protocol) -> Score:
         for seed in protocol.seeds:
             generate = ["run", *chosen, "--no-corpus", f"--seed={seed}"]
             is_first = seed == protocol.seeds[0]
-            run = conformance(copy, *generate, *(["--exit-first"] if is_first else _FIRST_CATCH))
+            run = conformance(copy, *generate, *(["--exit-first"] if is_first and protocol.shrinks else _FIRST_CATCH))
             score.default[seed] = _first_catch(fault, run)
             score.printed = score.printed or run.printed
             if is_first and protocol.quick:
