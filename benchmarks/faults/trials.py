@@ -37,11 +37,11 @@ class Score:
     """A miss is None."""
 
     fault: Fault
-    is_shrunk: bool = True
     default: dict[int, Catch | None] = field(default_factory=dict)  # by seed
     quick: dict[int, Catch | None] = field(default_factory=dict)
     case_lists: dict[str, Catch | None] = field(default_factory=dict)  # by file name
     printed: str = ""  # by the run that shrinks
+    is_shrunk: bool = True
 
     @property
     def shrunk(self) -> Catch | None:
