@@ -14,9 +14,14 @@ from tensor_conformance._dtypes import BY_DTYPE, Array, DType, ElementType, elem
 from tensor_conformance._fields import Shape, refuse, sequence, settle
 from tensor_conformance._operands import checked_inputs, indices_of, require_in_place
 from tensor_conformance._tensor_spec import TensorSpec as TensorSpec
-from tensor_conformance.layouts import Buffer, Layout
+from tensor_conformance.layouts import Buffer, Layout, Strided
 from tensor_conformance.ops import Convert, Indexed, Op, _pad_value
 from tensor_conformance.ops.convert import converted, is_defined
+
+_INT32_OFFSETS = 1 << 31
+# A vast view has few elements in much storage, which is mapped lazily. Each element may cost several pages.
+_MOST_VAST_ELEMENTS, _LEAST_VAST_SLOTS = 1 << 18, 1 << 20
+_MOST_VAST_BYTES = 1 << 39  # several times 2^32 of the widest elements, and a small part of the address space
 
 
 @dataclass(frozen=True, init=False)
@@ -138,7 +143,8 @@ class Case:
         region = self._written_region()
         if region is ...:
             return [prod(spec.shape) for spec in self.outputs]
-        return [np.broadcast_to(0, spec.shape)[region].size for spec in self.outputs]
+        nothing = np.empty((), np.dtype([]))  # indexing by an array copies, and these items take no memory
+        return [np.broadcast_to(nothing, spec.shape)[region].size for spec in self.outputs]
 
     def _is_uniform(self) -> bool:
         """Whether all tensors of data have one layout, or all are views."""
@@ -152,8 +158,28 @@ class Case:
         return self.op.is_raw(self._shapes) or bool(self._index and min(self._index.values or [0]) < 0)
 
     def _largest(self) -> int:
-        """Elements in the inputs or in the outputs, whichever have more, with padding and gaps counted."""
-        return max(sum(map(_footprint, self.inputs)), sum(map(_footprint, self.outputs)))
+        """Elements in the inputs or in the outputs, whichever have more, with padding and gaps counted.
+
+        The gaps of a vast view take no memory, and do not count.
+        """
+        return max(sum(map(self._held, self.inputs)), sum(map(self._held, self.outputs)))
+
+    def _held(self, spec: TensorSpec) -> int:
+        return _extent(spec) if self._is_vast(spec) else max(spec._storage_size(), _extent(spec))
+
+    def _largest_with_gaps(self) -> int:
+        return max(self._largest(), *(spec._storage_size() for spec in self._tensors))
+
+    @cached_property
+    def _is_past_32_bits(self) -> bool:
+        """Whether some offset, in elements or in bytes, is too large for an int32."""
+        return any(s._storage_size() * self._type_of(s).dtype.itemsize > _INT32_OFFSETS for s in self._tensors)
+
+    def _is_vast(self, spec: TensorSpec) -> bool:
+        """Whether this tensor of the case is a vast view."""
+        if not isinstance(spec.layout, Strided) or not self._is_past_32_bits or _extent(spec) > _MOST_VAST_ELEMENTS:
+            return False
+        return _LEAST_VAST_SLOTS < spec._storage_size() <= _MOST_VAST_BYTES // self._type_of(spec).dtype.itemsize
 
     def _elements(self) -> int:
         """Logical elements in the largest tensor."""
@@ -199,9 +225,9 @@ def _listed(specs: Sequence[TensorSpec]) -> str:
     return ", ".join(f"{count} x {spec}" if count > 2 else ", ".join([str(spec)] * count) for spec, count in runs)
 
 
-def _footprint(spec: TensorSpec) -> int:
+def _extent(spec: TensorSpec) -> int:
     # An empty tensor's other extents count too: kernels loop over them, and numpy has limits for them.
-    return max(spec._storage_size(), prod(extent or 1 for extent in spec.shape))
+    return prod(extent or 1 for extent in spec.shape)
 
 
 def default_output_layout(first_input: Layout) -> Layout:

@@ -1,6 +1,7 @@
 """What a backend says that it can run."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -46,6 +47,10 @@ class Supports:
     index_dtypes: Sequence[Any] = ("int32", "int64")
     pad_modes: Sequence[str] = ("constant",)
     aliasing: Sequence[str] = ()
+    past_32_bits: bool = False
+    overread: int | None = None
+
+    _size_limit = 0  # see `_under_size_limit`
 
     def __post_init__(self) -> None:
         index_dtypes = [element_type(dtype).name for dtype in sequence("index_dtypes", self.index_dtypes)]
@@ -61,6 +66,7 @@ class Supports:
             layouts=tuple(map(_layout, sequence("layouts", self.layouts))),
             min_rank=integer("min_rank", self.min_rank, minimum=0),
             max_rank=min(integer("max_rank", self.max_rank, minimum=0), MAX_RANK),
+            overread=None if self.overread is None else integer("overread", self.overread, minimum=0),
         )
         if self.min_rank > self.max_rank:
             refuse("min_rank", f"{self.min_rank} is above max_rank {self.max_rank}")
@@ -88,6 +94,7 @@ class Supports:
             and case._aliasing() in self._aliasing
             and self._admits_index(case)
             and self._admits_intermediates(case)
+            and (self.past_32_bits or not case._is_past_32_bits or case._largest_with_gaps() <= self._size_limit)
         )
 
     def _has_op(self, op: _ops.Op) -> bool:
@@ -151,7 +158,13 @@ class Supports:
 
     def _without_where(self) -> "Supports":
         """The row as it can be sent to another process."""
-        return replace(self, where=None)
+        return replace(self, where=None)._under_size_limit(self._size_limit)
+
+    def _under_size_limit(self, elements: int) -> "Supports":
+        """The row as a run has it. Who raises `--size-limit` past 32 bits asks for such stored cases, of any row."""
+        row = copy(self)
+        settle(row, _size_limit=elements)
+        return row
 
 
 def _op(declared: object) -> str | type[_ops.Op]:

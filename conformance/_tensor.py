@@ -1,10 +1,13 @@
 """What a backend reads and writes."""
 
+from copy import copy
+
 import numpy as np
 
 from tensor_conformance._backend import Violation
 from tensor_conformance._case import TensorSpec
 from tensor_conformance._dtypes import BY_DTYPE, Array, DType, pack_nibbles, unpack_nibbles
+from tensor_conformance.layouts import Strided
 
 
 class Tensor:
@@ -27,8 +30,12 @@ class Tensor:
 
     def numpy(self) -> Array:
         """A fresh C-contiguous array of the logical values."""
-        slots = self._slots_in(unpack_nibbles(self.storage)) if self._is_packed else self.storage
-        values = self.layout.read(slots, self.shape, self.allocated)
+        if self._is_packed_view():
+            byte, half = np.divmod(self.layout.positions(self.shape), 2)
+            values = np.asarray(self.storage[byte] >> 4 * half & 0xF, np.uint8).view(self.dtype)
+        else:
+            slots = self._slots_in(unpack_nibbles(self.storage)) if self._is_packed else self.storage
+            values = self.layout.read(slots, self.shape, self.allocated)
         if values.size == 0:
             # numpy gives a fresh empty array zero strides, which some runtimes refuse.
             return np.empty([max(n, 1) for n in self.shape], self.dtype)[tuple(map(slice, self.shape))]
@@ -41,12 +48,28 @@ class Tensor:
             raise Violation("wrong_shape", f"the result has shape {list(values.shape)}, not {list(self.shape)}")
         if values.dtype != self.dtype:
             raise Violation("wrong_dtype", f"the result has dtype {values.dtype}, not {self.dtype}")
-        if self._is_packed:
+        if self._is_packed_view():
+            byte, half = np.divmod(self.layout.positions(self.shape).ravel(), 2)
+            nibbles = values.ravel().view(np.uint8) & 0xF
+            for shift, chosen in (0, half == 0), (4, half == 1):
+                other_half = self.storage[byte[chosen]] & 0xF0 >> shift
+                self.storage[byte[chosen]] = other_half | nibbles[chosen] << shift
+        elif self._is_packed:
             nibbles = unpack_nibbles(self.storage)
             self.layout.write(self._slots_in(nibbles), self.shape, self.allocated, values)
             self.storage[:] = pack_nibbles(nibbles)
         else:
             self.layout.write(self.storage, self.shape, self.allocated, values)
+
+    def _moved_to(self, allocation: Array, offset: int) -> "Tensor":
+        moved = copy(self)
+        moved.allocation, moved.offset = allocation, offset
+        moved.storage = allocation[offset : offset + len(self.storage)]
+        return moved
+
+    def _is_packed_view(self) -> bool:
+        """Its storage may be vast, so it is never unpacked as a whole."""
+        return self._is_packed and isinstance(self.layout, Strided)
 
     def _slots_in(self, nibbles: Array) -> Array:
         """Without the spare last one."""

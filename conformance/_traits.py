@@ -1,6 +1,6 @@
 """Named features of a case. Triggers and known failures are conditions over these, so their names are for good."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from math import gcd, prod
 
 import numpy as np
@@ -13,6 +13,7 @@ from tensor_conformance.ops._base import Box, Traits, dims_named_by
 
 # Part of the names of some traits, and so the same in every layout. The traits about blocks follow the layout instead.
 _VECTOR, _WARP, _VECTOR_BYTES = 4, 32, 16
+_INT32_BITS = 31  # smaller offsets count as this wide, so that these traits say nothing of an ordinary case
 _LARGEST_GROUP = 1024  # of the work groups that devices allow
 
 
@@ -33,6 +34,8 @@ def traits_of(steps: Steps) -> Traits:
         "element_bytes": case.dtype.itemsize,
         "dtype_class": case._type.category,
         "dtype": case._type.name,
+        **_offset_traits(case, case.inputs, ""),
+        **_offset_traits(case, case.outputs, "output_"),
         **_operand_traits(case),
         **_lane_traits(case, boxes),
     }
@@ -52,9 +55,20 @@ def traits_of(steps: Steps) -> Traits:
         "element_bits": case._type.bits,
         **_layout_traits(source, "", max((_block_phase(source, box.source) for box in boxes), default=0)),
         **_layout_traits(target, "output_", max((_block_phase(target, box.destination) for box in boxes), default=0)),
+        "storage_bytes_mod_16": source._storage_size() * case._type.bits // 8 % _VECTOR_BYTES,
     }
     own = {f"op_{name}" if name in before or name in after else name: v for name, v in op.traits(case._shapes).items()}
     return before | own | after
+
+
+def _offset_traits(case: Case, specs: Sequence[TensorSpec], prefix: str) -> Traits:
+    """The width of the largest offset into any of these tensors."""
+    last_slots = [(max(spec._storage_size() - 1, 0), case._type_of(spec).bits) for spec in specs]
+    in_elements, in_bytes = max(slot for slot, _ in last_slots), max(slot * bits // 8 for slot, bits in last_slots)
+    return {
+        f"{prefix}offset_bits": max(in_elements.bit_length(), _INT32_BITS),
+        f"{prefix}byte_offset_bits": max(in_bytes.bit_length(), _INT32_BITS),
+    }
 
 
 def _operand_traits(case: Case) -> Traits:

@@ -1,4 +1,4 @@
-"""The big thresholds, for the deep profile: huge tensors, and extents at the limits of the device."""
+"""The big thresholds: offsets past 32 bits, and for the deep profile, huge tensors and the limits of the device."""
 
 from bisect import bisect_left
 from collections.abc import Iterator
@@ -8,6 +8,7 @@ from tensor_conformance._choices import Choices, Fixed
 from tensor_conformance._fields import with_extent
 from tensor_conformance.layouts import Family
 from tensor_conformance.strategies import _extents as extents
+from tensor_conformance.strategies._past_32_bits import dense_cases, sparse_cases
 from tensor_conformance.strategies._space import Space, without_bool
 
 # Past both float32's exact integers and 65,535 work groups of 256.
@@ -19,6 +20,7 @@ _STARTS = 1 << 12  # for a stream of choices
 
 
 def limits(space: Space, is_deep: bool) -> Iterator[Case]:
+    yield from sparse_cases(space)
     if not is_deep:
         return
     choices = space.fixed_choices("limits")
@@ -27,6 +29,7 @@ def limits(space: Space, is_deep: bool) -> Iterator[Case]:
         for dim in range(rank):
             yield from _at_the_limit(space, choices, family, rank, dim)
     yield from _huge(space, choices)
+    yield from dense_cases(space)
 
 
 def _fits(space: Space, case: Case | None) -> bool:

@@ -2,6 +2,7 @@
 
 from tensor_conformance._case import Case, Steps
 from tensor_conformance._diagnosis.failure import symptom_of
+from tensor_conformance._diagnosis.plainness import is_affordable
 from tensor_conformance._engine.outcome import FATAL, Fault
 from tensor_conformance._worker.worker import Worker
 from tensor_conformance.ops import Chain
@@ -15,7 +16,7 @@ def links_alone(case: Case) -> list[Case]:
 
 def failing_link(worker: Worker, case: Case, fault: Fault) -> tuple[Steps, Fault] | None:
     """An op of the chain that fails by itself, in a way that accounts for the chain's fault."""
-    for link in filter(worker.admits, links_alone(case)):
+    for link in (link for link in links_alone(case) if is_affordable(case, link) and worker.admits(link)):
         own = worker.run((link,), hurry=True).fault
         if own and (symptom_of(own) == symptom_of(fault) or (_is_damage(own) and fault.kind == "wrong_value")):
             return (link,), own

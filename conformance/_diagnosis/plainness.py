@@ -8,6 +8,7 @@ from typing import Any
 from tensor_conformance import layouts
 from tensor_conformance._case import Case, Steps
 from tensor_conformance._dtypes import TYPES
+from tensor_conformance._engine.dense import is_dense
 from tensor_conformance._fields import Shape, fields_of
 from tensor_conformance._operands import INDEX_DTYPES
 from tensor_conformance.ops import Clone, Op, Pad
@@ -22,6 +23,7 @@ PLAINEST_DTYPES = [
 ]
 PLAINEST_INDEX_DTYPES = [TYPES[name].dtype for name in dict.fromkeys(["int32", "int64", *INDEX_DTYPES])]
 _PAST_8_BITS = 257
+_MODEST = 1 << 22  # elements; a case of so many takes a fraction of a second
 
 
 def lower(number: int, periods: Sequence[int]) -> list[int]:
@@ -86,6 +88,13 @@ def _layout_size(layout: layouts.Layout) -> int:
     return ((kinds.index(layout.kind) if layout.kind in kinds else len(kinds)) << 32) + layout.complexity()
 
 
+def is_affordable(case: Case, edited: Case) -> bool:
+    """Just short of 32 bits, a case takes gigabytes that the same case past them does not."""
+    if not case._is_past_32_bits or is_dense(edited):
+        return True
+    return edited._largest() <= (_MODEST if is_dense(case) else max(case._largest(), _MODEST))
+
+
 def applied(edit: Edit, case: Case) -> Case | None:
     try:
         edited = edit(case)
@@ -93,5 +102,7 @@ def applied(edit: Edit, case: Case) -> Case | None:
         return None
     if edited is None or (edited._moves_nothing() and not case._moves_nothing()):
         return None  # an empty case is no easier to read, and tends to be another bug
+    if not is_affordable(case, edited):
+        return None
     has_arguments = case.op.takes_any_arguments or not strategy_for(type(case.op), edited.inputs[0].shape).is_empty
     return edited if has_arguments else None

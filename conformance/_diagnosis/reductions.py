@@ -13,6 +13,7 @@ from tensor_conformance._choices import Fixed
 from tensor_conformance._diagnosis.chain_reductions import edits_of_links, fewer_links
 from tensor_conformance._diagnosis.operand_reductions import from_the_other_end, operand_reductions
 from tensor_conformance._diagnosis.plainness import PLAINEST_DTYPES, Edit, lower
+from tensor_conformance._diagnosis.vast_reductions import vast_reductions
 from tensor_conformance._dtypes import DType
 from tensor_conformance._fields import Shape, fields_of, swapped, with_extent
 from tensor_conformance.layouts import Family
@@ -42,6 +43,7 @@ def _periods(case: Case) -> list[int]:
 
 
 def reductions(case: Case, families: Sequence[Family]) -> Iterator[Edit]:
+    yield from vast_reductions(case)
     if isinstance(case.op, Chain):
         yield from fewer_links(case)
         yield from edits_of_links(case, partial(reductions, families=()))

@@ -9,6 +9,7 @@ from tensor_conformance._case import Case, Steps
 from tensor_conformance._choices import Choices, Fixed
 from tensor_conformance._diagnosis.condition import Condition
 from tensor_conformance._diagnosis.failure import symptom_of
+from tensor_conformance._diagnosis.plainness import is_affordable
 from tensor_conformance._diagnosis.trigger import Observation, Trigger, learn
 from tensor_conformance._fields import swapped, with_extent
 from tensor_conformance._size_classes import SMALL
@@ -20,6 +21,7 @@ from tensor_conformance.strategies._boundaries import aligned
 from tensor_conformance.strategies._edge_cases import near
 from tensor_conformance.strategies._space import Space
 from tensor_conformance.strategies._twins import Edit, edits_for, twin_of
+from tensor_conformance.strategies._vast_views import Way, limits_for, vast_views, with_view, without_vast_views
 
 _ROUNDS = 4
 _RUNS_A_ROUND = 125
@@ -61,6 +63,8 @@ class Variations:
                 continue
             if variation[-1]._moves_nothing() and not self._steps[-1]._moves_nothing():
                 continue  # that these pass says nothing
+            if not all(is_affordable(self._steps[-1], case) for case in variation):
+                continue
             traits = traits_of(variation)
             if sum(not clause.holds(traits[trait]) for trait, clause in when.clauses.items()) <= 1:
                 self._tried.add(variation)
@@ -95,6 +99,8 @@ def _edited(choices: Choices, space: Space, twins: list[Edit], steps: Steps, num
     if len(steps) > 1 and number < 2:
         return steps[-1:] * (number + 1)
     kinds = [*twins, *[_stretched] * 3, _shifted]
+    if steps[-1]._is_past_32_bits and number % 2:  # the other edits seldom move an offset from one limit to another
+        kinds = [_with_another_reach]
     edit, start = kinds[number % len(kinds)], choices.below(1 << 12)
     edited = tuple(filter(None, (twin_of(Fixed(start), space, case, edit) for case in steps)))
     return edited if len(edited) == len(steps) else None
@@ -114,6 +120,17 @@ def _stretched(choices: Choices, space: Space, case: Case) -> Case | None:
             changes[field] = tuple(values)
     shapes = [with_extent(s, dim, s[dim] + by) if len(s) == len(shape) else s for s in case._shapes]
     return edits.with_changes(case, changes, shapes) or edits.rebuilt(case, shapes=shapes)
+
+
+def _with_another_reach(choices: Choices, space: Space, case: Case) -> Case | None:
+    """Any one tensor as a vast view, in any way."""
+    near = without_vast_views(case)
+    if near is None or near._is_past_32_bits:
+        return None
+    position = choices.below(len(near._tensors))
+    limit = choices.pick(limits_for(near._type_of(near._tensors[position])))
+    views = [view for way in Way for view in vast_views(near._tensors[position], way, limit)]
+    return with_view(near, position, choices.pick(views))
 
 
 def _shifted(choices: Choices, space: Space, case: Case) -> Case | None:

@@ -1,5 +1,7 @@
 """The memory of one call to `Backend.run`: every tensor between its guards, poisoned, and what should come out."""
 
+from copy import copy
+
 import numpy as np
 
 from tensor_conformance._dtypes import Array, pack_nibbles, resized_bits, unpack_nibbles
@@ -25,10 +27,20 @@ class Call:
         arrive_with_data = plan.regions if plan.case._keeps_destination() else plan.inputs
         for region in (region for region in arrive_with_data if region.spec.layout.pads_with_zeros):
             self.before[region.padding(plan.slots)] = plan.widest.as_raw(0)
+        self._reset()
+
+    def _reset(self) -> None:
         self.memory = _aligned_copy(self.before)
         # What the backend gets of each tensor, where its slots are narrower than the items of `memory`.
         self._packed: list[Array] = []
         self._snapshot: list[bytes] = []
+        self._islands: dict[int, Array] = {}  # the items of each vast view, while the backend has them
+
+    def again(self) -> "Call":
+        """The same call on new memory."""
+        call = copy(self)
+        call._reset()
+        return call
 
     def tensors(self) -> tuple[list[Tensor], list[Tensor]]:
         """For the backend. Call `collect` before looking at `memory` again."""
@@ -37,10 +49,22 @@ class Call:
             allocations = [self.memory[region.start : region.end] for region in plan.allocations]
         else:
             allocations = self._packed = self._packed_allocations()
-        by_start = {r.start: _tensor(r, items) for r, items in zip(plan.allocations, allocations, strict=True)}
+        by_start = {r.start: self._tensor(r, items) for r, items in zip(plan.allocations, allocations, strict=True)}
         return [by_start[region.start] for region in plan.inputs], [by_start[region.start] for region in plan.outputs]
 
+    def _tensor(self, region: Region, items: Array) -> Tensor:
+        element, per_item = region.type, 2 if region.type.is_packed else 1
+        offset, size = (region.first - region.start) // per_item, (region.last - region.first) // per_item
+        if vast := self.plan.vast.get(region.start):
+            self._islands[region.start] = items[offset : offset + size]
+            return vast.tensor(self._islands[region.start])
+        allocation = items if element.is_packed else items.view(element.dtype)
+        return Tensor(region.spec, allocation, offset, size, element.dtype)
+
     def collect(self) -> None:
+        while self._islands:
+            start, items = self._islands.popitem()
+            self.plan.vast[start].collect(items, is_output=any(start == r.start for r in self.plan.outputs))
         for region, items in zip(self.plan.allocations, self._packed, strict=False):
             slots = unpack_nibbles(items) if region.type.is_packed else items
             self.memory[region.start : region.end] = resized_bits(slots, self.memory.dtype)
@@ -124,13 +148,6 @@ class Call:
             poison[written] = changed
             region.store(self.before, poison)
         return expected
-
-
-def _tensor(region: Region, items: Array) -> Tensor:
-    element, per_item = region.type, 2 if region.type.is_packed else 1
-    allocation = items if element.is_packed else items.view(element.dtype)
-    offset, size = (region.first - region.start) // per_item, (region.last - region.first) // per_item
-    return Tensor(region.spec, allocation, offset, size, element.dtype)
 
 
 def _aligned_bytes(count: int) -> Array:

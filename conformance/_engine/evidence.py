@@ -19,12 +19,13 @@ class Evidence:
         self.calls: list[Call] = []  # this step's, where they are small enough to keep
         self.first: dict[str, tuple[Call, Damage]] = {}  # for each kind, the first call that showed it
         self.overwritten: tuple[Call, Array] | None = None  # an earlier call, and its slots that changed since
+        self.far_write: str | None = None  # in words: one that fell between the islands of a vast view
         self.relaxed: set[str] = set()
         # A narrow dtype matches its poison by chance, so an element is unwritten only if it does in every pass.
         self.unwritten: dict[int, Array] = {}
 
     def __bool__(self) -> bool:
-        return bool(self.first or self.overwritten)
+        return bool(self.first or self.overwritten or self.far_write)
 
     def add(self, call: Call, damage: Damage) -> None:
         self.relaxed |= damage.relaxed
@@ -49,6 +50,13 @@ class Evidence:
                 self.overwritten = call, slots
                 return
 
+    def search_vast_views(self) -> None:
+        """Once all passes are over. Their memory is then given up."""
+        for start, storage in self.plan.vast.items():
+            if (slot := storage.stray_write()) is not None:
+                self.far_write = f"wrote outside {self.plan.region_at(start).name}, at storage[{slot}]"
+        del self.plan.vast
+
     def fault(self) -> Fault:
         faults = [Fault(kind, _message(kind, *first), call=first[0].number) for kind, first in self.first.items()]
         if self.unwritten:
@@ -60,6 +68,8 @@ class Evidence:
             faults.append(
                 Fault("out_of_bounds", f"wrote {len(slots)} elements of an earlier call's tensors", call=later)
             )
+        if self.far_write:
+            faults.append(Fault("out_of_bounds", self.far_write))
         worst = min(faults, key=lambda fault: KINDS.index(fault.kind))
         return Fault(worst.kind, worst.message, self.plan.step, worst.call)
 

@@ -15,6 +15,7 @@ from tensor_conformance._engine.outcome import Fault
 from tensor_conformance._engine.picture import draw
 from tensor_conformance._engine.places import CONSTANT, KEPT, Places, element, value
 from tensor_conformance._engine.value_changes import describe_change
+from tensor_conformance._engine.wrap_notes import wrap_notes
 from tensor_conformance._fields import Shape
 from tensor_conformance.ops.convert import converted
 
@@ -24,7 +25,7 @@ _DIGITS, _ROUNDING_DIGITS = 6, 17  # the second tells any float from a tie besid
 
 def explain(evidence: Evidence, fault: Fault) -> Fault:
     places = Places(evidence.plan)
-    details = list(_changed_slots(evidence, places))
+    details = [*wrap_notes(evidence, places), *_changed_slots(evidence, places)]
     picture: tuple[str, ...] = ()
     if "wrong_value" in evidence.first:
         call, damage = evidence.first["wrong_value"]

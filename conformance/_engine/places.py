@@ -47,10 +47,12 @@ class Places:
     def name(self, slot: int) -> str:
         """What a slot is: an element, padding, a gap or a guard."""
         region = self.plan.region_at(slot)
-        if slot < region.first:
-            return f"the guard {region.first - slot} before {region.name}'s storage"
-        if slot >= region.last:
-            return f"the guard {slot - region.last + 1} past the end of {region.name}'s storage"
+        place = region.slot_in_storage(slot)
+        if place < 0:
+            return f"the guard {-place} before {region.name}'s storage"
+        if place >= region.storage_slots or slot >= region.last:
+            beyond = slot - region.last if slot >= region.last else place - region.storage_slots
+            return f"the guard {beyond + 1} past the end of {region.name}'s storage"
         if (index := self.index_of(region, slot)) is not None:
             return element(region.name, index)
         spec = region.spec
@@ -69,7 +71,8 @@ class Places:
         if wanted < 0 or not region.first <= min(wanted, found) <= max(wanted, found) < region.last:
             return f"at {self.physical(found)}"
         layout = region.spec.layout
-        distance, unit = found - wanted, layout.block_name if blocks_of(layout) else ""
+        distance = region.slot_in_storage(found) - region.slot_in_storage(wanted)
+        unit = layout.block_name if blocks_of(layout) else ""
         (wanted_unit, wanted_place), (found_unit, found_place) = (
             self._locate(region, wanted),
             self._locate(region, found),

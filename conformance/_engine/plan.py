@@ -3,6 +3,8 @@
 That memory has one item for each slot, wide enough for any of the step's dtypes, so one number names any slot.
 """
 
+from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +12,9 @@ import numpy as np
 from tensor_conformance._case import Case, TensorSpec
 from tensor_conformance._dtypes import Array, ElementType, resized_bits
 from tensor_conformance._engine.data import Data
+from tensor_conformance._engine.islands import Islands
+from tensor_conformance._engine.vast_storage import VastStorage
+from tensor_conformance.layouts import Strided
 
 ALIGNMENT = 256  # bytes; also the least size of a guard
 
@@ -39,6 +44,18 @@ class Region(NamedTuple):
     @property
     def nbytes(self) -> int:
         return len(self.slots) * self.type.bits // 8
+
+    @property
+    def storage_slots(self) -> int:
+        """As the backend sees them. A vast view has more than lie here."""
+        layout = self.spec.layout
+        return layout.view.storage_size(self.spec.shape) if isinstance(layout, Islands) else self.last - self.first
+
+    def slot_in_storage(self, slot: int) -> int:
+        """Where the backend sees a slot of the call's memory: below 0 or from `storage_slots` on, it is a guard."""
+        if isinstance(self.spec.layout, Islands) and self.first <= slot < self.last:
+            return int(self.spec.layout.slots[slot - self.first])
+        return slot - self.first
 
     def storage(self, memory: Array) -> Array:
         return memory[self.first : self.last]
@@ -85,6 +102,8 @@ class Plan:
         self.allocations: list[Region] = []  # one for each tensor
         self.slots = 0
         for name, spec in zip(names, case._tensors, strict=True):
+            if isinstance(spec.layout, Strided) and case._is_vast(spec):
+                spec = replace(spec, layout=Islands(spec.layout, spec.shape, case._type_of(spec).bits))
             if spec.same_as is None:
                 self.allocations.append(Region.at(self.slots, name, spec, case._type_of(spec)))
                 self.regions.append(self.allocations[-1])
@@ -100,6 +119,15 @@ class Plan:
         self.widest = max((region.type for region in self.allocations), key=lambda element: element.bits)
         self.nbytes = self.slots * self.widest.dtype.itemsize
         self.data = Data(case, step, self.slots)
+
+    @cached_property
+    def vast(self) -> dict[int, VastStorage]:
+        """The memory of each vast view, by the start of its region. All passes share it, as searching it is slow."""
+        return {
+            region.start: VastStorage(region.spec, region.spec.layout, region.type, ALIGNMENT)
+            for region in self.allocations
+            if isinstance(region.spec.layout, Islands)
+        }
 
     def region_at(self, slot: int) -> Region:
         return next(region for region in self.allocations if slot < region.end)

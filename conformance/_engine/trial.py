@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
@@ -12,14 +13,18 @@ from tensor_conformance._backend import Backend, Unsupported, Violation, take_pa
 from tensor_conformance._case import Case, Steps
 from tensor_conformance._engine.call import Call
 from tensor_conformance._engine.check import inspect
+from tensor_conformance._engine.dense import bytes_needed, check_dense, is_dense
 from tensor_conformance._engine.evidence import Evidence
 from tensor_conformance._engine.explain import explain
+from tensor_conformance._engine.fences import SIDES, Fences, pass_in_words
+from tensor_conformance._engine.free_memory import memory_to_itself, require_memory
 from tensor_conformance._engine.outcome import Fault, Outcome
 from tensor_conformance._engine.plan import Plan
 from tensor_conformance._engine.raised import backend_traceback, is_about_setup, summary
-from tensor_conformance._engine.second_look import depends_on_padding, may_equal_poison, really_unwritten
+from tensor_conformance._engine.second_look import Invoke, depends_on_padding, may_equal_poison, really_unwritten
 from tensor_conformance._errors import BadInput, abridged
 from tensor_conformance._supports import Supports
+from tensor_conformance._tensor import Tensor
 
 # Earlier calls stay allocated, so that a stale pointer cannot work by luck. Large steps keep only their last call.
 _RETAINED_BYTES = 1 << 23
@@ -27,6 +32,7 @@ _RETAINED_BYTES = 1 << 23
 _RECHECKED_CALLS = 100
 # From this size the suite's own copies of a case may be what leaves the backend short of memory.
 _LARGE_BYTES = 1 << 26
+_COPIES = 4  # of a call's memory: as it was, as it is, the expected results, and masks
 _LONGEST_REASON = 300  # reports list many of them
 
 
@@ -44,6 +50,9 @@ class Trial:
     strict: bool = False
     watcher: Watcher = field(default_factory=Watcher)
 
+    def __post_init__(self) -> None:
+        self._fences = {is_protected: Fences(is_protected=is_protected) for is_protected in (False, True)}
+
     def admits(self, case: Case) -> bool:
         return bool(self._admitting(case))
 
@@ -59,11 +68,18 @@ class Trial:
             raise BadInput("\n  ".join(lines)) from None
 
     def run(
-        self, steps: Steps, *, explained: bool = False, only_call: int | None = None, stop: float = math.inf
+        self,
+        steps: Steps,
+        *,
+        explained: bool = False,
+        only_call: int | None = None,
+        stop: float = math.inf,
+        may_die: bool = False,
     ) -> Outcome:
         """`explained` adds the diagnosis, which costs time. `only_call` runs that one pass alone.
 
-        No pass begins after `stop`, a time on the monotonic clock.
+        No pass begins after `stop`, a time on the monotonic clock. With `may_die`, the fences of `overread` are
+        protected, so that a touch kills this process.
         """
         admitting = [self._admitting(case) for case in steps]
         if not all(admitting):
@@ -72,18 +88,25 @@ class Trial:
         relaxed: set[str] = set()
         for step, (case, rows) in enumerate(zip(steps, admitting, strict=True)):
             relax = () if self.strict else sorted({name for row in rows for name in row.relax})
+            overread = max((row.overread for row in rows if row.overread is not None), default=None)
             evidence = Evidence(Plan(case, step), earlier)
             try:
-                self._run_passes(evidence, relax, only_call, stop, is_last_step=step == len(steps) - 1)
+                if is_dense(case):
+                    self._run_dense(evidence, relax, stop)
+                else:
+                    self._run_passes(evidence, relax, only_call, stop, is_last_step=step == len(steps) - 1)
+                if overread is not None and not evidence and only_call is None and not case._is_past_32_bits:
+                    self._run_fenced(evidence, relax, stop, self._fences[may_die], overread, explained)
             except (Unsupported, MemoryError, _TimeIsUp) as obstacle:
                 if not evidence:
                     take_paths(self.backend)
                     return _not_run(obstacle, step)
-            except _Raised as raised:
-                return Outcome("failed", raised.fault, paths=take_paths(self.backend))
+            except _Failed as failed:
+                return Outcome("failed", failed.fault, paths=take_paths(self.backend))
             relaxed |= evidence.relaxed
             if evidence:
-                return Outcome("failed", self._fault(evidence, explained), paths=take_paths(self.backend))
+                fault = self._fault(evidence, explained, self._invoke)
+                return Outcome("failed", fault, paths=take_paths(self.backend))
         return Outcome("passed", paths=take_paths(self.backend), relaxed=tuple(sorted(relaxed)))
 
     def _run_passes(
@@ -91,6 +114,8 @@ class Trial:
     ) -> None:
         plan = evidence.plan
         is_small = plan.nbytes * plan.data.passes <= _RETAINED_BYTES
+        if plan.case._is_past_32_bits and plan.nbytes >= _LARGE_BYTES:
+            require_memory(_COPIES * plan.nbytes)
 
         def stays_allocated(number: int) -> bool:
             if number == plan.data.passes - 1:
@@ -98,8 +123,7 @@ class Trial:
             return is_small and len(evidence.earlier) < _RECHECKED_CALLS
 
         for number in range(plan.data.passes) if only_call is None else [only_call]:
-            if time.monotonic() > stop:
-                raise _TimeIsUp
+            _require_time(stop)
             call = Call(plan, number)
             self._invoke(call)
             evidence.add(call, inspect(call, relax))
@@ -110,34 +134,80 @@ class Trial:
                 evidence.calls.append(call)
             del call  # or a large case would hold two calls' memory at once
         evidence.recheck(evidence.earlier if is_last_step else evidence.earlier[-_RECHECKED_CALLS:])
+        evidence.search_vast_views()
+
+    def _run_dense(self, evidence: Evidence, relax: Collection[str], stop: float) -> None:
+        plan = evidence.plan
+        with memory_to_itself(bytes_needed(plan.case)):
+            _require_time(stop)
+            if fault := check_dense(plan, partial(self._call_backend, plan, 0), relax, evidence.relaxed):
+                raise _Failed(fault)
+
+    def _run_fenced(
+        self, passed: Evidence, relax: Collection[str], stop: float, fences: Fences, allowed: int, explained: bool
+    ) -> None:
+        """The first pass again, with storage against a fence on each side in turn."""
+        plan = passed.plan
+        for side in SIDES:
+            _require_time(stop)
+            invoke, evidence = partial(self._invoke_fenced, fences, side, allowed), Evidence(plan, [])
+            try:
+                for number in range(plan.data.passes):  # past the first only to tell what went wrong in it
+                    call = passed.calls[number].again() if passed.calls else Call(plan, number)
+                    invoke(call)
+                    evidence.add(call, inspect(call, relax))
+                    evidence.calls += [call] if passed.calls else []
+                    if not evidence:
+                        break
+                fault = self._fault(evidence, explained, invoke) if evidence else None
+            except _Failed as failed:
+                fault = failed.fault
+            if fault:
+                raise _Failed(replace(fault, call=0, details=(*fault.details, pass_in_words(side))))
+            passed.relaxed |= evidence.relaxed
 
     def _invoke(self, call: Call) -> None:
-        plan, tensors = call.plan, call.tensors()
-        self.watcher.note(plan.step, call.number, is_in_backend=True)
+        call.was_returned = self._call_backend(call.plan, call.number, *call.tensors())
+        call.collect()
+
+    def _invoke_fenced(self, fences: Fences, side: int, allowed: int, call: Call) -> None:
+        plan, (inputs, outputs) = call.plan, call.tensors()
+        operands = {region.start: tensor for region, tensor in zip(plan.regions, inputs + outputs, strict=True)}
+        try:
+            with fences.around(plan.allocations, list(operands.values()), side, allowed) as copies:
+                moved = dict(zip(operands, copies, strict=True))
+                inputs, outputs = ([moved[r.start] for r in regions] for regions in (plan.inputs, plan.outputs))
+                self._call_backend(plan, side, inputs, outputs)
+        except Violation as touch:
+            raise _Failed(Fault(touch.kind, touch.message, plan.step)) from None
+        call.collect()
+
+    def _call_backend(self, plan: Plan, number: int, inputs: list[Tensor], outputs: list[Tensor]) -> bool:
+        """Whether it gave a result back."""
+        self.watcher.note(plan.step, number, is_in_backend=True)
         try:
             run: Callable[..., object] = self.backend.run
-            call.was_returned = isinstance(run(plan.case.op, *tensors), (np.ndarray, list))
+            return isinstance(run(plan.case.op, inputs, outputs), (np.ndarray, list))
         except (Unsupported, BadInput):  # the second, from a layout that breaks the rules
             raise
         except Violation as violation:
-            raise _Raised(Fault(violation.kind, abridged(violation.message), plan.step, call.number)) from None
+            raise _Failed(Fault(violation.kind, abridged(violation.message), plan.step, number)) from None
         except Exception as error:
-            if isinstance(error, MemoryError) and plan.nbytes >= _LARGE_BYTES:
+            if isinstance(error, MemoryError) and (plan.nbytes >= _LARGE_BYTES or plan.case._is_past_32_bits):
                 raise
-            fault = Fault("error", summary(error), plan.step, call.number, backend_traceback(error))
-            raise _Raised(replace(fault, is_about_setup=is_about_setup(error))) from None
+            fault = Fault("error", summary(error), plan.step, number, backend_traceback(error))
+            raise _Failed(replace(fault, is_about_setup=is_about_setup(error))) from None
         finally:
-            self.watcher.note(plan.step, call.number, is_in_backend=False)
-        call.collect()
+            self.watcher.note(plan.step, number, is_in_backend=False)
 
-    def _fault(self, evidence: Evidence, explained: bool) -> Fault:
+    def _fault(self, evidence: Evidence, explained: bool, invoke: Invoke) -> Fault:
         fault = evidence.fault()
-        with suppress(_Raised, Unsupported, MemoryError):  # a second look that goes wrong leaves the first
+        with suppress(_Failed, Unsupported, MemoryError):  # a second look that goes wrong leaves the first
             if fault.kind == "unwritten" and may_equal_poison(evidence.plan):
-                evidence.unwritten = really_unwritten(evidence, self._invoke)
+                evidence.unwritten = really_unwritten(evidence, invoke)
                 fault = evidence.fault()
             # The two kinds are one symptom, so telling them apart can wait for the report.
-            if explained and fault.kind == "wrong_value" and depends_on_padding(evidence, self._invoke):
+            if explained and fault.kind == "wrong_value" and depends_on_padding(evidence, invoke):
                 fault = replace(fault, kind="bad_padding", message=f"{fault.message}, and depend on input padding")
         try:
             return explain(evidence, fault) if explained else fault
@@ -145,13 +215,18 @@ class Trial:
             return replace(fault, details=("there is not enough memory to say more",))
 
 
-class _Raised(Exception):
+class _Failed(Exception):
     def __init__(self, fault: Fault) -> None:
         self.fault = fault
 
 
 class _TimeIsUp(Exception):
     pass
+
+
+def _require_time(stop: float) -> None:
+    if time.monotonic() > stop:
+        raise _TimeIsUp
 
 
 def _not_run(obstacle: Exception, step: int) -> Outcome:

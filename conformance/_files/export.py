@@ -8,6 +8,7 @@ import numpy as np
 
 from tensor_conformance._dtypes import Array, pack_nibbles, resized_bits
 from tensor_conformance._engine.call import Call
+from tensor_conformance._engine.islands import Islands
 from tensor_conformance._engine.plan import Plan, Region
 from tensor_conformance._files.entry import Entry
 
@@ -19,13 +20,18 @@ def calls_of(entry: Entry) -> Iterator[Call]:
 
 
 def to_npz(entry: Entry) -> bytes:
-    """Arrays named like `step0_call1_in0`, with `_storage` for physical order and `_expected` for results."""
+    """Arrays named like `step0_call1_in0`, with `_storage` for physical order and `_expected` for results.
+
+    Of a vast view, `_storage` has only the slots that `_slots` lists.
+    """
     arrays: dict[str, Any] = {}
     for call in calls_of(entry):
         plan, prefix = call.plan, f"step{call.plan.step}_call{call.number}"
         for region in plan.regions:
             arrays[f"{prefix}_{region.name}"] = _typed(region, region.bits(call.before).copy())
             arrays[f"{prefix}_{region.name}_storage"] = _stored(region, call.before)
+            if isinstance(region.spec.layout, Islands):
+                arrays[f"{prefix}_{region.name}_slots"] = region.spec.layout.slots
         for region, expected in zip(plan.outputs, call.expected, strict=True):
             region.store(call.memory, expected)
             if (padding := plan.padding_bits(region)) is not None:

@@ -46,6 +46,7 @@ class Host:
         target: Target,
         *,
         strict: bool = False,
+        size_limit: int = 0,
         watcher: Watcher | None = None,
         backend_class: type[Backend] | None = None,
     ) -> None:
@@ -56,7 +57,7 @@ class Host:
         with _failing_to("start", target):
             self.backend = backend_class(**target.options)
             self.backend.setup()
-            rows = _rows(self.backend)
+            rows = [row._under_size_limit(size_limit) for row in _rows(self.backend)]
         self._target = target
         self._trial = Trial(self.backend, rows, strict, watcher or Watcher())
 
@@ -74,9 +75,12 @@ class Host:
     def admits(self, case: Case) -> bool:
         return self._trial.admits(case)
 
-    def run(self, steps: Steps, explained: bool, only_call: int | None, seconds: float) -> Outcome:
+    def run(
+        self, steps: Steps, explained: bool, only_call: int | None, seconds: float, may_die: bool = False
+    ) -> Outcome:
         """No call of the backend begins after `seconds`."""
-        return self._trial.run(steps, explained=explained, only_call=only_call, stop=time.monotonic() + seconds)
+        stop = time.monotonic() + seconds
+        return self._trial.run(steps, explained=explained, only_call=only_call, stop=stop, may_die=may_die)
 
     def apply(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """`function(backend, *arguments)`, for work other than trials. It must be importable, so that it pickles."""

@@ -21,11 +21,12 @@ class InProcessWorker(Worker):
         *,
         strict: bool = False,
         deadline: float = math.inf,
+        size_limit: int = 0,
         backend_class: type[Backend] | None = None,
     ) -> None:
         self._class = backend_class
         self._host: Host | None = None
-        super().__init__(target, strict=strict, deadline=deadline)
+        super().__init__(target, strict=strict, deadline=deadline, size_limit=size_limit)
 
     def _run(self, steps: Steps, explained: bool, only_call: int | None, hurry: bool) -> Outcome:
         self.is_fresh = False
@@ -47,5 +48,5 @@ class InProcessWorker(Worker):
         return Fault("error", f"teardown raised {error}") if error else None
 
     def _start(self) -> Description:
-        self._host = Host(self.target, strict=self._strict, backend_class=self._class)
+        self._host = Host(self.target, strict=self._strict, size_limit=self._size_limit, backend_class=self._class)
         return self._host.describe()

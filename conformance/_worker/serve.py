@@ -69,8 +69,8 @@ def _serve(connection: Connection, progress: mmap.mmap) -> None:
         if method == IDENTIFY:
             connection.send_bytes(wire.dumps(identify(*arguments)))
             return
-        target, strict = arguments
-        host = Host(target, strict=strict, watcher=_SharedProgress(progress))
+        target, strict, size_limit = arguments
+        host = Host(target, strict=strict, size_limit=size_limit, watcher=_SharedProgress(progress))
         connection.send_bytes(wire.dumps(host.describe()))
     except (Unavailable, BadInput) as error:
         connection.send(error)

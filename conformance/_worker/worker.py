@@ -6,7 +6,9 @@ from dataclasses import replace
 from typing import Any
 
 from tensor_conformance._case import Case, Steps
+from tensor_conformance._engine.fences import SIDES, pass_in_words, touch_in_words
 from tensor_conformance._engine.outcome import FATAL, Fault, Outcome
+from tensor_conformance._engine.pages import touches_show
 from tensor_conformance._errors import BadInput
 from tensor_conformance._worker.host import Description
 from tensor_conformance._worker.identity import Identity
@@ -31,9 +33,17 @@ class Worker:
     """Starting one raises `Unavailable` or `BadInput`. `deadline` is on the monotonic clock, and may be moved."""
 
     def __init__(
-        self, target: Target, *, timeout: float = 30, strict: bool = False, deadline: float = math.inf
+        self,
+        target: Target,
+        *,
+        timeout: float = 30,
+        strict: bool = False,
+        deadline: float = math.inf,
+        size_limit: int = 0,
     ) -> None:
         self.target, self.timeout, self.deadline, self._strict = target, timeout, deadline, strict
+        self._size_limit = size_limit
+        self._protects = True  # whether a touch of a fence of `overread` kills the worker
         self._process: Process | None = None
         self._is_open = False  # whether the process has a live backend
         self._canary: Steps | None = None  # a case that has passed
@@ -59,17 +69,34 @@ class Worker:
         return outcome
 
     def _run(self, steps: Steps, explained: bool, only_call: int | None, hurry: bool) -> Outcome:
+        outcome = self._attempt(steps, explained, only_call, hurry, self._protects)
+        fault = outcome.fault
+        if fault is None or fault.call not in SIDES:
+            return outcome
+        if fault.kind == "crash" and self._protects:
+            # On open fences, a touch tells which tensor it was, and a crash with another cause comes again.
+            second = self._attempt(steps, explained, only_call, hurry, protects=False)
+            if second.fault and second.fault.kind == "out_of_bounds":
+                self._protects = False  # they find the same, and spare each further case of this bug a new worker
+                return second
+            if not second.fault and not touches_show():
+                fault = Fault("out_of_bounds", touch_in_words("a tensor's", fault.call), fault.step, fault.call)
+            self.discard()
+        return replace(outcome, fault=replace(fault, call=0, details=(pass_in_words(fault.call),)))
+
+    def _attempt(self, steps: Steps, explained: bool, only_call: int | None, hurry: bool, protects: bool) -> Outcome:
         scale = 1 + max(case._largest() for case in steps) // ELEMENTS_PER_TIMEOUT
         hurried = scale * min(self.timeout, max(_LEAST_TIMEOUT, _HURRY_FACTOR * self._slowest))
         timeout = hurried if hurry else scale * self.timeout
         process, began = self._running(), time.monotonic()
         self.is_fresh = False
         try:
-            outcome: Outcome = self._request(process, "run", (steps, explained, only_call, self._seconds), timeout)
+            arguments = steps, explained, only_call, self._seconds, protects
+            outcome: Outcome = self._request(process, "run", arguments, timeout)
             self._slowest = max(self._slowest, (time.monotonic() - began) / len(steps))
         except Died as died:
             step, call, is_in_backend = process.position()
-            if died.may_lack_memory and not is_in_backend:
+            if died.may_lack_memory and (not is_in_backend or steps[step]._is_past_32_bits):
                 self.discard()
                 return Outcome("no_memory", reason=str(died), declined_step=step)
             outcome = Outcome("failed", Fault(died.kind, str(died), step, call))
@@ -173,7 +200,8 @@ class Worker:
             self._end_process()
             self._process = start(self.target, stop)
         try:
-            description: Description = self._request(self._process, OPEN, (self.target, self._strict), SETUP_SECONDS)
+            arguments = self.target, self._strict, self._size_limit
+            description: Description = self._request(self._process, OPEN, arguments, SETUP_SECONDS)
         except (Died, Overdue) as error:
             if isinstance(error, Overdue) and self.generation:  # it has started before, and only lacks the time
                 self.kill()
