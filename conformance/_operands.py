@@ -91,6 +91,9 @@ def as_held(values: Array, layout: Layout) -> Array:
     """What is left of them in a view, in which several elements may share a slot."""
     if not layout.has_gaps:
         return values
+    if layout.storage_size(values.shape) > _LARGEST_CHECKED_VIEW:  # too vast to allocate
+        _, first, same = np.unique(layout.positions(values.shape).ravel(), return_index=True, return_inverse=True)
+        return values.ravel()[first[same]].reshape(values.shape)
     storage = np.zeros(layout.storage_size(values.shape), values.dtype)
     layout.write(storage, values.shape, values.shape, values)
     return layout.read(storage, values.shape, values.shape).copy()

@@ -39,7 +39,7 @@ def _step(case: Case, step: int) -> Iterator[str]:
         if region.spec.same_as is not None:
             yield f"{region.name}: the same tensor as in{region.spec.same_as}"
             continue
-        elements, slots = prod(region.spec.shape), region.last - region.first
+        elements, slots = prod(region.spec.shape), region.storage_slots
         yield f"{region.name}: {elements:,} elements in a storage of {slots:,}"
     specials = plan.data.passes - plan.data.position_passes
     yield f"calls: {plan.data.position_passes} with positions, {specials} with special values"

@@ -30,9 +30,21 @@ class Agenda:
             raise self.obstacle
         worker: Worker
         if options.in_process:
-            worker = InProcessWorker(self.target, strict=options.strict, deadline=deadline, backend_class=backend_class)
+            worker = InProcessWorker(
+                self.target,
+                strict=options.strict,
+                deadline=deadline,
+                size_limit=options.size_limit,
+                backend_class=backend_class,
+            )
         else:
-            worker = Worker(self.target, timeout=options.timeout, strict=options.strict, deadline=deadline)
+            worker = Worker(
+                self.target,
+                timeout=options.timeout,
+                strict=options.strict,
+                deadline=deadline,
+                size_limit=options.size_limit,
+            )
         try:
             require_sound(worker.description.rows)
             self._require_foreseen(Vocabulary.of(worker.description.rows))

@@ -54,7 +54,11 @@ class Strided(Layout):
         return self.offset + 1 + sum((n - 1) * max(stride, 0) for n, stride in zip(shape, self.strides, strict=True))
 
     def positions(self, shape: Sequence[int]) -> Array:
-        return self.unpack(np.arange(self.storage_size(shape)), shape)
+        self.check(tuple(shape), np.dtype(np.intp))
+        positions = np.full(shape, self.offset, np.intp)
+        for index, stride in zip(np.indices(shape, sparse=True), self.strides, strict=True):
+            positions += index * stride if index.size > 1 and positions.size else 0
+        return positions
 
     def check(self, shape: Shape, dtype: DType, *, written: bool = False) -> None:
         if len(self.strides) != len(shape):

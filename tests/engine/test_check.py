@@ -47,10 +47,10 @@ def test_what_a_backend_is_given(case):
             assert min(guards) * tensor.allocation.itemsize >= 256
             assert tensor.numpy().flags.c_contiguous and not np.shares_memory(tensor.numpy(), tensor.allocation)
             assert tensor.dtype != bool or bits(tensor.allocation).max() <= 1
-        poison.append(bits(out.numpy())[case.op.written_region()])
+        poison.append(bits(out.numpy())[case._written_region()])
 
     def compare(x, out):
-        assert (bits(out.numpy())[case.op.written_region()] != poison[-1]).all()
+        assert (bits(out.numpy())[case._written_region()] != poison[-1]).all()
 
     poison = []
     check(backend(before=inspect, after=compare), case)
