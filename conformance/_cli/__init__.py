@@ -11,6 +11,7 @@ from tensor_conformance._errors import BadInput, unknown
 _COMMANDS = {
     "run": "run",
     "replay": "run",
+    "fuzz": "fuzz",
     "accept": "accept",
     "show": "show",
     "backends": "backends",

@@ -40,8 +40,11 @@ def run_items(request: Request, processes: int, *, junit: Path | None = None, ex
         require_writable(junit)
     if processes > 1:
         arguments += ["-p", "xdist.plugin", f"-n{processes}", "--maxschedchunk=1", "--max-worker-restart=0"]
+        arguments += ["--dist=each"] * bool(request.fuzz)  # each process collects its own part, and one search
     console = Console()
-    with _own_environment(), ProgressDisplay(console, max(processes, 1), bool(request.options.time)) as display:
+    seconds = request.options.time
+    fuzz_ends = request.started + seconds if request.fuzz and seconds else None
+    with _own_environment(), ProgressDisplay(console, max(processes, 1), bool(seconds), fuzz_ends) as display:
         front = _Front(request, processes, junit, display)
         pytest.main(arguments, plugins=[front])
     if front.ledger is None or front.ledger.report is None:

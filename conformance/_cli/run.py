@@ -10,19 +10,21 @@ from tensor_conformance._errors import BadInput
 from tensor_conformance._files.writing import remove_earlier
 from tensor_conformance._suite.options import REPORTS
 
-_junit = click.option("--junit", type=click.Path(path_type=Path), metavar="FILE", help="Write the report as JUnit XML.")
-_exit_first = click.option("--exit-first", "-x", is_flag=True, help="Stop after the first item that fails.")
+junit_option = click.option(
+    "--junit", type=click.Path(path_type=Path), metavar="FILE", help="Write the report as JUnit XML."
+)
+exit_first_option = click.option("--exit-first", "-x", is_flag=True, help="Stop after the first item that fails.")
 
 
 @click.command()
 @backend_option
 @run_options()
-@_junit
-@_exit_first
+@junit_option
+@exit_first_option
 @processes_option
 def run(backend_names: tuple[str, ...], processes: int, junit: Path | None, exit_first: bool, **options: Any) -> None:
     """Generate cases and check backends against them."""
-    _remove_earlier_reports(options, junit)
+    remove_earlier_reports(options, junit)
 
     from tensor_conformance._cli.front import run_items
     from tensor_conformance._suite.request import make_request
@@ -36,8 +38,8 @@ def run(backend_names: tuple[str, ...], processes: int, junit: Path | None, exit
 @backend_option
 @click.option("--case", "cases", multiple=True, metavar="JSON", help="One entry of a case file. Repeat it for more.")
 @run_options(generating=False)
-@_junit
-@_exit_first
+@junit_option
+@exit_first_option
 @processes_option
 def replay(
     paths: tuple[Path, ...],
@@ -49,7 +51,7 @@ def replay(
     **options: Any,
 ) -> None:
     """Run case files, or folders of them. With no PATH, the shipped corpus."""
-    _remove_earlier_reports(options, junit, inputs=paths)
+    remove_earlier_reports(options, junit, inputs=paths)
 
     from tensor_conformance._cli.front import run_items
     from tensor_conformance._files.case_reader import SHIPPED_CORPUS, stored_in, stored_line
@@ -63,7 +65,7 @@ def replay(
     raise SystemExit(run_items(request, processes, junit=junit, exit_first=exit_first).status)
 
 
-def _remove_earlier_reports(options: dict[str, Any], junit: Path | None, inputs: tuple[Path, ...] = ()) -> None:
+def remove_earlier_reports(options: dict[str, Any], junit: Path | None, inputs: tuple[Path, ...] = ()) -> None:
     for report in filter(None, [junit, *(options[name] for name in REPORTS)]):
         if any(report.resolve() == path.resolve() for path in inputs):
             raise BadInput(f"{report} is to be replayed, and a report would overwrite it")

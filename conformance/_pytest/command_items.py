@@ -1,4 +1,4 @@
-"""The test module behind `conformance run` and `replay`: the same items, for the backends on the command line."""
+"""The test module behind `conformance run`, `replay` and `fuzz`: the same items, for the backends on the command line."""
 
 import ctypes
 import signal
@@ -18,4 +18,5 @@ class TestBackends(suite.ConformanceSuite):
         if is_xdist_worker(config) and sys.platform == "linux":
             # One of xdist's processes would outlive a killed command, and keep its backend alive.
             ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-        return [(f"{agenda.target}-", agenda) for agenda in session_of(config).request.agendas]
+        process = int(getattr(config, "workerinput", {}).get("workerid", "gw0").removeprefix("gw"))
+        return [(f"{agenda.target}-", agenda) for agenda in session_of(config).request.agendas_of(process)]

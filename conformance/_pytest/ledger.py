@@ -10,7 +10,15 @@ import pytest
 
 from tensor_conformance._errors import BadInput
 from tensor_conformance._files.writing import remove_earlier
-from tensor_conformance._pytest.shared import Message, Progress, Selected, Withdrawn, interrupt_on_sigterm, request_of
+from tensor_conformance._pytest.shared import (
+    STOP,
+    Message,
+    Progress,
+    Selected,
+    Withdrawn,
+    interrupt_on_sigterm,
+    request_of,
+)
 from tensor_conformance._report import wording
 from tensor_conformance._report.data import Data, complaints
 from tensor_conformance._report.recorder import Recorder
@@ -30,6 +38,7 @@ class Ledger:
         self._tests: dict[str, str] = {}  # the id of each backend's test, by target
         self.recorder = Recorder(self._request)
         self._session: pytest.Session | None = config.pluginmanager.get_plugin("session")
+        self._has_stopped = False
         self.report: Data | None = None
         self.on_result: Callable[[Result, BackendSummary], None] = lambda result, backend: None
         interrupt_on_sigterm(config)
@@ -64,9 +73,14 @@ class Ledger:
     def interrupt(self, channels: Sequence[Any]) -> None:
         """Passes it on to xdist's workers, since a signal may have reached this process alone."""
         self.recorder.summary.interrupted = True
-        for channel in channels:
-            with suppress(OSError):
-                channel.send(None)
+        _tell(channels, None)
+
+    def stop_searches_if_failing(self, channels: Sequence[Any]) -> None:
+        """For -x, since xdist stops a process only between items, and a search is one item."""
+        if self._request.fuzz and self._config.getoption("maxfail") and not self._has_stopped:
+            self._has_stopped = any(b.found or b.stale or b.problems for b in self.recorder.summary.backends.values())
+            if self._has_stopped:
+                _tell(channels, STOP)
 
     def finish(self, session: pytest.Session, *, other_tests_failed: bool) -> None:
         summary, unfinished = self.recorder.summary, self.recorder.add_unfinished()
@@ -111,3 +125,9 @@ class Ledger:
             )
             reporter.section("tensor conformance")
             reporter.write(text.getvalue().lstrip("\n"))
+
+
+def _tell(channels: Sequence[Any], message: str | None) -> None:
+    for channel in channels:
+        with suppress(OSError):
+            channel.send(message)

@@ -165,6 +165,9 @@ class _Results:
     def pytest_xdist_node_collection_finished(self) -> None:
         self._read_inbox()
 
+    def pytest_runtest_logstart(self) -> None:
+        self._read_inbox()
+
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self._other_tests_failed |= report.failed and ITEM_MARK not in report.nodeid
         self._read_inbox()
@@ -194,3 +197,4 @@ class _Results:
     def _read_inbox(self) -> None:
         while self._inbox:
             ledger_of(self._config).receive_encoded(self._inbox.popleft())
+            ledger_of(self._config).stop_searches_if_failing(self._channels)

@@ -13,14 +13,22 @@ import pytest
 from tensor_conformance._backend import Backend
 from tensor_conformance._errors import BadInput
 from tensor_conformance._pytest.plugin import CHANNEL, IDLE, job_of, ledger_of
-from tensor_conformance._pytest.shared import Message, Progress, Selected, Withdrawn, interrupt_on_sigterm, request_of
+from tensor_conformance._pytest.shared import (
+    STOP,
+    Message,
+    Progress,
+    Selected,
+    Withdrawn,
+    interrupt_on_sigterm,
+    request_of,
+)
 from tensor_conformance._report import wording
 from tensor_conformance._report.data import complaints
 from tensor_conformance._report.item import Item
 from tensor_conformance._report.saving import needs_a_file, save
 from tensor_conformance._suite.agenda import Agenda
 from tensor_conformance._suite.budget import Budget
-from tensor_conformance._suite.jobs import Job
+from tensor_conformance._suite.jobs import Fuzz, Job
 from tensor_conformance._suite.result import About, Result, Selection
 from tensor_conformance._suite.runner import Runner
 from tensor_conformance._worker import wire
@@ -38,7 +46,7 @@ class Session:
         self._runners: dict[Agenda, Runner] = {}
         self._running: Result | None = None
         self._shown: set[str] = set()
-        self._is_interrupted = False
+        self._is_interrupted = self._is_told_to_stop = False
         self._refusal: BadInput | None = None  # of the whole request; each backend's first item reports it
         self._budget = Budget(self.request.options.time)
 
@@ -59,7 +67,7 @@ class Session:
         if self._selected and not self.request.agendas:  # the command has checked its own
             self._check_names()
         if self._selected and CHANNEL in self._worker_input:
-            self._worker_input[CHANNEL].setcallback(self._hear_of_interrupt)
+            self._worker_input[CHANNEL].setcallback(self._hear)
         if self.request.agendas:  # all of a command's time is the suite's
             self._budget = Budget(self.request.options.time, spent=time.time() - self.request.started)
 
@@ -86,7 +94,8 @@ class Session:
             deadline = time.monotonic() + self._budget.left_for(list(self._selected).index(agenda), len(self._selected))
             if is_first:
                 self._runners[agenda] = self._open(agenda, deadline, backend_class)
-            result = self._run(self._runners[agenda], job, deadline)
+            run = self._fuzz if isinstance(job, Fuzz) else self._run
+            result = run(self._runners[agenda], job, deadline)
         self._fail_for([*closed, result])
         item = _as_item(result)
         if is_first and result.about.unavailable:
@@ -118,9 +127,11 @@ class Session:
         except BadInput as error:
             self._refusal = error
 
-    def _hear_of_interrupt(self, message: None) -> None:
-        """From the first process, on one of execnet's threads."""
-        if not self._is_interrupted:
+    def _hear(self, message: str | None) -> None:
+        """From the first process, on one of execnet's threads. None is an interrupt."""
+        if message == STOP:
+            self._is_told_to_stop = True
+        elif not self._is_interrupted:
             os.kill(os.getpid(), signal.SIGINT)
 
     def _open(self, agenda: Agenda, deadline: float, backend_class: type[Backend] | None) -> Runner:
@@ -143,6 +154,16 @@ class Session:
         self._send(result)
         self._running = None
         return result
+
+    def _fuzz(self, runner: Runner, job: Job, deadline: float) -> Result:
+        """Sends a result for each round and returns the last, so that nothing piles up here."""
+        while True:
+            result = self._run(runner, job, deadline)
+            # Pytest's first process reads our results only when one of its hooks wakes it.
+            self._config.hook.pytest_runtest_logstart(nodeid=job.id, location=("", None, job.id))
+            is_stopped = self._is_told_to_stop or (self._config.getoption("maxfail") and result.failures)
+            if is_stopped or not runner.can_fuzz or time.monotonic() >= deadline:
+                return result
 
     def _resume(self) -> Iterator[Result]:
         later_classes = len(self._selected) - 1 - max(map(list(self._selected).index, self._runners), default=0)

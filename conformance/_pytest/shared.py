@@ -14,6 +14,7 @@ from tensor_conformance._suite.request import Request, make_request
 from tensor_conformance._suite.result import Result, Selection
 from tensor_conformance._worker import wire
 
+STOP = "stop"  # from the first process to the others: -x has met a failure, so their searches are to end
 _REQUEST = pytest.StashKey[Request]()
 
 

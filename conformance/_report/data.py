@@ -27,6 +27,7 @@ def report_data(summary: Summary) -> Data:
     return {
         "format": FORMAT,
         "version": version("tensor-conformance"),
+        "hypothesis_version": version("hypothesis"),
         "status": verdict.status,
         "verdict": verdict.words,
         "interrupted": summary.interrupted,
@@ -54,8 +55,7 @@ def _backend(backend: BackendSummary, verdict: BackendVerdict, options: Options)
         "unavailable": about.unavailable,
         "status": verdict.status,
         "counts": backend.counts(),
-        # A sum, so that the fingerprints of parts that share no case add up to that of the whole.
-        "fingerprint": f"{int(backend.executed_digests().sum()):016x}",
+        "fingerprint": f"{backend.fingerprint():016x}",
         "failures": [failure_data(failure, about, options) for failure in backend.failures],
         "stale_known": backend.stale,
         "problems": backend.problems + verdict.shortfalls,
@@ -77,6 +77,7 @@ def _backend(backend: BackendSummary, verdict: BackendVerdict, options: Options)
             "gaps": [{"op": op, **dict(pair)} for op, pair in backend.gaps()],
         },
         "paths": _counted(backend.paths, "path"),
+        "fuzz": backend.fuzzed and backend.fuzzed._asdict() | {"folder": str(backend.fuzzed.folder)},
         "relaxations": {"declared": about.relaxations, "used": _counted(backend.relaxed, "name")},
     }
 

@@ -18,7 +18,7 @@ class Item:
     known: Counter[str] = field(default_factory=Counter)
     failures: list[str] = field(default_factory=list)  # ids
     complaints: list[str] = field(default_factory=list)  # what else makes it fail
-    not_tested: list[str] = field(default_factory=list)  # reasons
+    not_tested: list[str] = field(default_factory=list)  # the first reasons
     cut_short: str | None = None
 
     def add(self, result: Result) -> None:
@@ -29,7 +29,7 @@ class Item:
         self.known += result.known
         self.failures += [key for key in result.failures if key not in self.failures]
         self.complaints += result.problems + result.stale
-        self.not_tested += [reason for _, reason in result.not_tested]
+        self.not_tested = self.not_tested or [reason for _, reason in result.not_tested]
         self.cut_short = result.cut_short  # the latest counts: a job that is resumed may yet finish
 
     @property

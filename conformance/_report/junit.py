@@ -14,6 +14,7 @@ _CLASS = "command_items.TestBackends"
 def render_junit(summary: Summary, report: Data) -> bytes:
     root = Element("testsuites", name="pytest tests")
     suite = SubElement(root, "testsuite", name="tensor-conformance")
+    SubElement(SubElement(suite, "properties"), "property", name="hypothesis", value=report["hypothesis_version"])
     shown: set[str] = set()
     for backend in summary.backends.values():
         about = backend.about
@@ -27,7 +28,7 @@ def render_junit(summary: Summary, report: Data) -> bytes:
         _add(suite, "verdict", 0, "failure", "\n".join(wording.verdict_lines(report)))
     counts = {"errors": 0, "failures": len(suite.findall("*/failure")), "skipped": len(suite.findall("*/skipped"))}
     suite.attrib |= {name: str(count) for name, count in counts.items()}
-    suite.attrib |= {"tests": str(len(suite)), "time": str(report["seconds"])}
+    suite.attrib |= {"tests": str(len(suite.findall("testcase"))), "time": str(report["seconds"])}
     suite.set("timestamp", datetime.now().astimezone().isoformat())
     xml: bytes = tostring(root, encoding="utf-8", xml_declaration=True)
     return xml

@@ -17,11 +17,12 @@ _ENOUGH_SECONDS = 5
 
 
 class ProgressDisplay:
-    def __init__(self, console: Console, processes: int, has_budget: bool) -> None:
+    def __init__(self, console: Console, processes: int, has_budget: bool, fuzz_ends: float | None = None) -> None:
+        """`fuzz_ends` is when a search is to end, on the wall clock."""
         self._console, self._processes = console, processes
         self._executed: dict[str, int] = {}
         self._projected: set[str] = set()
-        self._has_budget = has_budget
+        self._has_budget, self._fuzz_ends, self._began = has_budget, fuzz_ends, time.time()
         self._announced: set[str] = set()
         self._last_line = 0.0
         columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
@@ -43,11 +44,16 @@ class ProgressDisplay:
             return
         is_first = about.target not in self._executed
         executed = self._executed[about.target] = self._executed.get(about.target, 0) + result.executed
-        text = f"{about.label}: {executed:,} run, at {result.job}"
-        # The number of cases is known only roughly, so the bar never claims to be done.
-        self._bar.update(
-            self._task, description=text, completed=executed, total=max(about.expected_cases, executed * 1.02)
-        )
+        if self._fuzz_ends:
+            state, done, total = (
+                _state_of_search(backend, self._fuzz_ends),
+                time.time() - self._began,
+                self._fuzz_ends - self._began,
+            )
+        else:  # the number of cases is known only roughly, so the bar never claims to be done
+            state, done, total = f"at {result.job}", executed, max(about.expected_cases, executed * 1.02)
+        text = f"{about.label}: {executed:,} run, {state}"
+        self._bar.update(self._task, description=text, completed=done, total=total)
         if not self._console.is_terminal and (is_first or time.monotonic() - self._last_line > _LOG_EVERY):
             line(self._console, text)
             self._last_line = time.monotonic()
@@ -68,3 +74,9 @@ class ProgressDisplay:
                 f"at {median(seconds) * 1000:,.0f} ms a case, the projected duration is about {total / 60:,.0f} minutes"
             )
             line(self._console, f"{about.label}: {pace}; --profile quick, --time and -n shorten it", "yellow")
+
+
+def _state_of_search(backend: BackendSummary, end: float) -> str:
+    kept, bugs = backend.fuzzed.kept if backend.fuzzed else 0, len(backend.failures)
+    found = f"{len(backend.paths):,} paths, {kept:,} kept, {bugs} {'bug' if bugs == 1 else 'bugs'}"
+    return f"{found}, {max(end - time.time(), 0):,.0f} s left"

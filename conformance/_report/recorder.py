@@ -61,6 +61,7 @@ class Recorder:
         names = [backend.about.name for backend in summary.backends.values()]
         summary.warnings = self._request.settings.unused_tables(self._tables, names)
         summary.warnings += [text for backend in summary.backends.values() for text in backend.about.warnings]
+        summary.warnings += [text for backend in summary.backends.values() for text in backend.warnings]
         files = self._files()
         # A file that cannot be written changes the status, so the others are then written again.
         while True:

@@ -1,5 +1,6 @@
 """Gathers the results of a run, from however many processes. `verdict` judges them."""
 
+import math
 from array import array
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
@@ -10,11 +11,16 @@ from tensor_conformance._diagnosis.failure import Failure
 from tensor_conformance._diagnosis.plainness import size
 from tensor_conformance._dtypes import Array
 from tensor_conformance._report.item import Item
+from tensor_conformance._suite.jobs import FUZZ
 from tensor_conformance._suite.options import Options
-from tensor_conformance._suite.result import STATUSES, UNSUPPORTED, About, Cell, Result, Selection
+from tensor_conformance._suite.result import STATUSES, UNSUPPORTED, About, Cell, Fuzzed, Result, Selection
 from tensor_conformance.strategies._covering import Pair
 
 _TIMED_CASES = 100  # enough for a steady median
+# A search has no end, so past these it only counts: the cases of one cell and status, which are far more than any
+# verdict needs, and the names of paths or of reasons, in which a backend may spell out each shape.
+_MOST_DIGESTS, _MOST_NAMES = 1024, 4096
+_OTHER_PATHS, _OTHER_REASONS = "(other paths)", "declined: (other reasons)"
 
 
 class BackendSummary:
@@ -37,7 +43,11 @@ class BackendSummary:
         self.covered: defaultdict[str, set[Pair]] = defaultdict(set)
         self.stage_seconds: defaultdict[str, float] = defaultdict(float)
         self.case_seconds: list[float] = []
+        self.fuzzed: Fuzzed | None = None
+        self.warnings: list[str] = []
         self._withdrawn: set[str] = set()
+        self._only_counted: Counter[tuple[Cell, str]] = Counter()
+        self._sum_of_counted = 0  # of their digests
         self._digests: defaultdict[tuple[Cell, str], array[int]] = defaultdict(lambda: array("Q"))
         self._stage_digests: defaultdict[str, array[int]] = defaultdict(lambda: array("Q"))
 
@@ -68,21 +78,40 @@ class BackendSummary:
         self.refuted |= result.refuted
         self.problems += [problem for problem in result.problems if problem not in self.problems]
         self.wrote |= result.wrote
-        self.not_tested += result.not_tested
+        most_names = _MOST_NAMES if result.stage == FUZZ else math.inf
+        for (op, reason), count in result.not_tested.items():
+            is_named = (op, reason) in self.not_tested or len(self.not_tested) < most_names
+            self.not_tested[op, reason if is_named or not reason.startswith("declined") else _OTHER_REASONS] += count
+        for path, count in result.paths.items():
+            self.paths[path if path in self.paths or len(self.paths) < most_names else _OTHER_PATHS] += count
         self.held_back += result.held_back
         self.known += result.known
-        self.paths += result.paths
         self.relaxed += result.relaxed
         self.case_seconds += result.case_seconds[: _TIMED_CASES - len(self.case_seconds)]
-        if result.generated:
-            self.possible[result.generated.op] |= result.possible
-            self.covered[result.generated.op] |= result.covered
+        for op, pairs in result.possible.items():
+            self.possible[op] |= pairs
+        for op, pairs in result.covered.items():
+            self.covered[op] |= pairs
+        if result.fuzzed:  # a process that starts late may find the first cases of the others
+            resumed = min(result.fuzzed.resumed, (self.fuzzed or result.fuzzed).resumed)
+            self.fuzzed = result.fuzzed._replace(resumed=resumed)
+        self.warnings += [warning for warning in result.warnings if warning not in self.warnings]
         if result.executed:
             self.stage_seconds[result.stage] += result.seconds
         for (cell, status), digests in result.digests.items():
+            if result.stage == FUZZ:
+                digests = self._worth_holding(cell, status, digests)
             self._digests[cell, status] += digests
             if status != UNSUPPORTED:
                 self._stage_digests[result.stage] += digests
+
+    def _worth_holding(self, cell: Cell, status: str, digests: "array[int]") -> "array[int]":
+        held, new = self._digests[cell, status], set(digests)
+        if len(held) < _MOST_DIGESTS:
+            return array("Q", new.difference(held))
+        self._only_counted[cell, status] += len(new)
+        self._sum_of_counted += sum(new) if status != UNSUPPORTED else 0
+        return array("Q")
 
     @property
     def failures(self) -> list[Failure]:
@@ -101,7 +130,7 @@ class BackendSummary:
             cells[cell] = Counter()
             for status in STATUSES:
                 new = set(self._digests.get((cell, status), ())) - counted
-                cells[cell][status] = len(new)
+                cells[cell][status] = len(new) + self._only_counted[cell, status]
                 counted |= new
         return cells
 
@@ -110,10 +139,15 @@ class BackendSummary:
         return {status: total[status] for status in ("passed", "failed", "unsupported", "known")}
 
     def stage_cases(self) -> dict[str, int]:
-        return {stage: len(_distinct(digests)) for stage, digests in self._stage_digests.items()}
+        cases = {stage: len(_distinct(digests)) for stage, digests in self._stage_digests.items()}
+        if FUZZ in cases:
+            cases[FUZZ] += sum(count for (_, status), count in self._only_counted.items() if status != UNSUPPORTED)
+        return cases
 
-    def executed_digests(self) -> Array:
-        return _distinct(sum(self._stage_digests.values(), array("Q")))
+    def fingerprint(self) -> int:
+        """A sum, so that the fingerprints of parts that share no case add up to that of the whole."""
+        held = _distinct(sum(self._stage_digests.values(), array("Q")))
+        return (int(held.sum()) + self._sum_of_counted) % (1 << 64)
 
     def gaps(self) -> list[tuple[str, Pair]]:
         return [(op, pair) for op, pairs in self.possible.items() for pair in sorted(pairs - self.covered[op])]

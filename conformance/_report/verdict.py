@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from tensor_conformance._report.item import Item
 from tensor_conformance._report.summary import BackendSummary, Summary
-from tensor_conformance._suite.jobs import OPENING
+from tensor_conformance._suite.jobs import FUZZ, OPENING
 from tensor_conformance._suite.result import FAILED, KNOWN, NO_MEMORY, PASSED, Cell
 from tensor_conformance.strategies._covering import Pair
 
@@ -109,6 +109,8 @@ class _Judge:
         for item in backend.items.values():
             if item.generated:
                 self._ops[item.generated.op].items.append(item)
+        for record in (record for record in self._ops.values() if record.items):  # a search is for every op
+            record.items += [item for item in backend.items.values() if item.stage == FUZZ]
         for (op, reason), count in backend.not_tested.items():
             self._ops[op].not_tested[reason] += count
         for op, record in self._ops.items():

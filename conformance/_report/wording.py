@@ -93,6 +93,8 @@ def facts(backend: Data, strict: bool, most_paths: int = 12) -> Iterator[tuple[s
         yield "gaps", _some([gap_text(gap) for gap in coverage["gaps"]], "; ", 3)
     if backend["paths"]:
         yield "paths", _some([f"{path['path']} {path['cases']:,}" for path in backend["paths"]], ", ", most_paths)
+    if fuzz := backend["fuzz"]:
+        yield "kept", f"{fuzz['kept']:,} cases in {fuzz['folder']}, which had {fuzz['resumed']:,} at the start"
     for declared in backend["relaxations"]["declared"]:
         yield "relaxation", f"{declared}{' (turned off by --strict)' if strict else ''}"
     if used := backend["relaxations"]["used"]:
@@ -135,7 +137,7 @@ def closing(report: Data) -> str:
     """The last line. It says a plain "Conforms" only where all that was declared and asked for has run."""
     settings = [f"{name} {report[name]}" for name in ("profile", "seed", "shard") if report[name] is not None]
     settings += [f"only {name} {' and '.join(names)}" for name, names in report["filters"].items() if names]
-    settings.append(f"{report['seconds']:.1f} s")
+    settings += [f"Hypothesis {report['hypothesis_version']}", f"{report['seconds']:.1f} s"]
     available = [backend for backend in report["backends"] if not backend["unavailable"]]
     caveats = [
         f"{backend['label']}: {caveat}" if len(available) > 1 else caveat

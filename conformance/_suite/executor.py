@@ -14,6 +14,7 @@ from tensor_conformance._errors import BadInput
 from tensor_conformance._suite.request import Request
 from tensor_conformance._suite.result import FAILED, KNOWN, NO_MEMORY, PASSED, UNSUPPORTED, Result
 from tensor_conformance._suite.work import Task
+from tensor_conformance._traits import traits_of
 from tensor_conformance._worker.worker import OutOfTime, Worker
 from tensor_conformance.strategies._covering import pairs_of
 
@@ -42,11 +43,14 @@ class Executor:
         self.worker = worker
         self.known = [entry for entry in known if entry.backend in names]
         self.deaths = 0  # how often a case has cost the worker its life
+        self.failed = 0  # cases, other than known failures
         self.diagnosis_seconds = 0.0
+        self.on_outcome: Callable[[Steps, Outcome], None] = lambda steps, outcome: None
         self.executed: Counter[str] = Counter()  # by op
         self._sample, self._on_progress = sample, on_progress
         self._investigator = Investigator(worker, self.known, request.options.shrink_time)
         self._history: deque[Case] = deque(maxlen=_HISTORY)
+        self._reported: dict[str, Failure] = {}
         self._generation = worker.generation
         self._may_not_work = not request.is_replay  # until some case shows that it does, or a sample is tried
         self._cannot_work = False
@@ -66,6 +70,7 @@ class Executor:
                 return
             if len(result.case_seconds) < _TIMED_CASES and not outcome.fault:
                 result.case_seconds.append((time.monotonic() - start) / len(steps))
+            self.on_outcome(steps, outcome)
             steps = steps[self._file(steps, outcome, result, task.note) :]
         if time.monotonic() > self._last_progress + _PROGRESS_EVERY:
             self._report_progress(result)
@@ -89,6 +94,15 @@ class Executor:
         result.stale.append(f"{known.origin} ({known.reason}): its witness now {now}; remove the entry")
         if outcome.fault:
             self._file_failure(known.witness[: outcome.fault.step + 1], outcome.fault, result, "")
+
+    def is_likely_to_fail(self, case: Case) -> bool:
+        """Whether it, or an op of its chain, meets the trigger of a bug that this process has reported."""
+        return any(
+            failure.trigger.when.holds(traits_of((part,)))
+            for part in (case, *links_alone(case))
+            for failure in self._reported.values()
+            if failure.op == part.op.name and (failure.trigger.when.clauses or failure.fault.kind in FATAL)
+        )
 
     def retire_worker(self, result: Result) -> None:
         """Makes way for a fresh one, without losing what this one's teardown has to say."""
@@ -117,8 +131,8 @@ class Executor:
     def _count(self, case: Case, status: str, result: Result) -> None:
         result.add(case, status)
         self.executed[case.op.name] += 1
-        if result.generated:
-            result.covered |= pairs_of(case)
+        if result.has_generated_cases:
+            result.covered[case.op.name] |= pairs_of(case)
 
     def _count_pass(self, case: Case, result: Result) -> None:
         self._count(case, PASSED, result)
@@ -135,7 +149,7 @@ class Executor:
 
     def _file_lack_of_memory(self, case: Case, reason: str, result: Result) -> None:
         result.not_tested[case.op.name, NO_MEMORY] += 1
-        if not result.generated:  # someone asked for this very case
+        if not result.has_generated_cases:  # someone asked for this very case
             result.problems.append(f"{NO_MEMORY} to check {case}: {reason}")
 
     def _file_failure(self, steps: Steps, fault: Fault, result: Result, note: str) -> None:
@@ -149,12 +163,14 @@ class Executor:
             self._count_known(case, known, result)
             return
         self.deaths += is_dead
+        self.failed += 1
         self._count(case, FAILED, result)
         failure = self._investigator.recognise(steps, fault) or self._investigate(steps, fault, result)
         if not failure.found_by:
             failure.found_by, failure.found_after = result.job, self.executed[case.op.name]
             failure.notes += (note,) if note else ()
         failure.meet(steps[-1])
+        self._reported[failure.id] = failure
         if failure.id not in result.failures:
             result.failures[failure.id] = failure
             self._report_progress(result)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import ClassVar
 
 from tensor_conformance._diagnosis.known import Known
@@ -9,7 +10,7 @@ from tensor_conformance._files.case_reader import Stored
 from tensor_conformance._suite.options import Options
 from tensor_conformance._vocabulary import Vocabulary
 
-CORPUS, KNOWN = "corpus", "known"
+CORPUS, KNOWN, FUZZ = "corpus", "known", "fuzz"
 OPENING, BOUNDARIES, SEARCH, SEQUENCES = _PARTS = ("opening", "boundaries", "search", "sequences")
 # Pytest spends about a millisecond on an item, and a page of results can show only so many.
 _MOST_REPLAYS = 500
@@ -54,6 +55,16 @@ class Generated(Job):
         return BOUNDARIES if self.part == OPENING else self.part
 
 
+@dataclass(frozen=True)
+class Fuzz(Job):
+    """One process's search. It takes all the time that is left."""
+
+    count: int  # of these, in all shards
+    folder: Path
+
+    stage: ClassVar[str] = FUZZ
+
+
 def replays(entries: Sequence[Stored], *, prefix: str, is_wanted: bool) -> list[Replay]:
     """One an entry, unless there are too many for that."""
     size = -(-len(entries) // _MOST_REPLAYS) or 1
@@ -66,6 +77,14 @@ def replays(entries: Sequence[Stored], *, prefix: str, is_wanted: bool) -> list[
 
 def witnesses(entries: Sequence[Known], options: Options) -> list[Witness]:
     return [Witness(f"known-{k.number}-{k.op}", k.number, k) for k in entries if options.selects(op=k.op)]
+
+
+def openings(vocabulary: Vocabulary, options: Options) -> list[Generated]:
+    return [job for job in generated(vocabulary, options) if job.part == OPENING]
+
+
+def searches(count: int, folder: Path) -> list[Fuzz]:
+    return [Fuzz(f"{FUZZ}-{number + 1}", number, count, folder) for number in range(count)]
 
 
 def generated(vocabulary: Vocabulary, options: Options) -> list[Generated]:

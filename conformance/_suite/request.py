@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from tensor_conformance._backend import Backend, Unavailable
 from tensor_conformance._dtypes import TYPES
@@ -32,6 +32,11 @@ T = TypeVar("T")
 _CHECKING_SHARE = 0.1
 
 
+class FuzzPlan(NamedTuple):
+    folder: Path
+    processes: int
+
+
 @dataclass(frozen=True)
 class Request:
     options: Options
@@ -40,6 +45,7 @@ class Request:
     is_replay: bool  # nothing is generated
     started: float  # on the wall clock, which processes share
     agendas: tuple[Agenda, ...] = ()  # of the command; under pytest, each test class has its own
+    fuzz: FuzzPlan | None = None
 
     def with_backends(self, names: Sequence[str]) -> "Request":
         """Those named, or else those of the settings, or else the default ones, which may be unavailable."""
@@ -58,9 +64,24 @@ class Request:
             return Agenda(self._prepared(target, table), BUILT_IN, (jobs.NOTHING,), (), table, error)
         table = table or self.settings.table_for(identity.name)
         planned: list[jobs.Job] = list(self.replays)
-        if not self.is_replay:
+        if self.fuzz:
+            planned += [*jobs.openings(identity.vocabulary, self.options), *jobs.witnesses(known, self.options)]
+            planned += jobs.searches(self._shards * self.fuzz.processes, self.fuzz.folder)
+        elif not self.is_replay:
             planned += [*jobs.generated(identity.vocabulary, self.options), *jobs.witnesses(known, self.options)]
         return Agenda(self._prepared(target, table), identity.vocabulary, self._own_shard(planned), known, table)
+
+    def agendas_of(self, process: int) -> list[Agenda]:
+        """A run's processes take jobs as they come. Those of `fuzz` are dealt out, so that each gets one search."""
+        if not self.fuzz:
+            return list(self.agendas)
+        count = self.fuzz.processes
+        own = ([job for job in a.jobs if job.position // self._shards % count == process] for a in self.agendas)
+        return [replace(agenda, jobs=tuple(part)) for agenda, part in zip(self.agendas, own, strict=True) if part]
+
+    @property
+    def _shards(self) -> int:
+        return self.options.shard[1] if self.options.shard else 1
 
     def check_names(self, agendas: Sequence[Agenda]) -> None:
         """Each op and layout in a filter or a stored entry must be one that some backend knows. Raises `BadInput`."""

@@ -1,13 +1,14 @@
 """What one job came to. One stream of these feeds every report."""
 
 from array import array
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple, Self
 
 from tensor_conformance._case import Case
 from tensor_conformance._diagnosis.failure import Failure
-from tensor_conformance._suite.jobs import Generated
+from tensor_conformance._suite.jobs import FUZZ, Generated
 from tensor_conformance._worker.target import Target
 from tensor_conformance.strategies._covering import Pair
 
@@ -65,9 +66,17 @@ class Selection:
     table: str | None  # as in `Agenda`
 
 
+class Fuzzed(NamedTuple):
+    """The folder of a search, and how many cases it had at the start and has now."""
+
+    folder: Path
+    resumed: int
+    kept: int
+
+
 @dataclass
 class Result:
-    """A job that is resumed has several."""
+    """A job that is resumed has several, and a search has one for each round."""
 
     about: About
     job: str
@@ -85,10 +94,16 @@ class Result:
     known: Counter[str] = field(default_factory=Counter)  # cases, by reason
     paths: Counter[str] = field(default_factory=Counter)
     relaxed: Counter[str] = field(default_factory=Counter)
-    possible: set[Pair] = field(default_factory=set)  # of the generated job's op
-    covered: set[Pair] = field(default_factory=set)
+    possible: defaultdict[str, set[Pair]] = field(default_factory=lambda: defaultdict(set))  # by op
+    covered: defaultdict[str, set[Pair]] = field(default_factory=lambda: defaultdict(set))
+    fuzzed: Fuzzed | None = None
+    warnings: list[str] = field(default_factory=list)
     seconds: float = 0
     case_seconds: list[float] = field(default_factory=list)  # of the first few cases
+
+    @property
+    def has_generated_cases(self) -> bool:
+        return bool(self.generated) or self.stage == FUZZ
 
     def add(self, case: Case, status: str) -> None:
         self.digests.setdefault((Cell.of(case), status), array("Q")).append(case._digest)

@@ -12,7 +12,8 @@ from tensor_conformance._suite.about import describe
 from tensor_conformance._suite.agenda import Agenda
 from tensor_conformance._suite.budget import Shares
 from tensor_conformance._suite.executor import CannotWork, Executor
-from tensor_conformance._suite.jobs import BOUNDARIES, OPENING, Generated, Job, Replay, Witness
+from tensor_conformance._suite.fuzzing import Fuzzing
+from tensor_conformance._suite.jobs import BOUNDARIES, OPENING, Fuzz, Generated, Job, Replay, Witness
 from tensor_conformance._suite.request import Request
 from tensor_conformance._suite.result import OUT_OF_TIME, UNSUPPORTED, About, Result
 from tensor_conformance._suite.work import LeftOut, Refused, Task, Work
@@ -44,6 +45,7 @@ class Runner:
     ) -> None:
         self.about = About.of(agenda.target)
         self._executor: Executor | None = None
+        self._fuzzing: Fuzzing | None = None
         self._problem: str | None = None
         self._unfinished: dict[str, tuple[Job, Iterator[Task | LeftOut | Refused]]] = {}  # for lack of time
         self._corpus_seconds = math.inf if request.is_replay else (deadline - time.monotonic()) * _CORPUS_SHARE
@@ -67,6 +69,16 @@ class Runner:
             )
             if not self.about.ops or not self.about.layouts:
                 self._problem = f"backend {self.about.label} executed no case: its capabilities declare none"
+            try:
+                if search := next((job for job in jobs if isinstance(job, Fuzz)), None):
+                    self._fuzzing = Fuzzing(search, self._executor, self._work, request.options)
+            except BadInput as error:
+                self._give_up(str(error))
+
+    @property
+    def can_fuzz(self) -> bool:
+        """Whether another round of its search would have cases to run."""
+        return bool(self._executor and self._fuzzing and self._fuzzing.has_cases)
 
     @property
     def unfinished(self) -> list[Job]:
@@ -120,6 +132,9 @@ class Runner:
         self._problem, self._executor = problem, None
 
     def _run(self, executor: Executor, job: Job, result: Result, share: float | None) -> None:
+        if isinstance(job, Fuzz) and self._fuzzing:
+            self._fuzzing.run_round(result)
+            return
         if isinstance(job, Witness):
             if self._concerns(executor, job):
                 executor.check_witness(job.known, result)
@@ -129,7 +144,7 @@ class Runner:
                 return
             result.generated = job
             if job.part == BOUNDARIES:  # however late, or coverage would count only what it had time to think of
-                result.possible = self._work.stages.possible_pairs(job)
+                result.possible[job.op] = self._work.stages.possible_pairs(job)
         tasks = self._unfinished.pop(job.id)[1] if job.id in self._unfinished else self._work.of(job)
         share = self._share_of_time(executor, job) if share is None else share
         left = min(share, executor.worker.deadline - time.monotonic())

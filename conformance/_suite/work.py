@@ -42,9 +42,9 @@ class Refused(NamedTuple):
 class Work:
     def __init__(self, worker: Worker, options: Options) -> None:
         self._worker, self._options = worker, options
-        self._vocabulary = Vocabulary.of(worker.description.rows)
-        self._rows = _narrowed(worker.description.rows, options)
-        self.stages = Stages(self._rows, self._admits, options.profile, options.seed, options.layout)
+        self.vocabulary = Vocabulary.of(worker.description.rows)
+        self.rows = _narrowed(worker.description.rows, options)
+        self.stages = Stages(self.rows, self.admits, options.profile, options.seed, options.layout)
 
     def kinds_by_op(self) -> dict[str, tuple[str, ...]]:
         """The ops that are declared and that the filters leave, each with its kinds of layout."""
@@ -68,22 +68,26 @@ class Work:
     def sample(self) -> Iterator[Case]:
         """Cases that write something, of each op in turn: if none of them works, nothing is likely to."""
         by_op = [self.stages.sample(op) for op in self.kinds_by_op()]
-        return islice((case for case in in_turn(by_op) if case._writes() and self._admits(case)), _SAMPLE_CASES)
+        return islice((case for case in in_turn(by_op) if case._writes() and self.admits(case)), _SAMPLE_CASES)
 
     def is_selected(self, steps: Steps) -> bool:
         """By `--op`, `--dtype` and `--layout`."""
         return any(self._options.selects(op=case.op.name) for case in steps) and all(map(self._has_right_type, steps))
 
+    def admits(self, case: Case) -> bool:
+        return self._has_right_type(case) and self._worker.admits(case)
+
+    def tasks_in(self, entry: Entry) -> Iterator[Task]:
+        """Of a stored case that nobody asked for, and that may no longer concern the backend."""
+        return (Task(task.steps) for task in self._variants(entry, is_wanted=False) if isinstance(task, Task))
+
     def _has_right_type(self, case: Case) -> bool:
         return self._options.selects(dtype=case._type.name, layout=case.inputs[0].layout.kind)
-
-    def _admits(self, case: Case) -> bool:
-        return self._has_right_type(case) and self._worker.admits(case)
 
     def _stored(self, job: Replay) -> Iterator[Task | LeftOut | Refused]:
         for stored in job.entries:
             try:
-                entry = stored.parse(self._vocabulary)
+                entry = stored.parse(self.vocabulary)
             except UnknownName:
                 yield LeftOut("stored cases", "they name an op or a layout that this backend does not have")
             except BadInput as error:

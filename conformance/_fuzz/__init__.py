@@ -1,0 +1,1 @@
+"""A search that learns: it keeps the cases that showed something new, and varies those."""

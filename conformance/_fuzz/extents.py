@@ -1,0 +1,110 @@
+"""Edits that put an extent, or a product of extents, where a kernel branches."""
+
+from dataclasses import replace
+from math import gcd, prod
+
+from tensor_conformance._case import Case
+from tensor_conformance._choices import Choices
+from tensor_conformance._dtypes import TYPES
+from tensor_conformance._fields import with_extent
+from tensor_conformance._fuzz import numbers
+from tensor_conformance._fuzz.size import room_beside, size_of
+from tensor_conformance.strategies import _edits as edits
+from tensor_conformance.strategies._space import Space
+
+
+def one_extent(choices: Choices, space: Space, case: Case) -> Case | None:
+    """Of any input, an index tensor included."""
+    position = choices.below(len(case.inputs))
+    shapes, shape = case._shapes, case.inputs[position].shape
+    if not shape:
+        return None
+    dim = choices.inner_dim(len(shape))
+    extent = max(numbers.in_place_of(choices, case, shape[dim]), 1)
+    if position:
+        shapes[position] = with_extent(shape, dim, extent)
+        return edits.rebuilt(case, shapes=shapes)
+    return _within_room(choices, case, dim, extent)
+
+
+def equal_extents(choices: Choices, space: Space, case: Case) -> Case | None:
+    """Two together, so that a square stays square."""
+    shape = case.inputs[0].shape
+    if len(shape) < 2:
+        return None
+    first = choices.inner_dim(len(shape))
+    others = [dim for dim in range(len(shape)) if dim != first]
+    second = choices.pick([dim for dim in others if shape[dim] == shape[first]] or others)
+    extent = max(numbers.in_place_of(choices, case, shape[first]), 1) if choices.one_in(2) else shape[first]
+    edited = _resized(choices, case, first, extent)
+    return edited and _within_room(choices, edited, second, extent, first)
+
+
+def product_in_bytes(choices: Choices, space: Space, case: Case) -> Case | None:
+    """Of neighbouring dims, which a kernel merges: exactly a group of bytes if it can be, or else a multiple."""
+    shape = case.inputs[0].shape
+    if not shape or 0 in shape:
+        return None
+    stop = len(shape) if choices.one_in(2) else choices.between(1, len(shape))
+    dims = range(choices.below(stop), stop)
+    dim, bits = choices.pick(dims), 8 * choices.pick(numbers.BYTE_GROUPS)
+    step = prod(shape[other] for other in dims if other != dim) * case._type.bits
+    least = bits // gcd(bits, step)
+    extent = least if choices.one_in(2) else numbers.rounded_up(shape[dim], least)
+    return _within_room(choices, case, dim, max(numbers.on_or_beside(choices, extent), 1), *dims)
+
+
+def same_bytes(choices: Choices, space: Space, case: Case) -> Case | None:
+    """Another dtype, with rows of as many bytes as before."""
+    element, shape = TYPES[choices.pick(choices.pick(space.settings).dtypes)], case.inputs[0].shape
+    edited = edits.with_dtype(case, element.dtype)
+    if not edited or not shape:
+        return edited
+    return _resized(choices, edited, len(shape) - 1, max(shape[-1] * case._type.bits // element.bits, 1))
+
+
+def larger_allocation(choices: Choices, space: Space, case: Case) -> Case | None:
+    position = choices.below(len(case._tensors))
+    specs = list(case._tensors)
+    spec = specs[position]
+    if not spec.shape or spec.same_as is not None or spec is case._index:
+        return None
+    dim = choices.inner_dim(len(spec.shape))
+    extent = max(numbers.in_place_of(choices, case, spec.shape[dim]), spec.shape[dim])
+    try:
+        specs[position] = replace(spec, allocated=with_extent(spec.allocated, dim, extent))
+    except ValueError:  # not every layout can be dynamic
+        return None
+    return edits.with_specs(case, specs)
+
+
+def _within_room(choices: Choices, case: Case, dim: int, extent: int, *spared: int) -> Case | None:
+    """Resized, with other dims cut down where it would be too large."""
+    room, rank = room_beside(case), len(case.inputs[0].shape)
+    others = [other for other in range(rank) if other != dim and other not in spared]
+    edited = _resized(choices, case, dim, extent)
+    for other in choices.some(others, len(others)):
+        if edited is None or (size := size_of(edited)) <= room:
+            break
+        edited = _resized(choices, edited, other, max(edited.inputs[0].shape[other] * room // size, 1))
+    return edited
+
+
+def _resized(choices: Choices, case: Case, dim: int, extent: int) -> Case | None:
+    """An argument that named the old extent mostly follows it, so that a dim that was taken whole still is."""
+    rank, old = len(case.inputs[0].shape), case.inputs[0].shape[dim]
+    fields = {field: getattr(case.op, field) for field in case.op.per_dim_fields}
+    following = {
+        field: with_extent(values, dim - rank, extent)
+        for field, values in fields.items()
+        if len(values) >= rank and values[dim - rank] == old > 1  # a 1 is as likely to be a step
+    }
+    if following and not choices.one_in(4):
+        shapes = [with_extent(shape, dim, extent) if len(shape) == rank else shape for shape in case._shapes]
+        if edited := edits.with_changes(case, following, shapes):
+            return edited
+    return (
+        edits.resized(case, dim, extent, only_input=0, fit=False)
+        or edits.resized(case, dim, extent, fit=False)
+        or edits.resized(case, dim, extent)
+    )

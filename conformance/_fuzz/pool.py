@@ -1,0 +1,102 @@
+"""The cases that are kept, and which of them to vary next."""
+
+from bisect import bisect
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import accumulate
+
+from tensor_conformance._case import Case
+from tensor_conformance._choices import Choices
+from tensor_conformance._fuzz.features import features_of
+from tensor_conformance._fuzz.recent import Recent
+from tensor_conformance._fuzz.size import LARGEST, SMALL, size_of
+
+MOST_KEPT = 1000  # a resumed search runs each again, which should take seconds
+_MOST_ON_A_ROUTE = 48  # enough for each dtype, layout and rank to be among them
+_REMEMBERED_FEATURES = 1 << 16  # a route has several hundred
+_HEAD_START = 32  # effort that a route begins with, so that the newest does not take every turn
+_STEPS = 1 << 24  # in which a weight is drawn
+
+
+@dataclass(eq=False)
+class Route:
+    """An op and one combination of the backend's paths."""
+
+    op: str
+    paths: tuple[str, ...]
+    kept: list["Kept"] = field(default_factory=list)
+    effort: float = _HEAD_START  # the cases that took it, and the cost of varying its own
+
+    @property
+    def parts(self) -> list[tuple[str, str]]:
+        return [(self.op, path) for path in self.paths or [""]]
+
+
+@dataclass(eq=False)
+class Kept:
+    case: Case
+    size: int
+    route: Route
+    effort: float = 0  # the cost of varying it
+
+    def charge(self, cost: float) -> None:
+        self.effort += cost
+        self.route.effort += cost
+
+
+class Pool:
+    def __init__(self, most: int = MOST_KEPT) -> None:
+        self._most, self._count = most, 0
+        self._routes: dict[tuple[str, tuple[str, ...]], Route] = {}
+        self._sharing: Counter[tuple[str, str]] = Counter()  # how many routes have each path of each op
+        self._features = Recent(_REMEMBERED_FEATURES)
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __iter__(self) -> Iterator[Kept]:
+        return (kept for route in self._routes.values() for kept in route.kept)
+
+    def offer(self, case: Case, paths: tuple[str, ...]) -> None:
+        """Keeps a case that passed if its route is new, if it is far the smallest there, or if it has a new feature."""
+        key, size = (case.op.name, paths), size_of(case)
+        if size > LARGEST:
+            return
+        if key not in self._routes:
+            self._routes[key] = Route(*key)
+            self._sharing.update(self._routes[key].parts)
+        route = self._routes[key]
+        route.effort += 1
+        least = min((kept.size for kept in route.kept), default=None)
+        if least is not None and size > max(SMALL, 2 * least):  # slow to vary, and the route does not need it
+            return
+        is_new = self._features.add(features_of(case, paths))
+        if (is_new or least is None or 2 * size < least) and all(kept.case != case for kept in route.kept):
+            route.kept.append(Kept(case, size, route))
+            self._count += 1
+            self._make_room(route)
+
+    def pick(self, choices: Choices) -> Kept:
+        """Most likely from a route that is rare or new, and the less varied of two there."""
+        routes = list(self._routes.values())
+        totals = list(accumulate(map(self._weight, routes)))
+        route = routes[bisect(totals, totals[-1] * choices.below(_STEPS) / _STEPS)]
+        return min(choices.pick(route.kept), choices.pick(route.kept), key=lambda kept: kept.effort)
+
+    def _weight(self, route: Route) -> float:
+        """Routes share the turns of their rarest path, so a new path outweighs a new mix of old ones."""
+        return 1 / (route.effort * min(self._sharing[part] for part in route.parts))
+
+    def _make_room(self, route: Route) -> None:
+        if len(route.kept) <= _MOST_ON_A_ROUTE:
+            if self._count <= self._most:
+                return
+            route = max(self._routes.values(), key=lambda other: (len(other.kept), -self._weight(other)))
+        self._count -= 1
+        if len(route.kept) == 1:
+            del self._routes[route.op, route.paths]
+            self._sharing -= Counter(route.parts)
+        else:
+            smallest = min(route.kept, key=lambda kept: kept.size)
+            route.kept.remove(max((kept for kept in route.kept if kept is not smallest), key=lambda kept: kept.effort))

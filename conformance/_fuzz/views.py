@@ -1,0 +1,63 @@
+"""Edits of one tensor's strides or base offset."""
+
+from dataclasses import replace
+
+from tensor_conformance._case import Case
+from tensor_conformance._choices import Choices
+from tensor_conformance._fields import Shape, swapped, with_extent
+from tensor_conformance._fuzz import numbers
+from tensor_conformance.layouts import Strided
+from tensor_conformance.strategies import _edits as edits
+from tensor_conformance.strategies._space import Space
+
+
+def one_view(choices: Choices, space: Space, case: Case) -> Case | None:
+    specs = list(case._tensors)
+    views = [(n, s.layout) for n, s in enumerate(specs) if isinstance(s.layout, Strided) and s.same_as is None]
+    if not views:
+        return None
+    position, view = choices.pick(views)
+    spec = specs[position]
+    group = max(8 * choices.pick(numbers.BYTE_GROUPS) // case._type_of(spec).bits, 1)
+    if not spec.shape or choices.one_in(4):
+        view = _moved(choices, view, spec.shape, group)
+    elif choices.one_in(8):
+        view = choices.pick(views)[1]  # tensors that are laid out alike
+    else:
+        view = _restrided(choices, case, view, spec.shape, group)
+    specs[position] = replace(spec, layout=view)
+    return edits.with_specs(case, specs)
+
+
+def _moved(choices: Choices, view: Strided, shape: Shape, group: int) -> Strided:
+    """To the start of storage, or to an address on or beside a multiple of the group."""
+    least = view._at_the_start(shape).offset
+    aligned = numbers.on_or_beside(choices, numbers.rounded_up(least + 1, group))
+    return Strided(view.strides, choices.pick((least, aligned)))
+
+
+def _restrided(choices: Choices, case: Case, view: Strided, shape: Shape, group: int) -> Strided:
+    nesting, dim, other = view._nesting(shape), choices.inner_dim(len(shape)), choices.below(len(shape))
+    stride = abs(view.strides[dim])
+    span = stride - nesting.gaps[dim]  # of the dims inside it
+
+    def with_stride(wanted: int) -> Strided:
+        """The dims outside it move along."""
+        return nesting._replace(gaps=with_extent(nesting.gaps, dim, max(wanted - span, 0))).strided(shape)
+
+    match choices.pick(("dense", "unit", "no gaps", "order", "pitch", "pitch", "stepped", "any", "tied")):
+        case "dense":
+            return view._dense(shape)
+        case "unit":
+            return view._with_unit_stride(shape)
+        case "no gaps":
+            return choices.pick((with_stride(span), nesting._replace(gaps=[0] * len(shape)).strided(shape)))
+        case "order":
+            return nesting._replace(order=swapped(nesting.order, dim, other)).strided(shape)
+        case "pitch":
+            return with_stride(numbers.rounded_up(span + choices.below(2), group))
+        case "stepped":
+            return with_stride(span * choices.between(2, 4))
+        case "any":
+            return with_stride(numbers.in_place_of(choices, case, stride))
+    return Strided(with_extent(view.strides, dim, choices.pick((0, view.strides[other]))), view.offset)
