@@ -45,3 +45,39 @@ jobs:
         with:
           name: conformance-${{ strategy.job-index }}
           path: report
+
+  fuzz:
+    if: github.event_name != 'pull_request'
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - name: Install a software Vulkan driver (drop this if your backend needs none)
+        run: sudo apt-get update && sudo apt-get install --yes libvulkan1 mesa-vulkan-drivers
+      - run: pip install .
+      # Restored and saved apart, since actions/cache alone would save nothing on a night that finds a bug.
+      - uses: actions/cache/restore@v4
+        with:
+          path: .conformance-fuzz
+          key: conformance-fuzz-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: conformance-fuzz-
+      - name: Go on with last night's search
+        run: >
+          exec conformance fuzz --seed random --time 3000 -n "$(nproc)" --min-coverage 80
+          --save report/cases --junit report/junit.xml --html report/report.html --markdown report/summary.md
+      - uses: actions/cache/save@v4
+        if: always()
+        with:
+          path: .conformance-fuzz
+          key: conformance-fuzz-${{ github.run_id }}-${{ github.run_attempt }}
+      - name: Show the summary
+        if: always()
+        run: cat report/summary.md >> "$GITHUB_STEP_SUMMARY"
+      - uses: actions/upload-artifact@v4
+        if: always()
+        with:
+          name: conformance-fuzz
+          path: report

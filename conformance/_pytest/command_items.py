@@ -1,4 +1,4 @@
-"""The test module behind `conformance run`, `replay` and `fuzz`: the same items, for the backends on the command line."""
+"""The test module behind `conformance run`, `replay` and `fuzz`: the same items, for the backends they name."""
 
 import ctypes
 import signal
