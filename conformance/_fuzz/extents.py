@@ -24,7 +24,7 @@ def one_extent(choices: Choices, space: Space, case: Case) -> Case | None:
     if position:
         shapes[position] = with_extent(shape, dim, extent)
         return edits.rebuilt(case, shapes=shapes)
-    return _within_room(choices, case, dim, extent)
+    return within_room(choices, case, dim, extent)
 
 
 def equal_extents(choices: Choices, space: Space, case: Case) -> Case | None:
@@ -37,7 +37,7 @@ def equal_extents(choices: Choices, space: Space, case: Case) -> Case | None:
     second = choices.pick([dim for dim in others if shape[dim] == shape[first]] or others)
     extent = max(numbers.in_place_of(choices, case, shape[first]), 1) if choices.one_in(2) else shape[first]
     edited = _resized(choices, case, first, extent)
-    return edited and _within_room(choices, edited, second, extent, first)
+    return edited and within_room(choices, edited, second, extent, first)
 
 
 def product_in_bytes(choices: Choices, space: Space, case: Case) -> Case | None:
@@ -51,7 +51,7 @@ def product_in_bytes(choices: Choices, space: Space, case: Case) -> Case | None:
     step = prod(shape[other] for other in dims if other != dim) * case._type.bits
     least = bits // gcd(bits, step)
     extent = least if choices.one_in(2) else numbers.rounded_up(shape[dim], least)
-    return _within_room(choices, case, dim, max(numbers.on_or_beside(choices, extent), 1), *dims)
+    return within_room(choices, case, dim, max(numbers.on_or_beside(choices, extent), 1), *dims)
 
 
 def same_bytes(choices: Choices, space: Space, case: Case) -> Case | None:
@@ -61,6 +61,20 @@ def same_bytes(choices: Choices, space: Space, case: Case) -> Case | None:
     if not edited or not shape:
         return edited
     return _resized(choices, edited, len(shape) - 1, max(shape[-1] * case._type.bits // element.bits, 1))
+
+
+def smaller(choices: Choices, space: Space, case: Case) -> Case | None:
+    """An extent cut down, or a layout with fewer gaps."""
+    shape, specs = case.inputs[0].shape, list(case._tensors)
+    position = max(range(len(specs)), key=lambda position: specs[position]._storage_size())
+    if (simpler := specs[position].layout.simpler(specs[position].shape)) and choices.one_in(2):
+        layouts = [spec.layout for spec in specs]
+        layouts[position] = choices.pick(simpler)
+        return edits.rebuilt(case, layouts=layouts)
+    if not shape:
+        return None
+    dim = choices.below(len(shape))
+    return _resized(choices, case, dim, max(shape[dim] // choices.pick((2, 2, 4, 8)), 1))
 
 
 def larger_allocation(choices: Choices, space: Space, case: Case) -> Case | None:
@@ -78,7 +92,7 @@ def larger_allocation(choices: Choices, space: Space, case: Case) -> Case | None
     return edits.with_specs(case, specs)
 
 
-def _within_room(choices: Choices, case: Case, dim: int, extent: int, *spared: int) -> Case | None:
+def within_room(choices: Choices, case: Case, dim: int, extent: int, *spared: int) -> Case | None:
     """Resized, with other dims cut down where it would be too large."""
     room, rank = room_beside(case), len(case.inputs[0].shape)
     others = [other for other in range(rank) if other != dim and other not in spared]

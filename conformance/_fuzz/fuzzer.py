@@ -15,7 +15,6 @@ from tensor_conformance.strategies._sequences import sequence
 from tensor_conformance.strategies._space import Admits, Space
 from tensor_conformance.strategies._steering import steered
 
-_VARIATIONS = 8  # of a kept case in one turn, since picking one looks at every route
 _FRESH = 2  # cases of each turn that owe nothing to the kept ones, and can find what no edit of those leads to
 _TURNS_A_SEQUENCE = 16  # a drawn one has about ten steps, and teaches nothing: its paths are those of all of them
 _REMEMBERED_CASES = 1 << 15  # edits often give the same case twice, mostly while its parent is new
@@ -77,14 +76,14 @@ class Fuzzer:
     def _variations(self, parent: Kept) -> Iterator[Steps]:
         mutator, self._parent = self._mutator(parent.route.op), parent
         twins: list[Case] = []
-        for _ in range(_VARIATIONS):
-            case = mutator.varied(self._choices, parent.case)
+        for case in mutator.variations(self._choices, parent.case, parent.route.turns):
             if case and self._tried.add([case._digest]):
                 twins.append(case)
                 parent.charge(cost_of(case))
                 yield (case,)
             else:
                 parent.charge(1)  # or one that cannot be varied would stay the newest for good
+        parent.route.turns += 1
         if twins and self._choices.one_in(_TURNS_A_SEQUENCE):
             # A fast path may have a cache of its own, and earlier calls' memory is checked only within a sequence.
             yield parent.case, *(step for twin in twins[:2] for step in (twin, parent.case))

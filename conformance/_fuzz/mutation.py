@@ -1,47 +1,64 @@
 """Varies a case of one op by a few edits, and leaves the rest of it as it is."""
 
+from collections.abc import Iterator
+
 from tensor_conformance._case import Case
 from tensor_conformance._choices import Choices
-from tensor_conformance._fuzz import arguments, extents, views
-from tensor_conformance._fuzz.size import room_beside, size_of
+from tensor_conformance._fuzz import arguments, extents, sweep, views
+from tensor_conformance._fuzz.size import LEAN, room_beside, size_of
+from tensor_conformance.layouts import Strided
 from tensor_conformance.ops import Chain
 from tensor_conformance.strategies import _links as links
 from tensor_conformance.strategies._space import Space
 from tensor_conformance.strategies._twins import Edit, as_offered, edits_for
 
+_SWEPT_EXTENTS, _AT_RANDOM = 2, 7  # variations in one turn, beside one of a swept argument
 # Mostly one, which is likeliest to stay on the path. A condition of two parts may need two at once.
 _EDIT_COUNTS = (1, 1, 1, 1, 2, 2, 3, 4)
 _ATTEMPTS = 6  # at each edit, since some have nothing to change in a given case
+_SHRINKING = 3  # one in so many edits of a large case tries to make it smaller
 # Listed as often as fast paths ask about them.
-_OF_EXTENTS: list[Edit] = [*[extents.one_extent] * 6, *[extents.product_in_bytes] * 2, extents.equal_extents]
+_OF_EXTENTS: list[Edit] = [*[extents.one_extent] * 6, *[extents.product_in_bytes, extents.equal_extents] * 2]
 _OF_ARGUMENTS: list[Edit] = [
     *[arguments.one_argument, arguments.several_entries] * 2,
     arguments.dims_left_alone,
     arguments.output_extent,
 ]
-_OF_VIEWS: list[Edit] = [views.one_view] * 6
+_OF_VIEWS: list[Edit] = [views.one_view] * 8
 
 
 class Mutator:
     def __init__(self, space: Space) -> None:
         self._space = space
-        self._edits = [*edits_for(space), *_OF_EXTENTS, extents.same_bytes]
+        self._edits = [*edits_for(space), *_OF_EXTENTS, extents.same_bytes, extents.smaller]
         self._edits += [*[_one_link] * 4, _other_links] if space.op_type is Chain else _OF_ARGUMENTS
+        if any(Strided in row.layouts for row in space.rows):
+            self._edits += _OF_VIEWS
         if any(row.dynamic_shapes for row in space.rows):
             self._edits.append(extents.larger_allocation)
 
-    def varied(self, choices: Choices, case: Case) -> Case | None:
-        """Another case that the backend admits, or None where this try gave none."""
+    def variations(self, choices: Choices, case: Case, turn: int) -> Iterator[Case | None]:
+        """Other cases that the backend admits, and None for each try that gave none. `turn` moves the sweeps on."""
+        for number in range(turn * _SWEPT_EXTENTS, (turn + 1) * _SWEPT_EXTENTS):
+            yield self._admitted(choices, case, sweep.swept_extent(choices, case, number))
+        yield self._admitted(choices, case, sweep.swept_argument(choices, case, turn))
+        for _ in range(_AT_RANDOM):
+            yield self._admitted(choices, case, self._varied(choices, case))
+
+    def _varied(self, choices: Choices, case: Case) -> Case:
         room, edited = room_beside(case), case
         for _ in range(choices.pick(_EDIT_COUNTS)):
             edited = self._edited(choices, edited, room)
+        return edited
+
+    def _admitted(self, choices: Choices, case: Case, edited: Case | None) -> Case | None:
         offered = as_offered(choices, case, edited)
-        is_possible = offered and offered != case and size_of(offered) <= room and self._space.admits(offered)
-        return offered if is_possible else None
+        is_possible = offered and offered != case and size_of(offered) <= room_beside(case)
+        return offered if offered and is_possible and self._space.admits(offered) else None
 
     def _edited(self, choices: Choices, case: Case, room: int) -> Case:
-        has_views = any(spec.layout.has_gaps for spec in case._tensors)
-        options = self._edits + _OF_VIEWS if has_views else self._edits
+        is_to_shrink = size_of(case) > LEAN and choices.one_in(_SHRINKING)
+        options: list[Edit] = [extents.smaller] if is_to_shrink else self._edits
         for _ in range(_ATTEMPTS):
             edited = choices.pick(options)(choices, self._space, case)
             if edited and edited != case and size_of(edited) <= room and self._space.is_within_rows(edited):

@@ -6,8 +6,8 @@ from tensor_conformance._case import Case
 from tensor_conformance._choices import Choices
 from tensor_conformance.strategies._edits import integer_arguments
 
-# In bytes: a word, vectors, a sector, a cache line, a warp of words and of vectors, and a page.
-BYTE_GROUPS = (4, 8, 16, 16, 32, 64, 128, 256, 512, 1024, 4096)
+# In bytes: a word, vectors, a sector, a cache line, a warp of words and of vectors, and seldom up to a page.
+BYTE_GROUPS = (*(4, 8, 16, 16, 32, 64, 128) * 2, 256, 512, 1024, 4096)
 _GROUPS = (2, 4, 4, 8, 8, 16, 16, 32, 32, 64, 128, 256)  # in elements: vectors, warps and work groups
 _FEW = 8  # kernels are unrolled for the counts up to here
 _ANY = 130  # past the usual groups, for the sizes of some model, such as 7, 28, 49 and 96

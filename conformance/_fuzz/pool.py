@@ -10,12 +10,14 @@ from tensor_conformance._case import Case
 from tensor_conformance._choices import Choices
 from tensor_conformance._fuzz.features import features_of
 from tensor_conformance._fuzz.recent import Recent
-from tensor_conformance._fuzz.size import LARGEST, SMALL, size_of
+from tensor_conformance._fuzz.size import GROWTH, LARGEST, LEAN, size_of
 
 MOST_KEPT = 1000  # a resumed search runs each again, which should take seconds
 _MOST_ON_A_ROUTE = 48  # enough for each dtype, layout and rank to be among them
 _REMEMBERED_FEATURES = 1 << 16  # a route has several hundred
-_HEAD_START = 32  # effort that a route begins with, so that the newest does not take every turn
+_HEAD_START = 16  # effort that a route begins with, so that the newest does not take every turn
+_SMALLER = 0.75  # of the least size on a route, for a case to be kept for that alone
+_WEIGHT_OF_VARYING = 0.25  # against a case that takes the route: most variations leave it, and teach little about it
 _STEPS = 1 << 24  # in which a weight is drawn
 
 
@@ -27,6 +29,7 @@ class Route:
     paths: tuple[str, ...]
     kept: list["Kept"] = field(default_factory=list)
     effort: float = _HEAD_START  # the cases that took it, and the cost of varying its own
+    turns: int = 0  # that its cases have had
 
     @property
     def parts(self) -> list[tuple[str, str]]:
@@ -40,9 +43,12 @@ class Kept:
     route: Route
     effort: float = 0  # the cost of varying it
 
+    def staleness(self) -> float:
+        return (1 + self.effort) * (1 + self.size / LEAN)
+
     def charge(self, cost: float) -> None:
         self.effort += cost
-        self.route.effort += cost
+        self.route.effort += _WEIGHT_OF_VARYING * cost
 
 
 class Pool:
@@ -59,7 +65,7 @@ class Pool:
         return (kept for route in self._routes.values() for kept in route.kept)
 
     def offer(self, case: Case, paths: tuple[str, ...]) -> None:
-        """Keeps a case that passed if its route is new, if it is far the smallest there, or if it has a new feature."""
+        """Keeps a case that passed if its route is new, if it is the smallest there, or if it has a new feature."""
         key, size = (case.op.name, paths), size_of(case)
         if size > LARGEST:
             return
@@ -69,24 +75,27 @@ class Pool:
         route = self._routes[key]
         route.effort += 1
         least = min((kept.size for kept in route.kept), default=None)
-        if least is not None and size > max(SMALL, 2 * least):  # slow to vary, and the route does not need it
+        if least is not None and size > max(LEAN, GROWTH * least):  # slow to vary, and the route does not need it
             return
         is_new = self._features.add(features_of(case, paths))
-        if (is_new or least is None or 2 * size < least) and all(kept.case != case for kept in route.kept):
+        if (is_new or least is None or size < _SMALLER * least) and all(kept.case != case for kept in route.kept):
             route.kept.append(Kept(case, size, route))
             self._count += 1
             self._make_room(route)
 
     def pick(self, choices: Choices) -> Kept:
-        """Most likely from a route that is rare or new, and the less varied of two there."""
+        """Most likely from a route that is rare or new, and the smaller or less varied of two there."""
         routes = list(self._routes.values())
         totals = list(accumulate(map(self._weight, routes)))
         route = routes[bisect(totals, totals[-1] * choices.below(_STEPS) / _STEPS)]
-        return min(choices.pick(route.kept), choices.pick(route.kept), key=lambda kept: kept.effort)
+        return min(choices.pick(route.kept), choices.pick(route.kept), key=Kept.staleness)
 
     def _weight(self, route: Route) -> float:
-        """Routes share the turns of their rarest path, so a new path outweighs a new mix of old ones."""
-        return 1 / (route.effort * min(self._sharing[part] for part in route.parts))
+        """Routes share the turns of their rarest path, so a new path outweighs a new mix of old ones.
+
+        It is squared, or the many older routes together would outweigh the newest.
+        """
+        return 1 / (route.effort * min(self._sharing[part] for part in route.parts)) ** 2
 
     def _make_room(self, route: Route) -> None:
         if len(route.kept) <= _MOST_ON_A_ROUTE:
@@ -99,4 +108,4 @@ class Pool:
             self._sharing -= Counter(route.parts)
         else:
             smallest = min(route.kept, key=lambda kept: kept.size)
-            route.kept.remove(max((kept for kept in route.kept if kept is not smallest), key=lambda kept: kept.effort))
+            route.kept.remove(max((kept for kept in route.kept if kept is not smallest), key=Kept.staleness))

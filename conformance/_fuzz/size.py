@@ -6,7 +6,8 @@ from tensor_conformance._case import Case
 
 SMALL = 1 << 14  # elements; up to here, checking them costs about as much as sending the case to the worker
 LARGEST = 1 << 20  # that is kept or varied, even where a path needs it
-_GROWTH = 2  # past SMALL, so a case can grow only in steps that each show something new
+GROWTH = 4  # of a variation past SMALL: enough to take an extent through each phase of a vector
+LEAN = SMALL // GROWTH  # a case that leaves its variations that much room
 
 
 def size_of(case: Case) -> int:
@@ -16,7 +17,7 @@ def size_of(case: Case) -> int:
 
 def room_beside(case: Case) -> int:
     """The largest size for a variation of it."""
-    return min(max(SMALL, _GROWTH * size_of(case)), LARGEST)
+    return min(max(SMALL, GROWTH * size_of(case)), LARGEST)
 
 
 def cost_of(case: Case) -> float:

@@ -2,18 +2,18 @@
 
 from dataclasses import replace
 
-from tensor_conformance._case import Case
+from tensor_conformance._case import Case, TensorSpec
 from tensor_conformance._choices import Choices
 from tensor_conformance._fields import Shape, swapped, with_extent
 from tensor_conformance._fuzz import numbers
-from tensor_conformance.layouts import Strided
+from tensor_conformance.layouts import Buffer, Strided
 from tensor_conformance.strategies import _edits as edits
 from tensor_conformance.strategies._space import Space
 
 
 def one_view(choices: Choices, space: Space, case: Case) -> Case | None:
     specs = list(case._tensors)
-    views = [(n, s.layout) for n, s in enumerate(specs) if isinstance(s.layout, Strided) and s.same_as is None]
+    views = [(position, view) for position, spec in enumerate(specs) if (view := _as_view(spec))]
     if not views:
         return None
     position, view = choices.pick(views)
@@ -29,6 +29,15 @@ def one_view(choices: Choices, space: Space, case: Case) -> Case | None:
     return edits.with_specs(case, specs)
 
 
+def _as_view(spec: TensorSpec) -> Strided | None:
+    """A plain buffer is one too, and can gain a pitch or an offset with its elements in the same order."""
+    if spec.same_as is not None or spec.allocated != spec.shape:
+        return None
+    if spec.layout == Buffer():
+        return Strided((0,) * len(spec.shape))._dense(spec.shape)
+    return spec.layout if isinstance(spec.layout, Strided) else None
+
+
 def _moved(choices: Choices, view: Strided, shape: Shape, group: int) -> Strided:
     """To the start of storage, or to an address on or beside a multiple of the group."""
     least = view._at_the_start(shape).offset
@@ -37,7 +46,8 @@ def _moved(choices: Choices, view: Strided, shape: Shape, group: int) -> Strided
 
 
 def _restrided(choices: Choices, case: Case, view: Strided, shape: Shape, group: int) -> Strided:
-    nesting, dim, other = view._nesting(shape), choices.inner_dim(len(shape)), choices.below(len(shape))
+    nesting, other = view._nesting(shape), choices.below(len(shape))
+    dim = choices.pick([*nesting.order, *nesting.order[1:2] * len(shape)])  # half the time, the one from row to row
     stride = abs(view.strides[dim])
     span = stride - nesting.gaps[dim]  # of the dims inside it
 

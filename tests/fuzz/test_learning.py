@@ -32,9 +32,9 @@ def clone(*shape):
     return Case(ops.Clone(), "float32", [TensorSpec(shape)])
 
 
-def variations(row, case, count):
+def variations(row, case, turns):
     mutator, choices = Mutator(Space([row], case.op.name, None)), Fixed(0)
-    return list(filter(None, (mutator.varied(choices, case) for _ in range(count))))
+    return list(filter(None, (found for turn in range(turns) for found in mutator.variations(choices, case, turn))))
 
 
 def nested(case):
@@ -67,9 +67,9 @@ def test_variations_meet_a_condition_and_keep_the_rest():
     start = Case(
         ops.Clone(), "float32", [TensorSpec((3, 5, 7), layouts.Strided((38, 7, 1), 1))], layouts.Strided((35, 7, 1))
     )
-    found = [case.inputs[0] for case in variations(VIEWS, start, 900) if case.dtype == start.dtype]
+    found = [case.inputs[0] for case in variations(VIEWS, start, 100) if case.dtype == start.dtype]
     shapes, views = {spec.shape for spec in found}, {spec.layout for spec in found if spec.shape == (3, 5, 7)}
-    assert {(3, 5, 32), (3, 7, 7), (3, 5, 1)} <= shapes
+    assert {(3, 5, 32), (3, 5, 49), (3, 7, 7), (3, 5, 1)} <= shapes
     assert any(view.strides == (38, 7, 1) and view.offset and view.offset % 4 == 0 for view in views)
     assert any(view.strides[1] % 16 == 0 < view.strides[1] and view.strides[2] == 1 for view in views)
     assert layouts.Strided((35, 7, 1), 1) in views
@@ -81,7 +81,7 @@ def test_every_built_in_op_is_varied_within_the_rows():
     for op in row.ops:
         space, choices = Space([row], op, None), Fixed(1)
         start = next(case for _ in range(50) if (case := space.draw(choices, "small")) and row.admits(case))
-        found = variations(row, start, 12)
+        found = variations(row, start, 1)
         assert len(set(found)) > 3 and all(map(row.admits, found)), op
 
 
@@ -99,7 +99,7 @@ class Rotate(ops.Op):
 
 
 def test_a_plugins_op_gets_only_the_arguments_that_it_offers():
-    found = variations(Supports(ops=[Rotate]), Case(Rotate(2), "int8", [TensorSpec((3, 5))]), 40)
+    found = variations(Supports(ops=[Rotate]), Case(Rotate(2), "int8", [TensorSpec((3, 5))]), 2)
     assert {(case.op.by, len(case.inputs[0].shape)) for case in found} == {(2, 2), (6, 2)}
 
 

@@ -1,0 +1,28 @@
+"""Takes each extent and argument through a list of values in turn. Chance would be slow to meet one exact number."""
+
+from tensor_conformance._case import Case
+from tensor_conformance._choices import Choices
+from tensor_conformance._fuzz.extents import within_room
+from tensor_conformance.strategies import _edits as edits
+
+# Powers of two first, then every small number, then the multiples of a vector and the round numbers past those.
+_VALUES = tuple(
+    dict.fromkeys([*(1 << n for n in range(9)), *range(65), *range(72, 129, 8), 100, *range(160, 257, 32), 512, 1024])
+)
+
+
+def swept_extent(choices: Choices, case: Case, number: int) -> Case | None:
+    """Step `number` of a sweep, which starts again at its end."""
+    if not (rank := len(case.inputs[0].shape)):
+        return None
+    turn, depth = divmod(number, rank)
+    return within_room(choices, case, rank - 1 - depth, _VALUES[turn % len(_VALUES)])
+
+
+def swept_argument(choices: Choices, case: Case, number: int) -> Case | None:
+    arguments = [argument for argument in edits.integer_arguments(case.op) if argument[0] not in case.op.axis_fields]
+    if not arguments:
+        return None
+    turn, which = divmod(number, len(arguments))
+    field, position, _ = arguments[which]
+    return edits.with_integer(case, field, position, _VALUES[turn % len(_VALUES)])
