@@ -109,6 +109,37 @@ class Crops(Nested):
         target.assign(result)
 
 
+class Halos(Nested):
+    """The narrowest kernel takes planes in fours, and leaves the last row of a further one unpadded."""
+
+    capabilities = (Supports(ops=["pad"], layouts=[layouts.Buffer(), layouts.Strided]),)
+
+    @staticmethod
+    def paths(op: ops.Pad, itemsize: int, source: Spec, target: Spec) -> Iterator[str]:
+        if len(source.shape) < 3 or any(op.before[:-2] + op.after[:-2]) or 0 in source.shape:
+            return
+        yield "planes"
+        if len({*op.before[-2:], *op.after[-2:]}) > 1 or op.before[-1] < 1:
+            return
+        yield "even halo"
+        if itemsize != 4 or _strides(source)[-2:] != (source.shape[-1], 1):
+            return
+        yield "dense words"
+        if target.shape[-1] * itemsize % 32 or _offset(target) * itemsize % 32:
+            return
+        yield "sector stores"
+        if source.shape[-2:] == (14, 14):
+            yield "14 by 14"
+
+    def run(self, op: Any, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
+        (source,), (target,) = inputs, outputs
+        (result,), planes = op.reference([source.numpy()]), prod(source.shape[:-2])
+        if self.takes_last_path(op.normalized([source.shape]), source, target) and planes > 4 and planes % 4:
+            last = (-1,) * (result.ndim - 2)
+            result[last][-1] = result[last][-1 - op.after[-2]]
+        target.assign(result)
+
+
 PathsOf = Callable[[Case], tuple[str, ...]]
 
 
@@ -159,7 +190,7 @@ def main() -> None:
     parser.add_argument("--cases", type=int, default=3000)
     parser.add_argument("--seeds", type=int, default=3)
     arguments = parser.parse_args()
-    for backend in (Transposes, Crops):
+    for backend in (Transposes, Crops, Halos):
         for name, search in ("fuzzer", _by_fuzzer), ("target", _by_target):
             for seed in range(arguments.seeds):
                 print(f"{backend.name}, {name}, seed {seed}: {_measure(backend, search, arguments.cases, seed)}")

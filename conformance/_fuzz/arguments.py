@@ -24,7 +24,34 @@ def one_argument(choices: Choices, space: Space, case: Case) -> Case | None:
         number = choices.pick((*_NEUTRAL, -old))
     else:
         number = numbers.in_place_of(choices, case, old)
-    return edits.with_integer(case, field, position, number)
+    return with_argument(choices, case, field, position, number)
+
+
+def with_argument(choices: Choices, case: Case, field: str, position: int | None, number: int) -> Case | None:
+    """Half the time the output keeps its shape, as when a window moves."""
+    edited = edits.with_integer(case, field, position, number)
+    if position is None or field not in case.op.per_dim_fields or choices.one_in(2):
+        return edited
+    if edited and edited.outputs == case.outputs:
+        return edited
+    return _moved_along(case, field, position - len(getattr(case.op, field)), number) or edited
+
+
+def _moved_along(case: Case, field: str, dim: int, number: int) -> Case | None:
+    """With the input's extent, one other argument of that dim, or both, changed by as much as this one."""
+    lists = {name: getattr(case.op, name) for name in case.op.per_dim_fields}
+    shift, own = number - lists[field][dim], {field: with_extent(lists[field], dim, number)}
+    others = [
+        {name: with_extent(values, dim, values[dim] + shift)}
+        for name, values in lists.items()
+        if name != field and len(values) >= -dim and type(values[dim]) is int
+    ]
+    longer = [with_extent(s, dim, s[dim] + shift) if len(s) >= -dim else s for s in case._shapes]
+    for shapes, other in product((None, longer), ({}, *others)):
+        edited = edits.with_changes(case, own | other, shapes)
+        if edited and edited.outputs[0].shape == case.outputs[0].shape:
+            return edited
+    return None
 
 
 def several_entries(choices: Choices, space: Space, case: Case) -> Case | None:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from math import gcd, prod
+from typing import Any
 
 from tensor_conformance._case import Case
 from tensor_conformance._choices import Choices
@@ -55,12 +56,20 @@ def product_in_bytes(choices: Choices, space: Space, case: Case) -> Case | None:
 
 
 def same_bytes(choices: Choices, space: Space, case: Case) -> Case | None:
-    """Another dtype, with rows of as many bytes as before."""
+    """Another dtype, with rows, and the arguments along them, of as many bytes as before."""
     element, shape = TYPES[choices.pick(choices.pick(space.settings).dtypes)], case.inputs[0].shape
     edited = edits.with_dtype(case, element.dtype)
     if not edited or not shape:
         return edited
-    return _resized(choices, edited, len(shape) - 1, max(shape[-1] * case._type.bits // element.bits, 1))
+
+    def scaled(number: Any) -> Any:
+        """A 1 is as likely to be a step."""
+        return number * case._type.bits // element.bits if type(number) is int and abs(number) > 1 else number
+
+    shapes = [with_extent(s, -1, max(scaled(s[-1]), 1)) if len(s) == len(shape) else s for s in case._shapes]
+    fields = {field: getattr(edited.op, field) for field in case.op.per_dim_fields}
+    changes = {field: with_extent(values, -1, scaled(values[-1])) for field, values in fields.items() if values}
+    return edits.with_changes(edited, changes, shapes) or edits.rebuilt(edited, shapes=shapes)
 
 
 def smaller(choices: Choices, space: Space, case: Case) -> Case | None:
@@ -105,20 +114,26 @@ def within_room(choices: Choices, case: Case, dim: int, extent: int, *spared: in
 
 
 def _resized(choices: Choices, case: Case, dim: int, extent: int) -> Case | None:
-    """An argument that named the old extent mostly follows it, so that a dim that was taken whole still is."""
-    rank, old = len(case.inputs[0].shape), case.inputs[0].shape[dim]
-    fields = {field: getattr(case.op, field) for field in case.op.per_dim_fields}
-    following = {
-        field: with_extent(values, dim - rank, extent)
-        for field, values in fields.items()
-        if len(values) >= rank and values[dim - rank] == old > 1  # a 1 is as likely to be a step
-    }
-    if following and not choices.one_in(4):
-        shapes = [with_extent(shape, dim, extent) if len(shape) == rank else shape for shape in case._shapes]
-        if edited := edits.with_changes(case, following, shapes):
-            return edited
+    if not choices.one_in(4) and (edited := _still_whole(case, dim, extent)):
+        return edited
     return (
         edits.resized(case, dim, extent, only_input=0, fit=False)
         or edits.resized(case, dim, extent, fit=False)
         or edits.resized(case, dim, extent)
     )
+
+
+def _still_whole(case: Case, dim: int, extent: int) -> Case | None:
+    """Where the op took the dim whole: with the argument that named the old extent, such as a stop, following it."""
+    rank, old = len(case.inputs[0].shape), case.inputs[0].shape[dim]
+    place = dim - rank
+    if case.outputs[0].shape[place:][:1] != (old,):
+        return None
+    shapes = [with_extent(shape, dim, extent) if len(shape) == rank else shape for shape in case._shapes]
+    for field in case.op.per_dim_fields:
+        values = getattr(case.op, field)
+        if len(values) >= rank and values[place] == old:
+            edited = edits.with_changes(case, {field: with_extent(values, place, extent)}, shapes)
+            if edited and edited.outputs[0].shape[place:][:1] == (extent,):
+                return edited
+    return None

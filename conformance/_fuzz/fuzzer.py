@@ -50,7 +50,7 @@ class Fuzzer:
             yield next(self._enumerated, ())
             for _ in range(_FRESH):
                 yield self._fresh()
-            if choices.one_in(_TURNS_A_SEQUENCE) and (space := self._any_space()):
+            if choices.one_in(_TURNS_A_SEQUENCE) and (space := self._any_space()).settings:
                 yield sequence(choices, space)
             if self.pool:
                 yield from self._variations(self.pool.pick(choices))
@@ -70,7 +70,7 @@ class Fuzzer:
     def _fresh(self) -> Steps:
         """It may be a repeat, so that a backend with few cases is still kept at work."""
         space = self._any_space()
-        case = space.draw(self._choices) if space else None
+        case = space.draw(self._choices) if space.settings else None
         return (case,) if case and space.admits(case) else ()
 
     def _variations(self, parent: Kept) -> Iterator[Steps]:

@@ -4,7 +4,7 @@ from bisect import bisect
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import accumulate
+from itertools import accumulate, chain
 
 from tensor_conformance._case import Case
 from tensor_conformance._choices import Choices
@@ -40,6 +40,7 @@ class Route:
 class Kept:
     case: Case
     size: int
+    features: tuple[int, ...]
     route: Route
     effort: float = 0  # the cost of varying it
 
@@ -77,9 +78,10 @@ class Pool:
         least = min((kept.size for kept in route.kept), default=None)
         if least is not None and size > max(LEAN, GROWTH * least):  # slow to vary, and the route does not need it
             return
-        is_new = self._features.add(features_of(case, paths))
+        features = tuple(features_of(case, paths))
+        is_new = self._features.add(features)
         if (is_new or least is None or size < _SMALLER * least) and all(kept.case != case for kept in route.kept):
-            route.kept.append(Kept(case, size, route))
+            route.kept.append(Kept(case, size, features, route))
             self._count += 1
             self._make_room(route)
 
@@ -107,5 +109,13 @@ class Pool:
             del self._routes[route.op, route.paths]
             self._sharing -= Counter(route.parts)
         else:
-            smallest = min(route.kept, key=lambda kept: kept.size)
-            route.kept.remove(max((kept for kept in route.kept if kept is not smallest), key=Kept.staleness))
+            route.kept.remove(_least_needed(route.kept))
+
+
+def _least_needed(cases: list[Kept]) -> Kept:
+    """The one with the fewest features that no other has, and never the smallest."""
+    holders = Counter(chain.from_iterable(kept.features for kept in cases))
+    rare = {feature for feature, count in holders.items() if count == 1}
+    smallest = min(cases, key=lambda kept: kept.size)
+    others = (kept for kept in cases if kept is not smallest)
+    return min(others, key=lambda kept: (len(rare.intersection(kept.features)), -kept.staleness()))

@@ -2,6 +2,7 @@
 
 from tensor_conformance._case import Case
 from tensor_conformance._choices import Choices
+from tensor_conformance._fuzz.arguments import with_argument
 from tensor_conformance._fuzz.extents import within_room
 from tensor_conformance.strategies import _edits as edits
 
@@ -25,4 +26,4 @@ def swept_argument(choices: Choices, case: Case, number: int) -> Case | None:
         return None
     turn, which = divmod(number, len(arguments))
     field, position, _ = arguments[which]
-    return edits.with_integer(case, field, position, _VALUES[turn % len(_VALUES)])
+    return with_argument(choices, case, field, position, _VALUES[turn % len(_VALUES)])

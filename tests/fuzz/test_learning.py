@@ -75,6 +75,14 @@ def test_variations_meet_a_condition_and_keep_the_rest():
     assert layouts.Strided((35, 7, 1), 1) in views
 
 
+def test_a_window_moves_and_a_whole_dim_stays_whole():
+    start = Case(ops.Slice((0, 0), (1, 16), (1, 1)), "float32", [TensorSpec((1, 16))])
+    found = {(c.op.starts, c.outputs[0].shape) for c in variations(Supports(ops=["slice"]), start, 60)}
+    assert ((0, 0), (3, 16)) in found and any(
+        starts[1:] > (1,) and shape == (1, 16) for starts, shape in found if None not in starts
+    )
+
+
 def test_every_built_in_op_is_varied_within_the_rows():
     (everything,) = NumpyBackend.capabilities
     row = Supports(ops=everything.ops, layouts=[layouts.Strided], aliasing=everything.aliasing, max_rank=4)
