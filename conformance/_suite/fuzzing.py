@@ -20,7 +20,8 @@ from tensor_conformance._suite.work import Task, Work
 from tensor_conformance._worker.worker import OutOfTime
 
 _ROUND = 2.0  # seconds between results, and so between updates of the display and of the folder
-# Of the time, for failing cases of bugs that are reported already. Past it, the cases that they predict are left out.
+# Of the time, for failing cases of bugs that are reported already. Their ops share it, and past an op's part the cases
+# that its triggers predict are left out.
 _SHARE_FOR_REPEATS = 0.1
 _REPORTED = "it would most likely meet a bug that is already reported"
 _LONGEST_NAME = 100  # of a backend's folder; file systems allow 255 bytes
@@ -39,7 +40,7 @@ class Fuzzing:
         self._folder = Folder(_folder_for(job.folder, executor.worker.description.label), work.vocabulary)
         self._tasks = self._all_tasks() if kinds else None
         self._began: float | None = None
-        self._repeat_seconds = 0.0
+        self._repeat_seconds: dict[str, float] = {}  # by op
         self._bugs: set[str] = set()
         self._resumed, self._has_run, self._can_write = len(self._folder), False, True
         executor.on_outcome = self._learn
@@ -72,14 +73,17 @@ class Fuzzing:
             result.fuzzed = Fuzzed(self._folder.path, self._resumed, len(self._folder))
 
     def _execute(self, task: Task, result: Result, began: float) -> None:
-        start, failed = time.monotonic(), self._executor.failed
-        is_over_budget = self._repeat_seconds > _SHARE_FOR_REPEATS * (start - began)
+        if not task.steps:
+            return
+        op, start, failed = task.steps[-1].op.name, time.monotonic(), self._executor.failed
+        spent = self._repeat_seconds.get(op, 0)
+        is_over_budget = spent * len(self._repeat_seconds) > _SHARE_FOR_REPEATS * (start - began)
         if is_over_budget and any(map(self._executor.is_likely_to_fail, task.steps)):
-            result.not_tested[task.steps[-1].op.name, _REPORTED] += 1
+            result.not_tested[op, _REPORTED] += 1
             return
         self._executor.execute(task, result)
         if self._executor.failed > failed and result.failures.keys() <= self._bugs:
-            self._repeat_seconds += time.monotonic() - start
+            self._repeat_seconds[op] = spent + time.monotonic() - start
 
     def _learn(self, steps: Steps, outcome: Outcome) -> None:
         self._fuzzer.learn(steps, outcome)
