@@ -10,6 +10,8 @@ from tensor_conformance.strategies import _edits as edits
 from tensor_conformance.strategies._space import Space
 
 _NEUTRAL = (0, 1)  # no offset and no padding; a unit step and a single repeat
+_INNER_COUNTS = (1, 2, 2, 3)  # a row, an image or a volume
+_USUAL = (1, 1, 2, 2, 3, 4)  # of such an argument
 
 
 def one_argument(choices: Choices, space: Space, case: Case) -> Case | None:
@@ -28,10 +30,15 @@ def one_argument(choices: Choices, space: Space, case: Case) -> Case | None:
 
 
 def with_argument(choices: Choices, case: Case, field: str, position: int | None, number: int) -> Case | None:
-    """Half the time the output keeps its shape, as when a window moves."""
+    """Often with others that follow it: its equals, or those that let the output keep its shape."""
     edited = edits.with_integer(case, field, position, number)
-    if position is None or field not in case.op.per_dim_fields or choices.one_in(2):
+    if position is None or field not in case.op.per_dim_fields or choices.one_in(3):
         return edited
+    old = getattr(case.op, field)[position]
+    if old and choices.one_in(2):  # zeros are equal only in that they do nothing
+        lists = {name: getattr(case.op, name) for name in case.op.per_dim_fields}
+        changes = {name: tuple(number if value == old else value for value in lists[name]) for name in lists}
+        return edits.with_changes(case, changes) or edited
     if edited and edited.outputs == case.outputs:
         return edited
     return _moved_along(case, field, position - len(getattr(case.op, field)), number) or edited
@@ -74,6 +81,15 @@ def several_entries(choices: Choices, space: Space, case: Case) -> Case | None:
         case "copied":
             changed = list(choices.pick(list(lists.values())))
     return edits.with_changes(case, {field: tuple(changed)})
+
+
+def uniform_inner_dims(choices: Choices, space: Space, case: Case) -> Case | None:
+    """One number for the last few dims, in one list or in all, as callers write a padding, a step or a scale."""
+    if not (fields := case.op.per_dim_fields):
+        return None
+    count, number = choices.pick(_INNER_COUNTS), choices.pick(_USUAL)
+    lists = {field: getattr(case.op, field) for field in choices.pick((fields, [choices.pick(fields)]))}
+    return edits.with_changes(case, {f: (*v[:-count], *[number] * min(count, len(v))) for f, v in lists.items()})
 
 
 def dims_left_alone(choices: Choices, space: Space, case: Case) -> Case | None:

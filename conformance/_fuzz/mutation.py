@@ -21,6 +21,7 @@ _SHRINKING = 3  # one in so many edits of a large case tries to make it smaller
 _OF_EXTENTS: list[Edit] = [*[extents.one_extent] * 6, *[extents.product_in_bytes, extents.equal_extents] * 2]
 _OF_ARGUMENTS: list[Edit] = [
     *[arguments.one_argument, arguments.several_entries] * 2,
+    arguments.uniform_inner_dims,
     arguments.dims_left_alone,
     arguments.output_extent,
 ]

@@ -16,8 +16,13 @@ def swept_extent(choices: Choices, case: Case, number: int) -> Case | None:
     """Step `number` of a sweep, which starts again at its end."""
     if not (rank := len(case.inputs[0].shape)):
         return None
-    turn, depth = divmod(number, rank)
-    return within_room(choices, case, rank - 1 - depth, _VALUES[turn % len(_VALUES)])
+    turn, dim = divmod(number, rank + 1)
+    extent = _VALUES[turn % len(_VALUES)]
+    if dim < rank:
+        return within_room(choices, case, dim, extent)
+    # The last two together, since images and tiles are mostly square.
+    wide = within_room(choices, case, rank - 1, extent)
+    return within_room(choices, wide, rank - 2, extent, rank - 1) if wide and rank > 1 else None
 
 
 def swept_argument(choices: Choices, case: Case, number: int) -> Case | None:

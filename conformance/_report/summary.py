@@ -46,6 +46,7 @@ class BackendSummary:
         self.fuzzed: Fuzzed | None = None
         self.warnings: list[str] = []
         self._withdrawn: set[str] = set()
+        self._held_of_search: defaultdict[tuple[Cell, str], array[int]] = defaultdict(lambda: array("Q"))
         self._only_counted: Counter[tuple[Cell, str]] = Counter()
         self._sum_of_counted = 0  # of their digests
         self._digests: defaultdict[tuple[Cell, str], array[int]] = defaultdict(lambda: array("Q"))
@@ -106,9 +107,11 @@ class BackendSummary:
                 self._stage_digests[result.stage] += digests
 
     def _worth_holding(self, cell: Cell, status: str, digests: "array[int]") -> "array[int]":
-        held, new = self._digests[cell, status], set(digests)
+        held, new = self._held_of_search[cell, status], set(digests)
         if len(held) < _MOST_DIGESTS:
-            return array("Q", new.difference(held))
+            unseen = array("Q", new.difference(held))
+            held += unseen
+            return unseen
         self._only_counted[cell, status] += len(new)
         self._sum_of_counted += sum(new) if status != UNSUPPORTED else 0
         return array("Q")
