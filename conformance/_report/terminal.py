@@ -40,6 +40,7 @@ def print_report(console: Console, report: Data, *, in_full: bool = True) -> Non
     console.print()
     for message in report["warnings"] + report["problems"]:
         line(console, message, "yellow")
+    line(console, wording.versions(report), "dim")
     line(console, wording.closing(report), f"bold {_COLOURS[report['status']]}")
 
 

@@ -133,11 +133,16 @@ def gap_text(gap: Data) -> str:
     return f"{gap['op']} with {traits}"
 
 
+def versions(report: Data) -> str:
+    """A seed repeats only with these."""
+    return f"tensor-conformance {report['version']}, Hypothesis {report['hypothesis_version']}"
+
+
 def closing(report: Data) -> str:
     """The last line. It says a plain "Conforms" only where all that was declared and asked for has run."""
     settings = [f"{name} {report[name]}" for name in ("profile", "seed", "shard") if report[name] is not None]
     settings += [f"only {name} {' and '.join(names)}" for name, names in report["filters"].items() if names]
-    settings += [f"Hypothesis {report['hypothesis_version']}", f"{report['seconds']:.1f} s"]
+    settings.append(f"{report['seconds']:.1f} s")
     available = [backend for backend in report["backends"] if not backend["unavailable"]]
     caveats = [
         f"{backend['label']}: {caveat}" if len(available) > 1 else caveat
