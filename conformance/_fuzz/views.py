@@ -47,7 +47,7 @@ def _moved(choices: Choices, view: Strided, shape: Shape, group: int) -> Strided
 
 def _restrided(choices: Choices, case: Case, view: Strided, shape: Shape, group: int) -> Strided:
     nesting, other = view._nesting(shape), choices.below(len(shape))
-    dim = choices.pick([*nesting.order, *nesting.order[1:2] * len(shape)])  # half the time, the one from row to row
+    dim = choices.pick([*nesting.order, *list(nesting.order[1:2]) * len(shape)])  # often the one from row to row
     stride = abs(view.strides[dim])
     span = stride - nesting.gaps[dim]  # of the dims inside it
 
