@@ -93,6 +93,8 @@ def facts(backend: Data, strict: bool, most_paths: int = 12) -> Iterator[tuple[s
         yield "gaps", _some([gap_text(gap) for gap in coverage["gaps"]], "; ", 3)
     if backend["paths"]:
         yield "paths", _some([f"{path['path']} {path['cases']:,}" for path in backend["paths"]], ", ", most_paths)
+    if fuzz := backend["fuzz"]:
+        yield "kept", f"{fuzz['kept']:,} cases in {fuzz['folder']}, which had {fuzz['resumed']:,} at the start"
     for declared in backend["relaxations"]["declared"]:
         yield "relaxation", f"{declared}{' (turned off by --strict)' if strict else ''}"
     if used := backend["relaxations"]["used"]:
@@ -129,6 +131,11 @@ def undeclared(backend: Data) -> list[tuple[str, list[str]]]:
 def gap_text(gap: Data) -> str:
     traits = " and ".join(f"{name.replace('_', ' ')} {value}" for name, value in gap.items() if name != "op")
     return f"{gap['op']} with {traits}"
+
+
+def versions(report: Data) -> str:
+    """A seed repeats only with these."""
+    return f"tensor-conformance {report['version']}, Hypothesis {report['hypothesis_version']}"
 
 
 def closing(report: Data) -> str:
