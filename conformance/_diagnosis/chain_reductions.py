@@ -47,5 +47,15 @@ def _following(shape: Shape, cases: Sequence[Case]) -> Iterator[list[Op]]:
     old, rank = cases[0].inputs[0].shape, len(cases[0].inputs[0].shape)
     fewer = ([d for d in range(rank) if d != dim] for dim in range(rank) if old[:dim] + old[dim + 1 :] == shape)
     ways = [*(edits.with_dims(cases[0], dims) for dims in fewer), edits.rebuilt(cases[0], shapes=[shape])]
+    ways += (_in_step(cases[0], field, shape) for field in cases[0].op.per_dim_fields if len(shape) == rank)
     for case in dict.fromkeys(case for case in ways if case and case._shapes == [shape]):
         yield from ([case.op, *rest] for rest in _following(case.outputs[0].shape, cases[1:]))
+
+
+def _in_step(case: Case, field: str, shape: Shape) -> Case | None:
+    """On this input, with one argument changed by as much as each extent, so that a slice keeps its margins."""
+    values, old = getattr(case.op, field), case.inputs[0].shape
+    if len(values) != len(shape):
+        return None
+    moved = (value and value + new - before for value, new, before in zip(values, shape, old, strict=True))
+    return edits.with_changes(case, {field: tuple(moved)}, [shape])

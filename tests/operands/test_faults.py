@@ -44,7 +44,7 @@ def diagnosed(backend_class, op, candidates=None):
         (faulty.ClampsNegative, "take", 2, "were 0 and not -1 (a negative index counts from the end)"),
         (faulty.EightBitIndices, "gather", 257, "as if in1[0] were 0 and not 256 (its low 8 bits)"),
         (faulty.TrustsTheEnds, "index_copy", 5, "in1["),
-        (faulty.IgnoresIndexStrides, "scatter", 4, "strided("),
+        (faulty.IgnoresIndexStrides, "scatter", 6, "strided("),
         (faulty.WrapsIndicesInPlace, "take", 1, "input_modified: changed 1 element of in1"),
         (faulty.RollsOneTurnOnly, "roll", 2, "roll(dims=[0], shifts=[-3]) float32: [2]"),
         (faulty.IgnoresMode, "depth_to_space", 8, "depth_to_space(block=2, mode=CRD) float32: [1, 8, 1, 1]"),
