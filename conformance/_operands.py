@@ -68,12 +68,14 @@ def _checked_index(op: Indexed, inputs: Sequence[TensorSpec]) -> TensorSpec:
         refuse("inputs[1]", f"{dtype} cannot hold {op._different_indices(shapes)} different indices")
     if spec.values is not None:
         if len(spec.values) != prod(spec.shape):
-            refuse("values", f"has {len(spec.values)} entries for an index tensor of shape {list(spec.shape)}")
+            refuse(
+                "inputs[1].values", f"has {len(spec.values)} entries for an index tensor of shape {list(spec.shape)}"
+            )
         indices.check(spec.values)
         if spec.layout.has_gaps and spec._storage_size() <= _LARGEST_CHECKED_VIEW:
             values = np.array(spec.values, np.int64).reshape(spec.shape)
             if (as_held(values, spec.layout) != values).any():
-                refuse("values", f"they differ between elements that share a slot in {spec.layout}")
+                refuse("inputs[1].values", f"they differ between elements that share a slot in {spec.layout}")
     return spec if spec.dtype is not None else replace(spec, dtype=dtype)
 
 

@@ -74,7 +74,7 @@ class Supports:
             if not getattr(self, field):
                 refuse(field, "at least one is needed")
         if "chain" in self.ops and not linkable(self):
-            refuse("ops", "a chain is made of the row's other ops, and none of them turns one tensor into a new one")
+            refuse("ops", "a chain is made of the row's other ops; list some that turn one tensor into a new one")
         if self.where is not None and not callable(self.where):
             refuse("where", f"{self.where!r} is not a function of a case")
 

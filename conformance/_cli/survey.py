@@ -60,7 +60,7 @@ def _check(console: Console, worker: Worker, op: str, ran: set[str]) -> int:
             return DOES_NOT_CONFORM
         if case and outcome.status == "passed":
             passed.append(case)
-            ran |= {case._type.name, case.inputs[0].layout.kind}
+            ran |= {case._type.name, case._type_of(case.outputs[0]).name, case.inputs[0].layout.kind}
         else:
             not_run.setdefault(outcome.reason or _EXCLUDED, []).append(name)
     if not passed:

@@ -11,7 +11,7 @@ from tensor_conformance._fields import Shape
 from tensor_conformance._operands import index_rules
 from tensor_conformance.ops import Indexed
 
-_NARROW_INDICES = (8, 16, 32)  # bits
+_NARROW_INDICES = (32, 16, 8)  # bits; the widest first, since a shrunk index is the least that is cut
 
 
 def index_note(plan: Plan, earlier: Sequence[Plan], output: Shape, wanted: Shape | None, found: Shape | None) -> str:

@@ -14,9 +14,8 @@ Invoke = Callable[[Call], None]
 
 
 def may_equal_poison(plan: Plan) -> bool:
-    """Whether a wrong element can do so in every pass that shows it: any bool, or a narrow conversion's result."""
-    result = plan.outputs[0].type
-    return result.category == "bool" or (plan.converts and result.bits <= 8)
+    """Whether a wrong element can do so in every pass that shows it: any bool, or a value that is rounded wrongly."""
+    return plan.converts or plan.type.category == "bool"
 
 
 def really_unwritten(evidence: Evidence, invoke: Invoke) -> dict[int, Array]:

@@ -7,7 +7,7 @@ from operator import or_
 from types import GenericAlias, NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
-from pydantic import Discriminator, Field, JsonValue, Tag, TypeAdapter, create_model
+from pydantic import Discriminator, Field, JsonValue, Tag, TypeAdapter, create_model, model_validator
 
 from tensor_conformance._caching import cached
 from tensor_conformance._dtypes import TYPES
@@ -26,6 +26,13 @@ class SameInput(Model):
     """The very tensor that an earlier input is."""
 
     same_as: Annotated[int, Field(ge=0)]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_the_nearest_field(cls, data: Any) -> Any:
+        if others := sorted(data.keys() - {"same_as"}):
+            raise ValueError(f"an input with same_as has no other field; remove {', '.join(others)}")
+        return data
 
 
 def _either(first: Any, second: Any, is_second: Any) -> Any:

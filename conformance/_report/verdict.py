@@ -9,6 +9,7 @@ from tensor_conformance._report.summary import BackendSummary, Summary
 from tensor_conformance._suite.jobs import FUZZ, OPENING
 from tensor_conformance._suite.result import FAILED, KNOWN, NO_MEMORY, PASSED, Cell
 from tensor_conformance.strategies._covering import Pair
+from tensor_conformance.strategies._settings import FORM
 
 CONFORMS, DOES_NOT_CONFORM, COULD_NOT_JUDGE = 0, 1, 2
 _IN_WORDS = ("conforms", "does not conform", "could not judge")
@@ -182,6 +183,7 @@ class _Judge:
         tried = [item for item in backend.items.values() if item.generated or item.cut_short or item.not_tested]
         kinds = [item.generated.kind for item in tried if item.generated]
         dtypes, layouts = {cell.dtype for cell in executed}, {cell.layout for cell in executed}
+        dtypes |= {value for _, (trait, value) in backend.covered.get("convert", ()) if trait == FORM}  # as results
         missing = {
             "ops": [op for op in self._options.op if op not in backend.about.ops],
             "dtypes": _without([*self._options.dtype, *(backend.about.wanted_dtypes if kinds else ())], dtypes),

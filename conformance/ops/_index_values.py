@@ -104,13 +104,13 @@ class Indices(NamedTuple):
         """Raises `ValueError` with the reason."""
         for value in (min(values), max(values)) if values else ():
             if not -self.limit <= value < self.limit:
-                refuse("values", f"the index {value} is out of range for extent {self.limit}")
+                refuse("inputs[1].values", f"the index {value} is out of range for extent {self.limit}")
             if not _least(self.dtype) <= value < self.reach:
-                refuse("values", f"the index {value} does not fit in {self.dtype}")
+                refuse("inputs[1].values", f"the index {value} does not fit in {self.dtype}")
         if self.are_distinct and values:
             lines = np.sort(self.lines(np.reshape(values, self.shape) % self.limit))
             if len(twice := lines[:, 1:][lines[:, 1:] == lines[:, :-1]]):
-                refuse("values", f"the index {twice[0]} would write one destination twice")
+                refuse("inputs[1].values", f"two stand for index {twice[0]}, and would write one destination twice")
 
     def lines(self, values: Array) -> Array:
         """One line a row."""

@@ -132,7 +132,10 @@ class Chain(Steered):
 
 
 def _shape_after(shape: Shape, op: Op) -> Shape:
-    outputs = op.output_shapes([shape])
+    try:
+        outputs = op.output_shapes([shape])
+    except ValueError as error:
+        refuse("ops", f"{op._in_words()} does not fit {list(shape)}, its input in the chain: {error}")
     if len(outputs) != 1:
         refuse("ops", f"in a chain, {op.name} must have one output, not {len(outputs)}")
     return outputs[0]

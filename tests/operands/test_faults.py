@@ -5,8 +5,10 @@ from dataclasses import replace
 
 import pytest
 
-from tensor_conformance import Case, TensorSpec, ops, strategies
+from tensor_conformance import Case, Supports, TensorSpec, ops, strategies
 from tensor_conformance._diagnosis.shrink import shrink
+from tensor_conformance._dtypes import TYPES
+from tensor_conformance._engine.rounding import Rounding, toward_zero
 from tensor_conformance._engine.trial import Trial
 from tensor_conformance._files.case_writer import to_line
 from tensor_conformance._supports import RELAXATIONS
@@ -96,6 +98,27 @@ def test_a_rounding_is_named_and_only_its_relaxations_accept_it(backend, dtype, 
     assert all(outcomes[name].relaxed == (name,) for name in accepting)
     fault = Trial(backend(), [replace(row, relax=RELAXATIONS)], strict=True).run(steps, explained=True).fault
     assert f"(the relaxation {accepting[0]!r})" in fault.cause if accepting else not fault.cause
+
+
+def test_a_wrong_rounding_that_equals_the_poison_is_not_taken_for_unwritten():
+    steps = (Case(ops.Convert("float4_e2m1fn"), "float32", [TensorSpec((300,))]),)
+
+    class Truncates(faulty.Converting):
+        capabilities = (Supports(ops=["convert"], dtypes=["float32", "float4_e2m1fn"]),)
+
+        def converted(self, x, to):
+            return Rounding(toward_zero)(x, TYPES[to.name])
+
+    assert Trial(Truncates(), Truncates.capabilities).run(steps).fault.kind == "wrong_value"
+
+
+def test_a_one_way_conversion_has_run_both_its_dtypes(project):
+    source = """
+        class Mine(NumpyBackend):
+            capabilities = [Supports(ops=["convert"], dtypes=["float32", "int8"], where=lambda c: c.op.to == "int8")]
+        """
+    assert project.run(source).last_line.startswith("Conforms (")
+    assert project.conformance("backends", "--check", "mine.py:Mine").status == 0
 
 
 def test_a_chain_that_fails_for_one_of_its_ops_is_that_ops_bug(project):

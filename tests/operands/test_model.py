@@ -123,6 +123,7 @@ def test_aliased_operands_are_one_tensor_and_each_has_its_own_dtype():
         (lambda: Case(ops.DepthToSpace(2, "DCR"), "int8", [TensorSpec((1, 6, 1, 1))]), "no multiple of 4"),
         (lambda: Case(ops.Chain([ops.Pad((1,), (0,), 300), ops.Convert("int8")]), "int32", [X]), "no defined result"),
         (lambda: Case(ops.Chain([ops.Split(0, (2, 2)), ops.Clone()]), "int8", [X]), "must have one output"),
+        (lambda: Case(ops.Chain([ops.Clone(), ops.Flip((1,))]), "int8", [X]), "flip(dims=[1]) does not fit [4]"),
         (lambda: ops.Chain([ops.Clone()]), "a chain has 2 to 6 ops, not 1"),
         (lambda: ops.Chain([ops.Clone(), ops.Take(0)]), "take cannot be in a chain"),
         (lambda: ops.Pad((1,), (1,), mode="mirror"), "unknown value 'mirror'"),
@@ -182,6 +183,12 @@ def test_the_forms_of_the_design_are_read():
         variants = parsed(entry).variants(NumpyBackend.capabilities)
         assert {case.inputs[0].layout.kind for (case,) in variants} >= {"buffer", "strided", "texture", "blocked"}
         check(NumpyBackend(), *(case for (case,) in variants))
+
+
+def test_an_aliased_input_has_no_other_field():
+    inputs = [{"shape": [4]}, {"shape": [4], "same_as": 0}]
+    with pytest.raises(BadInput, match=r"inputs\[1\]: an input with same_as has no other field; remove shape"):
+        parsed({"op": {"name": "concat", "dim": 0}, "dtype": "int8", "inputs": inputs})
 
 
 def test_an_error_in_a_chain_names_its_link():
