@@ -41,7 +41,7 @@ def opening(space: Space, count: int = 6) -> list[Case]:
         dtype = "float32" if "float32" in setting.dtypes and choices.one_in(3) else None
         candidates.append(space.build(choices, setting, shape, dtype=dtype))
     candidates += islice(edge_cases.near(space), count * _CANDIDATES // 2)
-    usable = [case for case in candidates if case and space.admits(case)]
+    usable = [case for case in dict.fromkeys(candidates) if case and space.admits(case)]
     usable += islice(small_cases(space, "more openings"), max(count - len(usable), 0))
     return list(most_varied(usable, count))
 

@@ -55,9 +55,12 @@ def admitted(candidates: Iterable[T | None], admits: Callable[[T], bool]) -> Ite
 
 
 def small_cases(space: Space, purpose: str) -> Iterator[Case]:
-    """Admitted ones, the same for every seed, for where the enumerated ones are refused."""
+    """Different admitted ones, the same for every seed, for where the enumerated ones are refused."""
     choices = space.fixed_choices(purpose)
-    return admitted((space.draw(choices, SMALL) for _ in count()), space.admits)
+    seen: set[Case] = set()
+    for case in admitted((space.draw(choices, SMALL) for _ in count()), lambda c: c not in seen and space.admits(c)):
+        seen.add(case)
+        yield case
 
 
 class _Steering:

@@ -23,6 +23,7 @@ PLAINEST_DTYPES = [
 ]
 PLAINEST_INDEX_DTYPES = [TYPES[name].dtype for name in dict.fromkeys(["int32", "int64", *INDEX_DTYPES])]
 _PAST_8_BITS = 257
+_MOST_SPARE = 1 << 20  # elements that a dynamic case may grow to
 _MODEST = 1 << 22  # elements; a case of so many takes a fraction of a second
 
 
@@ -104,5 +105,7 @@ def applied(edit: Edit, case: Case) -> Case | None:
         return None  # an empty case is no easier to read, and tends to be another bug
     if not is_affordable(case, edited):
         return None
+    if edited._is_dynamic() and edited._largest() > max(case._largest(), _MOST_SPARE):
+        return None  # a tensor keeps its allocation along each dim while dims come and go, which can multiply it
     has_arguments = case.op.takes_any_arguments or not strategy_for(type(case.op), edited.inputs[0].shape).is_empty
     return edited if has_arguments else None

@@ -59,6 +59,7 @@ def reductions(case: Case, families: Sequence[Family]) -> Iterator[Edit]:
     for position in range(len(shapes)) if len(shapes) > 1 and not case._index else ():
         yield partial(_without_input, position=position)
     yield edits.static
+    yield from (partial(_with_little_spare, dim=dim) for dim in range(-rank, 0) if case._is_dynamic())
     one_by_one = [position for position, shape in enumerate(shapes) if len(shapes) > 1 and len(shape) == rank]
     for dim, only in product(sorted(range(rank), key=lambda dim: -shapes[0][dim]), [None, *one_by_one]):
         for extent in lower(shapes[only or 0][dim], periods):
@@ -164,6 +165,17 @@ def _layout_edits(case: Case, families: Sequence[Family]) -> Iterator[Edit]:
         plain = [family.example for family in families if not family.example.has_gaps]
         for layout in *plain, *spec.layout.simpler(spec.shape):
             yield partial(_with_layout, group=group, layout=layout)
+
+
+def _with_little_spare(case: Case, dim: int) -> Case | None:
+    """Each dynamic tensor is allocated just one longer, along this dim or else its first."""
+    sizes = []
+    for spec in case._tensors:
+        along = max(dim, -len(spec.shape))
+        sizes.append(
+            spec.shape if spec.allocated == spec.shape else with_extent(spec.shape, along, spec.shape[along] + 1)
+        )
+    return edits.allocated_at(case, sizes)
 
 
 def _merged(case: Case, into: int, gone: int) -> Case | None:

@@ -60,7 +60,8 @@ class Steered(Op):
         call = cls.draw(choices, Frame(filled, None, TYPES["bool"].dtype, ranks, raw=raw)) if ranks else None
         with suppress(ValueError):
             if call:
-                op = call[0].fitted([shape]) if call[1] != [shape] else call[0]
-                op.output_shapes([shape])
+                shapes = call[0].input_shapes(shape)
+                op = call[0].fitted(shapes) if call[1] != shapes else call[0]
+                op.output_shapes(shapes)
                 return cast("Self", op)
         return None

@@ -75,7 +75,7 @@ class CopyOffset(Steered):
 
     @classmethod
     def draw(cls, choices: Choices, frame: Frame) -> Call:
-        if frame.aliasing != "none":
+        if frame.aliasing != "none" and frame.rank:
             return cls._within_one_tensor(choices, frame)
         frame, copies_nothing = emptied_by_arguments(choices, frame)
         shape = frame.input_shape(choices)

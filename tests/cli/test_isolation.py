@@ -13,9 +13,16 @@ HANGS_IN_FLIP = """
 class Mine(NumpyBackend):
     capabilities = [Supports(ops=["permute", "flip"])]
 
+    calls = 0
+
     def run(self, op, inputs, outputs):
+        self.calls += op.name == "permute"
+        if self.calls == 20:
+            open("some-passed", "w").close()
         if op.name == "flip":
             import ctypes
+            while not os.path.exists("some-passed"):  # in another process, perhaps
+                time.sleep(0.01)
             with open("hung.tmp", "w") as file:
                 file.write(str(os.getpid()))
             os.rename("hung.tmp", "hung")
@@ -59,7 +66,7 @@ def test_a_crash_and_a_hang_are_shrunk_and_the_run_goes_on(project):
     assert "about to permute" in run.output and "\x07" not in run.output and "\\x00" not in run.output
     assert 'mine.py", line' in run.failures[1]["printed"]
     junit = ElementTree.parse(project.folder / "junit.xml").find("testsuite")
-    assert int(junit.get("failures")) >= 2 and int(junit.get("tests")) == len(junit) < 20
+    assert int(junit.get("failures")) >= 2 and int(junit.get("tests")) == len(junit.findall("testcase")) < 20
     assert processes_in(project.folder) == []
 
 

@@ -166,10 +166,9 @@ def test_the_numpy_backend_declines_an_op_that_it_does_not_know():
 def test_the_built_in_ops_have_the_same_hooks(name, data):
     shape = data.draw(st.sampled_from([(2, 1, 5), (4,), (3, 2, 1, 6)]))
     drawn = data.draw(ops._BUILT_IN[name].arguments(shape))
-    results = drawn.reference([np.zeros(shape, np.int8)])
-    assert [r.shape for r in results] == [
-        np.empty(s)[drawn.written_region()].shape for s in drawn.output_shapes([shape])
-    ]
+    case = Case(drawn, "int8", [TensorSpec(s) for s in drawn.input_shapes(shape)])
+    results = drawn.reference([np.zeros(spec.shape, np.int8) for spec in case.inputs])
+    assert [r.shape for r in results] == [np.empty(s.shape)[case._written_region()].shape for s in case.outputs]
 
 
 @pytest.mark.parametrize("side", [16, 24, 64])

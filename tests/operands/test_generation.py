@@ -7,10 +7,12 @@ import numpy as np
 import pytest
 from hypothesis import strategies as st
 
-from tensor_conformance import Backend, Supports, layouts, ops, strategies
+from tensor_conformance import Backend, Case, Supports, TensorSpec, layouts, ops, strategies
+from tensor_conformance._choices import Fixed
 from tensor_conformance._traits import traits_of
 from tensor_conformance.strategies._chains import enumerated
 from tensor_conformance.strategies._space import Space
+from tensor_conformance.strategies._twins import edits_for, twin_of
 from tensor_conformance.testing import check
 
 LINKS = [name for name in ops._BUILT_IN if name not in ("chain", "concat", "split", "copy_offset", *ops._OPT_IN[:4])]
@@ -138,3 +140,9 @@ def test_an_op_of_your_own_is_chained_only_on_shapes_that_it_offers():
     links = [pair for c in cases for pair in zip(c.op.ops, c.op._shapes_along(c.inputs[0].shape), strict=True)]
     assert {("halve", "transpose"), ("transpose", "halve")} <= {tuple(op.name for op in c.op.ops) for c in cases}
     assert all(shape[-1] % 2 == 0 for op, shape in links if op == Halve())
+
+
+def test_every_twin_of_a_scalar_copy_in_place_can_be_tried():
+    space = Space([Supports(ops=["copy_offset"], aliasing=["overlap"])], "copy_offset", None)
+    scalar = Case(ops.CopyOffset((), (), (), ()), "int8", [TensorSpec(())], output_same_as=0)
+    assert any([twin_of(Fixed(), space, scalar, edit) for edit in edits_for(space)])  # noqa: C419  (each must run)

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -88,7 +89,8 @@ class TileBackend(Backend):
 
     def cost(self, case: Case) -> list[Cost]:
         """The simulated cost of each program that a case runs, in order. No data moves."""
-        if not any(row.admits(case) for row in self.capabilities):
+        # No offset is worked out for a price, and a tensor that is too large is refused for that below.
+        if not any(replace(row, past_32_bits=True).admits(case) for row in self.capabilities):
             reason = "has no kernel for" if self._fits(case) else f"cannot fit into {self._chip.name}'s cores and L1"
             raise Unsupported(f"the tile backend {reason} {case}")
         return self._cost(case.op, self._place(case.inputs, case.dtype), self._place(case.outputs, case.dtype))
