@@ -53,7 +53,13 @@ def _values(layouts: tuple[str, str], rank: int, raw: bool, size: str, dtype: st
 
 
 def _pairs(values: Mapping[str, str]) -> set[Pair]:
-    return {((a, values[a]), (b, values[b])) for a, b in _TRAIT_PAIRS if b in values and a in values}
+    items = {trait: (trait, value) for trait, value in values.items()}
+    return {(items[a], items[b]) for a, b in _pairs_among(tuple(values))}
+
+
+@cache
+def _pairs_among(traits: tuple[str, ...]) -> list[tuple[str, str]]:
+    return [(a, b) for a, b in _TRAIT_PAIRS if a in traits and b in traits]
 
 
 def pairs_of(case: Case) -> set[Pair]:

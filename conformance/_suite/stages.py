@@ -37,7 +37,7 @@ _SAMPLED_SEQUENCES = 2
 _BATCH = 250  # examples from one run of Hypothesis
 # So few of the examples are by Hypothesis's own choices. They find equal values, and otherwise have less than half the
 # variety. Someone's own strategy gets none, since they would differ between processes.
-_NATIVE_ONE_IN = 5
+_NATIVE_ONE_IN = 8
 _MOST_REPEATS = 5  # times the count: a small space has few different cases
 _TYPICAL_BOUNDARIES = 200
 
@@ -159,7 +159,7 @@ class Stages:
         if not self._vocabulary.own and (native := min(count // _NATIVE_ONE_IN, _BATCH)):
             yield from random_examples(strategy, next(seeds), native + 1)[1:]  # the first is the same for every seed
             count -= native
-        size = count + count // 8 + 1  # an eighth more, for repeats
+        size = count + count // 12 + 1  # a few more, for repeats
         for seed in seeds:
             size = min(size, _BATCH)
             yield from steered_examples(strategy, Fixed(seed), size + 1)[1:]

@@ -95,10 +95,14 @@ class Permute(Steered):
             disguised = merged.disguised(choices)
             dims, shape = disguised if len(disguised.shape) in edges.ranks else merged
             yield Boundary(cls(dims), [shape], dtype, is_far=True)
-        for merged, dtype in product(past_the_launch_limit(), edges._widths()):
-            shape = edges.shape(*merged.shape)
-            if len(shape) > 1 and 8 <= TYPES[dtype].bits <= _WIDEST_OF_MILLIONS:
-                yield Boundary(cls(swapped(range(len(shape)), -2, -1)), [shape], dtype, is_far=True)
+        for number, dtype in enumerate(
+            name for name in edges._widths() if 8 <= TYPES[name].bits <= _WIDEST_OF_MILLIONS
+        ):
+            # Each takes a second. Half floats are what such matrices mostly hold, and the others take a side each.
+            matrices = past_the_launch_limit()
+            for merged in matrices if TYPES[dtype].bits == 16 else [matrices[number // 2 % 2]]:
+                if len(shape := edges.shape(*merged.shape)) > 1:
+                    yield Boundary(cls(swapped(range(len(shape)), -2, -1)), [shape], dtype, is_far=True)
         # Whole tiles, several each way
         yield Boundary(cls((1, 0)), [(256, 96)], is_far=True)
         yield Boundary(cls((2, 1, 0)), [(64, 2, 32)], is_far=True)

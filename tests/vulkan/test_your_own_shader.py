@@ -2,6 +2,7 @@
 
 import runpy
 import struct
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -65,7 +66,9 @@ def test_the_example_is_short_conforms_and_stands_in_the_docs(opened):
     cases = list(strategies.boundaries(backend.capabilities))
     assert len(cases) > 30
     for case in cases:
-        check(backend, case)
+        # It launches along one axis, and so declines the few cases that are past that axis's limit.
+        with pytest.raises(Unsupported, match="65535") if case._elements() > 1 << 22 else nullcontext():
+            check(backend, case)
 
 
 def test_spirv_runs_without_a_compiler(write, run, tmp_path, monkeypatch):
