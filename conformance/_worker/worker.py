@@ -16,7 +16,7 @@ from tensor_conformance._worker.process import SETUP_SECONDS, Died, Overdue, Pro
 from tensor_conformance._worker.serve import IDENTIFY, OPEN
 from tensor_conformance._worker.target import Target
 
-ELEMENTS_PER_TIMEOUT = 1 << 22  # each of these adds the timeout once more
+ELEMENTS_PER_TIMEOUT = 1 << 20  # each of these adds the timeout once more
 # In a hurry, a call counts as hung at this many times the slowest case so far, and never sooner than the least.
 _HURRY_FACTOR, _LEAST_TIMEOUT = 5, 1.0
 _LEAST_SHUTDOWN_SECONDS = 5  # however short the timeout: an interpreter has to exit, perhaps under a memory checker
