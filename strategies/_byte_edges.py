@@ -41,16 +41,17 @@ def rows_in_bytes(space: Space) -> Iterator[Case]:
 
 
 def views(space: Space) -> Iterator[Case]:
-    """Each view that frameworks make, as each operand in turn, beside contiguous others."""
+    """Each view that frameworks make: as each operand in turn beside contiguous others, and as all of them."""
     sources = [source for source in space.sources if _is_any_forward_view(source)]
-    choices = space.fixed_choices("views")
-    operands = range(space.usual_input_count + 1)
-    for source, position, kind_of_shape in product(sources, operands, _SHAPES_A_VIEW):
-        is_output = position == operands[-1]
-        for make in _views.WRITABLE if is_output else _views.WRITABLE + _views.READ_ONLY:
+    choices, inputs = space.fixed_choices("views"), range(space.usual_input_count)
+    for source, kind_of_shape in product(sources, _SHAPES_A_VIEW):
+        roles = [({position}, make) for position in inputs for make in _views.WRITABLE + _views.READ_ONLY]
+        roles += [({len(inputs)}, make) for make in _views.WRITABLE]
+        roles += [({*inputs, len(inputs)}, make) for make in _views.WRITABLE if kind_of_shape != "equal extents"]
+        for positions, make in roles:
             if case := _for_a_view(choices, space, source, kind_of_shape):
                 layouts = [
-                    Strided(*(make if n == position and spec.shape else _views.contiguous)(choices, spec.shape))
+                    Strided(*(make if n in positions and spec.shape else _views.contiguous)(choices, spec.shape))
                     for n, spec in enumerate(case._tensors)
                 ]
                 viewed = edits.rebuilt(case, layouts=layouts)

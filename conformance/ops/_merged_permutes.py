@@ -10,6 +10,7 @@ from tensor_conformance._spans import MOST_GROUPS, SECTOR, VECTOR, WARP, WORD, e
 
 _HIGHEST_RANK = 4  # kernels have paths of their own up to here, and one general path after it
 _OUTER_EXTENTS = (2, 3, 2, 3)
+_PAST_A_GROUP = 1027  # devices allow up to 1,024 lanes
 _DRAWN_SIDES = 2  # of the pairs of sides, for each width of a permute that is no plain transpose
 
 
@@ -59,6 +60,15 @@ def on_byte_edges(choices: Choices, dims: Shape, dtype: str) -> Iterator[Merged]
     pairs = list(product(sides, repeat=2))
     for source, destination in pairs if len(dims) == 2 else choices.some(pairs, _DRAWN_SIDES):
         yield Merged(dims, with_extent(with_extent(outer, -1, source), dims[-1], destination))
+
+
+def with_a_long_dim(dims: Shape, dtype: str) -> Iterator[Merged]:
+    """Each dim in turn is past the largest work group, and then past a launch of one group for each of its indices."""
+    moves_rows = dims[-1] == len(dims) - 1
+    short = (*[2] * (len(dims) - 1), max(elements_in(VECTOR, dtype), 2) if moves_rows else 2)
+    for dim, extent in product(range(len(dims) - moves_rows), (_PAST_A_GROUP, MOST_GROUPS + 2)):
+        if len(dims) < _HIGHEST_RANK or (moves_rows and extent == _PAST_A_GROUP):  # the others cost too much
+            yield Merged(dims, with_extent(short, dim, extent))
 
 
 def past_the_launch_limit() -> list[Merged]:

@@ -12,7 +12,13 @@ from tensor_conformance.ops import _pad_value
 from tensor_conformance.ops._base import Call, Shapes, Traits, require_rank
 from tensor_conformance.ops._edges import Boundary, Edges
 from tensor_conformance.ops._frame import Frame, dims_as_written
-from tensor_conformance.ops._merged_permutes import Merged, on_byte_edges, past_the_launch_limit, unmergeable
+from tensor_conformance.ops._merged_permutes import (
+    Merged,
+    on_byte_edges,
+    past_the_launch_limit,
+    unmergeable,
+    with_a_long_dim,
+)
 from tensor_conformance.ops._steered import Steered
 
 if TYPE_CHECKING:
@@ -163,8 +169,12 @@ def _moved(dims: Shape) -> list[int]:
 
 def _as_kernels_see_them(choices: Choices, edges: Edges, orders: Sequence[Shape]) -> Iterator[tuple[Merged, str]]:
     for dims in orders:
-        for dtype in edges._widths(choices):
+        widths = edges._widths(choices)
+        for dtype in widths:
             yield from ((merged, dtype) for merged in on_byte_edges(choices, dims, dtype))
+        # Four bytes tell all positions apart in one pass.
+        for dtype in sorted(widths, key=lambda name: abs(TYPES[name].bits - 32))[:1]:
+            yield from ((merged, dtype) for merged in with_a_long_dim(dims, dtype))
 
 
 def _on_edges(edges: Edges, dims: Shape, shape: Shape) -> Iterator[Shape]:
