@@ -40,7 +40,7 @@ def test_each_reported_miss_is_met_among_sixteen_ops(model):
 def test_each_dim_of_a_batched_transpose_is_past_the_launch_limit(op):
     cases = [case for case in boundaries(Supports(), op) if case._elements() > 1 << 16]
     cases = [case for case in cases if op == "permute" or len(case.inputs[0].shape) == 3]
-    as_permutes = [(ops.Permute((0, 2, 1)) if c.op == ops.Transpose(1, 2) else c.op, c.inputs[0].shape) for c in cases]
+    as_permutes = [(ops.Permute((0, 2, 1)) if c.op == ops.Transpose(2, 1) else c.op, c.inputs[0].shape) for c in cases]
     seen = [missed.merged(op, shape) for op, shape in as_permutes if isinstance(op, ops.Permute)]
     assert {dim for shape, dims in seen if dims == [0, 2, 1] for dim in range(3) if shape[dim] > 65535} == {0, 1, 2}
 
