@@ -8,6 +8,7 @@ from tensor_conformance._choices import Choices
 from tensor_conformance._fields import Shape
 from tensor_conformance._size_classes import SMALL
 from tensor_conformance.layouts import Family
+from tensor_conformance.ops import _pad_value
 from tensor_conformance.ops._base import dims_named_by
 from tensor_conformance.strategies import _edits as edits
 from tensor_conformance.strategies._space import Space, without_bool
@@ -24,6 +25,7 @@ _PLAIN_SHAPES = ((2, 5, 3, 6), (5, 2, 3), (3, 5))  # distinct extents, at the ra
 _PLAIN_ELEMENTS = 1000  # a sequence has dozens of steps, so each must be cheap
 _ATTEMPTS = 8  # at a plain case that is small enough and admitted
 _DRAWS_FOR_EACH_DIM = 24  # at one rank: enough for each of four dims to come up, nearly always
+_VALUES = 3  # drawn for a sequence; some come out the same
 _RESIZED_DIMS = 4  # the last ones, which decide a tensor's packing
 
 
@@ -46,6 +48,8 @@ def fixed_sequences(space: Space) -> Iterator[Steps]:
         if case and shape == _PLAIN_SHAPES[0]:
             # The case comes back before each twin, for a backend that remembers only its last call.
             yield case, *(step for twin in _twins(choices, space, case) for step in (case, twin))
+        if case and (steps := _with_other_values(choices, space, case)):
+            yield steps
         if case and (resizes := _resizes(choices, space, case)):
             yield resizes
     if any(row.dynamic_shapes for row in space.rows):
@@ -84,6 +88,15 @@ def _plain_case(choices: Choices, space: Space, source: Family, shape: Shape, ra
         space.build(choices, setting, shape, dtype=dtype, inputs=space.usual_input_count) for _ in range(_ATTEMPTS)
     )
     return next((case for case in built if case and case._elements() < _PLAIN_ELEMENTS and space.admits(case)), None)
+
+
+def _with_other_values(choices: Choices, space: Space, case: Case) -> Steps:
+    """Only the pad value changes, also where the case has none and may have one."""
+    fields = case.op.value_fields
+    drawn = (dict.fromkeys(fields, _pad_value.draw(choices, case.dtype)) for _ in range(_VALUES if fields else 0))
+    steps = (as_offered(choices, case, edits.with_changes(case, values)) for values in drawn)
+    admitted = tuple(dict.fromkeys(step for step in steps if step and space.admits(step)))
+    return admitted if len(admitted) > 1 else ()
 
 
 def _twins(choices: Choices, space: Space, case: Case) -> list[Case]:

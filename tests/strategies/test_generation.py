@@ -16,6 +16,7 @@ from tensor_conformance._vocabulary import BUILT_IN
 from tensor_conformance.layouts import Blocked, Buffer, RowMajor, Strided, Texture, Tiled
 from tensor_conformance.ops._base import dims_named_by
 from tensor_conformance.strategies._covering import pairs_of
+from tensor_conformance.strategies._sequences import fixed_sequences
 from tensor_conformance.strategies._space import Space
 
 EVERYTHING = {
@@ -152,6 +153,16 @@ def test_sequences_hold_repeats_twins_and_resizes():
     changes = {traits_of((steps[0], twin))["step_change"] for steps in sequences for twin in steps[1:]}
     assert changes == {"data", "arguments", "rank", "dtype", "layout", "shape"}
     assert any(case._is_dynamic() for steps in sequences for case in steps)
+
+
+def test_a_fixed_sequence_changes_only_the_pad_value_in_each_layout():
+    row = Supports(ops=["permute"], layouts=[Tiled(), RowMajor()], pad_value=True)
+    changed = {
+        steps[0].inputs[0].layout.kind
+        for steps in fixed_sequences(Space([row], "permute", None))
+        if len({(case.op.dims, case._tensors) for case in steps}) == 1 and None not in {c.op.pad_value for c in steps}
+    }
+    assert changed == {"tiled", "row_major"}
 
 
 @pytest.mark.parametrize("op", ["squeeze", "select", "concat"])
