@@ -31,6 +31,7 @@ T = TypeVar("T")
 _SEARCHED = 4000, 64, 1500
 _SAMPLED = 400, 8, 40  # boundary cases of the quick profile
 _OPENING = 20, 4, 10  # for one op, among its layouts
+_MOST_WITHOUT_TURNS = 64  # pairs of an op and a layout; so many take about five minutes with all their boundaries
 _PAGED_SHARE = 0.35  # of a search: a page costs a transfer, whatever it holds
 _CASES_PER_SEQUENCE = 32  # searched cases for each drawn sequence, which has about ten steps
 _SAMPLED_SEQUENCES = 2
@@ -59,7 +60,7 @@ class Stages:
         self._covering = lru_cache(maxsize=2)(self._new_covering)  # that of the job in hand, and its leader
 
     def _kinds_that_share(self, op: str) -> list[str]:
-        if not self._profile.takes_turns:
+        if not self._profile.takes_turns or len(self._declared) <= _MOST_WITHOUT_TURNS:
             return []
         return [kind for kind in self.kinds(op) if not self._layouts or kind in self._layouts]
 
