@@ -6,22 +6,22 @@ from functools import cached_property
 from math import prod
 from zlib import crc32
 
-from tensor_conformance._case import Case, TensorSpec
+from tensor_conformance._case import Case
 from tensor_conformance._choices import Choices, Fixed
 from tensor_conformance._dtypes import TYPES
 from tensor_conformance._fields import Shape
 from tensor_conformance._size_classes import EMPTY, LARGE, LONG_ROW, MANY_ROWS, SMALL, least_rank
 from tensor_conformance._supports import Supports
 from tensor_conformance._vocabulary import Vocabulary
-from tensor_conformance.layouts import Family, Layout
+from tensor_conformance.layouts import Family
 from tensor_conformance.ops import Convert, Frame, Indexed
 from tensor_conformance.ops._base import Call, takes_edits
 from tensor_conformance.ops._edges import at_nearest_rank
 from tensor_conformance.strategies import _edits as edits
 from tensor_conformance.strategies import _extents as extents
-from tensor_conformance.strategies._operands import index_tensor, with_one_given_twice
-from tensor_conformance.strategies._room import is_coarse, within_room
-from tensor_conformance.strategies._settings import ALIASING, ALLOCATION, FORM, INDEX_DTYPE, Setting, settings_from
+from tensor_conformance.strategies._laying_out import laid_out
+from tensor_conformance.strategies._room import within_room
+from tensor_conformance.strategies._settings import ALIASING, ALLOCATION, FORM, Setting, settings_from
 
 Admits = Callable[[Case], bool]
 
@@ -169,7 +169,7 @@ class Space:
         if call and size:
             layouts = setting.source.example, setting.target.example
             call = within_room(call, *layouts, size, lambda smaller: self._refitted(choices, frame, smaller))
-        case = call and self._laid_out(choices, setting, call, dtype, features)
+        case = call and laid_out(choices, setting, call, dtype, features)
         if case and features.get(ALLOCATION) == "dynamic":
             case = edits.in_larger_allocations(choices, case)
         return self.steer(choices, case) if case and size else case  # one without a size is there to meet a limit
@@ -219,42 +219,8 @@ class Space:
         setting = _pick(choices, options)
         if isinstance(op, Indexed) and setting.row.raw_arguments and choices.one_in(3):
             setting = setting._replace(raw=True)  # for negative indices
-        case = self._laid_out(choices, setting, call, dtype or _draw_dtype(choices, setting), {ALIASING: aliasing})
+        case = laid_out(choices, setting, call, dtype or _draw_dtype(choices, setting), {ALIASING: aliasing})
         return case and self.steer(choices, case)
-
-    def _laid_out(
-        self, choices: Choices, setting: Setting, call: Call, dtype: str, features: Mapping[str, str]
-    ) -> Case | None:
-        (op, shapes), row, aliasing = call, setting.row, features.get(ALIASING, "none")
-        outputs, is_in_place = op.output_shapes(shapes), aliasing in ("in_place", "overlap")
-        first = setting.source.draw(choices, shapes[0], written=is_in_place)
-        each_its_own = row.mixed_layouts and len(shapes) + len(outputs) > 2 and choices.one_in(4)
-
-        def any_other(usual: Family, shape: Shape) -> Family:
-            """No coarser than the one that room was made for."""
-            fitting = [family for family in row._families if len(shape) in family.ranks and family._holds(dtype)]
-            fitting = [family for family in fitting if is_coarse(usual.example) or not is_coarse(family.example)]
-            return choices.pick(fitting) if each_its_own and fitting else usual
-
-        def layout(family: Family, shape: Shape, *, written: bool) -> Layout:
-            is_shared = not row.mixed_layouts and not first.has_gaps
-            return first if is_shared else family.draw(choices, shape, written=written)
-
-        inputs = [TensorSpec(shapes[0], first)]
-        try:
-            if is_in_place:
-                return Case(op, dtype, inputs, output_same_as=0)
-            if isinstance(op, Indexed):
-                inputs += [index_tensor(choices, row, op, inputs[0], shapes[1], features.get(INDEX_DTYPE), setting.raw)]
-                if min(inputs[1].values or [0]) < 0 and choices.one_in(2):  # so that the two are not always together
-                    op = op.normalized(shapes)
-            else:
-                inputs += [TensorSpec(s, layout(any_other(setting.source, s), s, written=False)) for s in shapes[1:]]
-            layouts = [layout(setting.target, outputs[0], written=True)]
-            layouts += [layout(any_other(setting.target, s), s, written=True) for s in outputs[1:]]
-            return Case(op, dtype, with_one_given_twice(choices, inputs) if aliasing == "inputs" else inputs, layouts)
-        except ValueError:
-            return None  # a layout may hold only some shapes, as one with fixed strides does, or only zeros as padding
 
 
 def aim(choices: Choices, setting: Setting) -> None:
