@@ -59,7 +59,8 @@ def reductions(case: Case, families: Sequence[Family]) -> Iterator[Edit]:
     for position in range(len(shapes)) if len(shapes) > 1 and not case._index else ():
         yield partial(_without_input, position=position)
     yield edits.static
-    yield from (partial(_with_little_spare, dim=dim) for dim in range(-rank, 0) if case._is_dynamic())
+    dynamic_rank = max((len(spec.shape) for spec in case._tensors if spec.allocated != spec.shape), default=0)
+    yield from (partial(_with_little_spare, dim=dim) for dim in range(-dynamic_rank, 0))
     one_by_one = [position for position, shape in enumerate(shapes) if len(shapes) > 1 and len(shape) == rank]
     for dim, only in product(sorted(range(rank), key=lambda dim: -shapes[0][dim]), [None, *one_by_one]):
         for extent in lower(shapes[only or 0][dim], periods):

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from tensor_conformance import Case, Supports, TensorSpec, ops, strategies
+from tensor_conformance import Case, Supports, TensorSpec, layouts, ops, strategies
 from tensor_conformance._diagnosis.shrink import shrink
 from tensor_conformance._dtypes import TYPES
 from tensor_conformance._engine.rounding import Rounding, toward_zero
@@ -98,6 +98,18 @@ def test_a_rounding_is_named_and_only_its_relaxations_accept_it(backend, dtype, 
     assert all(outcomes[name].relaxed == (name,) for name in accepting)
     fault = Trial(backend(), [replace(row, relax=RELAXATIONS)], strict=True).run(steps, explained=True).fault
     assert f"(the relaxation {accepting[0]!r})" in fault.cause if accepting else not fault.cause
+
+
+def test_a_dynamic_case_shrinks_to_a_small_allocation_and_never_tries_a_vast_one():
+    tried, source = [], TensorSpec((2, 900, 7), allocated=(2, 901, 7))
+    case = Case(ops.Reshape((12600, 1, 1)), "int8", [source], output_allocated=[(12614, 1, 1)])
+
+    def fails(steps):
+        tried.extend(steps)
+        return steps[0].outputs[0].allocated != steps[0].outputs[0].shape
+
+    (smallest,) = shrink((case,), fails, Supports(layouts=[layouts.Buffer, layouts.Tagged])._families, math.inf)
+    assert smallest._largest() == 2 and max(case._largest() for case in tried if case._is_dynamic()) <= 1 << 20
 
 
 def test_a_wrong_rounding_that_equals_the_poison_is_not_taken_for_unwritten():
