@@ -39,7 +39,7 @@ class Proposals:
         by_symptom: defaultdict[_Symptom, list[Failure]] = defaultdict(list)
         for backend in summary.backends.values():
             for failure in backend.found.values():
-                by_symptom[backend.about.label, failure.op, failure.symptom].append(failure)
+                by_symptom[backend.about.label, failure.op, failure.symptom.kind].append(failure)
         self.need_a_person = {}
         for symptom, failures in by_symptom.items():
             self._pending += [(symptom, known) for known in self._entries(symptom, failures)]
@@ -51,8 +51,9 @@ class Proposals:
         if not first.steps or first.fault.kind == "flaky":
             self.need_a_person[symptom] = f"{what}: no case brings it back reliably"
             return []
-        if symptom not in self._inexact and all(failure.trigger.share == 1 for failure in failures):
-            return list({str(f.trigger.when): self._known(label, f, f.trigger.when) for f in failures}.values())
+        exact = [(f, f.trigger.when) for f in failures if f.trigger and f.trigger.tried and not f.trigger.passes]
+        if symptom not in self._inexact and len(exact) == len(failures):
+            return list({str(when): self._known(label, failure, when) for failure, when in exact}.values())
         cases = dict.fromkeys(case for failure in failures for case in (*failure.steps, *failure.met))
         if any(len(failure.steps) > 1 for failure in failures):
             self.need_a_person[symptom] = f"{what}: no condition fits it exactly, and it depends on earlier calls"

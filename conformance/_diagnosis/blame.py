@@ -1,8 +1,8 @@
 """Tells a chain that fails because one of its ops does from one that fails as a chain."""
 
 from tensor_conformance._case import Case, Steps
-from tensor_conformance._diagnosis.failure import symptom_of
 from tensor_conformance._diagnosis.plainness import is_affordable
+from tensor_conformance._diagnosis.symptom import Symptom
 from tensor_conformance._engine.outcome import FATAL, Fault
 from tensor_conformance._worker.worker import Worker
 from tensor_conformance.ops import Chain
@@ -18,11 +18,16 @@ def failing_link(worker: Worker, case: Case, fault: Fault) -> tuple[Steps, Fault
     """An op of the chain that fails by itself, in a way that accounts for the chain's fault."""
     for link in (link for link in links_alone(case) if is_affordable(case, link) and worker.admits(link)):
         own = worker.run((link,), hurry=True).fault
-        if own and (symptom_of(own) == symptom_of(fault) or (_is_damage(own) and fault.kind == "wrong_value")):
+        if own and _accounts_for(Symptom.of(own), Symptom.of(fault)):
             return (link,), own
     return None
 
 
-def _is_damage(fault: Fault) -> bool:
-    """Whatever goes wrong in an intermediate's memory, the chain's output shows only wrong values."""
-    return fault.kind not in (*FATAL, "error")
+def _accounts_for(link: Symptom, chain: Symptom) -> bool:
+    """Whatever goes wrong in an intermediate's memory, the chain's output shows only wrong values.
+
+    But a link that loses a special value does not account for a chain that misplaces elements.
+    """
+    if link.form == chain.form:
+        return True
+    return chain.kind == "wrong_value" and link.kind not in (*FATAL, "error") and not link.changes_values

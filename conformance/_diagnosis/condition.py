@@ -1,6 +1,6 @@
 """Conditions over traits: every clause must hold."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import combinations
 from typing import Any, Self
@@ -11,37 +11,57 @@ from tensor_conformance.ops.chain import LINK_SEPARATOR
 
 Value = bool | int | str
 LINKS = "links"  # the trait that lists a chain's ops
+_LIMITS = ("min", "max", "multiple_of", "not_multiple_of")
 
 
 @dataclass(frozen=True)
 class Clause:
-    """One of `values`, if there are any, and within the bounds. `contains` is for a chain's links: a run of them."""
+    """One of `values`, if there are any, and within the limits. `contains` is for a chain's links: a run of them."""
 
     values: tuple[Value, ...] = ()
     min: int | None = None
     max: int | None = None
+    multiple_of: int | None = None
+    not_multiple_of: int | None = None
     contains: str = ""
 
     def holds(self, value: Any) -> bool:
         if self.contains:
             return self.contains in runs_in(value)
+        if self.values:
+            return value in self.values
         return (
-            (not self.values or value in self.values)
+            isinstance(value, int)  # a field of someone's layout may be None as well
             and (self.min is None or value >= self.min)
             and (self.max is None or value <= self.max)
+            and (self.multiple_of is None or value % self.multiple_of == 0)
+            and (self.not_multiple_of is None or value % self.not_multiple_of != 0)
         )
 
-    def in_words(self, trait: str) -> str:
-        name = trait.replace("_", " ")
+    @property
+    def limits(self) -> dict[str, int]:
+        return {name: limit for name in _LIMITS if (limit := getattr(self, name)) is not None}
+
+    def to_data(self) -> Any:
         if self.contains:
-            return f"the chain has {self.contains}"
-        if len(self.values) == 1 and isinstance(self.values[0], bool):
-            return f'"{name}"' if self.values[0] else f'not "{name}"'
-        if self.values:
-            return f"{name} is {listed(self.values, 'or')}"
-        if self.max is None:
-            return f"{name} is nonzero" if self.min == 1 else f"{name} >= {self.min}"
-        return f"{name} <= {self.max}" if self.min is None else f"{name} is {self.min} to {self.max}"
+            return {"contains": self.contains}
+        return self.limits or (self.values[0] if len(self.values) == 1 else list(self.values))
+
+    @classmethod
+    def from_data(cls, trait: str, given: Any, example: Value) -> Self:
+        if trait == LINKS and isinstance(given, dict):
+            if given.keys() != {"contains"} or not isinstance(given["contains"], str) or not given["contains"]:
+                raise ValueError(f'when.{LINKS}: a table should be such as {{contains = "pad > slice"}}, not {given!r}')
+            return cls(contains=given["contains"])
+        kind, is_table = type(example), isinstance(given, dict)
+        values = list(given.values()) if is_table else given if isinstance(given, list) else [given]
+        is_bad_table = is_table and (kind is not int or not given.keys() <= set(_LIMITS))
+        if is_bad_table or not values or any(type(value) is not kind for value in values):
+            forms = f", a list of such, or a table of {listed(_LIMITS, 'or')}" if kind is int else " or a list of such"
+            raise ValueError(f"when.{trait}: should be a value such as {example!r}{forms}, not {given!r}")
+        if is_table and any(given.get(name, 1) < 1 for name in ("multiple_of", "not_multiple_of")):
+            raise ValueError(f"when.{trait}: a multiple must be of 1 or more, not {given!r}")
+        return cls(**given) if is_table else cls(tuple(values))
 
 
 @dataclass(frozen=True)
@@ -51,40 +71,27 @@ class Condition:
     def holds(self, traits: Traits) -> bool:
         return all(trait in traits and clause.holds(traits[trait]) for trait, clause in self.clauses.items())
 
+    def unmet(self, traits: Traits) -> list[str]:
+        """The traits whose clauses do not hold."""
+        return [name for name, clause in self.clauses.items() if name not in traits or not clause.holds(traits[name])]
+
+    def without(self, *traits: str) -> "Condition":
+        return Condition({trait: clause for trait, clause in self.clauses.items() if trait not in traits})
+
     def on_one_step(self) -> "Condition":
         """Without what it says of earlier steps."""
-        return Condition({t: c for t, c in self.clauses.items() if t not in ("earlier_steps", "step_change")})
+        return self.without("earlier_steps", "step_change")
 
     def to_data(self) -> dict[str, Any]:
-        def data(clause: Clause) -> Any:
-            if clause.contains:
-                return {"contains": clause.contains}
-            bounds = {name: bound for name, bound in (("min", clause.min), ("max", clause.max)) if bound is not None}
-            return bounds or (clause.values[0] if len(clause.values) == 1 else list(clause.values))
-
-        return {trait: data(clause) for trait, clause in self.clauses.items()}
+        return {trait: clause.to_data() for trait, clause in self.clauses.items()}
 
     @classmethod
     def from_data(cls, data: Mapping[str, Any], example: Traits) -> Self:
         """`example` shows which traits there are, and their types."""
-        clauses = {}
-        for trait, given in data.items():
+        for trait in data:
             if trait not in example:
                 raise ValueError(f"when: {unknown('trait', trait, example)}")
-            if trait == LINKS and isinstance(given, dict):
-                clauses[trait] = _run_of_links(given)
-                continue
-            kind, is_range = type(example[trait]), isinstance(given, dict)
-            values = list(given.values()) if is_range else given if isinstance(given, list) else [given]
-            is_bad_range = is_range and (kind is not int or not given.keys() <= {"min", "max"})
-            if is_bad_range or not values or any(type(value) is not kind for value in values):
-                forms = ", a list of such, or {min = ..., max = ...}" if kind is int else " or a list of such"
-                raise ValueError(f"when.{trait}: should be a value such as {example[trait]!r}{forms}, not {given!r}")
-            clauses[trait] = Clause(**given) if is_range else Clause(tuple(values))
-        return cls(clauses)
-
-    def __str__(self) -> str:
-        return listed([clause.in_words(trait) for trait, clause in self.clauses.items()], "and")
+        return cls({trait: Clause.from_data(trait, given, example[trait]) for trait, given in data.items()})
 
 
 def runs_in(links: str) -> list[str]:
@@ -92,12 +99,6 @@ def runs_in(links: str) -> list[str]:
     return [LINK_SEPARATOR.join(names[start:end]) for start, end in combinations(range(len(names) + 1), 2)]
 
 
-def _run_of_links(given: Mapping[str, Any]) -> Clause:
-    if given.keys() != {"contains"} or not isinstance(given["contains"], str) or not given["contains"]:
-        raise ValueError(f'when.{LINKS}: a table should be such as {{contains = "pad > slice"}}, not {given!r}')
-    return Clause(contains=given["contains"])
-
-
-def listed(values: "list[Any] | tuple[Any, ...]", word: str) -> str:
+def listed(values: Iterable[Any], word: str) -> str:
     texts = [str(value) for value in values]
     return f"{', '.join(texts[:-1])} {word} {texts[-1]}" if len(texts) > 1 else "".join(texts)

@@ -5,8 +5,10 @@ from typing import Self
 
 from tensor_conformance._case import Case, Steps
 from tensor_conformance._diagnosis.condition import Condition
+from tensor_conformance._diagnosis.logbook import could_show
+from tensor_conformance._diagnosis.traits import all_traits
+from tensor_conformance._diagnosis.words import condition_in_words
 from tensor_conformance._engine.outcome import symptom
-from tensor_conformance._traits import traits_of
 
 
 @dataclass(frozen=True)
@@ -33,12 +35,18 @@ class Known:
             return False
         if self.cases is not None:
             return steps == self.witness or steps[-1] in self.cases
-        return self.when.holds(traits_of(steps))
+        return self.when.holds(all_traits(steps))
+
+    def is_refuted_by(self, passed: Case) -> bool:
+        return self.covers((passed,)) and could_show(
+            all_traits((passed,)), all_traits(self.witness), symptom(self.kind)
+        )
 
     def in_words(self) -> str:
         if self.cases is not None:
             return f"{self.kind} in {self.op}, in just these {len(self.cases) + 1} cases: no condition fits exactly"
-        return f"{self.kind} in {self.op}, {f'when {self.when}' if self.when.clauses else 'in every case'}"
+        when = condition_in_words(self.when, self.op)
+        return f"{self.kind} in {self.op}, {f'when {when}' if when else 'in every case'}"
 
     def on_one_step(self) -> Self:
         """Without what it says of earlier steps."""

@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterator, Sequence
 
 from tensor_conformance._case import Steps
 from tensor_conformance._diagnosis.plainness import applied, size
-from tensor_conformance._diagnosis.reductions import reductions, without_some
+from tensor_conformance._diagnosis.reductions import reductions
+from tensor_conformance._diagnosis.sequence_reductions import sequence_reductions
 from tensor_conformance.layouts import Family
 
 
@@ -30,12 +31,6 @@ def shrink(steps: Steps, fails: Callable[[Steps], bool], families: Sequence[Fami
 
 
 def _candidates(steps: Steps, families: Sequence[Family]) -> Iterator[Steps]:
-    yield from without_some(steps)
-    for edit in reductions(steps[-1], families) if len(steps) > 1 else ():
-        together = tuple(filter(None, (applied(edit, case) for case in steps)))
-        if len(together) == len(steps):
-            yield together
-    for position, case in enumerate(steps):
-        for edit in reductions(case, families):
-            if edited := applied(edit, case):
-                yield *steps[:position], edited, *steps[position + 1 :]
+    if len(steps) > 1:
+        return sequence_reductions(steps, families)
+    return ((edited,) for edit in reductions(steps[0], families) if (edited := applied(edit, steps[0])))

@@ -19,6 +19,7 @@ from tensor_conformance._engine.wrap_notes import wrap_notes
 from tensor_conformance._fields import Shape
 from tensor_conformance.ops.convert import converted
 
+ALWAYS_ZERO = "is zero in every pass"
 _SHOWN = 3  # elements of each sort
 _DIGITS, _ROUNDING_DIGITS = 6, 17  # the second tells any float from a tie beside it
 
@@ -30,8 +31,8 @@ def explain(evidence: Evidence, fault: Fault) -> Fault:
     if "wrong_value" in evidence.first:
         call, damage = evidence.first["wrong_value"]
         masks = evidence.unwritten or damage.wrong
-        wrong = ((output, index) for output, mask in masks.items() for index in _first_indices(mask))
-        elements = [_Element(evidence, places, call, *where) for where in islice(wrong, _SHOWN)]
+        wrong = ((output, index) for output, mask in masks.items() for index in first_indices(mask))
+        elements = [WrongElement(evidence, places, call, *where) for where in islice(wrong, _SHOWN)]
         details += [wrong_element.describe() for wrong_element in elements]
         fault = replace(fault, cause=elements[0].change)
         if evidence.unwritten and call.was_returned:
@@ -41,7 +42,7 @@ def explain(evidence: Evidence, fault: Fault) -> Fault:
     return replace(fault, details=tuple(details), picture=picture)
 
 
-def _first_indices(mask: Array) -> list[Shape]:
+def first_indices(mask: Array) -> list[Shape]:
     return [tuple(map(int, np.unravel_index(flat, mask.shape))) for flat in np.flatnonzero(mask)[:_SHOWN]]
 
 
@@ -73,7 +74,7 @@ def _when(call: Call, evidence: Evidence) -> str:
     return "an earlier call of this case" if call.plan is evidence.plan else f"step {call.plan.step + 1}"
 
 
-class _Element:
+class WrongElement:
     """One wrong output element of the first call that had any."""
 
     def __init__(self, evidence: Evidence, places: Places, call: Call, output: int, index: Shape) -> None:
@@ -82,7 +83,7 @@ class _Element:
         self.slot = places.slot_of(self.region, index)
         self.source = int(places.sources[output][index])
         self.calls = evidence.calls or [call]
-        self.change = ""  # set by `describe`
+        self.change = ""  # set by `changed_value`
 
     def describe(self) -> str:
         plan, places = self.evidence.plan, self.places
@@ -90,15 +91,13 @@ class _Element:
         start = f"{element(self.region.name, self.index)} should {wanted or 'be ' + places.name(self.source)}"
         if self.evidence.unwritten:
             return f"{start} and was never written ({places.physical(self.slot)}){self._index_note(None)}"
-        if (slot := self._other_slot()) == self.slot and self.region.spec.same_as is None:
+        if (slot := self.other_slot()) == self.slot and self.region.spec.same_as is None:
             found = f"was not written in this pass{self._index_note(None)}"
         elif slot is not None:
             found = f"is {places.name(slot)}: {places.relation(self.source, slot)}"
             found += self._index_note(slot) + self._overlap_note(slot)
         else:
-            found = (
-                self._earlier_data() or self._changed_value() or f"matches nothing in memory{self._index_note(None)}"
-            )
+            found = self._earlier_data() or self.changed_value() or f"matches nothing in memory{self._index_note(None)}"
         expected, actual = self.call.expected[self.output][self.index], self.call.memory[self.slot]
         digits = _ROUNDING_DIGITS if plan.converts and self.call.is_special else _DIGITS
         values = f"expected {value(expected, self.region.type, digits)}, got {value(actual, self.region.type, digits)}"
@@ -106,7 +105,7 @@ class _Element:
             values = f"from {value(self.call.before[self.source], plan.type, digits)}, {values}"
         return f"{start} and {found}; {values}"
 
-    def _other_slot(self) -> int | None:
+    def other_slot(self) -> int | None:
         """A slot that held the element's value in every pass."""
         plan = self.call.plan
         if plan.converts:  # several special values have one result, and the position passes before a failure passed
@@ -156,7 +155,7 @@ class _Element:
                     return f"is stale: {Places(call.plan).name(int(slots[0]))} of {_when(call, self.evidence)}"
         return None
 
-    def _changed_value(self) -> str | None:
+    def changed_value(self) -> str | None:
         """A rule that accounts for every wrong element of every pass, this one first."""
         pairs = [(self.call.expected[self.output][self.index], self._bits_in(self.call)[()])]
         for call in self.calls:
@@ -165,7 +164,7 @@ class _Element:
             pairs += zip(expected[wrong][:1000], actual[wrong][:1000], strict=True)
         expected, actual = np.array(pairs, self.region.type.raw).T.copy()
         if len(pairs) > 2 and not actual.view(np.uint8).any() and self.evidence.first["wrong_value"][0].number == 0:
-            return "is zero in every pass"
+            return ALWAYS_ZERO
         change = describe_rounding(self.calls) if self.call.plan.converts else None
         change = change or describe_change(expected, actual, self.region.type)
         self.change = "" if change is None or change.startswith("changes within") else change

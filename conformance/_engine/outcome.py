@@ -5,6 +5,8 @@ from typing import Literal
 
 # After one of these the worker is gone.
 FATAL = ("crash", "timeout")
+# A wrong element is another one, or zero, or the right one with another value, or with a change that a relaxation names.
+MISPLACED, ZEROED, CHANGED, SPECIAL = "misplaced", "zeroed", "changed", "special value"
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,8 @@ class Fault:
     cause: str = ""  # how the values changed, where they are the right elements
     printed: str = ""
     is_about_setup: bool = False  # an error such as a missing library or a failed build
+    effect: str = ""  # on the first damaged element: one of those below, or where a stray write went
+    measures: tuple[str, ...] = ()  # of the effect, such as a displacement, in each of the ways in which it can be put
 
 
 @dataclass(frozen=True)

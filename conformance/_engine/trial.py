@@ -14,6 +14,7 @@ from tensor_conformance._case import Case, Steps
 from tensor_conformance._engine.call import Call
 from tensor_conformance._engine.check import inspect
 from tensor_conformance._engine.dense import bytes_needed, check_dense, is_dense
+from tensor_conformance._engine.effects import with_effect
 from tensor_conformance._engine.evidence import Evidence
 from tensor_conformance._engine.explain import explain
 from tensor_conformance._engine.fences import SIDES, Fences, pass_in_words
@@ -210,6 +211,7 @@ class Trial:
             if explained and fault.kind == "wrong_value" and depends_on_padding(evidence, invoke):
                 fault = replace(fault, kind="bad_padding", message=f"{fault.message}, and depend on input padding")
         try:
+            fault = with_effect(evidence, fault)
             return explain(evidence, fault) if explained else fault
         except MemoryError:
             return replace(fault, details=("there is not enough memory to say more",))

@@ -58,10 +58,16 @@ def excused(
     return np.asarray(~wrong.any(axis=-1)), used
 
 
+def special_changes(expected: Array, actual: Array, element: ElementType) -> list[str]:
+    """The relaxations that would excuse all the differences between them; none, if some would be left."""
+    is_right, used = excused(_RELAXATIONS, expected, actual, element)
+    return used if is_right.all() else []
+
+
 def describe_change(expected: Array, actual: Array, element: ElementType) -> str | None:
     """One rule that turns all the `expected` bits into the `actual` ones, as words to follow "with"."""
-    if excused(_RELAXATIONS, expected, actual, element)[0].all():
-        name = excused(_RELAXATIONS, expected[:1], actual[:1], element)[1][0]
+    if special_changes(expected, actual, element):
+        name = special_changes(expected[:1], actual[:1], element)[0]
         return f"{_RELAXATIONS[name][1]} (the relaxation {name!r})"
     if element.category == "bool":
         return None

@@ -44,7 +44,10 @@ class Mutator:
             yield self._admitted(choices, case, sweep.swept_extent(choices, case, number))
         yield self._admitted(choices, case, sweep.swept_argument(choices, case, turn))
         for _ in range(_AT_RANDOM):
-            yield self._admitted(choices, case, self._varied(choices, case))
+            yield self.variation(choices, case)
+
+    def variation(self, choices: Choices, case: Case) -> Case | None:
+        return self._admitted(choices, case, self._varied(choices, case))
 
     def _varied(self, choices: Choices, case: Case) -> Case:
         room, edited = room_beside(case), case

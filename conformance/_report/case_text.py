@@ -6,11 +6,11 @@ from math import prod
 import numpy as np
 
 from tensor_conformance._case import Case
+from tensor_conformance._diagnosis.traits import all_traits
 from tensor_conformance._engine.places import CONSTANT, KEPT, Places, element
 from tensor_conformance._engine.plan import Plan
 from tensor_conformance._files.entry import Entry
 from tensor_conformance._files.script import formula
-from tensor_conformance._traits import traits_of
 
 _MAPPED = 6  # output elements whose source is shown
 _MOST_SLOTS = 1 << 22  # past this, finding their sources takes too long
@@ -26,7 +26,7 @@ def explained(entry: Entry) -> Iterator[str]:
     for step, case in enumerate(steps):
         yield f"  step {step + 1}: {case}" if len(steps) > 1 else f"  {case}"
         yield from (f"    {line}" for line in _step(case, step))
-    traits = traits_of(steps)
+    traits = all_traits(steps)
     shown = {name: str(value).lower() if isinstance(value, bool) else value for name, value in traits.items()}
     yield f"  traits: {', '.join(f'{name}={value}' for name, value in shown.items())}"  # as `when` takes them
 

@@ -4,6 +4,7 @@ from collections import Counter
 from importlib.metadata import version
 
 from tensor_conformance._diagnosis.failure import Failure
+from tensor_conformance._diagnosis.words import trigger_in_words
 from tensor_conformance._dtypes import TYPES
 from tensor_conformance._files.case_writer import to_entry
 from tensor_conformance._report import wording
@@ -47,6 +48,10 @@ def _backend(backend: BackendSummary, verdict: BackendVerdict, options: Options)
     about, (covered, possible) = backend.about, backend.coverage()
     orders = [*BUILT_IN.op_types, *about.ops], [*BUILT_IN.layout_types, *about.layouts], [*TYPES]
     cells = sorted(backend.cells().items(), key=lambda item: list(map(list.index, orders, item[0])))
+    bugs = [
+        [{"bug": number, **failure_data(failure, about, options)} for failure in bug]
+        for number, bug in enumerate(backend.bugs(), start=1)
+    ]
     return {
         "name": about.name,
         "label": about.label,
@@ -56,7 +61,8 @@ def _backend(backend: BackendSummary, verdict: BackendVerdict, options: Options)
         "status": verdict.status,
         "counts": backend.counts(),
         "fingerprint": f"{backend.fingerprint():016x}",
-        "failures": [failure_data(failure, about, options) for failure in backend.failures],
+        "failures": [failure for bug in bugs for failure in bug],
+        "bugs": [bug_data(bug) for bug in bugs],
         "stale_known": backend.stale,
         "problems": backend.problems + verdict.shortfalls,
         "never_ran": {what: verdict.never_ran.get(what, []) for what in ("ops", "dtypes", "layouts", "stages")},
@@ -86,8 +92,15 @@ def _counted(counter: Counter[str], key: str) -> list[Data]:
     return [{key: name, "cases": count} for name, count in sorted(counter.items())]
 
 
+def bug_data(failures: list[Data]) -> Data:
+    ops, kinds, triggers = (
+        list(dict.fromkeys(f[key] for f in failures if f[key])) for key in ("op", "kind", "trigger")
+    )
+    return {"bug": failures[0]["bug"], "ops": ops, "kinds": kinds, "trigger": wording.either(triggers)}
+
+
 def failure_data(failure: Failure, about: About, options: Options) -> Data:
-    fault = failure.fault
+    fault, trigger = failure.fault, failure.trigger
     return {
         "kind": fault.kind,
         "op": failure.op,
@@ -98,12 +111,16 @@ def failure_data(failure: Failure, about: About, options: Options) -> Data:
         "cause": fault.cause,
         "details": fault.details,
         "picture": fault.picture,
-        "trigger": failure.trigger.text,
-        "when": failure.trigger.when.to_data(),
+        "diagnosed": trigger is not None,
+        "trigger": trigger_in_words(trigger, failure.op) if trigger else "",
+        "when": trigger.when.to_data() if trigger else {},
+        "exact": bool(trigger and trigger.is_exact),
         "notes": failure.notes,
         "printed": fault.printed,
         "found_by": failure.found_by,
         "found_after": failure.found_after,
+        "cases_met": dict(failure.times_met),
+        "diagnosis_seconds": round(failure.seconds, 2),
         "replay": replay_command(failure, about, options),
     }
 

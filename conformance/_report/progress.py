@@ -77,6 +77,6 @@ class ProgressDisplay:
 
 
 def _state_of_search(backend: BackendSummary, end: float) -> str:
-    kept, bugs = backend.fuzzed.kept if backend.fuzzed else 0, len(backend.failures)
+    kept, bugs = backend.fuzzed.kept if backend.fuzzed else 0, len(backend.bugs())
     found = f"{len(backend.paths):,} paths, {kept:,} kept, {bugs} {'bug' if bugs == 1 else 'bugs'}"
     return f"{found}, {max(end - time.time(), 0):,.0f} s left"

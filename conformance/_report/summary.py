@@ -3,10 +3,11 @@
 import math
 from array import array
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from tensor_conformance._diagnosis.bugs import are_duplicates, bugs_among
 from tensor_conformance._diagnosis.failure import Failure
 from tensor_conformance._diagnosis.plainness import size
 from tensor_conformance._dtypes import Array
@@ -29,7 +30,7 @@ class BackendSummary:
         self.awaited: set[str] = set()  # jobs that were selected, and have no result yet
         self.is_whole = True  # pytest left none of its jobs out
         self.items: dict[str, Item] = {}  # by job
-        self.found: dict[str, Failure] = {}  # as the processes found them; `failures` has each bug once
+        self.found: dict[str, Failure] = {}  # as the processes found them; `failures` has each once
         self.stale: list[str] = []
         self.refuted: set[int] = set()
         self.problems: list[str] = []
@@ -72,7 +73,8 @@ class BackendSummary:
             self.about = result.about
         self.awaited.discard(result.job)
         self.items.setdefault(result.job, Item(result.job, result.stage)).add(result)
-        for key, failure in result.failures.items():
+        revised = {key: failure for key, failure in result.revised.items() if key in self.found}
+        for key, failure in (revised | result.failures).items():
             failure.file = failure.file or (self.found[key].file if key in self.found else None)
             self.found[key] = failure
         self.stale += result.stale
@@ -118,12 +120,25 @@ class BackendSummary:
 
     @property
     def failures(self) -> list[Failure]:
-        """Each bug once. Of the forms in which processes found it: the one that is saved, or else the smallest."""
-        distinct: list[Failure] = []
+        """Each once. Of the forms in which processes found it: the one that is saved, or else the smallest."""
+        shown = self._shown_for()
+        return [failure for key, failure in self.found.items() if shown[key] is failure]
+
+    def _shown_for(self) -> dict[str, Failure]:
+        shown: dict[str, Failure] = {}
         for failure in sorted(self.found.values(), key=lambda f: (f.file is None, size(f.steps))):
-            if not any(failure.is_same_bug(other) for other in distinct):
-                distinct.append(failure)
-        return [failure for failure in self.found.values() if any(failure is other for other in distinct)]
+            shown[failure.id] = next((other for other in shown.values() if are_duplicates(failure, other)), failure)
+        return shown
+
+    def bugs(self) -> list[list[Failure]]:
+        """The `failures` of each, with the counts of their duplicates."""
+        shown, times_met = self._shown_for(), defaultdict[str, Counter[str]](Counter)
+        for key, failure in self.found.items():
+            times_met[shown[key].id] += failure.times_met
+        return [
+            [replace(failure, times_met=times_met[failure.id]) for failure in bug if shown[failure.id] is failure]
+            for bug in bugs_among(list(self.found.values()))
+        ]
 
     def cells(self) -> dict[Cell, Counter[str]]:
         """Distinct cases, by status."""

@@ -28,8 +28,8 @@ def print_report(console: Console, report: Data, *, in_full: bool = True) -> Non
             console.print(_table(backend))
         for label, text in wording.facts(backend, report["strict"]):
             line(console, f"{label}: {text}")
-        for group in wording.alike(backend["failures"]):
-            _print_failures(console, group, in_full)
+        for failures in wording.bugs(backend):
+            _print_bug(console, failures, in_full)
         for message in backend["stale_known"]:
             line(console, f"\nSTALE {message}", "red")
         for message in backend["problems"]:
@@ -54,10 +54,11 @@ def _table(backend: Data) -> Table:
     return table
 
 
-def _print_failures(console: Console, group: list[Data], in_full: bool) -> None:
-    first, *others = group
+def _print_bug(console: Console, failures: list[Data], in_full: bool) -> None:
+    first = failures[0]
     line(console, f"\nFAILED {wording.heading(first)}", "bold red")
     for text in wording.failure_lines(first) if in_full else [f"saved: {first['file']}"] * bool(first["file"]):
         line(console, f"  {text}", "bold" if text.startswith("trigger:") else "")
-    for other in others:
-        line(console, f"  also: {other['steps'][-1]}{' (' + other['file'] + ')' if other['file'] else ''}")
+    for position, other in enumerate(failures[1:], start=1):
+        for text in wording.also_lines(other, failures[:position]):
+            line(console, f"  {text}", "bold" if text.startswith("  or:") else "")

@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 from typing import Any
 
 from tensor_conformance._dtypes import TYPES
@@ -40,7 +41,7 @@ def failure_lines(failure: Data) -> Iterator[str]:
     yield from (f"  {line}" for line in failure["picture"][1:])
     if failure["trigger"]:
         yield f"trigger: {failure['trigger']}"
-    yield from (f"note: {note}" for note in failure["notes"])
+    yield from (f"note: {note}" for note in notes(failure))
     if failure["printed"]:
         yield "the backend printed:"
         yield from (f"  {line}" for line in failure["printed"].splitlines()[-_MOST_PRINTED_LINES:])
@@ -48,14 +49,36 @@ def failure_lines(failure: Data) -> Iterator[str]:
         yield f"replay: {failure['replay']}"
 
 
-def alike(failures: Sequence[Data]) -> list[list[Data]]:
-    """Failures of several ops with one trigger or one change of value: most likely one bug, in shared code."""
-    groups: dict[object, list[Data]] = defaultdict(list)
-    for failure in failures:
-        message = re.sub(r"\d+", "", failure["message"])
-        trigger = (failure["kind"], message, str(failure["when"])) if failure["when"] else id(failure)
-        groups[failure["cause"] or trigger].append(failure)
-    return list(groups.values())
+def notes(failure: Data) -> list[str]:
+    """Each failed case in the counts belongs to some failure, so it says where that is not plain."""
+    others = [op for op in failure["cases_met"] if op != failure["op"]]
+    counted = [f"it is also behind {failure['cases_met'][op]:,} failed cases of {op}" for op in others]
+    is_left = not failure["diagnosed"] and failure["steps"] and failure["kind"] != "flaky"
+    left = "not diagnosed: it stands for the op's failures of this kind that no trigger accounts for"
+    return [*failure["notes"], *counted, *([left] if is_left else [])]
+
+
+def bugs(backend: Data) -> list[list[Data]]:
+    """The failures of each."""
+    return [list(failures) for _, failures in groupby(backend["failures"], key=lambda failure: failure["bug"])]
+
+
+def either(triggers: Sequence[str]) -> str:
+    """Of the failures of one bug."""
+    return "; or ".join([*triggers[:1], *(trigger.removeprefix("fails ") for trigger in triggers[1:])])
+
+
+def also_lines(failure: Data, before: Sequence[Data]) -> Iterator[str]:
+    """For a further failure of a bug: only what those before it have not said."""
+    is_new_kind = all(failure["kind"] != other["kind"] for other in before)
+    is_new_trigger = all(failure["when"] != other["when"] for other in before)
+    saved = f" ({failure['file']})" if failure["file"] else ""
+    yield f"also{' as ' + failure['kind'] if is_new_kind else ''}: {failure['steps'][-1]}{saved}"
+    if is_new_kind or is_new_trigger:
+        yield from (f"  {line}" for line in failure["details"][:1] or [failure["message"]])
+        yield from [f"  or: {failure['trigger']}"] if is_new_trigger else ()
+        yield from [f"  replay: {failure['replay']}"] if failure["replay"] else ()
+    yield from (f"  note: {note}" for note in notes(failure) if all(note not in notes(other) for other in before))
 
 
 def counts(backend: Data) -> str:

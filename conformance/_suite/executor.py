@@ -6,15 +6,15 @@ from collections.abc import Callable, Iterator, Sequence
 
 from tensor_conformance._case import Case, Steps
 from tensor_conformance._diagnosis.blame import failing_link, links_alone
-from tensor_conformance._diagnosis.failure import Failure, symptom_of
+from tensor_conformance._diagnosis.failure import Failure
 from tensor_conformance._diagnosis.investigator import Investigator
 from tensor_conformance._diagnosis.known import Known
+from tensor_conformance._diagnosis.symptom import Symptom
 from tensor_conformance._engine.outcome import FATAL, Fault, Outcome
 from tensor_conformance._errors import BadInput
 from tensor_conformance._suite.request import Request
 from tensor_conformance._suite.result import FAILED, KNOWN, NO_MEMORY, PASSED, UNSUPPORTED, Result
 from tensor_conformance._suite.work import Task
-from tensor_conformance._traits import traits_of
 from tensor_conformance._worker.worker import OutOfTime, Worker
 from tensor_conformance.strategies._covering import pairs_of
 
@@ -50,7 +50,6 @@ class Executor:
         self._sample, self._on_progress = sample, on_progress
         self._investigator = Investigator(worker, self.known, request.options.shrink_time)
         self._history: deque[Case] = deque(maxlen=_HISTORY)
-        self._reported: dict[str, Failure] = {}
         self._generation = worker.generation
         self._may_not_work = not request.is_replay  # until some case shows that it does, or a sample is tried
         self._cannot_work = False
@@ -96,13 +95,7 @@ class Executor:
             self._file_failure(known.witness[: outcome.fault.step + 1], outcome.fault, result, "")
 
     def is_likely_to_fail(self, case: Case) -> bool:
-        """Whether it, or an op of its chain, meets the trigger of a bug that this process has reported."""
-        return any(
-            failure.trigger.when.holds(traits_of((part,)))
-            for part in (case, *links_alone(case))
-            for failure in self._reported.values()
-            if failure.op == part.op.name and (failure.trigger.when.clauses or failure.fault.kind in FATAL)
-        )
+        return self._investigator.is_likely_to_fail(case)
 
     def retire_worker(self, result: Result) -> None:
         """Makes way for a fresh one, without losing what this one's teardown has to say."""
@@ -140,8 +133,10 @@ class Executor:
             result.wrote.add(case.op.name)
             self._may_not_work = False
         for known in self.known:
-            if known.is_proposed and not case._moves_nothing() and known.covers((case,)):
+            if known.is_proposed and known.is_refuted_by(case):
                 result.refuted.add(known.number)
+        if self._investigator.note_pass(case):
+            result.revised |= {failure.id: failure for failure in self._investigator.failures_of(case.op.name)}
 
     def _count_known(self, case: Case, known: Known, result: Result) -> None:
         self._count(case, KNOWN, result)
@@ -166,13 +161,14 @@ class Executor:
         self.failed += 1
         self._count(case, FAILED, result)
         failure = self._investigator.recognise(steps, fault) or self._investigate(steps, fault, result)
-        if not failure.found_by:
-            failure.found_by, failure.found_after = result.job, self.executed[case.op.name]
-            failure.notes += (note,) if note else ()
-        failure.meet(steps[-1])
-        self._reported[failure.id] = failure
-        if failure.id not in result.failures:
-            result.failures[failure.id] = failure
+        failure.meet(steps[-1], case.op.name)
+        failure.notes += (note,) if note and not failure.found_by else ()
+        reported = len(result.failures)
+        for other in (failure, *self._investigator.failures_of(failure.op)):  # a diagnosis may find several
+            (result.revised if other.found_by and other is not failure else result.failures)[other.id] = other
+            if not other.found_by:
+                other.found_by, other.found_after = result.job, self.executed[case.op.name]
+        if len(result.failures) > reported:
             self._report_progress(result)
         if self._cannot_work:
             failure.notes += ("a sample of every op fails with this error too, so the run was stopped",)
@@ -200,13 +196,15 @@ class Executor:
             self.worker.refresh()  # or the calls of the diagnosis would be missing from the next failure's history
             self.diagnosis_seconds += time.monotonic() - start
         del result.failures[found.id]
+        failure.seconds += time.monotonic() - start
         return failure
 
     def _fails_throughout(self, fault: Fault) -> bool:
         failed = 0
         for case in self._sample():
             outcome = self.worker.run((case,), only_call=0)
-            if outcome.status == "passed" or (outcome.fault and symptom_of(outcome.fault) != symptom_of(fault)):
+            is_another = outcome.fault and Symptom.of(outcome.fault).sort != Symptom.of(fault).sort
+            if outcome.status == "passed" or is_another:
                 return False
             failed += bool(outcome.fault)
         return failed > 0
@@ -217,7 +215,7 @@ class Executor:
 
     def _is_likely_to_hang(self, case: Case) -> bool:
         is_known_to = any(known.kind == "timeout" and known.covers((case,)) for known in self.known)
-        return is_known_to or self._investigator.hangs(case)
+        return is_known_to or self._investigator.is_likely_to_hang(case)
 
     def _is_known_fatal(self, case: Case, result: Result) -> bool:
         """Known crashes and hangs are too slow to repeat. Their witnesses stand for them."""

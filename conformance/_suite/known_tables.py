@@ -9,11 +9,11 @@ from tensor_conformance._backend import KINDS
 from tensor_conformance._case import Case, Steps
 from tensor_conformance._diagnosis.condition import Condition
 from tensor_conformance._diagnosis.known import Known
+from tensor_conformance._diagnosis.traits import all_traits
 from tensor_conformance._errors import BadInput, UnknownName, unknown
 from tensor_conformance._files.case_reader import blamed_on, read_line
 from tensor_conformance._files.case_writer import to_line
 from tensor_conformance._files.validation import Model, validated
-from tensor_conformance._traits import traits_of
 from tensor_conformance._vocabulary import Vocabulary
 
 
@@ -35,7 +35,7 @@ def read_known(data: Any, file: Path, number: int, vocabulary: Vocabulary) -> Kn
             raise ValueError(unknown("kind", model.kind, kinds))
         witness = _steps(model.witness, "witness", vocabulary)
         cases = None if model.cases is None else _pinned(model, witness, vocabulary)
-        traits = traits_of(witness)
+        traits = all_traits(witness)
         when = Condition.from_data(model.when, traits)
         if not when.holds(traits):
             found = ", ".join(f"{name} = {traits[name]!r}" for name in when.clauses)

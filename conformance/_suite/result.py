@@ -85,6 +85,7 @@ class Result:
     digests: dict[tuple[Cell, str], "array[int]"] = field(default_factory=dict)  # by cell and status
     wrote: set[str] = field(default_factory=set)  # the ops of which a case passed that writes an element
     failures: dict[str, Failure] = field(default_factory=dict)  # by id
+    revised: dict[str, Failure] = field(default_factory=dict)  # those of other jobs whose triggers have changed
     stale: list[str] = field(default_factory=list)  # known failures to remove
     refuted: set[int] = field(default_factory=set)  # proposed known failures that a passing case has disproved
     problems: list[str] = field(default_factory=list)  # why the backend could not be judged

@@ -115,10 +115,10 @@ class Work:
 
 
 def _note(entry: Entry, is_wanted: bool) -> str:
-    if not entry.file:
+    """The note of a shipped case gives the cause of another project's bug, which would mislead."""
+    if not entry.file or not is_wanted:
         return ""
-    found = f"found by {entry.origin if is_wanted else 'a shipped case'}"
-    return f"{found}, noted as: {entry.note}" if entry.note else found
+    return f"found by {entry.origin}, noted as: {entry.note}" if entry.note else f"found by {entry.origin}"
 
 
 def _narrowed(rows: Sequence[Supports], options: Options) -> list[Supports]:

@@ -1,0 +1,6 @@
+"""Every modelled fault, by set and by name."""
+
+from benchmarks.triggers import early
+
+SETS = {"early": early}
+FAULTS = {fault.name: fault for module in SETS.values() for fault in module.FAULTS}

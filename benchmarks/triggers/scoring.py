@@ -1,0 +1,99 @@
+"""Runs the suite on a faulty backend, and holds its report against the truth."""
+
+import json
+import os
+import subprocess
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchmarks.triggers.modelled import Fault, Faulty, right
+from tensor_conformance import Backend, Case, strategies
+from tensor_conformance._choices import Fixed
+from tensor_conformance._diagnosis.condition import Condition
+from tensor_conformance._diagnosis.traits import all_traits
+from tensor_conformance._engine.trial import Trial
+from tensor_conformance._examples import steered_examples
+from tensor_conformance._files.case_reader import read_line
+from tensor_conformance._vocabulary import Vocabulary
+
+ROOT = Path(__file__).parents[2]
+FRESH_CASES = 2000  # that could show the fault
+# A rare fault gets further cases until so many have it, or so many have been drawn.
+LEAST_FAILING, MOST_DRAWN = 20, 20_000
+_BATCH = 500
+_FIRST_SEED = 1 << 40  # far from those of a run
+
+
+@dataclass
+class Score:
+    precision: float
+    recall: float
+    cases: int
+    failing: int
+
+
+def report_of(faults: list[Fault], seed: int) -> dict:
+    """The backend's part of a default run's report."""
+    backend = f"{Faulty.__module__}:Faulty,faults={'+'.join(fault.name for fault in faults)}"
+    with TemporaryDirectory() as folder:
+        command = [sys.executable, "-Pm", "tensor_conformance", "run", "-b", backend, "--seed", str(seed)]
+        environment = os.environ | {"PYTHONPATH": str(ROOT)}
+        done = subprocess.run([*command, "--json", "report.json"], cwd=folder, env=environment, capture_output=True)
+        if done.returncode not in (0, 1):
+            raise RuntimeError(f"{backend}: {done.stdout.decode()[-2000:]}{done.stderr.decode()[-2000:]}")
+        return json.loads(Path(folder, "report.json").read_text())["backends"][0]
+
+
+class _Probe(Backend):
+    """Runs a fault's kernel whether or not its condition holds, and notes whether it did."""
+
+    def __init__(self, fault: Fault, *, is_forced: bool) -> None:
+        self._fault, self._is_forced, self.holds = fault, is_forced, False
+
+    def run(self, op, inputs, outputs):
+        self.holds = bool(self._fault.when(op, inputs, outputs))
+        (self._fault.kernel if self.holds or self._is_forced else right)(op, inputs, outputs)
+
+
+def score(fault: Fault, failures: list[dict]) -> Score:
+    """Of the conditions of all these failures together: a case is predicted to fail if it meets one of its op."""
+    conditions = [
+        (failure["op"], Condition.from_data(failure["when"], all_traits(steps_of(failure, fault))))
+        for failure in failures
+        if failure["diagnosed"]
+    ]
+    probe, counts = _Probe(fault, is_forced=True), Counter()
+    trial = Trial(probe, [fault.row])
+    for drawn, case in enumerate(_fresh_cases(fault)):
+        failing = counts[True, True] + counts[True, False]
+        if drawn >= MOST_DRAWN or (counts.total() >= FRESH_CASES and failing >= LEAST_FAILING):
+            break
+        if not case._moves_nothing() and trial.run((case,)).fault:
+            counts[probe.holds, any(op == case.op.name and w.holds(all_traits((case,))) for op, w in conditions)] += 1
+    hits = counts[True, True]
+    return Score(hits / max(hits + counts[False, True], 1), hits / max(failing, 1), counts.total(), failing)
+
+
+def shown_by(faults: list[Fault], failure: dict) -> Fault | None:
+    """The fault that does the damage in the failure's case."""
+    for fault in faults:
+        probe = _Probe(fault, is_forced=False)
+        Trial(probe, [fault.row]).run(steps_of(failure, fault))
+        if probe.holds:
+            return fault
+    return None
+
+
+def steps_of(failure: dict, fault: Fault) -> tuple[Case, ...]:
+    return read_line(json.dumps(failure["cases"][0]), "the report", "", Vocabulary.of([fault.row])).example()
+
+
+def _fresh_cases(fault: Fault) -> Iterator[Case]:
+    cases = strategies.cases(fault.row)
+    for seed in count(_FIRST_SEED):
+        yield from steered_examples(cases, Fixed(seed), _BATCH)[1:]

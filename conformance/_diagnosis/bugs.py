@@ -1,0 +1,64 @@
+"""Groups failures into bugs by what is known of them, whichever process found them.
+
+A process has already given one id to the failures that it has tested and found to be one bug: see `kinship`.
+"""
+
+from collections.abc import Sequence
+
+from tensor_conformance._diagnosis.failure import Failure
+from tensor_conformance._diagnosis.traits import all_traits
+from tensor_conformance._engine.outcome import CHANGED, SPECIAL
+
+
+def are_duplicates(first: Failure, second: Failure) -> bool:
+    """Whether two processes have found the same thing, so that one report says all."""
+    if (first.op, first.symptom.form) != (second.op, second.symptom.form):
+        return False
+    if first.steps == second.steps:
+        return bool(first.steps) or first.fault.message == second.fault.message
+    if not first.trigger or not second.trigger:  # an op has one case to replay for all that was not diagnosed
+        return not first.trigger and not second.trigger
+    return first.bug != second.bug and _agree(first, second) and _covers(first, second) and _covers(second, first)
+
+
+def bugs_among(failures: Sequence[Failure]) -> list[list[Failure]]:
+    """In the order of their first failures."""
+    bugs: list[list[Failure]] = []
+    for failure in failures:
+        related = [bug for bug in bugs if any(_are_one_bug(failure, other) for other in bug)]
+        if not related:
+            bugs.append([failure])
+            continue
+        bugs = [bug for bug in bugs if not any(bug is other for other in related[1:])]
+        related[0] += [*(other for bug in related[1:] for other in bug), failure]
+    return bugs
+
+
+def _are_one_bug(first: Failure, second: Failure) -> bool:
+    if first.bug == second.bug or are_duplicates(first, second):
+        return True
+    if not _agree(first, second):
+        return False
+    if first.op == second.op:
+        return _covers(first, second) or _covers(second, first)
+    # Two ops that both always fail may do so for two reasons, unless they do it in the very same way.
+    return _covers(first, second) and _covers(second, first) and _is_telling(first) and _is_telling(second)
+
+
+def _agree(first: Failure, second: Failure) -> bool:
+    return bool(first.trigger and second.trigger and first.trigger.symptom.agrees_with(second.trigger.symptom))
+
+
+def _covers(failure: Failure, other: Failure) -> bool:
+    """Whether its condition holds for the other's smallest case. That an op is a plain copy is not the op's fault."""
+    return bool(failure.trigger and failure.trigger.when.without("plain_copy").holds(all_traits(other.steps)))
+
+
+def _is_telling(failure: Failure) -> bool:
+    if not failure.trigger:
+        return False
+    symptom = failure.trigger.symptom
+    is_precise = (
+        symptom.effect in (CHANGED, SPECIAL) or symptom.measures or (symptom.kind == "error" and symptom.effect)
+    )
+    return bool(is_precise or (failure.trigger.is_exact and failure.trigger.when.without("plain_copy").clauses))

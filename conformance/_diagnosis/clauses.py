@@ -1,0 +1,76 @@
+"""The clauses that a trigger may have, and how unlikely each is to be a cause."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from tensor_conformance._diagnosis.condition import LINKS, Clause, runs_in
+
+_GROUPS = (2, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 3)  # that kernels work in; 3 for colour channels
+_MOST_BOUNDS = 6  # tried for each side of a trait. The one that is chosen is then moved to its exact place
+_FEW_VALUES, _FEW_PHASES = 3, 9  # a list of so many numbers may stand for a trait that has only so many
+_MOST_NAMES = 16  # in a list; a longer one only repeats the failing cases
+
+# Costs, in bits. Picking one of some thousand clauses takes ten, and those that kernels branch on most take fewer.
+_LIKELY, _USUAL, _ROUNDABOUT = 6.0, 9.0, 11.0
+_UPPER_BOUND = 1.5  # variations mostly grow a case, so one is often an accident
+_NUMBER, _NAME = 2.0, 0.7  # for each in a list
+_FOR_OUTPUT = 0.25  # where the input's trait says as much, it is the one that a reader chose
+# Where two of these explain a failure equally well, the earlier is named.
+_LIKELIEST = (
+    *("earlier_steps", "step_change", "empty", "rank", "element_bytes", "dtype_class", "dtype", "layout"),
+    *("contiguous", "unit_inner_stride", "packing", "inputs", "outputs", "aliasing", "links", "dim", "keeps_rank"),
+    *("offset_bits", "byte_offset_bits", "negative_strides", "dynamic", "elements", "width", "height", "row_bytes"),
+    *("touches_last_dim", "negative_step", "negative_dim", "raw_arguments", "mode", "pad_mode", "index_count"),
+)
+# Mostly other words for a plainer trait.
+_ROUNDABOUT_ENDINGS = ("_mod_4", "_mod_16", "_mod_32", "_alignment", "_texel", "_block", "block_tail", "_across")
+_NEVER = ("moves_nothing", "one_element", "plain_copy")  # these tell whether a case could show a fault at all
+
+
+def candidates(trait: str, own: set[Any], failed: set[Any], passed: set[Any]) -> Iterator[Clause]:
+    """From the values that the trait has in the cases that must meet it, in failing cases and in passing ones."""
+    if trait in _NEVER:
+        return
+    if trait == LINKS:  # a list of whole chains would say nothing of the next one
+        runs = set.intersection(*(set(runs_in(links)) for links in own))
+        yield from (Clause(contains=run) for run in sorted(runs, key=lambda run: (-len(run), run)))
+        return
+    are_numbers = all(type(value) is int for value in own | failed | passed)
+    most = _MOST_NAMES if not are_numbers else _FEW_VALUES if len(failed | passed) <= _FEW_PHASES else 1
+    for values in own, own | (failed - passed), own | failed:
+        if len(values) <= most:
+            yield Clause(tuple(sorted(values, key=lambda value: (str(type(value)), value))))
+    if are_numbers:
+        yield from _limits(own, own | failed, passed)
+
+
+def _limits(own: set[int], failed: set[int], passed: set[int]) -> Iterator[Clause]:
+    if passed:
+        lows = sorted(value for value in failed if min(passed) < value <= min(own))
+        highs = sorted(value for value in failed if max(own) <= value < max(passed))
+        yield from (Clause(min=low) for low in _spread(lows))
+        yield from (Clause(max=high) for high in _spread(highs))
+    for group in (group for group in _GROUPS if group <= max(failed | passed)):
+        remainders = {value % group == 0 for value in own}
+        if remainders == {True}:
+            yield Clause(multiple_of=group)
+        elif remainders == {False}:
+            yield Clause(not_multiple_of=group)
+
+
+def _spread(values: list[int]) -> list[int]:
+    """A few, with both ends."""
+    if len(values) <= _MOST_BOUNDS:
+        return values
+    return [values[step * (len(values) - 1) // (_MOST_BOUNDS - 1)] for step in range(_MOST_BOUNDS)]
+
+
+def cost_of(trait: str, clause: Clause) -> float:
+    name = trait.removeprefix("output_")
+    if name in _LIKELIEST:
+        bits = _LIKELY + _LIKELIEST.index(name) / len(_LIKELIEST)
+    else:
+        bits = _ROUNDABOUT if name.endswith(_ROUNDABOUT_ENDINGS) else _USUAL
+    bits += _FOR_OUTPUT * (name != trait) + _UPPER_BOUND * (clause.max is not None)
+    numbers = sum(type(value) is int for value in clause.values)
+    return bits + _NUMBER * numbers + _NAME * max(len(clause.values) - numbers - 1, 0)

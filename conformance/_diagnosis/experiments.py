@@ -1,0 +1,81 @@
+"""Finds a bug's trigger: changes one thing at a time, and then tries to refute each condition that fits."""
+
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+
+from tensor_conformance._case import Case, Steps
+from tensor_conformance._choices import Fixed
+from tensor_conformance._diagnosis.condition import Condition
+from tensor_conformance._diagnosis.logbook import Failed, Logbook, could_show
+from tensor_conformance._diagnosis.plainness import is_affordable
+from tensor_conformance._diagnosis.thresholds import bisect
+from tensor_conformance._diagnosis.trigger import Trigger
+from tensor_conformance._diagnosis.variations import Variations
+from tensor_conformance._engine.outcome import Outcome
+from tensor_conformance._worker.worker import OutOfTime, Worker
+from tensor_conformance.strategies._space import Space
+from tensor_conformance.strategies._twins import as_offered
+
+_MOST_ROUNDS = 10
+_ROUNDS_TO_STAND = 2  # that a condition must come through unchanged
+
+
+class Experiments:
+    """What they show goes into the logbook. `is_spared` tells the cases that are known to fail for another reason."""
+
+    def __init__(
+        self, worker: Worker, logbook: Logbook, smallest: Failed, is_spared: Callable[[Steps], bool], deadline: float
+    ) -> None:
+        self._worker, self._logbook, self._smallest = worker, logbook, smallest
+        self._is_spared, self._deadline = is_spared, deadline
+        space = Space(worker.description.rows, smallest.steps[-1].op.name, None, worker.admits)
+        self._variations = Variations(space, smallest.steps, self._is_new)
+
+    def find_trigger(self, infer: Callable[[Condition], Trigger]) -> Trigger:
+        """`infer` gives the best trigger for the logbook as it stands, from the condition before."""
+        with suppress(OutOfTime):
+            self._run_all(self._variations.one_change_each())
+        trigger, stood = infer(Condition()), 0
+        for _ in range(_MOST_ROUNDS):
+            if stood == _ROUNDS_TO_STAND or time.monotonic() > self._deadline:
+                break
+            with suppress(OutOfTime):
+                self._test(trigger)
+            earlier, trigger = trigger, infer(trigger.when)
+            stood = stood + 1 if trigger.when == earlier.when else 0
+        return trigger
+
+    def _test(self, trigger: Trigger) -> None:
+        failures = list(filter(trigger.accounts_for, self._logbook.failures)) or [self._smallest]
+        if len(self._smallest.steps) == 1:
+            witness, kind = self._smallest.traits, self._smallest.symptom.kind
+            passes = [traits for traits in self._logbook.passes if could_show(traits, witness, kind)]
+            bisect(trigger.when, failures, passes, self._is_possible, self._fails)
+        alike = [failed.steps for failed in failures if len(failed.steps) == len(self._smallest.steps)]
+        self._run_all(self._variations.testing(trigger.when, alike))
+
+    def _is_new(self, steps: Steps) -> bool:
+        if time.monotonic() > self._deadline:
+            raise OutOfTime
+        return steps not in self._logbook.tried and not self._is_spared(steps)
+
+    def _is_possible(self, case: Case) -> bool:
+        smallest = self._smallest.steps[-1]
+        is_offered = as_offered(Fixed(), smallest, case) == case
+        return is_offered and self._is_new((case,)) and is_affordable(smallest, case) and self._worker.admits(case)
+
+    def _fails(self, case: Case) -> bool | None:
+        return {"failed": True, "passed": False}.get(self._run((case,)).status)
+
+    def _run_all(self, variations: Iterable[Steps]) -> None:
+        for steps in variations:
+            self._run(steps)
+
+    def _run(self, steps: Steps) -> Outcome:
+        if len(self._smallest.steps) > 1:
+            self._worker.refresh()
+        outcome = self._worker.run(steps, hurry=True)
+        if outcome.status == "passed" or (outcome.fault and outcome.fault.step == len(steps) - 1):
+            self._logbook.add(steps, outcome.fault)
+        return outcome

@@ -1,0 +1,41 @@
+"""One condition under which one op fails, and the failures that the reports show for it."""
+
+from dataclasses import dataclass, field
+from uuid import uuid4
+
+from tensor_conformance._diagnosis.failure import Failure
+from tensor_conformance._diagnosis.logbook import Failed
+from tensor_conformance._diagnosis.trigger import Trigger
+
+_MOST_REPRODUCTIONS = 3  # of a history, that end at this finding
+
+
+@dataclass(eq=False)
+class Finding:
+    anchors: list[Failed]  # the cases that its condition must hold for, the smallest first
+    trigger: Trigger
+    failures: list[Failure] = field(default_factory=list)  # one for each form in which it shows
+    bug: str = field(default_factory=lambda: uuid4().hex)
+    rediscovered: int = 0
+    refuted: int = 0  # how often a case of the run has met its condition and passed
+
+    @property
+    def smallest(self) -> Failed:
+        return self.anchors[0]
+
+    @property
+    def needs_state(self) -> bool:
+        return len(self.smallest.steps) > 1
+
+    def accounts_for(self, failed: Failed) -> bool:
+        if self.rediscovered < _MOST_REPRODUCTIONS:
+            return self.trigger.accounts_for(failed)
+        # Once it keeps turning up, stop replaying history to learn that a case fails only after others.
+        return self.trigger.symptom.agrees_with(failed.symptom) and self.trigger.when.on_one_step().holds(failed.traits)
+
+    def shown_as(self, failed: Failed) -> Failure | None:
+        return next((failure for failure in self.failures if failure.symptom.form == failed.symptom.form), None)
+
+    def publish(self) -> None:
+        for failure in self.failures:
+            failure.trigger, failure.bug = self.trigger, self.bug

@@ -1,0 +1,212 @@
+"""Sorts the failing cases of one op into findings, so that each is shrunk and explained once."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+
+from tensor_conformance._case import Case, Steps
+from tensor_conformance._diagnosis import kinship
+from tensor_conformance._diagnosis.condition import Clause, Condition
+from tensor_conformance._diagnosis.experiments import Experiments
+from tensor_conformance._diagnosis.failure import Failure
+from tensor_conformance._diagnosis.finding import Finding
+from tensor_conformance._diagnosis.known import Known
+from tensor_conformance._diagnosis.logbook import Failed, Logbook, could_show
+from tensor_conformance._diagnosis.plainness import size
+from tensor_conformance._diagnosis.reproduce import Reproducer
+from tensor_conformance._diagnosis.state_notes import state_notes
+from tensor_conformance._diagnosis.traits import all_traits
+from tensor_conformance._diagnosis.trigger import Trigger, infer
+from tensor_conformance._diagnosis.walk import walks
+from tensor_conformance._engine.outcome import FATAL
+from tensor_conformance._worker.worker import Worker
+
+_MOST_FINDINGS = 8  # in one op. Past that, its failures are listed as not diagnosed
+_MOST_CONDITIONS = 3  # of one bug in one op. Past that, one inexact condition says more than a list of exact ones
+_MOST_LEADS = 4  # failures that a diagnosis comes across and goes on to explain
+_MOST_REFUTATIONS = 5  # by the run's own cases, for which a condition is learned anew
+_FLAKY_TRIALS = 3
+
+
+class Inquiry:
+    """`seconds` gives the time for one phase of a diagnosis. `familiar` gives the clauses of other ops' findings."""
+
+    def __init__(
+        self,
+        op: str,
+        worker: Worker,
+        known: Sequence[Known],
+        seconds: Callable[[], float],
+        familiar: Callable[[], set[tuple[str, Clause]]],
+    ) -> None:
+        self._worker, self._known, self._seconds, self._familiar = worker, known, seconds, familiar
+        self._logbook = Logbook.for_op(op, worker.description.rows)
+        self.findings: list[Finding] = []
+        self._undiagnosed: dict[object, Failure] = {}  # by form
+        self._flaky: Failure | None = None
+
+    @property
+    def failures(self) -> Iterator[Failure]:
+        yield from (failure for finding in self.findings for failure in finding.failures)
+        yield from filter(None, [*self._undiagnosed.values(), self._flaky])
+
+    def recognise(self, steps: Steps, failed: Failed) -> Failure | None:
+        """The failure already reported that accounts for one of the last step, alone or after the others."""
+        for view in [failed] if len(steps) == 1 else [failed, Failed.of(steps, failed.fault)]:
+            for finding in self._accounting_for(view):
+                if failure := finding.shown_as(view):
+                    return failure
+        return None if self._can_diagnose else self._undiagnosed.get(failed.symptom.form)
+
+    def investigate(self, failed: Failed, history: Sequence[Case]) -> Failure:
+        """For a failure that was not recognised. It may still prove to be one already reported."""
+        if not self._can_diagnose:
+            return self._not_diagnosed(failed)
+        if self._flaky and not all(self._worker.run(failed.steps, hurry=True).fault for _ in range(_FLAKY_TRIALS)):
+            return self._flaky
+        again = Reproducer(self._worker, self._seconds()).again(failed, history)
+        if again is None:
+            return self._not_reproduced(failed)
+        for finding in self._accounting_for(again):
+            finding.rediscovered += finding.needs_state
+        deadline = time.monotonic() + self._seconds()
+        shown = self._shown_as(again) or self._explain(again)
+        if shown is None:
+            return self._not_reproduced(failed)
+        for _ in range(_MOST_LEADS if len(again.steps) == 1 else 0):
+            lead = self._next_lead(again) if self._can_diagnose and time.monotonic() < deadline else None
+            if lead is None or not self._explain(lead):
+                break
+        # Shrinking may have slipped into another bug, and then the case itself is still to be explained.
+        return self._shown_as(again) or self._adopt(again, shown) or self._not_diagnosed(again)
+
+    def note_pass(self, case: Case) -> bool:
+        """Of a case of the run. True if it has refuted a condition, which is then learned anew."""
+        refuted = [
+            finding
+            for finding in self.findings
+            if finding.refuted < _MOST_REFUTATIONS and finding.trigger.is_exact and not finding.needs_state
+            if finding.trigger.when.holds(traits := all_traits((case,)))
+            if could_show(traits, finding.smallest.traits, finding.smallest.symptom.kind)
+        ]
+        for finding in refuted:
+            self._logbook.add((case,), None)
+            finding.refuted += 1
+            finding.trigger = self._infer(finding.anchors, finding.trigger.when, [finding])
+            finding.publish()
+        return bool(refuted)
+
+    @property
+    def _can_diagnose(self) -> bool:
+        return self._seconds() > 0 and len(self.findings) < _MOST_FINDINGS
+
+    def _accounting_for(self, failed: Failed) -> list[Finding]:
+        """Where two bugs meet, the damage may be like that of neither."""
+        met = [f for f in self.findings if f.trigger.is_exact and f.trigger.when.holds(failed.traits)]
+        mixed = [f for f in met if f.shown_as(failed)] if len({finding.bug for finding in met}) > 1 else []
+        return [finding for finding in self.findings if finding.accounts_for(failed)] or mixed
+
+    def _shown_as(self, failed: Failed) -> Failure | None:
+        return next(filter(None, (finding.shown_as(failed) for finding in self._accounting_for(failed))), None)
+
+    def _next_lead(self, first: Failed) -> Failed | None:
+        """The case that began it, or else the smallest like failure that nothing shows yet."""
+        if not self._shown_as(first):
+            return first
+        alike = (f for f in self._logbook.failures if f.symptom.sort == first.symptom.sort and len(f.steps) == 1)
+        leads = [failed for failed in alike if not self._shown_as(failed) and not self._is_spared(failed, failed.steps)]
+        return min(leads, key=lambda failed: size(failed.steps), default=None)
+
+    def _explain(self, failed: Failed) -> Failure | None:
+        """Shrinks it, and gives it a finding unless one accounts for it. None if it does not fail reliably."""
+        finding = next(iter(self._accounting_for(failed)), None)
+        is_spared, reproducer = partial(self._is_spared, failed), Reproducer(self._worker, self._seconds())
+        is_wanted = finding.accounts_for if finding else lambda smaller: not self._accounting_for(smaller)
+        smallest = reproducer.smallest(failed, is_spared, is_wanted)
+        if smallest is None:
+            return None
+        for steps, fault in [(failed.steps, failed.fault), (smallest.steps, smallest.fault), *reproducer.tried]:
+            self._logbook.add(steps, fault)
+        notes = state_notes(self._worker, smallest)
+        notes += () if reproducer.finished else ("not fully shrunk: --shrink-time ran out",)
+        if finding is None:
+            experiments = Experiments(
+                self._worker, self._logbook, smallest, is_spared, time.monotonic() + self._seconds() / 2
+            )
+            finding = self._placed(Finding([smallest], experiments.find_trigger(partial(self._infer, [smallest]))))
+        if not finding.shown_as(smallest):
+            finding.failures.append(Failure(smallest.fault, smallest.steps, notes=notes))
+        for each in self.findings:
+            each.publish()
+        return finding.shown_as(smallest)
+
+    def _placed(self, new: Finding) -> Finding:
+        """The finding that it is, or becomes."""
+        for old in (old for old in self.findings if kinship.may_be_one_finding(old, new)):
+            joint = self._infer([*old.anchors, new.smallest], old.trigger.when, [old])
+            if kinship.are_one_finding(old, new, joint):
+                return self._widened(old, new.smallest, joint)
+        self.findings.append(new)
+        for old in self.findings[:-1]:  # some of what it took for its own failures may be the new one's
+            old.trigger = self._infer(old.anchors, old.trigger.when, [old])
+        walks_to = partial(walks, self._worker, new, seconds=self._seconds() / 4)
+        kin = [old for old in self.findings[:-1] if kinship.are_one_bug(old, new, self._logbook, walks_to)]
+        bugs = {old.bug for old in kin}
+        same_bug = [finding for finding in self.findings if finding.bug in bugs]
+        for finding in [*same_bug, new] if kin else ():
+            finding.bug = kin[0].bug
+        if len(same_bug) >= _MOST_CONDITIONS and kinship.may_be_one_finding(old := kin[0], new):
+            self.findings.remove(new)
+            return self._widened(old, new.smallest, self._infer([*old.anchors, new.smallest], Condition(), same_bug))
+        return new
+
+    def _adopt(self, failed: Failed, shown: Failure) -> Failure | None:
+        """The failure that it shrank to takes it in, if they are alike and one condition fits both as well."""
+        finding = next(finding for finding in self.findings if any(shown is other for other in finding.failures))
+        if not finding.trigger.symptom.agrees_with(failed.symptom):
+            return None
+        joint = self._infer([*finding.anchors, failed], finding.trigger.when, [finding])
+        if finding.trigger.is_exact and not joint.is_exact:
+            return None
+        self._widened(finding, failed, joint).publish()
+        return shown
+
+    def _widened(self, finding: Finding, anchor: Failed, trigger: Trigger) -> Finding:
+        finding.anchors.append(anchor)
+        finding.trigger = trigger
+        return finding
+
+    def _infer(self, anchors: Sequence[Failed], earlier: Condition, own: Sequence[Finding] = ()) -> Trigger:
+        others = [finding for finding in self.findings if finding not in own]
+
+        def is_taken(failed: Failed) -> bool:
+            return any(finding.trigger.accounts_for(failed) for finding in others)
+
+        return infer(anchors, self._logbook, is_taken, earlier, self._familiar())
+
+    def _is_spared(self, failed: Failed, steps: Steps) -> bool:
+        """Whether a diagnosis of this failure should keep clear of a case: a known one, or one that costs a worker."""
+        if any(k.covers(steps) for k in self._known if k.has_kind(failed.fault.kind) or k.kind in FATAL):
+            return True
+        fatal = (f.trigger for f in self.findings if f.trigger.symptom.kind in FATAL and f.trigger.when.clauses)
+        return any(trigger.when.holds(all_traits(steps)) for trigger in fatal)
+
+    def _not_diagnosed(self, failed: Failed) -> Failure:
+        form = failed.symptom.form
+        if form not in self._undiagnosed:
+            explained = None if failed.fault.kind in FATAL else self._worker.run(failed.steps, explained=True).fault
+            is_same = explained and Failed.of(failed.steps, explained).symptom.form == form
+            self._undiagnosed[form] = Failure(explained if explained and is_same else failed.fault, failed.steps)
+        return self._undiagnosed[form]
+
+    def _not_reproduced(self, failed: Failed) -> Failure:
+        # Only so much history can be replayed, so a bug that needs a long one does not always come back.
+        for finding in self.findings:
+            if finding.needs_state and (failure := finding.shown_as(failed)):
+                return failure
+        if not self._flaky:
+            note = "it did not fail again reliably on a fresh backend, alone or after the same earlier cases"
+            fault = replace(failed.fault, kind="flaky", message=f"{failed.fault.kind}: {failed.fault.message}")
+            self._flaky = Failure(fault, failed.steps, notes=(note,))
+        return self._flaky

@@ -1,0 +1,179 @@
+"""Finds the condition that best tells failing cases from passing ones.
+
+The best is the shortest to write down, in bits: the condition itself, and then each outcome that it leaves open. So a
+clause has to account for enough outcomes to be more than chance. Sets of cases are integers, with a bit for each.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from functools import reduce
+from math import log2
+from operator import or_
+from typing import Any, NamedTuple
+
+from tensor_conformance._diagnosis.clauses import candidates, cost_of
+from tensor_conformance._diagnosis.condition import Clause, Condition
+from tensor_conformance.ops._base import Traits
+
+_MOST_CLAUSES = 6
+_BEAM = 10
+_MOST_ALTERNATIVES = 3  # conditions that one bug's failures may be shared among
+_TOLERANCE = 0.015  # of the cases that meet an exact condition: those in which the wrong answer is right by chance
+_AMPLE = 120  # cases. With fewer, clauses cost less, or a slow backend would get none
+_FAMILIAR = 0.5  # of the cost, for a clause that a like bug has in another op
+
+Familiar = Collection[tuple[str, Clause]]
+
+
+class _Test(NamedTuple):
+    trait: str
+    clause: Clause
+    members: int
+    bits: float
+
+
+class _Rule(NamedTuple):
+    tests: tuple[_Test, ...]
+    members: int
+    bits: float  # of its tests
+
+
+def learn(
+    anchors: Sequence[Traits], failing: Sequence[Traits], passing: Sequence[Traits], familiar: Familiar = ()
+) -> Condition:
+    """It holds for all the `anchors`, which are cases known to have the bug.
+
+    Either the cases that meet it fail, and other failures may be left to other conditions, or all failures meet it.
+    """
+    learner = _Learner([*anchors, *failing], passing, familiar)
+    rule, _ = learner.best((1 << len(anchors)) - 1, learner.failing, _MOST_ALTERNATIVES)
+    return learner.condition(rule)
+
+
+def is_exact(failures: int, passes: int) -> bool:
+    """Of the cases that meet a condition."""
+    return passes <= _TOLERANCE * failures
+
+
+class _Learner:
+    def __init__(self, failing: Sequence[Traits], passing: Sequence[Traits], familiar: Familiar) -> None:
+        self._cases, self._familiar = [*failing, *passing], familiar
+        self.failing = (1 << len(failing)) - 1
+        self._passing = ((1 << len(passing)) - 1) << len(failing)
+        self._scale = min(len(self._cases) / _AMPLE, 1)
+        self._by_value: dict[str, dict[Any, int]] = {}
+        for position, traits in enumerate(self._cases):
+            bit = 1 << position
+            for trait, value in traits.items():
+                members = self._by_value.setdefault(trait, {})
+                members[value] = members.get(value, 0) | bit
+
+    def best(self, anchors: int, failing: int, alternatives: int) -> tuple[_Rule, float]:
+        """Also the bits that it takes, with the further conditions for the failures that it leaves."""
+        tests = list(self._tests(anchors, failing))
+        necessary = self._search([test for test in tests if not failing & ~test.members], failing)
+        shared = min(necessary, key=lambda rule: self._bits(rule, failing))
+        options = [(shared, self._bits(shared, failing))]
+        if self._is_exact(shared, failing):
+            return options[0]
+        exact = [rule for rule in self._search(tests, failing) if self._is_exact(rule, failing)]
+        if partial := min(exact, key=lambda rule: self._bits(rule, failing), default=None):
+            options.append((partial, self._bits(partial, failing)))
+            if (left := failing & ~partial.members) and alternatives > 1:
+                _, further = self.best(left & -left, left, alternatives - 1)
+                options.append((partial, partial.bits + further))
+        return min(options, key=lambda option: option[1])
+
+    def _tests(self, anchors: int, failing: int) -> Iterator[_Test]:
+        """Of the clauses that the same cases meet, only the cheapest."""
+        cheapest: dict[int, _Test] = {}
+        for trait, by_value in self._by_value.items():
+            if len(by_value) < 2 and not self._passing & ~reduce(or_, by_value.values()):
+                continue
+            own, failed, passed = (
+                {value for value, members in by_value.items() if members & group}
+                for group in (anchors, failing, self._passing)
+            )
+            for clause in candidates(trait, own, failed, passed) if own else ():
+                members = self._members(trait, clause)
+                bits = cost_of(trait, clause) * self._scale * (_FAMILIAR if (trait, clause) in self._familiar else 1)
+                is_useful = self._passing & ~members and not anchors & ~members
+                if is_useful and (members not in cheapest or bits < cheapest[members].bits):
+                    cheapest[members] = _Test(trait, clause, members, bits)
+        return iter(cheapest.values())
+
+    def _members(self, trait: str, clause: Clause) -> int:
+        return sum(members for value, members in self._by_value[trait].items() if clause.holds(value))
+
+    def _search(self, tests: Sequence[_Test], failing: int) -> list[_Rule]:
+        """Each step keeps the rules that are the shortest so far, and those that fewest passing cases meet."""
+        beam = [_Rule((), failing | self._passing, 0)]
+        found = list(beam)
+        for _ in range(_MOST_CLAUSES):
+            longer: dict[int, _Rule] = {}
+            for rule in beam:
+                for test in (test for test in tests if rule.members & self._passing & ~test.members):
+                    members, bits = rule.members & test.members, rule.bits + test.bits
+                    if (members not in longer or bits < longer[members].bits) and _can_join(rule, test):
+                        longer[members] = _Rule((*rule.tests, test), members, bits)
+            ranked = sorted(longer.values(), key=lambda rule: self._bits(rule, failing))
+            done = [rule for rule in ranked if self._is_exact(rule, failing)]
+            beam = [rule for rule in ranked if rule.members & self._passing][:_BEAM]
+            found += beam + done[:1]
+        return found
+
+    def _is_exact(self, rule: _Rule, failing: int) -> bool:
+        return is_exact((rule.members & failing).bit_count(), (rule.members & self._passing).bit_count())
+
+    def _bits(self, rule: _Rule, failing: int) -> float:
+        failures, passes = (rule.members & failing).bit_count(), (rule.members & self._passing).bit_count()
+        other_failures, other_passes = failing.bit_count() - failures, self._passing.bit_count() - passes
+        if failures * other_passes < other_failures * passes:  # it is the cases outside it that fail
+            return rule.bits + _entropy(failures + other_failures, passes + other_passes)
+        return rule.bits + _entropy(failures, passes) + _entropy(other_failures, other_passes)
+
+    def condition(self, rule: _Rule) -> Condition:
+        clauses: dict[str, Clause] = {}
+        for test in sorted(rule.tests, key=lambda test: cost_of(test.trait, Clause())):
+            earlier = clauses.get(test.trait)
+            clauses[test.trait] = replace(earlier, **test.clause.limits) if earlier else test.clause  # type: ignore[arg-type]
+        for trait in clauses:
+            others = [self._members(name, clause) for name, clause in clauses.items() if name != trait]
+            clauses[trait] = self._fitted(trait, clauses[trait], reduce(int.__and__, others, -1))
+        return Condition(clauses)
+
+    def _fitted(self, trait: str, clause: Clause, others: int) -> Clause:
+        """With each bound moved to the last failing value before a passing one, among the cases of the `others`."""
+        free = replace(clause, min=None, max=None)
+        if clause.min is None and clause.max is None:
+            return clause
+        seen = sorted((v, m & others) for v, m in self._by_value[trait].items() if m & others and free.holds(v))
+        inside = [value for value, members in seen if clause.holds(value) and members & self.failing]
+        low, high = inside[0], inside[-1]
+        for value, members in (entry for entry in seen if entry[0] > inside[-1]):
+            if members & self._passing:
+                break
+            high = value
+        for value, members in (entry for entry in reversed(seen) if entry[0] < inside[0]):
+            if members & self._passing:
+                break
+            low = value
+        is_zero = high == 0 and min(self._by_value[trait]) == 0
+        if low == high and (None not in (clause.min, clause.max) or is_zero):
+            return Clause((low,))
+        return replace(free, min=None if clause.min is None else low, max=None if clause.max is None else high)
+
+
+def _can_join(rule: _Rule, test: _Test) -> bool:
+    """A trait has one clause, which may have several limits."""
+    same_trait = [other.clause for other in rule.tests if other.trait == test.trait]
+    limits = test.clause.limits
+    return all(limits and clause.limits and not clause.limits.keys() & limits.keys() for clause in same_trait)
+
+
+def _entropy(failures: int, passes: int) -> float:
+    """The bits that it takes to say which of so many cases failed."""
+    if not failures or not passes:
+        return 0
+    total = failures + passes
+    return failures * log2(total / failures) + passes * log2(total / passes)

@@ -1,0 +1,58 @@
+"""The cases that a diagnosis has run, and what came of them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Self
+
+from tensor_conformance._case import Steps
+from tensor_conformance._diagnosis.symptom import Symptom
+from tensor_conformance._diagnosis.traits import all_traits
+from tensor_conformance._engine.outcome import Fault
+from tensor_conformance._supports import Supports
+from tensor_conformance.ops._base import Traits
+
+# In a case with one of these, an element from the wrong place may well be the right one.
+_HIDE_A_MISPLACEMENT = ("plain_copy", "one_element", "overlapping", "repeats_index")
+
+
+@dataclass(frozen=True)
+class Failed:
+    steps: Steps
+    traits: Traits
+    fault: Fault
+    symptom: Symptom
+
+    @classmethod
+    def of(cls, steps: Steps, fault: Fault) -> Self:
+        return cls(steps, all_traits(steps), fault, Symptom.of(fault))
+
+
+@dataclass
+class Logbook:
+    """Of one op. All its bugs learn from the same cases."""
+
+    declared: dict[str, list[str]]  # the values that the traits `dtype` and `layout` can have
+    failures: list[Failed] = field(default_factory=list)
+    passes: list[Traits] = field(default_factory=list)
+    tried: set[Steps] = field(default_factory=set)
+
+    @classmethod
+    def for_op(cls, op: str, rows: Sequence[Supports]) -> Self:
+        rows = [row for row in rows if op in row._op_types]
+        dtypes, kinds = {name for row in rows for name in row.dtypes}, {x.kind for row in rows for x in row.layouts}
+        return cls({"dtype": sorted(dtypes), "layout": sorted(kinds)})
+
+    def add(self, steps: Steps, fault: Fault | None) -> None:
+        if steps in self.tried:
+            return
+        self.tried.add(steps)
+        if fault:
+            self.failures.append(Failed.of(steps, fault))
+        else:
+            self.passes.append(all_traits(steps))
+
+
+def could_show(traits: Traits, witness: Traits, kind: str) -> bool:
+    """Whether it says anything that a case passes, of a fault of this kind that the witness shows."""
+    blinds = ("moves_nothing", *(_HIDE_A_MISPLACEMENT if kind == "wrong_value" else ()))
+    return not any(traits.get(trait) and not witness.get(trait) for trait in blinds)

@@ -1,0 +1,25 @@
+"""Every trait that a trigger or a known failure may name. Their names are for good.
+
+The basic ones also steer generation. Those here are only for telling what a bug depends on.
+"""
+
+from functools import lru_cache
+
+from tensor_conformance._case import Steps
+from tensor_conformance._diagnosis.traits.arguments import argument_traits
+from tensor_conformance._diagnosis.traits.movement import movement_traits
+from tensor_conformance._diagnosis.traits.tensors import tensor_traits
+from tensor_conformance._traits import traits_of
+from tensor_conformance.ops._base import Traits
+
+_REMEMBERED = 16  # each bug and each known failure asks about the case in hand
+
+
+@lru_cache(_REMEMBERED)
+def all_traits(steps: Steps) -> Traits:
+    """Of the last step. Where someone's op has a trait of one of these names, it keeps its meaning."""
+    case = steps[-1]
+    op = case.op.normalized(case._shapes)
+    basic = traits_of(steps)
+    finer = argument_traits(case, op) | tensor_traits(case) | movement_traits(case, op)
+    return basic | {name: value for name, value in finer.items() if name not in basic}

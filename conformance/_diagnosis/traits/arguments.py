@@ -1,0 +1,43 @@
+"""Traits of an op's arguments: each field by itself, and how a slice's bounds are written."""
+
+from tensor_conformance._case import Case
+from tensor_conformance._fields import Shape, field_types, fields_of
+from tensor_conformance.ops import Chain, Op, Slice
+from tensor_conformance.ops._base import Traits
+
+
+def argument_traits(case: Case, op: Op) -> Traits:
+    """`op` is the case's own, normalised."""
+    traits = {} if isinstance(op, Chain) else _field_traits(op)
+    return traits | (_bound_traits(case.op, case.inputs[0].shape) if isinstance(case.op, Slice) else {})
+
+
+def _field_traits(op: Op) -> Traits:
+    """Also for an op whose own `traits` leaves them out."""
+    traits: Traits = {}
+    for field, value in fields_of(op).items():
+        kind = field_types(type(op))[field]
+        if kind == tuple[int, ...]:
+            traits |= {f"{field}_count": len(value), f"smallest_{field}": min(value, default=0)}
+            traits[f"largest_{field}"] = max(value, default=0)
+            traits |= {f"first_{field}": value[0], f"last_{field}": value[-1]} if value else {}
+        elif field not in op.value_fields and field not in op.per_dim_fields:
+            traits[field] = value if kind in (int, bool) else str(value)
+    return traits
+
+
+def _bound_traits(op: Slice, shape: Shape) -> Traits:
+    traits: Traits = {}
+    for name, bounds in ("start", op.starts), ("stop", op.stops):
+        given = [(bound, n) for bound, n in zip(bounds, shape, strict=True) if bound is not None]
+        traits |= {
+            f"{name}_before_first": any(bound < -n for bound, n in given),
+            f"{name}_past_end": any(bound > n for bound, n in given),
+            f"negative_{name}": any(bound < 0 for bound, _ in given),
+            f"omitted_{name}": None in bounds,
+        }
+    traits["bound_out_of_range"] = any(traits[name] for name in traits if name.endswith(("_first", "_end")))
+    traits["largest_bound"] = max((abs(bound or 0) for bound in (*op.starts, *op.stops)), default=0)
+    spans = (range(n)[cut] for n, cut in zip(shape, op._slices(), strict=True))
+    traits["partial_last_step"] = any(span and (span.stop - span.start) % span.step for span in spans)
+    return traits

@@ -1,0 +1,168 @@
+"""Traits of what an op does to its input, as a kernel sees it: the dims that it touches and the runs that it copies."""
+
+from collections.abc import Sequence
+from itertools import groupby, pairwise
+from math import gcd, prod
+
+from tensor_conformance._case import Case
+from tensor_conformance._fields import MAX_RANK, Shape, swapped
+from tensor_conformance.layouts._base import H, W, extent
+from tensor_conformance.ops import Clone, Op, Permute, Reshape, Slice, Squeeze, Transpose, Unsqueeze
+from tensor_conformance.ops._base import Box, Traits, dims_named_by
+
+NO_DIM = MAX_RANK  # the outermost or innermost dim that is touched, where none is
+_NAMED_DIMS = 4  # NCHW
+_KEEP_THE_ORDER = (Clone, Reshape, Squeeze, Unsqueeze)
+
+
+def movement_traits(case: Case, op: Op) -> Traits:
+    """`op` is the case's own, normalised."""
+    source, target, bits = case.inputs[0].shape, case.outputs[0].shape, case._type.bits
+    boxes, permutation = op.boxes(case._shapes), _permutation_of(op, len(source))
+    touched = _touched_dims(case, op, boxes, permutation)
+    traits = _change_of_shape(source, target) | _touch_traits(source, touched)
+    traits["moves_nothing"] = case._moves_nothing()
+    traits["one_element"] = 1 in (sum(map(prod, case._shapes)), sum(case._written_counts()))
+    is_left_alone = all(source[dim] == 1 for dim in touched) and source == target and len(case._tensors) == 2
+    traits["plain_copy"] = isinstance(op, _KEEP_THE_ORDER) or (is_left_alone and _says_what_it_touches(op, boxes))
+    if permutation is not None:
+        traits |= _permutation_traits(source, permutation, bits)
+    if boxes:
+        traits |= _run_traits(case, boxes, bits)
+    if op.axis_fields == ("dim",) and isinstance(dim := getattr(op, "dim", None), int):
+        traits |= _traits_along(case, dim, bits)
+    return traits
+
+
+def _change_of_shape(source: Shape, target: Shape) -> Traits:
+    return {
+        "keeps_rank": len(source) == len(target),
+        "rank_change": len(target) - len(source),
+        "keeps_shape": source == target,
+        "keeps_width": extent(source, W) == extent(target, W),
+        "keeps_first_extent": source[:1] == target[:1],
+        "grows": prod(target) > prod(source),
+        "shrinks": prod(target) < prod(source),
+        "widens": extent(target, W) > extent(source, W),
+    }
+
+
+def _says_what_it_touches(op: Op, boxes: Sequence[Box]) -> bool:
+    return bool(op.axis_fields or boxes)
+
+
+def _permutation_of(op: Op, rank: int) -> Shape | None:
+    if isinstance(op, Transpose):
+        return swapped(range(rank), op.dim0, op.dim1)
+    return op.dims if isinstance(op, Permute) else None
+
+
+def _touched_dims(case: Case, op: Op, boxes: Sequence[Box], permutation: Shape | None) -> list[int]:
+    """Of the first input: those that the op names, moves, cuts or grows."""
+    source, target = case.inputs[0].shape, case.outputs[0].shape
+    if permutation is not None:
+        return [dim for dim, moved in enumerate(permutation) if dim != moved]
+    if op.axis_fields:
+        return sorted({dim for dim in dims_named_by(op) if dim < len(source)})
+
+    def is_touched(dim: int) -> bool:
+        is_stepped = isinstance(op, Slice) and op.steps[dim] != 1
+        is_cut = any(extent(box.extent, dim) != source[dim] for box in boxes)
+        return is_stepped or is_cut or extent(target, dim) != source[dim]
+
+    return [dim for dim in range(len(source)) if is_touched(dim - len(source))]
+
+
+def _touch_traits(shape: Shape, touched: Sequence[int]) -> Traits:
+    depths = [len(shape) - 1 - dim for dim in touched]
+    untouched_runs = groupby(dim in touched for dim, n in enumerate(shape) if n > 1 or dim in touched)
+    return {
+        "touches_last_dim": 0 in depths,
+        "touches_second_last_dim": 1 in depths,
+        "touches_third_last_dim": 2 in depths,
+        **{f"touches_dim_{dim}": dim in touched for dim in range(_NAMED_DIMS)},
+        "touched_dims": len(touched),
+        "first_touched_dim": min(touched, default=NO_DIM),
+        "untouched_inner_dims": min(depths, default=NO_DIM),
+        "touched_depth": max(depths, default=-1) + 1,
+        "largest_touched_extent": max((shape[dim] for dim in touched), default=0),
+        "smallest_touched_extent": min((shape[dim] for dim in touched), default=0),
+        "merged_rank": sum(len(list(run)) if is_touched else 1 for is_touched, run in untouched_runs),
+    }
+
+
+def _permutation_traits(shape: Shape, dims: Shape, bits: int) -> Traits:
+    """The merged permute is without extents of 1, and has one dim for each run of dims that stay neighbours."""
+    long_dims = [dim for dim, n in enumerate(shape) if n > 1]
+    order = [long_dims.index(dim) for dim in dims if dim in long_dims]
+    firsts = sorted(order[:1] + [second for first, second in pairwise(order) if second != first + 1])
+    merged_shape = tuple(prod(shape[dim] for dim in long_dims[a:b]) for a, b in pairwise([*firsts, len(long_dims)]))
+    merged = [firsts.index(dim) for dim in order if dim in firsts]
+    return {
+        "plain_copy": len(merged) <= 1,
+        "permutation": str(list(dims)),
+        "swaps_last_two_dims": dims[-2:] == (len(dims) - 1, len(dims) - 2),
+        "merged_rank": len(merged),
+        "merged_permutation": str(merged),
+        "merged_moves_last_dim": merged[-1:] != sorted(merged)[-1:],
+        "merged_width": extent(merged_shape, W),
+        "merged_height": extent(merged_shape, H),
+        "merged_row_bytes": extent(merged_shape, W) * bits // 8,
+        "merged_plane_bytes": prod(merged_shape[H:]) * bits // 8,
+    }
+
+
+def _run_traits(case: Case, boxes: Sequence[Box], bits: int) -> Traits:
+    """Of several boxes, the greatest common divisor: it is a multiple of a vector just where all of them are."""
+    sources = [case.inputs[min(n, len(case.inputs) - 1)].shape for n in range(len(boxes))]
+    targets = [case.outputs[min(n, len(case.outputs) - 1)].shape for n in range(len(boxes))]
+    in_elements = {
+        "run": gcd(*map(_run_length, boxes, sources, targets)),
+        "copied_row": gcd(*(extent(box.extent, W) for box in boxes)),
+        "source_column": gcd(*(box.source[-1] for box in boxes if box.source)),
+        "destination_column": gcd(*(box.destination[-1] for box in boxes if box.destination)),
+        "source_start": gcd(*map(_flat_index, (box.source for box in boxes), sources)),
+        "destination_start": gcd(*map(_flat_index, (box.destination for box in boxes), targets)),
+    }
+    return {
+        **{f"{name}_elements": count for name, count in in_elements.items()},
+        **{f"{name}_bytes": count * bits // 8 for name, count in in_elements.items()},
+        "copied_elements": sum(prod(box.extent) for box in boxes),
+        "copied_rows": max(prod(box.extent[:-1]) for box in boxes),
+        "same_offsets": all(box.source == box.destination for box in boxes),
+    }
+
+
+def _run_length(box: Box, source: Shape, target: Shape) -> int:
+    """How many of its elements are neighbours in C order on both sides."""
+    length = 1
+    for dim in range(-1, -len(box.extent) - 1, -1):
+        length *= box.extent[dim]
+        if not box.extent[dim] == extent(source, dim) == extent(target, dim):
+            break
+    return length
+
+
+def _flat_index(index: Shape, shape: Shape) -> int:
+    flat = 0
+    for position, n in zip(index, shape, strict=False):
+        flat = flat * n + position
+    return flat
+
+
+def _traits_along(case: Case, dim: int, bits: int) -> Traits:
+    """A kernel sees an op along one dim as one of rank 3: what is outside the dim, the dim, and what is inside it."""
+    source, target = case.inputs[0].shape, case.outputs[0].shape
+    inner = prod(source[dim + 1 :])
+    traits: Traits = {
+        "dim_extent": prod(source[dim : dim + 1]),
+        "output_dim_extent": prod(target[dim : dim + 1]),
+        "outer_elements": prod(source[:dim]),
+        "inner_elements": inner,
+        "inner_bytes": inner * bits // 8,
+    }
+    if case.op.name in ("concat", "split"):
+        pieces = [spec.shape[dim] for spec in (case.inputs if case.op.name == "concat" else case.outputs)]
+        traits |= {"smallest_piece": min(pieces), "largest_piece": max(pieces), "piece_divisor": gcd(*pieces)}
+        traits |= {"first_piece": pieces[0], "last_piece": pieces[-1]}
+    return traits

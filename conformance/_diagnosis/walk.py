@@ -1,0 +1,33 @@
+"""Tries to take the case of one finding to another's, by edits that keep it failing in the same way."""
+
+import time
+
+from tensor_conformance._case import Steps
+from tensor_conformance._diagnosis.finding import Finding
+from tensor_conformance._diagnosis.logbook import Failed
+from tensor_conformance._diagnosis.shrink import shrink
+from tensor_conformance._worker.worker import Worker
+from tensor_conformance.strategies import _edits as edits
+
+
+def walks(worker: Worker, start: Finding, goal: Finding, *, seconds: float) -> bool:
+    """It takes the goal's dtype and layouts where it can, and then shrinks."""
+    if start.needs_state or goal.needs_state:
+        return start.needs_state and goal.needs_state and not (start.trigger.is_exact and goal.trigger.is_exact)
+    has_arrived = False
+
+    def fails(steps: Steps) -> bool:
+        nonlocal has_arrived
+        fault = worker.run(steps, hurry=True).fault if not has_arrived and worker.admits(steps[0]) else None
+        failed = fault and Failed.of(steps, fault)
+        has_arrived |= bool(failed and goal.trigger.accounts_for(failed))
+        return bool(failed and start.trigger.symptom.agrees_with(failed.symptom))
+
+    (case,), (target,) = start.smallest.steps, goal.smallest.steps
+    if (edited := edits.with_dtype(case, target.dtype)) and fails((edited,)):
+        case = edited
+    if (edited := edits.rebuilt(case, layouts=[spec.layout for spec in target._tensors])) and fails((edited,)):
+        case = edited
+    if not has_arrived:
+        shrink((case,), fails, (), time.monotonic() + seconds)
+    return has_arrived

@@ -1,0 +1,96 @@
+"""Puts conditions and triggers into words that a newcomer can act on."""
+
+import re
+from collections.abc import Sequence
+
+from tensor_conformance._diagnosis.condition import Clause, Condition, listed
+from tensor_conformance._diagnosis.traits.phrases import CHANGES, FACTS, SUBJECTS
+from tensor_conformance._diagnosis.trigger import Trigger
+
+_FEW_VARIATIONS = 100
+_OUTPUT = "output_"
+_MODULO = re.compile(r"(.+)_mod_(\d+)")
+_WITH_UNIT = re.compile(r"(.+) \((\w+)\)")
+_OF_BOTH_SIDES = ("dtype", "dtype_class", "element_bytes", "rank")  # "the input's" would only be noise
+_MOST_NAMED_DIMS = 3
+
+
+def trigger_in_words(trigger: Trigger, op: str) -> str:
+    if not trigger.tried:
+        return "not known: no variation was run"
+    when, total = condition_in_words(trigger.when, op), trigger.failures + trigger.passes
+    if not trigger.is_sufficient:
+        share = f"{trigger.failures} of {total} variations"
+        parts = [f"fails only when {when}, and then in {share}" if when else f"not known: {share} fail"]
+    else:
+        parts = [f"fails when {when}" if when else "fails in every variation"]
+        parts += [f"any {listed(trigger.free, 'or')}"] if trigger.free else []
+    if trigger.tried < _FEW_VARIATIONS:
+        parts.append(f"a guess from only {trigger.tried} {'variation' if trigger.tried == 1 else 'variations'}")
+    return "; ".join(parts)
+
+
+def condition_in_words(when: Condition, op: str) -> str:
+    changed = CHANGES.get(op, "touched")
+    return listed([_clause_in_words(trait, clause, changed) for trait, clause in when.clauses.items()], "and")
+
+
+def _clause_in_words(trait: str, clause: Clause, changed: str) -> str:
+    if clause.contains:
+        return f"the chain has {clause.contains}"
+    if trait == "first_touched_dim" and (dims := _dims_up_to(clause)):
+        return f"dim {listed(dims, 'or')} is {changed}"
+    name = trait.removeprefix(_OUTPUT)
+    it = "the output" if name != trait else "the input"
+    if len(clause.values) == 1 and isinstance(is_so := clause.values[0], bool):
+        plain = trait.replace("_", " ")
+        fact = FACTS[name][not is_so].format(it=it, changed=changed) if name in FACTS else ""
+        return fact or f"{plain} is {str(is_so).lower()}"
+    modulo = _MODULO.fullmatch(name)
+    if modulo and modulo[1] in SUBJECTS:
+        subject, unit = _subject(trait, modulo[1], it, changed)
+        if clause in (Clause((0,)), Clause(min=1)):
+            return f"{subject} is {'not ' * (clause.min == 1)}a multiple of {_amount(int(modulo[2]), unit)}"
+        return f"{subject}, modulo {modulo[2]}, is {_predicate(clause, unit)}"
+    subject, unit = _subject(trait, name, it, changed)
+    return f"{subject} is {_predicate(clause, unit)}"
+
+
+def _dims_up_to(clause: Clause) -> Sequence[int]:
+    """Of a clause that only says how far out the outermost is."""
+    last = 0 if clause == Clause((0,)) else clause.max if clause.limits.keys() == {"max"} else None
+    return range(last + 1) if last is not None and last < _MOST_NAMED_DIMS else ()
+
+
+def _subject(trait: str, name: str, it: str, changed: str) -> tuple[str, str]:
+    """With its unit, if it has one."""
+    if name not in SUBJECTS:
+        return f"the {trait.replace('_', ' ')}", ""
+    phrase = SUBJECTS[name].replace("{it}'s", "the") if trait in _OF_BOTH_SIDES else SUBJECTS[name]
+    subject = phrase.format(it=it, changed=changed)
+    with_unit = _WITH_UNIT.fullmatch(subject)
+    return (with_unit[1], with_unit[2]) if with_unit else (subject, "")
+
+
+def _predicate(clause: Clause, unit: str) -> str:
+    if clause.values:
+        *others, last = clause.values
+        return listed([*others, _amount(last, unit) if isinstance(last, int) else last], "or")
+    parts = []
+    if clause.min is not None and clause.max is not None:
+        parts.append(f"{clause.min:,} to {_amount(clause.max, unit)}")
+    elif clause.min is not None:
+        parts.append(f"at least {_amount(clause.min, unit)}")
+    elif clause.max is not None:
+        parts.append(f"at most {_amount(clause.max, unit)}")
+    if clause.multiple_of:
+        parts.append(
+            "even" if (clause.multiple_of, unit) == (2, "") else f"a multiple of {_amount(clause.multiple_of, unit)}"
+        )
+    if group := clause.not_multiple_of:
+        parts.append("odd" if (group, unit) == (2, "") else f"not a multiple of {_amount(group, unit)}")
+    return " but ".join(parts) if clause.not_multiple_of and len(parts) == 2 else " and ".join(parts)
+
+
+def _amount(number: int, unit: str) -> str:
+    return f"{number:,} {unit.removesuffix('s') if number == 1 else unit}".strip()
