@@ -3,6 +3,7 @@
 from statistics import median
 
 import click
+import numpy as np
 
 from benchmarks.triggers.catalog import FAULTS, SETS
 from benchmarks.triggers.scoring import report_of, score, shown_by
@@ -18,6 +19,7 @@ GOOD = 0.95  # precision and recall
 @click.option("--pairs/--no-pairs", default=True, help="Backends with two.")
 def main(which: str, names: tuple[str, ...], seed: int, singles: bool, pairs: bool) -> None:
     """Prints how true the triggers are for a set of faults, or for those of it with these names."""
+    np.seterr(all="ignore")  # faulty kernels overflow
     if singles:
         _singles([fault for fault in SETS[which].FAULTS if fault.name in names or not names], seed)
     if pairs:

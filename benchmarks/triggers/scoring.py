@@ -7,26 +7,24 @@ import sys
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.triggers.modelled import Fault, Faulty, right
-from tensor_conformance import Backend, Case, strategies
+from tensor_conformance import Backend, Case
 from tensor_conformance._choices import Fixed
 from tensor_conformance._diagnosis.condition import Condition
 from tensor_conformance._diagnosis.traits import all_traits
 from tensor_conformance._engine.trial import Trial
-from tensor_conformance._examples import steered_examples
 from tensor_conformance._files.case_reader import read_line
 from tensor_conformance._vocabulary import Vocabulary
+from tensor_conformance.strategies._space import Space
 
 ROOT = Path(__file__).parents[2]
 FRESH_CASES = 2000  # that could show the fault
 # A rare fault gets further cases until so many have it, or so many have been drawn.
 LEAST_FAILING, MOST_DRAWN = 20, 20_000
-_BATCH = 500
-_FIRST_SEED = 1 << 40  # far from those of a run
+_SEED = 1 << 40  # far from those of a run
 
 
 @dataclass
@@ -94,6 +92,9 @@ def steps_of(failure: dict, fault: Fault) -> tuple[Case, ...]:
 
 
 def _fresh_cases(fault: Fault) -> Iterator[Case]:
-    cases = strategies.cases(fault.row)
-    for seed in count(_FIRST_SEED):
-        yield from steered_examples(cases, Fixed(seed), _BATCH)[1:]
+    """As the search stage builds them."""
+    choices, spaces = Fixed(_SEED), [Space([fault.row], op, None) for op in fault.row._op_types]
+    while True:
+        space = choices.pick(spaces)
+        if (case := space.draw(choices)) and space.admits(case):
+            yield case

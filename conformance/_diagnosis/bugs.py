@@ -7,7 +7,6 @@ from collections.abc import Sequence
 
 from tensor_conformance._diagnosis.failure import Failure
 from tensor_conformance._diagnosis.traits import all_traits
-from tensor_conformance._engine.outcome import CHANGED, SPECIAL
 
 
 def are_duplicates(first: Failure, second: Failure) -> bool:
@@ -58,7 +57,5 @@ def _is_telling(failure: Failure) -> bool:
     if not failure.trigger:
         return False
     symptom = failure.trigger.symptom
-    is_precise = (
-        symptom.effect in (CHANGED, SPECIAL) or symptom.measures or (symptom.kind == "error" and symptom.effect)
-    )
+    is_precise = symptom.changes_values or symptom.measures or (symptom.kind == "error" and symptom.effect)
     return bool(is_precise or (failure.trigger.is_exact and failure.trigger.when.without("plain_copy").clauses))

@@ -21,9 +21,15 @@ _LIKELIEST = (
     *("contiguous", "unit_inner_stride", "packing", "inputs", "outputs", "aliasing", "links", "dim", "keeps_rank"),
     *("offset_bits", "byte_offset_bits", "negative_strides", "dynamic", "elements", "width", "height", "row_bytes"),
     *("touches_last_dim", "negative_step", "negative_dim", "raw_arguments", "mode", "pad_mode", "index_count"),
+    "first_touched_dim",
 )
 # Mostly other words for a plainer trait.
-_ROUNDABOUT_ENDINGS = ("_mod_4", "_mod_16", "_mod_32", "_alignment", "_texel", "_block", "block_tail", "_across")
+_ROUNDABOUT_ENDINGS = (
+    *("_mod_4", "_mod_16", "_mod_32", "_alignment"),
+    *("_texel", "lane_offset", "_block", "block_tail", "_across"),
+)
+# These do not come in groups.
+_NO_MULTIPLES = ("element_bytes", "_bits", "rank", "dim", "dims", "depth", "_alignment")
 _NEVER = ("moves_nothing", "one_element", "plain_copy")  # these tell whether a case could show a fault at all
 
 
@@ -41,16 +47,21 @@ def candidates(trait: str, own: set[Any], failed: set[Any], passed: set[Any]) ->
         if len(values) <= most:
             yield Clause(tuple(sorted(values, key=lambda value: (str(type(value)), value))))
     if are_numbers:
-        yield from _limits(own, own | failed, passed)
+        yield from _bounds(own, own | failed, passed)
+    if are_numbers and not trait.endswith(_NO_MULTIPLES):
+        yield from _multiples(own, max(own | failed | passed))
 
 
-def _limits(own: set[int], failed: set[int], passed: set[int]) -> Iterator[Clause]:
+def _bounds(own: set[int], failed: set[int], passed: set[int]) -> Iterator[Clause]:
     if passed:
         lows = sorted(value for value in failed if min(passed) < value <= min(own))
         highs = sorted(value for value in failed if max(own) <= value < max(passed))
         yield from (Clause(min=low) for low in _spread(lows))
         yield from (Clause(max=high) for high in _spread(highs))
-    for group in (group for group in _GROUPS if group <= max(failed | passed)):
+
+
+def _multiples(own: set[int], largest: int) -> Iterator[Clause]:
+    for group in (group for group in _GROUPS if group <= largest):
         remainders = {value % group == 0 for value in own}
         if remainders == {True}:
             yield Clause(multiple_of=group)

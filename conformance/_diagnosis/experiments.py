@@ -36,7 +36,11 @@ class Experiments:
         """`infer` gives the best trigger for the logbook as it stands, from the condition before."""
         with suppress(OutOfTime):
             self._run_all(self._variations.one_change_each())
-        trigger, stood = infer(Condition()), 0
+        return self.tested(infer(Condition()), infer)
+
+    def tested(self, trigger: Trigger, infer: Callable[[Condition], Trigger]) -> Trigger:
+        """This trigger, or the one that takes its place when it is refuted."""
+        stood = 0
         for _ in range(_MOST_ROUNDS):
             if stood == _ROUNDS_TO_STAND or time.monotonic() > self._deadline:
                 break

@@ -134,24 +134,28 @@ class Inquiry:
             experiments = Experiments(
                 self._worker, self._logbook, smallest, is_spared, time.monotonic() + self._seconds() / 2
             )
-            finding = self._placed(Finding([smallest], experiments.find_trigger(partial(self._infer, [smallest]))))
+            new = Finding([smallest], experiments.find_trigger(partial(self._infer, [smallest])))
+            finding = self._placed(new, experiments)
         if not finding.shown_as(smallest):
             finding.failures.append(Failure(smallest.fault, smallest.steps, notes=notes))
         for each in self.findings:
             each.publish()
         return finding.shown_as(smallest)
 
-    def _placed(self, new: Finding) -> Finding:
+    def _placed(self, new: Finding, experiments: Experiments) -> Finding:
         """The finding that it is, or becomes."""
-        for old in (old for old in self.findings if kinship.may_be_one_finding(old, new)):
-            joint = self._infer([*old.anchors, new.smallest], old.trigger.when, [old])
-            if kinship.are_one_finding(old, new, joint):
-                return self._widened(old, new.smallest, joint)
+        joint = {old: self._infer([*old.anchors, new.smallest], old.trigger.when, [old]) for old in self.findings}
+        for old, trigger in joint.items():
+            if kinship.may_be_one_finding(old, new) and kinship.are_one_finding(old, new, trigger, self._logbook):
+                if trigger.when not in (old.trigger.when, new.trigger.when):
+                    trigger = experiments.tested(trigger, partial(self._infer, [*old.anchors, new.smallest], own=[old]))
+                if kinship.are_one_finding(old, new, trigger, self._logbook):
+                    return self._widened(old, new.smallest, trigger)
         self.findings.append(new)
-        for old in self.findings[:-1]:  # some of what it took for its own failures may be the new one's
+        for old in joint:  # some of what it took for its own failures may be the new one's
             old.trigger = self._infer(old.anchors, old.trigger.when, [old])
         walks_to = partial(walks, self._worker, new, seconds=self._seconds() / 4)
-        kin = [old for old in self.findings[:-1] if kinship.are_one_bug(old, new, self._logbook, walks_to)]
+        kin = [old for old in joint if kinship.are_one_bug(old, new, joint[old], self._logbook, partial(walks_to, old))]
         bugs = {old.bug for old in kin}
         same_bug = [finding for finding in self.findings if finding.bug in bugs]
         for finding in [*same_bug, new] if kin else ():
@@ -167,7 +171,7 @@ class Inquiry:
         if not finding.trigger.symptom.agrees_with(failed.symptom):
             return None
         joint = self._infer([*finding.anchors, failed], finding.trigger.when, [finding])
-        if finding.trigger.is_exact and not joint.is_exact:
+        if not kinship.are_one_finding(finding, finding, joint, self._logbook):
             return None
         self._widened(finding, failed, joint).publish()
         return shown

@@ -33,7 +33,7 @@ class Investigator:
     def recognise(self, steps: Steps, fault: Fault) -> Failure | None:
         """The failure already reported that accounts for one of the last step."""
         inquiry = self._inquiries.get(steps[-1].op.name)
-        return inquiry and inquiry.recognise(steps, Failed.of(steps[-1:], fault))
+        return inquiry.recognise(steps, Failed.of(steps[-1:], fault)) if inquiry else None
 
     def investigate(self, steps: Steps, fault: Fault, history: Sequence[Case] = ()) -> Failure:
         op = steps[-1].op.name

@@ -5,13 +5,14 @@ Whatever they decide, each form of each finding is shown with a case of its own.
 
 from collections.abc import Callable
 
+from tensor_conformance._diagnosis.condition import Condition
 from tensor_conformance._diagnosis.finding import Finding
 from tensor_conformance._diagnosis.logbook import Logbook
 from tensor_conformance._diagnosis.trigger import Trigger
 
 # They choose the kernel. One fault in code that kernels share may do other damage in each.
 _OF_THE_KERNEL = ("dtype", "dtype_class", "element_bytes", "element_bits", "layout", "packing", "rank", "plain_copy")
-_LEAST_SHARED = 0.9  # of each one's failures, that must meet the other's condition too
+_LEAST_SHARED = 0.95  # of one finding's failures, that must meet another's condition for it to lie within that
 
 
 def may_be_one_finding(old: Finding, new: Finding) -> bool:
@@ -21,18 +22,25 @@ def may_be_one_finding(old: Finding, new: Finding) -> bool:
     return _fail_alike(old, new) or new.trigger.when.holds(old.smallest.traits)
 
 
-def are_one_finding(old: Finding, new: Finding, joint: Trigger) -> bool:
+def are_one_finding(old: Finding, new: Finding, joint: Trigger, logbook: Logbook) -> bool:
     """One condition fits both, or none fits either."""
-    return joint.is_exact or not (old.trigger.is_exact or new.trigger.is_exact)
+    if not old.trigger.is_exact and not new.trigger.is_exact:
+        return True
+    return joint.is_exact and _lies_within(old, joint, logbook) and _lies_within(new, joint, logbook)
 
 
-def are_one_bug(old: Finding, new: Finding, logbook: Logbook, walks_to: Callable[[Finding], bool]) -> bool:
-    """`walks_to` tries to take the new one's case to another's, by edits that keep it failing."""
+def are_one_bug(old: Finding, new: Finding, joint: Trigger, logbook: Logbook, walks: Callable[[], bool]) -> bool:
+    """`walks` tries to take the new one's case to the old one's, by edits that keep it failing."""
+    first, second = old.trigger.symptom, new.trigger.symptom
     if _fail_alike(old, new):
-        return _meet(old, new, logbook) or walks_to(old)
-    if old.trigger.symptom.changes_values or new.trigger.symptom.changes_values:
+        return _meet(old, new, logbook) or walks()
+    if first.changes_values or second.changes_values:
         return False
-    return _differ_only_in_kernel(old, new) or _have_the_same_cases(old, new, logbook)
+    within = _lies_within(old, new.trigger, logbook), _lies_within(new, old.trigger, logbook)
+    if first.sort == second.sort and first.kind != second.kind:  # one wrong address lands now here and now there
+        return any(within) or (are_one_finding(old, new, joint, logbook) and bool(_geometry(joint).clauses))
+    is_same_geometry = _geometry(old.trigger).clauses and _geometry(old.trigger) == _geometry(new.trigger)
+    return all(within) or bool(is_same_geometry)
 
 
 def _fail_alike(old: Finding, new: Finding) -> bool:
@@ -44,17 +52,10 @@ def _meet(old: Finding, new: Finding, logbook: Logbook) -> bool:
     return any(old.trigger.accounts_for(failed) and new.trigger.accounts_for(failed) for failed in logbook.failures)
 
 
-def _differ_only_in_kernel(old: Finding, new: Finding) -> bool:
-    traits = [*_OF_THE_KERNEL, *(f"output_{trait}" for trait in _OF_THE_KERNEL)]
-    geometry = old.trigger.when.without(*traits)
-    return bool(geometry.clauses) and geometry == new.trigger.when.without(*traits)
+def _geometry(trigger: Trigger) -> Condition:
+    return trigger.when.without(*_OF_THE_KERNEL, *(f"output_{trait}" for trait in _OF_THE_KERNEL))
 
 
-def _have_the_same_cases(old: Finding, new: Finding, logbook: Logbook) -> bool:
-    """As where a wrong index now reads a neighbour and now raises an error."""
-
-    def lies_within(inner: Finding, outer: Finding) -> bool:
-        own = [inner.smallest, *filter(inner.trigger.accounts_for, logbook.failures)]
-        return sum(outer.trigger.when.holds(failed.traits) for failed in own) >= _LEAST_SHARED * len(own)
-
-    return lies_within(old, new) and lies_within(new, old)
+def _lies_within(inner: Finding, outer: Trigger, logbook: Logbook) -> bool:
+    own = [inner.smallest, *filter(inner.trigger.accounts_for, logbook.failures)]
+    return sum(outer.when.holds(failed.traits) for failed in own) >= _LEAST_SHARED * len(own)

@@ -38,9 +38,9 @@ class Known:
         return self.when.holds(all_traits(steps))
 
     def is_refuted_by(self, passed: Case) -> bool:
-        return self.covers((passed,)) and could_show(
-            all_traits((passed,)), all_traits(self.witness), symptom(self.kind)
-        )
+        if not self.covers((passed,)):
+            return False
+        return could_show(all_traits((passed,)), all_traits(self.witness), symptom(self.kind))
 
     def in_words(self) -> str:
         if self.cases is not None:

@@ -158,8 +158,8 @@ class _Learner:
             if members & self._passing:
                 break
             low = value
-        is_zero = high == 0 and min(self._by_value[trait]) == 0
-        if low == high and (None not in (clause.min, clause.max) or is_zero):
+        is_the_least = high in (0, 1) and high == min(self._by_value[trait])
+        if low == high and (None not in (clause.min, clause.max) or is_the_least):
             return Clause((low,))
         return replace(free, min=None if clause.min is None else low, max=None if clause.max is None else high)
 

@@ -31,7 +31,8 @@ class Failed:
 class Logbook:
     """Of one op. All its bugs learn from the same cases."""
 
-    declared: dict[str, list[str]]  # the values that the traits `dtype` and `layout` can have
+    dtypes: list[str]  # that the op is declared for
+    kinds: list[str]  # of layout, likewise
     failures: list[Failed] = field(default_factory=list)
     passes: list[Traits] = field(default_factory=list)
     tried: set[Steps] = field(default_factory=set)
@@ -40,7 +41,7 @@ class Logbook:
     def for_op(cls, op: str, rows: Sequence[Supports]) -> Self:
         rows = [row for row in rows if op in row._op_types]
         dtypes, kinds = {name for row in rows for name in row.dtypes}, {x.kind for row in rows for x in row.layouts}
-        return cls({"dtype": sorted(dtypes), "layout": sorted(kinds)})
+        return cls(sorted(dtypes), sorted(kinds))
 
     def add(self, steps: Steps, fault: Fault | None) -> None:
         if steps in self.tried:

@@ -55,6 +55,8 @@ def reductions(case: Case, families: Sequence[Family]) -> Iterator[Edit]:
         yield partial(edits.capped, most=count)
     for dim in range(rank):
         yield partial(edits.with_dims, dims=[d for d in range(rank) if d != dim])
+        for output_dim in range(len(case.outputs[0].shape)) if case.outputs[0].layout.has_gaps else ():
+            yield partial(_without_dim_of_views, dim=dim, output_dim=output_dim)
         yield from () if case.op.takes_any_arguments else _guesses_without_dim(case, dim)
     for position in range(len(shapes)) if len(shapes) > 1 and not case._index else ():
         yield partial(_without_input, position=position)
@@ -228,6 +230,17 @@ def _with_fewer_in_step(case: Case, kept: Sequence[int], length: int) -> Case | 
     lists = {field: v for field, v in fields_of(case.op).items() if isinstance(v, tuple) and len(v) == length}
     changes = {field: tuple(values[position] for position in kept) for field, values in lists.items()}
     return edits.with_changes(case, changes) if len(changes) > 1 else None
+
+
+def _without_dim_of_views(case: Case, dim: int, output_dim: int) -> Case | None:
+    """An output's strides keep their order only if they lose the right dim."""
+    fewer = edits.with_dims(case, [d for d in range(len(case.inputs[0].shape)) if d != dim])
+    kept = [d for d in range(len(case.outputs[0].shape)) if d != output_dim]
+    if fewer is None or len(fewer.outputs[0].shape) != len(kept) or len(fewer.outputs) != len(case.outputs):
+        return None
+    pairs = zip(case.outputs, fewer.outputs, strict=True)
+    outputs = [replace(new, layout=old.layout.refitted(old.shape, new.shape, kept)) for old, new in pairs]
+    return edits.with_specs(fewer, [*fewer.inputs, *outputs])
 
 
 def _without_dim_repacked(case: Case, dim: int, layout: layouts.Layout) -> Case | None:

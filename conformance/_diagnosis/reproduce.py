@@ -91,7 +91,7 @@ class Reproducer:
     def _on_fresh_worker(self, steps: Steps, hurry: bool = False) -> Failed | None:
         self._worker.refresh()
         fault = self._worker.run(steps, explained=True, hurry=hurry).fault
-        return fault and Failed.of(steps[: fault.step + 1], fault)
+        return Failed.of(steps[: fault.step + 1], fault) if fault else None
 
 
 def _affordable(history: Sequence[Case]) -> Steps:

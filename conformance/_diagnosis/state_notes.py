@@ -14,10 +14,8 @@ def state_notes(worker: Worker, failed: Failed) -> tuple[str, ...]:
     if len(steps) > _MOST_FOR_A_CACHE or (len(steps) > 1 and _is_exhausted(failed)):
         return (f"needs many earlier calls: step {len(steps)} passes alone on a fresh backend; {_LEAK}",)
     if len(steps) > 1:
-        start, change = (
-            f"{_NEEDS_STATE}: step {len(steps)} passes alone on a fresh backend",
-            failed.traits["step_change"],
-        )
+        start = f"{_NEEDS_STATE}: step {len(steps)} passes alone on a fresh backend"
+        change = failed.traits["step_change"]
         if change == "data":
             return (f"{start}, and is the step before on new tensors; {_OLD_TENSORS}",)
         advice = "look for a cache whose key leaves that out"
@@ -33,5 +31,5 @@ def state_notes(worker: Worker, failed: Failed) -> tuple[str, ...]:
 
 
 def _is_exhausted(failed: Failed) -> bool:
-    """Old tensors would have shown in the second call of the first step, and a wrong key in the first call of a step."""
+    """Old tensors would have shown in a step's second call, and a wrong key in its first."""
     return failed.fault.call > 1 and failed.symptom.kind in ("error", "crash", "timeout")

@@ -11,7 +11,7 @@ from tensor_conformance._engine.outcome import CHANGED, SPECIAL, Fault, symptom
 _DAMAGE = "damage"
 _KINDS_OF_DAMAGE = ("out_of_bounds", "input_modified", "unwritten", "wrong_value")
 _STEADY = 0.85  # of a bug's failures. The rest may be corners, or cases that another bug has too
-_LEAST_FOR_A_PATTERN = 8  # failures; fewer are alike by chance
+LEAST_FOR_A_PATTERN = 8  # failures; fewer are alike by chance
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Symptom:
 
     def as_steady_in(self, failures: Sequence["Symptom"]) -> "Symptom":
         """Only the parts of it that nearly all these failures share."""
-        if len(failures) < _LEAST_FOR_A_PATTERN:
+        if len(failures) < LEAST_FOR_A_PATTERN:
             return replace(self, effect=self.effect if self.changes_values else "", measures=frozenset())
         if not _is_steady([failure.kind == self.kind for failure in failures]):
             return Symptom(self.sort)
@@ -68,7 +68,7 @@ class Symptom:
         measured = [failure.measures for failure in failures if failure.measures and failure.effect == effect]
         counts = Counter(measure for measures in measured for measure in measures)
         steady = {measure for measure, count in counts.items() if count >= _STEADY * len(measured)}
-        if len(measured) < _LEAST_FOR_A_PATTERN or (self.measures and not steady & self.measures):
+        if len(measured) < LEAST_FOR_A_PATTERN or (self.measures and not steady & self.measures):
             steady = set()
         return Symptom(self.sort, self.kind, effect, frozenset(steady))
 

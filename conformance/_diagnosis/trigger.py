@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from tensor_conformance._diagnosis.condition import Clause, Condition
 from tensor_conformance._diagnosis.learning import Familiar, is_exact, learn
 from tensor_conformance._diagnosis.logbook import Failed, Logbook, could_show
-from tensor_conformance._diagnosis.symptom import Symptom
+from tensor_conformance._diagnosis.symptom import LEAST_FOR_A_PATTERN, Symptom
 from tensor_conformance.ops._base import Traits
 
-KERNEL_CHOICE = ("dtype", "layout", "output_layout", "rank")  # where these are the same, so most likely is the code
+_KERNEL_CHOICE = ("dtype", "layout", "output_layout", "rank")  # where these are the same, so most likely is the code
 _LEAST_FAILURES = 20  # to trust a condition
 _SWAMPED = 0.3  # of the failures that meet a condition: where so many are another bug's, it is that bug's condition
 
@@ -56,9 +56,8 @@ def infer(
     def learned(against: Sequence[Traits]) -> Trigger:
         when = learn(witnesses, own, against, familiar)
         inside = list(filter(when.holds, witnesses + own))
-        free = [t for t, values in logbook.declared.items() if values[1:] and {i[t] for i in inside}.issuperset(values)]
         counts = len(inside), sum(map(when.holds, against)), len(own) + len(against)
-        return Trigger(_unless_plain_copy(when, inside, logbook.passes), symptom, *counts, tuple(free))
+        return Trigger(_unless_plain_copy(when, inside, logbook.passes), symptom, *counts, _free(when, inside, logbook))
 
     trigger = learned(passes)
     foreign = [f.traits for f in logbook.failures if is_taken(f) and not symptom.agrees_with(f.symptom)]
@@ -70,16 +69,25 @@ def infer(
 
 def _steady_symptom(anchors: Sequence[Failed], failures: Sequence[Failed]) -> Symptom:
     first = anchors[0]
-    alike = [
-        failed.symptom
-        for failed in failures
-        if failed.symptom.sort == first.symptom.sort
-        and all(failed.traits[trait] == first.traits[trait] for trait in KERNEL_CHOICE)
-    ]
+    same_sort = [failed for failed in failures if failed.symptom.sort == first.symptom.sort]
+    for count in range(len(_KERNEL_CHOICE), -1, -1):  # those most like the first, of which there are enough
+        traits = _KERNEL_CHOICE[:count]
+        alike = [failed.symptom for failed in same_sort if all(failed.traits[t] == first.traits[t] for t in traits)]
+        if len(alike) >= LEAST_FOR_A_PATTERN:
+            break
     symptom = first.symptom.as_steady_in(alike)
     for anchor in anchors[1:]:
         symptom = symptom.shared_with(anchor.symptom)
     return symptom
+
+
+def _free(when: Condition, failures: Sequence[Traits], logbook: Logbook) -> tuple[str, ...]:
+    def is_any(trait: str, declared: Sequence[str]) -> bool:
+        return len(declared) > 1 and {traits[trait] for traits in failures}.issuperset(declared)
+
+    names_a_variant = bool({"packing", "output_packing"} & when.clauses.keys())
+    is_any_layout = is_any("layout", logbook.kinds) and is_any("output_layout", logbook.kinds) and not names_a_variant
+    return ("dtype",) * is_any("dtype", logbook.dtypes) + ("layout",) * is_any_layout
 
 
 def _unless_plain_copy(when: Condition, failures: Sequence[Traits], passes: Sequence[Traits]) -> Condition:

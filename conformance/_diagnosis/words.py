@@ -12,6 +12,7 @@ _OUTPUT = "output_"
 _MODULO = re.compile(r"(.+)_mod_(\d+)")
 _WITH_UNIT = re.compile(r"(.+) \((\w+)\)")
 _OF_BOTH_SIDES = ("dtype", "dtype_class", "element_bytes", "rank")  # "the input's" would only be noise
+_PACKED_DIMS = {"width", "height", "channels"}
 _MOST_NAMED_DIMS = 3
 
 
@@ -46,7 +47,9 @@ def _clause_in_words(trait: str, clause: Clause, changed: str) -> str:
         plain = trait.replace("_", " ")
         fact = FACTS[name][not is_so].format(it=it, changed=changed) if name in FACTS else ""
         return fact or f"{plain} is {str(is_so).lower()}"
-    modulo = _MODULO.fullmatch(name)
+    if name == "packing" and set(clause.values) <= _PACKED_DIMS:
+        return f"{it}'s innermost dim in storage is its {listed(clause.values, 'or')}"
+    modulo = _MODULO.fullmatch(name.replace("_lane_offset", "_lane_offset_mod_4"))
     if modulo and modulo[1] in SUBJECTS:
         subject, unit = _subject(trait, modulo[1], it, changed)
         if clause in (Clause((0,)), Clause(min=1)):
@@ -65,7 +68,7 @@ def _dims_up_to(clause: Clause) -> Sequence[int]:
 def _subject(trait: str, name: str, it: str, changed: str) -> tuple[str, str]:
     """With its unit, if it has one."""
     if name not in SUBJECTS:
-        return f"the {trait.replace('_', ' ')}", ""
+        return f"the {trait.replace('_', ' ').replace(' entry of ', ' entry of the argument ')}", ""
     phrase = SUBJECTS[name].replace("{it}'s", "the") if trait in _OF_BOTH_SIDES else SUBJECTS[name]
     subject = phrase.format(it=it, changed=changed)
     with_unit = _WITH_UNIT.fullmatch(subject)
@@ -84,11 +87,9 @@ def _predicate(clause: Clause, unit: str) -> str:
     elif clause.max is not None:
         parts.append(f"at most {_amount(clause.max, unit)}")
     if clause.multiple_of:
-        parts.append(
-            "even" if (clause.multiple_of, unit) == (2, "") else f"a multiple of {_amount(clause.multiple_of, unit)}"
-        )
-    if group := clause.not_multiple_of:
-        parts.append("odd" if (group, unit) == (2, "") else f"not a multiple of {_amount(group, unit)}")
+        parts.append(f"a multiple of {_amount(clause.multiple_of, unit)}")
+    if clause.not_multiple_of:
+        parts.append(f"not a multiple of {_amount(clause.not_multiple_of, unit)}")
     return " but ".join(parts) if clause.not_multiple_of and len(parts) == 2 else " and ".join(parts)
 
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 # After one of these the worker is gone.
 FATAL = ("crash", "timeout")
-# A wrong element is another one, or zero, or the right one with another value, or with a change that a relaxation names.
+# A wrong element is another one, or zero, or the right one with another value, or changed as a relaxation allows.
 MISPLACED, ZEROED, CHANGED, SPECIAL = "misplaced", "zeroed", "changed", "special value"
 
 

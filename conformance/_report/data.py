@@ -93,10 +93,11 @@ def _counted(counter: Counter[str], key: str) -> list[Data]:
 
 
 def bug_data(failures: list[Data]) -> Data:
-    ops, kinds, triggers = (
-        list(dict.fromkeys(f[key] for f in failures if f[key])) for key in ("op", "kind", "trigger")
-    )
-    return {"bug": failures[0]["bug"], "ops": ops, "kinds": kinds, "trigger": wording.either(triggers)}
+    def each(key: str) -> list[str]:
+        return list(dict.fromkeys(failure[key] for failure in failures if failure[key]))
+
+    trigger = wording.either(each("trigger"))
+    return {"bug": failures[0]["bug"], "ops": each("op"), "kinds": each("kind"), "trigger": trigger}
 
 
 def failure_data(failure: Failure, about: About, options: Options) -> Data:

@@ -20,7 +20,7 @@ def _field_traits(op: Op) -> Traits:
         if kind == tuple[int, ...]:
             traits |= {f"{field}_count": len(value), f"smallest_{field}": min(value, default=0)}
             traits[f"largest_{field}"] = max(value, default=0)
-            traits |= {f"first_{field}": value[0], f"last_{field}": value[-1]} if value else {}
+            traits |= {f"first_entry_of_{field}": value[0], f"last_entry_of_{field}": value[-1]} if value else {}
         elif field not in op.value_fields and field not in op.per_dim_fields:
             traits[field] = value if kind in (int, bool) else str(value)
     return traits

@@ -177,8 +177,8 @@ SUBJECTS = {
     # Boxes
     "source_offset": "the largest source offset",
     "destination_offset": "the largest destination offset",
-    "source_lane_offset": "the source offset along the innermost dim in storage, modulo 4,",
-    "destination_lane_offset": "the destination offset along the innermost dim in storage, modulo 4,",
+    "source_lane_offset": "the source offset along the innermost dim in storage",
+    "destination_lane_offset": "the destination offset along the innermost dim in storage",
     **{
         f"{trait}_{unit}": f"{subject} ({unit})"
         for unit in ("elements", "bytes")
