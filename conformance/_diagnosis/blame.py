@@ -28,6 +28,6 @@ def _accounts_for(link: Symptom, chain: Symptom) -> bool:
 
     But a link that loses a special value does not account for a chain that misplaces elements.
     """
-    if link.form == chain.form:
+    if chain.is_shown_by(link):
         return True
     return chain.kind == "wrong_value" and link.kind not in (*FATAL, "error") and not link.changes_values

@@ -6,12 +6,14 @@ A process has already given one id to the failures that it has tested and found 
 from collections.abc import Sequence
 
 from tensor_conformance._diagnosis.failure import Failure
+from tensor_conformance._diagnosis.reproduce import MOST_FOR_A_CACHE
 from tensor_conformance._diagnosis.traits import all_traits
 
 
 def are_duplicates(first: Failure, second: Failure) -> bool:
     """Whether two processes have found the same thing, so that one report says all."""
-    if (first.op, first.symptom.form) != (second.op, second.symptom.form):
+    is_same_way = first.symptom.is_shown_by(second.symptom) or second.symptom.is_shown_by(first.symptom)
+    if first.op != second.op or not is_same_way:
         return False
     if first.steps == second.steps:
         return bool(first.steps) or first.fault.message == second.fault.message
@@ -21,9 +23,9 @@ def are_duplicates(first: Failure, second: Failure) -> bool:
 
 
 def bugs_among(failures: Sequence[Failure]) -> list[list[Failure]]:
-    """In the order of their first failures."""
+    """In the order of their first failures, with those that were not diagnosed last."""
     bugs: list[list[Failure]] = []
-    for failure in failures:
+    for failure in sorted(failures, key=lambda failure: not failure.trigger):
         related = [bug for bug in bugs if any(_are_one_bug(failure, other) for other in bug)]
         if not related:
             bugs.append([failure])
@@ -38,6 +40,8 @@ def _are_one_bug(first: Failure, second: Failure) -> bool:
         return True
     if not _agree(first, second):
         return False
+    if min(len(first.steps), len(second.steps)) > MOST_FOR_A_CACHE:  # a leak takes whichever case comes next
+        return first.symptom.agrees_with(second.symptom)
     if first.op == second.op:
         return _covers(first, second) or _covers(second, first)
     # Two ops that both always fail may do so for two reasons, unless they do it in the very same way.

@@ -4,8 +4,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from tensor_conformance._diagnosis.condition import LINKS, Clause, runs_in
+from tensor_conformance._diagnosis.traits.history import PARTS
 
 _GROUPS = (2, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 3)  # that kernels work in; 3 for colour channels
+_LARGEST_COMMON_GROUP = 16  # few cases have a multiple of a larger one
 _MOST_BOUNDS = 6  # tried for each side of a trait. The one that is chosen is then moved to its exact place
 _FEW_VALUES, _FEW_PHASES = 3, 9  # a list of so many numbers may stand for a trait that has only so many
 _MOST_NAMES = 16  # in a list; a longer one only repeats the failing cases
@@ -17,7 +19,8 @@ _NUMBER, _NAME = 2.0, 0.7  # for each in a list
 _FOR_OUTPUT = 0.25  # where the input's trait says as much, it is the one that a reader chose
 # Where two of these explain a failure equally well, the earlier is named.
 _LIKELIEST = (
-    *("earlier_steps", "step_change", "empty", "rank", "element_bytes", "dtype_class", "dtype", "layout"),
+    *PARTS,
+    *("earlier_steps", "empty", "rank", "element_bytes", "dtype_class", "dtype", "layout"),
     *("contiguous", "unit_inner_stride", "packing", "inputs", "outputs", "aliasing", "links", "dim", "keeps_rank"),
     *("offset_bits", "byte_offset_bits", "negative_strides", "dynamic", "elements", "width", "height", "row_bytes"),
     *("touches_last_dim", "negative_step", "negative_dim", "raw_arguments", "mode", "pad_mode", "index_count"),
@@ -85,3 +88,9 @@ def cost_of(trait: str, clause: Clause) -> float:
     bits += _FOR_OUTPUT * (name != trait) + _UPPER_BOUND * (clause.max is not None)
     numbers = sum(type(value) is int for value in clause.values)
     return bits + _NUMBER * numbers + _NAME * max(len(clause.values) - numbers - 1, 0)
+
+
+def is_cautious(trait: str, clause: Clause) -> bool:
+    """Whether it is unlikely to hold for some hundred failures by accident."""
+    is_rarely_unmet = clause.max is not None or (clause.not_multiple_of or 0) > _LARGEST_COMMON_GROUP
+    return trait.endswith(("rank", "element_bytes")) or not is_rarely_unmet

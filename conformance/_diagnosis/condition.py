@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from itertools import combinations
 from typing import Any, Self
 
+from tensor_conformance._diagnosis.traits.history import OF_EARLIER_STEPS
 from tensor_conformance._errors import unknown
 from tensor_conformance.ops._base import Traits
 from tensor_conformance.ops.chain import LINK_SEPARATOR
@@ -80,7 +81,7 @@ class Condition:
 
     def on_one_step(self) -> "Condition":
         """Without what it says of earlier steps."""
-        return self.without("earlier_steps", "step_change")
+        return self.without(*OF_EARLIER_STEPS)
 
     def to_data(self) -> dict[str, Any]:
         return {trait: clause.to_data() for trait, clause in self.clauses.items()}

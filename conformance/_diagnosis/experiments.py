@@ -7,7 +7,7 @@ from contextlib import suppress
 from tensor_conformance._case import Case, Steps
 from tensor_conformance._choices import Fixed
 from tensor_conformance._diagnosis.condition import Condition
-from tensor_conformance._diagnosis.logbook import Failed, Logbook, could_show
+from tensor_conformance._diagnosis.logbook import Failed, Logbook
 from tensor_conformance._diagnosis.plainness import is_affordable
 from tensor_conformance._diagnosis.thresholds import bisect
 from tensor_conformance._diagnosis.trigger import Trigger
@@ -17,7 +17,7 @@ from tensor_conformance._worker.worker import OutOfTime, Worker
 from tensor_conformance.strategies._space import Space
 from tensor_conformance.strategies._twins import as_offered
 
-_MOST_ROUNDS = 10
+_MOST_ROUNDS = 8
 _ROUNDS_TO_STAND = 2  # that a condition must come through unchanged
 
 
@@ -52,12 +52,14 @@ class Experiments:
 
     def _test(self, trigger: Trigger) -> None:
         failures = list(filter(trigger.accounts_for, self._logbook.failures)) or [self._smallest]
-        if len(self._smallest.steps) == 1:
-            witness, kind = self._smallest.traits, self._smallest.symptom.kind
-            passes = [traits for traits in self._logbook.passes if could_show(traits, witness, kind)]
-            bisect(trigger.when, failures, passes, self._is_possible, self._fails)
-        alike = [failed.steps for failed in failures if len(failed.steps) == len(self._smallest.steps)]
-        self._run_all(self._variations.testing(trigger.when, alike))
+        passes, length = self._logbook.telling_passes(self._smallest), len(self._smallest.steps)
+        if length == 1:
+            bisect(trigger.when, failures, list(passes.values()), self._is_possible, self._fails)
+        # Where a few cases inside the condition pass, their neighbours tell a missing clause from chance.
+        starts = [failed.steps for failed in failures] + [
+            s for s, traits in passes.items() if trigger.when.holds(traits)
+        ]
+        self._run_all(self._variations.testing(trigger.when, [steps for steps in starts if len(steps) == length]))
 
     def _is_new(self, steps: Steps) -> bool:
         if time.monotonic() > self._deadline:

@@ -14,8 +14,9 @@ _MOST_REPRODUCTIONS = 3  # of a history, that end at this finding
 class Finding:
     anchors: list[Failed]  # the cases that its condition must hold for, the smallest first
     trigger: Trigger
-    failures: list[Failure] = field(default_factory=list)  # one for each form in which it shows
+    failures: list[Failure] = field(default_factory=list)  # one for each way in which it shows
     bug: str = field(default_factory=lambda: uuid4().hex)
+    builds_up: bool = False  # it needs many calls of any kind, and so has no condition
     rediscovered: int = 0
     refuted: int = 0  # how often a case of the run has met its condition and passed
 
@@ -34,7 +35,7 @@ class Finding:
         return self.trigger.symptom.agrees_with(failed.symptom) and self.trigger.when.on_one_step().holds(failed.traits)
 
     def shown_as(self, failed: Failed) -> Failure | None:
-        return next((failure for failure in self.failures if failure.symptom.form == failed.symptom.form), None)
+        return next((failure for failure in self.failures if failed.symptom.is_shown_by(failure.symptom)), None)
 
     def publish(self) -> None:
         for failure in self.failures:

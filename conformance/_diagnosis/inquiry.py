@@ -15,7 +15,8 @@ from tensor_conformance._diagnosis.known import Known
 from tensor_conformance._diagnosis.logbook import Failed, Logbook, could_show
 from tensor_conformance._diagnosis.plainness import size
 from tensor_conformance._diagnosis.reproduce import Reproducer
-from tensor_conformance._diagnosis.state_notes import state_notes
+from tensor_conformance._diagnosis.state_notes import builds_up, state_notes
+from tensor_conformance._diagnosis.symptom import Symptom
 from tensor_conformance._diagnosis.traits import all_traits
 from tensor_conformance._diagnosis.trigger import Trigger, infer
 from tensor_conformance._diagnosis.walk import walks
@@ -23,7 +24,7 @@ from tensor_conformance._engine.outcome import FATAL
 from tensor_conformance._worker.worker import Worker
 
 _MOST_FINDINGS = 8  # in one op. Past that, its failures are listed as not diagnosed
-_MOST_CONDITIONS = 3  # of one bug in one op. Past that, one inexact condition says more than a list of exact ones
+_MOST_CONDITIONS = 3  # for one symptom in one op. The last takes in all that is left, even if it is then inexact
 _MOST_LEADS = 4  # failures that a diagnosis comes across and goes on to explain
 _MOST_REFUTATIONS = 5  # by the run's own cases, for which a condition is learned anew
 _FLAKY_TRIALS = 3
@@ -43,13 +44,13 @@ class Inquiry:
         self._worker, self._known, self._seconds, self._familiar = worker, known, seconds, familiar
         self._logbook = Logbook.for_op(op, worker.description.rows)
         self.findings: list[Finding] = []
-        self._undiagnosed: dict[object, Failure] = {}  # by form
+        self._undiagnosed: list[Failure] = []
         self._flaky: Failure | None = None
 
     @property
     def failures(self) -> Iterator[Failure]:
         yield from (failure for finding in self.findings for failure in finding.failures)
-        yield from filter(None, [*self._undiagnosed.values(), self._flaky])
+        yield from filter(None, [*self._undiagnosed, self._flaky])
 
     def recognise(self, steps: Steps, failed: Failed) -> Failure | None:
         """The failure already reported that accounts for one of the last step, alone or after the others."""
@@ -57,7 +58,7 @@ class Inquiry:
             for finding in self._accounting_for(view):
                 if failure := finding.shown_as(view):
                     return failure
-        return None if self._can_diagnose else self._undiagnosed.get(failed.symptom.form)
+        return None if self._can_diagnose else self._listed_as(failed)
 
     def investigate(self, failed: Failed, history: Sequence[Case]) -> Failure:
         """For a failure that was not recognised. It may still prove to be one already reported."""
@@ -128,9 +129,15 @@ class Inquiry:
             return None
         for steps, fault in [(failed.steps, failed.fault), (smallest.steps, smallest.fault), *reproducer.tried]:
             self._logbook.add(steps, fault)
-        notes = state_notes(self._worker, smallest)
+        notes = state_notes(self._worker, smallest, reproducer.finished)
         notes += () if reproducer.finished else ("not fully shrunk: --shrink-time ran out",)
-        if finding is None:
+        if finding is None and builds_up(smallest, reproducer.finished):
+            after_many = Condition({"earlier_steps": Clause(min=len(smallest.steps) - 1)})
+            finding = Finding(
+                [smallest], Trigger(after_many, smallest.symptom.as_steady_in([]), failures=1), builds_up=True
+            )
+            self.findings.append(finding)
+        elif finding is None:
             experiments = Experiments(
                 self._worker, self._logbook, smallest, is_spared, time.monotonic() + self._seconds() / 2
             )
@@ -152,17 +159,14 @@ class Inquiry:
                 if kinship.are_one_finding(old, new, trigger, self._logbook):
                     return self._widened(old, new.smallest, trigger)
         self.findings.append(new)
-        for old in joint:  # some of what it took for its own failures may be the new one's
+        for old in (old for old in joint if not old.trigger.symptom.agrees_with(new.trigger.symptom)):
+            # Some of what it took for its own failures may be the new one's
             old.trigger = self._infer(old.anchors, old.trigger.when, [old])
         walks_to = partial(walks, self._worker, new, seconds=self._seconds() / 4)
         kin = [old for old in joint if kinship.are_one_bug(old, new, joint[old], self._logbook, partial(walks_to, old))]
         bugs = {old.bug for old in kin}
-        same_bug = [finding for finding in self.findings if finding.bug in bugs]
-        for finding in [*same_bug, new] if kin else ():
-            finding.bug = kin[0].bug
-        if len(same_bug) >= _MOST_CONDITIONS and kinship.may_be_one_finding(old := kin[0], new):
-            self.findings.remove(new)
-            return self._widened(old, new.smallest, self._infer([*old.anchors, new.smallest], Condition(), same_bug))
+        for finding in (finding for finding in self.findings if finding.bug in bugs):
+            finding.bug = new.bug
         return new
 
     def _adopt(self, failed: Failed, shown: Failure) -> Failure | None:
@@ -187,7 +191,8 @@ class Inquiry:
         def is_taken(failed: Failed) -> bool:
             return any(finding.trigger.accounts_for(failed) for finding in others)
 
-        return infer(anchors, self._logbook, is_taken, earlier, self._familiar())
+        alike = sum(finding.trigger.symptom.agrees_with(anchors[0].symptom) for finding in others)
+        return infer(anchors, self._logbook, is_taken, earlier, _MOST_CONDITIONS - alike, self._familiar())
 
     def _is_spared(self, failed: Failed, steps: Steps) -> bool:
         """Whether a diagnosis of this failure should keep clear of a case: a known one, or one that costs a worker."""
@@ -196,13 +201,16 @@ class Inquiry:
         fatal = (f.trigger for f in self.findings if f.trigger.symptom.kind in FATAL and f.trigger.when.clauses)
         return any(trigger.when.holds(all_traits(steps)) for trigger in fatal)
 
+    def _listed_as(self, failed: Failed) -> Failure | None:
+        return next((failure for failure in self._undiagnosed if failed.symptom.is_shown_by(failure.symptom)), None)
+
     def _not_diagnosed(self, failed: Failed) -> Failure:
-        form = failed.symptom.form
-        if form not in self._undiagnosed:
-            explained = None if failed.fault.kind in FATAL else self._worker.run(failed.steps, explained=True).fault
-            is_same = explained and Failed.of(failed.steps, explained).symptom.form == form
-            self._undiagnosed[form] = Failure(explained if explained and is_same else failed.fault, failed.steps)
-        return self._undiagnosed[form]
+        if listed := self._listed_as(failed):
+            return listed
+        explained = None if failed.fault.kind in FATAL else self._worker.run(failed.steps, explained=True).fault
+        is_same = explained and failed.symptom.is_shown_by(Symptom.of(explained))
+        self._undiagnosed.append(Failure(explained if explained and is_same else failed.fault, failed.steps))
+        return self._undiagnosed[-1]
 
     def _not_reproduced(self, failed: Failed) -> Failure:
         # Only so much history can be replayed, so a bug that needs a long one does not always come back.

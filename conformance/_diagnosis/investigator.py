@@ -36,11 +36,13 @@ class Investigator:
         return inquiry.recognise(steps, Failed.of(steps[-1:], fault)) if inquiry else None
 
     def investigate(self, steps: Steps, fault: Fault, history: Sequence[Case] = ()) -> Failure:
-        op = steps[-1].op.name
+        op, failed = steps[-1].op.name, Failed.of(steps, fault)
+        if leak := self._leak_behind(failed):
+            return leak
         if op not in self._inquiries:
             familiar = partial(self._clauses_beside, op)
             self._inquiries[op] = Inquiry(op, self._worker, self._known, self._seconds, familiar)
-        return self._inquiries[op].investigate(Failed.of(steps, fault), history)
+        return self._inquiries[op].investigate(failed, history)
 
     def note_pass(self, case: Case) -> bool:
         """Of a case of the run. True if that has revised a trigger."""
@@ -53,6 +55,15 @@ class Investigator:
         """Whether it, or an op of its chain, meets a trigger."""
         triggers = (trigger for part in (case, *links_alone(case)) for trigger in self._triggers_met_by(part))
         return any(trigger.when.clauses or trigger.symptom.kind in FATAL for trigger in triggers)
+
+    def _leak_behind(self, failed: Failed) -> Failure | None:
+        """What builds up takes whichever case comes next, of any op."""
+        leaks = (finding for inquiry in self._inquiries.values() for finding in inquiry.findings if finding.builds_up)
+        leak = next((finding for finding in leaks if finding.smallest.symptom.agrees_with(failed.symptom)), None)
+        if leak is None:
+            return None
+        self._worker.refresh()
+        return None if self._worker.run(failed.steps, hurry=True).fault else leak.failures[0]
 
     def _triggers_met_by(self, case: Case) -> Iterator[Trigger]:
         inquiry = self._inquiries.get(case.op.name)

@@ -1,6 +1,6 @@
 """The rules by which a new finding is an earlier one, or another face of the same bug, or a bug of its own.
 
-Whatever they decide, each form of each finding is shown with a case of its own.
+Whatever they decide, each finding is shown with a case of its own.
 """
 
 from collections.abc import Callable

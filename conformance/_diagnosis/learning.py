@@ -11,13 +11,12 @@ from math import log2
 from operator import or_
 from typing import Any, NamedTuple
 
-from tensor_conformance._diagnosis.clauses import candidates, cost_of
+from tensor_conformance._diagnosis.clauses import candidates, cost_of, is_cautious
 from tensor_conformance._diagnosis.condition import Clause, Condition
 from tensor_conformance.ops._base import Traits
 
 _MOST_CLAUSES = 6
 _BEAM = 10
-_MOST_ALTERNATIVES = 3  # conditions that one bug's failures may be shared among
 _TOLERANCE = 0.015  # of the cases that meet an exact condition: those in which the wrong answer is right by chance
 _AMPLE = 120  # cases. With fewer, clauses cost less, or a slow backend would get none
 _FAMILIAR = 0.5  # of the cost, for a clause that a like bug has in another op
@@ -39,14 +38,18 @@ class _Rule(NamedTuple):
 
 
 def learn(
-    anchors: Sequence[Traits], failing: Sequence[Traits], passing: Sequence[Traits], familiar: Familiar = ()
+    anchors: Sequence[Traits],
+    failing: Sequence[Traits],
+    passing: Sequence[Traits],
+    conditions: int = 1,
+    familiar: Familiar = (),
 ) -> Condition:
     """It holds for all the `anchors`, which are cases known to have the bug.
 
-    Either the cases that meet it fail, and other failures may be left to other conditions, or all failures meet it.
+    Either all failures meet it, or the cases that meet it fail and the other failures are left to further `conditions`.
     """
     learner = _Learner([*anchors, *failing], passing, familiar)
-    rule, _ = learner.best((1 << len(anchors)) - 1, learner.failing, _MOST_ALTERNATIVES)
+    rule, _ = learner.best((1 << len(anchors)) - 1, learner.failing, conditions)
     return learner.condition(rule)
 
 
@@ -61,6 +64,7 @@ class _Learner:
         self.failing = (1 << len(failing)) - 1
         self._passing = ((1 << len(passing)) - 1) << len(failing)
         self._scale = min(len(self._cases) / _AMPLE, 1)
+        self._meeting: dict[tuple[str, Clause], int] = {}
         self._by_value: dict[str, dict[Any, int]] = {}
         for position, traits in enumerate(self._cases):
             bit = 1 << position
@@ -68,19 +72,24 @@ class _Learner:
                 members = self._by_value.setdefault(trait, {})
                 members[value] = members.get(value, 0) | bit
 
-    def best(self, anchors: int, failing: int, alternatives: int) -> tuple[_Rule, float]:
+    def best(self, anchors: int, failing: int, conditions: int) -> tuple[_Rule, float]:
         """Also the bits that it takes, with the further conditions for the failures that it leaves."""
         tests = list(self._tests(anchors, failing))
-        necessary = self._search([test for test in tests if not failing & ~test.members], failing)
-        shared = min(necessary, key=lambda rule: self._bits(rule, failing))
-        options = [(shared, self._bits(shared, failing))]
+        necessary = [test for test in tests if not failing & ~test.members]
+        shared = min(self._search(necessary, failing), key=lambda rule: self._bits(rule, failing))
         if self._is_exact(shared, failing):
-            return options[0]
-        exact = [rule for rule in self._search(tests, failing) if self._is_exact(rule, failing)]
+            return shared, self._bits(shared, failing)
+        # Without an exact condition, say only what all failures share, and nothing that the sample may have made up.
+        cautious = [test for test in necessary if is_cautious(test.trait, test.clause)]
+        shared = min(self._search(cautious, failing), key=lambda rule: self._bits(rule, failing))
+        options = [(shared, self._bits(shared, failing))]
+        exact = (
+            [rule for rule in self._search(tests, failing) if self._is_exact(rule, failing)] if conditions > 1 else []
+        )
         if partial := min(exact, key=lambda rule: self._bits(rule, failing), default=None):
             options.append((partial, self._bits(partial, failing)))
-            if (left := failing & ~partial.members) and alternatives > 1:
-                _, further = self.best(left & -left, left, alternatives - 1)
+            if left := failing & ~partial.members:
+                _, further = self.best(left & -left, left, conditions - 1)
                 options.append((partial, partial.bits + further))
         return min(options, key=lambda option: option[1])
 
@@ -103,7 +112,10 @@ class _Learner:
         return iter(cheapest.values())
 
     def _members(self, trait: str, clause: Clause) -> int:
-        return sum(members for value, members in self._by_value[trait].items() if clause.holds(value))
+        if (trait, clause) not in self._meeting:
+            by_value = self._by_value[trait]
+            self._meeting[trait, clause] = sum(by_value[value] for value in filter(clause.holds, by_value))
+        return self._meeting[trait, clause]
 
     def _search(self, tests: Sequence[_Test], failing: int) -> list[_Rule]:
         """Each step keeps the rules that are the shortest so far, and those that fewest passing cases meet."""

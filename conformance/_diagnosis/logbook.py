@@ -34,7 +34,7 @@ class Logbook:
     dtypes: list[str]  # that the op is declared for
     kinds: list[str]  # of layout, likewise
     failures: list[Failed] = field(default_factory=list)
-    passes: list[Traits] = field(default_factory=list)
+    passes: dict[Steps, Traits] = field(default_factory=dict)
     tried: set[Steps] = field(default_factory=set)
 
     @classmethod
@@ -50,7 +50,12 @@ class Logbook:
         if fault:
             self.failures.append(Failed.of(steps, fault))
         else:
-            self.passes.append(all_traits(steps))
+            self.passes[steps] = all_traits(steps)
+
+    def telling_passes(self, witness: Failed) -> dict[Steps, Traits]:
+        """Those that could have shown its fault."""
+        kind = witness.symptom.kind
+        return {steps: traits for steps, traits in self.passes.items() if could_show(traits, witness.traits, kind)}
 
 
 def could_show(traits: Traits, witness: Traits, kind: str) -> bool:

@@ -10,8 +10,11 @@ from tensor_conformance._diagnosis.reductions import without_some
 from tensor_conformance._diagnosis.shrink import shrink
 from tensor_conformance._engine.outcome import Fault
 from tensor_conformance._worker.worker import Worker
+from tensor_conformance.strategies import _edits as edits
 
+MOST_FOR_A_CACHE = 3  # steps: one fills an entry, one may change it, and one finds it
 _CONFIRMATIONS = 3
+_REPEATS = 2  # times the history: a plain case may take fewer calls than those in it
 _MOST_HISTORY_BYTES = 1 << 30  # all steps of a sequence stay in memory
 _COPIES = 8  # of a step's largest tensor, roughly: inputs and outputs, as they were, as they are and as they should be
 
@@ -29,12 +32,15 @@ class Reproducer:
         # The full timeout has been spent on this hang once, and will be again on its smallest case.
         steps, hurry = failed.steps, failed.fault.kind == "timeout"
         alone = self._on_fresh_worker(steps[-1:], hurry)
-        return alone or (len(steps) > 1 and self._on_fresh_worker(steps, hurry)) or self._from_history(steps, history)
+        if alone:
+            return alone
+        found = self._on_fresh_worker(steps, hurry) if len(steps) > 1 else None
+        return self._shortened(found or self._after(history, steps))
 
     def smallest(
         self, failed: Failed, is_spared: Callable[[Steps], bool], is_wanted: Callable[[Failed], bool]
     ) -> Failed | None:
-        """It keeps its form, and runs no case that `is_spared`. None if it does not fail reliably."""
+        """It keeps its kind of failure, and runs no case that `is_spared`. None if it does not fail reliably."""
         families = list(dict.fromkeys(family for row in self._worker.description.rows for family in row._families))
 
         def fails(candidate: Steps, afresh: bool) -> bool:
@@ -42,7 +48,7 @@ class Reproducer:
                 return False
             fault = self._fault_of(candidate, afresh)
             again = fault and Failed.of(candidate, fault)
-            return bool(again and again.symptom.form == failed.symptom.form and is_wanted(again))
+            return bool(again and failed.symptom.is_shown_by(again.symptom) and is_wanted(again))
 
         # A live worker is far faster, but the candidates before may be what makes one fail.
         deadline = time.monotonic() + self._seconds
@@ -51,7 +57,7 @@ class Reproducer:
             small = shrink(failed.steps, partial(fails, afresh=afresh), families, deadline)
             self.finished = time.monotonic() < deadline
             confirmed = self._on_fresh_worker(small)
-            if confirmed and confirmed.symptom.form == failed.symptom.form:
+            if confirmed and failed.symptom.is_shown_by(confirmed.symptom):
                 return confirmed if self._is_steady(confirmed.steps) else None
         self.finished, self.tried = False, []
         return self._on_fresh_worker(failed.steps)
@@ -73,13 +79,17 @@ class Reproducer:
             return True
         return all(self._on_fresh_worker(steps, hurry=True) for _ in range(_CONFIRMATIONS))
 
-    def _from_history(self, steps: Steps, history: Sequence[Case]) -> Failed | None:
+    def _after(self, history: Sequence[Case], steps: Steps) -> Failed | None:
         if not history:
             return None
-        deadline = time.monotonic() + self._seconds
         same_op = [case for case in history if case.op.name == steps[-1].op.name]
         tries = dict.fromkeys(_affordable(past) for past in ([history[-1]], same_op, list(history)))
-        found = next(filter(None, (self._on_fresh_worker((*past, *steps)) for past in tries)), None)
+        return next(filter(None, (self._on_fresh_worker((*past, *steps)) for past in tries)), None)
+
+    def _shortened(self, found: Failed | None) -> Failed | None:
+        deadline = time.monotonic() + self._seconds
+        if found and len(found.steps) > MOST_FOR_A_CACHE and (repeated := self._by_repeating(found)):
+            return repeated
         while found and time.monotonic() < deadline:
             in_time = (fewer for fewer in without_some(found.steps) if time.monotonic() < deadline)
             shorter = next(filter(None, (self._on_fresh_worker(fewer, hurry=True) for fewer in in_time)), None)
@@ -87,6 +97,16 @@ class Reproducer:
                 break
             found = shorter
         return found
+
+    def _by_repeating(self, failed: Failed) -> Failed | None:
+        """What builds up from call to call does so with any case, and the plainest will do."""
+        last = failed.steps[-1]
+        for case in dict.fromkeys(filter(None, (edits.capped(last, 1), last))):
+            repeats = _affordable((case,) * _REPEATS * len(failed.steps)) if self._worker.admits(case) else ()
+            again = self._on_fresh_worker(repeats, hurry=True) if repeats else None
+            if again and len(again.steps) > MOST_FOR_A_CACHE and failed.symptom.agrees_with(again.symptom):
+                return again
+        return None
 
     def _on_fresh_worker(self, steps: Steps, hurry: bool = False) -> Failed | None:
         self._worker.refresh()

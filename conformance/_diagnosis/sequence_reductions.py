@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from tensor_conformance._case import Case, Steps
+from tensor_conformance._case import Steps
 from tensor_conformance._diagnosis.plainness import applied
 from tensor_conformance._diagnosis.reductions import reductions, without_some
 from tensor_conformance._fields import Shape
@@ -14,8 +14,6 @@ _MOST_EDITED_ALONE = 4  # steps; in a longer sequence it is their number that co
 
 def sequence_reductions(steps: Steps, families: Sequence[Family]) -> Iterator[Steps]:
     yield from without_some(steps)
-    if len(steps) > _MOST_EDITED_ALONE:  # what builds up needs only so many calls, of any case
-        yield from ((case,) * len(steps) for case in dict.fromkeys([steps[-1], min(steps, key=Case._largest)]))
     for edited in _edited(steps, families):
         if shared := _in_shared_allocations(steps, edited):
             yield shared

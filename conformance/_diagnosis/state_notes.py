@@ -1,18 +1,25 @@
 """Says what sort of state a failure needs from earlier calls, and so where to look."""
 
 from tensor_conformance._diagnosis.logbook import Failed
+from tensor_conformance._diagnosis.reproduce import MOST_FOR_A_CACHE
 from tensor_conformance._worker.worker import Worker
 
-_MOST_FOR_A_CACHE = 3  # steps: one fills an entry, one may change it, and one finds it
 _NEEDS_STATE = "needs state from an earlier call"
 _OLD_TENSORS = "look for a cache that keeps old addresses or data"
 _LEAK = "look for something that builds up, such as a leak, a counter or a pool that runs out"
 
 
-def state_notes(worker: Worker, failed: Failed) -> tuple[str, ...]:
+def builds_up(failed: Failed, is_smallest: bool) -> bool:
+    """Whether it needs so many earlier calls, rather than a certain one."""
+    return len(failed.steps) > MOST_FOR_A_CACHE and (is_smallest or len(set(failed.steps)) == 1)
+
+
+def state_notes(worker: Worker, failed: Failed, is_smallest: bool) -> tuple[str, ...]:
     steps, call = failed.steps, failed.fault.call
-    if len(steps) > _MOST_FOR_A_CACHE or (len(steps) > 1 and _is_exhausted(failed)):
+    if builds_up(failed, is_smallest) or (len(steps) > 1 and _is_exhausted(failed)):
         return (f"needs many earlier calls: step {len(steps)} passes alone on a fresh backend; {_LEAK}",)
+    if len(steps) > MOST_FOR_A_CACHE:
+        return (f"{_NEEDS_STATE}: step {len(steps)} passes alone on a fresh backend",)
     if len(steps) > 1:
         start = f"{_NEEDS_STATE}: step {len(steps)} passes alone on a fresh backend"
         change = failed.traits["step_change"]

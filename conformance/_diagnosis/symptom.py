@@ -36,10 +36,10 @@ class Symptom:
     def changes_values(self) -> bool:
         return self.effect in (CHANGED, SPECIAL)
 
-    @property
-    def form(self) -> tuple[str, str, bool]:
-        """Each form of a bug is shown with a case of its own, and shrinking keeps to one."""
-        return self.sort, self.kind, self.changes_values
+    def is_shown_by(self, other: "Symptom") -> bool:
+        """Each kind of a bug's failures is shown by a case of its own, and a change of value apart from the rest."""
+        is_same_kind = (self.sort, self.kind) == (other.sort, other.kind)
+        return is_same_kind and (not self.effect or self.changes_values == other.changes_values)
 
     def agrees_with(self, other: "Symptom") -> bool:
         named = (self.sort, other.sort), (self.kind, other.kind), (self.effect, other.effect)

@@ -1,11 +1,11 @@
 """What a bug's failures have in common, as far as the cases so far tell."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from tensor_conformance._diagnosis.condition import Clause, Condition
 from tensor_conformance._diagnosis.learning import Familiar, is_exact, learn
-from tensor_conformance._diagnosis.logbook import Failed, Logbook, could_show
+from tensor_conformance._diagnosis.logbook import Failed, Logbook
 from tensor_conformance._diagnosis.symptom import LEAST_FOR_A_PATTERN, Symptom
 from tensor_conformance.ops._base import Traits
 
@@ -41,23 +41,27 @@ def infer(
     logbook: Logbook,
     is_taken: Callable[[Failed], bool],
     earlier: Condition,
+    conditions: int,
     familiar: Familiar = (),
 ) -> Trigger:
     """For the bug that the `anchors` have. Failures with another symptom say nothing, since they may cover up its own.
 
     Some failures another bug `is_taken` by. The bug's symptom is read from the cases that meet the `earlier` condition.
+    Its failures may be shared among so many `conditions`, of which this gives the first.
     """
     untaken = [failed for failed in logbook.failures if not is_taken(failed)]
     symptom = _steady_symptom(anchors, [failed for failed in untaken if earlier.holds(failed.traits)])
     witnesses, tried = [anchor.traits for anchor in anchors], {anchor.steps for anchor in anchors}
     own = [f.traits for f in untaken if symptom.agrees_with(f.symptom) and f.steps not in tried]
-    passes = [traits for traits in logbook.passes if could_show(traits, witnesses[0], anchors[0].symptom.kind)]
+    passes = list(logbook.telling_passes(anchors[0]).values())
 
     def learned(against: Sequence[Traits]) -> Trigger:
-        when = learn(witnesses, own, against, familiar)
+        when = learn(witnesses, own, against, conditions, familiar)
         inside = list(filter(when.holds, witnesses + own))
         counts = len(inside), sum(map(when.holds, against)), len(own) + len(against)
-        return Trigger(_unless_plain_copy(when, inside, logbook.passes), symptom, *counts, _free(when, inside, logbook))
+        return Trigger(
+            _unless_plain_copy(when, inside, logbook.passes.values()), symptom, *counts, _free(when, inside, logbook)
+        )
 
     trigger = learned(passes)
     foreign = [f.traits for f in logbook.failures if is_taken(f) and not symptom.agrees_with(f.symptom)]
@@ -90,7 +94,7 @@ def _free(when: Condition, failures: Sequence[Traits], logbook: Logbook) -> tupl
     return ("dtype",) * is_any("dtype", logbook.dtypes) + ("layout",) * is_any_layout
 
 
-def _unless_plain_copy(when: Condition, failures: Sequence[Traits], passes: Sequence[Traits]) -> Condition:
+def _unless_plain_copy(when: Condition, failures: Sequence[Traits], passes: Iterable[Traits]) -> Condition:
     """Plain copies were left out of the learning. Where all of them pass, a known failure should not cover them."""
     if any(traits["plain_copy"] for traits in failures):
         return when

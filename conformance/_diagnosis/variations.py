@@ -22,7 +22,8 @@ from tensor_conformance.strategies._vast_views import Way, limits_for, vast_view
 _INSIDE, _NEAR_MISSES, _OUTSIDE = 45, 45, 15
 _BUILT_A_ROUND = 500  # building a variation costs far less than running it
 _RECENT = 30  # of the cases that meet the condition; going on from the latest ones lets the walk get far
-_FRESH_ONE_IN = 3
+_FRESH_ONE_IN, _TWIN_ONE_IN = 3, 4  # the other variations are the fuzzer's, which go further
+_ONE_STEP_ONE_IN = 3  # of a sequence's; an edit of all its steps keeps what they have in common
 _ANY_SIZE_ONE_IN = 4  # of fresh cases. The others are small, and so quick
 _ROOM_TO_WALK, _GROWTH = 4096, 4  # a walk goes on from cases of so many elements, or so many times the smallest
 _GROWTHS = (1, 1, 2, 3, 4, -1, 16)  # each phase of a vector, and a step to the next face
@@ -48,9 +49,9 @@ class Variations:
             if len(steps) == len(self._smallest) and self._is_worth_running(steps):
                 yield steps
 
-    def testing(self, when: Condition, failing: Sequence[Steps]) -> Iterator[Steps]:
+    def testing(self, when: Condition, starts: Sequence[Steps]) -> Iterator[Steps]:
         """Cases that could refute the condition, from both sides. They differ from those so far in all else."""
-        inside = [self._smallest, *(steps for steps in failing if steps[-1]._largest() <= self._room)]
+        inside = [self._smallest, *(steps for steps in starts if steps[-1]._largest() <= self._room)]
         wanted: Counter[tuple[str, ...] | None] = Counter({(): _INSIDE, None: _OUTSIDE * (len(when.clauses) > 1)})
         wanted.update({(trait,): _NEAR_MISSES // len(when.clauses) for trait in when.clauses})
         for _ in range(_BUILT_A_ROUND):
@@ -82,7 +83,11 @@ class Variations:
         start = choices.pick(inside[-_RECENT:] if choices.one_in(2) else inside)
         if start[-1]._is_past_32_bits and choices.one_in(2):  # other edits seldom move an offset to another limit
             return self._edited(start, _with_another_reach)
-        if len(self._smallest) > 1 or start[-1]._is_past_32_bits or choices.one_in(4):
+        if len(start) > 1 and choices.one_in(_ONE_STEP_ONE_IN):
+            position = choices.below(len(start))
+            edited = self._edited(start[position : position + 1], choices.pick(self._edits))
+            return edited and (*start[:position], *edited, *start[position + 1 :])
+        if len(start) > 1 or start[-1]._is_past_32_bits or choices.one_in(_TWIN_ONE_IN):
             return self._edited(start, choices.pick(self._edits))
         case = self._fresh(start[0]) if choices.one_in(_FRESH_ONE_IN) else self._mutator.variation(choices, start[0])
         return (case,) if case else None

@@ -17,6 +17,8 @@ _MOST_NAMED_DIMS = 3
 
 
 def trigger_in_words(trigger: Trigger, op: str) -> str:
+    if not trigger.tried and (earlier := trigger.when.clauses.get("earlier_steps")):
+        return f"fails after {earlier.min:,} earlier cases"
     if not trigger.tried:
         return "not known: no variation was run"
     when, total = condition_in_words(trigger.when, op), trigger.failures + trigger.passes

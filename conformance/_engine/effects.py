@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from tensor_conformance._dtypes import as_integer
 from tensor_conformance._engine.evidence import Evidence
 from tensor_conformance._engine.explain import ALWAYS_ZERO, WrongElement, first_indices
 from tensor_conformance._engine.outcome import CHANGED, MISPLACED, SPECIAL, ZEROED, Fault
@@ -12,6 +13,9 @@ from tensor_conformance._engine.places import Places
 from tensor_conformance._engine.value_changes import special_changes
 
 _MOST_SLOTS = 1 << 22  # in a larger case, tracing an element takes several times as long as running it
+_LEAST_BITS = 16  # any narrower value is somewhere in memory, and near the right one, by chance
+_LEAST_TO_NAME = 4  # wrong elements; one or two fit several rules
+_NEAR = 8  # a value with at most one in so many bits wrong is the right one, changed
 
 _Effect = tuple[str, tuple[str, ...]]  # with its measures
 _UNKNOWN: _Effect = "", ()
@@ -53,21 +57,24 @@ def _special_change(evidence: Evidence) -> _Effect | None:
 
 
 def _first_wrong_element(evidence: Evidence) -> _Effect:
-    if evidence.plan.slots > _MOST_SLOTS:
-        return _UNKNOWN
     call, damage = evidence.first["wrong_value"]
     output, wrong = next(iter(damage.wrong.items()))
-    element = WrongElement(evidence, Places(evidence.plan), call, output, first_indices(wrong)[0])
+    plan, region = evidence.plan, evidence.plan.outputs[output]
+    is_rounded = plan.converts and call.is_special
+    if plan.slots > _MOST_SLOTS or (min(region.type.bits, plan.type.bits) < _LEAST_BITS and not is_rounded):
+        return _UNKNOWN
+    element = WrongElement(evidence, Places(plan), call, output, first_indices(wrong)[0])
     if (slot := element.other_slot()) is not None:
         return MISPLACED, _displacements(element.places, element.source, slot)
-    earlier = (other.expected[output][element.index] for other in evidence.calls[: call.number])
-    if evidence.plan.outputs[output].bits(call.memory)[element.index] in earlier:
+    expected, actual = call.expected[output][element.index], region.bits(call.memory)[element.index]
+    if any(actual == earlier.expected[output][element.index] for earlier in evidence.calls[: call.number]):
         return "stale", ()
     if element.changed_value() == ALWAYS_ZERO:
         return ZEROED, ()
-    if element.change:  # how many bits are seen to be lost depends on the data
+    if element.change and wrong.sum() >= _LEAST_TO_NAME:  # how many bits are seen to be lost depends on the data
         return CHANGED, (re.sub(r"\d+ bits", "bits", element.change),)
-    return (CHANGED, ()) if call.is_special else _UNKNOWN
+    is_near = (as_integer(expected) ^ as_integer(actual)).bit_count() <= region.type.bits // _NEAR
+    return (CHANGED, ()) if element.change or is_near or call.is_special else _UNKNOWN
 
 
 def _displacements(places: Places, wanted: int, found: int) -> tuple[str, ...]:

@@ -164,7 +164,7 @@ class Executor:
         failure.meet(steps[-1], case.op.name)
         failure.notes += (note,) if note and not failure.found_by else ()
         reported = len(result.failures)
-        for other in (failure, *self._investigator.failures_of(failure.op)):  # a diagnosis may find several
+        for other in (*self._investigator.failures_of(failure.op), failure):  # a diagnosis may find several
             (result.revised if other.found_by and other is not failure else result.failures)[other.id] = other
             if not other.found_by:
                 other.found_by, other.found_after = result.job, self.executed[case.op.name]

@@ -7,6 +7,7 @@ from functools import lru_cache
 
 from tensor_conformance._case import Steps
 from tensor_conformance._diagnosis.traits.arguments import argument_traits
+from tensor_conformance._diagnosis.traits.history import history_traits
 from tensor_conformance._diagnosis.traits.movement import movement_traits
 from tensor_conformance._diagnosis.traits.tensors import tensor_traits
 from tensor_conformance._traits import traits_of
@@ -21,5 +22,5 @@ def all_traits(steps: Steps) -> Traits:
     case = steps[-1]
     op = case.op.normalized(case._shapes)
     basic = traits_of(steps)
-    finer = argument_traits(case, op) | tensor_traits(case) | movement_traits(case, op)
+    finer = argument_traits(case, op) | tensor_traits(case) | movement_traits(case, op) | history_traits(steps)
     return basic | {name: value for name, value in finer.items() if name not in basic}

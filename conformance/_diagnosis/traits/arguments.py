@@ -38,6 +38,9 @@ def _bound_traits(op: Slice, shape: Shape) -> Traits:
         }
     traits["bound_out_of_range"] = any(traits[name] for name in traits if name.endswith(("_first", "_end")))
     traits["largest_bound"] = max((abs(bound or 0) for bound in (*op.starts, *op.stops)), default=0)
-    spans = (range(n)[cut] for n, cut in zip(shape, op._slices(), strict=True))
+    spans = [range(n)[cut] for n, cut in zip(shape, op._slices(), strict=True)]
+    taken = [span.step for span in spans if len(span) > 1]
+    traits["largest_step_taken"] = max(map(abs, taken), default=1)
+    traits["takes_negative_step"] = min(taken, default=1) < 0
     traits["partial_last_step"] = any(span and (span.stop - span.start) % span.step for span in spans)
     return traits

@@ -27,6 +27,9 @@ def movement_traits(case: Case, op: Op) -> Traits:
     traits["plain_copy"] = isinstance(op, _KEEP_THE_ORDER) or (is_left_alone and _says_what_it_touches(op, boxes))
     if permutation is not None:
         traits |= _permutation_traits(source, permutation, bits)
+    if len(source) == len(target):
+        traits["largest_touched_output_extent"] = max((target[dim] for dim in touched), default=0)
+        traits["largest_growth"] = max((new - old for old, new in zip(source, target, strict=True)), default=0)
     if boxes:
         traits |= _run_traits(case, boxes, bits)
     if op.axis_fields == ("dim",) and isinstance(dim := getattr(op, "dim", None), int):
@@ -87,6 +90,7 @@ def _touch_traits(shape: Shape, touched: Sequence[int]) -> Traits:
         "touched_depth": max(depths, default=-1) + 1,
         "largest_touched_extent": max((shape[dim] for dim in touched), default=0),
         "smallest_touched_extent": min((shape[dim] for dim in touched), default=0),
+        "touched_extent_divisor": gcd(*(shape[dim] for dim in touched)),
         "merged_rank": sum(len(list(run)) if is_touched else 1 for is_touched, run in untouched_runs),
     }
 

@@ -3,8 +3,14 @@
 `{it}` is the input, or the output for a trait that begins with `output_`. `{changed}` is what the op does to a dim.
 """
 
+from tensor_conformance._diagnosis.traits.history import PARTS
+
 # What holds where the trait is true, and where it is false.
 FACTS = {
+    **{
+        trait: (f"the call before had the same {part}", f"the call before differed in its {part}")
+        for trait, part in PARTS.items()
+    },
     "empty": ("a tensor is empty", "no tensor is empty"),
     "plain_copy": ("the op is a plain copy", "the op is more than a plain copy"),
     "moves_nothing": ("nothing is moved", "something is moved"),
@@ -77,6 +83,7 @@ FACTS = {
     "equal_pieces": ("the pieces are equal", "the pieces differ in size"),
     # Arguments
     "negative_step": ("a step is negative", "all steps are positive"),
+    "takes_negative_step": ("a dim is read backwards", "no dim is read backwards"),
     "partial_last_step": ("a step does not divide its range", "each step divides its range"),
     "bound_out_of_range": ("a bound is out of range", "no bound is out of range"),
     **{
@@ -109,8 +116,8 @@ FACTS = {
 
 # What the trait's value is. A unit follows in brackets.
 SUBJECTS = {
-    "earlier_steps": "the number of earlier calls",
-    "step_change": "the difference from the call before",
+    "earlier_steps": "the number of earlier cases",
+    "step_change": "what differs from the call before",
     "dtype": "{it}'s dtype",
     "dtype_class": "{it}'s kind of dtype",
     "element_bytes": "{it}'s element size (bytes)",
@@ -159,6 +166,10 @@ SUBJECTS = {
     "touched_dims": "the number of {changed} dims",
     "largest_touched_extent": "the largest extent of a {changed} dim",
     "smallest_touched_extent": "the smallest extent of a {changed} dim",
+    "touched_extent_divisor": "the greatest common divisor of the {changed} extents",
+    "largest_touched_output_extent": "the output's largest extent along a {changed} dim",
+    "largest_growth": "the most that an extent grows",
+    "largest_step_taken": "the largest step between two elements that are read",
     "first_touched_dim": "the first {changed} dim",
     "untouched_inner_dims": "the number of dims after the last {changed} one",
     "touched_depth": "the number of dims from the first {changed} one on",
