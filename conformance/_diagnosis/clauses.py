@@ -33,7 +33,8 @@ _ROUNDABOUT_ENDINGS = (
 )
 # These do not come in groups.
 _NO_MULTIPLES = ("element_bytes", "_bits", "rank", "dim", "dims", "depth", "_alignment")
-_NEVER = ("moves_nothing", "one_element", "plain_copy")  # these tell whether a case could show a fault at all
+# The first three tell whether a case could show a fault at all. The last names only one of several differences.
+_NEVER = ("moves_nothing", "one_element", "plain_copy", "step_change")
 
 
 def candidates(trait: str, own: set[Any], failed: set[Any], passed: set[Any]) -> Iterator[Clause]:

@@ -18,6 +18,7 @@ from tensor_conformance.strategies._space import Space
 from tensor_conformance.strategies._twins import as_offered
 
 _MOST_ROUNDS = 8
+_REFUTING_STARTS = 20  # about as likely to be picked as all the failures together
 _ROUNDS_TO_STAND = 2  # that a condition must come through unchanged
 
 
@@ -56,9 +57,8 @@ class Experiments:
         if length == 1:
             bisect(trigger.when, failures, list(passes.values()), self._is_possible, self._fails)
         # Where a few cases inside the condition pass, their neighbours tell a missing clause from chance.
-        starts = [failed.steps for failed in failures] + [
-            s for s, traits in passes.items() if trigger.when.holds(traits)
-        ]
+        refuting = [steps for steps, traits in passes.items() if trigger.when.holds(traits)]
+        starts = [failed.steps for failed in failures] + (refuting * _REFUTING_STARTS)[-_REFUTING_STARTS:]
         self._run_all(self._variations.testing(trigger.when, [steps for steps in starts if len(steps) == length]))
 
     def _is_new(self, steps: Steps) -> bool:

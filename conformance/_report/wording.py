@@ -73,7 +73,8 @@ def also_lines(failure: Data, before: Sequence[Data]) -> Iterator[str]:
     is_new_kind = all(failure["kind"] != other["kind"] for other in before)
     is_new_trigger = all(failure["when"] != other["when"] for other in before)
     saved = f" ({failure['file']})" if failure["file"] else ""
-    yield f"also{' as ' + failure['kind'] if is_new_kind else ''}: {failure['steps'][-1]}{saved}"
+    how = f" as {failure['kind']}" * is_new_kind + " after earlier calls" * (len(failure["steps"]) > 1)
+    yield f"also{how}: {failure['steps'][-1]}{saved}"
     if is_new_kind or is_new_trigger:
         yield from (f"  {line}" for line in failure["details"][:1] or [failure["message"]])
         yield from [f"  or: {failure['trigger']}"] if is_new_trigger else ()

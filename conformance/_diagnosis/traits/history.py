@@ -6,6 +6,7 @@ from tensor_conformance._case import Case, Steps
 from tensor_conformance.ops._base import Traits
 
 _PARTS: dict[str, Callable[[Case], object]] = {
+    "shapes": lambda case: [spec.shape for spec in case._tensors],
     "input_shapes": lambda case: case._shapes,
     "output_shapes": lambda case: [spec.shape for spec in case.outputs],
     "arguments": lambda case: case.op,
