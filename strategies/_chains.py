@@ -54,7 +54,7 @@ def enumerated(space: Space) -> Iterator[Case]:
         for setting in (setting for setting in plain if setting.row is row):
             by_rank.setdefault(setting.rank, []).append(setting)
         for number, (recipe, draws) in enumerate(_recipes(row) if by_rank else ()):
-            for draw in range(draws if space.leads else space.has_turn(number)):
+            for draw in range(space.has_turn(number) if space.takes_turns else draws):
                 wanted.setdefault((recipe, draw), by_rank)
     for (recipe, _), by_rank in choices.some(list(wanted.items()), len(wanted)):
         if case := _case_of(choices, space, recipe, by_rank):

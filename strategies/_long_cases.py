@@ -40,10 +40,14 @@ def thin(space: Space) -> Iterator[Case]:
 
 
 def merged(space: Space, is_deep: bool) -> Iterator[Case]:
-    """The quantity is a product of dims. The deep profile has it in every width, and for a warp in each group too."""
+    """The quantity is a product of dims. The deep profile has it in every width, and for a warp in each group too.
+
+    Every kind of layout gets these few, since the kernel for each has a launch of its own.
+    """
     choices, source = space.fixed_choices("merged"), space.sources[0]
     dtypes = without_bool(list(dict.fromkeys(name for s in space.settings if s.source == source for name in s.dtypes)))
-    for (before, after), lanes in product(_PLACES, (1, WARP) if is_deep else (1,)) if space.leads else ():
+    places = [place for number, place in enumerate(_PLACES) if space.has_turn(number)]
+    for (before, after), lanes in product(places, (1, WARP) if is_deep else (1,)):
         shape = space.at_nearest_rank(
             source, (*before, *with_extent(_PAST_THE_LIMIT, 0, _PAST_THE_LIMIT[0] * lanes), *after)
         )

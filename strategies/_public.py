@@ -78,8 +78,7 @@ def sequences(supports: Rows = None, *, op: str | None = None) -> SearchStrategy
 def boundaries(supports: Rows = None, *, op: str | None = None) -> Iterator[Case]:
     """The cases of the boundary stage. They involve no randomness."""
     rows = _rows(supports)
-    kinds = Vocabulary.of(rows).layout_types
-    spaces = filter(None, [Space(rows, of_op.op, kind) for of_op in _spaces(rows, op) for kind in kinds])
+    spaces = [space for of_op in _spaces(rows, op) for space in _by_kind(rows, of_op.op)]
 
     def of(space: Space) -> dict[Case, None]:
         return dict.fromkeys(
@@ -87,6 +86,11 @@ def boundaries(supports: Rows = None, *, op: str | None = None) -> Iterator[Case
         )
 
     return (case for space in spaces for case in of(space) if space.admits(case))
+
+
+def _by_kind(rows: Sequence[Supports], op: str) -> list[Space]:
+    kinds = [kind for kind in Vocabulary.of(rows).layout_types if Space(rows, op, kind)]
+    return [Space(rows, op, kind, kinds=kinds) for kind in kinds]
 
 
 def _rows(supports: Rows) -> Sequence[Supports]:

@@ -35,8 +35,8 @@ _DTYPES_A_SHARE = 3  # a row for one dtype must not take as many cases as a row 
 class Space:
     """`kind` narrows it to the cases whose first input has that kind of layout. `admits` applies `where`.
 
-    `kinds` are all that the op is run in. Of the boundary cases that have nothing to do with the input's layout, the
-    first kind gets all, and the others take turns.
+    `kinds` are all that the op is run in. The first one leads: it alone gets the boundary cases about bytes and large
+    arguments. It also gets all of those that are alike in every kind, at which the others may take `turns`.
     """
 
     def __init__(
@@ -46,8 +46,12 @@ class Space:
         kind: str | None,
         admits: Admits | None = None,
         kinds: Sequence[str] = (),
+        *,
+        turns: bool = False,
     ) -> None:
-        self._kinds: Sequence[str | None] = kinds if kind in kinds else [kind]
+        self._followers = kinds[1:]
+        self.leads = kind not in self._followers
+        self.takes_turns = turns and not self.leads
         self.steer: Callable[[Choices, Case], Case] = lambda choices, case: case  # see _steering
         self.rows, self.op, self.kind = [row for row in rows if op in row._op_types], op, kind
         self.op_type = Vocabulary.of(rows).op_types[op]
@@ -61,16 +65,12 @@ class Space:
         """Whatever `where` says."""
         return any(row._keywords_admit(case) for row in self.rows)
 
-    @property
-    def leads(self) -> bool:
-        return self.kind == self._kinds[0]
-
     def has_turn(self, number: int) -> bool:
-        return self.leads or self.kind == self._kinds[1 + number % (len(self._kinds) - 1)]
+        return not self.takes_turns or self.kind == self._followers[number % len(self._followers)]
 
     def namesakes(self, source: Family) -> list[Family]:
         """The families that take turns with it: those that count as one in coverage, as some tags do."""
-        return [source] if self.leads else [family for family in self.sources if family.name == source.name]
+        return [family for family in self.sources if family.name == source.name] if self.takes_turns else [source]
 
     def fixed_choices(self, purpose: str) -> Choices:
         """A stream of its own for each part of an enumeration, so that a change to one leaves the others alone."""

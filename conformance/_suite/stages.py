@@ -56,17 +56,21 @@ class Stages:
             for op, kind in product(self._vocabulary.op_types, self._vocabulary.layout_types)
             if any(op in row._op_types and layout.kind == kind for row in rows for layout in row.layouts)
         ]
-        self._space = cache(lambda op, kind: Space(rows, op, kind, admits, self._kinds_that_share(op)))
+        self._space = cache(self._new_space)
         self._covering = lru_cache(maxsize=2)(self._new_covering)  # that of the job in hand, and its leader
 
+    def _new_space(self, op: str, kind: str) -> Space:
+        turns = len(self._declared) > _MOST_WITHOUT_TURNS
+        return Space(self._rows, op, kind, self._admits, self._kinds_that_share(op), turns=turns)
+
     def _kinds_that_share(self, op: str) -> list[str]:
-        if not self._profile.takes_turns or len(self._declared) <= _MOST_WITHOUT_TURNS:
+        if self._profile.has_all_in_each:
             return []
         return [kind for kind in self.kinds(op) if not self._layouts or kind in self._layouts]
 
     def _new_covering(self, op: str, kind: str) -> Covering:
         space = self._space(op, kind)
-        return Covering(space, None if space.leads else self._covering(op, self._kinds_that_share(op)[0]))
+        return Covering(space, self._covering(op, self._kinds_that_share(op)[0]) if space.takes_turns else None)
 
     @property
     def ops(self) -> list[str]:

@@ -70,7 +70,7 @@ class Edges:
     """The kinds that they allow."""
 
     leads: bool = False
-    """True for just one of the op's layouts: the place for cases that depend on none."""
+    """True for just one of the op's layouts: the place for cases that depend on none. In `deep`, as `is_first`."""
 
     @property
     def dims(self) -> tuple[int, ...]:

@@ -89,6 +89,32 @@ def test_a_product_of_dims_is_past_the_launch_limit_in_every_width_in_deep():
     assert {case.dtype.itemsize for case in deep if case._elements() > 32 << 16} == {1, 2, 4, 8}
 
 
+def long_expansions(row, profile="ci", chosen=()):
+    """For each kind of layout: whether `expand` makes many copies, and whether a product of its dims is as large."""
+    stages, found = Stages([row], row.admits, profile, 0, chosen), {}
+    for job in jobs.generated(BUILT_IN, Options(op=("expand",), layout=chosen)):
+        if stages.declares(job) and job.part == jobs.BOUNDARIES:
+            shapes = [case.inputs[0].shape for (case,) in stages.cases(job) if case._elements() > 1 << 17]
+            found[job.kind] = (1, 3) in shapes, any(max(shape) < 1 << 16 < prod(shape) for shape in shapes)
+    return found
+
+
+def test_only_the_first_kind_gets_large_arguments_and_each_gets_a_long_product():
+    row = Supports(ops=["expand"], dtypes=["float32"], layouts=[layouts.Buffer(), layouts.Strided], max_rank=4)
+    assert long_expansions(row) == {"buffer": (True, True), "strided": (False, True)}
+    assert long_expansions(row, chosen=("strided",)) == {"strided": (True, True)}
+    assert long_expansions(row, "deep") == {"buffer": (True, True), "strided": (True, True)}
+    many = [case for case in boundaries(row, "expand") if case.inputs[0].shape == (1, 3) and case._elements() > 1 << 17]
+    assert [case.inputs[0].layout.kind for case in many] == ["buffer"]
+
+
+def test_kinds_that_take_turns_share_the_long_products():
+    row = Supports(layouts=[layouts.Buffer(), layouts.Strided, layouts.Tagged("bacd")])
+    kinds = ["buffer", "strided", "tagged"]
+    counts = [len(list(merged(Space([row], "clone", kind, kinds=kinds, turns=True), False))) for kind in kinds]
+    assert counts == [4, 2, 2]
+
+
 def test_opt_in_features_are_paired_with_each_other_and_with_raw_arguments():
     row = Supports(ops=["pad"], dtypes=["int8"], max_rank=3, dynamic_shapes=True, pad_modes=["edge", "wrap"])
     stages = Stages([row], row.admits, "ci", 0)
