@@ -15,6 +15,7 @@ from tensor_conformance._fields import Shape
 from tensor_conformance._supports import Supports
 from tensor_conformance.ops._chain_drawing import Draft, linkable
 from tensor_conformance.strategies._settings import Setting
+from tensor_conformance.strategies._share import Share
 from tensor_conformance.strategies._space import Space, without_bool
 
 
@@ -33,8 +34,10 @@ _REWRITTEN: tuple[_Recipe, ...] = (
     (ops.Pad, ops.Slice),
     (ops.Expand, ops.Reshape),
 )
-# How often each recipe is drawn, as a total to share among them and the least and the most for one.
-_PAIR_DRAWS, _TRIPLE_DRAWS, _NEAR_MISS_DRAWS = (600, 2, 16), (128, 1, 8), (120, 4, 12)
+# How often each recipe is drawn.
+_PAIR_DRAWS = Share(600, least=2, most=16)
+_TRIPLE_DRAWS = Share(128, least=1, most=8)
+_NEAR_MISS_DRAWS = Share(120, least=4, most=12)
 _REWRITTEN_DRAWS = 24
 _RANKS = (4, 3, 5, 2, 4, 3, 1, 6)  # in turn, until each op of the recipe has something to do
 _ATTEMPTS = 5 * len(_RANKS)
@@ -74,9 +77,8 @@ def _recipes(row: Supports) -> Iterator[tuple[_Recipe, int]]:
     yield from ((recipe, _REWRITTEN_DRAWS) for recipe in _REWRITTEN if set(recipe) <= set(declared))
 
 
-def _shared(recipes: Sequence[_Recipe], draws: tuple[int, int, int]) -> list[tuple[_Recipe, int]]:
-    total, least, most = draws
-    return [(recipe, min(max(total // len(recipes), least), most)) for recipe in recipes]
+def _shared(recipes: Sequence[_Recipe], draws: Share) -> list[tuple[_Recipe, int]]:
+    return [(recipe, draws.among(len(recipes))) for recipe in recipes]
 
 
 def _case_of(choices: Choices, space: Space, recipe: _Recipe, by_rank: dict[int, list[Setting]]) -> Case | None:

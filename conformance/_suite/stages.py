@@ -18,6 +18,7 @@ from tensor_conformance.strategies import _boundaries, _limits, _sequences
 from tensor_conformance.strategies._covering import Covering, Pair
 from tensor_conformance.strategies._edge_cases import has_own_edges
 from tensor_conformance.strategies._searched import cases_in, sequences_in
+from tensor_conformance.strategies._share import Share
 from tensor_conformance.strategies._space import Admits, Space
 from tensor_conformance.strategies._steering import admitted, steered
 
@@ -26,11 +27,10 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-# A backend's cases are shared among its ops and layouts, so one with few of them has each tried harder. Each of these
-# is the total to share, and the least and the most that one job gets.
-_SEARCHED = 4000, 64, 1500
-_SAMPLED = 400, 8, 40  # boundary cases of the quick profile
-_OPENING = 20, 4, 10  # for one op, among its layouts
+# A backend's cases are shared among its ops and layouts, so one with few of them has each tried harder.
+_SEARCHED = Share(4000, least=64, most=1500)
+_SAMPLED = Share(400, least=8, most=40)  # boundary cases of the quick profile
+_OPENING = Share(20, least=4, most=10)  # for one op, among its layouts
 _MOST_WITHOUT_TURNS = 64  # pairs of an op and a kind of layout: the sixteen default ops in four kinds
 _PAGED_SHARE = 0.35  # of a search: a page costs a transfer, whatever it holds
 _CASES_PER_SEQUENCE = 32  # searched cases for each drawn sequence, which has about ten steps
@@ -106,7 +106,7 @@ class Stages:
         if job.part == OPENING:
             return self._opening_count(job)
         if job.part == BOUNDARIES:
-            return _share(_SAMPLED, len(self._declared)) if self._profile.is_sample else _TYPICAL_BOUNDARIES
+            return _SAMPLED.among(len(self._declared)) if self._profile.is_sample else _TYPICAL_BOUNDARIES
         return self._search_count(job) if job.part == SEARCH else self._search_count(job) // 2
 
     def cases(self, job: Generated) -> Iterator[Steps]:
@@ -131,7 +131,7 @@ class Stages:
         covering = self._covering(job.op, job.kind)
         if self._profile.is_sample:
             # The ops that have edges of their own have more kernels too.
-            count = _share(_SAMPLED, len(self._declared)) * (2 if has_own_edges(space) or job.op == Chain.name else 1)
+            count = _SAMPLED.among(len(self._declared)) * (2 if has_own_edges(space) or job.op == Chain.name else 1)
             return _boundaries.sample(space, covering, count, self._opening(job))
         return chain(
             _boundaries.whole(space, covering, self._profile.has_limits),
@@ -149,11 +149,11 @@ class Stages:
             yield from islice(admitted(self._drawn(job, sequences_in([space]), count), bool), count)
 
     def _opening_count(self, job: Generated) -> int:
-        return _share(_OPENING, len(self.kinds(job.op)))
+        return _OPENING.among(len(self.kinds(job.op)))
 
     def _search_count(self, job: Generated) -> int:
         share = _PAGED_SHARE if self._vocabulary.layout_types[job.kind].is_paged else 1
-        return round(_share(_SEARCHED, len(self._declared)) * share * self._profile.search)
+        return round(_SEARCHED.among(len(self._declared)) * share * self._profile.search)
 
     def _drawn(self, job: Generated, strategy: "SearchStrategy[T]", count: int) -> Iterator[T]:
         """Without end. In batches, so that memory stays flat and the search can stop at any time."""
@@ -169,11 +169,6 @@ class Stages:
             size = min(size, _BATCH)
             yield from steered_examples(strategy, Fixed(seed), size + 1)[1:]
             size *= 2
-
-
-def _share(amounts: tuple[int, int, int], jobs: int) -> int:
-    total, least, most = amounts
-    return min(max(total // jobs, least), most)
 
 
 def in_turn(lists: Iterable[Iterable[Case]]) -> Iterator[Case]:
