@@ -12,6 +12,10 @@ MOST_GROUPS = 65535  # along one axis of a launch; a 16-bit counter ends there t
 _COMMONEST = ("int8", "float16", "float32", "int64")  # in models, and so the likeliest to have a kernel of their own
 
 
+def rounded_up(number: int, group: int) -> int:
+    return number + -number % group
+
+
 def elements_in(nbytes: int, dtype: str) -> int:
     """At least one."""
     return max(8 * nbytes // TYPES[dtype].bits, 1)

@@ -7,6 +7,7 @@ from tensor_conformance._case import Case
 from tensor_conformance._choices import Choices, Plainest
 from tensor_conformance._dtypes import TYPES
 from tensor_conformance._fields import Shape
+from tensor_conformance._spans import rounded_up
 from tensor_conformance.layouts import Layout
 from tensor_conformance.ops._edges import at_nearest_rank, period_of
 from tensor_conformance.strategies import _chains
@@ -90,7 +91,7 @@ def aligned(space: Space) -> Iterator[Case]:
 def _in_whole_blocks(shape: Shape, layout: Layout) -> Shape:
     """Along the dims where it reaches a block's end at all. Shorter ones stay, as whole vectors in part of a block."""
     sizes = (*[1] * len(shape), *layout.block_shape)[len(layout.block_shape) :]
-    return tuple(n + -n % size if n > size else n for n, size in zip(shape, sizes, strict=True))
+    return tuple(rounded_up(n, size) if n > size else n for n, size in zip(shape, sizes, strict=True))
 
 
 def trivial(space: Space, dtype: str | None = None, layout: str | None = None) -> Case | None:

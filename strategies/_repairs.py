@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from tensor_conformance._case import Case
 from tensor_conformance._fields import swapped, with_extent
+from tensor_conformance._spans import rounded_up
 from tensor_conformance.layouts import Strided
 from tensor_conformance.ops import Chain, Op
 from tensor_conformance.ops._base import dims_named_by
@@ -68,7 +69,7 @@ def _in_multiples(case: Case, factor: int, dims: int) -> Case | None:
     """Along so many of the last dims."""
     shapes = case._shapes
     for dim in range(-dims, 0):
-        shapes = [with_extent(s, dim, s[dim] + -s[dim] % factor) if -dim <= len(s) else s for s in shapes]
+        shapes = [with_extent(s, dim, rounded_up(s[dim], factor)) if -dim <= len(s) else s for s in shapes]
     return edits.rebuilt(case, shapes=shapes)
 
 

@@ -13,6 +13,7 @@ from tensor_conformance._backend import Unsupported, Violation
 from tensor_conformance._dtypes import Array
 from tensor_conformance._engine import pages
 from tensor_conformance._engine.plan import Region
+from tensor_conformance._spans import rounded_up
 from tensor_conformance._tensor import Tensor
 
 # The two passes, by the numbers that a watcher is told. Those of the ordinary passes count up from 0.
@@ -73,7 +74,7 @@ class _Pen:
         if side == BEFORE:
             lead, kept, start = 0, whole[first:], 0
         else:
-            slack = allowed + -allowed % item  # elements stay aligned
+            slack = rounded_up(allowed, item)  # elements stay aligned
             # numpy points an empty slice at the start of its array, so that is where empty storage has to be.
             lead = first if size else 0
             kept, start = whole[first - lead : first + size + slack], len(self.room) - slack - size - lead

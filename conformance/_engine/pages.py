@@ -8,6 +8,7 @@ import sys
 import numpy as np
 
 from tensor_conformance._dtypes import Array
+from tensor_conformance._spans import rounded_up
 
 PAGE = mmap.PAGESIZE
 # Python names it only from 3.13. Without it, Linux refuses a mapping that is larger than its memory.
@@ -23,7 +24,7 @@ _libc.mincore.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_void_p
 def mapped(count: int) -> Array:
     """At least so many zero bytes, in whole pages that take no memory until they are touched."""
     try:
-        mapping = mmap.mmap(-1, count + -count % PAGE, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _NO_RESERVE)
+        mapping = mmap.mmap(-1, rounded_up(count, PAGE), mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _NO_RESERVE)
     except OSError as error:
         raise MemoryError(f"cannot map {count:,} bytes: {error.strerror}") from None
     if hasattr(mmap, "MADV_NOHUGEPAGE") and os.path.isdir("/sys/kernel/mm/transparent_hugepage"):

@@ -14,6 +14,7 @@ from tensor_conformance._dtypes import Array, ElementType, resized_bits
 from tensor_conformance._engine.data import Data
 from tensor_conformance._engine.islands import Islands
 from tensor_conformance._engine.vast_storage import VastStorage
+from tensor_conformance._spans import rounded_up
 from tensor_conformance.layouts import Strided
 
 ALIGNMENT = 256  # bytes; also the least size of a guard
@@ -35,7 +36,9 @@ class Region(NamedTuple):
     def at(cls, start: int, name: str, spec: TensorSpec, element: ElementType) -> "Region":
         guard, size = 8 * ALIGNMENT // element.bits, spec._storage_size()
         first, spare = start + guard, size % 2 if element.is_packed else 0
-        return cls(name, spec, element, start, first, first + size + spare, first + size + -size % guard + guard, spare)
+        return cls(
+            name, spec, element, start, first, first + size + spare, first + rounded_up(size, guard) + guard, spare
+        )
 
     @property
     def slots(self) -> range:

@@ -8,6 +8,7 @@ from tensor_conformance._dtypes import Array, ElementType
 from tensor_conformance._engine import pages
 from tensor_conformance._engine.free_memory import require_memory
 from tensor_conformance._engine.islands import Islands
+from tensor_conformance._spans import rounded_up
 from tensor_conformance._tensor import Tensor
 from tensor_conformance._tensor_spec import TensorSpec
 
@@ -23,7 +24,7 @@ class VastStorage:
         self._size, self._guard = -(-self._spec._storage_size() // self._slots_an_item), guard // width
         items = islands.slots[:: self._slots_an_item] // self._slots_an_item
         lead = (self._guard - int(items[0])) * width
-        self._first = (lead + -lead % pages.PAGE) // width  # of storage
+        self._first = rounded_up(lead, pages.PAGE) // width  # of storage
         self._kept = self._first + items
         if (needed := len(np.unique(self._kept * width // pages.PAGE)) * pages.PAGE) > _SURELY_FREE:
             require_memory(needed)

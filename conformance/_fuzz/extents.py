@@ -10,6 +10,7 @@ from tensor_conformance._dtypes import TYPES
 from tensor_conformance._fields import with_extent
 from tensor_conformance._fuzz import numbers
 from tensor_conformance._fuzz.size import room_beside, size_of
+from tensor_conformance._spans import rounded_up
 from tensor_conformance.strategies import _edits as edits
 from tensor_conformance.strategies._space import Space
 
@@ -51,7 +52,7 @@ def product_in_bytes(choices: Choices, space: Space, case: Case) -> Case | None:
     dim, bits = choices.pick(dims), 8 * choices.pick(numbers.BYTE_GROUPS)
     step = prod(shape[other] for other in dims if other != dim) * case._type.bits
     least = bits // gcd(bits, step)
-    extent = least if choices.one_in(2) else numbers.rounded_up(shape[dim], least)
+    extent = least if choices.one_in(2) else rounded_up(shape[dim], least)
     return within_room(choices, case, dim, max(numbers.on_or_beside(choices, extent), 1), *dims)
 
 

@@ -4,10 +4,12 @@ from enum import Enum, auto
 
 from tensor_conformance._case import Case
 from tensor_conformance._choices import Choices
+from tensor_conformance._spans import GROUP, SECTOR, VECTOR, WARP, WORD, rounded_up
 from tensor_conformance.strategies._edits import integer_arguments
 
-# In bytes: a word, vectors, a sector, a cache line, a warp of words and of vectors, and seldom up to a page.
-BYTE_GROUPS = (*(4, 8, 16, 16, 32, 64, 128) * 2, 256, 512, 1024, 4096)
+_CACHE_LINE = 2 * SECTOR
+_USUAL_BYTES = (WORD, VECTOR // 2, VECTOR, VECTOR, SECTOR, _CACHE_LINE, WARP * WORD)
+BYTE_GROUPS = (*_USUAL_BYTES * 2, WARP * VECTOR // 2, WARP * VECTOR, GROUP * WORD, GROUP * VECTOR)
 _GROUPS = (2, 4, 4, 8, 8, 16, 16, 32, 32, 64, 128, 256)  # in elements: vectors, warps and work groups
 _FEW = 8  # kernels are unrolled for the counts up to here
 _ANY = 130  # past the usual groups, for the sizes of some model, such as 7, 28, 49 and 96
@@ -47,7 +49,3 @@ def in_place_of(choices: Choices, case: Case, old: int) -> int:
 def on_or_beside(choices: Choices, number: int) -> int:
     """Mostly on it, which enters a path. Just beside it, the path has a tail."""
     return max(number + choices.pick((1, -1)), 0) if choices.one_in(4) else number
-
-
-def rounded_up(number: int, group: int) -> int:
-    return number + -number % group

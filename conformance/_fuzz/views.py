@@ -6,7 +6,9 @@ from tensor_conformance._case import Case, TensorSpec
 from tensor_conformance._choices import Choices
 from tensor_conformance._fields import Shape, swapped, with_extent
 from tensor_conformance._fuzz import numbers
+from tensor_conformance._spans import elements_in, rounded_up
 from tensor_conformance.layouts import Buffer, Strided
+from tensor_conformance.layouts._views import dense_strides
 from tensor_conformance.strategies import _edits as edits
 from tensor_conformance.strategies._space import Space
 
@@ -18,7 +20,7 @@ def one_view(choices: Choices, space: Space, case: Case) -> Case | None:
         return None
     position, view = choices.pick(views)
     spec = specs[position]
-    group = max(8 * choices.pick(numbers.BYTE_GROUPS) // case._type_of(spec).bits, 1)
+    group = elements_in(choices.pick(numbers.BYTE_GROUPS), case._type_of(spec).name)
     if not spec.shape or choices.one_in(4):
         view = _moved(choices, view, spec.shape, group)
     elif choices.one_in(8):
@@ -34,14 +36,14 @@ def _as_view(spec: TensorSpec) -> Strided | None:
     if spec.same_as is not None or spec.allocated != spec.shape:
         return None
     if spec.layout == Buffer():
-        return Strided((0,) * len(spec.shape))._dense(spec.shape)
+        return Strided(dense_strides(spec.shape))
     return spec.layout if isinstance(spec.layout, Strided) else None
 
 
 def _moved(choices: Choices, view: Strided, shape: Shape, group: int) -> Strided:
     """To the start of storage, or to an address on or beside a multiple of the group."""
     least = view._at_the_start(shape).offset
-    aligned = numbers.on_or_beside(choices, numbers.rounded_up(least + 1, group))
+    aligned = numbers.on_or_beside(choices, rounded_up(least + 1, group))
     return Strided(view.strides, choices.pick((least, aligned)))
 
 
@@ -65,7 +67,7 @@ def _restrided(choices: Choices, case: Case, view: Strided, shape: Shape, group:
         case "order":
             return nesting._replace(order=swapped(nesting.order, dim, other)).strided(shape)
         case "pitch":
-            return with_stride(numbers.rounded_up(span + choices.below(2), group))
+            return with_stride(rounded_up(span + choices.below(2), group))
         case "stepped":
             return with_stride(span * choices.between(2, 4))
         case "any":

@@ -19,7 +19,7 @@ class View(NamedTuple):
 Maker = Callable[[Choices, Shape], View]  # for a shape of rank 1 or more
 
 
-def _dense(shape: Sequence[int], order: Sequence[int] | None = None) -> Shape:
+def dense_strides(shape: Sequence[int], order: Sequence[int] | None = None) -> Shape:
     """The strides of a tensor whose dims lie in this order, the slowest first."""
     strides, span = [0] * len(shape), 1
     for dim in reversed(range(len(shape)) if order is None else order):
@@ -33,46 +33,46 @@ def _outer_dim(choices: Choices, shape: Shape) -> int:
 
 
 def contiguous(choices: Choices, shape: Shape, offset: int = 0) -> View:
-    return View(_dense(shape), offset)
+    return View(dense_strides(shape), offset)
 
 
 def _narrowed(choices: Choices, shape: Shape, before: int, after: int, is_last: bool = True) -> View:
     dim = len(shape) - 1 if is_last else min(_outer_dim(choices, shape) + 1, max(len(shape) - 2, 0))
-    strides = _dense(with_extent(shape, dim, before + shape[dim] + after))
+    strides = dense_strides(with_extent(shape, dim, before + shape[dim] + after))
     return View(strides, before * strides[dim])
 
 
 def _with_odd_planes(choices: Choices, shape: Shape) -> View:
     """All that lies inside some dim is dense, and that dim's step is one element longer."""
     dim = _outer_dim(choices, shape)
-    inner = _dense(shape)
-    outer = (stride * (inner[dim] + 1) for stride in _dense(shape[: dim + 1]))
+    inner = dense_strides(shape)
+    outer = (stride * (inner[dim] + 1) for stride in dense_strides(shape[: dim + 1]))
     return View((*outer, *inner[dim + 1 :]))
 
 
 def _stepped(choices: Choices, shape: Shape, is_last: bool) -> View:
     dim = len(shape) - 1 if is_last else _outer_dim(choices, shape)
-    strides = _dense(with_extent(shape, dim, 2 * shape[dim]))
+    strides = dense_strides(with_extent(shape, dim, 2 * shape[dim]))
     return View(with_extent(strides, dim, 2 * strides[dim]))
 
 
 def _transposed(choices: Choices, shape: Shape, is_last: bool) -> View:
     """Two neighbouring dims."""
     dim = len(shape) - 1 if is_last or len(shape) < 3 else choices.between(1, len(shape) - 2)
-    return View(_dense(shape, swapped(range(len(shape)), dim - 1, dim)))
+    return View(dense_strides(shape, swapped(range(len(shape)), dim - 1, dim)))
 
 
 def _channels_last(choices: Choices, shape: Shape) -> View:
     dims = range(len(shape))
-    return View(_dense(shape, [*dims[:1], *dims[2:], *dims[1:2]]))
+    return View(dense_strides(shape, [*dims[:1], *dims[2:], *dims[1:2]]))
 
 
 def _column_major(choices: Choices, shape: Shape) -> View:
-    return View(_dense(shape, range(len(shape))[::-1]))
+    return View(dense_strides(shape, range(len(shape))[::-1]))
 
 
 def _with_odd_ones(choices: Choices, shape: Shape) -> View:
-    strides = _dense(shape)
+    strides = dense_strides(shape)
     odd = (*_ODD_STRIDES, *strides)  # or the same as another dim's
     return View(tuple(choices.pick(odd) if extent == 1 else s for extent, s in zip(shape, strides, strict=True)))
 
@@ -81,7 +81,7 @@ def _broadcast(choices: Choices, shape: Shape, dims: str) -> View:
     rank = len(shape)
     kept = choices.below(rank)
     chosen = {"last": {rank - 1}, "outer": {_outer_dim(choices, shape)}, "all but one": set(range(rank)) - {kept}}[dims]
-    strides = _dense([1 if dim in chosen else extent for dim, extent in enumerate(shape)])
+    strides = dense_strides([1 if dim in chosen else extent for dim, extent in enumerate(shape)])
     return View(tuple(0 if dim in chosen else stride for dim, stride in enumerate(strides)))
 
 
@@ -90,7 +90,7 @@ def _windows(choices: Choices, shape: Shape, is_last: bool) -> View:
     if len(shape) < 2:
         return contiguous(choices, shape)
     dim = len(shape) - 2 if is_last else choices.below(len(shape) - 1)
-    strides = _dense((*shape[:dim], shape[dim] + shape[dim + 1], *shape[dim + 2 :]))
+    strides = dense_strides((*shape[:dim], shape[dim] + shape[dim + 1], *shape[dim + 2 :]))
     return View((*strides[: dim + 1], *strides[dim:]))
 
 

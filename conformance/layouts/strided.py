@@ -100,7 +100,7 @@ class Strided(Layout):
         if old == new and list(dims) == list(range(len(old))):
             return self
         if not old:
-            return _Nesting(range(len(new))[::-1], [0] * len(new), self.offset).strided(new)
+            return Strided(_views.dense_strides(new), self.offset)
         order, gaps, margin, backwards = self._nesting(old)
         new_order = sorted(range(len(new)), key=lambda dim: (order.index(dims[dim]), -dim))
         new_backwards = [new_dim for new_dim, dim in enumerate(dims) if dim in backwards]
@@ -140,7 +140,7 @@ class Strided(Layout):
 
     def _dense(self, shape: Shape) -> Strided:
         """In C order, without gaps."""
-        return _Nesting(range(len(shape))[::-1], [0] * len(shape), self._margin(shape)).strided(shape)
+        return Strided(_views.dense_strides(shape), self._margin(shape))
 
     def _at_the_start(self, shape: Shape) -> Strided:
         return Strided(self.strides, self.offset - self._margin(shape))

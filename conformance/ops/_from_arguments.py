@@ -14,6 +14,7 @@ from tensor_conformance._caching import cached
 from tensor_conformance._choices import Choices, Fixed
 from tensor_conformance._errors import BadInput, raised
 from tensor_conformance._fields import Shape, fields_of, is_plain, with_extent
+from tensor_conformance._spans import rounded_up
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
@@ -171,13 +172,9 @@ def _nearby(choices: Choices, shape: Shape) -> Iterator[Shape]:
     yield shape
     dims = sorted(choices.some(range(len(shape)), len(shape)), key=lambda dim: shape[dim] == max(shape))
     for dim in dims:
-        yield from (with_extent(shape, dim, _rounded_up(shape[dim], factor)) for factor in _FACTORS)
+        yield from (with_extent(shape, dim, rounded_up(shape[dim], factor)) for factor in _FACTORS)
         yield from (with_extent(shape, dim, extent) for extent in (1, 2, 3, 4, *shape))
     for factor in _FACTORS:
         for kept in reversed(range(len(shape) - 1)):
-            yield *shape[:kept], *(_rounded_up(extent, factor) for extent in shape[kept:])
+            yield *shape[:kept], *(rounded_up(extent, factor) for extent in shape[kept:])
         yield (factor,) * len(shape)
-
-
-def _rounded_up(extent: int, factor: int) -> int:
-    return extent + -extent % factor

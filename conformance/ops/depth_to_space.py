@@ -9,6 +9,7 @@ from tensor_conformance._choices import Choices
 from tensor_conformance._dtypes import Array
 from tensor_conformance._fields import Shape, integer, one_of, refuse, settle
 from tensor_conformance._size_classes import SHORT
+from tensor_conformance._spans import rounded_up
 from tensor_conformance.ops._base import Call, Shapes, Traits
 from tensor_conformance.ops._edges import Boundary, Edges
 from tensor_conformance.ops._frame import Frame
@@ -60,7 +61,7 @@ class _Blocks(Steered):
         return tuple(count * self.block**power for count, power in zip(counts, self._powers, strict=True))
 
     def _suited(self, shapes: Shapes) -> list[Shape]:
-        return [tuple(n + -n % self.block**power for n, power in zip(shapes[0], self._powers, strict=True))]
+        return [tuple(rounded_up(n, self.block**power) for n, power in zip(shapes[0], self._powers, strict=True))]
 
     def traits(self, shapes: Shapes) -> Traits:
         return {"block": self.block, "mode": self.mode}
