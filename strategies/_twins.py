@@ -1,6 +1,6 @@
 """Twins: cases that differ from another in one thing."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from tensor_conformance._case import Case, TensorSpec
@@ -222,10 +222,14 @@ def _other_aliasing(choices: Choices, space: Space, case: Case) -> Case | None:
 
 
 def _other_link(choices: Choices, space: Space, case: Case) -> Case | None:
-    """Other arguments for one op of a chain."""
+    return with_edited_link(choices, space, case, (_same_shapes, _one_argument, _other_arguments))
+
+
+def with_edited_link(choices: Choices, space: Space, case: Case, link_edits: Sequence[Edit]) -> Case | None:
+    """One of these edits, made to one op of a chain."""
     position = choices.below(len(case.op._links))
     link = links.as_cases(case)[position]
-    edited = choices.pick((_same_shapes, _one_argument, _other_arguments))(choices, space, link)
+    edited = choices.pick(link_edits)(choices, space, link)
     return edited and links.with_link(case, position, edited)
 
 

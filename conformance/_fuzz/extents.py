@@ -1,6 +1,5 @@
 """Edits that put an extent, or a product of extents, where a kernel branches."""
 
-from dataclasses import replace
 from math import gcd, prod
 from typing import Any
 
@@ -88,18 +87,16 @@ def smaller(choices: Choices, space: Space, case: Case) -> Case | None:
 
 
 def larger_allocation(choices: Choices, space: Space, case: Case) -> Case | None:
+    """Of one tensor alone, and by any amount."""
     position = choices.below(len(case._tensors))
-    specs = list(case._tensors)
-    spec = specs[position]
+    spec = case._tensors[position]
     if not spec.shape or spec.same_as is not None or spec is case._index:
         return None
     dim = choices.inner_dim(len(spec.shape))
     extent = max(numbers.in_place_of(choices, case, spec.shape[dim]), spec.shape[dim])
-    try:
-        specs[position] = replace(spec, allocated=with_extent(spec.allocated, dim, extent))
-    except ValueError:  # not every layout can be dynamic
-        return None
-    return edits.with_specs(case, specs)
+    allocated = [other.allocated for other in case._tensors]
+    allocated[position] = with_extent(spec.allocated, dim, extent)
+    return edits.allocated_at(case, allocated)
 
 
 def within_room(choices: Choices, case: Case, dim: int, extent: int, *spared: int) -> Case | None:

@@ -10,7 +10,7 @@ from tensor_conformance.layouts import Strided
 from tensor_conformance.ops import Chain
 from tensor_conformance.strategies import _links as links
 from tensor_conformance.strategies._space import Space
-from tensor_conformance.strategies._twins import Edit, as_offered, edits_for
+from tensor_conformance.strategies._twins import Edit, as_offered, edits_for, with_edited_link
 
 _SWEPT_EXTENTS, _AT_RANDOM = 2, 7  # variations in one turn, beside one of a swept argument
 # Mostly one, which is likeliest to stay on the path. A condition of two parts may need two at once.
@@ -68,9 +68,7 @@ class Mutator:
 
 
 def _one_link(choices: Choices, space: Space, case: Case) -> Case | None:
-    position = choices.below(len(case.op._links))
-    edited = choices.pick(_OF_ARGUMENTS)(choices, space, links.as_cases(case)[position])
-    return edited and links.with_link(case, position, edited)
+    return with_edited_link(choices, space, case, _OF_ARGUMENTS)
 
 
 def _other_links(choices: Choices, space: Space, case: Case) -> Case | None:
