@@ -26,7 +26,7 @@ def rows_in_bytes(space: Space) -> Iterator[Case]:
     if not space.leads:
         return
     choices, source = space.fixed_choices("bytes"), space.sources[0]
-    dtypes = list(dict.fromkeys(name for s in space.settings if s.source == source for name in s.dtypes))
+    dtypes = space.by_source[source].dtypes
     for (nbytes, beside), is_destination in product(_ROWS, (False, True)):
         for dtype in one_of_each_width(dtypes, choices):
             row = elements_in(nbytes, dtype) + beside

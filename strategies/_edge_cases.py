@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from itertools import count
 from math import gcd
+from typing import NamedTuple
 
 from tensor_conformance import ops
 from tensor_conformance._case import Case
@@ -25,12 +26,18 @@ _GOLDEN_SECTION = 0.618  # steps of this part of a list leave its first few item
 _USUAL_RANK = 4  # and under: higher ranks cost more, and have the same edges
 
 
+class _Listed(NamedTuple):
+    source: Family
+    edges: Edges
+    boundaries: list[Boundary]  # the op's own
+
+
 def near(space: Space) -> Iterator[Case]:
     """Every edge of the op in every layout, in an order that spreads the first few over the whole list."""
     recipes: list[_Recipe] = []
-    for source, edges in _edges(space):
+    for source, edges, boundaries in _listed(space):
         recipes += [partial(_on_edge, space, source, dim, n) for dim in edges.dims for n in edges.extents(dim)]
-        recipes += [partial(_placed, space, source, b) for b in _own_turns(space, source, edges, is_far=False)]
+        recipes += [partial(_placed, space, source, b) for b in _own_turns(space, source, boundaries, is_far=False)]
     stride = next(n for n in count(int(len(recipes) * _GOLDEN_SECTION)) if gcd(n, len(recipes)) == 1)
     choices = space.fixed_choices("edges")
     built = (recipes[number * stride % len(recipes)](choices) for number in range(len(recipes)))
@@ -40,39 +47,33 @@ def near(space: Space) -> Iterator[Case]:
 def far(space: Space) -> Iterator[Case]:
     """Arguments that are themselves large. Drawn ones stay small, since they multiply a case's size."""
     choices = space.fixed_choices("far")
-    for source, edges in _edges(space):
-        boundaries = _own_turns(space, source, edges, is_far=True)
-        yield from filter(None, (_placed(space, source, boundary, choices) for boundary in boundaries))
+    for source, _, boundaries in _listed(space):
+        own = _own_turns(space, source, boundaries, is_far=True)
+        yield from filter(None, (_placed(space, source, boundary, choices) for boundary in own))
 
 
 def has_own_edges(space: Space) -> bool:
-    return any(not boundary.is_far for _, edges in _edges(space) for boundary in _boundaries(space, edges))
+    return any(not boundary.is_far for listed in _listed(space) for boundary in listed.boundaries)
 
 
-def _edges(space: Space) -> Iterator[tuple[Family, Edges]]:
-    for source in space.sources:
-        if source == _addressed_alike(space, source)[0]:
-            settings = [setting for setting in space.settings if setting.source == source]
-            dtypes = list(dict.fromkeys(name for setting in settings for name in setting.dtypes))
-            outputs = list(dict.fromkeys(setting.target for setting in settings))
-            forms, aliasing = (
-                list(dict.fromkeys(v for setting in settings for v in setting.features.get(feature, ()) if v != "none"))
-                for feature in (FORM, ALIASING)
-            )
-            is_first = source == space.sources[0]
-            yield (
-                source,
-                Edges(
-                    source.example,
-                    space.ranks(source),
-                    dtypes,
-                    outputs,
-                    is_first,
-                    forms,
-                    aliasing,
-                    is_first and space.leads,
-                ),
-            )
+@lru_cache(maxsize=1)  # one job asks several times
+def _listed(space: Space) -> list[_Listed]:
+    edges = {source: _edges(space, source) for source in space.sources if source == _addressed_alike(space, source)[0]}
+    return [_Listed(source, edges[source], _boundaries(space, edges[source])) for source in edges]
+
+
+def _edges(space: Space, source: Family) -> Edges:
+    settings, is_first = space.by_source[source], source == space.sources[0]
+    return Edges(
+        source.example,
+        settings.ranks,
+        settings.dtypes,
+        settings.targets,
+        is_first,
+        forms=settings.features.get(FORM, []),
+        aliasing=[kind for kind in settings.features.get(ALIASING, []) if kind != "none"],
+        leads=is_first and space.leads,
+    )
 
 
 def _addressed_alike(space: Space, source: Family) -> list[Family]:
@@ -83,11 +84,10 @@ def _addressed_alike(space: Space, source: Family) -> list[Family]:
     return [f for f in space.sources if (f.example.kind, f.example.block_shape) == (layout.kind, layout.block_shape)]
 
 
-def _own_turns(space: Space, source: Family, edges: Edges, *, is_far: bool) -> list[Boundary]:
+def _own_turns(space: Space, source: Family, boundaries: list[Boundary], *, is_far: bool) -> list[Boundary]:
     """Namesakes deal them out at random, since a list has periods that every other entry would keep step with."""
-    boundaries, sharing = [b for b in _boundaries(space, edges) if b.is_far == is_far], space.namesakes(source)
-    choices = space.fixed_choices("turns")
-    return [boundary for boundary in boundaries if choices.pick(sharing) == source]
+    choices, is_own = space.fixed_choices("turns"), [family == source for family in space.namesakes(source)]
+    return [boundary for boundary in boundaries if boundary.is_far == is_far and choices.pick(is_own)]
 
 
 def _boundaries(space: Space, edges: Edges) -> list[Boundary]:

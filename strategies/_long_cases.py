@@ -45,7 +45,7 @@ def merged(space: Space, is_deep: bool) -> Iterator[Case]:
     Every kind of layout gets these few, since the kernel for each has a launch of its own.
     """
     choices, source = space.fixed_choices("merged"), space.sources[0]
-    dtypes = without_bool(list(dict.fromkeys(name for s in space.settings if s.source == source for name in s.dtypes)))
+    dtypes = without_bool(space.by_source[source].dtypes)
     places = [place for number, place in enumerate(_PLACES) if space.has_turn(number)]
     for (before, after), lanes in product(places, (1, WARP) if is_deep else (1,)):
         shape = space.at_nearest_rank(

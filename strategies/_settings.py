@@ -1,13 +1,15 @@
 """The ways of meeting a capability row, for one op."""
 
-from collections.abc import Iterator, Mapping
-from itertools import product
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, groupby, product
+from typing import NamedTuple, TypeVar
 
 from tensor_conformance._case import Case
 from tensor_conformance._supports import Supports
 from tensor_conformance.layouts import Family
 from tensor_conformance.ops import Convert, Indexed, Op
+
+T = TypeVar("T")
 
 # What a row can switch on for some ops. Coverage counts each by this name.
 FORM, ALIASING, INDEX_DTYPE, ALLOCATION = FEATURES = ("form", "aliasing", "index_dtype", "allocation")
@@ -25,6 +27,28 @@ class Setting(NamedTuple):
     output_ranks: tuple[int, ...]
     dtypes: tuple[str, ...]
     features: Mapping[str, tuple[str, ...]]  # the values that are open, of those that the op has
+    keeps_layout: bool  # the target is the source
+
+
+class SourceSettings:
+    """The settings that have one source, and the values that they leave open between them."""
+
+    def __init__(self, settings: Sequence[Setting]) -> None:
+        self.by_rank: dict[int, list[Setting]] = {}
+        for setting in settings:
+            self.by_rank.setdefault(setting.rank, []).append(setting)
+        self.ranks = sorted(self.by_rank)
+        # There may be thousands of settings, and most have these in common with the one before.
+        self.targets = _each_once(setting.target for setting in settings)
+        self.dtypes = _each_once(chain.from_iterable(_each_once(setting.dtypes for setting in settings)))
+        self.features: dict[str, list[str]] = {}
+        for features, _ in groupby(setting.features for setting in settings):
+            for feature, values in features.items():
+                self.features[feature] = _each_once([*self.features.get(feature, ()), *values])
+
+
+def _each_once(values: Iterable[T]) -> list[T]:
+    return list(dict.fromkeys(value for value, _ in groupby(values)))
 
 
 def settings_from(op_type: type[Op], row: Supports, source: Family) -> Iterator[Setting]:
@@ -38,18 +62,20 @@ def settings_from(op_type: type[Op], row: Supports, source: Family) -> Iterator[
         dtypes = tuple(
             name for name in row.dtypes if source._holds(name) and (op_type is Convert or target._holds(name))
         )
-        apart, in_place = (_features(op_type, row, target, can_be_one_tensor) for can_be_one_tensor in (False, True))
+        keeps_layout, is_dense = source == target, not source.example.has_gaps and not target.example.has_gaps
+        of_scalar = _features(op_type, row, target, can_be_one_tensor=False, can_grow=False)
+        of_empty = _features(op_type, row, target, can_be_one_tensor=False, can_grow=is_dense)
+        usual = _features(op_type, row, target, can_be_one_tensor=keeps_layout, can_grow=is_dense)
         allowed = _ranks(row, target)
-        for rank, raw, empty, output_ranks in frames if dtypes and all(apart.values()) else ():
-            features = in_place if source == target and rank and not empty else apart
-            if row.dynamic_shapes:
-                can_grow = rank > 0 and not source.example.has_gaps and not target.example.has_gaps
-                features = features | {ALLOCATION: ("static", "dynamic") if can_grow else ("static",)}
-            if ranks := tuple(r for r in output_ranks if r in allowed):
-                yield Setting(row, source, target, rank, raw, empty, ranks, dtypes, features)
+        for rank, raw, empty, output_ranks in frames if dtypes and all(of_scalar.values()) else ():
+            if ranks := tuple([r for r in output_ranks if r in allowed]):
+                features = of_scalar if rank == 0 else of_empty if empty else usual
+                yield Setting(row, source, target, rank, raw, empty, ranks, dtypes, features, keeps_layout)
 
 
-def _features(op_type: type[Op], row: Supports, target: Family, can_be_one_tensor: bool) -> dict[str, tuple[str, ...]]:
+def _features(
+    op_type: type[Op], row: Supports, target: Family, *, can_be_one_tensor: bool, can_grow: bool
+) -> dict[str, tuple[str, ...]]:
     features: dict[str, tuple[str, ...]] = {}
     if forms := op_type.forms_in(row):
         features[FORM] = tuple(form for form in forms if op_type is not Convert or target._holds(form))
@@ -57,6 +83,8 @@ def _features(op_type: type[Op], row: Supports, target: Family, can_be_one_tenso
         features[ALIASING] = ("none", *(kinds if can_be_one_tensor or not op_type._can_run_in_place else ()))
     if issubclass(op_type, Indexed):
         features[INDEX_DTYPE] = tuple(row.index_dtypes)
+    if row.dynamic_shapes:
+        features[ALLOCATION] = ("static", "dynamic") if can_grow else ("static",)
     return features
 
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
+from itertools import groupby
 from math import prod
 from zlib import crc32
 
@@ -21,7 +22,7 @@ from tensor_conformance.strategies import _edits as edits
 from tensor_conformance.strategies import _extents as extents
 from tensor_conformance.strategies._laying_out import laid_out
 from tensor_conformance.strategies._room import within_room
-from tensor_conformance.strategies._settings import ALIASING, ALLOCATION, FORM, Setting, settings_from
+from tensor_conformance.strategies._settings import ALIASING, ALLOCATION, FORM, Setting, SourceSettings, settings_from
 
 Admits = Callable[[Case], bool]
 
@@ -93,14 +94,14 @@ class Space:
     @cached_property
     def sources(self) -> list[Family]:
         """The families that the first input can have."""
-        return list(self._by_source)
+        return list(self.by_source)
 
     @cached_property
-    def _by_source(self) -> dict[Family, dict[int, list[Setting]]]:
-        index: dict[Family, dict[int, list[Setting]]] = {}
-        for setting in self.settings:
-            index.setdefault(setting.source, {}).setdefault(setting.rank, []).append(setting)
-        return index
+    def by_source(self) -> dict[Family, SourceSettings]:
+        index: dict[Family, list[Setting]] = {}
+        for source, settings in groupby(self.settings, lambda setting: setting.source):
+            index.setdefault(source, []).extend(settings)
+        return {source: SourceSettings(settings) for source, settings in index.items()}
 
     @cached_property
     def families(self) -> list[Family]:
@@ -109,7 +110,7 @@ class Space:
 
     def ranks(self, source: Family) -> list[int]:
         """That a first input of this family can have."""
-        return sorted(self._by_source[source])
+        return self.by_source[source].ranks
 
     def at_nearest_rank(self, source: Family, shape: Shape) -> Shape:
         """The shape with leading dims dropped, or ones put in front, until it has one of `ranks(source)`."""
@@ -138,9 +139,11 @@ class Space:
         dtype: str | None = None,
     ) -> Setting:
         """A setting that is as near to these wishes as any capability row comes."""
-        options = self._by_source[source][rank]
-        options = [s for s in options if dtype in s.dtypes] or options
-        options = [s for s in options if s.target == target] or options
+        options = self.by_source[source].by_rank[rank]
+        if dtype:
+            options = [s for s in options if dtype in s.dtypes] or options
+        if target:
+            options = [s for s in options if s.target == target] or options
         options = [s for s in options if s.empty == empty] or options
         return _pick(choices, [s for s in options if s.raw == raw] or options)
 
@@ -209,9 +212,9 @@ class Space:
         output_rank = len(op.output_shapes(shapes)[0])
         options = [
             setting
-            for setting in self._by_source[source].get(len(shapes[0]), ())
-            if output_rank in setting.output_ranks and target in (None, setting.target)
+            for setting in self.by_source[source].by_rank.get(len(shapes[0]), ())
             if not setting.raw and not setting.empty and (dtype is None or dtype in setting.dtypes)
+            if output_rank in setting.output_ranks and (target is None or setting.target == target)
             if aliasing in setting.features.get(ALIASING, ["none"]) and op.is_within(setting.row)
         ]
         if not options:
@@ -230,7 +233,7 @@ def aim(choices: Choices, setting: Setting) -> None:
 
 def _pick(choices: Choices, options: Sequence[Setting]) -> Setting:
     if choices.below(2) == 0:  # the common way, with the most paths of its own
-        options = [s for s in options if s.target == s.source] or options
+        options = [s for s in options if s.keeps_layout] or options
     return choices.pick([s for s in options for _ in range(1 + len(s.dtypes) // _DTYPES_A_SHARE)])
 
 
@@ -240,5 +243,10 @@ def without_bool(dtypes: Sequence[str]) -> Sequence[str]:
 
 
 def _draw_dtype(choices: Choices, setting: Setting, is_large: bool = False) -> str:
-    names = sorted(without_bool(setting.dtypes) if is_large else setting.dtypes, key=lambda name: name != "float32")
-    return choices.pick([name for name in names for _ in range(_DTYPE_WEIGHTS.get(name, _USUAL_DTYPE_WEIGHT))])
+    return choices.pick(_weighted(setting.dtypes, is_large))
+
+
+@cache
+def _weighted(dtypes: tuple[str, ...], is_large: bool) -> list[str]:
+    names = sorted(without_bool(dtypes) if is_large else dtypes, key=lambda name: name != "float32")
+    return [name for name in names for _ in range(_DTYPE_WEIGHTS.get(name, _USUAL_DTYPE_WEIGHT))]

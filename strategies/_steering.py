@@ -65,9 +65,8 @@ def small_cases(space: Space, purpose: str) -> Iterator[Case]:
 
 class _Steering:
     def __init__(self, space: Space, purpose: str) -> None:
-        has_views = any(
-            setting.source.example.has_gaps or setting.target.example.has_gaps for setting in space.settings
-        )
+        families = (family for source, settings in space.by_source.items() for family in (source, *settings.targets))
+        has_views = any(family.example.has_gaps for family in families)
         self._groups = repairs_for(space.op_type, has_views)
         self._choices = space.fixed_choices(f"steering {purpose}")
         self._recipe: Recipe = {}  # all that has been found to be needed

@@ -235,7 +235,9 @@ def with_edited_link(choices: Choices, space: Space, case: Case, link_edits: Seq
 
 def edits_for(space: Space) -> list[Edit]:
     """Each changes one thing that a case of this space can have."""
-    features = {feature for setting in space.settings for feature, values in setting.features.items() if values[1:]}
+    features = {
+        name for settings in space.by_source.values() for name, values in settings.features.items() if values[1:]
+    }
     own = [edit for feature, edit in _OF_FEATURES.items() if feature in features]
     if issubclass(space.op_type, Indexed):
         own += _other_indices, _other_index_count
