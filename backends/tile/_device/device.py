@@ -12,7 +12,7 @@ from tensor_conformance.backends.tile._device.errors import SanitizerError
 from tensor_conformance.backends.tile._device.l1 import lay_out
 from tensor_conformance.backends.tile._device.memory import Allocator, Buffer
 from tensor_conformance.backends.tile._device.noc import Noc
-from tensor_conformance.backends.tile._device.placement import Placement
+from tensor_conformance.backends.tile._device.placement import place
 from tensor_conformance.backends.tile._device.program import Program, ProgramCache, ProgramFactory
 from tensor_conformance.backends.tile._device.scheduler import run_program
 
@@ -37,7 +37,7 @@ class Device:
             raise ValueError(f"buffer '{name}' needs one or more extents, none negative, not {tuple(shape)}")
         if not has_grid(self.chip, layout):
             raise ValueError(f"buffer '{name}' is sharded over more than {self.chip.name}'s {self.chip.grid} grid")
-        placement = Placement(self.chip, tuple(shape), np.dtype(dtype), layout)
+        placement = place(self.chip, tuple(shape), np.dtype(dtype), layout)
         return (self._dram if placement.in_dram else self._l1).allocate(name, placement)
 
     def free(self, buffer: Buffer) -> None:

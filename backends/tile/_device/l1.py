@@ -86,7 +86,7 @@ class L1:
         self._addresses, end = lay_out(program)
         self._core_bytes = end - FIRMWARE_BYTES
         self._cores = cores
-        self.memory = poison(cores * self._core_bytes, rng)
+        self.memory = np.full(cores * self._core_bytes, poison(rng), np.uint8)
         self.rings: dict[str, Ring] = {}
         self.scratches: dict[str, tuple[int, int]] = {}
         self.scratch_owners: dict[str, str] = {}

@@ -2,23 +2,58 @@
 
 import bisect
 import random
-from functools import cached_property
+from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 import numpy as np
 import numpy.typing as npt
 
 from tensor_conformance.backends.tile._device.chip import DRAM_ROW_BYTES, FIRMWARE_BYTES, Array, Bytes, Chip, round_up
 from tensor_conformance.backends.tile._device.errors import SanitizerError
-from tensor_conformance.backends.tile._device.placement import FIRST_L1_NODE, NODE_SHIFT, OFFSET_MASK, Placement
+from tensor_conformance.backends.tile._device.placement import (
+    CACHED_PLACEMENTS,
+    FIRST_L1_NODE,
+    NODE_SHIFT,
+    OFFSET_MASK,
+    Placement,
+)
 
 # The unowned margin beside each buffer is up to this many alignments wide.
 _MARGIN_ALIGNMENTS = 32
 _DRAM_RESERVED_BYTES = 1 << 20
 
 
-def poison(size: int, rng: random.Random) -> Bytes:
-    """Fresh memory. It never holds 0 or 1, which could pass for zero padding or a bool."""
-    return np.full(size, rng.randrange(2, 256), np.uint8)
+def poison(rng: random.Random) -> int:
+    """A byte for fresh memory. It is never 0 or 1, which could pass for zero padding or a bool."""
+    return rng.randrange(2, 256)
+
+
+class _Pages(NamedTuple):
+    """Where a tensor's pages lie in a buffer's memory."""
+
+    row_bytes: int  # of one row of pages
+    # The whole pages, then those of a ragged last shard: their slots, their part of a row and their size.
+    columns: list[tuple[Array, slice, int]]
+    data_bytes: Array  # by slot
+    banks: Array  # those that hold any
+
+
+@lru_cache(CACHED_PLACEMENTS)
+def _pages_of(placement: Placement) -> _Pages:
+    page_bytes, data_bytes = placement.page_bytes, np.zeros(placement.banks * placement.slots, np.int64)
+    tiles_bytes, plain_bytes = placement.page_grid[1] * page_bytes, placement.shape[-1] * placement.element_bytes
+    row_bytes = tiles_bytes if placement.tiled else plain_bytes
+    if not placement.pages:
+        return _Pages(row_bytes, [], data_bytes, np.arange(0))
+    bank, slot = placement.locate(np.arange(placement.pages))
+    slot_of_page = np.reshape(bank * placement.slots + slot, placement.page_grid)
+    whole, rest = divmod(row_bytes, page_bytes)
+    columns = [(slot_of_page[:, :whole], slice(whole * page_bytes), page_bytes)]
+    if rest:
+        columns.append((slot_of_page[:, whole:], slice(whole * page_bytes, None), rest))
+    for slots, _, size in columns:
+        data_bytes[slots] = size
+    return _Pages(row_bytes, columns, data_bytes, np.flatnonzero(np.bincount(bank)))
 
 
 class Buffer:
@@ -39,63 +74,46 @@ class Buffer:
 
     def write(self, storage: npt.NDArray[np.generic]) -> None:
         """Upload a tensor's storage: its pages in order, as opaque bytes."""
-        data = np.ascontiguousarray(storage).reshape(-1).view(np.uint8)
-        expected = self.placement.page_grid[0] * self._row_bytes
+        data, pages = np.ascontiguousarray(storage).reshape(-1).view(np.uint8), self._pages
+        expected = self.placement.page_grid[0] * pages.row_bytes
         if data.size != expected:
             raise ValueError(f"buffer '{self.name}' holds {expected} bytes, not {data.size}")
         if data.size:
-            rows = data.reshape(-1, self._row_bytes)
-            for slots, columns, size in self._page_columns():
+            rows = data.reshape(-1, pages.row_bytes)
+            for slots, columns, size in pages.columns:
                 self._slots[slots, :size] = rows[:, columns].reshape(*slots.shape, size)
 
     def read(self) -> npt.NDArray[np.generic]:
         """Download the storage."""
-        rows = np.empty((self.placement.page_grid[0], self._row_bytes), np.uint8)
+        rows = np.empty((self.placement.page_grid[0], self._pages.row_bytes), np.uint8)
         if rows.size:
-            parts = [self._slots[slots, :size].reshape(len(rows), -1) for slots, _, size in self._page_columns()]
+            parts = [self._slots[slots, :size].reshape(len(rows), -1) for slots, _, size in self._pages.columns]
             rows = parts[0] if len(parts) == 1 else np.hstack(parts)
         return rows.reshape(-1).view(self.placement.dtype)
 
     @cached_property
     def memory(self) -> Bytes:
-        """Every slot of every bank, bank after bank. Page gaps and unused slots keep their poison."""
-        placement = self.placement
-        return poison(placement.banks * placement.slots * placement.page_stride, self._rng)
+        """Every slot of every bank, bank after bank. Page gaps keep their poison.
 
-    @cached_property
+        Most banks of a small tensor hold no page. The sanitizer lets no kernel read those, so they need no poison.
+        """
+        placement = self.placement
+        banks = np.empty((placement.banks, placement.slots * placement.page_stride), np.uint8)
+        banks[self._pages.banks] = poison(self._rng)
+        return banks.reshape(-1)
+
+    @property
     def data_bytes(self) -> Array:
         """For each slot, how many of its bytes belong to the tensor."""
-        sizes = np.zeros(self.placement.banks * self.placement.slots, np.int64)
-        if self.placement.pages:
-            for slots, _, size in self._page_columns():
-                sizes[slots] = size
-        return sizes
+        return self._pages.data_bytes
 
     @property
     def _slots(self) -> Bytes:
         return self.memory.reshape(-1, self.placement.page_stride)
 
     @cached_property
-    def _row_bytes(self) -> int:
-        placement = self.placement
-        if placement.tiled:
-            return placement.page_grid[1] * placement.page_bytes
-        return placement.shape[-1] * placement.element_bytes
-
-    @cached_property
-    def _slot_of_page(self) -> Array:
-        bank, slot = self.placement.locate(np.arange(self.placement.pages))
-        slots: Array = bank * self.placement.slots + slot
-        return slots.reshape(self.placement.page_grid)
-
-    def _page_columns(self) -> list[tuple[Array, slice, int]]:
-        """The whole pages, then those of a ragged last shard: their slots, their part of a row and their size."""
-        page_bytes = self.placement.page_bytes
-        whole, rest = divmod(self._row_bytes, page_bytes)
-        columns = [(self._slot_of_page[:, :whole], slice(whole * page_bytes), page_bytes)]
-        if rest:
-            columns.append((self._slot_of_page[:, whole:], slice(whole * page_bytes, None), rest))
-        return columns
+    def _pages(self) -> _Pages:
+        return _pages_of(self.placement)
 
 
 class Allocator:

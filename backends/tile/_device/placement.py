@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,7 @@ from tensor_conformance.backends.tile._device.chip import (
 NODE_SHIFT = 32
 OFFSET_MASK = 2**NODE_SHIFT - 1
 FIRST_L1_NODE = 256
+CACHED_PLACEMENTS = 32  # more than most calls have tensors, and the next call mostly has the same
 
 
 @dataclass(frozen=True)
@@ -134,3 +135,7 @@ class Placement:
         x, y = shard.grid
         cores = np.arange(x)[:, None] * self.chip.grid[1] + np.arange(y)
         return (cores.T if shard.orientation == "row_major" else cores).ravel()
+
+
+# One instance works out each of its figures once.
+place = lru_cache(CACHED_PLACEMENTS)(Placement)

@@ -107,7 +107,9 @@ class Program:
             words = np.asarray(value)
             if words.dtype.kind not in "iu" or (words.astype(np.int64) >> 32).any():
                 raise ValueError(f"runtime argument '{name}' is not an unsigned 32-bit word: {value!r}")
-            self._args.setdefault(name, np.full(len(self.cores), _UNSET))[positions] = words
+            if name not in self._args:
+                self._args[name] = np.full(len(self.cores), _UNSET)
+            self._args[name][positions] = words
 
     def gangs(self) -> list[Gang]:
         cores = np.array(self.cores, np.int64)

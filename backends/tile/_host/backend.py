@@ -13,7 +13,7 @@ from tensor_conformance.backends.tile._device.chip import CHIPS, FIRMWARE_BYTES,
 from tensor_conformance.backends.tile._device.device import Device, has_grid
 from tensor_conformance.backends.tile._device.errors import SanitizerError
 from tensor_conformance.backends.tile._device.memory import Buffer
-from tensor_conformance.backends.tile._device.placement import Placement
+from tensor_conformance.backends.tile._device.placement import Placement, place
 from tensor_conformance.backends.tile._host.plan import VARIANTS, Route, plan
 from tensor_conformance.backends.tile._host.pricing import build_programs
 
@@ -168,7 +168,7 @@ class TileBackend(Backend):
         for tensor in tensors:
             if not isinstance(tensor.layout, _LAYOUTS):
                 raise Unsupported(f"the tile backend has no {tensor.layout.kind} layout")
-            placements.append(Placement(self._chip, tensor.shape, dtype, tensor.layout))
+            placements.append(place(self._chip, tensor.shape, dtype, tensor.layout))
         return placements
 
 
