@@ -54,11 +54,11 @@ class Trial:
         self._fences = {is_protected: Fences(is_protected=is_protected) for is_protected in (False, True)}
 
     def admits(self, case: Case) -> bool:
-        return bool(self._admitting(case))
+        return any(self._is_in(row, case) for row in self.rows)
 
-    def _admitting(self, case: Case) -> list[Supports]:
+    def _is_in(self, row: Supports, case: Case) -> bool:
         try:
-            return [row for row in self.rows if row.admits(case)]
+            return row.admits(case)
         except Exception as error:
             lines = [
                 f"a `where` of {self.backend.name} raised {summary(error)}",
@@ -81,12 +81,12 @@ class Trial:
         No pass begins after `stop`, a time on the monotonic clock. With `may_die`, the fences of `overread` are
         protected, so that a touch kills this process.
         """
-        admitting = [self._admitting(case) for case in steps]
-        if not all(admitting):
+        if not all(map(self.admits, steps)):
             return Outcome("excluded")
         earlier: list[Call] = []
         relaxed: set[str] = set()
-        for step, (case, rows) in enumerate(zip(steps, admitting, strict=True)):
+        for step, case in enumerate(steps):
+            rows = [row for row in self.rows if (row.relax or row.overread is not None) and self._is_in(row, case)]
             relax = () if self.strict else sorted({name for row in rows for name in row.relax})
             overread = max((row.overread for row in rows if row.overread is not None), default=None)
             evidence = Evidence(Plan(case, step), earlier)
