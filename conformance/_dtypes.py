@@ -15,6 +15,7 @@ DType = np.dtype[Any]
 
 _finfo: Any = ml_dtypes.finfo  # unlike numpy's, it knows every float here
 _iinfo: Any = ml_dtypes.iinfo
+_LOW_HALVES = 0x0F0F  # of two bytes. Nibbles are packed in such pairs, as numpy is slow to step over every other byte.
 _NAN_PAYLOAD = 0x15  # any bits will do that the canonical NaN lacks
 # By width: to a kernel that moves integers as floats, these are signalling NaNs. No 4-bit float has a NaN.
 _AS_FLOAT_SIGNALS = {4: 0x5, 8: 0x7D, 16: 0x7C01, 32: 0x7F800001, 64: 0x7FF0000000000001}
@@ -202,10 +203,11 @@ def resized_bits(bits: Array, raw: DType) -> Array:
 
 def pack_nibbles(slots: Array) -> Array:
     """Two 4-bit slots a byte, the even one in the low half. A spare last half is zero."""
-    packed: Array = slots[0::2] & 0xF
-    packed[: len(slots) // 2] |= slots[1::2] << 4
-    return packed
+    even = np.append(slots, np.uint8(0)) if len(slots) % 2 else np.ascontiguousarray(slots)
+    pairs = even.view(np.uint16) & _LOW_HALVES
+    return np.asarray(pairs | pairs >> 4, np.uint8)
 
 
 def unpack_nibbles(packed: Array) -> Array:
-    return np.stack([packed & 0xF, packed >> 4], axis=-1).reshape(-1)
+    pairs = packed.astype(np.uint16)
+    return np.asarray((pairs | pairs << 4) & _LOW_HALVES).view(np.uint8)

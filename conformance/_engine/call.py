@@ -4,7 +4,7 @@ from copy import copy
 
 import numpy as np
 
-from tensor_conformance._dtypes import Array, pack_nibbles, resized_bits, unpack_nibbles
+from tensor_conformance._dtypes import Array, ElementType, pack_nibbles, resized_bits, unpack_nibbles
 from tensor_conformance._engine.plan import ALIGNMENT, Plan, Region
 from tensor_conformance._errors import BadInput
 from tensor_conformance._operands import index_rules
@@ -133,21 +133,28 @@ class Call:
             return expected
         if (padding := plan.padding_bits(region)) is not None:
             storage = region.storage(self.before)
-            plan.widest.parts(storage)[..., 0] ^= storage == plan.widest.as_raw(padding)
-        held = region.bits(self.before)
+            _set_apart(plan.widest, storage, plan.widest.as_raw(padding))
+        held = np.array(region.bits(self.before), order="C")
         if written is ...:
             expected = np.asarray(result, order="C")
-        else:
-            own = plan.data.specials(held.size, self.number, 0).reshape(held.shape) if self.is_special else held
-            expected = own.copy()
-            expected[written] = result
-        clashes = held[written] == expected[written]
-        if written is not ... or clashes.any():
-            poison, changed = expected.copy(), np.array(held[written], order="C")
-            region.type.parts(changed)[..., 0] ^= clashes
-            poison[written] = changed
-            region.store(self.before, poison)
+            if _set_apart(region.type, held, expected):
+                region.store(self.before, held)
+            return expected
+        own = plan.data.specials(held.size, self.number, 0).reshape(held.shape) if self.is_special else held
+        expected, poison = own.copy(), np.array(held[written], order="C")
+        expected[written] = result
+        _set_apart(region.type, poison, expected[written])
+        own[written] = poison
+        region.store(self.before, own)
         return expected
+
+
+def _set_apart(element: ElementType, bits: Array, expected: Array) -> bool:
+    """Flips the lowest bit of each element that is as expected. Returns whether there was any."""
+    clashes = bits == expected
+    if has_clashes := bool(clashes.any()):
+        element.parts(bits)[..., 0] ^= clashes
+    return has_clashes
 
 
 def _aligned_bytes(count: int) -> Array:

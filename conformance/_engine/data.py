@@ -12,7 +12,7 @@ from math import prod
 import numpy as np
 
 from tensor_conformance._case import Case
-from tensor_conformance._dtypes import Array, ElementType
+from tensor_conformance._dtypes import Array, DType, ElementType
 from tensor_conformance._engine.conversion_data import alphabet_for, specials_for
 
 # Cut to a width and made odd, these keep numbers apart while they spread them over all the bits.
@@ -46,9 +46,8 @@ class Data:
         """For the data that goes in."""
         if self._alphabet is None:
             return self.positions(self._type, slots, number)
-        return np.concatenate(
-            [self._alphabet.values(code) for _, code in self._digits(slots, number, self._alphabet.bits)]
-        )
+        chunks = self._digits(slots, number, self._alphabet.bits)
+        return np.concatenate([self._alphabet.values(code) for _, code in chunks])
 
     def positions(self, element: ElementType, slots: range, number: int) -> Array:
         """The digit of pass `number` for each slot. Floats are normal numbers with full mantissas."""
@@ -75,16 +74,30 @@ class Data:
 
     def _digits(self, slots: range, number: int, width: int) -> Iterator[tuple[slice, Array]]:
         """In chunks, each with its place among these slots."""
-        word = np.dtype(np.uint64 if width > 32 else np.uint32)
-        modulus = 1 << (8 * word.itemsize)
+        spread, modulus = _odd_cut(_SPREAD, width), 1 << width
+        word = np.min_scalar_type(modulus - 1)  # the narrower, the quicker
         for start in slots[::_CHUNK]:
-            slot = np.arange(start, min(start + _CHUNK, slots.stop), dtype=word)
-            code = slot * (_SPREAD >> (64 - width) | 1)
+            chunk = range(start, min(start + _CHUNK, slots.stop))
+            first = start * spread + self._key + number * _STIR * _STIR
+            code = _multiples(spread, word)[: len(chunk)] + first % modulus
             if 0 < number < self.position_passes:
-                code += (slot >> (width * number)) * (_STIR >> (64 - width) | 1)
-            code += (self._key + number * _STIR * _STIR) % modulus
-            code &= (1 << width) - 1
+                code += _shifted(chunk, width * number, word) * _odd_cut(_STIR, width)
+            code &= modulus - 1
             yield slice(start - slots.start, start - slots.start + _CHUNK), code
+
+
+def _odd_cut(constant: int, width: int) -> int:
+    return constant >> (64 - width) | 1
+
+
+@cache
+def _multiples(factor: int, word: DType) -> Array:
+    """A chunk of them, from 0. They wrap round, which leaves the low bits right."""
+    return np.arange(_CHUNK).astype(word) * factor
+
+
+def _shifted(numbers: range, shift: int, word: DType) -> Array:
+    return (np.arange(numbers.start, numbers.stop, dtype=np.min_scalar_type(numbers.stop)) >> shift).astype(word)
 
 
 def _digit_bits(part: ElementType) -> int:
