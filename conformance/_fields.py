@@ -35,10 +35,11 @@ def sequence(field: str, values: Any) -> tuple[Any, ...]:
 
 def integers(field: str, values: Any, minimum: int | None = None) -> tuple[int, ...]:
     numbers = sequence(field, values)
-    # Nearly always so, and every shape and index list of every case comes through here.
-    if set(map(type, numbers)) <= {int} and (minimum is None or min(numbers, default=minimum) >= minimum):
-        return numbers
-    return tuple([integer(field, value, minimum) for value in numbers])
+    # Nearly all are plain already, and every shape and index list of every case comes through here.
+    for number in numbers:
+        if type(number) is not int or (minimum is not None and number < minimum):
+            return tuple([integer(field, value, minimum) for value in numbers])
+    return numbers
 
 
 def per_dim(field: str, values: Any, minimum: int | None = 0) -> Shape:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from tensor_conformance._dtypes import DType, element_type
@@ -61,6 +62,10 @@ class TensorSpec:
         )
 
     def _storage_size(self) -> int:
+        return self._slots
+
+    @cached_property
+    def _slots(self) -> int:
         return self.layout.storage_size(self.allocated)
 
     def _key(self) -> tuple[Any, ...]:
