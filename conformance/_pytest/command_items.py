@@ -1,6 +1,7 @@
 """The test module behind `conformance run`, `replay` and `fuzz`: the same items, for the backends they name."""
 
 import ctypes
+import gc
 import signal
 import sys
 
@@ -11,6 +12,9 @@ from tensor_conformance._pytest.plugin import is_xdist_worker, session_of
 from tensor_conformance._suite.agenda import Agenda
 
 _PR_SET_PDEATHSIG = 1
+# New objects between collections. At Python's 700, a case in the making outlives several, and soon makes for a full
+# one over all the spaces and the history. Under a user's own pytest, the setting is not ours to change.
+_YOUNG_OBJECTS = 50_000
 
 
 class TestBackends(suite.ConformanceSuite):
@@ -18,5 +22,6 @@ class TestBackends(suite.ConformanceSuite):
         if is_xdist_worker(config) and sys.platform == "linux":
             # One of xdist's processes would outlive a killed command, and keep its backend alive.
             ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        gc.set_threshold(_YOUNG_OBJECTS)
         process = int(getattr(config, "workerinput", {}).get("workerid", "gw0").removeprefix("gw"))
         return [(f"{agenda.target}-", agenda) for agenda in session_of(config).request.agendas_of(process)]
