@@ -87,17 +87,20 @@ class Data:
 
 
 def _odd_cut(constant: int, width: int) -> int:
+    """Its highest bits, made odd."""
     return constant >> (64 - width) | 1
 
 
 @cache
 def _multiples(factor: int, word: DType) -> Array:
     """A chunk of them, from 0. They wrap round, which leaves the low bits right."""
-    return np.arange(_CHUNK).astype(word) * factor
+    multiples: Array = np.arange(_CHUNK).astype(word) * factor
+    return multiples
 
 
 def _shifted(numbers: range, shift: int, word: DType) -> Array:
-    return (np.arange(numbers.start, numbers.stop, dtype=np.min_scalar_type(numbers.stop)) >> shift).astype(word)
+    whole = np.arange(numbers.start, numbers.stop, dtype=np.min_scalar_type(numbers.stop))
+    return np.asarray(whole >> shift, word)
 
 
 def _digit_bits(part: ElementType) -> int:
