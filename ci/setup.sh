@@ -13,6 +13,11 @@ is_present() {
         mesa-vulkan-drivers) compgen -G '/usr/share/vulkan/icd.d/lvp_icd*.json' >/dev/null ;;
         vulkan-validationlayers) compgen -G '/usr/share/vulkan/explicit_layer.d/*khronos_validation.json' >/dev/null ;;
         libdnnl-dev) [[ -f /usr/include/dnnl.h ]] ;;
+        gcc-mingw-w64-x86-64-win32) command -v x86_64-w64-mingw32-gcc >/dev/null ;;
+        wine64) [[ -x /usr/lib/wine/wine64 ]] ;;
+        qemu-user) command -v qemu-aarch64 >/dev/null ;;
+        gcc-aarch64-linux-gnu) command -v aarch64-linux-gnu-gcc >/dev/null ;;
+        libc6-dev-arm64-cross) [[ -f /usr/aarch64-linux-gnu/include/stdio.h ]] ;;
         spirv-tools) command -v spirv-opt >/dev/null ;;
         python3-venv) "$python" -c 'import ensurepip' 2>/dev/null ;;
         *) command -v "$1" >/dev/null ;;

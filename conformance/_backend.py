@@ -12,6 +12,7 @@ from tensor_conformance._errors import unknown
 from tensor_conformance._supports import Supports
 
 if TYPE_CHECKING:
+    from tensor_conformance._case import Steps
     from tensor_conformance._tensor import Tensor
     from tensor_conformance.ops import Op
 
@@ -99,6 +100,17 @@ class Backend:
             np.copyto(destination, source)
             seconds.append(time.perf_counter() - start)
         return seconds
+
+
+class LooksAhead(Backend):
+    """A backend that gains from being told which cases come next."""
+
+    batch: int = 1
+    """The most cases to tell it of at once. Read after `setup`."""
+
+    def _conformance_expect(self, work: Sequence[Steps]) -> int:
+        """Gets ready for these, which are likely to run next and in this order. Returns how many it has taken."""
+        raise NotImplementedError
 
 
 def take_paths(backend: Backend) -> tuple[str, ...]:

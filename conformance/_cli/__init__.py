@@ -12,6 +12,8 @@ _COMMANDS = {
     "run": "run",
     "replay": "run",
     "fuzz": "fuzz",
+    "export": "export",
+    "judge": "export",
     "accept": "accept",
     "show": "show",
     "backends": "backends",

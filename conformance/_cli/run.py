@@ -68,5 +68,5 @@ def replay(
 def remove_earlier_reports(options: dict[str, Any], junit: Path | None, inputs: tuple[Path, ...] = ()) -> None:
     for report in filter(None, [junit, *(options[name] for name in REPORTS)]):
         if any(report.resolve() == path.resolve() for path in inputs):
-            raise BadInput(f"{report} is to be replayed, and a report would overwrite it")
+            raise BadInput(f"{report} is to be read, and a report would overwrite it")
         remove_earlier(report)

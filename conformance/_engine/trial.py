@@ -51,7 +51,8 @@ class Trial:
     watcher: Watcher = field(default_factory=Watcher)
 
     def __post_init__(self) -> None:
-        self._fences = {is_protected: Fences(is_protected=is_protected) for is_protected in (False, True)}
+        own = getattr(self.backend, "_conformance_fences", None)  # of a backend whose kernels run elsewhere
+        self._fences = {is_protected: own or Fences(is_protected=is_protected) for is_protected in (False, True)}
 
     def admits(self, case: Case) -> bool:
         return bool(self._admitting(case))

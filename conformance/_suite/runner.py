@@ -2,9 +2,8 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from itertools import chain
 
 from tensor_conformance._backend import Backend, Unavailable
 from tensor_conformance._errors import BadInput
@@ -12,11 +11,13 @@ from tensor_conformance._suite.about import describe
 from tensor_conformance._suite.agenda import Agenda
 from tensor_conformance._suite.budget import Shares
 from tensor_conformance._suite.executor import CannotWork, Executor
+from tensor_conformance._suite.fatal import KnownFatal
 from tensor_conformance._suite.fuzzing import Fuzzing
 from tensor_conformance._suite.jobs import BOUNDARIES, OPENING, Fuzz, Generated, Job, Replay, Witness
+from tensor_conformance._suite.lookahead import Lookahead, Tasks
 from tensor_conformance._suite.request import Request
 from tensor_conformance._suite.result import OUT_OF_TIME, UNSUPPORTED, About, Result
-from tensor_conformance._suite.work import LeftOut, Refused, Task, Work
+from tensor_conformance._suite.work import LeftOut, Refused, Work
 from tensor_conformance._worker.worker import OutOfTime
 
 _MOST_DEATHS = 3  # in one job: each costs a new worker, and a hang a whole timeout
@@ -47,7 +48,7 @@ class Runner:
         self._executor: Executor | None = None
         self._fuzzing: Fuzzing | None = None
         self._problem: str | None = None
-        self._unfinished: dict[str, tuple[Job, Iterator[Task | LeftOut | Refused]]] = {}  # for lack of time
+        self._unfinished: dict[str, Job] = {}  # for lack of time
         self._corpus_seconds = math.inf if request.is_replay else (deadline - time.monotonic()) * _CORPUS_SHARE
         self._busy_seconds = 0.0
         try:
@@ -60,6 +61,8 @@ class Runner:
         else:
             self._work = Work(worker, request.options)
             self._executor = Executor(worker, request, agenda.known, self._work.sample, on_progress)
+            own_jobs = jobs if processes == 1 else ()  # others are dealt out as the run goes
+            self._ahead = Lookahead(worker, self._work, own_jobs, KnownFatal(agenda, worker.description).covers)
             self._shares = Shares({job.id: self._expected_cases(job) for job in jobs}, processes)
             self.about = replace(
                 describe(self.about, worker.description),
@@ -83,7 +86,7 @@ class Runner:
     @property
     def unfinished(self) -> list[Job]:
         """The jobs that ran out of time, and that `run` would go on with."""
-        return [job for job, _ in self._unfinished.values()] if self._executor else []
+        return list(self._unfinished.values()) if self._executor else []
 
     def is_sure_to_run(self, job: Job) -> bool:
         return bool(self._executor) and isinstance(job, Generated) and self._work.stages.has_cases(job)
@@ -145,25 +148,24 @@ class Runner:
             result.generated = job
             if job.part == BOUNDARIES:  # however late, or coverage would count only what it had time to think of
                 result.possible[job.op] = self._work.stages.possible_pairs(job)
-        tasks = self._unfinished.pop(job.id)[1] if job.id in self._unfinished else self._work.of(job)
+        self._unfinished.pop(job.id, None)
+        tasks = self._ahead.begin(job)
         share = self._share_of_time(executor, job) if share is None else share
         left = min(share, executor.worker.deadline - time.monotonic())
         if left <= 0 and self._is_costly_to_list(job):
-            self._postpone(job, tasks, result)
+            self._postpone(job, result)
         else:
             self._execute(executor, job, tasks, result, share)
 
-    def _execute(
-        self, executor: Executor, job: Job, tasks: Iterator[Task | LeftOut | Refused], result: Result, share: float
-    ) -> None:
+    def _execute(self, executor: Executor, job: Job, tasks: Tasks, result: Result, share: float) -> None:
         """Diagnosis does not count against the job's `share` of the time."""
         deaths, end = executor.deaths, time.monotonic() + share - executor.diagnosis_seconds
-        for task in tasks:
+        while task := tasks.first():
             if executor.deaths - deaths >= _MOST_DEATHS:
                 result.cut_short = f"stopped after {_MOST_DEATHS} crashes or hangs"
-                return
+                break
             if time.monotonic() > min(end + executor.diagnosis_seconds, executor.worker.deadline):
-                self._postpone(job, chain([task], tasks), result)
+                self._postpone(job, result)
                 return
             if isinstance(task, Refused):
                 result.problems = result.problems or [task.problem]
@@ -173,13 +175,16 @@ class Runner:
                     result.add(task.unsupported, UNSUPPORTED)
             else:
                 try:
+                    self._ahead.prepare(tasks, task)
                     executor.execute(task, result)
                 except OutOfTime:
-                    self._postpone(job, chain([task], tasks), result)
+                    self._postpone(job, result)
                     raise
+            tasks.drop_first()
+        self._ahead.end(job)
 
-    def _postpone(self, job: Job, tasks: Iterator[Task | LeftOut | Refused], result: Result) -> None:
-        self._unfinished[job.id] = job, tasks
+    def _postpone(self, job: Job, result: Result) -> None:
+        self._unfinished[job.id] = job
         result.cut_short = OUT_OF_TIME
 
     def _is_costly_to_list(self, job: Job) -> bool:

@@ -3,13 +3,13 @@
 import inspect
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any
 
-from tensor_conformance._backend import Backend, Unavailable
+from tensor_conformance._backend import Backend, LooksAhead, Unavailable
 from tensor_conformance._case import Case, Steps
 from tensor_conformance._engine.outcome import Outcome
 from tensor_conformance._engine.raised import backend_traceback, summary
@@ -31,6 +31,7 @@ class Description:
     rows: tuple[Supports, ...]  # without `where`, which does not pickle
     has_where: bool
     clock: str
+    batch: int  # 1 unless it looks ahead
 
 
 def identify(target: Target, backend_class: type[Backend] | None = None) -> Identity:
@@ -70,10 +71,16 @@ class Host:
             rows=tuple(row._without_where() for row in rows),
             has_where=any(row.where for row in rows),
             clock=backend.clock,
+            batch=backend.batch if isinstance(backend, LooksAhead) else 1,
         )
 
     def admits(self, case: Case) -> bool:
         return self._trial.admits(case)
+
+    def prepare(self, work: Sequence[Steps]) -> int:
+        """How many of these the backend has taken. The rows must admit them all."""
+        assert isinstance(self.backend, LooksAhead)
+        return self.backend._conformance_expect(work)
 
     def run(
         self, steps: Steps, explained: bool, only_call: int | None, seconds: float, may_die: bool = False

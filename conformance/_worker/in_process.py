@@ -33,6 +33,11 @@ class InProcessWorker(Worker):
         outcome: Outcome = self.call("run", steps, explained, only_call, self._seconds)
         return outcome
 
+    def _expect(self, work: list[Steps]) -> int:
+        self.is_fresh = False
+        taken: int = self.call("prepare", work)
+        return taken
+
     def call(self, method: str, *arguments: Any, timeout: float = SETUP_SECONDS) -> Any:
         if self._host is None:
             self._start()

@@ -7,6 +7,12 @@ from contextlib import suppress
 _KEPT_BYTES = 4000  # a stack dump, and the last lines before it
 _PIPE_BYTES = 1 << 20  # the most that Linux lets a pipe hold, so one read empties it
 _OUR_FRAMES = ("conformance/_engine/", "conformance/_worker/", 'File "<string>"', "Extension modules:")
+# AddressSanitizer ends a report with fifty lines about its own memory, which would push out those that matter.
+_SHADOW_BYTES = re.compile(r"^Shadow bytes around.*?(==ABORTING$|\Z)", re.MULTILINE | re.DOTALL)
+# The worker's own stack says nothing about a program that hangs.
+_WAITING_FOR_A_PROGRAM = re.compile(
+    r"^Stack \(most recent call first\):\n(?=(  File .*\n)*  File .*_exec.link)(  File .*\n)*", re.M
+)
 
 
 class Output:
@@ -31,7 +37,8 @@ class Output:
     def text(self) -> str:
         """Without colours, and without the suite's own frames in a stack dump."""
         self.drain()
-        lines = re.sub(r"\x1b\[[0-9;]*m", "", self._tail.decode(errors="replace")).splitlines()
+        text = re.sub(r"\x1b\[[0-9;]*m", "", self._tail.decode(errors="replace"))
+        lines = _WAITING_FOR_A_PROGRAM.sub("", _SHADOW_BYTES.sub("", text)).splitlines()
         return "\n".join(line for line in lines if line and not any(mark in line for mark in _OUR_FRAMES))
 
     def close(self) -> None:

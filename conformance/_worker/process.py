@@ -19,6 +19,7 @@ from typing import Any
 
 from tensor_conformance._errors import BadInput
 from tensor_conformance._worker import wire
+from tensor_conformance._worker.endings import in_words
 from tensor_conformance._worker.output import Output
 from tensor_conformance._worker.serve import DUMP_STACK, FORK, PROGRESS, Ended
 from tensor_conformance._worker.target import Target
@@ -97,7 +98,6 @@ class Process:
 
         `timeout` starts anew with each call of the backend. `stop` is a time on the monotonic clock.
         """
-        self._output.forget()
         calls, since = PROGRESS.unpack(self._progress)[0], time.monotonic()
         PROGRESS.pack_into(self._progress, 0, calls, 0, 0, False)
         try:
@@ -140,8 +140,11 @@ class Process:
         return step, call, is_in_backend
 
     def printed(self) -> str:
-        """The end of what it wrote since the last request."""
+        """The end of what it wrote since `forget_printed`."""
         return self._output.text()
+
+    def forget_printed(self) -> None:
+        self._output.forget()
 
     def ending(self, patience: float, stop: float = math.inf) -> str | None:
         """Waits for the process to end, and says how it did unless that was cleanly."""
@@ -149,7 +152,7 @@ class Process:
         status = self._status_within(allowed)
         if status is None and allowed < patience:
             raise Overdue(max(allowed, 0))
-        return f"did not exit within {patience:.3g} s" if status is None else _in_words(status)
+        return f"did not exit within {patience:.3g} s" if status is None else in_words(status)
 
     def _status_within(self, seconds: float) -> int | None:
         end = time.monotonic() + seconds
@@ -187,6 +190,7 @@ class ForkingProcess(Process):
                 os.kill(self._pid, signal.SIGKILL)
             if self._status_within(_PATIENCE) is not None:
                 self._output.drain()  # the last words of one worker are not the first of the next
+                self._output.forget()
                 self._pid, self._status = self.request(FORK, SETUP_SECONDS, stop), None
                 return True
         return False
@@ -227,15 +231,8 @@ def _hang(timeout: float) -> Died:
 
 
 def _crash(status: int | None) -> Died:
-    ending = "closed its connection" if status is None else _in_words(status) or "exited with status 0"
+    ending = "closed its connection" if status is None else in_words(status) or "exited with status 0"
     return Died("crash", f"the worker {ending}", may_lack_memory=status == -signal.SIGKILL)
-
-
-def _in_words(status: int) -> str | None:
-    if status < 0:
-        name = next((number.name for number in signal.Signals if number == -status), f"signal {-status}")
-        return f"was killed by {name} ({signal.strsignal(-status)})"
-    return f"exited with status {status}" if status else None
 
 
 def _kill_on_close(lifeline: int, group: int) -> None:

@@ -2,7 +2,9 @@
 
 import math
 import time
+from collections.abc import Iterable
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any
 
 from tensor_conformance._case import Case, Steps
@@ -20,6 +22,7 @@ ELEMENTS_PER_TIMEOUT = 1 << 20  # each of these adds the timeout once more
 # In a hurry, a call counts as hung at this many times the slowest case so far, and never sooner than the least.
 _HURRY_FACTOR, _LEAST_TIMEOUT = 5, 1.0
 _LEAST_SHUTDOWN_SECONDS = 5  # however short the timeout: an interpreter has to exit, perhaps under a memory checker
+_CASES_PER_TIMEOUT = 10  # of a batch, add the timeout once more: together they take far less time than each alone
 # Seconds past a deadline. The case in hand and its diagnosis may still begin calls until the first, the call in hand
 # may run until the second, and shutting down may take until the third.
 _LAST_CALL, _LAST_ANSWER, _LAST_SHUTDOWN = 2, 3, 6
@@ -48,6 +51,8 @@ class Worker:
         self._is_open = False  # whether the process has a live backend
         self._canary: Steps | None = None  # a case that has passed
         self._slowest = 0.0
+        self._prepared: set[Steps] = set()  # and not yet run
+        self._suspects: set[Steps] = set()  # the latest batch that cost the worker its life
         self.is_fresh = True  # no case has run since it started
         self.generation = 0  # counts restarts
         self.description = self._start()
@@ -57,11 +62,71 @@ class Worker:
             return False
         return not self.description.has_where or bool(self.call("admits", case))
 
+    @property
+    def batch(self) -> int:
+        """How many cases are worth preparing at once. It is 1 for a backend that gains nothing from that."""
+        return self.description.batch
+
+    def prepare(self, cases: Iterable[Case]) -> None:
+        """Has the backend compile the first `batch` of these, or start on them. They need not all be run afterwards.
+
+        The worker is then no longer fresh, and a restart undoes it. May raise `OutOfTime`.
+        """
+        self.prepare_steps((case,) for case in cases)
+
+    def prepare_steps(self, work: Iterable[Steps]) -> None:
+        """The same for sequences, of which each step counts as a case."""
+        if self.batch > 1:
+            self._prepared = set(self._prepare(self._one_batch(work)))
+
+    def is_prepared(self, steps: Steps) -> bool:
+        """Or there is nothing to prepare."""
+        return steps in self._prepared or not steps or not all(map(self.admits, steps))
+
+    def _one_batch(self, work: Iterable[Steps]) -> list[Steps]:
+        batch, cases = list[Steps](), set[Case]()
+        for steps in (steps for steps in work if all(map(self.admits, steps))):
+            cases.update(steps)
+            if batch and len(cases) > self.batch:
+                break
+            batch.append(steps)
+        return batch
+
+    def _prepare(self, work: list[Steps]) -> list[Steps]:
+        """Those that it took. A batch that kills the worker is halved until `run` can meet the culprit alone."""
+        while work:
+            if suspects := list(takewhile(self._suspects.__contains__, work)):
+                work = suspects[: len(suspects) // 2]
+            try:
+                return work[: self._expect(work)] if work else []
+            except Died:
+                self._suspects = set(work)
+                self.discard()
+        return []
+
+    def _expect(self, work: list[Steps]) -> int:
+        process, timeout = self._running(), self.timeout * (1 + sum(map(len, work)) / _CASES_PER_TIMEOUT)
+        if self._seconds < 0:
+            raise OutOfTime
+        self.is_fresh = False
+        process.forget_printed()
+        try:
+            taken: int = self._request(process, "prepare", (work,), timeout)
+        except Overdue:
+            self.kill()
+            raise OutOfTime("while it prepared a batch, so the backend's teardown did not run") from None
+        return taken
+
     def run(
         self, steps: Steps, *, explained: bool = False, only_call: int | None = None, hurry: bool = False
     ) -> Outcome:
         """With `hurry`, a call that takes far longer than any case so far already counts as a hang."""
-        outcome = self._run(steps, explained, only_call, hurry)
+        if self.batch > 1 and only_call is None and not self.is_prepared(steps):
+            self._prepared.update(self._prepare([steps]))
+        try:
+            outcome = self._run(steps, explained, only_call, hurry)
+        finally:
+            self._prepared.discard(steps)
         if outcome.status == "unfinished":
             raise OutOfTime
         if outcome.status == "passed" and self._canary is None:
@@ -90,6 +155,8 @@ class Worker:
         timeout = hurried if hurry else scale * self.timeout
         process, began = self._running(), time.monotonic()
         self.is_fresh = False
+        if steps not in self._prepared:  # or it may have run, and printed, before its turn
+            process.forget_printed()
         try:
             arguments = steps, explained, only_call, self._seconds, protects
             outcome: Outcome = self._request(process, "run", arguments, timeout)
@@ -133,6 +200,7 @@ class Worker:
     def call(self, method: str, *arguments: Any, timeout: float = SETUP_SECONDS) -> Any:
         """Calls a method of the worker's `Host`."""
         process = self._running()
+        process.forget_printed()
         try:
             return self._request(process, method, arguments, timeout)
         except (Died, Overdue) as error:
@@ -149,6 +217,7 @@ class Worker:
         Its teardown never runs, so a run that might still pass must use `retire` instead.
         """
         self._is_open, self.is_fresh = False, True
+        self._prepared = set()
         self.generation += 1
 
     def retire(self) -> Fault | None:
@@ -176,6 +245,7 @@ class Worker:
 
     def _shut_down(self, process: Process) -> Fault | None:
         patience, stop = max(self.timeout, _LEAST_SHUTDOWN_SECONDS), self.deadline + _LAST_SHUTDOWN
+        process.forget_printed()
         try:
             if error := process.request(("close", ()), patience, stop):
                 return Fault("error", f"teardown raised {error}", printed=process.printed())

@@ -1,4 +1,5 @@
 import errno
+import re
 import subprocess
 import sys
 import tomllib
@@ -43,6 +44,16 @@ def test_any_accepted_name_gives_valid_files(name, entry_point):
     assert project["entry-points"]["tensor_conformance.backends"] == {name: entry_point}
     for file in Path(name).rglob("*.py"):
         compile(file.read_text(), file, "exec")
+
+
+@pytest.mark.parametrize(("language", "build"), [("python", "pip install ."), ("c", "make")])
+def test_the_workflow_builds_the_backend_and_gives_the_suite_options_that_it_has(language, build):
+    assert CliRunner().invoke(main, ["new-backend", "acme", "--language", language]).exit_code == 0
+    workflow = Path("acme/.github/workflows/conformance.yml").read_text()
+    assert f"- run: {build}\n" in workflow
+    options = re.findall(r" (--?[a-z]+)", re.search(r"exec conformance run(.*\n.*)", workflow)[1])
+    known = {name for option in main.get_command(None, "run").params for name in option.opts}
+    assert {"--junit"} < set(options) <= known
 
 
 @pytest.mark.parametrize("name", ["", ".", "../up", "a/b", "Acme", "3d", "a b", "a,b", "a--b", "a-", "-a", "é", "a\n"])

@@ -1,0 +1,109 @@
+"""Runs the kernels of a program through a command, such as `./kernels` or `ssh board ./kernels`."""
+
+import os
+import shlex
+from collections.abc import Sequence
+from contextlib import suppress
+
+from tensor_conformance._backend import LooksAhead, Unavailable, Violation
+from tensor_conformance._case import Steps
+from tensor_conformance._errors import BadInput
+from tensor_conformance._exec.calls import Request, tag_of
+from tensor_conformance._exec.framing import Malformed
+from tensor_conformance._exec.program import Program
+from tensor_conformance._exec.remote import Remote, requests_of
+
+# Sending ahead makes each call's data twice, which costs about this long a call. A quicker link is better without.
+_WORTH_SENDING_AHEAD = 0.001
+_BATCH = 128  # cases: a tenth of a second of latency is then a small part of their time
+_PINGS = 2  # the first may wait for an emulator to warm up
+_MOST_BYTES_AHEAD = 1 << 25  # of calls on their way, or the link's buffers would fill the memory
+# Seconds, besides two round trips, to wait for a call that is no longer wanted. It may hang, and must not make the next
+# case seem to, so this is under the least that any case is given.
+_PATIENCE_WITH_UNWANTED = 0.4
+
+
+class ExecBackend(Remote, LooksAhead):
+    """`batch` is how many cases to send ahead; by default, as the latency asks. `patience` is for the greeting."""
+
+    name = "exec"
+
+    def __init__(self, command: str | Sequence[str] = "", batch: int | None = None, patience: float = 20) -> None:
+        super().__init__()
+        if batch is not None and (type(batch) is not int or batch < 1):
+            raise BadInput(f"backend exec: batch={batch!r} is not a positive integer")
+        if type(patience) not in (int, float) or not patience > 0:
+            raise BadInput(f"backend exec: patience={patience!r} is not a positive number of seconds")
+        self._command, self._wanted_batch, self._patience = _words(command), batch, patience
+        self._latency = 0.0
+        self._early: dict[bytes, bytes] = {}  # answers that came before their turn, by tag
+
+    def setup(self) -> None:
+        if not self._command:
+            raise Unavailable('it needs a program, as in --backend "exec,command=./kernels"')
+        self._program = Program(self._command, self._patience)
+        self.greet(self._program.greeting)
+        try:
+            self._latency = min(self._program.round_trip_seconds() for _ in range(_PINGS))
+        except (Malformed, Violation) as error:
+            self._program.kill()
+            raise BadInput(f"`{shlex.join(self._command)}` greets, but does not answer: {_said(error)}") from None
+        self.batch = self._wanted_batch or (_BATCH if self._latency > _WORTH_SENDING_AHEAD else 1)
+
+    def teardown(self) -> None:
+        try:
+            if self._set_aside(self._program.unanswered):
+                self._program.finish()
+        finally:
+            self._program.kill()
+
+    def _conformance_expect(self, work: Sequence[Steps]) -> int:
+        room = _MOST_BYTES_AHEAD
+        for taken, steps in enumerate(work):
+            for request in requests_of(steps, self.capabilities):
+                room -= len(request.message.payload)
+                if room < 0:
+                    return taken + 1
+                self._program.send(request)
+        return len(work)
+
+    def answer_to(self, request: Request) -> bytes:
+        before = self._program.calls_before(request)
+        if before is None and request.tag in self._early:
+            return self._early.pop(request.tag)
+        if not self._set_aside(self._program.unanswered if before is None else before):
+            self._program.kill()
+            self._program, before = Program(self._command, self._patience), None
+        if before is None:
+            self._program.send(request)
+        return self._program.next_answer()
+
+    def _set_aside(self, count: int) -> bool:
+        """Takes the answers to so many calls that nobody has asked for yet. False if one of them crashes or hangs."""
+        if not count:
+            return True
+        with suppress(Malformed, Violation):
+            while count and self._program.answers_within(_PATIENCE_WITH_UNWANTED + 2 * self._latency):
+                answer = self._program.next_answer()
+                self._early[tag_of(answer)] = answer
+                count -= 1
+        kept = sum(map(len, self._early.values()))
+        while kept > _MOST_BYTES_AHEAD:
+            kept -= len(self._early.pop(next(iter(self._early))))
+        return not count
+
+
+def _words(command: object) -> list[str]:
+    """No shell reads them. On Windows a backslash belongs to a path."""
+    if isinstance(command, list) and all(isinstance(word, str) for word in command):
+        return command
+    if not isinstance(command, str):
+        raise BadInput(f"backend exec: command={command!r} is neither a string nor a list of strings")
+    try:
+        return shlex.split(command.replace("\\", "\\\\") if os.name == "nt" else command)
+    except ValueError as error:
+        raise BadInput(f"backend exec: command={command!r}: {error}") from None
+
+
+def _said(error: Malformed | Violation) -> str:
+    return error.message if isinstance(error, Violation) else str(error)

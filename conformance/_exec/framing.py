@@ -1,0 +1,113 @@
+"""The messages of the wire protocol, and the values inside them. docs/protocol.md describes both."""
+
+import struct
+import zlib
+from collections.abc import Callable, Sequence
+from enum import IntEnum
+from typing import NamedTuple
+
+MAGIC = b"\xd4C\r\n"
+LARGEST_MESSAGE = 1 << 30  # as in the header, which must hold one in the memory of a 32-bit target
+LARGEST_SMALL_MESSAGE = 1 << 20  # of anything but tensors: far more than the longest list of capabilities
+_HEADER = struct.Struct("<4sIII")
+_INTEGER = struct.Struct("<q")
+_CHUNK = 1 << 20  # read at once, so that memory grows with what arrives and not with what a header claims
+
+Read = Callable[[int], bytes]  # at most so many bytes, and none only at the end
+
+
+class Kind(IntEnum):
+    GREETING = 1
+    CALL = 2
+    ANSWER = 3
+    ECHO = 4
+    END = 5
+
+
+class Malformed(Exception):
+    """Bytes that break the protocol."""
+
+
+class Truncated(Malformed):
+    """The bytes end inside a message."""
+
+
+class Message(NamedTuple):
+    kind: Kind
+    payload: bytes
+
+    def framed(self) -> bytes:
+        return _HEADER.pack(MAGIC, self.kind, len(self.payload), zlib.adler32(self.payload)) + self.payload
+
+
+def read_message(read: Read, largest: int) -> Message | None:
+    """None where the bytes end between two messages."""
+    start = read(_HEADER.size)
+    if not start:
+        return None
+    if not MAGIC.startswith(start[: len(MAGIC)]):
+        raise Malformed(f"a message should begin where it has {start!r}")
+    magic, kind, size, checksum = _HEADER.unpack(_completed(start, read, _HEADER.size))
+    if magic != MAGIC:
+        raise Malformed(f"a message should begin where it has {magic!r}")
+    if kind not in list(Kind):
+        raise Malformed(f"a message is of the unknown kind {kind}")
+    if size > largest:
+        raise Malformed(f"a message claims {size:,} bytes, where {largest:,} is the most that fits")
+    payload = _completed(b"", read, size)
+    if zlib.adler32(payload) != checksum:
+        raise Malformed("a message does not match its checksum, so it was damaged on its way")
+    return Message(Kind(kind), payload)
+
+
+def _completed(start: bytes, read: Read, size: int) -> bytes:
+    parts, count = [start], len(start)
+    while count < size:
+        parts.append(read(min(size - count, _CHUNK)))
+        if not parts[-1]:
+            raise Truncated(f"a message breaks off after {count:,} of {size:,} bytes")
+        count += len(parts[-1])
+    return b"".join(parts)
+
+
+def integers(*values: int) -> bytes:
+    return struct.pack(f"<{len(values)}q", *values)
+
+
+def string(value: bytes | str) -> bytes:
+    """Its zeros end it for C, and keep what follows aligned."""
+    data = value.encode() if isinstance(value, str) else value
+    return b"".join([integers(len(data)), data, bytes(_zeros_after(len(data)))])
+
+
+def listed(items: Sequence[bytes]) -> bytes:
+    return b"".join([integers(len(items)), *items])
+
+
+def _zeros_after(size: int) -> int:
+    return _INTEGER.size - size % _INTEGER.size
+
+
+class Fields:
+    """Reads a payload from its start. A later version may add fields at its end."""
+
+    def __init__(self, payload: bytes) -> None:
+        self._rest = memoryview(payload)
+
+    def integer(self) -> int:
+        return int(_INTEGER.unpack(self._take(_INTEGER.size))[0])
+
+    def string(self) -> memoryview:
+        size = self.integer()
+        data = self._take(size)
+        self._take(_zeros_after(size))
+        return data
+
+    def text(self) -> str:
+        return str(self.string(), errors="replace")
+
+    def _take(self, size: int) -> memoryview:
+        if not 0 <= size <= len(self._rest):
+            raise Malformed(f"a field claims {size:,} bytes, where its message has {len(self._rest):,} left")
+        taken, self._rest = self._rest[:size], self._rest[size:]
+        return taken

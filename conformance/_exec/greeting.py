@@ -1,0 +1,76 @@
+"""A program's first message: who it is, and what its kernels support."""
+
+import json
+from dataclasses import dataclass, fields
+from typing import Any, Self, get_type_hints
+
+from tensor_conformance._dtypes import TYPES
+from tensor_conformance._errors import BadInput, unknown
+from tensor_conformance._exec.framing import Fields, Kind, Malformed, Message
+from tensor_conformance._supports import Supports
+from tensor_conformance._vocabulary import BUILT_IN
+
+PROTOCOL = 1
+_KEYWORDS = [field.name for field in fields(Supports)]
+_SWITCHES = [name for name, kind in get_type_hints(Supports).items() if kind is bool]
+_OUT_OF_REACH = {
+    "where": "`where` is a Python function; call tc_decline for the cases that it would exclude",
+    "past_32_bits": "`past_32_bits` needs storage that is too large to send",
+}
+
+
+@dataclass(frozen=True)
+class Greeting:
+    name: str
+    device: str
+    capabilities: str  # as it sent them
+    rows: tuple[Supports, ...]
+
+    @classmethod
+    def of(cls, message: Message) -> Self:
+        """Raises `Malformed`, or `BadInput` for what the program's author must mend."""
+        if message.kind != Kind.GREETING:
+            raise Malformed("its first message is not a greeting")
+        found = Fields(message.payload)
+        if (version := found.integer()) != PROTOCOL:
+            raise BadInput(f"the program speaks version {version} of the protocol, and this release version {PROTOCOL}")
+        name, device, capabilities, has_fences = found.text(), found.text(), found.text(), found.integer()
+        try:
+            rows = _rows(capabilities)
+            if not has_fences and any(row.overread is not None for row in rows):
+                raise ValueError("`overread` needs a POSIX target, and tensor_conformance.h before any other header")
+        except (ValueError, TypeError, OverflowError, RecursionError, BadInput) as error:
+            raise BadInput(f"the capabilities of {name or 'the program'}: {error}") from None
+        return cls(name or "exec", device, capabilities, rows)
+
+
+def _rows(text: str) -> tuple[Supports, ...]:
+    try:
+        rows = json.loads(text)
+    except json.JSONDecodeError as error:
+        raise ValueError(f"not valid JSON: {error.msg}, at {text[error.pos :]!r:.40}") from None
+    if not isinstance(rows, list) or not all(isinstance(row, dict) for row in rows):
+        raise ValueError('they must be a list of objects, such as [{"ops": ["permute"]}]')
+    return tuple(Supports(**{key: _keyword(key, value) for key, value in row.items()}) for row in rows)
+
+
+def _keyword(name: str, value: Any) -> Any:
+    if name not in _KEYWORDS:
+        raise ValueError(unknown("keyword", name, _KEYWORDS))
+    if name in _SWITCHES and not isinstance(value, bool):
+        raise ValueError(f"{name}: {value!r} is neither true nor false")
+    if name in _OUT_OF_REACH and value:
+        raise ValueError(_OUT_OF_REACH[name])
+    return list(map(_layout, value)) if name == "layouts" and isinstance(value, list) else value
+
+
+def _layout(declared: Any) -> Any:
+    """A kind stands for its class, and an object for one layout, as in a case file."""
+    classes = BUILT_IN.layout_types
+    if isinstance(declared, dict):
+        from tensor_conformance._files.case_reader import _named  # slow to import, and diagnosis needs many workers
+
+        return _named("layout", "kind", classes, declared, "layouts", TYPES["int8"])  # no layout has a pad value
+    if not isinstance(declared, str) or declared not in classes:
+        raise ValueError(unknown("layout", declared, classes))
+    return classes[declared]

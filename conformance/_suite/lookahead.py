@@ -1,0 +1,66 @@
+"""Lists each job's tasks, and tells a backend that compiles, or is far away, which come next."""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
+
+from tensor_conformance._case import Case, Steps
+from tensor_conformance._suite.jobs import Job
+from tensor_conformance._suite.work import LeftOut, Refused, Task, Work
+from tensor_conformance._worker.worker import Worker
+
+Entry = Task | LeftOut | Refused
+
+
+class Tasks:
+    """Those of one job that have yet to run. They are made only when someone looks at them."""
+
+    def __init__(self, source: Iterator[Entry]) -> None:
+        self._source, self._seen = source, deque[Entry]()
+
+    def __iter__(self) -> Iterator[Entry]:
+        """Looks, and takes none."""
+        yield from list(self._seen)
+        for entry in self._source:
+            self._seen.append(entry)
+            yield entry
+
+    def first(self) -> Entry | None:
+        if not self._seen and (entry := next(self._source, None)):
+            self._seen.append(entry)
+        return self._seen[0] if self._seen else None
+
+    def drop_first(self) -> None:
+        self._seen.popleft()
+
+
+class Lookahead:
+    """`jobs` are those that this process is sure to run, in order. A case that `is_held_back` is never prepared."""
+
+    def __init__(self, worker: Worker, work: Work, jobs: Sequence[Job], is_held_back: Callable[[Case], bool]) -> None:
+        self._worker, self._work, self._is_held_back = worker, work, is_held_back
+        self._waiting = {job.id: job for job in jobs}
+        self._tasks: dict[str, Tasks] = {}
+
+    def begin(self, job: Job) -> Tasks:
+        """A job that was cut short goes on where it was."""
+        while job.id in self._waiting:  # those before it were skipped
+            del self._waiting[next(iter(self._waiting))]
+        return self._tasks_of(job)
+
+    def end(self, job: Job) -> None:
+        del self._tasks[job.id]
+
+    def prepare(self, tasks: Tasks, next_task: Task) -> None:
+        """A batch goes on into later jobs, since many have only a few cases."""
+        if self._worker.batch > 1 and not self._worker.is_prepared(self._runnable(next_task)):
+            entries = chain(tasks, chain.from_iterable(map(self._tasks_of, self._waiting.values())))
+            self._worker.prepare_steps(filter(None, (self._runnable(e) for e in entries if isinstance(e, Task))))
+
+    def _tasks_of(self, job: Job) -> Tasks:
+        if job.id not in self._tasks:
+            self._tasks[job.id] = Tasks(self._work.of(job))
+        return self._tasks[job.id]
+
+    def _runnable(self, task: Task) -> Steps:
+        return tuple(case for case in task.steps if not self._is_held_back(case))

@@ -1,0 +1,45 @@
+/* A clone of int32 vectors. From five elements on it has the fault that the variable FAULT names. */
+
+#define TC_IMPLEMENTATION
+#include "tensor_conformance.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static const char capabilities[] =
+    TC_JSON([{"ops": ["clone"], "dtypes": ["int32"], "min_rank": 1, "max_rank": 1, "overread": 0}]);
+
+static int has(const char *fault) { return getenv("FAULT") && !strcmp(getenv("FAULT"), fault); }
+
+static void run(const tc_call *call) {
+    static volatile int32_t *first_input;
+    volatile int32_t *source = call->inputs[0].data, *destination = call->outputs[0].data;
+    int64_t count = call->inputs[0].shape[0];
+    printf("copying %d\n", (int)count);
+    tc_reached(count < 5 ? "short" : "long");
+    tc_reached("any");
+    if (has("stale")) source = first_input = first_input ? first_input : source;
+    for (int64_t i = 0; i < count; i++) destination[i] = source[i];
+    if (count < 5) return;
+    if (has("wrong")) destination[4] = source[3];
+    if (has("guard")) destination[count] = 0;
+    if (has("input")) source[0]++;
+    if (has("after")) (void)source[count];
+    if (has("before")) (void)destination[-1];
+    if (has("heap")) (void)((volatile char *)malloc(4))[count];
+    if (has("overflow")) first_input = source + (INT32_MAX - 4 + (int)count) % 2;
+    if (has("leak")) first_input = malloc(64), first_input = NULL;
+    if (has("decline")) tc_decline("too long");
+    if (has("fail")) tc_fail("the driver said no");
+    if (has("crash")) fputs("last words\n", stderr), abort();
+    if (has("hang")) for (fprintf(stderr, "%d hangs\n", (int)getpid());;) sleep(1);
+}
+
+int main(int argc, char **argv) {
+    tc_backend backend = {"faulty", "a test", capabilities, run};
+    puts("a banner before the greeting");
+    fflush(stdout);
+    return tc_main(argc, argv, &backend);
+}

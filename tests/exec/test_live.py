@@ -1,0 +1,142 @@
+"""A real program behind a real worker."""
+
+import re
+import sys
+from pathlib import Path
+
+import pytest
+
+from tensor_conformance import Case, TensorSpec, Unavailable, layouts, ops
+from tensor_conformance._errors import BadInput
+from tensor_conformance._exec.backend import ExecBackend
+
+DELAYED = [sys.executable, Path(__file__).parents[2] / "benchmarks/delayed.py"]
+SANITIZERS = "-g", "-fsanitize=address,undefined"
+
+
+def clone(count):
+    return Case(ops.Clone(), "int32", [TensorSpec([count])])
+
+
+def is_running(pid):
+    stat = Path(f"/proc/{pid}/stat")
+    return stat.exists() and stat.read_text().rpartition(")")[2].split()[0] != "Z"
+
+
+@pytest.mark.parametrize(
+    ("fault", "kind", "message", "printed"),
+    [
+        ("wrong", "wrong_value", "1 of 5 output elements", "copying 5"),
+        ("guard", "out_of_bounds", "wrote 1 element outside out", ""),
+        ("input", "input_modified", "of in0", ""),
+        ("after", "out_of_bounds", "past the end of in0's storage", ""),
+        ("before", "out_of_bounds", "before the start of out's storage", ""),
+        ("fail", "error", "the driver said no", ""),
+        ("crash", "crash", "the program was killed by SIGABRT", "last words"),
+        ("heap", "crash", "the program exited with status 1", "faulty.c"),
+        ("overflow", "crash", "the program exited with status 1", "signed integer overflow"),
+    ],
+)
+def test_a_fault_is_reported_and_the_run_goes_on(built, start, fault, kind, message, printed):
+    worker = start(built("tests/exec/faulty.c", *SANITIZERS * (fault in ("heap", "overflow"))), fault=fault)
+    found = worker.run((clone(5),)).fault
+    assert (found.kind, message in found.message, printed in found.printed) == (kind, True, True), found
+    assert "Shadow byte" not in found.printed
+    outcome = worker.run((clone(4),))
+    assert (outcome.status, outcome.paths) == ("passed", ("any", "short"))
+    assert worker.retire() is None
+
+
+def test_a_declined_case_is_no_pass_and_a_stale_pointer_is_no_luck(faulty, start):
+    outcome = start(faulty, fault="decline").run((clone(5),))
+    assert (outcome.status, outcome.reason) == ("unsupported", "too long")
+    assert start(faulty, fault="stale").run((clone(4),)).fault.call == 1
+
+
+def test_a_leak_shows_at_shutdown(built, start):
+    worker = start(built("tests/exec/faulty.c", *SANITIZERS), fault="leak")
+    assert worker.run((clone(5),)).status == "passed"
+    assert "LeakSanitizer" in worker.retire().printed
+
+
+@pytest.mark.parametrize("link", [[], ["setsid", "--fork", "--wait"]], ids=["here", "out of reach, as over ssh"])
+def test_a_program_that_hangs_is_not_left_behind(faulty, start, project, link):
+    worker = start(*link, faulty, fault="hang", timeout=0.5)
+    fault = worker.run((clone(5),)).fault
+    assert (fault.kind, "File" in fault.printed) == ("timeout", False), fault
+    worker.timeout = 30
+    assert worker.run((clone(4),)).status == "passed"
+    assert project.eventually(lambda: not is_running(re.search(r"(\d+) hangs", fault.printed)[1]))
+
+
+def test_calls_are_sent_ahead_over_a_slow_link(faulty, start):
+    worker, cases = start(*DELAYED, 5, faulty, fault="crash"), [clone(count) for count in (1, 2, 3, 5, 4)]
+    assert worker.batch > len(cases)
+    worker.prepare(cases)
+    outcomes = [worker.run((case,)) for case in cases]
+    assert [outcome.status for outcome in outcomes] == ["passed", "passed", "passed", "failed", "passed"]
+    assert re.search("copying 1.*last words", outcomes[3].fault.printed, re.DOTALL)
+
+
+def test_every_call_that_is_sent_ahead_is_made_once(faulty, start):
+    def calls(batch):
+        worker = start(faulty, fault="crash", batch=batch)
+        steps = clone(2), clone(3), clone(2), clone(5)
+        return worker.run(steps).fault.printed
+
+    assert calls(batch=8) == calls(batch=1)
+
+
+@pytest.mark.parametrize("fault", ["crash", "hang", "wrong"])
+def test_a_case_that_was_sent_ahead_in_vain_harms_no_other(faulty, start, fault):
+    worker = start(faulty, fault=fault, batch=8)
+    worker.prepare([clone(1), clone(5), clone(2)])
+    assert [worker.run((clone(count),)).status for count in (2, 3, 1)] == ["passed"] * 3
+    assert worker.retire() is None
+
+
+def test_coverage_tells_branches_apart_and_is_the_same_in_each_process(built, start):
+    program = built("tests/exec/faulty.c", "-fsanitize-coverage=trace-pc")
+    short, same, long = (start(program).run((clone(count),)).paths for count in (3, 4, 5))
+    assert short == same
+    assert any(path.startswith("edge ") for path in set(long) - set(short))
+
+
+def test_a_kernel_gets_each_kind_of_argument_and_tensor(built, start):
+    worker = start(built("tests/exec/describing.c"))
+    matrix, texture = TensorSpec([2, 3]), TensorSpec([2, 3], layouts.Texture("height"), [5, 3])
+    view, channels = TensorSpec([2, 3], layouts.Strided([1, 4], 5)), TensorSpec([2, 3, 5], layouts.Buffer("channels"))
+    plain = "float16 16 buffer(width) 12 bytes +0 strides=3,1, allocated=2,3,"
+    told = {
+        Case(ops.Slice([None, -1], [1 << 70, None], [1, -2]), "float16", [matrix]): (
+            f"slice starts=none,-1, stops={(1 << 63) - 1},none, steps=1,-2,; {plain}"
+        ),
+        Case(ops.Pad([1, 0], [0, 2], 1.0), "float16", [matrix]): (
+            f"pad before=1,0, after=0,2, value={0x3C00},0, mode=constant; {plain}"
+        ),
+        Case(ops.Chain([ops.Flip([0]), ops.Clone()]), "float16", [matrix]): f"chain; flip dims=0,; clone; {plain}",
+        Case(ops.Take(1), "int4", [matrix, TensorSpec([2], dtype="int32")]): (
+            "take dim=1,; int32 32 buffer(width) 8 bytes +0 strides=1, allocated=2,"
+        ),
+        Case(ops.Clone(), "int4", [texture]): "clone; int4 4 texture(height) 12 bytes +0 strides= allocated=5,3,",
+        Case(ops.Clone(), "float16", [view]): "30 bytes +5 strides=1,4, allocated=2,3,",
+        Case(ops.Clone(), "float16", [channels]): "strides=1,10,2, allocated=2,3,5,",
+        Case(ops.CopyOffset([1, 3], [0, 0], [1, 0], [2, 3]), "float16", [matrix], output_same_as=0): " in place",
+    }
+    assert {case: worker.run((case,)).reason[-len(text) :] for case, text in told.items()} == told
+
+
+@pytest.mark.parametrize(
+    ("command", "options", "error", "message"),
+    [
+        ([], {}, Unavailable, "needs a program"),
+        (["./missing"], {}, Unavailable, "cannot start './missing': No such file"),
+        (["false"], {}, BadInput, "exited with status 1 before it sent a greeting"),
+        (["cat"], {"patience": 0.1}, BadInput, "sent no greeting within 0.1 s"),
+        (["yes"], {}, BadInput, "no message in the first 65,536 bytes"),
+        (["true"], {"batch": 0}, BadInput, "batch=0 is not a positive integer"),
+    ],
+)
+def test_what_is_no_such_program_is_refused(command, options, error, message):
+    with pytest.raises(error, match=re.escape(message)):
+        ExecBackend(command, **options).setup()
