@@ -7,12 +7,14 @@ if TYPE_CHECKING:
     from tensor_conformance import layouts, ops
     from tensor_conformance._backend import Backend, Unavailable, Unsupported, Violation
     from tensor_conformance._case import Case, TensorSpec
+    from tensor_conformance._compiled import CompiledBackend
     from tensor_conformance._supports import Supports
     from tensor_conformance._tensor import Tensor
 
 __all__ = [
     "Backend",
     "Case",
+    "CompiledBackend",
     "Supports",
     "Tensor",
     "TensorSpec",
@@ -27,6 +29,7 @@ __all__ = [
 _MODULES = {
     "Backend": "_backend",
     "Case": "_case",
+    "CompiledBackend": "_compiled",
     "Supports": "_supports",
     "Tensor": "_tensor",
     "TensorSpec": "_case",

@@ -12,7 +12,7 @@ from tensor_conformance._errors import unknown
 from tensor_conformance._supports import Supports
 
 if TYPE_CHECKING:
-    from tensor_conformance._case import Steps
+    from tensor_conformance._case import Case, Steps
     from tensor_conformance._tensor import Tensor
     from tensor_conformance.ops import Op
 
@@ -108,8 +108,13 @@ class LooksAhead(Backend):
     batch: int = 1
     """The most cases to tell it of at once. Read after `setup`."""
 
+    _conformance_case: Case  # of the latest call
+
     def _conformance_expect(self, work: Sequence[Steps]) -> int:
-        """Gets ready for these, which are likely to run next and in this order. Returns how many it has taken."""
+        """Gets ready for these, which are likely to run next and in this order.
+
+        Returns how many it has taken, which is none if one of them made it fail.
+        """
         raise NotImplementedError
 
 

@@ -4,6 +4,7 @@ import json
 import multiprocessing
 import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,10 +23,11 @@ class Run(NamedTuple):
     printed: str
 
 
-def conformance(copy: Path, *arguments: str) -> Run:
+def conformance(copy: Path, *arguments: str, before: Callable[[], None] | None = None) -> Run:
+    """`before` is called in the command's process. Its module must not import the package either."""
     report, log = copy / "report.json", copy / "printed.txt"
     report.unlink(missing_ok=True)
-    process = _CONTEXT.Process(target=_main, args=(copy, log, [*arguments, "--json", str(report)]))
+    process = _CONTEXT.Process(target=_main, args=(copy, log, [*arguments, "--json", str(report)], before))
     process.start()
     process.join()
     if not report.exists() or (data := json.loads(report.read_bytes()))["interrupted"]:
@@ -36,7 +38,7 @@ def conformance(copy: Path, *arguments: str) -> Run:
     return Run(backend, log.read_text())
 
 
-def _main(copy: Path, log: Path, arguments: list[str]) -> None:
+def _main(copy: Path, log: Path, arguments: list[str], before: Callable[[], None] | None) -> None:
     os.chdir(copy)  # away from any project's settings
     sys.path.insert(0, str(copy))
     with log.open("w") as file:
@@ -46,4 +48,6 @@ def _main(copy: Path, log: Path, arguments: list[str]) -> None:
     from tensor_conformance import _cli
 
     assert Path(_cli.__file__).is_relative_to(copy), "the installed package was imported in place of the copy"
+    if before:
+        before()
     _cli.main(arguments, prog_name="conformance")

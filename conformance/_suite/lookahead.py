@@ -25,10 +25,18 @@ class Tasks:
             self._seen.append(entry)
             yield entry
 
+    @property
+    def has_been_looked_at(self) -> bool:
+        return bool(self._seen)
+
     def first(self) -> Entry | None:
         if not self._seen and (entry := next(self._source, None)):
             self._seen.append(entry)
         return self._seen[0] if self._seen else None
+
+    def reorder(self, order: Callable[[list[Case]], Iterator[Case]]) -> None:
+        """Those that nobody has looked at, which must be single cases."""
+        self._source = (Task((case,)) for case in order([t.steps[0] for t in self._source if isinstance(t, Task)]))
 
     def drop_first(self) -> None:
         self._seen.popleft()
@@ -51,9 +59,13 @@ class Lookahead:
     def end(self, job: Job) -> None:
         del self._tasks[job.id]
 
+    def is_paid_for(self, task: Entry) -> bool:
+        """Whether it is prepared, so that most of its time is spent already."""
+        return self._worker.batch > 1 and isinstance(task, Task) and self._worker.is_prepared(self._runnable(task))
+
     def prepare(self, tasks: Tasks, next_task: Task) -> None:
         """A batch goes on into later jobs, since many have only a few cases."""
-        if self._worker.batch > 1 and not self._worker.is_prepared(self._runnable(next_task)):
+        if self._worker.batch > 1 and not self.is_paid_for(next_task):
             entries = chain(tasks, chain.from_iterable(map(self._tasks_of, self._waiting.values())))
             self._worker.prepare_steps(filter(None, (self._runnable(e) for e in entries if isinstance(e, Task))))
 

@@ -15,14 +15,18 @@ from tensor_conformance._suite.fatal import KnownFatal
 from tensor_conformance._suite.fuzzing import Fuzzing
 from tensor_conformance._suite.jobs import BOUNDARIES, OPENING, Fuzz, Generated, Job, Replay, Witness
 from tensor_conformance._suite.lookahead import Lookahead, Tasks
+from tensor_conformance._suite.ordering import likeliest_to_fail_first
 from tensor_conformance._suite.request import Request
 from tensor_conformance._suite.result import OUT_OF_TIME, UNSUPPORTED, About, Result
-from tensor_conformance._suite.work import LeftOut, Refused, Work
+from tensor_conformance._suite.work import LeftOut, Refused, Task, Work
 from tensor_conformance._worker.worker import OutOfTime
 
 _MOST_DEATHS = 3  # in one job: each costs a new worker, and a hang a whole timeout
 _CORPUS_SHARE = 1 / 3  # of a backend's time, until every generated job has had its turn
 _WITNESS_WEIGHT = 10  # in cases: a witness may need a fresh worker
+# Seconds. Ordering a job's cases means making them all, which takes about one. So it is for a backend whose cases take
+# far longer to run than to make, and for a job that has several times that second.
+_SLOW_CASE, _WORTH_ORDERING = 0.05, 3
 _SHUTDOWN = "shutdown"
 
 
@@ -63,7 +67,8 @@ class Runner:
             self._executor = Executor(worker, request, agenda.known, self._work.sample, on_progress)
             own_jobs = jobs if processes == 1 else ()  # others are dealt out as the run goes
             self._ahead = Lookahead(worker, self._work, own_jobs, KnownFatal(agenda, worker.description).covers)
-            self._shares = Shares({job.id: self._expected_cases(job) for job in jobs}, processes)
+            openings = {job.id for job in jobs if isinstance(job, Generated) and job.part == OPENING}
+            self._shares = Shares({job.id: self._expected_cases(job) for job in jobs}, openings, processes)
             self.about = replace(
                 describe(self.about, worker.description),
                 wanted=self._work.kinds_by_op(),
@@ -148,23 +153,27 @@ class Runner:
             result.generated = job
             if job.part == BOUNDARIES:  # however late, or coverage would count only what it had time to think of
                 result.possible[job.op] = self._work.stages.possible_pairs(job)
-        self._unfinished.pop(job.id, None)
+        is_resumed = bool(self._unfinished.pop(job.id, None))
         tasks = self._ahead.begin(job)
-        share = self._share_of_time(executor, job) if share is None else share
-        left = min(share, executor.worker.deadline - time.monotonic())
-        if left <= 0 and self._is_costly_to_list(job):
+        if share is None or self._shares.must_finish(job.id, self._left):
+            share = self._share_of_time(job)
+        allowance = _Allowance(executor, share)
+        if min(share, self._left) <= 0 and self._is_costly_to_list(job) and not tasks.has_been_looked_at:
             self._postpone(job, result)
         else:
-            self._execute(executor, job, tasks, result, share)
+            if not is_resumed and self._is_worth_ordering(job, share):
+                tasks.reorder(likeliest_to_fail_first)
+            self._execute(executor, job, tasks, result, allowance)
+        if isinstance(job, Generated):
+            self._shares.settle(job.id, allowance.left, is_finished=job.id not in self._unfinished)
 
-    def _execute(self, executor: Executor, job: Job, tasks: Tasks, result: Result, share: float) -> None:
-        """Diagnosis does not count against the job's `share` of the time."""
-        deaths, end = executor.deaths, time.monotonic() + share - executor.diagnosis_seconds
+    def _execute(self, executor: Executor, job: Job, tasks: Tasks, result: Result, allowance: "_Allowance") -> None:
+        deaths = executor.deaths
         while task := tasks.first():
             if executor.deaths - deaths >= _MOST_DEATHS:
                 result.cut_short = f"stopped after {_MOST_DEATHS} crashes or hangs"
                 break
-            if time.monotonic() > min(end + executor.diagnosis_seconds, executor.worker.deadline):
+            if self._left < 0 or (allowance.left < 0 and not self._ahead.is_paid_for(task)):
                 self._postpone(job, result)
                 return
             if isinstance(task, Refused):
@@ -174,14 +183,22 @@ class Runner:
                 if task.unsupported:
                     result.add(task.unsupported, UNSUPPORTED)
             else:
-                try:
-                    self._ahead.prepare(tasks, task)
-                    executor.execute(task, result)
-                except OutOfTime:
-                    self._postpone(job, result)
-                    raise
+                self._execute_one(executor, job, tasks, task, result)
+                if allowance.left == math.inf and isinstance(job, Generated):  # it may have turned out to be hopeless
+                    allowance.limit(self._share_of_time(job))
             tasks.drop_first()
         self._ahead.end(job)
+
+    def _execute_one(self, executor: Executor, job: Job, tasks: Tasks, task: Task, result: Result) -> None:
+        start, executed = time.monotonic(), executor.executed.total()
+        try:
+            self._ahead.prepare(tasks, task)
+            executor.execute(task, result)
+        except OutOfTime:
+            self._postpone(job, result)
+            raise
+        if executor.executed.total() > executed:  # one that is declined takes no time
+            self._shares.note_case(job.id, (time.monotonic() - start) / len(task.steps))
 
     def _postpone(self, job: Job, result: Result) -> None:
         self._unfinished[job.id] = job
@@ -201,10 +218,42 @@ class Runner:
             return _WITNESS_WEIGHT if self._executor and self._concerns(self._executor, job) else 0
         return len(job.entries) if isinstance(job, Replay) else 0
 
-    def _share_of_time(self, executor: Executor, job: Job) -> float:
+    @property
+    def _left(self) -> float:
+        return self._executor.worker.deadline - time.monotonic() if self._executor else 0
+
+    @property
+    def _working_seconds(self) -> float:
+        return self._busy_seconds - (self._executor.diagnosis_seconds if self._executor else 0)
+
+    @property
+    def _pace(self) -> float:
+        """Seconds a case."""
+        return self._working_seconds / max(self._executor.executed.total() if self._executor else 0, 1)
+
+    def _share_of_time(self, job: Job) -> float:
         if isinstance(job, Replay):
-            return self._corpus_seconds - self._busy_seconds + executor.diagnosis_seconds
-        if not isinstance(job, Generated) or job.part == OPENING:  # no op is judged without its opening cases
-            return math.inf
-        pace = (self._busy_seconds - executor.diagnosis_seconds) / max(executor.executed.total(), 1)
-        return self._shares.of(job.id, executor.worker.deadline - time.monotonic(), pace)
+            return self._corpus_seconds - self._working_seconds
+        return self._shares.of(job.id, self._left, self._pace) if isinstance(job, Generated) else math.inf
+
+    def _is_worth_ordering(self, job: Job, share: float) -> bool:
+        is_slow = self._pace > _SLOW_CASE and _WORTH_ORDERING < max(share, self._pace) < math.inf
+        return is_slow and isinstance(job, Generated) and job.part == BOUNDARIES
+
+
+class _Allowance:
+    """A job's share of the time, as it runs down. Diagnosis does not count against it."""
+
+    def __init__(self, executor: Executor, seconds: float) -> None:
+        self._executor, self._seconds = executor, seconds
+        self._start = self._now()
+
+    @property
+    def left(self) -> float:
+        return self._seconds - (self._now() - self._start)
+
+    def limit(self, seconds: float) -> None:
+        self._seconds = min(self._seconds, seconds)
+
+    def _now(self) -> float:
+        return time.monotonic() - self._executor.diagnosis_seconds

@@ -8,8 +8,8 @@ from tensor_conformance._case import Case, Steps
 from tensor_conformance._dtypes import TYPES
 from tensor_conformance._errors import BadInput, UnknownName
 from tensor_conformance._files.entry import Entry
-from tensor_conformance._suite.jobs import Generated, Job, Replay
-from tensor_conformance._suite.options import Options
+from tensor_conformance._suite.jobs import SEARCH, Generated, Job, Replay
+from tensor_conformance._suite.options import PROFILES, Options
 from tensor_conformance._suite.sizes import is_left_out, past_size_limit
 from tensor_conformance._suite.stages import Stages, distinct, in_turn
 from tensor_conformance._supports import Supports
@@ -18,6 +18,8 @@ from tensor_conformance._worker.worker import Worker
 
 # Enough to try every op twice and most layouts once, and few enough for a backend that takes seconds to fail.
 _SAMPLE_CASES = 64
+# Of one item in the default profile. A backend with few ops gets up to three times as many, but not at a compile each.
+_MOST_SEARCHED_IF_COMPILED = 500
 
 
 class Task(NamedTuple):
@@ -62,8 +64,13 @@ class Work:
         if isinstance(job, Replay):
             return self._stored(job)
         if isinstance(job, Generated) and self.stages.has_cases(job):
-            return map(Task, distinct(self.stages.cases(job)))
+            return map(Task, islice(distinct(self.stages.cases(job)), self._most_cases(job)))
         return iter(())
+
+    def _most_cases(self, job: Generated) -> int | None:
+        if job.part != SEARCH or not self._worker.description.compiles:
+            return None
+        return round(_MOST_SEARCHED_IF_COMPILED * max(PROFILES[self._options.profile].search, 1))
 
     def sample(self) -> Iterator[Case]:
         """Cases that write something, of each op in turn: if none of them works, nothing is likely to."""

@@ -11,6 +11,7 @@ from typing import Any
 
 from tensor_conformance._backend import Backend, LooksAhead, Unavailable
 from tensor_conformance._case import Case, Steps
+from tensor_conformance._compiled import CompiledBackend
 from tensor_conformance._engine.outcome import Outcome
 from tensor_conformance._engine.raised import backend_traceback, summary
 from tensor_conformance._engine.trial import Trial, Watcher
@@ -32,6 +33,7 @@ class Description:
     has_where: bool
     clock: str
     batch: int  # 1 unless it looks ahead
+    compiles: bool
 
 
 def identify(target: Target, backend_class: type[Backend] | None = None) -> Identity:
@@ -71,7 +73,8 @@ class Host:
             rows=tuple(row._without_where() for row in rows),
             has_where=any(row.where for row in rows),
             clock=backend.clock,
-            batch=backend.batch if isinstance(backend, LooksAhead) else 1,
+            batch=_batch(backend),
+            compiles=isinstance(backend, CompiledBackend),
         )
 
     def admits(self, case: Case) -> bool:
@@ -130,6 +133,13 @@ def _check_options(backend_class: type[Backend], target: Target) -> None:
     for option in target.options:
         if option not in parameters:
             raise BadInput(f"backend {target.reference}: {unknown('option', option, parameters)}")
+
+
+def _batch(backend: Backend) -> int:
+    batch = backend.batch if isinstance(backend, LooksAhead) else 1
+    if type(batch) is not int or batch < 1:
+        raise BadInput(f"backend {backend.name}: batch must be a positive integer, not {batch!r}")
+    return batch
 
 
 def _rows(backend: Backend) -> list[Supports]:

@@ -33,7 +33,7 @@ class InProcessWorker(Worker):
         outcome: Outcome = self.call("run", steps, explained, only_call, self._seconds)
         return outcome
 
-    def _expect(self, work: list[Steps]) -> int:
+    def _expect(self, work: list[Steps], hurry: bool) -> int:
         self.is_fresh = False
         taken: int = self.call("prepare", work)
         return taken

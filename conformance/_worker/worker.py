@@ -22,7 +22,7 @@ ELEMENTS_PER_TIMEOUT = 1 << 20  # each of these adds the timeout once more
 # In a hurry, a call counts as hung at this many times the slowest case so far, and never sooner than the least.
 _HURRY_FACTOR, _LEAST_TIMEOUT = 5, 1.0
 _LEAST_SHUTDOWN_SECONDS = 5  # however short the timeout: an interpreter has to exit, perhaps under a memory checker
-_CASES_PER_TIMEOUT = 10  # of a batch, add the timeout once more: together they take far less time than each alone
+_CASES_PER_TIMEOUT = 10  # so many in a batch add the timeout once more: together they cost far less than each alone
 # Seconds past a deadline. The case in hand and its diagnosis may still begin calls until the first, the call in hand
 # may run until the second, and shutting down may take until the third.
 _LAST_CALL, _LAST_ANSWER, _LAST_SHUTDOWN = 2, 3, 6
@@ -50,9 +50,9 @@ class Worker:
         self._process: Process | None = None
         self._is_open = False  # whether the process has a live backend
         self._canary: Steps | None = None  # a case that has passed
-        self._slowest = 0.0
+        self._slowest = self._slowest_batch = 0.0  # seconds to run a case, and to prepare some
         self._prepared: set[Steps] = set()  # and not yet run
-        self._suspects: set[Steps] = set()  # the latest batch that cost the worker its life
+        self._suspects: set[Steps] = set()  # the latest batch that failed
         self.is_fresh = True  # no case has run since it started
         self.generation = 0  # counts restarts
         self.description = self._start()
@@ -77,7 +77,7 @@ class Worker:
     def prepare_steps(self, work: Iterable[Steps]) -> None:
         """The same for sequences, of which each step counts as a case."""
         if self.batch > 1:
-            self._prepared = set(self._prepare(self._one_batch(work)))
+            self._prepared = set(self._prepare(self._one_batch(work), hurry=False))
 
     def is_prepared(self, steps: Steps) -> bool:
         """Or there is nothing to prepare."""
@@ -92,37 +92,48 @@ class Worker:
             batch.append(steps)
         return batch
 
-    def _prepare(self, work: list[Steps]) -> list[Steps]:
-        """Those that it took. A batch that kills the worker is halved until `run` can meet the culprit alone."""
-        while work:
+    def _prepare(self, work: list[Steps], hurry: bool) -> list[Steps]:
+        """Those that it took. A batch that fails is halved, now and in later calls, until `run` meets the culprit."""
+        while True:
             if suspects := list(takewhile(self._suspects.__contains__, work)):
-                work = suspects[: len(suspects) // 2]
-            try:
-                return work[: self._expect(work)] if work else []
-            except Died:
-                self._suspects = set(work)
-                self.discard()
-        return []
+                work, hurry = suspects[: len(suspects) // 2], True
+            if not work:
+                return []
+            if taken := self._expect(work, hurry and self._slowest_batch > 0):
+                return work[:taken]
+            self._suspects = set(work)
 
-    def _expect(self, work: list[Steps]) -> int:
-        process, timeout = self._running(), self.timeout * (1 + sum(map(len, work)) / _CASES_PER_TIMEOUT)
+    def _expect(self, work: list[Steps], hurry: bool) -> int:
+        """How many the backend took: none if it failed."""
+        timeout = self._hurried(is_prepared=False) if hurry else self.timeout
+        timeout *= 1 + sum(map(len, work)) / _CASES_PER_TIMEOUT
+        process, began = self._running(), time.monotonic()
         if self._seconds < 0:
             raise OutOfTime
         self.is_fresh = False
         process.forget_printed()
         try:
             taken: int = self._request(process, "prepare", (work,), timeout)
+        except Died:
+            self.discard()
+            return 0
         except Overdue:
             self.kill()
-            raise OutOfTime("while it prepared a batch, so the backend's teardown did not run") from None
+            raise OutOfTime("in the middle of a batch, so the backend's teardown did not run") from None
+        self._slowest_batch = max(self._slowest_batch, time.monotonic() - began)
         return taken
+
+    def _hurried(self, *, is_prepared: bool) -> float:
+        """The timeout in a hurry. A case that is not prepared may have to be compiled first."""
+        slowest = self._slowest if is_prepared else max(self._slowest, self._slowest_batch)
+        return min(self.timeout, max(_LEAST_TIMEOUT, _HURRY_FACTOR * slowest))
 
     def run(
         self, steps: Steps, *, explained: bool = False, only_call: int | None = None, hurry: bool = False
     ) -> Outcome:
         """With `hurry`, a call that takes far longer than any case so far already counts as a hang."""
         if self.batch > 1 and only_call is None and not self.is_prepared(steps):
-            self._prepared.update(self._prepare([steps]))
+            self._prepared.update(self._prepare([steps], hurry))
         try:
             outcome = self._run(steps, explained, only_call, hurry)
         finally:
@@ -151,7 +162,7 @@ class Worker:
 
     def _attempt(self, steps: Steps, explained: bool, only_call: int | None, hurry: bool, protects: bool) -> Outcome:
         scale = 1 + max(case._largest() for case in steps) // ELEMENTS_PER_TIMEOUT
-        hurried = scale * min(self.timeout, max(_LEAST_TIMEOUT, _HURRY_FACTOR * self._slowest))
+        hurried = scale * self._hurried(is_prepared=steps in self._prepared)
         timeout = hurried if hurry else scale * self.timeout
         process, began = self._running(), time.monotonic()
         self.is_fresh = False

@@ -1,0 +1,48 @@
+"""How `--time` is shared, on a clock that only cases move."""
+
+from collections import Counter
+
+import pytest
+
+from tensor_conformance import Case, TensorSpec, ops
+from tensor_conformance._suite.budget import Shares
+from tensor_conformance._suite.ordering import likeliest_to_fail_first
+
+SIZES = {"opening": 10, "boundaries": 200, "search": 250, "sequences": 125}
+JOBS = {f"{op} {stage}": size for stage, size in SIZES.items() for op in range(16)}
+
+
+def cases_run(seconds, cost=lambda done: 1):
+    """As the runner goes about it, once through the jobs."""
+    shares, ran, spent = Shares(JOBS, {job for job in JOBS if "opening" in job}, 1), Counter(), 0
+    for job, size in JOBS.items():
+        share, start = shares.of(job, seconds - spent, spent / max(ran.total(), 1)), spent
+        while ran[job] < size and spent < seconds and spent - start <= share:
+            shares.note_case(job, taken := cost(ran.total()))
+            spent, ran[job] = spent + taken, ran[job] + 1
+            if share == float("inf"):
+                share = shares.of(job, seconds - spent, spent / ran.total())
+        shares.settle(job, share - (spent - start), is_finished=ran[job] == size)
+    return {stage: [ran[f"{op} {stage}"] for op in range(16)] for stage in SIZES}, seconds - spent
+
+
+@pytest.mark.parametrize("seconds", [67, 175, 1000])
+def test_every_op_and_every_stage_gets_some(seconds):
+    ran, _ = cases_run(seconds)
+    assert all(ran["opening"])
+    assert all(map(sum, ran.values()))
+    assert (set(ran["opening"]) == {10}) == (seconds >= 160)
+
+
+def test_time_is_kept_for_openings_that_were_cut_while_the_backend_warmed_up():
+    ran, left = cases_run(60, lambda done: 2 if done < 5 else 0.01)
+    assert 0 < (160 - sum(ran["opening"])) * 0.01 < left
+
+
+def test_ordering_keeps_every_case_and_brings_the_odd_one_forward():
+    plain = [Case(ops.Clone(), "float32", [TensorSpec([4 * count])]) for count in range(1, 60)]
+    odd = Case(ops.Clone(), "int8", [TensorSpec([3, 1, 5])])
+    ordered = list(likeliest_to_fail_first([*plain, odd]))
+    assert Counter(ordered) == Counter([*plain, odd])
+    assert odd in ordered[:2]
+    assert any(case in ordered[:8] for case in plain[40:])
