@@ -15,7 +15,7 @@ _KEPT_BATCHES, _LEAST_KEPT = 4, 256
 
 
 class CompiledBackend(LooksAhead):
-    """Write `compile` in place of `run`. The suite compiles ahead, and keeps each program for all passes of its case."""
+    """Write `compile` in place of `run`. The suite compiles ahead, and keeps a program for all passes of its case."""
 
     batch: int = 50
     """The most cases that `compile` takes at once. Read after `setup`."""

@@ -14,6 +14,7 @@ _COMMANDS = {
     "fuzz": "fuzz",
     "export": "export",
     "judge": "export",
+    "merge": "merge",
     "accept": "accept",
     "show": "show",
     "backends": "backends",

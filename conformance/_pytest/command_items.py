@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from tensor_conformance._pytest import suite
-from tensor_conformance._pytest.plugin import is_xdist_worker, session_of
+from tensor_conformance._pytest.plugin import is_xdist_worker, process_number, session_of
 from tensor_conformance._suite.agenda import Agenda
 
 _PR_SET_PDEATHSIG = 1
@@ -18,5 +18,5 @@ class TestBackends(suite.ConformanceSuite):
         if is_xdist_worker(config) and sys.platform == "linux":
             # One of xdist's processes would outlive a killed command, and keep its backend alive.
             ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-        process = int(getattr(config, "workerinput", {}).get("workerid", "gw0").removeprefix("gw"))
-        return [(f"{agenda.target}-", agenda) for agenda in session_of(config).request.agendas_of(process)]
+        agendas = session_of(config).request.agendas_of(process_number(config))
+        return [(f"{agenda.target}-", agenda) for agenda in agendas]

@@ -4,6 +4,7 @@ import argparse
 import time
 from collections import deque
 from collections.abc import Callable, Generator
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -62,6 +63,11 @@ def pytest_configure(config: pytest.Config) -> None:
 
 def is_xdist_worker(config: pytest.Config) -> bool:
     return hasattr(config, "workerinput")
+
+
+def process_number(config: pytest.Config) -> int:
+    """From 0, in the order of xdist's gateways."""
+    return int(getattr(config, "workerinput", {}).get("conformance_number", 0))
 
 
 def runs_tests(config: pytest.Config) -> bool:
@@ -144,6 +150,7 @@ class _Results:
         self._config = config
         self._channels: list[Any] = []
         self._inbox: deque[bytes] = deque()  # filled by execnet's threads
+        self._numbers: dict[Any, int] = {}  # of the nodes that are up
         self._other_tests_failed = False
 
     def pytest_sessionstart(self) -> None:
@@ -160,6 +167,12 @@ class _Results:
         self._channels.append(node.gateway.newchannel())
         self._channels[-1].setcallback(self._inbox.append)
         node.workerinput |= {"conformance": self._config.stash[SHARED], CHANNEL: self._channels[-1]}
+        node.workerinput["conformance_number"] = self._take_number(node)
+
+    def _take_number(self, node: Any) -> int:
+        """One that replaces a dead node gets that one's number, and so its device."""
+        self._numbers[node] = next(number for number in count() if number not in self._numbers.values())
+        return self._numbers[node]
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_node_collection_finished(self) -> None:
@@ -174,6 +187,7 @@ class _Results:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any, error: object) -> None:
+        self._numbers.pop(node, None)
         self._read_inbox()
         if error and LEDGER in self._config.stash:
             ledger_of(self._config).note_death(node.gateway.id)

@@ -12,7 +12,7 @@ import pytest
 
 from tensor_conformance._backend import Backend
 from tensor_conformance._errors import BadInput
-from tensor_conformance._pytest.plugin import CHANNEL, IDLE, job_of, ledger_of
+from tensor_conformance._pytest.plugin import CHANNEL, IDLE, job_of, ledger_of, process_number
 from tensor_conformance._pytest.shared import (
     STOP,
     Message,
@@ -135,9 +135,10 @@ class Session:
             os.kill(os.getpid(), signal.SIGINT)
 
     def _open(self, agenda: Agenda, deadline: float, backend_class: type[Backend] | None) -> Runner:
+        target = replace(agenda.target, process=process_number(self._config))
         return Runner(
             self.request,
-            replace(agenda, obstacle=agenda.obstacle or self._refusal),
+            replace(agenda, target=target, obstacle=agenda.obstacle or self._refusal),
             self._selected[agenda],
             deadline=deadline,
             processes=self._worker_input.get("workercount", 1),

@@ -9,6 +9,7 @@ from tensor_conformance._errors import BadInput
 from tensor_conformance._files.writing import write_atomically
 from tensor_conformance._report.data import Data, report_data
 from tensor_conformance._report.junit import render_junit
+from tensor_conformance._report.part import Parts
 from tensor_conformance._report.saving import save
 from tensor_conformance._report.summary import BackendSummary, Summary
 from tensor_conformance._suite.request import Request
@@ -22,12 +23,15 @@ class Recorder:
         self._request = request
         self._running: dict[tuple[str, str], Result] = {}  # the latest word from each job that has not ended
         self._tables: set[str | None] = set()
+        self._parts = Parts() if request.options.shard and request.options.json else None
         self.junit: Path | None = None
         self.summary = Summary(request.options, request.is_replay)
 
     def select(self, selection: Selection) -> None:
         self._tables.add(selection.table)
         self.summary.of(selection.about).select(selection)
+        if self._parts:
+            self._parts.select(selection)
 
     def withdraw(self, target: str, job: str) -> None:
         if backend := self.summary.backends.get(target):
@@ -40,6 +44,8 @@ class Recorder:
         self._running.pop((result.about.target, result.job), None)
         backend = self.summary.of(result.about)
         backend.add(result)
+        if self._parts:
+            self._parts.add(result)
         for failure in backend.failures if result.failures else ():
             try:
                 save(failure, backend.about, self._request.options)
@@ -65,11 +71,14 @@ class Recorder:
         files = self._files()
         # A file that cannot be written changes the status, so the others are then written again.
         while True:
-            report = report_data(summary)
+            report = self._report()
             failed = [path for path, render in files.items() if not self._wrote(path, render(report))]
             if not failed:
                 return report
             files = {path: render for path, render in files.items() if path not in failed and path.is_file()}
+
+    def _report(self) -> Data:
+        return report_data(self.summary) | ({"part": self._parts.packed(self.summary)} if self._parts else {})
 
     def _files(self) -> dict[Path, Callable[[Data], str | bytes]]:
         options = self._request.options

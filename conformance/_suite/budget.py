@@ -37,7 +37,7 @@ class Budget:
 class Shares:
     """`cases` has roughly how many each job will run, in the jobs' order. `processes` share the jobs.
 
-    A job that overruns its share, as one slow case may, takes from the next. So with less time than a case for each job,
+    A job that overruns its share, as one slow case may, takes from the next. So with less than a case's time for each,
     some jobs of every op and stage run, and not just the first ones.
     """
 

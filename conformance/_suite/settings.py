@@ -19,7 +19,7 @@ from tensor_conformance._files.writing import write_atomically
 from tensor_conformance._suite.known_tables import read_known, written_known
 from tensor_conformance._suite.options import profile_name
 from tensor_conformance._vocabulary import BUILT_IN, Vocabulary
-from tensor_conformance._worker.target import Target, installed, parse
+from tensor_conformance._worker.target import Place, Target, installed, parse
 
 FILE_NAME, TABLE = "pyproject.toml", "tensor-conformance"
 _NEAR_MISS = 0.88  # how alike a table's name must be to ours: two slips of the pen are, "tensor-performance" is not
@@ -29,9 +29,17 @@ class _Table(Model):
     model_config = ConfigDict(alias_generator=lambda name: name.replace("_", "-"))
 
 
-class _Backend(_Table):
+class _Place(_Table):
     options: dict[str, Any] = Field(default_factory=dict)
     environment: dict[str, str | Literal[False]] = Field(default_factory=dict)
+
+    @property
+    def variables(self) -> dict[str, str | None]:
+        return {name: None if value is False else value for name, value in self.environment.items()}
+
+
+class _Backend(_Place):
+    processes: list[_Place] = Field(default_factory=list)
     wrapper: str = ""
     python: str | None = None
 
@@ -103,7 +111,8 @@ class Settings:
         return replace(
             target,
             options={**own.options, **target.options},
-            environment={name: None if value is False else value for name, value in own.environment.items()},
+            environment=own.variables,
+            places=tuple(Place(place.options, place.variables) for place in own.processes),
             wrapper=wrapper,
             python=own.python and str(self.file.parent / own.python),
         )

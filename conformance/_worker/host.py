@@ -55,10 +55,10 @@ class Host:
     ) -> None:
         with _failing_to("import", target):
             backend_class = backend_class or load_class(target)
-            _set_environment({**backend_class.environment, **target.environment})
+            _set_environment({**backend_class.environment, **target.all_variables})
             _check_options(backend_class, target)
         with _failing_to("start", target):
-            self.backend = backend_class(**target.options)
+            self.backend = backend_class(**target.all_options)
             self.backend.setup()
             rows = [row._under_size_limit(size_limit) for row in _rows(self.backend)]
         self._target = target
@@ -130,7 +130,7 @@ def _check_options(backend_class: type[Backend], target: Target) -> None:
     parameters = inspect.signature(backend_class).parameters
     if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
         return
-    for option in target.options:
+    for option in target.all_options:
         if option not in parameters:
             raise BadInput(f"backend {target.reference}: {unknown('option', option, parameters)}")
 

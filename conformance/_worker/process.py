@@ -60,7 +60,7 @@ class Process:
         lifeline, self._lifeline = os.pipe()
         printed, prints = os.pipe()
         self._output = Output(printed)
-        variables = {name: value for name, value in {**os.environ, **target.environment}.items() if value is not None}
+        variables = {name: value for name, value in {**os.environ, **target.all_variables}.items() if value is not None}
         with theirs, open(lifeline, "rb"), open(prints, "wb"), tempfile.TemporaryFile() as progress:
             progress.truncate(PROGRESS.size)
             self._progress = mmap.mmap(progress.fileno(), PROGRESS.size)

@@ -8,11 +8,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from tensor_conformance._errors import BadInput, unknown
 
 GROUP = "tensor_conformance.backends"
+
+
+class Place(NamedTuple):
+    """What one of a run's processes has for itself, such as a GPU."""
+
+    options: Mapping[str, Any]
+    environment: Mapping[str, str | None]
 
 
 @dataclass(frozen=True)
@@ -26,6 +33,21 @@ class Target:
     wrapper: tuple[str, ...] = ()
     python: str | None = None
     optional: bool = False
+    places: tuple[Place, ...] = ()  # that processes take in turn
+    process: int = 0  # which of the run's it is in
+
+    @property
+    def _place(self) -> Place:
+        return self.places[self.process % len(self.places)] if self.places else Place({}, {})
+
+    @property
+    def all_variables(self) -> dict[str, str | None]:
+        return {**self.environment, **self._place.environment}
+
+    @property
+    def all_options(self) -> dict[str, Any]:
+        """Those of its place are no part of its name, so that all processes report on one backend."""
+        return {**self._place.options, **self.options}
 
     @property
     def is_built_in(self) -> bool:

@@ -1,4 +1,4 @@
-"""`python -m benchmarks.faults.early`: the faults that a backend would catch if its `--time` bought only a few cases."""
+"""`python -m benchmarks.faults.early`: the faults that are caught where `--time` buys only a few cases."""
 
 from pathlib import Path
 
@@ -6,7 +6,8 @@ import click
 
 from benchmarks.faults.catalog import Fault, load_faults
 from benchmarks.faults.command import conformance
-from benchmarks.faults.slow_clock import SECONDS_A_CASE, slow_down
+from benchmarks.faults.early.slow_clock import SECONDS_A_CASE, slow_down
+from benchmarks.faults.planting import clean_copy, planted
 
 BUDGETS = 25, 100, 400  # cases of the op
 
@@ -23,8 +24,6 @@ def least_budget(fault: Fault, copy: Path) -> int | None:
 @click.command(help=__doc__)
 @click.argument("names", nargs=-1, required=True, metavar="[FAULT or SET]...")
 def main(names: tuple[str, ...]) -> None:
-    from benchmarks.faults.planting import clean_copy, planted  # each run imports this file, and must not the package
-
     faults = [fault for fault in load_faults() if fault.name in names or fault.set in names]
     if not faults:
         raise click.UsageError(f"there is no fault or set named {', '.join(names)}")

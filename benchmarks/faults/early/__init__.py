@@ -1,0 +1,1 @@
+"""How many faults a slow backend catches."""

@@ -1,0 +1,77 @@
+"""Gives the shards of a run the verdict and the report of the whole."""
+
+import json
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from tensor_conformance._diagnosis.failure import Failure
+from tensor_conformance._engine.outcome import Fault
+from tensor_conformance._report.data import Data
+from tensor_conformance._report.part import Part
+from tensor_conformance._report.recorder import Recorder
+from tensor_conformance._report.shards import Shard
+from tensor_conformance._suite.request import make_request
+
+
+class Merger(Recorder):
+    """`given` are the command's own options."""
+
+    def __init__(self, shards: Sequence[Shard], given: Mapping[str, Any]) -> None:
+        reports = [shard.report for shard in shards]
+        request = make_request({**_options_of(reports), **given}, Path.cwd(), replay=[])
+        started = time.time() - max(report["seconds"] for report in reports)  # they ran side by side
+        super().__init__(replace(request, is_replay=reports[0]["profile"] is None, started=started))
+        self._reports = reports
+        self.summary.interrupted = any(report["interrupted"] for report in reports)
+        for shard in shards:
+            self.summary.breakdowns += [f"shard {shard.number}: {problem}" for problem in shard.report["problems"]]
+            for part, backend in zip(shard.parts, shard.report["backends"], strict=True):
+                self._add_part(part, backend)
+        for position in range(len(self.summary.backends)):
+            self._require_alike([shard.parts[position] for shard in shards])
+
+    def _add_part(self, part: Part, backend: Data) -> None:
+        about = replace(part.selection.about, options=backend["options"])
+        self.select(replace(part.selection, about=about))
+        for result in part.results(about):
+            self.add(result)
+        for failure in backend["failures"]:  # stand-ins, for the verdict
+            found = Failure(Fault(failure["kind"], failure["message"]), ())
+            self.summary.of(about).found[found.id] = found
+
+    def _require_alike(self, parts: Sequence[Part]) -> None:
+        """Or some of the backend's cases were no shard's."""
+        abouts = [part.selection.about for part in parts]
+        declared = {(about.ops, about.layouts, about.dtypes) for about in abouts if about.ops or about.unavailable}
+        if len(declared) > 1:
+            problem = f"backend {abouts[0].target} was unavailable in some shards, or declared other capabilities"
+            self.summary.of(abouts[0]).problems.append(problem)
+
+    def _report(self) -> Data:
+        report = super()._report()
+        report["warnings"] = list(dict.fromkeys(text for shard in self._reports for text in shard["warnings"]))
+        for position, backend in enumerate(report["backends"]):
+            backend["failures"] = _each_once([shard["backends"][position] for shard in self._reports])
+        return report
+
+
+def _options_of(reports: Sequence[Data]) -> dict[str, Any]:
+    first = reports[0]
+    options = {name: first[name] for name in ("profile", "seed", "strict") if first[name] is not None}
+    least = max(report["min_coverage"] or 0 for report in reports)
+    return {**options, **{name: tuple(values) for name, values in first["filters"].items()}, "min_coverage": least}
+
+
+def _each_once(backends: Sequence[Data]) -> list[Data]:
+    """Two failures of one op and kind are one bug if they shrank to the same case, or have the same trigger."""
+    distinct, seen = [], set[str]()
+    for failure in (failure for backend in backends for failure in backend["failures"]):
+        marks = [failure["cases"] or failure["message"], *filter(None, [failure["when"]])]
+        keys = {json.dumps([failure["op"], failure["kind"], mark], sort_keys=True) for mark in marks}
+        if not keys & seen:
+            distinct.append(failure)
+        seen |= keys
+    return distinct

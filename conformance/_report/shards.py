@@ -1,0 +1,82 @@
+"""Reads the JSON reports of a run's shards, and refuses a set that is not one whole run."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from tensor_conformance._errors import BadInput
+from tensor_conformance._files.case_reader import blamed_on
+from tensor_conformance._files.validation import read_bytes
+from tensor_conformance._report.data import Data
+from tensor_conformance._report.part import Part, unpacked
+from tensor_conformance._suite.options import FLAGS
+
+_MUST_AGREE = "hypothesis_version", "profile", "seed", "strict", "filters"
+_NEEDED = {
+    "version",
+    "shard",
+    "backends",
+    "interrupted",
+    "seconds",
+    "problems",
+    "warnings",
+    "min_coverage",
+    *_MUST_AGREE,
+}
+_MOST_NAMED = 10  # missing shards
+
+
+@dataclass(frozen=True)
+class Shard:
+    path: Path
+    number: int
+    count: int
+    report: Data
+    parts: list[Part]  # one for each backend of the report
+
+    def facts(self) -> dict[str, Any]:
+        """Those that all shards of one run share."""
+        backends = [part.selection.about.target for part in self.parts]
+        return {"number of shards": self.count, "backends": backends, **{key: self.report[key] for key in _MUST_AGREE}}
+
+
+def read_shards(paths: Sequence[Path]) -> list[Shard]:
+    """In order. Raises `BadInput`."""
+    shards = sorted(map(_read, paths), key=lambda shard: shard.number)
+    first, by_number = shards[0], dict[int, Shard]()
+    for shard in shards:
+        for what, value in shard.facts().items():
+            if value != first.facts()[what]:
+                difference = f"they differ in {what}: {first.facts()[what]} and {value}"
+                raise BadInput(f"{first.path} and {shard.path} are not of one run; {difference}")
+        if (other := by_number.setdefault(shard.number, shard)) is not shard:
+            raise BadInput(f"{other.path} and {shard.path} are both shard {shard.number}/{shard.count}")
+    if lacking := first.count - len(shards):
+        candidates = range(1, min(first.count, len(shards) + _MOST_NAMED) + 1)
+        missing = [f"{number}/{first.count}" for number in candidates if number not in by_number]
+        more = f" and {lacking - len(missing):,} more" if lacking > len(missing) else ""
+        raise BadInput(f"the set is incomplete: there is no report of shard {', '.join(missing)}{more}")
+    return shards
+
+
+def _read(path: Path) -> Shard:
+    with blamed_on(str(path)):
+        try:
+            report = json.loads(read_bytes(path))
+        except ValueError as error:
+            raise ValueError(f"not valid JSON: {error}") from None
+        if not isinstance(report, dict) or not report.keys() >= {"version", "shard", "backends"}:
+            raise ValueError("not a report that --json wrote")
+        if not report["shard"]:
+            raise ValueError("not the report of a shard: its run had no --shard")
+        is_ours = report["version"] == version("tensor-conformance") and isinstance(report.get("part"), str)
+        if not is_ours or not report.keys() >= _NEEDED:
+            raise ValueError("another release wrote it, or it was edited; merge with the release that ran the shards")
+        parts = unpacked(report["part"])
+        if not isinstance(report["backends"], list) or len(report["backends"]) != len(parts):
+            raise ValueError("its backends are not those that it was written with")
+        number, count = FLAGS["shard"].parse(str(report["shard"]))
+    return Shard(path, number, count, report, parts)
