@@ -1,5 +1,7 @@
 """The `conformance` command. Each subcommand imports what it needs only when it runs, so that help is instant."""
 
+import io
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -55,3 +57,5 @@ def main() -> None:
 
     Exit status: 0 conforms, 1 does not conform, 2 could not judge.
     """
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a log on Windows has an encoding that lacks most of a backend's text
+        sys.stdout.reconfigure(errors="backslashreplace")

@@ -1,11 +1,16 @@
 """Asks how much memory is free before taking a lot: Linux grants any amount, and kills the process that uses it."""
 
-import fcntl
 import os
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+
+if sys.platform == "win32":
+    from tensor_conformance._engine.windows_memory import available_bytes
+else:
+    import fcntl
 
 _GIGABYTE = 1e9
 _CGROUPS = Path("/sys/fs/cgroup")
@@ -28,7 +33,8 @@ def memory_to_itself(count: int) -> Iterator[None]:
     """Workers take turns, or each would count on the same free memory."""
     with open(__file__, "rb") as shared:
         with suppress(OSError):  # some file systems have no locks
-            fcntl.flock(shared, fcntl.LOCK_EX)
+            if sys.platform != "win32":  # which refuses memory that it lacks, and kills nobody
+                fcntl.flock(shared, fcntl.LOCK_EX)
         require_memory(count)
         yield
 
@@ -38,6 +44,8 @@ def free_bytes() -> int:
 
 
 def _free_on_the_machine() -> int:
+    if sys.platform == "win32":
+        return available_bytes()
     with suppress(OSError):
         if kilobytes := _entry(Path("/proc/meminfo"), "MemAvailable:"):
             return kilobytes * 1024

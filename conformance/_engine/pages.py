@@ -15,15 +15,19 @@ _NO_RESERVE = getattr(mmap, "MAP_NORESERVE", 0x4000 if sys.platform == "linux" e
 _NO_ACCESS = 0
 _BYTES_A_QUERY = PAGE << 18  # the answer has a byte for each page, and then stays in the cache
 
-_libc = ctypes.CDLL(None, use_errno=True)
-_libc.mprotect.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
-_libc.mincore.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_void_p
+if sys.platform == "win32":
+    from tensor_conformance._engine.windows_memory import make_inaccessible
+else:
+    _libc = ctypes.CDLL(None, use_errno=True)
+    _libc.mprotect.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
+    _libc.mincore.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_void_p
 
 
 def mapped(count: int) -> Array:
     """At least so many zero bytes, in whole pages that take no memory until they are touched."""
     try:
-        mapping = mmap.mmap(-1, count + -count % PAGE, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _NO_RESERVE)
+        flags = () if sys.platform == "win32" else (mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _NO_RESERVE,)
+        mapping = mmap.mmap(-1, count + -count % PAGE, *flags)
     except OSError as error:
         raise MemoryError(f"cannot map {count:,} bytes: {error.strerror}") from None
     if hasattr(mmap, "MADV_NOHUGEPAGE") and os.path.isdir("/sys/kernel/mm/transparent_hugepage"):
@@ -33,7 +37,9 @@ def mapped(count: int) -> Array:
 
 def protect(pages: Array) -> None:
     """Any touch of them will kill the process."""
-    if _libc.mprotect(pages.ctypes.data, pages.nbytes, _NO_ACCESS):
+    if sys.platform == "win32":
+        make_inaccessible(pages)
+    elif _libc.mprotect(pages.ctypes.data, pages.nbytes, _NO_ACCESS):
         raise MemoryError(f"cannot protect a page: {os.strerror(ctypes.get_errno())}")
 
 
@@ -49,7 +55,9 @@ def touched(pages: Array) -> list[int]:
 
 
 def touches_show() -> bool:
-    """Some sandboxes call every page touched, and so does a process that has locked its memory."""
+    """Some sandboxes call every page touched, as does a process with locked memory. Windows does not say."""
+    if sys.platform == "win32":
+        return False
     pages = mapped(2 * PAGE)
     pages[PAGE].item()
     return touched(pages) == [PAGE]

@@ -1,12 +1,12 @@
 """Runs the kernels of a program through a command, such as `./kernels` or `ssh board ./kernels`."""
 
-import os
 import shlex
 from collections.abc import Sequence
 from contextlib import suppress
 
 from tensor_conformance._backend import LooksAhead, Unavailable, Violation
 from tensor_conformance._case import Steps
+from tensor_conformance._command_line import words_of
 from tensor_conformance._errors import BadInput
 from tensor_conformance._exec.calls import Request, tag_of
 from tensor_conformance._exec.framing import Malformed
@@ -94,13 +94,12 @@ class ExecBackend(Remote, LooksAhead):
 
 
 def _words(command: object) -> list[str]:
-    """No shell reads them. On Windows a backslash belongs to a path."""
     if isinstance(command, list) and all(isinstance(word, str) for word in command):
         return command
     if not isinstance(command, str):
         raise BadInput(f"backend exec: command={command!r} is neither a string nor a list of strings")
     try:
-        return shlex.split(command.replace("\\", "\\\\") if os.name == "nt" else command)
+        return words_of(command)
     except ValueError as error:
         raise BadInput(f"backend exec: command={command!r}: {error}") from None
 

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 import time
 from collections import defaultdict
 from collections.abc import Iterator
@@ -132,7 +133,7 @@ class Session:
         if message == STOP:
             self._is_told_to_stop = True
         elif not self._is_interrupted:
-            os.kill(os.getpid(), signal.SIGINT)
+            _interrupt_main_thread()
 
     def _open(self, agenda: Agenda, deadline: float, backend_class: type[Backend] | None) -> Runner:
         target = replace(agenda.target, process=process_number(self._config))
@@ -205,6 +206,13 @@ class Session:
         texts = [complaints(_as_item(r), r.failures, r.about, options, self._shown) for r in results]
         if any(texts) and not self._is_interrupted:
             pytest.fail(wording.printable("\n".join(filter(None, texts))), pytrace=False)
+
+
+def _interrupt_main_thread() -> None:
+    if sys.platform == "win32":  # where `os.kill` would end the process on the spot
+        signal.raise_signal(signal.SIGINT)
+    else:
+        os.kill(os.getpid(), signal.SIGINT)
 
 
 def _as_item(result: Result) -> Item:

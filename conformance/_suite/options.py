@@ -7,12 +7,12 @@ The plugin imports this in every pytest run, so it must not import numpy.
 
 import math
 import random
-import shlex
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from tensor_conformance._command_line import words_of
 from tensor_conformance._errors import unknown
 
 
@@ -121,9 +121,7 @@ class Options:
         20.0, "Bound on shrinking one failure (default 20; 0: no diagnosis).", "SECONDS", lambda t: _seconds(t, True)
     )
     in_process: bool = _flag(False, "Run the backend without a worker process, as for a debugger.")
-    wrapper: tuple[str, ...] = _flag(
-        (), "Run the worker under this command.", "COMMAND", lambda t: tuple(shlex.split(t))
-    )
+    wrapper: tuple[str, ...] = _flag((), "Run the worker under this command.", "COMMAND", lambda t: tuple(words_of(t)))
     settings: Path | None = _flag(None, "Read settings here, not from the nearest pyproject.toml.", "FILE", _path)
     save: Path | None = _flag(None, "Write each smallest failing case into this folder.", "DIR", _path)
     json: Path | None = _flag(None, "Write the report as JSON.", "FILE", _path)

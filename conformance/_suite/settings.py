@@ -1,6 +1,5 @@
 """The settings, under `[tool.tensor-conformance]` in `pyproject.toml`."""
 
-import shlex
 import tomllib
 from collections.abc import Collection, Sequence
 from contextlib import suppress
@@ -11,6 +10,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, ConfigDict, Field, TypeAdapter
 
+from tensor_conformance._command_line import words_of
 from tensor_conformance._diagnosis.known import Known
 from tensor_conformance._errors import BadInput, UnknownName, unknown
 from tensor_conformance._files.case_reader import blamed_on
@@ -107,7 +107,7 @@ class Settings:
     def applied_to(self, target: Target, table: str) -> Target:
         own = self.table.backend[table]
         with blamed_on(f"{self.file}: wrapper"):
-            wrapper = tuple(shlex.split(own.wrapper))
+            wrapper = tuple(words_of(own.wrapper))
         return replace(
             target,
             options={**own.options, **target.options},

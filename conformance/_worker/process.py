@@ -1,27 +1,21 @@
 """One worker process, as its parent sees it."""
 
-import fcntl
 import json
 import math
-import mmap
 import os
-import select
 import signal
-import socket
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from multiprocessing.connection import Connection
 from typing import Any
 
 from tensor_conformance._errors import BadInput
 from tensor_conformance._worker import wire
-from tensor_conformance._worker.endings import in_words
 from tensor_conformance._worker.output import Output
-from tensor_conformance._worker.serve import DUMP_STACK, FORK, PROGRESS, Ended
+from tensor_conformance._worker.serve import FORK, PROGRESS, Ended
+from tensor_conformance._worker.system import Lines, ask_for_stack, can_fork, in_words
 from tensor_conformance._worker.target import Target
 
 _BOOTSTRAP = (
@@ -30,6 +24,7 @@ _BOOTSTRAP = (
 )
 SETUP_SECONDS = 300
 _PATIENCE = 5  # seconds for a dying process to be gone
+_KILLED = -9  # the status after SIGKILL, which Windows has no name for
 _TICK = 0.05  # seconds between looks at the clock while waiting
 
 
@@ -51,47 +46,24 @@ class Overdue(Exception):
 
 
 class Process:
-    """A worker that is spawned anew for each life, as a wrapper such as a debugger expects."""
+    """A worker that is spawned anew for each life, as a wrapper expects, and as all but Linux need."""
 
     _forks = False
 
     def __init__(self, target: Target) -> None:
-        ours, theirs = socket.socketpair()
-        lifeline, self._lifeline = os.pipe()
-        printed, prints = os.pipe()
-        self._output = Output(printed)
-        variables = {name: value for name, value in {**os.environ, **target.all_variables}.items() if value is not None}
-        with theirs, open(lifeline, "rb"), open(prints, "wb"), tempfile.TemporaryFile() as progress:
-            progress.truncate(PROGRESS.size)
-            self._progress = mmap.mmap(progress.fileno(), PROGRESS.size)
-            descriptors = theirs.fileno(), progress.fileno()
-            path = json.dumps([] if target.python else [os.path.abspath(entry) for entry in sys.path])
-            command = [
-                *target.wrapper,
-                target.python or sys.executable,
-                "-uPc",
-                _BOOTSTRAP,
-                path,
-                *map(str, (*descriptors, int(self._forks))),
-            ]
-            try:
-                self._process = subprocess.Popen(
-                    command,
-                    stdin=subprocess.DEVNULL,
-                    stdout=prints,
-                    stderr=prints,
-                    env=variables,
-                    pass_fds=(*descriptors, lifeline),
-                    start_new_session=True,  # Ctrl-C is for the parent, and a kill must reach all of its children
-                )
-            except OSError as error:
-                raise BadInput(f"cannot start {command[0]!r} for backend {target}: {error.strerror}") from None
-            _kill_on_close(lifeline, self._process.pid)
-        self._pid = self._process.pid
-        self._connection = Connection(ours.detach())
-        self._poll = select.poll()
-        self._poll.register(self._connection, select.POLLIN)
-        self._poll.register(self._output, select.POLLIN)
+        self._lines = Lines(PROGRESS.size)
+        self._connection, self._progress = self._lines.connection, self._lines.shared
+        self._output = Output(self._lines.read_printed)
+        path = json.dumps([] if target.python else [os.path.abspath(entry) for entry in sys.path])
+        arguments = map(str, (*self._lines.inherited, int(self._forks)))
+        command = [*target.wrapper, target.python or sys.executable, "-uPc", _BOOTSTRAP, path, *arguments]
+        variables = {**os.environ, **target.all_variables}
+        try:
+            self._tether = self._lines.start(command, {name: v for name, v in variables.items() if v is not None})
+        except OSError as error:
+            self._lines.close()
+            raise BadInput(f"cannot start {command[0]!r} for backend {target}: {error.strerror}") from None
+        self._process, self._pid = self._tether.process, self._tether.process.pid
 
     def request(self, message: Any, timeout: float, stop: float = math.inf) -> Any:
         """The reply, which is raised if it is an exception.
@@ -120,17 +92,15 @@ class Process:
     def _waiting(self) -> Iterator[float]:
         """The time, again and again until there is a reply to read."""
         while True:
-            ready = dict(self._poll.poll(_TICK * 1000))
-            if events := ready.get(self._output.fileno()):
+            has_replied, has_printed = self._lines.wait(_TICK)
+            if has_printed:
                 self._output.drain()
-                if not events & select.POLLIN:  # every writer is gone, and polling it again would spin
-                    self._poll.unregister(self._output)
-            if self._connection.fileno() in ready:
+            if has_replied:
                 return
             yield time.monotonic()
 
     def _dump_stack(self) -> None:
-        os.kill(self._pid, DUMP_STACK)
+        ask_for_stack(self._pid)
         self._output.drain()
         time.sleep(_TICK)
 
@@ -170,12 +140,8 @@ class Process:
         return wire.loads(self._connection.recv_bytes())
 
     def kill(self) -> None:
-        with suppress(ProcessLookupError):
-            os.killpg(self._process.pid, signal.SIGKILL)
-        self._process.wait()
-        for resource in self._connection, self._output, self._progress:
-            resource.close()
-        os.close(self._lifeline)
+        self._tether.kill()
+        self._lines.close()
 
 
 class ForkingProcess(Process):
@@ -215,7 +181,7 @@ class ForkingProcess(Process):
 
 
 def start(target: Target, stop: float) -> Process:
-    if target.wrapper:
+    if target.wrapper or not can_fork():
         return Process(target)
     process = ForkingProcess(target)
     if not process.revive(stop):
@@ -232,12 +198,4 @@ def _hang(timeout: float) -> Died:
 
 def _crash(status: int | None) -> Died:
     ending = "closed its connection" if status is None else in_words(status) or "exited with status 0"
-    return Died("crash", f"the worker {ending}", may_lack_memory=status == -signal.SIGKILL)
-
-
-def _kill_on_close(lifeline: int, group: int) -> None:
-    """Has the kernel kill the process group when our end of the pipe closes, however we end and wherever it hangs."""
-    fcntl.fcntl(lifeline, fcntl.F_SETOWN, -group)
-    if sys.platform == "linux":
-        fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
-    fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
+    return Died("crash", f"the worker {ending}", may_lack_memory=status == _KILLED)

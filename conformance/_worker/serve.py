@@ -1,10 +1,8 @@
-"""The main loop of a worker process: one request, one reply, over a socket that nothing else writes to."""
+"""The main loop of a worker process: one request, one reply, over a connection that nothing else writes to."""
 
 import faulthandler
 import mmap
 import os
-import resource
-import signal
 import struct
 from itertools import count
 from multiprocessing.connection import Connection
@@ -15,11 +13,11 @@ from tensor_conformance._engine.trial import Watcher
 from tensor_conformance._errors import BadInput
 from tensor_conformance._worker import wire
 from tensor_conformance._worker.host import Host, identify
+from tensor_conformance._worker.system import become_worker
 
 # Which call is running, in memory that the parent shares: a count of all changes, the step, the pass, and whether the
 # backend is at work rather than the suite.
 PROGRESS = struct.Struct("3q?")
-DUMP_STACK = signal.SIGUSR1
 FORK = "fork"
 # The first request to a worker is one of these. Later ones name a method of `Host`.
 OPEN, IDENTIFY = "open", "identify"
@@ -31,11 +29,8 @@ class Ended(NamedTuple):
     status: int
 
 
-def main(socket: int, progress_file: int, forks: int) -> None:
-    os.set_inheritable(socket, False)
-    connection, progress = Connection(socket), mmap.mmap(progress_file, PROGRESS.size)
-    # Shrinking a crash repeats it many times, and must not leave a core file for each.
-    resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
+def main(connection_handle: int, progress_handle: int, forks: int) -> None:
+    connection, progress = become_worker(connection_handle, progress_handle, PROGRESS.size)
     if forks:
         _fork_workers(connection)
     _serve(connection, progress)
@@ -63,7 +58,6 @@ class _SharedProgress(Watcher):
 
 def _serve(connection: Connection, progress: mmap.mmap) -> None:
     faulthandler.enable(all_threads=False)
-    faulthandler.register(DUMP_STACK, all_threads=False)
     method, arguments = wire.loads(connection.recv_bytes())
     try:
         if method == IDENTIFY:

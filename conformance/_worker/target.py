@@ -118,7 +118,10 @@ def _is_ours(module: str) -> bool:
 
 
 def _shortest(file: Path) -> str:
-    return min(os.path.relpath(file), str(file), key=len)
+    try:
+        return min(os.path.relpath(file), str(file), key=len)
+    except ValueError:  # it is on another drive
+        return str(file)
 
 
 def _value(text: str) -> Any:

@@ -128,6 +128,7 @@ def test_remote_gateways_give_one_report_of_the_same_cases_with_a_gpu_each(proje
             port = next(line for line in server.stdout if line.startswith(b"port")).split()[1].decode()
             gateways += ["--tx", f"socket=127.0.0.1:{port}//chdir={project.folder}"]
         options = "--conformance-profile=quick", "--conformance-settings=gpus.toml", "--maxschedchunk=1"
+        options += "--conformance-op=clone", "--conformance-op=flip", "--conformance-layout=buffer"  # fewer idle items
         done = project.pytest("--dist=load", *gateways, *options)
     assert done.status == 0, done.output
     assert (len(done.report["backends"]), done.backend["fingerprint"]) == (1, whole["fingerprint"])
