@@ -5,7 +5,7 @@ from typing import Any
 
 from tensor_conformance._backend import Backend
 from tensor_conformance._case import Steps
-from tensor_conformance._engine.outcome import Fault, Outcome
+from tensor_conformance._engine.outcome import FATAL, Fault, Outcome
 from tensor_conformance._worker.host import Description, Host
 from tensor_conformance._worker.process import SETUP_SECONDS
 from tensor_conformance._worker.target import Target
@@ -31,6 +31,8 @@ class InProcessWorker(Worker):
     def _run(self, steps: Steps, explained: bool, only_call: int | None, hurry: bool) -> Outcome:
         self.is_fresh = False
         outcome: Outcome = self.call("run", steps, explained, only_call, self._seconds)
+        if outcome.fault and outcome.fault.kind in FATAL:  # it says so itself, as when its program has died
+            self.discard()
         return outcome
 
     def _expect(self, work: list[Steps], hurry: bool) -> int:

@@ -9,6 +9,8 @@ import pytest
 from tensor_conformance import Case, TensorSpec, Unavailable, layouts, ops
 from tensor_conformance._errors import BadInput
 from tensor_conformance._exec.backend import ExecBackend
+from tensor_conformance._worker.in_process import InProcessWorker
+from tensor_conformance._worker.target import parse
 
 DELAYED = [sys.executable, Path(__file__).parents[2] / "benchmarks/delayed.py"]
 SANITIZERS = "-g", "-fsanitize=address,undefined"
@@ -51,6 +53,13 @@ def test_a_declined_case_is_no_pass_and_a_stale_pointer_is_no_luck(faulty, start
     outcome = start(faulty, fault="decline").run((clone(5),))
     assert (outcome.status, outcome.reason) == ("unsupported", "too long")
     assert start(faulty, fault="stale").run((clone(4),)).fault.call == 1
+
+
+def test_a_program_that_died_is_started_again_without_a_worker_process_too(faulty, monkeypatch):
+    monkeypatch.setenv("FAULT", "crash")
+    worker = InProcessWorker(parse(f"exec,command={faulty}"))
+    assert [worker.run((clone(count),)).status for count in (5, 4)] == ["failed", "passed"]
+    assert worker.close() is None
 
 
 def test_a_leak_shows_at_shutdown(built, start):
