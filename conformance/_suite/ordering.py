@@ -3,15 +3,18 @@
 from collections.abc import Iterator, Sequence
 
 from tensor_conformance._case import Case
+from tensor_conformance._suite.stages import in_turn
 from tensor_conformance.strategies._variety import most_varied
 
 _GOLDEN_RATIO = (5**0.5 - 1) / 2  # its multiples fall evenly, however few of them are taken
 
 
 def likeliest_to_fail_first(cases: Sequence[Case]) -> Iterator[Case]:
-    """Each adds the most features to those before it.
+    """Two orders take turns, since each catches early some faults that the other does not.
 
-    Past that they come from all over the list, where each stretch aims at one kind of fault, and not from its start.
+    The list's own begins by covering the pairs of traits. The other takes the most varied cases, and then those from
+    all over the list, in which each stretch aims at one kind of fault.
     """
     spread = sorted(range(len(cases)), key=lambda position: position * _GOLDEN_RATIO % 1)
-    return most_varied((cases[position] for position in spread), len(cases))
+    varied = most_varied((cases[position] for position in spread), len(cases))
+    return iter(dict.fromkeys(in_turn([varied, cases])))

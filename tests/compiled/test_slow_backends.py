@@ -44,5 +44,5 @@ def test_ordering_keeps_every_case_and_brings_the_odd_one_forward():
     odd = Case(ops.Clone(), "int8", [TensorSpec([3, 1, 5])])
     ordered = list(likeliest_to_fail_first([*plain, odd]))
     assert Counter(ordered) == Counter([*plain, odd])
-    assert odd in ordered[:2]
-    assert any(case in ordered[:8] for case in plain[40:])
+    assert odd in ordered[:3]
+    assert any(case in ordered[:16] for case in plain[40:])
