@@ -5,28 +5,50 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
+
+from pydantic import BaseModel, TypeAdapter
 
 from tensor_conformance._errors import BadInput
 from tensor_conformance._files.case_reader import blamed_on
-from tensor_conformance._files.validation import read_bytes
+from tensor_conformance._files.validation import read_bytes, validated
 from tensor_conformance._report.data import Data
 from tensor_conformance._report.part import Part, unpacked
 from tensor_conformance._suite.options import FLAGS
 
 _MUST_AGREE = "hypothesis_version", "profile", "seed", "strict", "filters"
-_NEEDED = {
-    "version",
-    "shard",
-    "backends",
-    "interrupted",
-    "seconds",
-    "problems",
-    "warnings",
-    "min_coverage",
-    *_MUST_AGREE,
-}
 _MOST_NAMED = 10  # missing shards
+
+
+class _Failure(BaseModel):
+    kind: str
+    op: str
+    message: str
+    cases: list[Any]
+    when: dict[str, Any]
+
+
+class _Backend(BaseModel):
+    options: dict[str, Any]
+    failures: list[_Failure]
+
+
+class _Report(BaseModel):
+    """The fields that merging reads."""
+
+    hypothesis_version: str
+    profile: Literal["quick", "ci", "deep"] | None
+    seed: int | None
+    shard: str
+    strict: bool
+    filters: dict[Literal["op", "dtype", "layout"], list[str]]
+    min_coverage: float | None
+    interrupted: bool
+    seconds: float
+    problems: list[str]
+    warnings: list[str]
+    backends: list[_Backend]
+    part: str
 
 
 @dataclass(frozen=True)
@@ -72,11 +94,11 @@ def _read(path: Path) -> Shard:
             raise ValueError("not a report that --json wrote")
         if not report["shard"]:
             raise ValueError("not the report of a shard: its run had no --shard")
-        is_ours = report["version"] == version("tensor-conformance") and isinstance(report.get("part"), str)
-        if not is_ours or not report.keys() >= _NEEDED:
-            raise ValueError("another release wrote it, or it was edited; merge with the release that ran the shards")
+        if report["version"] != version("tensor-conformance") or "part" not in report:
+            raise ValueError("another release wrote it; run the shards and merge them with the same one")
+        validated(TypeAdapter(_Report), report)
         parts = unpacked(report["part"])
-        if not isinstance(report["backends"], list) or len(report["backends"]) != len(parts):
+        if len(report["backends"]) != len(parts):
             raise ValueError("its backends are not those that it was written with")
-        number, count = FLAGS["shard"].parse(str(report["shard"]))
+        number, count = FLAGS["shard"].parse(report["shard"])
     return Shard(path, number, count, report, parts)
