@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from tensor_conformance._backend import Backend, Unsupported, Violation, take_paths
+from tensor_conformance._backend import Backend, LooksAhead, Unsupported, Violation, take_paths
 from tensor_conformance._case import Case, Steps
 from tensor_conformance._engine.call import Call
 from tensor_conformance._engine.check import inspect
@@ -52,7 +52,8 @@ class Trial:
     watcher: Watcher = field(default_factory=Watcher)
 
     def __post_init__(self) -> None:
-        self._fences = {is_protected: Fences(is_protected=is_protected) for is_protected in (False, True)}
+        own = getattr(self.backend, "_conformance_fences", None)  # of a backend whose kernels run elsewhere
+        self._fences = {is_protected: own or Fences(is_protected=is_protected) for is_protected in (False, True)}
 
     def admits(self, case: Case) -> bool:
         return any(self._is_in(row, case) for row in self.rows)
@@ -185,6 +186,8 @@ class Trial:
 
     def _call_backend(self, plan: Plan, number: int, inputs: list[Tensor], outputs: list[Tensor]) -> bool:
         """Whether it gave a result back."""
+        if isinstance(self.backend, LooksAhead):
+            self.backend._conformance_case = plan.case
         self.watcher.note(plan.step, number, is_in_backend=True)
         try:
             run: Callable[..., object] = self.backend.run

@@ -3,14 +3,15 @@
 import inspect
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any
 
-from tensor_conformance._backend import Backend, Unavailable
+from tensor_conformance._backend import Backend, LooksAhead, Unavailable
 from tensor_conformance._case import Case, Steps
+from tensor_conformance._compiled import CompiledBackend
 from tensor_conformance._engine.outcome import Outcome
 from tensor_conformance._engine.raised import backend_traceback, summary
 from tensor_conformance._engine.trial import Trial, Watcher
@@ -31,6 +32,8 @@ class Description:
     rows: tuple[Supports, ...]  # without `where`, which does not pickle
     has_where: bool
     clock: str
+    batch: int  # 1 unless it looks ahead
+    compiles: bool
 
 
 def identify(target: Target, backend_class: type[Backend] | None = None) -> Identity:
@@ -52,10 +55,10 @@ class Host:
     ) -> None:
         with _failing_to("import", target):
             backend_class = backend_class or load_class(target)
-            _set_environment({**backend_class.environment, **target.environment})
+            _set_environment({**backend_class.environment, **target.all_variables})
             _check_options(backend_class, target)
         with _failing_to("start", target):
-            self.backend = backend_class(**target.options)
+            self.backend = backend_class(**target.all_options)
             self.backend.setup()
             rows = [row._under_size_limit(size_limit) for row in _rows(self.backend)]
         self._target = target
@@ -70,10 +73,17 @@ class Host:
             rows=tuple(row._without_where() for row in rows),
             has_where=any(row.where for row in rows),
             clock=backend.clock,
+            batch=_batch(backend),
+            compiles=isinstance(backend, CompiledBackend),
         )
 
     def admits(self, case: Case) -> bool:
         return self._trial.admits(case)
+
+    def prepare(self, work: Sequence[Steps]) -> int:
+        """How many of these the backend has taken. The rows must admit them all."""
+        assert isinstance(self.backend, LooksAhead)
+        return self.backend._conformance_expect(work)
 
     def run(
         self, steps: Steps, explained: bool, only_call: int | None, seconds: float, may_die: bool = False
@@ -120,9 +130,16 @@ def _check_options(backend_class: type[Backend], target: Target) -> None:
     parameters = inspect.signature(backend_class).parameters
     if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
         return
-    for option in target.options:
+    for option in target.all_options:
         if option not in parameters:
             raise BadInput(f"backend {target.reference}: {unknown('option', option, parameters)}")
+
+
+def _batch(backend: Backend) -> int:
+    batch = backend.batch if isinstance(backend, LooksAhead) else 1
+    if type(batch) is not int or batch < 1:
+        raise BadInput(f"backend {backend.name}: batch must be a positive integer, not {batch!r}")
+    return batch
 
 
 def _rows(backend: Backend) -> list[Supports]:

@@ -2,7 +2,9 @@
 
 import math
 import time
+from collections.abc import Iterable
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any
 
 from tensor_conformance._case import Case, Steps
@@ -20,6 +22,7 @@ ELEMENTS_PER_TIMEOUT = 1 << 20  # each of these adds the timeout once more
 # In a hurry, a call counts as hung at this many times the slowest case so far, and never sooner than the least.
 _HURRY_FACTOR, _LEAST_TIMEOUT = 5, 1.0
 _LEAST_SHUTDOWN_SECONDS = 5  # however short the timeout: an interpreter has to exit, perhaps under a memory checker
+_CASES_PER_TIMEOUT = 10  # so many in a batch add the timeout once more: together they cost far less than each alone
 # Seconds past a deadline. The case in hand and its diagnosis may still begin calls until the first, the call in hand
 # may run until the second, and shutting down may take until the third.
 _LAST_CALL, _LAST_ANSWER, _LAST_SHUTDOWN = 2, 3, 6
@@ -47,7 +50,9 @@ class Worker:
         self._process: Process | None = None
         self._is_open = False  # whether the process has a live backend
         self._canary: Steps | None = None  # a case that has passed
-        self._slowest = 0.0
+        self._slowest = self._slowest_batch = 0.0  # seconds to run a case, and to prepare some
+        self._prepared: set[Steps] = set()  # and not yet run
+        self._suspects: set[Steps] = set()  # the latest batch that failed
         self.is_fresh = True  # no case has run since it started
         self.generation = 0  # counts restarts
         self.description = self._start()
@@ -57,11 +62,82 @@ class Worker:
             return False
         return not self.description.has_where or bool(self.call("admits", case))
 
+    @property
+    def batch(self) -> int:
+        """How many cases are worth preparing at once. It is 1 for a backend that gains nothing from that."""
+        return self.description.batch
+
+    def prepare(self, cases: Iterable[Case]) -> None:
+        """Has the backend compile the first `batch` of these, or start on them. They need not all be run afterwards.
+
+        The worker is then no longer fresh, and a restart undoes it. May raise `OutOfTime`.
+        """
+        self.prepare_steps((case,) for case in cases)
+
+    def prepare_steps(self, work: Iterable[Steps]) -> None:
+        """The same for sequences, of which each step counts as a case."""
+        if self.batch > 1:
+            self._prepared = set(self._prepare(self._one_batch(work), hurry=False))
+
+    def is_prepared(self, steps: Steps) -> bool:
+        """Or there is nothing to prepare."""
+        return steps in self._prepared or not steps or not all(map(self.admits, steps))
+
+    def _one_batch(self, work: Iterable[Steps]) -> list[Steps]:
+        batch, cases = list[Steps](), set[Case]()
+        for steps in (steps for steps in work if all(map(self.admits, steps))):
+            cases.update(steps)
+            if batch and len(cases) > self.batch:
+                break
+            batch.append(steps)
+        return batch
+
+    def _prepare(self, work: list[Steps], hurry: bool) -> list[Steps]:
+        """Those that it took. A batch that fails is halved, now and in later calls, until `run` meets the culprit."""
+        while True:
+            if suspects := list(takewhile(self._suspects.__contains__, work)):
+                work, hurry = suspects[: len(suspects) // 2], True
+            if not work:
+                return []
+            if taken := self._expect(work, hurry and self._slowest_batch > 0):
+                return work[:taken]
+            self._suspects = set(work)
+
+    def _expect(self, work: list[Steps], hurry: bool) -> int:
+        """How many the backend took: none if it failed."""
+        timeout = self._hurried(is_prepared=False) if hurry else self.timeout
+        timeout *= 1 + sum(map(len, work)) / _CASES_PER_TIMEOUT
+        process, began = self._running(), time.monotonic()
+        if self._seconds < 0:
+            raise OutOfTime
+        self.is_fresh = False
+        process.forget_printed()
+        try:
+            taken: int = self._request(process, "prepare", (work,), timeout)
+        except Died:
+            self.discard()
+            return 0
+        except Overdue:
+            self.kill()
+            raise OutOfTime("in the middle of a batch, so the backend's teardown did not run") from None
+        self._slowest_batch = max(self._slowest_batch, time.monotonic() - began)
+        return taken
+
+    def _hurried(self, *, is_prepared: bool) -> float:
+        """The timeout in a hurry. A case that is not prepared may have to be compiled first."""
+        slowest = self._slowest if is_prepared else max(self._slowest, self._slowest_batch)
+        return min(self.timeout, max(_LEAST_TIMEOUT, _HURRY_FACTOR * slowest))
+
     def run(
         self, steps: Steps, *, explained: bool = False, only_call: int | None = None, hurry: bool = False
     ) -> Outcome:
         """With `hurry`, a call that takes far longer than any case so far already counts as a hang."""
-        outcome = self._run(steps, explained, only_call, hurry)
+        if self.batch > 1 and only_call is None and not self.is_prepared(steps):
+            self._prepared.update(self._prepare([steps], hurry))
+        try:
+            outcome = self._run(steps, explained, only_call, hurry)
+        finally:
+            self._prepared.discard(steps)
         if outcome.status == "unfinished":
             raise OutOfTime
         if outcome.status == "passed" and self._canary is None:
@@ -86,10 +162,12 @@ class Worker:
 
     def _attempt(self, steps: Steps, explained: bool, only_call: int | None, hurry: bool, protects: bool) -> Outcome:
         scale = 1 + max(case._largest() for case in steps) // ELEMENTS_PER_TIMEOUT
-        hurried = scale * min(self.timeout, max(_LEAST_TIMEOUT, _HURRY_FACTOR * self._slowest))
+        hurried = scale * self._hurried(is_prepared=steps in self._prepared)
         timeout = hurried if hurry else scale * self.timeout
         process, began = self._running(), time.monotonic()
         self.is_fresh = False
+        if steps not in self._prepared:  # or it may have run, and printed, before its turn
+            process.forget_printed()
         try:
             arguments = steps, explained, only_call, self._seconds, protects
             outcome: Outcome = self._request(process, "run", arguments, timeout)
@@ -133,6 +211,7 @@ class Worker:
     def call(self, method: str, *arguments: Any, timeout: float = SETUP_SECONDS) -> Any:
         """Calls a method of the worker's `Host`."""
         process = self._running()
+        process.forget_printed()
         try:
             return self._request(process, method, arguments, timeout)
         except (Died, Overdue) as error:
@@ -149,6 +228,7 @@ class Worker:
         Its teardown never runs, so a run that might still pass must use `retire` instead.
         """
         self._is_open, self.is_fresh = False, True
+        self._prepared = set()
         self.generation += 1
 
     def retire(self) -> Fault | None:
@@ -176,6 +256,7 @@ class Worker:
 
     def _shut_down(self, process: Process) -> Fault | None:
         patience, stop = max(self.timeout, _LEAST_SHUTDOWN_SECONDS), self.deadline + _LAST_SHUTDOWN
+        process.forget_printed()
         try:
             if error := process.request(("close", ()), patience, stop):
                 return Fault("error", f"teardown raised {error}", printed=process.printed())
