@@ -14,7 +14,7 @@ _MOST_NAMES = 16  # in a list; a longer one only repeats the failing cases
 
 # Costs, in bits. Picking one of some thousand clauses takes ten, and those that kernels branch on most take fewer.
 _LIKELY, _USUAL, _ROUNDABOUT = 6.0, 9.0, 11.0
-_UPPER_BOUND = 1.5  # variations mostly grow a case, so one is often an accident
+_RARELY_UNMET = 1.5  # few variations miss such a clause, so it is often an accident
 _NUMBER, _NAME = 2.0, 0.7  # for each in a list
 _FOR_OUTPUT = 0.25  # where the input's trait says as much, it is the one that a reader chose
 # Where two of these explain a failure equally well, the earlier is named.
@@ -86,12 +86,15 @@ def cost_of(trait: str, clause: Clause) -> float:
         bits = _LIKELY + _LIKELIEST.index(name) / len(_LIKELIEST)
     else:
         bits = _ROUNDABOUT if name.endswith(_ROUNDABOUT_ENDINGS) else _USUAL
-    bits += _FOR_OUTPUT * (name != trait) + _UPPER_BOUND * (clause.max is not None)
+    bits += _FOR_OUTPUT * (name != trait) + _RARELY_UNMET * _is_rarely_unmet(clause)
     numbers = sum(type(value) is int for value in clause.values)
     return bits + _NUMBER * numbers + _NAME * max(len(clause.values) - numbers - 1, 0)
 
 
 def is_cautious(trait: str, clause: Clause) -> bool:
     """Whether it is unlikely to hold for some hundred failures by accident."""
-    is_rarely_unmet = clause.max is not None or (clause.not_multiple_of or 0) > _LARGEST_COMMON_GROUP
-    return trait.endswith(("rank", "element_bytes")) or not is_rarely_unmet
+    return trait.endswith(("rank", "element_bytes")) or not _is_rarely_unmet(clause)
+
+
+def _is_rarely_unmet(clause: Clause) -> bool:
+    return clause.max is not None or (clause.not_multiple_of or 0) > _LARGEST_COMMON_GROUP
