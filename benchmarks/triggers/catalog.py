@@ -1,6 +1,6 @@
 """Every modelled fault, by set and by name."""
 
-from benchmarks.triggers import early
+from benchmarks.triggers import early, later
 
-SETS = {"early": early}
+SETS = {"early": early, "later": later}
 FAULTS = {fault.name: fault for module in SETS.values() for fault in module.FAULTS}
