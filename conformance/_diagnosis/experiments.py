@@ -75,7 +75,9 @@ class Experiments:
         return {"failed": True, "passed": False}.get(self._run((case,)).status)
 
     def _run_all(self, variations: Iterable[Steps]) -> None:
-        for steps in variations:
+        for steps in self._worker.ahead(variations) if self._smallest.spares_the_worker else variations:
+            if time.monotonic() > self._deadline:
+                raise OutOfTime
             self._run(steps)
 
     def _run(self, steps: Steps) -> Outcome:

@@ -7,7 +7,7 @@ from typing import Self
 from tensor_conformance._case import Steps
 from tensor_conformance._diagnosis.symptom import Symptom
 from tensor_conformance._diagnosis.traits import all_traits
-from tensor_conformance._engine.outcome import Fault
+from tensor_conformance._engine.outcome import FATAL, Fault
 from tensor_conformance._supports import Supports
 from tensor_conformance.ops._base import Traits
 
@@ -25,6 +25,11 @@ class Failed:
     @classmethod
     def of(cls, steps: Steps, fault: Fault) -> Self:
         return cls(steps, all_traits(steps), fault, Symptom.of(fault))
+
+    @property
+    def spares_the_worker(self) -> bool:
+        """Otherwise each case like it needs a new one, and what was compiled ahead is lost."""
+        return len(self.steps) == 1 and self.fault.kind not in FATAL
 
 
 @dataclass

@@ -1,11 +1,12 @@
 """Finds the least that brings a failure back on a fresh worker."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
 from tensor_conformance._case import Case, Steps
 from tensor_conformance._diagnosis.logbook import Failed
+from tensor_conformance._diagnosis.plainness import size
 from tensor_conformance._diagnosis.reductions import without_some
 from tensor_conformance._diagnosis.shrink import shrink
 from tensor_conformance._engine.outcome import Fault
@@ -43,9 +44,12 @@ class Reproducer:
         """It keeps its kind of failure, and runs no case that `is_spared`. None if it does not fail reliably."""
         families = list(dict.fromkeys(family for row in self._worker.description.rows for family in row._families))
 
+        def ahead(candidates: Iterable[Steps]) -> Iterable[Steps]:
+            allowed = (steps for steps in candidates if not is_spared(steps) and all(map(self._worker.admits, steps)))
+            # A batch is paid for as a whole, so it may as well begin with its boldest step.
+            return self._worker.ahead(allowed, size) if failed.spares_the_worker else allowed
+
         def fails(candidate: Steps, afresh: bool) -> bool:
-            if is_spared(candidate) or not all(map(self._worker.admits, candidate)):
-                return False
             fault = self._fault_of(candidate, afresh)
             again = fault and Failed.of(candidate, fault)
             return bool(again and failed.symptom.is_shown_by(again.symptom) and is_wanted(again))
@@ -54,7 +58,7 @@ class Reproducer:
         deadline = time.monotonic() + self._seconds
         for afresh in (False, True) if len(failed.steps) == 1 else (True,):
             self.tried = []
-            small = shrink(failed.steps, partial(fails, afresh=afresh), families, deadline)
+            small = shrink(failed.steps, partial(fails, afresh=afresh), families, deadline, ahead)
             self.finished = time.monotonic() < deadline
             confirmed = self._on_fresh_worker(small)
             if confirmed and failed.symptom.is_shown_by(confirmed.symptom):

@@ -5,7 +5,8 @@ history shrink just as searched cases do.
 """
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import takewhile
 
 from tensor_conformance._case import Steps
 from tensor_conformance._diagnosis.plainness import applied, size
@@ -13,19 +14,24 @@ from tensor_conformance._diagnosis.reductions import reductions
 from tensor_conformance._diagnosis.sequence_reductions import sequence_reductions
 from tensor_conformance.layouts import Family
 
+Ahead = Callable[[Iterable[Steps]], Iterable[Steps]]
 
-def shrink(steps: Steps, fails: Callable[[Steps], bool], families: Sequence[Family], deadline: float) -> Steps:
+
+def shrink(
+    steps: Steps, fails: Callable[[Steps], bool], families: Sequence[Family], deadline: float, ahead: Ahead = iter
+) -> Steps:
+    """The candidates go through `ahead` on their way to `fails`, so that a backend can compile them together."""
     tried = {steps}
     while True:
         current = size(steps)
-        for candidate in _candidates(steps, families):
+        in_time = takewhile(lambda _: time.monotonic() <= deadline, _candidates(steps, families))
+        for candidate in ahead(new for new in in_time if new not in tried and size(new) < current):
             if time.monotonic() > deadline:
                 return steps
-            if candidate not in tried and size(candidate) < current:
-                tried.add(candidate)
-                if fails(candidate):
-                    steps = candidate
-                    break
+            tried.add(candidate)
+            if fails(candidate):
+                steps = candidate
+                break
         else:
             return steps
 

@@ -10,6 +10,8 @@ from tensor_conformance._diagnosis.symptom import LEAST_FOR_A_PATTERN, Symptom
 from tensor_conformance.ops._base import Traits
 
 _KERNEL_CHOICE = ("dtype", "layout", "output_layout", "rank")  # where these are the same, so most likely is the code
+# Beside a trait with such a name, "any layout" would read as a contradiction.
+_OF_STORAGE = ("packing", "contiguous", "stride", "dense", "broadcast", "in_order", "padded", "pitch", "sharded")
 _LEAST_FAILURES = 20  # to trust a condition
 _SWAMPED = 0.3  # of the failures that meet a condition: where so many are another bug's, it is that bug's condition
 
@@ -89,7 +91,7 @@ def _free(when: Condition, failures: Sequence[Traits], logbook: Logbook) -> tupl
     def is_any(trait: str, declared: Sequence[str]) -> bool:
         return len(declared) > 1 and {traits[trait] for traits in failures}.issuperset(declared)
 
-    names_a_variant = bool({"packing", "output_packing"} & when.clauses.keys())
+    names_a_variant = any(word in trait for trait in when.clauses for word in _OF_STORAGE)
     is_any_layout = is_any("layout", logbook.kinds) and is_any("output_layout", logbook.kinds) and not names_a_variant
     return ("dtype",) * is_any("dtype", logbook.dtypes) + ("layout",) * is_any_layout
 

@@ -5,7 +5,7 @@ import time
 from tensor_conformance._case import Steps
 from tensor_conformance._diagnosis.finding import Finding
 from tensor_conformance._diagnosis.logbook import Failed
-from tensor_conformance._diagnosis.shrink import shrink
+from tensor_conformance._diagnosis.shrink import Ahead, shrink
 from tensor_conformance._worker.worker import Worker
 from tensor_conformance.strategies import _edits as edits
 
@@ -29,5 +29,6 @@ def walks(worker: Worker, start: Finding, goal: Finding, *, seconds: float) -> b
     if (edited := edits.rebuilt(case, layouts=[spec.layout for spec in target._tensors])) and fails((edited,)):
         case = edited
     if not has_arrived:
-        shrink((case,), fails, (), time.monotonic() + seconds)
+        ahead: Ahead = worker.ahead if start.smallest.spares_the_worker else iter
+        shrink((case,), fails, (), time.monotonic() + seconds, ahead)
     return has_arrived

@@ -70,7 +70,7 @@ def _dims_up_to(clause: Clause) -> Sequence[int]:
 def _subject(trait: str, name: str, it: str, changed: str) -> tuple[str, str]:
     """With its unit, if it has one."""
     if name not in SUBJECTS:
-        return f"the {trait.replace('_', ' ').replace(' entry of ', ' entry of the argument ')}", ""
+        return f"the {trait.replace('_', ' ')}", ""
     phrase = SUBJECTS[name].replace("{it}'s", "the") if trait in _OF_BOTH_SIDES else SUBJECTS[name]
     subject = phrase.format(it=it, changed=changed)
     with_unit = _WITH_UNIT.fullmatch(subject)

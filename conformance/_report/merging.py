@@ -1,6 +1,5 @@
 """Gives the shards of a run the verdict and the report of the whole."""
 
-import json
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -9,7 +8,8 @@ from typing import Any
 
 from tensor_conformance._diagnosis.failure import Failure
 from tensor_conformance._engine.outcome import Fault
-from tensor_conformance._report.data import Data
+from tensor_conformance._report.data import Data, bug_data
+from tensor_conformance._report.merged_bugs import merged_bugs
 from tensor_conformance._report.part import Part
 from tensor_conformance._report.recorder import Recorder
 from tensor_conformance._report.shards import Shard
@@ -54,7 +54,8 @@ class Merger(Recorder):
         report = super()._report()
         report["warnings"] = list(dict.fromkeys(text for shard in self._reports for text in shard["warnings"]))
         for position, backend in enumerate(report["backends"]):
-            backend["failures"] = _each_once([shard["backends"][position] for shard in self._reports])
+            bugs = merged_bugs([shard["backends"][position] for shard in self._reports])
+            backend["failures"], backend["bugs"] = [failure for bug in bugs for failure in bug], [*map(bug_data, bugs)]
         return report
 
 
@@ -63,15 +64,3 @@ def _options_of(reports: Sequence[Data]) -> dict[str, Any]:
     options = {name: first[name] for name in ("profile", "seed", "strict") if first[name] is not None}
     least = max(report["min_coverage"] or 0 for report in reports)
     return {**options, **{name: tuple(values) for name, values in first["filters"].items()}, "min_coverage": least}
-
-
-def _each_once(backends: Sequence[Data]) -> list[Data]:
-    """Two failures of one op and kind are one bug if they shrank to the same case, or have the same trigger."""
-    distinct, seen = [], set[str]()
-    for failure in (failure for backend in backends for failure in backend["failures"]):
-        marks = [failure["cases"] or failure["message"], *filter(None, [failure["when"]])]
-        keys = {json.dumps([failure["op"], failure["kind"], mark], sort_keys=True) for mark in marks}
-        if not keys & seen:
-            distinct.append(failure)
-        seen |= keys
-    return distinct

@@ -26,6 +26,10 @@ class _Failure(BaseModel):
     message: str
     cases: list[Any]
     when: dict[str, Any]
+    bug: int
+    cause: str
+    exact: bool
+    cases_met: dict[str, int]
 
 
 class _Backend(BaseModel):

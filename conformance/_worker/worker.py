@@ -2,9 +2,9 @@
 
 import math
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from itertools import takewhile
+from itertools import islice, takewhile
 from typing import Any
 
 from tensor_conformance._case import Case, Steps
@@ -78,6 +78,15 @@ class Worker:
         """The same for sequences, of which each step counts as a case."""
         if self.batch > 1:
             self._prepared = set(self._prepare(self._one_batch(work), hurry=False))
+
+    def ahead(self, work: Iterable[Steps], order: Callable[[Steps], Any] = len) -> Iterator[Steps]:
+        """The same work, each prepared by the time that it comes out. One batch after another, each in this order."""
+        rest = iter(work)
+        while batch := sorted(islice(rest, self.batch), key=order):
+            for position, steps in enumerate(batch):
+                if self.batch > 1 and not self.is_prepared(steps):
+                    self.prepare_steps(batch[position:])
+                yield steps
 
     def is_prepared(self, steps: Steps) -> bool:
         """Or there is nothing to prepare."""

@@ -1,8 +1,11 @@
+import math
 from pathlib import Path
 
 import pytest
 
 from tensor_conformance import Case, CompiledBackend, TensorSpec, ops
+from tensor_conformance._diagnosis.investigator import Investigator
+from tensor_conformance._diagnosis.traits import all_traits
 from tensor_conformance._errors import BadInput
 from tensor_conformance._worker.in_process import InProcessWorker
 from tensor_conformance._worker.loading import load_class
@@ -29,6 +32,15 @@ def test_a_run_compiles_in_batches_that_span_its_items(project):
     assert max(sizes) == 40
     assert sum(sizes) < 1.1 * cases  # though each case makes several calls
     assert len(sizes) < cases / 20  # a batch is short of the cases that it has compiled before
+
+
+def test_shrinking_and_varying_compile_in_batches_too(tmp_path):
+    worker = InProcessWorker(target(fault="miscompiles", log=str(tmp_path / "log"), batch=40))
+    steps = (Case(ops.Flip([-1]), "int8", [TensorSpec([7])]),)
+    failure = Investigator(worker, [], math.inf).investigate(steps, worker.run(steps).fault)
+    sizes = batches(tmp_path / "log")
+    assert failure.trigger.when.holds(all_traits(steps))
+    assert len(sizes) < sum(sizes) / 4
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,6 @@
 """Deliberately wrong backends, through the real command: each is caught, shrunk to its minimum and explained."""
 
 import shlex
-from math import prod
 
 import pytest
 
@@ -69,45 +68,6 @@ def test_the_trigger_of_a_lane_offset_fault_is_named_and_its_command_replays(pro
     assert project.conformance(*shlex.split(failure["replay"])[1:]).failures[0]["cases"] == failure["cases"]
 
 
-def test_two_bugs_in_one_op_are_reported_once_each(project):
-    run = project.run("""
-        class Mine(NumpyBackend):
-            capabilities = [Supports(ops=["flip"], layouts=[layouts.Buffer, layouts.Texture])]
-
-            def run(self, op, inputs, outputs):
-                super().run(op, inputs, outputs)
-                if outputs[0].storage.size and (len(inputs[0].shape) >= 6 or inputs[0].dtype == "int16"):
-                    outputs[0].storage.view("u1")[0] ^= 1
-        """)
-    assert sorted(str(failure["when"]) for failure in run.failures) == ["{'dtype': 'int16'}", "{'rank': {'min': 6}}"]
-    assert run.backend["counts"]["failed"] > 10
-
-
-@pytest.mark.parametrize(
-    ("op", "condition", "smallest"),
-    [
-        ("concat", "len(inputs) >= 3", 3),
-        ("split", "len(outputs) >= 3 and all(op.sizes)", 3),
-        ("slice", "any(step > 1 and n > 1 for step, n in zip(op.steps, outputs[0].shape))", 3),
-        ("index_select", "len(set(op.indices)) >= 3", 3),
-        ("reshape", "outputs[0].shape[-1:] > (20,)", 21),
-        ("copy_offset", "max(op.src_offset, default=0) > 8", 10),
-        ("clone", "inputs[0].storage.size > 65536", 65537),
-    ],
-)
-def test_shrinking_finds_the_fewest_elements(project, op, condition, smallest):
-    run = project.run(f"""
-        class Mine(NumpyBackend):
-            capabilities = [Supports(ops=["{op}"], empty=False)]
-
-            def run(self, op, inputs, outputs):
-                assert not ({condition})
-                super().run(op, inputs, outputs)
-        """)
-    shapes = [tensor["shape"] for tensor in run.failures[0]["cases"][0]["inputs"]]
-    assert smallest <= sum(map(prod, shapes)) <= smallest * 1.01
-
-
 def test_a_failure_that_needs_history_is_cut_down_to_two_steps(project):
     run = project.run(
         """
@@ -136,7 +96,10 @@ def test_a_stale_address_is_told_from_a_wrong_kernel(project):
                     inputs, outputs = self.cache.setdefault((op, repr(inputs)), (inputs, outputs))
                 super().run(op, inputs, outputs)
         """)
-    assert "fails when rank >= 5" in run.output and "call 2 of this case, on new tensors, fails" in run.output
+    assert (
+        "fails when the rank is at least 5" in run.output
+    assert "call 2 of this case, on new tensors, fails" in run.output
+    )
 
 
 def test_a_failure_that_does_not_come_back_is_flaky_and_fails(project):
@@ -151,25 +114,3 @@ def test_a_failure_that_does_not_come_back_is_flaky_and_fails(project):
                     open("once", "w").close()
         """)
     assert (run.status, [failure["kind"] for failure in run.failures]) == (1, ["flaky"])
-
-
-@pytest.mark.parametrize(
-    ("op", "condition", "trait"),
-    [
-        ("clone", "outputs[0].storage.size % 64", "elements_alignment"),
-        ("flip", "any(inputs[0].shape[dim] > 16 for dim in op.dims)", "largest_extent"),
-        ("repeat", "len(op.repeats) > len(inputs[0].shape) + 1", "added_dims"),
-    ],
-)
-def test_one_bug_is_one_failure_with_a_general_trigger(project, op, condition, trait):
-    run = project.run(f"""
-        class Mine(NumpyBackend):
-            capabilities = [Supports(ops=["{op}"], empty=False)]
-
-            def run(self, op, inputs, outputs):
-                super().run(op, inputs, outputs)
-                if {condition}:
-                    outputs[0].allocation[:1] = 1
-        """)
-    (failure,) = run.failures
-    assert trait in failure["when"] and "width" not in failure["when"]

@@ -90,7 +90,8 @@ def test_a_failure_in_any_shard_is_the_verdict_and_is_shown_once(project, merge,
     [failure] = failing["backends"][0]["failures"]
     for first in shards[0], with_backend(shards[0], failures=[failure]):
         done, merged = merge([first, failing])
-        assert (done.exit_code, merged["failures"]) == (1, [failure])
+        (shown,) = merged["failures"]
+        assert (done.exit_code, shown["cases"], len(merged["bugs"])) == (1, failure["cases"], 1)
         assert "FAILED unwritten in flip" in done.output
 
 

@@ -1,0 +1,89 @@
+"""No bug is hidden behind another, and none is reported twice."""
+
+from math import prod
+
+from tensor_conformance import Case, Supports, TensorSpec, ops
+from tensor_conformance._engine.outcome import Fault
+from tests.diagnosis.predicates import FAR_OFF, OVERRUN, PLUS_ZERO, ROUNDED, SHIFTED, UNWRITTEN, Run, when
+
+FLIP = Supports(ops=["flip"], dtypes=["float32", "float16", "int32", "int8"], max_rank=4)
+
+
+def messages(run):
+    return sorted(sorted({failure.fault.message for failure in bug}) for bug in run.bugs)
+
+
+def test_corruption_is_not_hidden_behind_a_lost_sign_of_zero():
+    faults = when(
+        (lambda case, shape: case.dtype == "int32" and len(shape) == 3, ROUNDED),
+        (lambda case, shape: case.dtype.kind == "f", PLUS_ZERO),
+    )
+    run = Run(FLIP, faults)
+    assert messages(run) == [["-0 became 0"], ["rounded"]]
+    assert all(failure.fault.message == fault.message for _, fault, failure in run.filed)
+
+
+def test_two_displacements_are_two_bugs_even_where_their_conditions_meet():
+    faults = when((lambda case, shape: len(shape) == 4, SHIFTED), (lambda case, shape: case.dtype == "int8", FAR_OFF))
+    assert messages(Run(FLIP, faults)) == [["far off"], ["shifted"]]
+
+
+def test_one_symptom_under_two_conditions_is_one_bug_with_a_case_for_each():
+    run = Run(FLIP, when((lambda case, shape: len(shape) == 4 or case.dtype == "int8", SHIFTED)))
+    (bug,) = run.bugs
+    assert sorted(list(failure.trigger.when.clauses) for failure in bug) == [["dtype"], ["rank"]]
+
+
+def test_one_fault_that_shows_as_two_kinds_is_one_bug():
+    faults = when(
+        (lambda case, shape: len(shape) >= 3 and prod(shape) % 2, OVERRUN),
+        (lambda case, shape: len(shape) >= 3, UNWRITTEN),
+    )
+    assert messages(Run(FLIP, faults)) == [["a tail", "past the end"]]
+
+
+def test_one_fault_in_two_ops_is_one_bug_and_two_faults_are_two():
+    row = Supports(ops=["flip", "clone"], dtypes=["float32", "int8"], max_rank=4)
+    shared = Run(row, when((lambda case, shape: len(shape) == 3, SHIFTED)))
+    apart = Run(row, when((lambda case, shape: len(shape) == (3 if case.op.name == "flip" else 2), SHIFTED)))
+    assert [[failure.op for failure in bug] for bug in shared.bugs] == [["flip", "clone"]]
+    assert [[failure.op for failure in bug] for bug in apart.bugs] == [["flip"], ["clone"]]
+
+
+def test_with_no_time_each_kind_is_listed_with_a_case_that_fails():
+    faults = when((lambda case, shape: len(shape) == 3, OVERRUN), (lambda case, shape: len(shape) == 2, UNWRITTEN))
+    run = Run(FLIP, faults, seconds=0)
+    assert sorted(failure.fault.kind for failure in run.failures) == ["out_of_bounds", "unwritten"]
+    assert all(not failure.trigger and faults(failure.steps[0], []) == failure.fault for failure in run.failures)
+
+
+def test_past_the_most_findings_every_failure_is_still_shown(monkeypatch):
+    monkeypatch.setattr("tensor_conformance._diagnosis.inquiry._MOST_FINDINGS", 1)
+
+    def error(case, earlier):
+        return Fault("error", f"Error{prod(case.inputs[0].shape) % 4}: no")
+
+    cases = [Case(ops.Clone(), "int8", [TensorSpec([count])]) for count in range(1, 23)]
+    run = Run(Supports(ops=["clone"], dtypes=["int8"], max_rank=1), error, cases)
+    assert len(run.failures) == 4
+    assert all(failure.fault.message == fault.message and failure in run.failures for _, fault, failure in run.filed)
+    assert sum(not failure.trigger for failure in run.failures) == 3
+
+
+def test_a_cache_key_is_blamed_on_two_small_steps():
+    def stale(case, earlier):
+        first = next((other for other in earlier if other.inputs[0].shape == case.inputs[0].shape), case)
+        return first.op.normalized(first._shapes) != case.op.normalized(case._shapes) and SHIFTED
+
+    cases = [Case(ops.Flip(dims), "int8", [TensorSpec(shape)]) for dims in ([0], [1]) for shape in ([9, 40], [7, 3])]
+    (failure,) = Run(FLIP, stale, cases[:3]).failures
+    assert [prod(case.inputs[0].shape) for case in failure.steps] == [1, 1]
+    assert "differs from the step before in its arguments; look for a cache" in failure.notes[0]
+
+
+def test_a_leak_is_one_bug_and_is_not_blamed_on_a_cache():
+    row = Supports(ops=["flip", "clone"], dtypes=["int8"], max_rank=2)
+    run = Run(row, lambda case, earlier: len(earlier) >= 40 and Fault("error", "MemoryError: the pool is empty"))
+    (failure,) = run.failures
+    assert run.triggers == ["fails after 40 earlier cases"]
+    assert "a leak" in failure.notes[0] and "cache" not in failure.notes[0]

@@ -1,0 +1,113 @@
+from math import inf, prod
+
+import pytest
+
+from tensor_conformance import Case, Supports, TensorSpec, layouts, ops
+from tensor_conformance._diagnosis.condition import Condition
+from tensor_conformance._diagnosis.shrink import shrink
+from tensor_conformance._diagnosis.symptom import Symptom
+from tensor_conformance._diagnosis.traits import all_traits
+from tensor_conformance._diagnosis.trigger import Trigger
+from tensor_conformance._diagnosis.words import condition_in_words, trigger_in_words
+from tests.diagnosis.predicates import SHIFTED, Run, drawn, when
+
+FEW = {"dtypes": ["float32", "int32", "float16", "int8"], "max_rank": 4}
+VIEWS = [layouts.Buffer(), layouts.Strided]
+
+
+def is_contiguous(spec):
+    positions = spec.layout.positions(spec.shape).ravel()
+    return (positions[1:] - positions[:-1] == 1).all()
+
+
+@pytest.mark.parametrize(
+    ("row", "holds", "words"),
+    [
+        (
+            Supports(ops=["split"], layouts=VIEWS, **FEW),
+            lambda case, shape: not all(map(is_contiguous, case.outputs)),
+            "fails when the output is not contiguous; any dtype",
+        ),
+        (
+            Supports(ops=["pad"], **FEW),
+            lambda case, shape: len(shape) == 3 and any(case.op.before[:2] + case.op.after[:2]),
+            "fails when the rank is 3 and dim 0 or 1 is padded; any dtype",
+        ),
+        (
+            Supports(ops=["flip"], max_rank=4),
+            lambda case, shape: case.dtype.itemsize < 4,
+            "fails when the element size is at most 2 bytes",
+        ),
+        (
+            Supports(ops=["clone"], **FEW),
+            lambda case, shape: prod(shape) % 8,
+            "fails when the input's size is not a multiple of 8 elements; any dtype",
+        ),
+    ],
+)
+def test_a_trigger_is_the_true_condition_in_plain_words(row, holds, words):
+    assert Run(row, when((holds, SHIFTED))).triggers == [words]
+
+
+def test_a_threshold_is_bisected():
+    first = Case(ops.Clone(), "float32", [TensorSpec([3, 12289])])
+    run = Run(Supports(ops=["clone"], **FEW), when((lambda case, shape: prod(shape) > 9216, SHIFTED)), [first])
+    assert [failure.trigger.when.to_data() for failure in run.failures] == [{"elements": {"min": 9217}}]
+
+
+def test_cases_that_could_not_show_the_fault_do_not_blur_it():
+    def moves_something(case, shape):
+        long_dims = [dim for dim in case.op.normalized([shape]).dims if shape[dim] > 1]
+        return case.dtype == "float16" and long_dims != sorted(long_dims)
+
+    (failure,) = Run(Supports(ops=["permute"], **FEW), when((moves_something, SHIFTED))).failures
+    assert failure.trigger.is_exact
+    assert failure.trigger.when.without("plain_copy").to_data() == {"dtype": "float16"}
+
+
+def test_where_no_condition_fits_none_is_made_up():
+    run = Run(Supports(ops=["clone"], **FEW), when((lambda case, shape: case._digest % 3 == 0, SHIFTED)))
+    assert [trigger.partition(":")[0] for trigger in run.triggers] == ["not known"]
+
+
+def test_a_few_variations_claim_little():
+    words = trigger_in_words(Trigger(Condition(), Symptom("damage"), failures=4, tried=4), "flip")
+    assert words == "fails in every variation; a guess from only 4 variations"
+
+
+def test_any_dtype_is_said_only_of_all_that_are_declared():
+    run = Run(Supports(ops=["flip"], **FEW), when((lambda case, shape: case.dtype != "int8", SHIFTED)))
+    assert "any dtype" not in run.triggers[0]
+
+
+@pytest.mark.parametrize("op", ["permute", "slice", "concat", "pad", "copy_offset", "gather", "convert"])
+def test_each_trait_reads_as_words_and_survives_the_settings(op):
+    traits = all_traits((next(drawn(Supports(ops=[op], layouts=VIEWS))),))
+    for trait, value in traits.items():
+        condition = Condition.from_data({trait: value}, traits)
+        words = condition_in_words(condition, op).replace(str(value), "")
+        assert condition.holds(traits) and condition.to_data() == {trait: value}
+        assert not set(words) & set('"_{}'), words
+
+
+@pytest.mark.parametrize(
+    ("op", "holds", "smallest"),
+    [
+        ("concat", lambda case: len(case.inputs) >= 3, 3),
+        ("split", lambda case: len(case.outputs) >= 3 and all(case.op.sizes), 3),
+        (
+            "slice",
+            lambda case: max(map(min, case.op.steps, case.outputs[0].shape), default=0) > 1,
+            3,
+        ),
+        ("index_select", lambda case: len(set(case.op.indices)) >= 3, 3),
+        ("reshape", lambda case: case.outputs[0].shape[-1:] > (20,), 21),
+        ("copy_offset", lambda case: max(case.op.src_offset, default=0) > 8, 10),
+        ("clone", lambda case: prod(case.inputs[0].shape) > 1000, 1001),
+    ],
+)
+def test_shrinking_finds_the_fewest_elements(op, holds, smallest):
+    row = Supports(ops=[op], empty=False)
+    first = next(filter(holds, drawn(row)))
+    (case,) = shrink((first,), lambda steps: row.admits(steps[0]) and holds(steps[0]), row._families, inf)
+    assert smallest <= sum(prod(spec.shape) for spec in case.inputs) <= smallest * 1.01
