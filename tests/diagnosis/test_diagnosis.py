@@ -60,10 +60,8 @@ def test_the_trigger_of_a_lane_offset_fault_is_named_and_its_command_replays(pro
         "--no-corpus",
     )
     (failure,) = run.failures
-    assert failure["trigger"].startswith(
-        "fails when packing is height or width, source lane offset is nonzero and destination lane offset is nonzero; "
-        "passes for packing channels; any dtype"
-    )
+    assert failure["exact"] and failure["when"]["packing"] == ["height", "width"]
+    assert "the source offset along the innermost dim in storage is not a multiple of 4" in failure["trigger"]
     assert "out[1] should be in0[1] and is in0[0]: same texel, previous lane" in run.output
     assert project.conformance(*shlex.split(failure["replay"])[1:]).failures[0]["cases"] == failure["cases"]
 
@@ -96,10 +94,8 @@ def test_a_stale_address_is_told_from_a_wrong_kernel(project):
                     inputs, outputs = self.cache.setdefault((op, repr(inputs)), (inputs, outputs))
                 super().run(op, inputs, outputs)
         """)
-    assert (
-        "fails when the rank is at least 5" in run.output
+    assert "fails when the rank is at least 5" in run.output
     assert "call 2 of this case, on new tensors, fails" in run.output
-    )
 
 
 def test_a_failure_that_does_not_come_back_is_flaky_and_fails(project):

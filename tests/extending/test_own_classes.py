@@ -35,7 +35,8 @@ SMALLEST = {"name": "rotate", "dim": 2, "count": 1}
 def require_diagnosed(failure):
     (case,) = failure["cases"]
     assert (case["op"], case["inputs"][0]["shape"], case["dtype"]) == (SMALLEST, [1, 1, 2], "float32")
-    assert "dim >= 2" in failure["trigger"] and "should be in0[0,0,1] and is in0[0,0,0]" in failure["details"][0]
+    assert "the dim is at least 2" in failure["trigger"]
+    assert "should be in0[0,0,1] and is in0[0,0,0]" in failure["details"][0]
     assert json.loads(Path(failure["file"]).read_text())["cases"] == [case]
 
 

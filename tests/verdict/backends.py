@@ -127,7 +127,7 @@ class RunsOut(Right):
 
     def run(self, op, inputs, outputs):
         self.calls += 1
-        if self.calls <= 150:
+        if self.calls <= 300:
             super().run(op, inputs, outputs)
 
 

@@ -4,14 +4,18 @@ from collections.abc import Sequence
 from itertools import groupby, pairwise
 from math import gcd, prod
 
+import numpy as np
+
 from tensor_conformance._case import Case
 from tensor_conformance._fields import MAX_RANK, Shape, swapped
+from tensor_conformance._soundness import reference_of
 from tensor_conformance.layouts._base import H, W, extent
-from tensor_conformance.ops import Clone, Op, Permute, Reshape, Slice, Squeeze, Transpose, Unsqueeze
+from tensor_conformance.ops import Chain, Clone, Convert, Op, Permute, Reshape, Slice, Squeeze, Transpose, Unsqueeze
 from tensor_conformance.ops._base import Box, Traits, dims_named_by
 
 NO_DIM = MAX_RANK  # the outermost or innermost dim that is touched, where none is
 _NAMED_DIMS = 4  # NCHW
+_MOST_TO_TRY = 1 << 16  # elements. On more, a reference takes longer than all the other traits
 _KEEP_THE_ORDER = (Clone, Reshape, Squeeze, Unsqueeze)
 
 
@@ -23,8 +27,7 @@ def movement_traits(case: Case, op: Op) -> Traits:
     traits = _change_of_shape(source, target) | _touch_traits(source, touched)
     traits["moves_nothing"] = case._moves_nothing()
     traits["one_element"] = 1 in (sum(map(prod, case._shapes)), sum(case._written_counts()))
-    is_left_alone = all(source[dim] == 1 for dim in touched) and source == target and len(case._tensors) == 2
-    traits["plain_copy"] = isinstance(op, _KEEP_THE_ORDER) or (is_left_alone and _says_what_it_touches(op, boxes))
+    traits["plain_copy"] = isinstance(op, _KEEP_THE_ORDER) or _is_left_alone(case, op, boxes, touched)
     if permutation is not None:
         traits |= _permutation_traits(source, permutation, bits)
     if len(source) == len(target):
@@ -50,8 +53,17 @@ def _change_of_shape(source: Shape, target: Shape) -> Traits:
     }
 
 
-def _says_what_it_touches(op: Op, boxes: Sequence[Box]) -> bool:
-    return bool(op.axis_fields or boxes)
+def _is_left_alone(case: Case, op: Op, boxes: Sequence[Box], touched: Sequence[int]) -> bool:
+    """Whether the one output is the one input, as after a flip of one element or a roll by a whole turn."""
+    shape = case.inputs[0].shape
+    if len(case._tensors) != 2 or shape != case.outputs[0].shape or isinstance(op, (Chain, Convert)):
+        return False
+    if (op.axis_fields or boxes) and all(shape[dim] == 1 for dim in touched):
+        return True
+    if boxes or not 0 < prod(shape) <= _MOST_TO_TRY:
+        return False
+    numbers = np.arange(1, prod(shape) + 1, dtype=np.int32).reshape(shape)
+    return np.array_equal(reference_of(op._with_values(lambda _: 0), [numbers])[0], numbers)
 
 
 def _permutation_of(op: Op, rank: int) -> Shape | None:
@@ -104,16 +116,21 @@ def _permutation_traits(shape: Shape, dims: Shape, bits: int) -> Traits:
     merged = [firsts.index(dim) for dim in order if dim in firsts]
     return {
         "plain_copy": len(merged) <= 1,
-        "permutation": str(list(dims)),
+        "permutation": _as_text(dims),
         "swaps_last_two_dims": dims[-2:] == (len(dims) - 1, len(dims) - 2),
         "merged_rank": len(merged),
-        "merged_permutation": str(merged),
+        "merged_permutation": _as_text(merged),
         "merged_moves_last_dim": merged[-1:] != sorted(merged)[-1:],
         "merged_width": extent(merged_shape, W),
         "merged_height": extent(merged_shape, H),
         "merged_row_bytes": extent(merged_shape, W) * bits // 8,
         "merged_plane_bytes": prod(merged_shape[H:]) * bits // 8,
     }
+
+
+def _as_text(dims: Sequence[int]) -> str:
+    """Without spaces, since `show` puts a comma and a space between two traits."""
+    return f"[{','.join(map(str, dims))}]"
 
 
 def _run_traits(case: Case, boxes: Sequence[Box], bits: int) -> Traits:
