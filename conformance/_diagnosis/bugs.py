@@ -11,7 +11,7 @@ from tensor_conformance._diagnosis.traits import all_traits
 
 
 def are_duplicates(first: Failure, second: Failure) -> bool:
-    """Whether two processes have found the same thing, so that one report says all."""
+    """Whether the same thing was found twice, so that one report says all."""
     is_same_way = first.symptom.is_shown_by(second.symptom) or second.symptom.is_shown_by(first.symptom)
     if first.op != second.op or not is_same_way:
         return False
@@ -19,7 +19,8 @@ def are_duplicates(first: Failure, second: Failure) -> bool:
         return bool(first.steps) or first.fault.message == second.fault.message
     if not first.trigger or not second.trigger:  # an op has one case to replay for all that was not diagnosed
         return not first.trigger and not second.trigger
-    return first.bug != second.bug and _agree(first, second) and _covers(first, second) and _covers(second, first)
+    is_told_apart = first.bug == second.bug and first.trigger.when != second.trigger.when  # by one process
+    return not is_told_apart and _agree(first, second) and _covers(first, second) and _covers(second, first)
 
 
 def bugs_among(failures: Sequence[Failure]) -> list[list[Failure]]:

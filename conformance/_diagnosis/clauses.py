@@ -32,7 +32,7 @@ _ROUNDABOUT_ENDINGS = (
     *("_texel", "lane_offset", "_block", "block_tail", "_across"),
 )
 # These do not come in groups.
-_NO_MULTIPLES = ("element_bytes", "_bits", "rank", "dim", "dims", "depth", "_alignment")
+_NO_MULTIPLES = ("element_bytes", "_bits", "rank", "dim", "dims", "depth", "_alignment", "_group")
 # The first three tell whether a case could show a fault at all. The last names only one of several differences.
 _NEVER = ("moves_nothing", "one_element", "plain_copy", "step_change")
 

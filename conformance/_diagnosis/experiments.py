@@ -51,6 +51,9 @@ class Experiments:
             stood = stood + 1 if trigger.when == earlier.when else 0
         return trigger
 
+    def neighbours(self) -> set[Steps]:
+        return set(self._variations.neighbours())
+
     def _test(self, trigger: Trigger) -> None:
         failures = list(filter(trigger.accounts_for, self._logbook.failures)) or [self._smallest]
         passes, length = self._logbook.telling_passes(self._smallest), len(self._smallest.steps)

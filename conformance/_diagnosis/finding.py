@@ -1,8 +1,10 @@
 """One condition under which one op fails, and the failures that the reports show for it."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from uuid import uuid4
 
+from tensor_conformance._case import Steps
 from tensor_conformance._diagnosis.failure import Failure
 from tensor_conformance._diagnosis.logbook import Failed
 from tensor_conformance._diagnosis.trigger import Trigger
@@ -15,6 +17,7 @@ class Finding:
     anchors: list[Failed]  # the cases that its condition must hold for, the smallest first
     trigger: Trigger
     failures: list[Failure] = field(default_factory=list)  # one for each way in which it shows
+    neighbours: Collection[Steps] = ()  # of its smallest case: those that differ from it in one thing
     bug: str = field(default_factory=lambda: uuid4().hex)
     builds_up: bool = False  # it needs many calls of any kind, and so has no condition
     rediscovered: int = 0

@@ -142,7 +142,12 @@ class Inquiry:
                 self._worker, self._logbook, smallest, is_spared, time.monotonic() + self._seconds() / 2
             )
             new = Finding([smallest], experiments.find_trigger(partial(self._infer, [smallest])))
+            new.neighbours = experiments.neighbours()
+            if new.trigger.is_a_leftover and (alike := self._failing_like(new)):
+                with_theirs = partial(self._infer, [smallest], own=alike)
+                new.trigger = experiments.tested(with_theirs(Condition()), with_theirs)
             finding = self._placed(new, experiments)
+            self._absorb_parts(finding)
         if not finding.shown_as(smallest):
             finding.failures.append(Failure(smallest.fault, smallest.steps, notes=notes))
         for each in self.findings:
@@ -164,10 +169,22 @@ class Inquiry:
             old.trigger = self._infer(old.anchors, old.trigger.when, [old])
         walks_to = partial(walks, self._worker, new, seconds=self._seconds() / 4)
         kin = [old for old in joint if kinship.are_one_bug(old, new, joint[old], self._logbook, partial(walks_to, old))]
-        bugs = {old.bug for old in kin}
-        for finding in (finding for finding in self.findings if finding.bug in bugs):
-            finding.bug = new.bug
+        self._join({old.bug for old in kin}, new)
         return new
+
+    def _failing_like(self, new: Finding) -> list[Finding]:
+        return [old for old in self.findings if old.trigger.symptom.agrees_with(new.trigger.symptom)]
+
+    def _absorb_parts(self, whole: Finding) -> None:
+        for part in [other for other in self.findings if other is not whole]:
+            if kinship.is_part_of(part, whole, self._logbook):
+                self.findings.remove(part)
+                whole.failures += part.failures
+                self._join({part.bug}, whole)
+
+    def _join(self, bugs: set[str], into: Finding) -> None:
+        for finding in (finding for finding in self.findings if finding.bug in bugs):
+            finding.bug = into.bug
 
     def _adopt(self, failed: Failed, shown: Failure) -> Failure | None:
         """The failure that it shrank to takes it in, if they are alike and one condition fits both as well."""

@@ -1,6 +1,6 @@
 """The rules by which a new finding is an earlier one, or another face of the same bug, or a bug of its own.
 
-Whatever they decide, each finding is shown with a case of its own.
+Whatever they decide, each symptom is shown with a case of its own.
 """
 
 from collections.abc import Callable
@@ -9,6 +9,7 @@ from tensor_conformance._diagnosis.condition import Condition
 from tensor_conformance._diagnosis.finding import Finding
 from tensor_conformance._diagnosis.logbook import Logbook
 from tensor_conformance._diagnosis.trigger import Trigger
+from tensor_conformance._engine.outcome import ZEROED
 
 # They choose the kernel. One fault in code that kernels share may do other damage in each.
 _OF_THE_KERNEL = ("dtype", "dtype_class", "element_bytes", "element_bits", "layout", "packing", "rank", "plain_copy")
@@ -29,14 +30,23 @@ def are_one_finding(old: Finding, new: Finding, joint: Trigger, logbook: Logbook
     return joint.is_exact and _lies_within(old, joint, logbook) and _lies_within(new, joint, logbook)
 
 
+def is_part_of(part: Finding, whole: Finding, logbook: Logbook) -> bool:
+    """It fails alike, and its condition adds nothing. An exact one gives way only to a vaguer form of itself."""
+    if part.needs_state or whole.needs_state or not _fail_alike(part, whole):
+        return False
+    shares_a_clause = _geometry(part.trigger).clauses.items() & _geometry(whole.trigger).clauses.items()
+    is_no_loss = whole.trigger.is_exact or not part.trigger.is_exact or bool(shares_a_clause)
+    return is_no_loss and _lies_within(part, whole.trigger, logbook)
+
+
 def are_one_bug(old: Finding, new: Finding, joint: Trigger, logbook: Logbook, walks: Callable[[], bool]) -> bool:
     """`walks` tries to take the new one's case to the old one's, by edits that keep it failing."""
     first, second = old.trigger.symptom, new.trigger.symptom
     if _fail_alike(old, new):
         return _meet(old, new, logbook) or walks()
-    if first.changes_values or second.changes_values:
-        return False
     within = _lies_within(old, new.trigger, logbook), _lies_within(new, old.trigger, logbook)
+    if first.changes_values or second.changes_values:  # unless a zero in place of a tiny value passes for a flush
+        return (within[0] and second.effect == ZEROED) or (within[1] and first.effect == ZEROED)
     if first.sort == second.sort and first.kind != second.kind:  # one wrong address lands now here and now there
         return any(within) or (are_one_finding(old, new, joint, logbook) and bool(_geometry(joint).clauses))
     is_same_geometry = _geometry(old.trigger).clauses and _geometry(old.trigger) == _geometry(new.trigger)
@@ -48,8 +58,9 @@ def _fail_alike(old: Finding, new: Finding) -> bool:
 
 
 def _meet(old: Finding, new: Finding, logbook: Logbook) -> bool:
-    """A failing case that meets both conditions is a way from one to the other."""
-    return any(old.trigger.accounts_for(failed) and new.trigger.accounts_for(failed) for failed in logbook.failures)
+    """A failing case that meets both conditions is a way from one to the other, and so is a single change."""
+    theirs = [failed for failed in logbook.failures if old.trigger.accounts_for(failed)]
+    return any(new.trigger.accounts_for(failed) or failed.steps in new.neighbours for failed in theirs)
 
 
 def _geometry(trigger: Trigger) -> Condition:

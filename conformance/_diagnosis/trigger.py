@@ -34,6 +34,11 @@ class Trigger:
     def is_exact(self) -> bool:
         return self.failures >= _LEAST_FAILURES and self.is_sufficient
 
+    @property
+    def is_a_leftover(self) -> bool:
+        """Other conditions have taken so many of its failures that the rest tell nothing."""
+        return self.failures < _LEAST_FAILURES and not self.is_sufficient
+
     def accounts_for(self, failed: Failed) -> bool:
         return self.symptom.agrees_with(failed.symptom) and self.when.holds(failed.traits)
 

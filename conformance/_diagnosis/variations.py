@@ -44,9 +44,12 @@ class Variations:
         """The likeliest causes first, since a slow backend gets through few."""
         if len(self._smallest) > 1:
             yield from filter(self._is_worth_running, [self._smallest[-1:], self._smallest[-1:] * 2])
+        yield from filter(self._is_worth_running, self.neighbours())
+
+    def neighbours(self) -> Iterator[Steps]:
         for variation in zip_longest(*(single_changes(self._space, case) for case in self._smallest)):
             steps = tuple(filter(None, map(self._as_offered, self._smallest, variation)))
-            if len(steps) == len(self._smallest) and self._is_worth_running(steps):
+            if len(steps) == len(self._smallest):
                 yield steps
 
     def testing(self, when: Condition, starts: Sequence[Steps]) -> Iterator[Steps]:

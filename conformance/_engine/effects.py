@@ -2,10 +2,11 @@
 
 import re
 from dataclasses import replace
+from math import prod
 
 import numpy as np
 
-from tensor_conformance._dtypes import as_integer
+from tensor_conformance._dtypes import Array, as_integer
 from tensor_conformance._engine.evidence import Evidence
 from tensor_conformance._engine.explain import ALWAYS_ZERO, WrongElement, first_indices
 from tensor_conformance._engine.outcome import CHANGED, MISPLACED, SPECIAL, ZEROED, Fault
@@ -64,9 +65,10 @@ def _first_wrong_element(evidence: Evidence) -> _Effect:
     if plan.slots > _MOST_SLOTS or (min(region.type.bits, plan.type.bits) < _LEAST_BITS and not is_rounded):
         return _UNKNOWN
     element = WrongElement(evidence, Places(plan), call, output, first_indices(wrong)[0])
-    if (slot := element.other_slot()) is not None:
-        return MISPLACED, _displacements(element.places, element.source, slot)
     expected, actual = call.expected[output][element.index], region.bits(call.memory)[element.index]
+    if (slot := element.other_slot()) is not None:
+        in_output = _displacement_in_output(call.expected[output], element.index, actual)
+        return MISPLACED, _displacements(element.places, element.source, slot) + in_output
     if any(actual == earlier.expected[output][element.index] for earlier in evidence.calls[: call.number]):
         return "stale", ()
     if element.changed_value() == ALWAYS_ZERO:
@@ -77,8 +79,14 @@ def _first_wrong_element(evidence: Evidence) -> _Effect:
     return (CHANGED, ()) if element.change or is_near or call.is_special else _UNKNOWN
 
 
+def _displacement_in_output(expected: Array, index: tuple[int, ...], actual: object) -> tuple[str, ...]:
+    """A fault in the output's index is off by a constant there, wherever the op takes its elements from."""
+    distances = np.flatnonzero(expected == actual) - np.ravel_multi_index(index, expected.shape)
+    return (f"{distances[np.abs(distances).argmin()]:+} in the output",) if distances.size else ()
+
+
 def _displacements(places: Places, wanted: int, found: int) -> tuple[str, ...]:
-    """A fault may be off by a constant in storage, in bytes, or along a dim."""
+    """A fault may be off by a constant in storage, in bytes, in its flat index, or along a dim."""
     region = places.plan.region_at(found)
     if wanted not in region.slots:
         return ()
@@ -87,6 +95,8 @@ def _displacements(places: Places, wanted: int, found: int) -> tuple[str, ...]:
     right, wrong = places.index_of(region, wanted), places.index_of(region, found)
     if right is not None and wrong is not None:
         steps = np.subtract(wrong, right).tolist()
+        shape = region.spec.shape
+        measures.append(f"{sum(step * prod(shape[dim + 1 :]) for dim, step in enumerate(steps)):+} in C order")
         measures.append(f"{np.trim_zeros(steps, 'f')} along the last dims")
         measures.append(f"{np.trim_zeros(steps, 'b')} along the first dims")
     return tuple(measures)

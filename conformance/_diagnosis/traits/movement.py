@@ -10,7 +10,19 @@ from tensor_conformance._case import Case
 from tensor_conformance._fields import MAX_RANK, Shape, swapped
 from tensor_conformance._soundness import reference_of
 from tensor_conformance.layouts._base import H, W, extent
-from tensor_conformance.ops import Chain, Clone, Convert, Op, Permute, Reshape, Slice, Squeeze, Transpose, Unsqueeze
+from tensor_conformance.ops import (
+    Chain,
+    Clone,
+    Convert,
+    Op,
+    Permute,
+    Reshape,
+    Roll,
+    Slice,
+    Squeeze,
+    Transpose,
+    Unsqueeze,
+)
 from tensor_conformance.ops._base import Box, Traits, dims_named_by
 
 NO_DIM = MAX_RANK  # the outermost or innermost dim that is touched, where none is
@@ -77,6 +89,8 @@ def _touched_dims(case: Case, op: Op, boxes: Sequence[Box], permutation: Shape |
     source, target = case.inputs[0].shape, case.outputs[0].shape
     if permutation is not None:
         return [dim for dim, moved in enumerate(permutation) if dim != moved]
+    if isinstance(op, Roll):
+        return sorted(op.dims)
     if op.axis_fields:
         return sorted({dim for dim in dims_named_by(op) if dim < len(source)})
 
@@ -123,6 +137,9 @@ def _permutation_traits(shape: Shape, dims: Shape, bits: int) -> Traits:
         "merged_moves_last_dim": merged[-1:] != sorted(merged)[-1:],
         "merged_width": extent(merged_shape, W),
         "merged_height": extent(merged_shape, H),
+        "smallest_merged_extent": min(merged_shape, default=1),
+        "largest_merged_extent": max(merged_shape, default=1),
+        "merged_extent_divisor": gcd(*merged_shape),
         "merged_row_bytes": extent(merged_shape, W) * bits // 8,
         "merged_plane_bytes": prod(merged_shape[H:]) * bits // 8,
     }
@@ -137,11 +154,15 @@ def _run_traits(case: Case, boxes: Sequence[Box], bits: int) -> Traits:
     """Of several boxes, the greatest common divisor: it is a multiple of a vector just where all of them are."""
     sources = [case.inputs[min(n, len(case.inputs) - 1)].shape for n in range(len(boxes))]
     targets = [case.outputs[min(n, len(case.outputs) - 1)].shape for n in range(len(boxes))]
+    read = [_columns(box.source, box) for box in boxes]
+    written = [_columns(box.destination, box) for box in boxes]
     in_elements = {
         "run": gcd(*map(_run_length, boxes, sources, targets)),
         "copied_row": gcd(*(extent(box.extent, W) for box in boxes)),
         "source_column": gcd(*(box.source[-1] for box in boxes if box.source)),
         "destination_column": gcd(*(box.destination[-1] for box in boxes if box.destination)),
+        "source_end_column": gcd(*(row.stop for row in read)),
+        "destination_end_column": gcd(*(row.stop for row in written)),
         "source_start": gcd(*map(_flat_index, (box.source for box in boxes), sources)),
         "destination_start": gcd(*map(_flat_index, (box.destination for box in boxes), targets)),
     }
@@ -151,7 +172,21 @@ def _run_traits(case: Case, boxes: Sequence[Box], bits: int) -> Traits:
         "copied_elements": sum(prod(box.extent) for box in boxes),
         "copied_rows": max(prod(box.extent[:-1]) for box in boxes),
         "same_offsets": all(box.source == box.destination for box in boxes),
+        "reads_to_row_end": all(row.stop == extent(shape, W) for row, shape in zip(read, sources, strict=True)),
+        "writes_to_row_end": all(row.stop == extent(shape, W) for row, shape in zip(written, targets, strict=True)),
+        "source_crossed_group": max(map(_largest_crossed_group, read)),
+        "destination_crossed_group": max(map(_largest_crossed_group, written)),
     }
+
+
+def _columns(offset: Shape, box: Box) -> range:
+    start = offset[-1] if offset else 0
+    return range(start, start + extent(box.extent, W))
+
+
+def _largest_crossed_group(columns: range) -> int:
+    """The largest power of two for which they lie in more than one aligned group of that size; 0 if there is none."""
+    return (1 << (columns[0] ^ columns[-1]).bit_length()) // 2 if columns else 0
 
 
 def _run_length(box: Box, source: Shape, target: Shape) -> int:

@@ -77,6 +77,8 @@ FACTS = {
     "ends_inside_texel": ("a run ends inside a group of four", "each run ends with a group of four"),
     "lane_offsets_differ": ("the two offsets differ modulo 4", "the two offsets are equal modulo 4"),
     "same_offsets": ("source and destination have the same offsets", "source and destination have different offsets"),
+    "reads_to_row_end": ("rows are read to their end", "rows are not read to their end"),
+    "writes_to_row_end": ("rows are written to their end", "rows are not written to their end"),
     "fills_destination": ("the whole destination is written", "only part of the destination is written"),
     "copies_nothing": ("nothing is copied", "something is copied"),
     "copies_forwards": ("the destination comes after the source", "the destination does not come after the source"),
@@ -87,7 +89,8 @@ FACTS = {
     "partial_last_step": ("a step does not divide its range", "each step divides its range"),
     "bound_out_of_range": ("a bound is out of range", "no bound is out of range"),
     **{
-        trait.format(bound): (f"a {bound} is {how}", f"no {bound} is {how}")
+        trait.format(bound) + suffix: (f"a {bound} is {how}{where}", f"no {bound} is {how}{where}")
+        for suffix, where in {"": "", "_in_first_dim": " in dim 0", "_in_last_dim": " in the last dim"}.items()
         for bound in ("start", "stop")
         for trait, how in {
             "{}_before_first": "before the first element",
@@ -170,6 +173,8 @@ SUBJECTS = {
     "largest_touched_output_extent": "the output's largest extent along a {changed} dim",
     "largest_growth": "the most that an extent grows",
     "largest_step_taken": "the largest step between two elements that are read",
+    "smallest_step_taken": "the lowest step between two elements that are read",
+    "shift_excess": "the most by which a shift exceeds its dim's extent",
     "first_touched_dim": "the first {changed} dim",
     "untouched_inner_dims": "the number of dims after the last {changed} one",
     "touched_depth": "the number of dims from the first {changed} one on",
@@ -183,6 +188,9 @@ SUBJECTS = {
     "merged_permutation": "the permutation after merging dims",
     "merged_width": "the last extent after merging dims",
     "merged_height": "the second last extent after merging dims",
+    "smallest_merged_extent": "the smallest extent after merging dims",
+    "largest_merged_extent": "the largest extent after merging dims",
+    "merged_extent_divisor": "the greatest common divisor of the extents after merging dims",
     "merged_row_bytes": "a row after merging dims (bytes)",
     "merged_plane_bytes": "a plane after merging dims (bytes)",
     # Boxes
@@ -198,10 +206,14 @@ SUBJECTS = {
             "copied_row": "the length of the copied rows",
             "source_column": "the source offset along the last dim",
             "destination_column": "the destination offset along the last dim",
+            "source_end_column": "the end of the part of a row that is read",
+            "destination_end_column": "the end of the part of a row that is written",
             "source_start": "the offset of the first element read",
             "destination_start": "the offset of the first element written",
         }.items()
     },
+    "source_crossed_group": "the largest aligned group whose edge a read row crosses (elements)",
+    "destination_crossed_group": "the largest aligned group whose edge a written row crosses (elements)",
     "copied_elements": "the number of copied elements",
     "copied_rows": "the number of copied rows",
     "piece_divisor": "the greatest common divisor of the pieces",
