@@ -1,4 +1,4 @@
-"""Faults written after the learner was finished, without sight of it or of its results."""
+"""Faults that were written without sight of the learner, and that it has been tuned on since."""
 
 from dataclasses import replace
 from math import prod

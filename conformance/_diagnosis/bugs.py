@@ -5,6 +5,7 @@ A process has already given one id to the failures that it has tested and found 
 
 from collections.abc import Sequence
 
+from tensor_conformance._diagnosis.condition import Clause
 from tensor_conformance._diagnosis.failure import Failure
 from tensor_conformance._diagnosis.reproduce import MOST_FOR_A_CACHE
 from tensor_conformance._diagnosis.traits import all_traits
@@ -46,7 +47,9 @@ def _are_one_bug(first: Failure, second: Failure) -> bool:
     if first.op == second.op:
         return _covers(first, second) or _covers(second, first)
     # Two ops that both always fail may do so for two reasons, unless they do it in the very same way.
-    return _covers(first, second) and _covers(second, first) and _is_telling(first) and _is_telling(second)
+    covers = _covers(first, second), _covers(second, first)
+    is_one_condition = all(covers) or (any(covers) and _on_either_side(first) == _on_either_side(second))
+    return is_one_condition and _is_telling(first) and _is_telling(second)
 
 
 def _agree(first: Failure, second: Failure) -> bool:
@@ -56,6 +59,12 @@ def _agree(first: Failure, second: Failure) -> bool:
 def _covers(failure: Failure, other: Failure) -> bool:
     """Whether its condition holds for the other's smallest case. That an op is a plain copy is not the op's fault."""
     return bool(failure.trigger and failure.trigger.when.without("plain_copy").holds(all_traits(other.steps)))
+
+
+def _on_either_side(failure: Failure) -> dict[str, Clause]:
+    """An op that keeps the shape cannot tell whether a clause is about its input or its output."""
+    clauses = failure.trigger.when.without("plain_copy").clauses if failure.trigger else {}
+    return {trait.removeprefix("output_"): clause for trait, clause in clauses.items()}
 
 
 def _is_telling(failure: Failure) -> bool:

@@ -11,7 +11,18 @@ from tensor_conformance.ops._base import Traits
 
 _KERNEL_CHOICE = ("dtype", "layout", "output_layout", "rank")  # where these are the same, so most likely is the code
 # Beside a trait with such a name, "any layout" would read as a contradiction.
-_OF_STORAGE = ("packing", "contiguous", "stride", "dense", "broadcast", "in_order", "padded", "pitch", "sharded")
+_OF_STORAGE = (
+    "packing",
+    "contiguous",
+    "stride",
+    "dense",
+    "broadcast",
+    "in_order",
+    "padded",
+    "pitch",
+    "sharded",
+    "runs_",
+)
 _LEAST_FAILURES = 20  # to trust a condition
 _SWAMPED = 0.3  # of the failures that meet a condition: where so many are another bug's, it is that bug's condition
 

@@ -30,7 +30,7 @@ def _take_in(bug: list[Data], other: Sequence[Data]) -> None:
         if same is None:
             bug.append(failure)
         else:
-            cases_met = Counter(bug[same]["cases_met"]) + Counter(failure["cases_met"])
+            cases_met = Counter[str](bug[same]["cases_met"]) + Counter(failure["cases_met"])
             bug[same] = bug[same] | {"cases_met": dict(cases_met)}
 
 

@@ -3,7 +3,7 @@
 from math import prod
 
 from tensor_conformance import Case, Supports, TensorSpec, ops
-from tensor_conformance._engine.outcome import Fault
+from tensor_conformance._engine.outcome import ZEROED, Fault
 from tests.diagnosis.predicates import FAR_OFF, OVERRUN, PLUS_ZERO, ROUNDED, SHIFTED, UNWRITTEN, Run, when
 
 FLIP = Supports(ops=["flip"], dtypes=["float32", "float16", "int32", "int8"], max_rank=4)
@@ -48,6 +48,26 @@ def test_one_fault_in_two_ops_is_one_bug_and_two_faults_are_two():
     apart = Run(row, when((lambda case, shape: len(shape) == (3 if case.op.name == "flip" else 2), SHIFTED)))
     assert [[failure.op for failure in bug] for bug in shared.bugs] == [["flip", "clone"]]
     assert [[failure.op for failure in bug] for bug in apart.bugs] == [["flip"], ["clone"]]
+
+
+def test_an_op_that_keeps_the_shape_shares_a_bug_about_the_output():
+    row = Supports(ops=["clone", "repeat"], dtypes=["int8"], max_rank=2)
+    run = Run(row, when((lambda case, shape: prod(case.outputs[0].shape) > 40, SHIFTED)))
+    assert [[failure.op for failure in bug] for bug in run.bugs] == [["clone", "repeat"]]
+
+
+def test_a_zero_that_passes_for_a_flush_is_no_second_bug():
+    faults = when(
+        (lambda case, shape: shape == (7, 7, 7), PLUS_ZERO),
+        (lambda case, shape: len(shape) >= 3, Fault("wrong_value", "zero", effect=ZEROED)),
+    )
+    cases = [Case(ops.Flip([0]), "float32", [TensorSpec([extent] * 3)]) for extent in (2, 7)]
+    assert messages(Run(FLIP, faults, cases)) == [["-0 became 0", "zero"]]
+
+
+def test_a_condition_that_no_trait_states_does_not_come_apart():
+    run = Run(FLIP, when((lambda case, shape: len(shape) >= 2 and (shape[-1] + shape[-2]) % 5 < 2, SHIFTED)))
+    assert len(run.bugs) == 1 and all(failure.trigger.when.clauses for failure in run.failures)
 
 
 def test_with_no_time_each_kind_is_listed_with_a_case_that_fails():

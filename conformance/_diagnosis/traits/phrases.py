@@ -32,6 +32,7 @@ FACTS = {
     "tied_strides": ("two of {it}'s strides are equal", "{it}'s strides all differ"),
     "padded_rows": ("{it}'s rows have gaps between them", "{it}'s rows have no gaps between them"),
     "negative_strides": ("{it} has a negative stride", "{it} has no negative stride"),
+    "runs_backwards": ("{it} runs backwards along a dim", "{it} runs forwards along each dim"),
     "padded": ("{it}'s storage has padding or gaps", "{it}'s storage has no padding or gaps"),
     "zero_padded": ("{it} is padded with zeros", "{it} is not padded with zeros"),
     "partial_block": ("{it}'s last block is partly filled", "{it} is in whole blocks"),

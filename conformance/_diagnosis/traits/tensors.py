@@ -102,6 +102,7 @@ def _stride_traits(views: Sequence[_View], bits: int) -> Traits:
         "dense": all(view.is_dense for view in views),
         "broadcast": any(0 in step for step in steps),
         "overlapping": any(view.may_overlap for view in views),
+        "runs_backwards": any(stride < 0 for view in views for _, stride in view.long_dims),
         "tied_strides": any(len(set(step) - {0}) < len(step) - step.count(0) for step in steps),
         "inner_stride": next((stride for stride in inner_strides if stride != 1), 1),
         "padded_rows": any(_has_padded_rows(view) for view in views),
