@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tensor_conformance._diagnosis.condition import LINKS, Clause, runs_in
+from tensor_conformance._diagnosis.traits.arguments import OF_A_LIST
 from tensor_conformance._diagnosis.traits.history import PARTS
 
 _GROUPS = (2, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 3)  # that kernels work in; 3 for colour channels
@@ -16,6 +17,7 @@ _MOST_NAMES = 16  # in a list; a longer one only repeats the failing cases
 _LIKELY, _USUAL, _ROUNDABOUT = 6.0, 9.0, 11.0
 _RARELY_UNMET = 1.5  # few variations miss such a clause, so it is often an accident
 _NUMBER, _NAME = 2.0, 0.7  # for each in a list
+_OF_ONE_OP = 0.1  # for a summary of a list argument: a trait that other ops have too can show that they share the bug
 _FOR_OUTPUT = 0.25  # where the input's trait says as much, it is the one that a reader chose
 # Where two of these explain a failure equally well, the earlier is named.
 _LIKELIEST = (
@@ -87,6 +89,7 @@ def cost_of(trait: str, clause: Clause) -> float:
     else:
         bits = _ROUNDABOUT if name.endswith(_ROUNDABOUT_ENDINGS) else _USUAL
     bits += _FOR_OUTPUT * (name != trait) + _RARELY_UNMET * _is_rarely_unmet(clause)
+    bits += _OF_ONE_OP * bool(OF_A_LIST.fullmatch(trait))
     numbers = sum(type(value) is int for value in clause.values)
     return bits + _NUMBER * numbers + _NAME * max(len(clause.values) - numbers - 1, 0)
 

@@ -80,7 +80,7 @@ class Inquiry:
             if lead is None or not self._explain(lead):
                 break
         # Shrinking may have slipped into another bug, and then the case itself is still to be explained.
-        return self._shown_as(again) or self._adopt(again, shown) or self._not_diagnosed(again)
+        return self._shown_as(again) or self._adopt(again, shown) or self._left_over(again, shown)
 
     def note_pass(self, case: Case) -> bool:
         """Of a case of the run. True if it has refuted a condition, which is then learned anew."""
@@ -196,6 +196,13 @@ class Inquiry:
             return None
         self._widened(finding, failed, joint).publish()
         return shown
+
+    def _left_over(self, failed: Failed, shown: Failure) -> Failure:
+        """It keeps a case of its own. Having shrunk to a bug whose condition it meets, it is listed under that."""
+        failure = self._not_diagnosed(failed)
+        if shown.trigger and shown.trigger.when.holds(failed.traits) and not failed.symptom.changes_values:
+            failure.bug = shown.bug
+        return failure
 
     def _widened(self, finding: Finding, anchor: Failed, trigger: Trigger) -> Finding:
         finding.anchors.append(anchor)

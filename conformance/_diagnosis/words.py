@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from tensor_conformance._diagnosis.condition import Clause, Condition, listed
+from tensor_conformance._diagnosis.traits.arguments import OF_A_LIST
 from tensor_conformance._diagnosis.traits.phrases import CHANGES, FACTS, SUBJECTS
 from tensor_conformance._diagnosis.trigger import Trigger
 
@@ -11,7 +12,6 @@ _FEW_VARIATIONS = 100
 _OUTPUT = "output_"
 _MODULO = re.compile(r"(.+)_mod_(\d+)")
 _WITH_UNIT = re.compile(r"(.+) \((\w+)\)")
-_COUNT_OF_LIST, _EXTREME_OF_LIST = re.compile(r"^(.+s)_count$"), re.compile(r"^(largest|smallest)_(.+s)$")
 _OF_BOTH_SIDES = ("dtype", "dtype_class", "element_bytes", "rank")  # "the input's" would only be noise
 _PACKED_DIMS = {"width", "height", "channels"}
 _MOST_NAMED_DIMS = 3
@@ -71,8 +71,10 @@ def _dims_up_to(clause: Clause) -> Sequence[int]:
 def _subject(trait: str, name: str, it: str, changed: str) -> tuple[str, str]:
     """With its unit, if it has one."""
     if name not in SUBJECTS:
-        plain = _EXTREME_OF_LIST.sub(r"\1 of the \2", _COUNT_OF_LIST.sub(r"number of \1", trait))
-        return f"the {plain.replace('_', ' ')}", ""
+        if summary := OF_A_LIST.fullmatch(trait):
+            counted = summary["counted"]
+            trait = f"number of {counted}" if counted else f"{summary['end']} of the {summary['field']}"
+        return f"the {trait.replace('_', ' ')}", ""
     phrase = SUBJECTS[name].replace("{it}'s", "the") if trait in _OF_BOTH_SIDES else SUBJECTS[name]
     subject = phrase.format(it=it, changed=changed)
     with_unit = _WITH_UNIT.fullmatch(subject)

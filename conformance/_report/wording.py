@@ -77,7 +77,7 @@ def also_lines(failure: Data, before: Sequence[Data]) -> Iterator[str]:
     yield f"also{how}: {failure['steps'][-1]}{saved}"
     if is_new_kind or is_new_trigger:
         yield from (f"  {line}" for line in failure["details"][:1] or [failure["message"]])
-        yield from [f"  or: {failure['trigger']}"] if is_new_trigger else ()
+        yield from [f"  or: {failure['trigger']}"] if is_new_trigger and failure["trigger"] else ()
         yield from [f"  replay: {failure['replay']}"] if failure["replay"] else ()
     yield from (f"  note: {note}" for note in notes(failure) if all(note not in notes(other) for other in before))
 

@@ -56,6 +56,15 @@ def test_an_op_that_keeps_the_shape_shares_a_bug_about_the_output():
     assert [[failure.op for failure in bug] for bug in run.bugs] == [["clone", "repeat"]]
 
 
+def test_split_and_concat_share_a_bug_about_their_pieces():
+    def has_a_long_piece(case, shape):
+        pieces = case.inputs if case.op.name == "concat" else case.outputs
+        return max(piece.shape[case.op.dim] for piece in pieces) > 5
+
+    run = Run(Supports(ops=["split", "concat"], dtypes=["int8"], max_rank=2), when((has_a_long_piece, SHIFTED)))
+    assert [[failure.op for failure in bug] for bug in run.bugs] == [["split", "concat"]]
+
+
 def test_a_zero_that_passes_for_a_flush_is_no_second_bug():
     faults = when(
         (lambda case, shape: shape == (7, 7, 7), PLUS_ZERO),

@@ -1,9 +1,13 @@
 """Traits of an op's arguments: each field by itself, and how bounds and shifts are written."""
 
+import re
+
 from tensor_conformance._case import Case
 from tensor_conformance._fields import Shape, field_types, fields_of
 from tensor_conformance.ops import Chain, Op, Roll, Slice
 from tensor_conformance.ops._base import Traits
+
+OF_A_LIST = re.compile(r"(?P<counted>.+s)_count|(?P<end>largest|smallest)_(?P<field>.+s)")  # of a field such as `sizes`
 
 
 def argument_traits(case: Case, op: Op) -> Traits:

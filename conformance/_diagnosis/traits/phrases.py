@@ -52,6 +52,7 @@ FACTS = {
     "adds_dims": ("dims are added", "no dim is added"),
     "restores_shape": ("the chain ends with the shape that it began with", "the chain changes the shape"),
     "narrows": ("the dtype gets narrower", "the dtype gets no narrower"),
+    "widens_dtype": ("the dtype gets wider", "the dtype gets no wider"),
     # Dims
     **{
         trait: (f"{dim} is {{changed}}", f"{dim} is not {{changed}}")

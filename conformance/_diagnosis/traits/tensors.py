@@ -68,6 +68,8 @@ def tensor_traits(case: Case) -> Traits:
         traits["all_contiguous"] = all(view.is_contiguous for view in views)
         traits["all_unit_inner_stride"] = all(view.has_unit_inner_stride for view in views)
         traits["all_offset_bytes"] = gcd(*(view.offset for view in views)) * case._type.bits // 8
+    if case._conversions():
+        traits["widens_dtype"] = case._type_of(case.outputs[0]).bits > case._type.bits
     if case._index and (views := _views([case._index])):
         traits["index_contiguous"] = views[0].is_contiguous
     return traits
