@@ -6,7 +6,7 @@ import click
 import numpy as np
 
 from benchmarks.triggers.catalog import FAULTS, SETS
-from benchmarks.triggers.scoring import report_of, score, shown_by
+from benchmarks.triggers.scoring import green_after_accepting, report_of, score, shown_by
 
 GOOD = 0.95  # precision and recall
 
@@ -17,11 +17,15 @@ GOOD = 0.95  # precision and recall
 @click.option("--seed", default=0, show_default=True)
 @click.option("--singles/--no-singles", default=True, help="Backends with one fault.")
 @click.option("--pairs/--no-pairs", default=True, help="Backends with two.")
-def main(which: str, names: tuple[str, ...], seed: int, singles: bool, pairs: bool) -> None:
+@click.option("--accept", is_flag=True, help="Also whether what `accept` writes holds on the next two seeds.")
+def main(which: str, names: tuple[str, ...], seed: int, singles: bool, pairs: bool, accept: bool) -> None:
     """Prints how true the triggers are for a set of faults, or for those of it with these names."""
     np.seterr(all="ignore")  # faulty kernels overflow
+    faults = [fault for fault in SETS[which].FAULTS if fault.name in names or not names]
     if singles:
-        _singles([fault for fault in SETS[which].FAULTS if fault.name in names or not names], seed)
+        _singles(faults, seed)
+    if accept:
+        _accepted(faults, seed)
     if pairs:
         _pairs([pair for pair in SETS[which].PAIRS if set(pair) & set(names) or not names], seed)
 
@@ -44,6 +48,15 @@ def _singles(faults: list, seed: int) -> None:
         f"Of {len(faults)} faults, {len(seconds)} caught, {true} at {GOOD:.0%} or better on both, {once} reported "
         f"exactly once. Median diagnosis: {median(seconds or [0]):.1f} s.\n"
     )
+
+
+def _accepted(faults: list, seed: int) -> None:
+    written, held = 0, 0
+    for fault in faults:
+        green = green_after_accepting(fault, seed, [seed + 1, seed + 2])
+        written, held = written + (green is not None), held + bool(green and all(green))
+        click.echo(f"{fault.name}: {'not accepted' if green is None else f'green on {sum(green)} of {len(green)}'}")
+    click.echo(f"Of {len(faults)} faults, {written} accepted, and {held} of those green on both other seeds.\n")
 
 
 def _pairs(pairs: list, seed: int) -> None:

@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -37,14 +37,28 @@ class Score:
 
 def report_of(faults: list[Fault], seed: int) -> dict:
     """The backend's part of a default run's report."""
-    backend = f"{Faulty.__module__}:Faulty,faults={'+'.join(fault.name for fault in faults)}"
     with TemporaryDirectory() as folder:
-        command = [sys.executable, "-Pm", "tensor_conformance", "run", "-b", backend, "--seed", str(seed)]
-        environment = os.environ | {"PYTHONPATH": str(ROOT)}
-        done = subprocess.run([*command, "--json", "report.json"], cwd=folder, env=environment, capture_output=True)
-        if done.returncode not in (0, 1):
-            raise RuntimeError(f"{backend}: {done.stdout.decode()[-2000:]}{done.stderr.decode()[-2000:]}")
+        _status_of(folder, faults, "run", f"--seed={seed}", "--json=report.json")
         return json.loads(Path(folder, "report.json").read_text())["backends"][0]
+
+
+def green_after_accepting(fault: Fault, seed: int, others: Sequence[int]) -> list[bool] | None:
+    """For each of the other seeds, at the quick profile. None where `accept` writes nothing, or asks for a person."""
+    with TemporaryDirectory() as folder:
+        is_accepted = _status_of(folder, [fault], "accept", "--profile=quick", f"--seed={seed}") == 0
+        if not is_accepted or not Path(folder, "pyproject.toml").exists():
+            return None
+        run = "run", "--profile=quick", "--shrink-time=0"
+        return [_status_of(folder, [fault], *run, f"--seed={other}") == 0 for other in others]
+
+
+def _status_of(folder: str, faults: list[Fault], *arguments: str) -> int:
+    backend = f"{Faulty.__module__}:Faulty,faults={'+'.join(fault.name for fault in faults)}"
+    command = [sys.executable, "-Pm", "tensor_conformance", *arguments, "-b", backend]
+    done = subprocess.run(command, cwd=folder, env=os.environ | {"PYTHONPATH": str(ROOT)}, capture_output=True)
+    if done.returncode not in (0, 1):
+        raise RuntimeError(f"{backend}: {done.stdout.decode()[-2000:]}{done.stderr.decode()[-2000:]}")
+    return done.returncode
 
 
 class _Probe(Backend):

@@ -51,7 +51,7 @@ def _clause_in_words(trait: str, clause: Clause, changed: str) -> str:
         fact = FACTS[name][not is_so].format(it=it, changed=changed) if name in FACTS else ""
         return fact or f"{plain} is {str(is_so).lower()}"
     if name == "packing" and set(clause.values) <= _PACKED_DIMS:
-        return f"{it}'s innermost dim in storage is its {listed(clause.values, 'or')}"
+        return f"{it} is stored along its {listed(clause.values, 'or')}"
     modulo = _MODULO.fullmatch(name.replace("_lane_offset", "_lane_offset_mod_4"))
     if modulo and modulo[1] in SUBJECTS:
         subject, unit = _subject(trait, modulo[1], it, changed)

@@ -4,7 +4,7 @@ import numpy as np
 
 from tensor_conformance._dtypes import Array
 from tensor_conformance._engine.plan import Region
-from tensor_conformance.layouts._base import H, W, blocks_of
+from tensor_conformance.layouts._base import H, W, blocks_of, extent
 
 RIGHT, WRONG, UNWRITTEN, COLUMN_EDGE, ROW_EDGE = ".", "X", "?", "|", "-"
 _ROWS, _COLUMNS = 8, 40
@@ -21,6 +21,8 @@ def draw(region: Region, wrong: Array, unwritten: Array | None) -> tuple[str, ..
     first = np.unravel_index(np.argmax(wrong if unwritten is None else unwritten), wrong.shape)
     across = layout.fastest_dim if -layout.fastest_dim <= wrong.ndim else W
     down = H if across == W else W
+    if extent(wrong.shape, across) == extent(wrong.shape, down) == 1:  # that plane is one element
+        across, down = max(dim for dim in range(-wrong.ndim, 0) if wrong.shape[dim] > 1), W
     index: list[int | slice] = list(map(int, first))
     for dim, most in (across, _COLUMNS), (down, _ROWS):
         if -dim <= wrong.ndim:

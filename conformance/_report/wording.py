@@ -54,7 +54,7 @@ def notes(failure: Data) -> list[str]:
     others = [op for op in failure["cases_met"] if op != failure["op"]]
     counted = [f"it is also behind {failure['cases_met'][op]:,} failed cases of {op}" for op in others]
     is_left = not failure["diagnosed"] and failure["steps"] and failure["kind"] != "flaky"
-    left = "not diagnosed: it stands for the op's failures of this kind that no trigger accounts for"
+    left = "not diagnosed: it stands for the op's other unexplained failures of this kind; replay it to get a trigger"
     return [*failure["notes"], *counted, *([left] if is_left else [])]
 
 

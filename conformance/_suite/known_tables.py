@@ -72,10 +72,14 @@ def written_known(known: Known) -> str:
         line = to_line(steps)
         return tomlkit.string(line, literal="'" not in line)
 
+    def on_one_line(data: dict[str, Any]) -> tomlkit.items.InlineTable:
+        table = tomlkit.inline_table()
+        table.update({key: on_one_line(value) if isinstance(value, dict) else value for key, value in data.items()})
+        return table
+
     fields: dict[str, Any] = {"backend": known.backend, "kind": known.kind, "reason": known.reason}
     if known.cases is None:
-        fields["when"] = tomlkit.inline_table()
-        fields["when"].update(known.when.to_data())
+        fields["when"] = on_one_line(known.when.to_data())
     fields["witness"] = as_string(known.witness)
     if known.cases is not None:
         fields["cases"] = tomlkit.array().multiline(True)

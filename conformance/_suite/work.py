@@ -106,10 +106,11 @@ class Work:
         options, op = self._options, entry.steps[-1].op.name
         if not any(options.selects(op=step.op.name) for step in entry.steps):
             return
-        if is_left_out(options, entry):
-            yield LeftOut(op, f"larger than --max-elements {options.max_elements:,}")
-            return
         rows = self._worker.description.rows
+        if is_left_out(options, entry):
+            if is_wanted or any(op in row._op_types for row in rows):
+                yield LeftOut(op, f"larger than --max-elements {options.max_elements:,}")
+            return
         admitted = [steps for steps in entry.variants(rows) if all(map(self._worker.admits, steps))]
         if not admitted and is_wanted and self.is_selected(entry.example()):
             yield LeftOut(op, "a stored case that no capability row admits", entry.example()[-1])

@@ -89,6 +89,8 @@ def parse(text: str, folder: Path = Path()) -> Target:
         if reference.endswith(".py"):
             raise BadInput(f"backend {reference!r}: name the class too, as in {reference}:MyBackend")
         points = installed()
+        if reference not in points and Path(reference).name != reference:
+            raise BadInput(f"backend {reference!r}: to run a program, write exec,command={reference}")
         if reference not in points:
             raise BadInput(unknown("backend", reference, sorted(points)))
         return Target(reference, points[reference].attr or "", points[reference].module, options=options)

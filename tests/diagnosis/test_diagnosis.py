@@ -61,7 +61,7 @@ def test_the_trigger_of_a_lane_offset_fault_is_named_and_its_command_replays(pro
     )
     (failure,) = run.failures
     assert failure["exact"] and failure["when"]["packing"] == ["height", "width"]
-    assert "the source offset along the innermost dim in storage is not a multiple of 4" in failure["trigger"]
+    assert "the innermost source offset is not a multiple of 4" in failure["trigger"]
     assert "out[1] should be in0[1] and is in0[0]: same texel, previous lane" in run.output
     assert project.conformance(*shlex.split(failure["replay"])[1:]).failures[0]["cases"] == failure["cases"]
 

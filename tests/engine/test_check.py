@@ -241,3 +241,8 @@ def test_a_returned_result_gets_a_hint():
             return inputs[0].numpy()
 
     assert "store it with outputs[0].assign" in verdict(Returning(), clone())
+
+
+def test_the_picture_runs_along_a_dim_that_has_several_elements():
+    reversing = backend(after=lambda x, out: out.assign(x.numpy()[:, ::-1]))
+    assert "out[0,0:3,0,0:1], dim 1 across (X wrong)\nX.X" in verdict(reversing, clone(shape=(1, 3, 1, 1)))

@@ -149,3 +149,8 @@ def test_a_kernel_gets_each_kind_of_argument_and_tensor(built, start):
 def test_what_is_no_such_program_is_refused(command, options, error, message):
     with pytest.raises(error, match=re.escape(message)):
         ExecBackend(command, **options).setup()
+
+
+def test_a_program_that_is_named_as_a_backend_gets_the_right_words():
+    with pytest.raises(BadInput, match=r"write exec,command=\./kernels"):
+        parse("./kernels")

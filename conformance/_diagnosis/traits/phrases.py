@@ -12,7 +12,7 @@ FACTS = {
         for trait, part in PARTS.items()
     },
     "empty": ("a tensor is empty", "no tensor is empty"),
-    "plain_copy": ("the op is a plain copy", "the op is more than a plain copy"),
+    "plain_copy": ("the op only copies its input in order", "the op does more than copy its input in order"),
     "moves_nothing": ("nothing is moved", "something is moved"),
     "one_element": ("one element is moved", "several elements are moved"),
     "mixed_layouts": ("the layouts differ", "all layouts are the same"),
@@ -198,8 +198,8 @@ SUBJECTS = {
     # Boxes
     "source_offset": "the largest source offset",
     "destination_offset": "the largest destination offset",
-    "source_lane_offset": "the source offset along the innermost dim in storage",
-    "destination_lane_offset": "the destination offset along the innermost dim in storage",
+    "source_lane_offset": "the innermost source offset",
+    "destination_lane_offset": "the innermost destination offset",
     **{
         f"{trait}_{unit}": f"{subject} ({unit})"
         for unit in ("elements", "bytes")
