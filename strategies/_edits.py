@@ -54,7 +54,7 @@ def rebuilt(
         if case._index and isinstance(op, Indexed):
             specs[1] = _with_indices_of(case, op, specs, moved[1])
         return assembled(op, case.dtype if dtype is None else dtype, specs, len(shapes))
-    except (ValueError, IndexError):
+    except (ValueError, IndexError, OverflowError):
         return None
 
 

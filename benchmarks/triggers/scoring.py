@@ -39,7 +39,10 @@ def report_of(faults: list[Fault], seed: int) -> dict:
     """The backend's part of a default run's report."""
     with TemporaryDirectory() as folder:
         _status_of(folder, faults, "run", f"--seed={seed}", "--json=report.json")
-        return json.loads(Path(folder, "report.json").read_text())["backends"][0]
+        report = json.loads(Path(folder, "report.json").read_text())
+    if report["problems"]:  # its failures would be scored as if the run had been whole
+        raise RuntimeError("\n".join(report["problems"]))
+    return report["backends"][0]
 
 
 def green_after_accepting(fault: Fault, seed: int, others: Sequence[int]) -> list[bool] | None:

@@ -20,7 +20,7 @@ _OF_STORAGE = (
     "in_order",
     "padded",
     "pitch",
-    "sharded",
+    "shard",
     "runs_",
 )
 _LEAST_FAILURES = 20  # to trust a condition

@@ -3,12 +3,15 @@ from math import inf, prod
 import pytest
 
 from tensor_conformance import Case, Supports, TensorSpec, layouts, ops
+from tensor_conformance._choices import Fixed
 from tensor_conformance._diagnosis.condition import Condition
 from tensor_conformance._diagnosis.shrink import shrink
 from tensor_conformance._diagnosis.symptom import Symptom
 from tensor_conformance._diagnosis.traits import all_traits
 from tensor_conformance._diagnosis.trigger import Trigger
 from tensor_conformance._diagnosis.words import condition_in_words, trigger_in_words
+from tensor_conformance._fuzz.mutation import Mutator
+from tensor_conformance.strategies._space import Space
 from tests.diagnosis.predicates import SHIFTED, Run, drawn, when
 
 FEW = {"dtypes": ["float32", "int32", "float16", "int8"], "max_rank": 4}
@@ -73,6 +76,15 @@ def test_an_op_that_happens_to_change_nothing_is_a_plain_copy(shift, is_plain):
 def test_where_no_condition_fits_none_is_made_up():
     run = Run(Supports(ops=["clone"], **FEW), when((lambda case, shape: case._digest % 3 == 0, SHIFTED)))
     assert [trigger.partition(":")[0] for trigger in run.triggers] == ["not known"]
+
+
+@pytest.mark.parametrize("bound", [2**63 - 1, -(2**63)])
+def test_the_largest_bounds_can_be_varied(bound):
+    case = Case(ops.Slice([bound, 0], [None, bound], [-1, 1]), "int8", [TensorSpec([3, 4])])
+    mutator, choices = Mutator(Space([Supports(ops=["slice"])], "slice", None)), Fixed(0)
+    assert all(all_traits((varied,)) for _ in range(300) if (varied := mutator.variation(choices, case)))
+    with pytest.raises(ValueError, match="each extent must fit in 64 bits"):
+        case.op.output_shapes([[2**63, 4]])
 
 
 def test_a_few_variations_claim_little():

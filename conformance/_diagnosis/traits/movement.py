@@ -171,6 +171,8 @@ def _run_traits(case: Case, boxes: Sequence[Box], bits: int) -> Traits:
         **{f"{name}_bytes": count * bits // 8 for name, count in in_elements.items()},
         "copied_elements": sum(prod(box.extent) for box in boxes),
         "copied_rows": max(prod(box.extent[:-1]) for box in boxes),
+        "source_row": gcd(*(box.source[H] for box in boxes if box.source[1:])),
+        "destination_row": gcd(*(box.destination[H] for box in boxes if box.destination[1:])),
         "same_offsets": all(box.source == box.destination for box in boxes),
         "reads_to_row_end": all(row.stop == extent(shape, W) for row, shape in zip(read, sources, strict=True)),
         "writes_to_row_end": all(row.stop == extent(shape, W) for row, shape in zip(written, targets, strict=True)),

@@ -122,9 +122,16 @@ def _has_padded_rows(view: _View) -> bool:
 def _field_traits(layout: layouts.Layout) -> Traits:
     """`packing` has all of a layout's fields in one string, and says enough of the built-in ones."""
     if layout.kind in layouts._BUILT_IN:
-        return {"memory": layout.memory, "sharded": bool(layout.shard)} if isinstance(layout, Paged) else {}
+        return _paged_traits(layout) if isinstance(layout, Paged) else {}
     fields = fields_of(layout).items()
     return {f"layout_{name}": value if isinstance(value, int) else str(value) for name, value in fields}
+
+
+def _paged_traits(layout: Paged) -> Traits:
+    traits: Traits = {"memory": layout.memory, "sharded": bool(layout.shard)}
+    if shard := layout.shard:
+        traits |= {"shard_orientation": shard.orientation, "shard_cores": prod(shard.grid)}
+    return traits
 
 
 def _views(specs: Sequence[TensorSpec]) -> list[_View]:
