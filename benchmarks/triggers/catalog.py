@@ -1,6 +1,6 @@
 """Every modelled fault, by set and by name."""
 
-from benchmarks.triggers import early, later, unseen
+from benchmarks.triggers import first, second, third
 
-SETS = {"early": early, "later": later, "unseen": unseen}
+SETS = {"first": first, "second": second, "third": third}
 FAULTS = {fault.name: fault for module in SETS.values() for fault in module.FAULTS}

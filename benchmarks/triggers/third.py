@@ -1,13 +1,13 @@
-"""Faults that were written without sight of the learner, and that it has not been tuned on."""
+"""Faults that were written without sight of the learner, and that it has been tuned on since."""
 
 from dataclasses import replace
 from math import prod
 
 import numpy as np
 
-from benchmarks.triggers.early import VIEWS, idle, is_contiguous, normal, row, strides, width
-from benchmarks.triggers.later import first_repeated, row_bytes, size, unwritten
+from benchmarks.triggers.first import VIEWS, idle, is_contiguous, normal, row, strides, width
 from benchmarks.triggers.modelled import Fault, right
+from benchmarks.triggers.second import first_repeated, row_bytes, size, unwritten
 from tensor_conformance import layouts
 
 PERMUTES = row("permute")

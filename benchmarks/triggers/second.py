@@ -5,7 +5,7 @@ from math import prod
 
 import numpy as np
 
-from benchmarks.triggers.early import VIEWS, altered, is_contiguous, normal, overruns, row, strides, width
+from benchmarks.triggers.first import VIEWS, altered, is_contiguous, normal, overruns, row, strides, width
 from benchmarks.triggers.modelled import Fault, right
 from tensor_conformance import layouts
 
