@@ -1,0 +1,118 @@
+"""tinygrad. It is lazy, so a chain becomes one kernel, whose index arithmetic it has simplified."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+
+from tensor_conformance import Case, CompiledBackend, NativeBackend, NativeCode, Operand, Supports, Unavailable, ops
+from tensor_conformance.backends._links import links_of, pads_within_extents
+
+__all__ = ["TinygradBackend"]
+
+_PAD_MODES = {"constant": "constant", "reflect": "reflect", "edge": "replicate", "wrap": "circular"}
+
+
+def _is_accepted(case: Case) -> bool:
+    """Pad reflects or wraps only once."""
+    return pads_within_extents(case, {"reflect": 1, "wrap": 0})
+
+
+_EVERYTHING = Supports(
+    ops=[*Supports().ops, "take", "gather", "scatter", "roll", "convert", "chain"],
+    pad_modes=list(_PAD_MODES),
+    aliasing=["inputs", "overlap"],
+    where=_is_accepted,
+)
+
+
+class TinygradBackend(CompiledBackend, NativeBackend):
+    """`device` is tinygrad's name for it. CPU needs clang."""
+
+    name = "tinygrad"
+    batch = 1  # it compiles a kernel when that first runs, and keeps it
+    capabilities = (_EVERYTHING,)
+
+    def __init__(self, device: str = "CPU") -> None:
+        self._device = str(device).upper()
+
+    def setup(self) -> None:
+        try:
+            import tinygrad
+        except ImportError as error:
+            raise Unavailable(f"{error}; install tensor-conformance with its `tinygrad` extra") from None
+        try:
+            tinygrad.Tensor([1, 2], device=self._device).flip(0).numpy()
+        except Exception as error:
+            raise Unavailable(f"tinygrad cannot run a flip on {self._device!r} (CPU needs clang): {error!r}") from None
+        self.device = f"{self._device}, tinygrad {version('tinygrad')}"
+
+    def compile(self, cases: Sequence[Case]) -> list[Any]:
+        return [self.program(case) for case in cases]
+
+    def native_code(self, op: ops.Op, inputs: Sequence[Operand], outputs: Sequence[Operand]) -> NativeCode:
+        operands = [*inputs, *outputs] if isinstance(op, (ops.CopyOffset, ops.Scatter)) else inputs
+        lines = [f"{x.name}_tensor = {self._upload(x)}.realize()" for x in dict.fromkeys(operands)]
+        tensors = [f"{x.name}_tensor" for x in operands]
+        for link, shape, dtype in links_of(op, inputs[0].shape, inputs[0].dtype):
+            lines.append(_statement(link, tensors, len(shape), dtype))
+            tensors = ["y"]
+        is_bfloat16 = outputs[0].dtype.name == "bfloat16"  # which numpy() would widen
+        download = "bitcast(dtypes.uint16).numpy().view(ml_dtypes.bfloat16)" if is_bfloat16 else "numpy()"
+        lines.append(f"result = [part.{download} for part in y]" if op.name == "split" else f"result = y.{download}")
+        return NativeCode(setup="from tinygrad import Tensor, dtypes", call="\n".join(lines))
+
+    def _upload(self, x: Operand) -> str:
+        if x.dtype.name == "bfloat16":
+            return f"Tensor({x.name}.view(np.uint16).copy(), device={self._device!r}).bitcast(dtypes.bfloat16).contiguous()"
+        return f"Tensor({x.name}.copy(), device={self._device!r})"
+
+
+def _statement(op: ops.Op, tensors: Sequence[str], rank: int, dtype: np.dtype[Any]) -> str:
+    """Sets `y`. A destination is the last of `tensors`."""
+    x = tensors[0]
+
+    def along(dim: int, index: object) -> str:
+        return f"y = {x}[{':, ' * (dim % rank)}{index}]"
+
+    def box(corner: Sequence[int], extent: Sequence[int]) -> str:
+        return ", ".join(f"{at}:{at + n}" for at, n in zip(corner, extent, strict=True)) or "..."
+
+    match op:
+        case ops.Permute(argument) | ops.Flip(argument) | ops.Reshape(argument) | ops.Expand(argument) | ops.Repeat(argument):
+            return f"y = {x}.{op.name}({argument})"
+        case ops.Transpose(dim0, dim1):
+            return f"y = {x}.transpose({dim0}, {dim1})"
+        case ops.Slice(starts, stops, steps):
+            cuts = (":".join(map(str, cut)).replace("None", "") for cut in zip(starts, stops, steps, strict=True))
+            return f"y = {x}[{', '.join(cuts) or '...'}]"
+        case ops.Select(dim, index):
+            return along(dim, index)
+        case ops.IndexSelect(dim, indices):
+            return along(dim, f"Tensor({list(indices)}, dtype=dtypes.int32, device={x}.device)")
+        case ops.Take(dim):
+            return along(dim, tensors[1])
+        case ops.Gather(dim):
+            return f"y = {x}.gather({dim}, {tensors[1]})"
+        case ops.Scatter(dim):
+            return f"y = {tensors[2]}.scatter({dim}, {tensors[1]}, {x})"
+        case ops.Split(dim, sizes):
+            return f"y = {x}.split({list(sizes)}, {dim})"
+        case ops.Concat(dim):
+            return f"y = Tensor.cat({', '.join(tensors)}, dim={dim})"
+        case ops.Squeeze(dims):
+            return f"y = {x}" + "".join(f".squeeze({dim})" for dim in sorted((dim % rank for dim in dims), reverse=True))
+        case ops.Unsqueeze(dim):
+            return f"y = {x}.unsqueeze({dim})"
+        case ops.Roll(dims, shifts):
+            return f"y = {x}.roll({shifts}, {dims})"
+        case ops.Pad(before, after, value, mode):
+            constant = f"{NativeCode.literal(value, dtype)}.item()"
+            return f'y = {x}.pad({tuple(zip(before, after, strict=True))}, "{_PAD_MODES[mode]}", {constant})'
+        case ops.Convert(to):
+            return f"y = {x}.cast(dtypes.{to})"
+        case ops.CopyOffset(extent, source, destination):
+            return f"y = {tensors[1]}\ny[{box(destination, extent)}] = {x}[{box(source, extent)}]"
+    return f"y = {x}.clone()"
