@@ -8,6 +8,8 @@ if TYPE_CHECKING:
     from tensor_conformance._backend import Backend, Unavailable, Unsupported, Violation
     from tensor_conformance._case import Case, TensorSpec
     from tensor_conformance._compiled import CompiledBackend
+    from tensor_conformance._native.backend import NativeBackend
+    from tensor_conformance._native.code import NativeCode, Operand
     from tensor_conformance._supports import Supports
     from tensor_conformance._tensor import Tensor
 
@@ -15,6 +17,9 @@ __all__ = [
     "Backend",
     "Case",
     "CompiledBackend",
+    "NativeBackend",
+    "NativeCode",
+    "Operand",
     "Supports",
     "Tensor",
     "TensorSpec",
@@ -30,6 +35,9 @@ _MODULES = {
     "Backend": "_backend",
     "Case": "_case",
     "CompiledBackend": "_compiled",
+    "NativeBackend": "_native.backend",
+    "NativeCode": "_native.code",
+    "Operand": "_native.code",
     "Supports": "_supports",
     "Tensor": "_tensor",
     "TensorSpec": "_case",

@@ -4,13 +4,14 @@ from copy import copy
 
 import numpy as np
 
+from tensor_conformance._addressing import Addressed
 from tensor_conformance._backend import Violation
 from tensor_conformance._case import TensorSpec
 from tensor_conformance._dtypes import BY_DTYPE, Array, DType, pack_nibbles, unpack_nibbles
 from tensor_conformance.layouts import Strided
 
 
-class Tensor:
+class Tensor(Addressed):
     """A tensor in its layout, between guards. The suite makes these, and they are valid only during `run`.
 
     `storage` is a writable 1-D view of the physical elements in device order, padding and gaps included.
@@ -27,6 +28,12 @@ class Tensor:
         self.offset = offset
         self.storage = allocation[offset : offset + size]
         self._is_packed = dtype is not None and BY_DTYPE[dtype].is_packed
+
+    @property
+    def address(self) -> int:
+        """Of the first element in host memory; for a 4-bit dtype, of the byte that holds it."""
+        items = self.offset + self.storage_offset // (2 if self._is_packed else 1)
+        return self.allocation.ctypes.data + items * self.allocation.itemsize
 
     def numpy(self) -> Array:
         """A fresh C-contiguous array of the logical values."""

@@ -15,7 +15,7 @@ _MOST_RUNS = 8
 @click.command()
 @backend_option
 @click.option("--reason", metavar="TEXT", help="The reason to record. By default: the date and the failure's message.")
-@run_options(without=(*REPORTS, "no_known"))
+@run_options(without=(*REPORTS, "no_known", "bug_reports"))
 @processes_option
 def accept(backend_names: tuple[str, ...], reason: str | None, processes: int, **options: Any) -> None:
     """Record today's failures as known, in pyproject.toml.

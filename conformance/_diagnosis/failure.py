@@ -27,6 +27,7 @@ class Failure:
     found_by: str = ""  # the item
     found_after: int = 0  # how many cases of its op had run in that process, itself included
     file: Path | None = None
+    bug_report: Path | None = None
     met: list[Case] = field(default_factory=list)  # the first cases of the run that had it: enough to tell too many
     times_met: Counter[str] = field(default_factory=Counter)  # by the op that they count under, which may be a chain
     seconds: float = 0  # of diagnosis

@@ -24,14 +24,12 @@ from tensor_conformance._exec.framing import (
     string,
 )
 from tensor_conformance._tensor import Tensor
-from tensor_conformance.layouts import Buffer, RowMajor, Strided
 from tensor_conformance.ops import Chain, Op
 
 _NONE, _LARGEST = -(1 << 63), (1 << 63) - 1
 _SIDES = {AFTER: 1, BEFORE: 2}
 _TAG_BYTES = 8
 _PAD_VALUE_BYTES = 16  # the widest element
-_FASTEST_DIMS = {"width": -1, "height": -2, "channels": -3}
 
 
 class Status(IntEnum):
@@ -136,7 +134,7 @@ def _memory(tensor: Tensor) -> bytes:
 
 
 def _tensor(tensor: Tensor, memory: int) -> bytes:
-    element, layout, strides = BY_DTYPE[tensor.dtype], tensor.layout, _strides(tensor)
+    element, layout, strides = BY_DTYPE[tensor.dtype], tensor.layout, tensor.strides
     parts = [
         integers(memory),
         string(element.name),
@@ -145,21 +143,6 @@ def _tensor(tensor: Tensor, memory: int) -> bytes:
         string(layout.variant_name()),
         integers(len(tensor.shape), *tensor.shape, *tensor.allocated),
         integers(False) if strides is None else integers(True, *strides),
-        integers(layout.offset if isinstance(layout, Strided) else 0),
+        integers(tensor.storage_offset),
     ]
     return b"".join(parts)
-
-
-def _strides(tensor: Tensor) -> Sequence[int] | None:
-    """Worked out here, since kernels must not depend on the oracle's arithmetic."""
-    layout, rank = tensor.layout, len(tensor.shape)
-    if isinstance(layout, Strided):
-        return layout.strides
-    if not isinstance(layout, (Buffer, RowMajor)):
-        return None
-    fastest = rank + _FASTEST_DIMS[layout.packed if isinstance(layout, Buffer) else "width"]
-    strides, stride = [0] * rank, 1
-    for dim in sorted(range(rank), key=lambda dim: (dim != fastest, -dim)):
-        strides[dim] = stride
-        stride *= tensor.shape[dim]
-    return strides

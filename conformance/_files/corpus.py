@@ -21,8 +21,12 @@ def save(folder: Path, steps: Steps, note: str) -> Path:
             if any(not entry.is_portable and entry.example() == steps for entry in entries):
                 return file
     # The name follows from the case, so two runs that race write the same file.
-    digest = sum(case._digest * (2 * step + 1) for step, case in enumerate(steps)) % (1 << 48)
-    names = (folder / f"{steps[-1].op.name}-{digest + taken:012x}.json" for taken in range(1 << 16))
+    names = (folder / f"{name_of(steps, taken)}.json" for taken in range(1 << 16))
     file = next(name for name in names if not name.exists())
     write_atomically(file, to_file(steps, note))
     return file
+
+
+def name_of(steps: Steps, taken: int = 0) -> str:
+    digest = sum(case._digest * (2 * step + 1) for step, case in enumerate(steps)) % (1 << 48)
+    return f"{steps[-1].op.name}-{digest + taken:012x}"

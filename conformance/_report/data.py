@@ -108,6 +108,7 @@ def failure_data(failure: Failure, about: About, options: Options) -> Data:
         "message": fault.message,
         "cases": [to_entry(failure.steps)] if failure.steps else [],
         "file": failure.file and str(failure.file),
+        "bug_report": failure.bug_report and str(failure.bug_report),
         "steps": [str(case) for case in failure.steps],
         "cause": fault.cause,
         "details": fault.details,

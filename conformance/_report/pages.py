@@ -10,6 +10,11 @@ from tensor_conformance._report.data import Data
 
 
 def render(template: str, report: Data) -> str:
+    cells = [{(c["op"], c["layout"], c["dtype"]): c for c in backend["matrix"]} for backend in report["backends"]]
+    return fill(template, report=report, cells=cells)
+
+
+def fill(template: str, **values: object) -> str:
     environment = Environment(
         loader=FileSystemLoader(Path(__file__).parent),
         autoescape=".html" in template,
@@ -19,8 +24,7 @@ def render(template: str, report: Data) -> str:
         keep_trailing_newline=True,
     )
     environment.filters |= {"markdown": _markdown_text, "fenced": _fenced}
-    cells = [{(c["op"], c["layout"], c["dtype"]): c for c in backend["matrix"]} for backend in report["backends"]]
-    return wording.printable(environment.get_template(template).render(report=report, wording=wording, cells=cells))
+    return wording.printable(environment.get_template(template).render(wording=wording, **values))
 
 
 def _markdown_text(text: str) -> str:
@@ -28,7 +32,7 @@ def _markdown_text(text: str) -> str:
     return re.sub(r"([\\`*_\[\]<>|&#!~$@:])", r"\\\1", " ".join(text.split()))
 
 
-def _fenced(lines: list[str]) -> str:
+def _fenced(lines: list[str], language: str = "text") -> str:
     text = "\n".join(lines)
     fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
-    return f"{fence}text\n{text}\n{fence}"
+    return f"{fence}{language}\n{text}\n{fence}"

@@ -68,6 +68,10 @@ class Recorder:
         summary.warnings = self._request.settings.unused_tables(self._tables, names)
         summary.warnings += [text for backend in summary.backends.values() for text in backend.about.warnings]
         summary.warnings += [text for backend in summary.backends.values() for text in backend.warnings]
+        if self._request.options.bug_reports and not summary.interrupted:
+            from tensor_conformance._report.bug_reports import write_bug_reports  # Jinja is slow to import
+
+            write_bug_reports(summary, self._request)
         files = self._files()
         # A file that cannot be written changes the status, so the others are then written again.
         while True:

@@ -47,6 +47,8 @@ def failure_lines(failure: Data) -> Iterator[str]:
         yield from (f"  {line}" for line in failure["printed"].splitlines()[-_MOST_PRINTED_LINES:])
     if failure["replay"]:
         yield f"replay: {failure['replay']}"
+    if failure.get("bug_report"):  # reports of earlier releases lack it
+        yield f"bug report: {failure['bug_report']}"
 
 
 def notes(failure: Data) -> list[str]:

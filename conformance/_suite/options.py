@@ -124,6 +124,9 @@ class Options:
     wrapper: tuple[str, ...] = _flag((), "Run the worker under this command.", "COMMAND", lambda t: tuple(words_of(t)))
     settings: Path | None = _flag(None, "Read settings here, not from the nearest pyproject.toml.", "FILE", _path)
     save: Path | None = _flag(None, "Write each smallest failing case into this folder.", "DIR", _path)
+    bug_reports: Path | None = _flag(
+        None, "Afterwards, write a stand-alone script and a bug report for each failure there.", "DIR", _path
+    )
     json: Path | None = _flag(None, "Write the report as JSON.", "FILE", _path)
     markdown: Path | None = _flag(None, "Write a summary as Markdown.", "FILE", _path)
     html: Path | None = _flag(None, "Write the report as one HTML file.", "FILE", _path)

@@ -154,8 +154,10 @@ def make_request(
     for name in options.dtype:
         if name not in TYPES:
             raise BadInput(unknown("dtype", name, TYPES))
-    for path in filter(None, (options.json, options.markdown, options.html, options.save)):
-        require_writable(path, folder=path is options.save)
+    for path in filter(None, (options.json, options.markdown, options.html)):
+        require_writable(path)
+    for path in filter(None, (options.save, options.bug_reports)):
+        require_writable(path, folder=True)
     if replay is not None:
         replays = jobs.replays(replay, prefix="replay", is_wanted=True)
     else:

@@ -20,11 +20,6 @@ def flips_only_rows(case):
     return case.op.dims in ((-1,), (len(case.inputs[0].shape) - 1,))
 
 
-def address(tensor):
-    """The tensor's first element. The rest of `allocation` is guards, which the suite checks after each call."""
-    return tensor.allocation.ctypes.data + tensor.offset * tensor.dtype.itemsize
-
-
 class FlipRows(Backend):
     capabilities = (Supports(ops=["flip"], dtypes=["float32", "int32", "uint32"], min_rank=1, where=flips_only_rows),)
 
@@ -43,4 +38,4 @@ class FlipRows(Backend):
 
     def run(self, op, inputs, outputs):
         *outer, width = inputs[0].shape
-        self.flip_rows(address(inputs[0]), address(outputs[0]), prod(outer), width)
+        self.flip_rows(inputs[0].address, outputs[0].address, prod(outer), width)

@@ -1,0 +1,1 @@
+"""Backends that give their calls to a runtime as source code."""

@@ -1,0 +1,69 @@
+"""`--bug-reports`: a stand-alone script for each failure, and a page to send with it."""
+
+from importlib.metadata import version
+from pathlib import Path
+
+from tensor_conformance._backend import Unavailable
+from tensor_conformance._bug_reports.confirming import START_SECONDS, Attempt, has_native_code, plainest_script
+from tensor_conformance._bug_reports.script import Detail
+from tensor_conformance._diagnosis.failure import Failure
+from tensor_conformance._errors import BadInput
+from tensor_conformance._files.corpus import name_of
+from tensor_conformance._files.writing import write_atomically
+from tensor_conformance._report import wording
+from tensor_conformance._report.data import failure_data
+from tensor_conformance._report.pages import fill
+from tensor_conformance._report.summary import BackendSummary, Summary
+from tensor_conformance._suite.options import Options
+from tensor_conformance._suite.request import Request
+from tensor_conformance._suite.result import About
+from tensor_conformance._worker.target import parse
+from tensor_conformance._worker.worker import Worker
+
+
+def write_bug_reports(summary: Summary, request: Request) -> None:
+    """What cannot be written is a warning, since the run has failed in any case."""
+    assert request.options.bug_reports
+    for number, backend in enumerate(summary.backends.values(), start=1):
+        folder = request.options.bug_reports / (str(number) if len(summary.backends) > 1 else "")
+        try:
+            summary.warnings += _write_all(backend, request, folder)
+        except (BadInput, Unavailable) as error:
+            summary.warnings.append(f"no bug reports for {backend.about.label}: {error}")
+
+
+def _write_all(backend: BackendSummary, request: Request, folder: Path) -> list[str]:
+    about, warnings = backend.about, list[str]()
+    failures = [failure for failure in backend.failures if failure.steps]
+    if not failures:
+        return warnings
+    agenda = next((agenda for agenda in request.agendas if str(agenda.target) == about.target), None)
+    worker = (agenda or request.agenda_for(parse(about.target))).open(request.options)
+    try:
+        if not worker.call("apply", has_native_code):
+            raise BadInput("it is not a NativeBackend, so it has no code to put in a script")
+        for failure in failures:
+            file = folder / f"{name_of(failure.steps)}-{failure.fault.kind}.md"
+            try:
+                attempt = _write(worker, failure, about, request.options, file)
+            except BadInput as error:
+                warnings.append(f"no bug report for {failure.steps[-1]}: {error}")
+                continue
+            backend.found[failure.id].bug_report = file
+            if not attempt.shows_it:
+                warnings.append(f"the script of {file} does not show the failure: it {attempt.ending}")
+    finally:
+        worker.kill()
+    return warnings
+
+
+def _write(worker: Worker, failure: Failure, about: About, options: Options, file: Path) -> Attempt:
+    data = failure_data(failure, about, options)
+    title = f"{about.device or about.name}: {wording.heading(data).splitlines()[0]}"
+    arguments = failure.steps, failure.fault, title, options.timeout, options.strict
+    seconds = (len(Detail) + 1) * (START_SECONDS + options.timeout)  # each attempt, and one call in the worker
+    attempt: Attempt = worker.call("apply", plainest_script, *arguments, timeout=seconds)
+    write_atomically(file.with_suffix(".py"), attempt.script)
+    suite = version("tensor-conformance")
+    write_atomically(file, fill("bug_report.md.jinja", failure=data, about=about, attempt=attempt, suite=suite))
+    return attempt
