@@ -9,7 +9,7 @@ from typing import Any
 Pointer, Size = ctypes.c_void_p, ctypes.c_int64
 
 # From ggml.h.
-TYPES = {"float32": 0, "float16": 1, "int16": 25, "int32": 26, "bfloat16": 30}
+TYPES = {"float32": 0, "float16": 1, "int16": 25, "int32": 26, "int64": 27, "bfloat16": 30}
 RANK = 4
 CONTEXT_BYTES = 1 << 20  # a graph of the default size, and a few tensors without their data
 THREADS = 2  # the threaded paths, whatever the host has

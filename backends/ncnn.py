@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tensor_conformance import Backend, Case, Supports, Tensor, Unavailable, Unsupported, ops
+from tensor_conformance import Case, NativeBackend, NativeCode, Operand, Supports, Tensor, Unavailable, Unsupported, ops
 from tensor_conformance.backends._ncnn_param import Shape, param_text
 
 __all__ = ["NcnnBackend"]
@@ -29,12 +29,13 @@ def _row(dtypes: list[str], relax: Sequence[str] = ()) -> Supports:
     return Supports(ops=_OPS, dtypes=dtypes, relax=relax, where=_has_parameters, **limits)
 
 
-class NcnnBackend(Backend):
+class NcnnBackend(NativeBackend):
     """`gpu` is ncnn's index of the Vulkan device; by default, the one that it prefers."""
 
     name = "ncnn"
     # A net takes and gives float32. The 16-bit dtypes are its storage modes, and the conversions may change a NaN.
-    capabilities = (_row(["float32"]), _row(["float16", "bfloat16"], relax=["nan_payload"]))
+    # For a discrete GPU it converts on the host, and flushes subnormals there on purpose.
+    capabilities = (_row(["float32"]), _row(["float16", "bfloat16"], relax=["nan_payload", "subnormals"]))
 
     def __init__(self, gpu: int | None = None) -> None:
         self._gpu = gpu
@@ -71,13 +72,28 @@ class NcnnBackend(Backend):
                     raise RuntimeError("ncnn's extract succeeded, and gave an empty Mat")
                 tensor.assign(np.array(result).astype(dtype))
 
+    def native_code(self, op: ops.Op, inputs: Sequence[Operand], outputs: Sequence[Operand]) -> NativeCode:
+        """What `run` does. That stays Python, since a plugin may call it with an op and tensors of its own."""
+        build = [
+            "net = ncnn.Net()",
+            *(f"net.opt.{option} = {value}" for option, value in _options(inputs[0].dtype.name).items()),
+            f"net.set_vulkan_device({self._gpu})",
+            f'assert net.load_param_mem("""\\\n{param_text(op, [x.shape for x in inputs])}""") == 0',
+            "assert net.load_model(ncnn.DataReaderFromEmpty()) == 0",
+        ]
+        results = [f'np.array(extractor.extract("y{i}")[1]).astype({inputs[0].name}.dtype)' for i in range(len(outputs))]
+        call = [
+            f"values = [array.astype(np.float32) for array in [{', '.join(x.name for x in inputs)}]]",
+            "with net.create_extractor() as extractor:",
+            *(f'    extractor.input("x{i}", ncnn.Mat(values[{i}]).clone())' for i in range(len(inputs))),
+            f"    result = [{', '.join(results)}]" if isinstance(op, ops.Split) else f"    result = {results[0]}",
+        ]
+        return NativeCode(setup="import ncnn", build="\n".join(build), call="\n".join(call), cleanup="net.clear()")
+
     def _load(self, op: ops.Op, shapes: tuple[Shape, ...], dtype: str) -> Any:
         net = self._ncnn.Net()
-        net.opt.use_vulkan_compute = True
-        net.opt.num_threads = 1
-        net.opt.use_fp16_arithmetic = False
-        net.opt.use_fp16_packed = net.opt.use_fp16_storage = dtype == "float16"
-        net.opt.use_bf16_packed = net.opt.use_bf16_storage = dtype == "bfloat16"
+        for option, value in _options(dtype).items():
+            setattr(net.opt, option, value)
         net.set_vulkan_device(self._gpu)
         _check("load_param", net.load_param_mem(param_text(op, shapes)))
         _check("load_model", net.load_model(self._ncnn.DataReaderFromEmpty()))
@@ -85,6 +101,12 @@ class NcnnBackend(Backend):
             if layer.type != "Input" and not (layer.support_vulkan and net.opt.use_vulkan_compute):
                 raise Unsupported(f"{layer.type} would run on the CPU")
         return net
+
+
+def _options(dtype: str) -> dict[str, int]:
+    options = {"use_vulkan_compute": True, "num_threads": 1, "use_fp16_arithmetic": False}
+    options |= dict.fromkeys(["use_fp16_packed", "use_fp16_storage"], dtype == "float16")
+    return options | dict.fromkeys(["use_bf16_packed", "use_bf16_storage"], dtype == "bfloat16")
 
 
 def _check(call: str, status: int) -> None:

@@ -24,7 +24,7 @@ def _has_descriptors(case: Case) -> bool:
 
 _COPIES = Supports(
     ops=["clone", "permute", "reshape", "slice", "split", "copy_offset", "concat"],
-    dtypes=["float32", "int8", "uint8"],
+    dtypes=["int8", "uint8"],
     layouts=[
         layouts.Buffer(),
         *map(layouts.Tagged, _PLAIN_TAGS),
@@ -37,11 +37,11 @@ _COPIES = Supports(
     where=_has_descriptors,
     overread=0,
 )
-# oneDNN documents that any value may be scaled and shifted in float32 on its way. That would round an int32.
+# oneDNN documents that any value may be scaled and shifted in float32 on its way. So an int32 is not copied.
 _THROUGH_FLOAT32 = ["nan_payload", "signed_zero"]
 _DENSE = (
     _COPIES,
-    replace(_COPIES, dtypes=["float16", "float8_e5m2", "float8_e4m3fn"], relax=_THROUGH_FLOAT32),
+    replace(_COPIES, dtypes=["float32", "float16", "float8_e5m2", "float8_e4m3fn"], relax=_THROUGH_FLOAT32),
     replace(_COPIES, ops=["convert"], dtypes=_CONVERTED, relax=[*_THROUGH_FLOAT32, "nearest_integer", "double_rounding"]),
     # Its bfloat16 is Intel's, which has no subnormals.
     replace(_COPIES, dtypes=["bfloat16"], relax=[*_THROUGH_FLOAT32, "subnormals"]),

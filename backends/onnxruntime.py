@@ -9,7 +9,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from tensor_conformance import Backend, Case, Supports, Tensor, Unavailable, Unsupported, ops
+from tensor_conformance import Case, NativeBackend, NativeCode, Operand, Supports, Tensor, Unavailable, Unsupported, ops
+from tensor_conformance.backends._links import pads_within_extents
 
 __all__ = ["OnnxRuntimeBackend", "WebGpuBackend"]
 
@@ -18,7 +19,24 @@ _REFUSALS = ("NOT_IMPLEMENTED", "Provider type for", "fallback to CPU EP has bee
 _NO_SCALARS = ("slice", "pad", "copy_offset")
 _WITH_DESTINATION = (ops.CopyOffset, ops.IndexCopy, ops.Scatter)  # ONNX takes what it holds as one more input
 
-Operand = tuple[str, tuple[int, ...], np.dtype[Any]]  # name, shape, dtype
+_SETUP = """\
+import onnxruntime as ort
+from onnx import TensorProto, helper, numpy_helper
+
+options = ort.SessionOptions()
+options.intra_op_num_threads = 2
+"""
+_WEBGPU_SETUP = """\
+import onnxruntime_ep_webgpu as webgpu
+
+ort.register_execution_provider_library("webgpu", webgpu.get_library_path())
+devices = [device for device in ort.get_ep_devices() if device.ep_name == webgpu.get_ep_name()]
+options.add_provider_for_devices(devices[:1], {})
+options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+providers = None
+"""
+
+_Value = tuple[str, tuple[int, ...], np.dtype[Any]]  # name, shape, dtype
 
 
 def _links(op: ops.Op) -> Sequence[ops.Op]:
@@ -27,18 +45,21 @@ def _links(op: ops.Op) -> Sequence[ops.Op]:
 
 def _reflects_once(case: Case) -> bool:
     """The runtime, like ONNX's evaluator, refuses to reflect by more than the extent less one."""
-    shape = case.inputs[0].shape
-    for op in _links(case.op) if len(case.inputs) == 1 else ():
-        if isinstance(op, ops.Pad) and op.mode == "reflect":
-            sides = zip(op.before, op.after, shape, strict=True)
-            if any(max(before, after) >= max(extent, 1) for before, after, extent in sides):
-                return False
-        shape = op.output_shapes([shape])[0]
-    return True
+    return pads_within_extents(case, {"reflect": 1})
 
 
 def _converts_int4(case: Case) -> bool:
     return isinstance(case.op, ops.Convert) and "int4" in (case.dtype.name, case.op.to)
+
+
+def _is_widened(case: Case) -> bool:
+    """The CPU provider has no float16 Pad or Tile, and puts casts to float32 and back around them."""
+    return _reflects_once(case) and any(isinstance(link, (ops.Pad, ops.Repeat)) for link in _links(case.op))
+
+
+def _optimisation(op: ops.Op) -> str:
+    """A single op is there to test its kernel, and a chain to test the optimiser."""
+    return "ORT_ENABLE_ALL" if isinstance(op, ops.Chain) else "ORT_DISABLE_ALL"
 
 
 _TENSORS = Supports(min_rank=1)
@@ -67,14 +88,16 @@ _EVERYTHING = (
     # ONNX says that a cast to 4 bits rounds to the nearest integer. That rules out uint4, where -0.75 wraps to 15.
     Supports(ops=["convert"], dtypes=[*_TENSORS.dtypes, "int4"], relax=["nearest_integer"], where=_converts_int4),
 )
+_WIDENED = tuple(replace(row, dtypes=["float16"], relax=["nan_payload"], where=_is_widened) for row in _EVERYTHING[:2])
 
 
-class OnnxRuntimeBackend(Backend):
+class OnnxRuntimeBackend(NativeBackend):
     """The CPU provider. It reads and writes the suite's own memory, between the guards."""
 
     name = "onnxruntime"
     environment: ClassVar = {"ORT_DISABLE_TELEMETRY": "1"}
-    capabilities: Sequence[Supports] = _EVERYTHING
+    capabilities: Sequence[Supports] = _EVERYTHING + _WIDENED
+    _provider_source = 'providers = ["CPUExecutionProvider"]'
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         """A subclass may bring another provider, so what is opt-in stays so: it must state these rows to get them."""
@@ -107,6 +130,20 @@ class OnnxRuntimeBackend(Backend):
             binding.bind_output(result.name, "cpu", 0, type_of(tensor.dtype), tensor.shape, tensor.storage.ctypes.data)
         session.run_with_iobinding(binding)
 
+    def native_code(self, op: ops.Op, inputs: Sequence[Operand], outputs: Sequence[Operand]) -> NativeCode:
+        """What `run` does. That stays Python, since a plugin may call it with an op and tensors of its own."""
+        from tensor_conformance.backends._onnx_model import Value, model
+        from tensor_conformance.backends._onnx_source import binding_source, model_source
+
+        fed = [*inputs, *outputs] if isinstance(op, _WITH_DESTINATION) else inputs
+        build = [
+            *model_source(model(op, [Value(x.name, x.shape, x.dtype) for x in fed])),
+            f"options.graph_optimization_level = ort.GraphOptimizationLevel.{_optimisation(op)}",
+            "session = ort.InferenceSession(model.SerializeToString(), options, providers, enable_fallback=0)",
+        ]
+        call = binding_source(fed, inputs, outputs)
+        return NativeCode(setup=_SETUP + self._provider_source, build="\n".join(build), call="\n".join(call))
+
     def _require(self, module: str) -> Any:
         try:
             return import_module(module)
@@ -117,12 +154,10 @@ class OnnxRuntimeBackend(Backend):
         self._providers: list[str] | None = ["CPUExecutionProvider"]
         return "CPU"
 
-    def _load(self, op: ops.Op, operands: tuple[Operand, ...]) -> Any:
+    def _load(self, op: ops.Op, operands: tuple[_Value, ...]) -> Any:
         from tensor_conformance.backends._onnx_model import Value, model
 
-        # A single op is there to test its kernel, and a chain to test the optimiser.
-        level = "ORT_ENABLE_ALL" if isinstance(op, ops.Chain) else "ORT_DISABLE_ALL"
-        self._options.graph_optimization_level = getattr(self._ort.GraphOptimizationLevel, level)
+        self._options.graph_optimization_level = getattr(self._ort.GraphOptimizationLevel, _optimisation(op))
         values = [Value(*operand) for operand in operands]
         try:
             return self._ort.InferenceSession(model(op, values), self._options, self._providers, enable_fallback=0)
@@ -140,6 +175,7 @@ class WebGpuBackend(OnnxRuntimeBackend):
     name = "onnxruntime-webgpu"
     environment: ClassVar = {**OnnxRuntimeBackend.environment, "ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER": "1"}
     capabilities = _EVERYTHING
+    _provider_source = _WEBGPU_SETUP
 
     def _choose_device(self) -> str:
         plugin = self._require("onnxruntime_ep_webgpu")

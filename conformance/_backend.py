@@ -102,13 +102,17 @@ class Backend:
         return seconds
 
 
-class LooksAhead(Backend):
+class KnowsItsCase(Backend):
+    """A backend that is told which case each call belongs to."""
+
+    _conformance_case: Case  # of the latest call
+
+
+class LooksAhead(KnowsItsCase):
     """A backend that gains from being told which cases come next."""
 
     batch: int = 1
     """The most cases to tell it of at once. Read after `setup`."""
-
-    _conformance_case: Case  # of the latest call
 
     def _conformance_expect(self, work: Sequence[Steps]) -> int:
         """Gets ready for these, which are likely to run next and in this order.

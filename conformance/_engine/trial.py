@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from tensor_conformance._backend import Backend, LooksAhead, Unsupported, Violation, take_paths
+from tensor_conformance._backend import Backend, KnowsItsCase, Unsupported, Violation, take_paths
 from tensor_conformance._case import Case, Steps
 from tensor_conformance._engine.call import Call
 from tensor_conformance._engine.check import inspect
@@ -186,7 +186,7 @@ class Trial:
 
     def _call_backend(self, plan: Plan, number: int, inputs: list[Tensor], outputs: list[Tensor]) -> bool:
         """Whether it gave a result back."""
-        if isinstance(self.backend, LooksAhead):
+        if isinstance(self.backend, KnowsItsCase):
             self.backend._conformance_case = plan.case
         self.watcher.note(plan.step, number, is_in_backend=True)
         try:

@@ -10,7 +10,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from tensor_conformance._backend import Backend, LooksAhead, Violation
+from tensor_conformance._backend import Backend, KnowsItsCase, Violation
 from tensor_conformance._case import Case
 from tensor_conformance._dtypes import BY_DTYPE, Array
 from tensor_conformance._errors import BadInput
@@ -21,7 +21,7 @@ from tensor_conformance.ops import Op
 Variables = dict[str, Any]
 
 
-class NativeBackend(LooksAhead):
+class NativeBackend(KnowsItsCase):
     """Write `native_code` in place of `run`, and `--bug-reports` can write a stand-alone script for each failure."""
 
     def native_code(self, op: Op, inputs: Sequence[Operand], outputs: Sequence[Operand]) -> NativeCode:
