@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tensor_conformance import Case, CompiledBackend, NativeBackend, NativeCode, Operand, Supports, Unavailable, ops
-from tensor_conformance.backends._links import Shape, links_of, pads_within_extents
+from tensor_conformance.backends._links import Shape, has_negative_index, links_in, links_of, pads_within_extents, reflects_nothing
 
 __all__ = ["OpenVinoBackend"]
 
@@ -32,10 +32,15 @@ _INT64 = np.iinfo(np.int64)
 
 
 def _is_specified(case: Case) -> bool:
-    """Pad reflects only once, and ScatterUpdate has no negative indices."""
-    if isinstance(case.op, ops.IndexCopy) and min(case.inputs[1].values or [0]) < 0:
+    """Pad reflects only once, and never an empty tensor. ScatterUpdate has no negative indices."""
+    if reflects_nothing(case) or (isinstance(case.op, ops.IndexCopy) and has_negative_index(case)):
         return False
     return pads_within_extents(case, {"reflect": 1, "symmetric": 0})
+
+
+def _has_bfloat16(case: Case) -> bool:
+    dtypes = case.dtype, *(link.result_dtype(dtype) for link, _, dtype in links_in(case))
+    return _is_specified(case) and any(dtype.name == "bfloat16" for dtype in dtypes)
 
 
 _TENSORS = Supports(
@@ -49,12 +54,17 @@ _TENSORS = Supports(
     aliasing=["inputs"],
     where=_is_specified,
 )
+_ROWS = (_TENSORS, replace(_TENSORS, ops=["reshape", "squeeze", "unsqueeze", "expand", "select"], min_rank=0))
+# The plugin computes these in float32, unless it is told to use them and the CPU has them.
+_WIDENED = tuple(replace(row, dtypes=["float16", "bfloat16"], relax=["nan_payload"]) for row in _ROWS)
+# Its bfloat16 is Intel's, which has no subnormals.
+_FLUSHED = tuple(replace(row, relax=["subnormals"], where=_has_bfloat16) for row in _ROWS)
 
 
 class OpenVinoBackend(CompiledBackend, NativeBackend):
     name = "openvino"
     batch = 1  # each model is compiled by itself
-    capabilities = (_TENSORS, replace(_TENSORS, ops=["reshape", "squeeze", "unsqueeze", "expand", "select"], min_rank=0))
+    capabilities = _ROWS + _WIDENED + _FLUSHED
 
     def setup(self) -> None:
         sys.modules.setdefault(_CONVERTER, None)  # type: ignore[arg-type]  # None makes its import fail
@@ -77,8 +87,10 @@ class OpenVinoBackend(CompiledBackend, NativeBackend):
             nodes = ["node"]
         build.append(f"model = ov.Model(node.outputs(), [{', '.join(f'{x.name}_node' for x in fed)}])")
         build.append('request = core.compile_model(model, "CPU", config).create_infer_request()')
-        call = [f"request.set_input_tensor({i}, {_tensor(x, '.copy()' * (x in outputs))})" for i, x in enumerate(fed)]
-        call += [f"request.set_output_tensor({i}, {_tensor(out)})" for i, out in enumerate(outputs)]
+        call = ["held = out.copy()"] if isinstance(op, _WITH_DESTINATION) else []
+        for i, x in enumerate(fed):
+            call.append(f"request.set_input_tensor({i}, {_tensor('held' if x in outputs else x.name, x.shape, x.dtype)})")
+        call += [f"request.set_output_tensor({i}, {_tensor(y.name, y.shape, y.dtype)})" for i, y in enumerate(outputs)]
         return NativeCode(setup=_SETUP, build="\n".join(build), call="\n".join([*call, "request.infer()"]))
 
 
@@ -86,9 +98,10 @@ def _type(dtype: np.dtype[Any]) -> str:
     return f"ov.Type.{(_TYPES | _INDEX_TYPES)[dtype.name]}"
 
 
-def _tensor(tensor: Operand, copy: str = "") -> str:
-    """It shares the array's memory."""
-    return f"ov.Tensor({tensor.name}{copy}, ov.Shape({list(tensor.shape)}), {_type(tensor.dtype)})"
+def _tensor(array: str, shape: Shape, dtype: np.dtype[Any]) -> str:
+    """It shares the array's memory, and does not keep the array alive."""
+    bits = ".view(np.uint16)" if dtype.name == "bfloat16" else ""
+    return f"ov.Tensor({array}{bits}, ov.Shape({list(shape)}), {_type(dtype)})"
 
 
 def _int64(numbers: int | Sequence[int]) -> str:
@@ -132,7 +145,7 @@ def _node(op: ops.Op, nodes: Sequence[str], shape: Shape, dtype: np.dtype[Any]) 
         case ops.Roll(dims, shifts) if dims:
             return node("roll", shifts, dims)
         case ops.Pad(before, after, value, "constant"):
-            constant = f"opset.constant(ov.Tensor({NativeCode.literal(value, dtype)}, ov.Shape([]), {_type(dtype)}))"
+            constant = f"opset.constant({_tensor(f'(value := {NativeCode.literal(value, dtype)})', (), dtype)}, shared_memory=False)"
             return node("pad", before, after, rest=f'"constant", {constant}')
         case ops.Pad(before, after, mode=mode):
             return node("pad", before, after, rest=f'"{mode}"')

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tensor_conformance import Case, CompiledBackend, NativeBackend, NativeCode, Operand, Supports, Unavailable, ops
-from tensor_conformance.backends._links import links_of, pads_within_extents
+from tensor_conformance.backends._links import has_negative_index, links_in, links_of, pads_within_extents, reflects_nothing
 
 __all__ = ["TinygradBackend"]
 
@@ -16,8 +16,19 @@ _PAD_MODES = {"constant": "constant", "reflect": "reflect", "edge": "replicate",
 
 
 def _is_accepted(case: Case) -> bool:
-    """Pad reflects or wraps only once."""
+    """Pad reflects or wraps only once. As in PyTorch, gather and scatter have no negative indices."""
+    if reflects_nothing(case) or (isinstance(case.op, (ops.Gather, ops.Scatter)) and has_negative_index(case)):
+        return False
     return pads_within_extents(case, {"reflect": 1, "wrap": 0})
+
+
+def _is_a_sum(case: Case) -> bool:
+    """tinygrad defines these as sums of an element and zeros."""
+    return _is_accepted(case) and any(
+        isinstance(link, (ops.Concat, ops.IndexSelect, ops.Take, ops.Gather))
+        or (isinstance(link, ops.Pad) and link.mode in ("reflect", "edge"))
+        for link, _, _ in links_in(case)
+    )
 
 
 _EVERYTHING = Supports(
@@ -26,14 +37,20 @@ _EVERYTHING = Supports(
     aliasing=["inputs", "overlap"],
     where=_is_accepted,
 )
+_SUMS = replace(
+    _EVERYTHING,
+    ops=[op for op in _EVERYTHING.ops if op not in ("copy_offset", "split", "scatter")],
+    relax=["nan_payload", "signed_zero"],
+    where=_is_a_sum,
+)
 
 
 class TinygradBackend(CompiledBackend, NativeBackend):
-    """`device` is tinygrad's name for it. CPU needs clang."""
+    """`device` is tinygrad's name for it. CPU needs a clang that has bfloat16, which $CC may name."""
 
     name = "tinygrad"
     batch = 1  # it compiles a kernel when that first runs, and keeps it
-    capabilities = (_EVERYTHING,)
+    capabilities = (_EVERYTHING, _SUMS)
 
     def __init__(self, device: str = "CPU") -> None:
         self._device = str(device).upper()
@@ -44,9 +61,10 @@ class TinygradBackend(CompiledBackend, NativeBackend):
         except ImportError as error:
             raise Unavailable(f"{error}; install tensor-conformance with its `tinygrad` extra") from None
         try:
-            tinygrad.Tensor([1, 2], device=self._device).flip(0).numpy()
+            tinygrad.Tensor([1.0, 2.0], device=self._device).cast("bfloat16").contiguous().realize()
         except Exception as error:
-            raise Unavailable(f"tinygrad cannot run a flip on {self._device!r} (CPU needs clang): {error!r}") from None
+            advice = "CPU needs a recent clang, such as CC=clang-19"
+            raise Unavailable(f"tinygrad cannot convert to bfloat16 on {self._device!r}; {advice}: {error}") from None
         self.device = f"{self._device}, tinygrad {version('tinygrad')}"
 
     def compile(self, cases: Sequence[Case]) -> list[Any]:
@@ -65,9 +83,13 @@ class TinygradBackend(CompiledBackend, NativeBackend):
         return NativeCode(setup="from tinygrad import Tensor, dtypes", call="\n".join(lines))
 
     def _upload(self, x: Operand) -> str:
+        """It goes flat, since a scalar would become a constant of the kernel."""
+        flat = f"{x.name}.flatten()"
         if x.dtype.name == "bfloat16":
-            return f"Tensor({x.name}.view(np.uint16).copy(), device={self._device!r}).bitcast(dtypes.bfloat16).contiguous()"
-        return f"Tensor({x.name}.copy(), device={self._device!r})"
+            tensor = f"Tensor({flat}.view(np.uint16), device={self._device!r}).bitcast(dtypes.bfloat16).contiguous()"
+        else:
+            tensor = f"Tensor({flat}, device={self._device!r})"
+        return f"{tensor}.reshape({x.shape})"
 
 
 def _statement(op: ops.Op, tensors: Sequence[str], rank: int, dtype: np.dtype[Any]) -> str:
