@@ -27,10 +27,6 @@ def reflects_nothing(case: Case) -> bool:
     return any(isinstance(link, ops.Pad) and link.mode == "reflect" and 0 in shape for link, shape, _ in links_in(case))
 
 
-def has_negative_index(case: Case) -> bool:
-    return any(index < 0 for tensor in case.inputs for index in tensor.values or ())
-
-
 def pads_within_extents(case: Case, short_by: Mapping[str, int]) -> bool:
     """Whether each pad in one of these modes stays that much short of its dim's extent."""
     return all(

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tensor_conformance import Case, CompiledBackend, NativeBackend, NativeCode, Operand, Supports, Unavailable, ops
-from tensor_conformance.backends._links import Shape, has_negative_index, links_in, links_of, pads_within_extents, reflects_nothing
+from tensor_conformance.backends._links import Shape, links_in, links_of, pads_within_extents, reflects_nothing
 
 __all__ = ["OpenVinoBackend"]
 
@@ -32,10 +32,8 @@ _INT64 = np.iinfo(np.int64)
 
 
 def _is_specified(case: Case) -> bool:
-    """Pad reflects only once, and never an empty tensor. ScatterUpdate has no negative indices."""
-    if reflects_nothing(case) or (isinstance(case.op, ops.IndexCopy) and has_negative_index(case)):
-        return False
-    return pads_within_extents(case, {"reflect": 1, "symmetric": 0})
+    """Pad reflects only once, and never an empty tensor."""
+    return not reflects_nothing(case) and pads_within_extents(case, {"reflect": 1, "symmetric": 0})
 
 
 def _has_bfloat16(case: Case) -> bool:
@@ -46,7 +44,7 @@ def _has_bfloat16(case: Case) -> bool:
 _TENSORS = Supports(
     ops=[
         *Supports().ops,
-        *("take", "gather", "index_copy", "scatter", "roll", "depth_to_space", "space_to_depth", "convert", "chain"),
+        *("take", "gather", "scatter", "roll", "depth_to_space", "space_to_depth", "convert", "chain"),
     ],
     dtypes=list(_TYPES),  # the plugin's documented precisions. It narrows wider ones.
     min_rank=1,
@@ -54,7 +52,11 @@ _TENSORS = Supports(
     aliasing=["inputs"],
     where=_is_specified,
 )
-_ROWS = (_TENSORS, replace(_TENSORS, ops=["reshape", "squeeze", "unsqueeze", "expand", "select"], min_rank=0))
+_ROWS = (
+    _TENSORS,
+    replace(_TENSORS, ops=["reshape", "squeeze", "unsqueeze", "expand", "select"], min_rank=0),
+    replace(_TENSORS, ops=["index_copy"], raw_arguments=False),  # ScatterUpdate has no negative indices
+)
 # The plugin computes these in float32, unless it is told to use them and the CPU has them.
 _WIDENED = tuple(replace(row, dtypes=["float16", "bfloat16"], relax=["nan_payload"]) for row in _ROWS)
 # Its bfloat16 is Intel's, which has no subnormals.

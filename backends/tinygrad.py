@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tensor_conformance import Case, CompiledBackend, NativeBackend, NativeCode, Operand, Supports, Unavailable, ops
-from tensor_conformance.backends._links import has_negative_index, links_in, links_of, pads_within_extents, reflects_nothing
+from tensor_conformance.backends._links import links_in, links_of, pads_within_extents, reflects_nothing
 
 __all__ = ["TinygradBackend"]
 
@@ -16,10 +16,8 @@ _PAD_MODES = {"constant": "constant", "reflect": "reflect", "edge": "replicate",
 
 
 def _is_accepted(case: Case) -> bool:
-    """Pad reflects or wraps only once. As in PyTorch, gather and scatter have no negative indices."""
-    if reflects_nothing(case) or (isinstance(case.op, (ops.Gather, ops.Scatter)) and has_negative_index(case)):
-        return False
-    return pads_within_extents(case, {"reflect": 1, "wrap": 0})
+    """Pad reflects or wraps only once. It does not reflect an empty tensor."""
+    return not reflects_nothing(case) and pads_within_extents(case, {"reflect": 1, "wrap": 0})
 
 
 def _is_a_sum(case: Case) -> bool:
@@ -31,18 +29,17 @@ def _is_a_sum(case: Case) -> bool:
     )
 
 
-_EVERYTHING = Supports(
-    ops=[*Supports().ops, "take", "gather", "scatter", "roll", "convert", "chain"],
+_MOVES = Supports(
+    ops=[*Supports().ops, "take", "roll", "convert", "chain"],
     pad_modes=list(_PAD_MODES),
     aliasing=["inputs", "overlap"],
+    relax=["double_rounding"],  # on the CPU it takes float64 to 16 bits through float32
     where=_is_accepted,
 )
-_SUMS = replace(
-    _EVERYTHING,
-    ops=[op for op in _EVERYTHING.ops if op not in ("copy_offset", "split", "scatter")],
-    relax=["nan_payload", "signed_zero"],
-    where=_is_a_sum,
-)
+_BY_ELEMENT = Supports(ops=["gather", "scatter"], raw_arguments=False)  # as in PyTorch, no negative indices
+_SUMS = tuple(replace(row, relax=["nan_payload", "signed_zero"], where=_is_a_sum) for row in (_MOVES, _BY_ELEMENT))
+# A CPU's own rounding of a sum to bfloat16 has no subnormals.
+_FLUSHED = tuple(replace(row, dtypes=["bfloat16"], relax=["subnormals"]) for row in _SUMS)
 
 
 class TinygradBackend(CompiledBackend, NativeBackend):
@@ -50,7 +47,7 @@ class TinygradBackend(CompiledBackend, NativeBackend):
 
     name = "tinygrad"
     batch = 1  # it compiles a kernel when that first runs, and keeps it
-    capabilities = (_EVERYTHING, _SUMS)
+    capabilities = (_MOVES, _BY_ELEMENT, *_SUMS, *_FLUSHED)
 
     def __init__(self, device: str = "CPU") -> None:
         self._device = str(device).upper()

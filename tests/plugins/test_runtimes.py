@@ -13,8 +13,12 @@ import onnx
 import pytest
 
 from tensor_conformance import Case, Supports, TensorSpec, Unavailable, ops
+from tensor_conformance.backends.ggml import GgmlBackend
 from tensor_conformance.backends.ncnn import NcnnBackend
+from tensor_conformance.backends.onednn import OneDnnBackend
 from tensor_conformance.backends.onnxruntime import OnnxRuntimeBackend, WebGpuBackend
+from tensor_conformance.backends.openvino import OpenVinoBackend
+from tensor_conformance.backends.tinygrad import TinygradBackend
 from tensor_conformance.testing import check
 
 ROOT = Path(__file__).parents[2]
@@ -108,13 +112,6 @@ def test_only_chains_are_optimised(monkeypatch, tmp_path, op, nodes):
     assert [node.op_type for node in onnx.load(tmp_path / "ran.onnx").graph.node] == nodes
 
 
-def test_known_faults_fail_without_the_settings(conformance):
-    witness = next(entry["witness"] for entry in KNOWN if "ncnn_padding_four" in entry["reason"])
-    status, printed, report = conformance("replay", "-b", "ncnn", "--case", witness, "--shrink-time", "0")
-    assert status == 1, printed
-    assert [failure["kind"] for failure in report["failures"]] == ["wrong_value"]
-
-
 def test_slice_bounds_past_int64_reach_onnx_with_their_meaning(conformance):
     op = {"name": "slice", "starts": [-(2**70)], "stops": [2**63], "steps": [2]}
     case = json.dumps({"op": op, "dtype": "int8", "inputs": [{"shape": [5]}]})
@@ -138,13 +135,73 @@ def test_ncnn_without_a_driver_says_how_to_get_one(conformance, tmp_path):
     assert "install a driver" in printed
 
 
-@pytest.mark.parametrize(
-    ("backend", "module"), [(NcnnBackend, "ncnn"), (OnnxRuntimeBackend, "onnxruntime"), (WebGpuBackend, "onnxruntime")]
-)
-def test_a_missing_runtime_names_its_extra(monkeypatch, backend, module):
-    monkeypatch.setitem(sys.modules, module, None)
+@pytest.mark.parametrize("backend", [NcnnBackend, OnnxRuntimeBackend, WebGpuBackend, OpenVinoBackend, TinygradBackend])
+def test_a_missing_runtime_names_its_extra(monkeypatch, backend):
+    monkeypatch.setitem(sys.modules, backend.name.removesuffix("-webgpu"), None)
     with pytest.raises(Unavailable, match=f"`{backend.name}` extra"):
         backend().setup()
+
+
+@pytest.mark.parametrize(
+    ("backend", "library", "reason"),
+    [
+        (OneDnnBackend, "no-such-file.so", "no-such-file.so.*give library=FILE"),
+        (OneDnnBackend, "libm.so.6", "libm.so.6 is not oneDNN 3"),
+        (GgmlBackend, "no-such-folder", "no-such-folder/libggml-base.so.*give library=FOLDER"),
+    ],
+)
+def test_a_missing_library_says_how_to_name_it(backend, library, reason):
+    with pytest.raises(Unavailable, match=reason):
+        backend(library).setup()
+
+
+def test_ggml_refuses_a_device_that_it_does_not_have():
+    with pytest.raises(ValueError, match="cpu or vulkan, not 'cuda'"):
+        GgmlBackend(device="cuda")
+
+
+@pytest.mark.parametrize("script", ["ncnn_padding_four", "onnxruntime_float8_negative_zero"])
+def test_a_known_fault_gets_a_script_that_shows_it(conformance, tmp_path, script):
+    entry = next(entry for entry in KNOWN if script in entry["reason"])
+    options = "--case", entry["witness"], "--shrink-time", "0", "--bug-reports", tmp_path / "bugs"
+    status, printed, report = conformance("replay", "-b", entry["backend"], *options)
+    assert (status, [failure["kind"] for failure in report["failures"]]) == (1, ["wrong_value"]), printed
+    [page] = (tmp_path / "bugs").glob("*.md")
+    assert "AssertionError: wrong elements" in page.read_text()
+
+
+def test_a_subclass_keeps_its_own_batch_and_may_hand_on_another_op(project):
+    source = """
+    from tensor_conformance import Supports, ops
+    from tensor_conformance.backends.onnxruntime import OnnxRuntimeBackend
+
+    class Mine(OnnxRuntimeBackend):
+        batch, capabilities = "mine", [Supports(ops=["flip"])]
+
+        def run(self, op, inputs, outputs):
+            super().run(ops.Clone(), inputs, outputs)
+    """
+    case = '{"op": {"name": "flip", "dims": [0]}, "dtype": "int8", "inputs": [{"shape": [2]}]}'
+    ran = project.conformance("replay", "-b", project.plugin(source), "--case", case, "--shrink-time", 0)
+    assert [failure["kind"] for failure in ran.failures] == ["wrong_value"], ran.output
+
+
+@pytest.mark.parametrize(
+    ("backend", "op", "dtype", "relaxed"),
+    [
+        (OnnxRuntimeBackend, ops.Repeat((1,)), "float16", {"nan_payload"}),
+        (OnnxRuntimeBackend, ops.Chain((ops.Clone(), ops.Pad((1,), (0,), 0))), "float16", {"nan_payload"}),
+        (OnnxRuntimeBackend, ops.Repeat((1,)), "float32", set()),
+        (OnnxRuntimeBackend, ops.Flip((0,)), "float16", set()),
+        (WebGpuBackend, ops.Repeat((1,)), "float16", set()),
+        (NcnnBackend, ops.Clone(), "float16", {"nan_payload", "subnormals"}),
+        (NcnnBackend, ops.Clone(), "float32", set()),
+    ],
+)
+def test_special_values_are_relaxed_only_where_the_runtime_casts(backend, op, dtype, relaxed):
+    rows = [row for row in backend.capabilities if row.admits(Case(op, dtype, [TensorSpec((2,))]))]
+    assert rows
+    assert {name for row in rows for name in row.relax} - {"double_rounding"} == relaxed
 
 
 @pytest.mark.parametrize("script", SCRIPTS_IN_CI)

@@ -1,0 +1,74 @@
+"""Each adapter that needs no GPU on its real runtime, in the environment that ci/adapters makes."""
+
+import re
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+SETTINGS, FINDINGS = EXAMPLES / "runtimes.toml", EXAMPLES / "findings"
+KNOWN = tomllib.loads(SETTINGS.read_text())["tool"]["tensor-conformance"]["known"]
+KINDS = {re.search(r"\((\w+\.py)\)$", entry["reason"])[1]: entry["kind"] for entry in reversed(KNOWN)}
+
+BACKENDS = [
+    *("onnxruntime", "onnxruntime-webgpu", "ncnn", "onednn", "ggml,device=cpu", "ggml,device=vulkan"),
+    *("openvino", "tinygrad", "torch", "array-api,module=numpy", "array-api,module=jax.numpy"),
+    "array-api,module=mlx.core",
+]
+OPTIONS = {"onnxruntime-webgpu": ["--dtype", "float32", "--dtype", "int32"]}  # it has few kernels for the others
+NEED_A_GPU = ("cuda", "cupy")  # in a script's name
+SCRIPTS = sorted(script.name for script in FINDINGS.glob("*.py") if not any(x in script.name for x in NEED_A_GPU))
+
+SCRIPTED = """
+from tensor_conformance import NativeBackend
+from tensor_conformance.backends.{module} import {base}
+
+class Scripted({base}):
+    name, capabilities, run = {base}.name, {base}.capabilities, NativeBackend.run
+"""
+
+
+def conforms_at_quick(project, backend, *options):
+    """A witness that no longer fails would fail the run."""
+    ran = project.conformance("run", "-b", backend, "--profile", "quick", "--settings", SETTINGS, *options)
+    assert ran.status == 0, ran.output
+    for op in ran.backend["declared"]["ops"]:
+        assert any(cell["passed"] for cell in ran.backend["matrix"] if cell["op"] == op), op
+    print(ran.output)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_the_quick_profile_finds_only_known_faults(project, backend):
+    conforms_at_quick(project, backend, *OPTIONS.get(backend, ()))
+
+
+@pytest.mark.parametrize(("module", "base"), [("onnxruntime", "OnnxRuntimeBackend"), ("ncnn", "NcnnBackend")])
+def test_native_code_does_what_run_does(project, module, base):
+    """These two have both, and a script holds only the first."""
+    file = project.write("scripted.py", SCRIPTED.format(module=module, base=base))
+    conforms_at_quick(project, f"{file}:Scripted")
+
+
+def test_the_wgsl_example_conforms(project):
+    conforms_at_quick(project, f"{EXAMPLES}/wgsl/backend.py:Permute")
+
+
+def test_the_wgsl_example_sees_a_stray_write(project):
+    shader = (EXAMPLES / "wgsl" / "permute.wgsl").read_text()
+    project.write("permute.wgsl", shader.replace("element < geometry.count", "element <= geometry.count"))
+    file = project.write("backend.py", (EXAMPLES / "wgsl" / "backend.py").read_text())
+    ran = project.conformance("run", "-b", f"{file}:Permute", "--profile", "quick", "-x", "--shrink-time", 0)
+    assert {failure["kind"] for failure in ran.failures} == {"out_of_bounds"}, ran.output
+
+
+@pytest.mark.parametrize("script", SCRIPTS)
+def test_a_finding_shows_without_the_suite(script):
+    done = subprocess.run([sys.executable, FINDINGS / script], capture_output=True, text=True)
+    output = done.stdout + done.stderr
+    has_died, has_compared = done.returncode < 0, done.returncode == 1 and "expected" in done.stdout
+    has_raised = re.search(r"^(Runtime|Value|Assertion)Error", done.stderr, re.MULTILINE)
+    kind = KINDS.get(script)
+    assert has_compared or (kind == "crash" and has_died) or (kind == "error" and has_raised), output
