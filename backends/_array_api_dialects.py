@@ -1,5 +1,6 @@
 """What the array API standard leaves to each module: how data gets there and back, and what it has besides."""
 
+import math
 from dataclasses import dataclass
 
 _NUMPY_PAD_MODES = ("constant", "reflect", "symmetric", "edge", "wrap")
@@ -19,6 +20,9 @@ class Dialect:
     pad_value: str = "{}"  # from a numpy scalar
     pad_modes: tuple[str, ...] = ()
     follows_numpy: bool = False  # it has `split`, indices of any rank, slices that clip, and writes through indices
+    widened: tuple[str, ...] = ()  # dtypes that it may move as a wider float, so that a NaN loses its payload
+    flushes_on: str | None = None  # the device on which its conversions, and so those dtypes, lose subnormals
+    slice_limit: float = math.inf  # it refuses a bound or a step this large
     has_views: bool = False  # it has numpy's `as_strided`, and writes through views
 
     @property
@@ -37,13 +41,21 @@ _CUPY = Dialect(
 )
 _JAX = Dialect(
     "jax.numpy",
-    prelude='import jax\n\njax.config.update("jax_enable_x64", True)\n',
+    prelude="""\
+import os
+import jax
+
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # or one process takes most of a GPU
+jax.config.update("jax_enable_x64", True)
+""",
     upload="jax.device_put(array.copy())",
     download="np.asarray(array)",
     device="jax.devices()[0].device_kind",
     # As one program, so that XLA merges a chain. Without the option it may skip a conversion to a narrow float.
     decorator='@jax.jit(compiler_options={"xla_allow_excess_precision": False})',
     assignment="{target} = {target}.at[{where}].set({value})",
+    widened=("bfloat16", "float8_e4m3fn", "float8_e5m2"),
+    flushes_on="cpu",
     pad_modes=_NUMPY_PAD_MODES,
     follows_numpy=True,
 )
@@ -59,6 +71,7 @@ def unsigned(array):  # as bits, since MLX would narrow float64, and has no way 
     pad_value="upload({})",
     pad_modes=("constant", "reflect", "symmetric", "edge"),
     follows_numpy=True,
+    slice_limit=1 << 31,
 )
 _NUMPY = Dialect("numpy", download="array", pad_modes=_NUMPY_PAD_MODES, follows_numpy=True, has_views=True)
 _KNOWN = {"cupy": _CUPY, "jax": _JAX, "jax.numpy": _JAX, "mlx": _MLX, "mlx.core": _MLX, "numpy": _NUMPY}

@@ -2,8 +2,9 @@
 
 import sys
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import accumulate
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -26,7 +27,6 @@ class ArrayApiBackend(NativeBackend):
     """`module` is the name to import. It runs on that module's default device."""
 
     name = "array-api"
-    environment: ClassVar = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}  # or one JAX process takes most of a GPU
 
     def __init__(self, module: str = "numpy") -> None:
         if not isinstance(module, str) or not all(map(str.isidentifier, module.split("."))):
@@ -44,21 +44,7 @@ class ArrayApiBackend(NativeBackend):
         self._xp, package = variables["xp"], dialect.module.partition(".")[0]
         version = getattr(self._xp, "__version__", None) or getattr(sys.modules[package], "__version__", "")
         self.device = f"{device}, {package} {version}".strip()
-        self.capabilities = [
-            Supports(
-                ops=[
-                    *_STANDARD_OPS,
-                    *["pad"] * bool(dialect.pad_modes),
-                    *["split", "index_copy"] * dialect.follows_numpy,
-                ],
-                dtypes=[name for name in _DTYPES if hasattr(self._xp, self._name_of(name))],
-                layouts=[layouts.Buffer(), *[layouts.Strided] * dialect.has_views],
-                negative_strides=dialect.has_views,
-                pad_modes=dialect.pad_modes or ["constant"],
-                aliasing=["inputs", "in_place"],
-                where=self._is_specified,
-            )
-        ]
+        self.capabilities = list(self._rows(flushes=device == dialect.flushes_on))
 
     def native_code(self, op: ops.Op, inputs: Sequence[Operand], outputs: Sequence[Operand]) -> NativeCode:
         dialect, is_split = self._dialect, isinstance(op, ops.Split)
@@ -71,6 +57,24 @@ class ArrayApiBackend(NativeBackend):
         call = f"result = [download(piece) for piece in {moved}]" if is_split else f"result = download({moved})"
         return NativeCode(setup=dialect.setup, build=build, call=call)
 
+    def _rows(self, *, flushes: bool) -> Iterator[Supports]:
+        dialect = self._dialect
+        row = Supports(
+            ops=[*_STANDARD_OPS, *["pad"] * bool(dialect.pad_modes), *["split", "index_copy"] * dialect.follows_numpy],
+            dtypes=[name for name in _DTYPES if hasattr(self._xp, self._name_of(name))],
+            layouts=[layouts.Buffer(), *[layouts.Strided] * dialect.has_views],
+            negative_strides=dialect.has_views,
+            pad_modes=dialect.pad_modes or ["constant"],
+            aliasing=["inputs", "in_place"],
+            relax=["double_rounding"],  # the standard does not say how a conversion rounds
+            where=self._is_specified,
+        )
+        yield row
+        if dialect.widened:
+            yield replace(row, dtypes=dialect.widened, relax=["nan_payload", *["subnormals"] * flushes])
+        if flushes:
+            yield replace(row, relax=["subnormals"], where=lambda case: _converts(case.op) and row.admits(case))
+
     def _name_of(self, dtype: str) -> str:
         return "bool_" if dtype == "bool" and not hasattr(self._xp, dtype) else dtype
 
@@ -78,11 +82,13 @@ class ArrayApiBackend(NativeBackend):
         links = list(links_of(case.op, case.inputs[0].shape, case.dtype))
         if any(dtype.kind == "c" and link.result_dtype(dtype).kind not in "cb" for link, _, dtype in links):
             return False  # the standard does not drop an imaginary part
+        slices = [(link, shape) for link, shape, _ in links if isinstance(link, ops.Slice)]
         if self._dialect.follows_numpy:
-            return True
+            numbers = (n for op, _ in slices for n in (*op.starts, *op.stops, *op.steps))
+            return all(abs(n or 0) < self._dialect.slice_limit for n in numbers)
         if isinstance(case.op, ops.Take) and len(case.inputs[1].shape) != 1:
             return False
-        return all(_needs_no_clipping(link, shape) for link, shape, _ in links if isinstance(link, ops.Slice))
+        return all(_needs_no_clipping(op, shape) for op, shape in slices)
 
     def _body(self, op: ops.Op, inputs: Sequence[Operand], out: str) -> Iterator[str]:
         names, assign = [x.name for x in inputs], self._dialect.assignment.format
@@ -156,6 +162,10 @@ def _on_views(op: ops.Op, given: Sequence[Operand], outputs: Sequence[Operand]) 
     else:
         yield moved if isinstance(op, WITH_DESTINATION) else f"store({outs}, {moved})"
     yield from (f"{x.name}_memory[:] = download({x.name}_device)" for x in operands)
+
+
+def _converts(op: ops.Op) -> bool:
+    return any(isinstance(link, ops.Convert) for link in (op.ops if isinstance(op, ops.Chain) else [op]))
 
 
 def _needs_no_clipping(op: ops.Slice, shape: Shape) -> bool:

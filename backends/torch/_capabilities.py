@@ -63,7 +63,7 @@ def rows(*, in_host_memory: bool) -> list[Supports]:
     )
     indexed = replace(most, ops=["take"]), replace(most, ops=_WITH_LONG_INDICES, index_dtypes=["int64"])
     return [
-        most,
+        replace(most, relax=["double_rounding"]),  # a narrow float is made from float32 only
         *(replace(row, raw_arguments=False, where=None) for row in indexed),
         *(replace(row, where=_takes_its_raw_arguments) for row in indexed),
         replace(most, ops=["pad"], dtypes=_FLOATS, relax=["nan_payload"], where=lambda case: _pads_with_nan(case.op)),

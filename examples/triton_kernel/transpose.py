@@ -32,6 +32,7 @@ class Transpose(TorchBackend):
             layouts=[layouts.Buffer(), layouts.Strided],
             min_rank=2,
             max_rank=2,
+            raw_arguments=False,
             where=transposes_into_a_buffer,
         ),
     )
