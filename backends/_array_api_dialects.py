@@ -8,7 +8,7 @@ _NUMPY_PAD_MODES = ("constant", "reflect", "symmetric", "edge", "wrap")
 
 @dataclass(frozen=True)
 class Dialect:
-    """The defaults need nothing but the standard. In each text, the module is `xp`."""
+    """The defaults need nothing but the standard. Each text is source, in which the module is `xp`."""
 
     module: str
     prelude: str = ""
@@ -21,7 +21,7 @@ class Dialect:
     pad_modes: tuple[str, ...] = ()
     follows_numpy: bool = False  # it has `split`, indices of any rank, slices that clip, and writes through indices
     widened: tuple[str, ...] = ()  # dtypes that it may move as a wider float, so that a NaN loses its payload
-    flushes_on: str | None = None  # the device on which its conversions, and so those dtypes, lose subnormals
+    flushes: str = "False"  # whether its conversions, and so those dtypes, lose subnormals by design
     slice_limit: float = math.inf  # it refuses a bound or a step this large
     has_views: bool = False  # it has numpy's `as_strided`, and writes through views
 
@@ -35,6 +35,7 @@ _CUPY = Dialect(
     "cupy",
     download="array.get()",
     device="xp.cuda.runtime.getDeviceProperties(xp.cuda.Device().id)['name'].decode()",
+    flushes="True",  # it compiles every kernel with -ftz=true
     pad_modes=_NUMPY_PAD_MODES,
     follows_numpy=True,
     has_views=True,
@@ -55,7 +56,7 @@ jax.config.update("jax_enable_x64", True)
     decorator='@jax.jit(compiler_options={"xla_allow_excess_precision": False})',
     assignment="{target} = {target}.at[{where}].set({value})",
     widened=("bfloat16", "float8_e4m3fn", "float8_e5m2"),
-    flushes_on="cpu",
+    flushes='jax.default_backend() == "cpu"',
     pad_modes=_NUMPY_PAD_MODES,
     follows_numpy=True,
 )

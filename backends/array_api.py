@@ -44,7 +44,7 @@ class ArrayApiBackend(NativeBackend):
         self._xp, package = variables["xp"], dialect.module.partition(".")[0]
         version = getattr(self._xp, "__version__", None) or getattr(sys.modules[package], "__version__", "")
         self.device = f"{device}, {package} {version}".strip()
-        self.capabilities = list(self._rows(flushes=device == dialect.flushes_on))
+        self.capabilities = list(self._rows(flushes=eval(dialect.flushes, variables)))
 
     def native_code(self, op: ops.Op, inputs: Sequence[Operand], outputs: Sequence[Operand]) -> NativeCode:
         dialect, is_split = self._dialect, isinstance(op, ops.Split)
