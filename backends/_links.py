@@ -19,11 +19,23 @@ def links_of(op: ops.Op, shape: Shape, dtype: np.dtype[Any]) -> Iterator[tuple[o
     yield last, shape, dtype
 
 
+def links_in(case: Case) -> Iterator[tuple[ops.Op, Shape, np.dtype[Any]]]:
+    return links_of(case.op, case.inputs[0].shape, case.dtype)
+
+
+def reflects_nothing(case: Case) -> bool:
+    return any(isinstance(link, ops.Pad) and link.mode == "reflect" and 0 in shape for link, shape, _ in links_in(case))
+
+
+def has_negative_index(case: Case) -> bool:
+    return any(index < 0 for tensor in case.inputs for index in tensor.values or ())
+
+
 def pads_within_extents(case: Case, short_by: Mapping[str, int]) -> bool:
     """Whether each pad in one of these modes stays that much short of its dim's extent."""
     return all(
         max(before, after) <= max(extent - short_by[link.mode], 0)
-        for link, shape, _ in links_of(case.op, case.inputs[0].shape, case.dtype)
+        for link, shape, _ in links_in(case)
         if isinstance(link, ops.Pad) and link.mode in short_by
         for before, after, extent in zip(link.before, link.after, shape, strict=True)
     )

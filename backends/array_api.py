@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from itertools import accumulate
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from tensor_conformance import Case, NativeBackend, NativeCode, Operand, Supports, Unavailable, layouts, ops
 from tensor_conformance.backends._array_api_dialects import dialect_of
-from tensor_conformance.backends._links import Shape, links_of
+from tensor_conformance.backends._links import Shape, links_in, links_of
 from tensor_conformance.backends._python_source import WITH_DESTINATION, along, box, cuts, function, storing
 
 __all__ = ["ArrayApiBackend"]
@@ -44,7 +45,11 @@ class ArrayApiBackend(NativeBackend):
         self._xp, package = variables["xp"], dialect.module.partition(".")[0]
         version = getattr(self._xp, "__version__", None) or getattr(sys.modules[package], "__version__", "")
         self.device = f"{device}, {package} {version}".strip()
-        self.capabilities = list(self._rows(flushes=eval(dialect.flushes, variables)))
+        self._flushes = bool(eval(dialect.flushes, variables))
+
+    @cached_property
+    def capabilities(self) -> Sequence[Supports]:  # type: ignore[override]
+        return list(self._rows())
 
     def native_code(self, op: ops.Op, inputs: Sequence[Operand], outputs: Sequence[Operand]) -> NativeCode:
         dialect, is_split = self._dialect, isinstance(op, ops.Split)
@@ -57,8 +62,8 @@ class ArrayApiBackend(NativeBackend):
         call = f"result = [download(piece) for piece in {moved}]" if is_split else f"result = download({moved})"
         return NativeCode(setup=dialect.setup, build=build, call=call)
 
-    def _rows(self, *, flushes: bool) -> Iterator[Supports]:
-        dialect = self._dialect
+    def _rows(self) -> Iterator[Supports]:
+        dialect, flushes = self._dialect, self._flushes
         row = Supports(
             ops=[*_STANDARD_OPS, *["pad"] * bool(dialect.pad_modes), *["split", "index_copy"] * dialect.follows_numpy],
             dtypes=[name for name in _DTYPES if hasattr(self._xp, self._name_of(name))],
@@ -73,13 +78,13 @@ class ArrayApiBackend(NativeBackend):
         if dialect.widened:
             yield replace(row, dtypes=dialect.widened, relax=["nan_payload", *["subnormals"] * flushes])
         if flushes:
-            yield replace(row, relax=["subnormals"], where=lambda case: _converts(case.op) and row.admits(case))
+            yield replace(row, relax=["subnormals"], where=lambda case: _converts(case) and row.admits(case))
 
     def _name_of(self, dtype: str) -> str:
         return "bool_" if dtype == "bool" and not hasattr(self._xp, dtype) else dtype
 
     def _is_specified(self, case: Case) -> bool:
-        links = list(links_of(case.op, case.inputs[0].shape, case.dtype))
+        links = list(links_in(case))
         if any(dtype.kind == "c" and link.result_dtype(dtype).kind not in "cb" for link, _, dtype in links):
             return False  # the standard does not drop an imaginary part
         slices = [(link, shape) for link, shape, _ in links if isinstance(link, ops.Slice)]
@@ -164,8 +169,8 @@ def _on_views(op: ops.Op, given: Sequence[Operand], outputs: Sequence[Operand]) 
     yield from (f"{x.name}_memory[:] = download({x.name}_device)" for x in operands)
 
 
-def _converts(op: ops.Op) -> bool:
-    return any(isinstance(link, ops.Convert) for link in (op.ops if isinstance(op, ops.Chain) else [op]))
+def _converts(case: Case) -> bool:
+    return any(isinstance(link, ops.Convert) for link, _, _ in links_in(case))
 
 
 def _needs_no_clipping(op: ops.Slice, shape: Shape) -> bool:

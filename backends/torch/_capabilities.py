@@ -5,19 +5,17 @@ from dataclasses import replace
 import numpy as np
 
 from tensor_conformance import Case, Supports, layouts, ops
-from tensor_conformance.backends._links import Shape, links_of, pads_within_extents
+from tensor_conformance.backends._links import Shape, links_in, pads_within_extents
 from tensor_conformance.backends.torch._calls import PAD_MODES, padded_dims
 
 _MOST_PADDED_DIMS = 3  # in a mode other than `constant`
 _FLOATS = ("float16", "bfloat16", "float32", "float64", "complex64", "complex128", "float8_e4m3fn", "float8_e5m2")
-_WITH_LONG_INDICES = ("gather", "index_copy", "scatter")
 
 
 def _is_documented(case: Case) -> bool:
     if isinstance(case.op, ops.Chain) and any(map(_pads_with_nan, case.op.ops)):
         return False
-    links = links_of(case.op, case.inputs[0].shape, case.dtype)
-    has_calls = all(_has_call(link, shape) for link, shape, _ in links)
+    has_calls = all(_has_call(link, shape) for link, shape, _ in links_in(case))
     return has_calls and pads_within_extents(case, {"reflect": 1, "wrap": 0})
 
 
@@ -47,8 +45,7 @@ def _takes_its_raw_arguments(case: Case) -> bool:
     return indices.values is not None and min(indices.values, default=0) >= 0
 
 
-def rows(*, in_host_memory: bool) -> list[Supports]:
-    """Fences and vast views reach a kernel only in the suite's own memory."""
+def rows(*, is_eager_on_cpu: bool) -> list[Supports]:
     default = Supports()
     most = Supports(
         ops=[*default.ops, "roll", "depth_to_space", "space_to_depth", "convert", "chain"],
@@ -57,11 +54,16 @@ def rows(*, in_host_memory: bool) -> list[Supports]:
         negative_steps=False,
         pad_modes=list(PAD_MODES),
         aliasing=["inputs", "in_place"],
-        past_32_bits=in_host_memory,
-        overread=0 if in_host_memory else None,
+        # Fences and vast views reach a kernel only in the suite's own memory.
+        past_32_bits=is_eager_on_cpu,
+        overread=0 if is_eager_on_cpu else None,
         where=_is_documented,
     )
-    indexed = replace(most, ops=["take"]), replace(most, ops=_WITH_LONG_INDICES, index_dtypes=["int64"])
+    with_long_indices = replace(most, ops=["gather", "index_copy", "scatter"], index_dtypes=["int64"])
+    indexed = [replace(most, ops=["take"]), with_long_indices]
+    if is_eager_on_cpu:  # where these two kernels convert to float32 and back
+        halves = ["float16", "bfloat16"]
+        indexed.append(replace(with_long_indices, ops=["gather", "scatter"], dtypes=halves, relax=["nan_payload"]))
     return [
         replace(most, relax=["double_rounding"]),  # a narrow float is made from float32 only
         *(replace(row, raw_arguments=False, where=None) for row in indexed),

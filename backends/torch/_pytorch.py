@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import ClassVar
 
-from tensor_conformance import NativeBackend, NativeCode, Operand, Tensor, Unavailable, Unsupported, ops
+from tensor_conformance import NativeBackend, NativeCode, Operand, Supports, Tensor, Unavailable, Unsupported, ops
 from tensor_conformance.backends._python_source import function, storing
 from tensor_conformance.backends.torch._backend import TorchBackend
 from tensor_conformance.backends.torch._calls import statements
@@ -35,12 +35,17 @@ class PyTorchBackend(NativeBackend, TorchBackend):
 
     def setup(self) -> None:
         super().setup()
-        self.capabilities = rows(in_host_memory=self._device.type == "cpu" and not self._compiles)
+        if type(self).launch is not TorchBackend.launch:  # it would never be called, and pass untested
+            raise TypeError("to test kernels of your own, subclass TorchBackend and not PyTorchBackend")
         if self._compiles:
             try:  # the first compile is also far slower than a case may be
                 self._torch.compile(lambda x: x.flip(0), fullgraph=True)(self._torch.ones(2, device=self._device))
             except Exception as error:
                 raise Unavailable(f"torch.compile fails on {self._device_name!r}: {error}") from None
+
+    @cached_property
+    def capabilities(self) -> Sequence[Supports]:  # type: ignore[override]
+        return rows(is_eager_on_cpu=self._device.type == "cpu" and not self._compiles)
 
     def native_code(self, op: ops.Op, inputs: Sequence[Operand], outputs: Sequence[Operand]) -> NativeCode:
         operands = {operand.name: operand for operand in [*inputs, *outputs]}.values()

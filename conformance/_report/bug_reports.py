@@ -30,6 +30,9 @@ def write_bug_reports(summary: Summary, request: Request) -> None:
             summary.warnings += _write_all(backend, request, folder)
         except (BadInput, Unavailable) as error:
             summary.warnings.append(f"no bug reports for {backend.about.label}: {error}")
+        except KeyboardInterrupt:  # the run itself is complete, and its reports are still to be written
+            summary.warnings.append("interrupted while writing the bug reports, so some are missing")
+            return
 
 
 def _write_all(backend: BackendSummary, request: Request, folder: Path) -> list[str]:

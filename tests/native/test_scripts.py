@@ -1,5 +1,6 @@
 """A failure's script shows it without the suite, and passes once the fault is gone."""
 
+import json
 import subprocess
 import sys
 from functools import partial
@@ -25,6 +26,7 @@ from tensor_conformance.testing import check
 from .faulty import Faulty
 
 FAULTY = f"{Path(__file__).with_name('faulty.py')}:Faulty"
+CASE = '{"op":{"name":"clone"},"dtype":"float32","inputs":[{"shape":[2],"layout":{"kind":"buffer"}}]}'
 PADDED = Tagged("A8a", padding="zero")
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # of arithmetic on NaNs
@@ -114,9 +116,8 @@ def test_a_script_that_does_not_show_the_failure_says_so():
 
 @pytest.mark.parametrize(("fault", "kind"), [("crash", "crash"), ("hang", "timeout")])
 def test_the_command_writes_a_script_and_a_report(project, fault, kind):
-    case = '{"op":{"name":"clone"},"dtype":"float32","inputs":[{"shape":[2],"layout":{"kind":"buffer"}}]}'
     options = "--timeout", 0.3, "--shrink-time", 0, "--bug-reports", "bugs"
-    ran = project.conformance("replay", "-b", f"{FAULTY},fault={fault}", "--case", case, *options)
+    ran = project.conformance("replay", "-b", f"{FAULTY},fault={fault}", "--case", CASE, *options)
     (failure,) = ran.failures
     report = Path(failure["bug_report"])
     assert (ran.status, failure["kind"], ran.report["warnings"]) == (1, kind, [])
@@ -131,6 +132,22 @@ def test_other_backends_are_told_why_they_get_none(project):
     ran = project.run(source, "--op", "clone", "--shrink-time", 0, "-x", "--bug-reports", "bugs")
     assert ran.status == 1
     assert "it is not a NativeBackend" in ran.output
+
+
+def test_an_interrupt_while_scripts_are_tried_keeps_the_report(project):
+    source = """
+    class Mine(NativeBackend):
+        def native_code(self, op, inputs, outputs):
+            waits = "if 'tensor_conformance' not in sys.modules: open('trying', 'w').close(); time.sleep(60)"
+            return NativeCode(setup=f"import sys, time\\n{waits}", call="result = -x")
+    """
+    options = "--case", CASE, "--shrink-time", 0, "--bug-reports", "bugs", "--json", "report.json"
+    process = project.start("replay", "-b", project.plugin(source), *options)
+    assert project.eventually((project.folder / "trying").exists)
+    process.terminate()
+    assert "interrupted while writing the bug reports" in process.communicate()[0]
+    assert process.returncode == 1
+    assert json.loads((project.folder / "report.json").read_text())["backends"][0]["failures"]
 
 
 @pytest.mark.parametrize("bases", [(NativeBackend,), (CompiledBackend, NativeBackend)], ids=["plain", "compiled"])
