@@ -13,7 +13,7 @@ class Dialect:
     module: str
     prelude: str = ""
     upload: str = "xp.asarray(array, copy=True)"
-    download: str = 'np.from_dlpack(array, device="cpu")'
+    download: str = 'np.from_dlpack(xp.asarray(array), device="cpu")'
     device: str = "xp.asarray(0).device"  # in words
     decorator: str = ""  # of the function that holds a case's ops
     assignment: str = "{target}[{where}] = {value}"

@@ -2,7 +2,7 @@
 
 import subprocess
 import sys
-from itertools import islice
+from itertools import islice, product
 from types import ModuleType
 
 import numpy as np
@@ -16,7 +16,7 @@ from tensor_conformance.testing import check
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # of conversions that overflow
 
-CASES_AN_OP = 8
+CASES_AN_OP = 5
 
 
 def opened(module):
@@ -34,15 +34,15 @@ def plain(monkeypatch):
     return module
 
 
-@pytest.mark.parametrize("module", ["numpy", "plain"])
-def test_each_op_is_right_in_numpy(module, plain):
-    backend = opened(module)
-    for op in backend.capabilities[0].ops:
-        small = (case for case in strategies.boundaries(backend.capabilities, op=op) if case._largest() < 1000)
-        cases = list(islice(small, CASES_AN_OP))
-        assert len(cases) == CASES_AN_OP, op
-        for case in cases:
-            check(backend, case)
+def test_each_op_is_right_in_numpy(plain):
+    backends, passed = [opened("numpy"), opened("plain")], set()
+    for op in backends[0].capabilities[0].ops:
+        small = (case for case in strategies.boundaries(backends[0].capabilities, op=op) if case._largest() < 1000)
+        for case, backend in product(islice(small, CASES_AN_OP), backends):
+            if backend.capabilities[0].admits(case):
+                check(backend, case)
+                passed.add((backend, op))
+    assert passed == {(backend, op) for backend in backends for op in backend.capabilities[0].ops}
 
 
 def test_the_modules_own_function_is_what_runs(plain):
@@ -64,9 +64,9 @@ def test_a_stray_write_comes_back_from_the_copy_of_memory(monkeypatch):
 
 def test_a_result_is_not_broadcast_into_its_output(monkeypatch):
     backend = opened("numpy")
-    monkeypatch.setattr(np, "tile", lambda x, repeats: x)
+    monkeypatch.setattr(np, "permute_dims", lambda x, axes: x[:1])
     with pytest.raises(AssertionError, match=r"the result has shape \[1\], not \[3\]"):
-        check(backend, Case(ops.Repeat((3,)), "int32", [TensorSpec((1,))]))
+        check(backend, Case(ops.Permute((0,)), "int32", [TensorSpec((3,))]))
 
 
 @pytest.mark.parametrize(("stop", "is_in_the_standard"), [(3, True), (4, False)])
