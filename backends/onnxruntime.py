@@ -11,13 +11,13 @@ import numpy as np
 
 from tensor_conformance import Case, NativeBackend, NativeCode, Operand, Supports, Tensor, Unavailable, Unsupported, ops
 from tensor_conformance.backends._links import pads_within_extents
+from tensor_conformance.backends._python_source import WITH_DESTINATION
 
 __all__ = ["OnnxRuntimeBackend", "WebGpuBackend"]
 
 # The runtime says which dtypes an op has only when a model loads, in one of these ways.
 _REFUSALS = ("NOT_IMPLEMENTED", "Provider type for", "fallback to CPU EP has been explicitly disabled")
 _NO_SCALARS = ("slice", "pad", "copy_offset")
-_WITH_DESTINATION = (ops.CopyOffset, ops.IndexCopy, ops.Scatter)  # ONNX takes what it holds as one more input
 
 _SETUP = """\
 import onnxruntime as ort
@@ -118,7 +118,8 @@ class OnnxRuntimeBackend(NativeBackend):
         self._session.cache_clear()
 
     def run(self, op: ops.Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
-        tensors = [*inputs, *outputs] if isinstance(op, _WITH_DESTINATION) else list(inputs)
+        # ONNX takes what a destination holds as one more input.
+        tensors = [*inputs, *outputs] if isinstance(op, WITH_DESTINATION) else list(inputs)
         names = {tensor: f"x{tensors.index(tensor)}" for tensor in tensors}  # one given twice is one input
         # The runtime must carry the destination's data over itself, unless the copy is in place.
         feeds = {tensor: tensor.storage if tensor in inputs else tensor.storage.copy() for tensor in names}
@@ -135,7 +136,7 @@ class OnnxRuntimeBackend(NativeBackend):
         from tensor_conformance.backends._onnx_model import Value, model
         from tensor_conformance.backends._onnx_source import binding_source, model_source
 
-        fed = [*inputs, *outputs] if isinstance(op, _WITH_DESTINATION) else inputs
+        fed = [*inputs, *outputs] if isinstance(op, WITH_DESTINATION) else inputs
         build = [
             *model_source(model(op, [Value(x.name, x.shape, x.dtype) for x in fed])),
             f"options.graph_optimization_level = ort.GraphOptimizationLevel.{_optimisation(op)}",

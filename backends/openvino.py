@@ -9,6 +9,7 @@ import numpy as np
 
 from tensor_conformance import Case, CompiledBackend, NativeBackend, NativeCode, Operand, Supports, Unavailable, ops
 from tensor_conformance.backends._links import Shape, links_in, links_of, pads_within_extents, reflects_nothing
+from tensor_conformance.backends._python_source import WITH_DESTINATION
 
 __all__ = ["OpenVinoBackend"]
 
@@ -27,7 +28,6 @@ config = {{"EXECUTION_MODE_HINT": "ACCURACY", "INFERENCE_NUM_THREADS": 2, "ENABL
 _TYPES = {"float32": "f32", "float16": "f16", "bfloat16": "bf16", "int32": "i32", "int8": "i8", "uint8": "u8"}
 _INDEX_TYPES = {"int32": "i32", "int64": "i64"}
 _BLOCK_ORDERS = {"DCR": "blocks_first", "CRD": "depth_first"}
-_WITH_DESTINATION = (ops.CopyOffset, ops.IndexCopy, ops.Scatter)  # the model takes what it holds as one more input
 _INT64 = np.iinfo(np.int64)
 
 
@@ -81,7 +81,8 @@ class OpenVinoBackend(CompiledBackend, NativeBackend):
         return [self.program(case) for case in cases]
 
     def native_code(self, op: ops.Op, inputs: Sequence[Operand], outputs: Sequence[Operand]) -> NativeCode:
-        fed = list(dict.fromkeys([*inputs, *outputs] if isinstance(op, _WITH_DESTINATION) else inputs))
+        # The model takes what a destination holds as one more input.
+        fed = list(dict.fromkeys([*inputs, *outputs] if isinstance(op, WITH_DESTINATION) else inputs))
         build = [f"{x.name}_node = opset.parameter({list(x.shape)}, {_type(x.dtype)})" for x in fed]
         nodes = [f"{x.name}_node" for x in [*inputs, outputs[0]]]
         for link, shape, dtype in links_of(op, inputs[0].shape, inputs[0].dtype):
@@ -89,7 +90,7 @@ class OpenVinoBackend(CompiledBackend, NativeBackend):
             nodes = ["node"]
         build.append(f"model = ov.Model(node.outputs(), [{', '.join(f'{x.name}_node' for x in fed)}])")
         build.append('request = core.compile_model(model, "CPU", config).create_infer_request()')
-        call = ["held = out.copy()"] if isinstance(op, _WITH_DESTINATION) else []
+        call = ["held = out.copy()"] if isinstance(op, WITH_DESTINATION) else []
         for i, x in enumerate(fed):
             call.append(f"request.set_input_tensor({i}, {_tensor('held' if x in outputs else x.name, x.shape, x.dtype)})")
         call += [f"request.set_output_tensor({i}, {_tensor(y.name, y.shape, y.dtype)})" for i, y in enumerate(outputs)]

@@ -9,6 +9,7 @@ import numpy as np
 
 from tensor_conformance import Case, CompiledBackend, NativeBackend, NativeCode, Operand, Supports, Unavailable, ops
 from tensor_conformance.backends._links import links_in, links_of, pads_within_extents, reflects_nothing
+from tensor_conformance.backends._python_source import WITH_DESTINATION, along, box, cuts
 
 __all__ = ["TinygradBackend"]
 
@@ -68,7 +69,7 @@ class TinygradBackend(CompiledBackend, NativeBackend):
         return [self.program(case) for case in cases]
 
     def native_code(self, op: ops.Op, inputs: Sequence[Operand], outputs: Sequence[Operand]) -> NativeCode:
-        operands = [*inputs, *outputs] if isinstance(op, (ops.CopyOffset, ops.Scatter)) else inputs
+        operands = [*inputs, *outputs] if isinstance(op, WITH_DESTINATION) else inputs
         lines = [f"{x.name}_tensor = {self._upload(x)}.realize()" for x in dict.fromkeys(operands)]
         tensors = [f"{x.name}_tensor" for x in operands]
         for link, shape, dtype in links_of(op, inputs[0].shape, inputs[0].dtype):
@@ -92,27 +93,19 @@ class TinygradBackend(CompiledBackend, NativeBackend):
 def _statement(op: ops.Op, tensors: Sequence[str], rank: int, dtype: np.dtype[Any]) -> str:
     """Sets `y`. A destination is the last of `tensors`."""
     x = tensors[0]
-
-    def along(dim: int, index: object) -> str:
-        return f"y = {x}[{':, ' * (dim % rank)}{index}]"
-
-    def box(corner: Sequence[int], extent: Sequence[int]) -> str:
-        return ", ".join(f"{at}:{at + n}" for at, n in zip(corner, extent, strict=True)) or "..."
-
     match op:
         case ops.Permute(argument) | ops.Flip(argument) | ops.Reshape(argument) | ops.Expand(argument) | ops.Repeat(argument):
             return f"y = {x}.{op.name}({argument})"
         case ops.Transpose(dim0, dim1):
             return f"y = {x}.transpose({dim0}, {dim1})"
-        case ops.Slice(starts, stops, steps):
-            cuts = (":".join(map(str, cut)).replace("None", "") for cut in zip(starts, stops, steps, strict=True))
-            return f"y = {x}[{', '.join(cuts) or '...'}]"
+        case ops.Slice():
+            return f"y = {x}[{cuts(op)}]"
         case ops.Select(dim, index):
-            return along(dim, index)
+            return f"y = {x}[{along(dim, index)}]"
         case ops.IndexSelect(dim, indices):
-            return along(dim, f"Tensor({list(indices)}, dtype=dtypes.int32, device={x}.device)")
+            return f"at = Tensor({list(indices)}, dtype=dtypes.int32, device={x}.device)\ny = {x}[{along(dim, 'at')}]"
         case ops.Take(dim):
-            return along(dim, tensors[1])
+            return f"y = {x}[{along(dim, tensors[1])}]"
         case ops.Gather(dim):
             return f"y = {x}.gather({dim}, {tensors[1]})"
         case ops.Scatter(dim):
