@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any
 
-Pointer, Size = ctypes.c_void_p, ctypes.c_int64
+Pointer = ctypes.c_void_p
+Size = ctypes.c_int64
 
 # From ggml.h.
 TYPES = {"float32": 0, "float16": 1, "int16": 25, "int32": 26, "int64": 27, "bfloat16": 30}
@@ -57,8 +58,12 @@ class Ggml(ExitStack):
 
     def compute(self, result: Pointer) -> None:
         if not self.call("backend_supports_op", self.backend, result, returns=ctypes.c_bool):
-            raise NotImplementedError(f"the device declines {self.call('op_desc', result, returns=ctypes.c_char_p).decode()}")
-        self.op("new_tensor_1d", TYPES["float32"], 1)  # the next call sets up views only if it has something to allocate
+            raise NotImplementedError(
+                f"the device declines {self.call('op_desc', result, returns=ctypes.c_char_p).decode()}"
+            )
+        self.op(
+            "new_tensor_1d", TYPES["float32"], 1
+        )  # the next call sets up views only if it has something to allocate
         self.callback(self.call, "backend_buffer_free", self.op("backend_alloc_ctx_tensors", self.backend))
         graph = self.op("new_graph")
         self.call("build_forward_expand", graph, result)

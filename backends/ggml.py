@@ -4,6 +4,7 @@ import ctypes
 import os
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import ClassVar
 
 from tensor_conformance import Case, NativeCode, Operand, Supports, TensorSpec, Unavailable, layouts, ops
@@ -65,7 +66,9 @@ class GgmlBackend(CLibraryBackend):
         replace(_COPIES, ops=["convert"], dtypes=["float32", "float16", "bfloat16"]),
         replace(_COPIES, ops=["convert"], dtypes=["float32", "int32"]),
         replace(_COPIES, ops=["take"], dtypes=["float32", "int32"], index_dtypes=["int32"]),  # others come as float32
-        replace(_COPIES, ops=["index_copy", "roll", "pad"], dtypes=["float32"], pad_modes=["constant", "wrap", "reflect"]),
+        replace(
+            _COPIES, ops=["index_copy", "roll", "pad"], dtypes=["float32"], pad_modes=["constant", "wrap", "reflect"]
+        ),
     )
 
     def __init__(self, library: str = "", device: str = "cpu") -> None:
@@ -89,7 +92,8 @@ class GgmlBackend(CLibraryBackend):
     def native_code(self, op: ops.Op, inputs: Sequence[Operand], outputs: Sequence[Operand]) -> NativeCode:
         lines = [f"{tensor.name}_buffer = ggml.upload({tensor.name}_memory)" for tensor in [*inputs, *outputs]]
         lines.append(f"node = ggml.op({', '.join(map(str, _node(op, inputs, outputs[0])))})")
-        lines.append(f"ggml.compute({'node' if isinstance(op, _WRITE_TO_VIEWS) else 'out_buffer.place(node, out_offset)'})")
+        result = "node" if isinstance(op, _WRITE_TO_VIEWS) else "out_buffer.place(node, out_offset)"
+        lines.append(f"ggml.compute({result})")
         return NativeCode(setup=self._setup, call="\n    ".join(["with ggml:", *lines]))
 
 
@@ -101,8 +105,10 @@ def _node(op: ops.Op, inputs: Sequence[Operand], out: Operand) -> list[object]:
         case ops.Permute(dims):
             return ['"cont"', _view(x, out.shape, [strides[dim] for dim in dims])]
         case ops.Slice():
-            starts, steps = [start for start, _, _ in op.ranges(x.shape)], [step for _, _, step in op.ranges(x.shape)]
-            stepped = [stride * step if n > 1 else stride for stride, step, n in zip(strides, steps, out.shape, strict=True)]
+            starts, stepped = [], []
+            for stride, (start, count, step) in zip(strides, op.ranges(x.shape), strict=True):
+                starts.append(start)
+                stepped.append(stride * step if count > 1 else stride)
             return ['"cpy"', _view(x, out.shape, stepped, starts), _tensor(out)]
         case ops.CopyOffset(extent, source, destination):
             return ['"cpy"', _view(x, extent, strides, source), _view(out, extent, out.strides or (), destination)]
@@ -121,7 +127,7 @@ def _node(op: ops.Op, inputs: Sequence[Operand], out: Operand) -> list[object]:
             return ['"pad_reflect_1d"', *tensors, before[-1], after[-1]]
         case ops.Pad(before, after, mode=mode):
             sides = zip(fastest_first(before, 0), fastest_first(after, 0), strict=True)
-            return ['"pad_ext_circular"' if mode == "wrap" else '"pad_ext"', *tensors, *(n for pair in sides for n in pair)]
+            return ['"pad_ext_circular"' if mode == "wrap" else '"pad_ext"', *tensors, *chain(*sides)]
     return ['"cpy"', *tensors, _tensor(out)]
 
 

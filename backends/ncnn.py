@@ -81,7 +81,9 @@ class NcnnBackend(NativeBackend):
             f'assert net.load_param_mem("""\\\n{param_text(op, [x.shape for x in inputs])}""") == 0',
             "assert net.load_model(ncnn.DataReaderFromEmpty()) == 0",
         ]
-        results = [f'np.array(extractor.extract("y{i}")[1]).astype({inputs[0].name}.dtype)' for i in range(len(outputs))]
+        results = [
+            f'np.array(extractor.extract("y{i}")[1]).astype({inputs[0].name}.dtype)' for i in range(len(outputs))
+        ]
         call = [
             f"values = [array.astype(np.float32) for array in [{', '.join(x.name for x in inputs)}]]",
             "with net.create_extractor() as extractor:",

@@ -42,7 +42,9 @@ _THROUGH_FLOAT32 = ["nan_payload", "signed_zero"]
 _DENSE = (
     _COPIES,
     replace(_COPIES, dtypes=["float32", "float16", "float8_e5m2", "float8_e4m3fn"], relax=_THROUGH_FLOAT32),
-    replace(_COPIES, ops=["convert"], dtypes=_CONVERTED, relax=[*_THROUGH_FLOAT32, "nearest_integer", "double_rounding"]),
+    replace(
+        _COPIES, ops=["convert"], dtypes=_CONVERTED, relax=[*_THROUGH_FLOAT32, "nearest_integer", "double_rounding"]
+    ),
     # Its bfloat16 is Intel's, which has no subnormals.
     replace(_COPIES, dtypes=["bfloat16"], relax=[*_THROUGH_FLOAT32, "subnormals"]),
     replace(_COPIES, ops=["convert"], dtypes=["bfloat16", "float32"], relax=[*_THROUGH_FLOAT32, "subnormals"]),

@@ -91,8 +91,8 @@ class OpenVinoBackend(CompiledBackend, NativeBackend):
         build.append(f"model = ov.Model(node.outputs(), [{', '.join(f'{x.name}_node' for x in fed)}])")
         build.append('request = core.compile_model(model, "CPU", config).create_infer_request()')
         call = ["held = out.copy()"] if isinstance(op, WITH_DESTINATION) else []
-        for i, x in enumerate(fed):
-            call.append(f"request.set_input_tensor({i}, {_tensor('held' if x in outputs else x.name, x.shape, x.dtype)})")
+        arrays = [_tensor("held" if x in outputs else x.name, x.shape, x.dtype) for x in fed]
+        call += [f"request.set_input_tensor({i}, {array})" for i, array in enumerate(arrays)]
         call += [f"request.set_output_tensor({i}, {_tensor(y.name, y.shape, y.dtype)})" for i, y in enumerate(outputs)]
         return NativeCode(setup=_SETUP, build="\n".join(build), call="\n".join([*call, "request.infer()"]))
 
@@ -112,6 +112,11 @@ def _int64(numbers: int | Sequence[int]) -> str:
     return f"np.int64({np.array(np.clip(np.array(numbers, object), _INT64.min, _INT64.max)).tolist()})"
 
 
+def _bounds(start: int | None, stop: int | None, step: int) -> tuple[int, int]:
+    first, end = (0, _INT64.max) if step > 0 else (-1, _INT64.min)
+    return first if start is None else start, end if stop is None else stop
+
+
 def _node(op: ops.Op, nodes: Sequence[str], shape: Shape, dtype: np.dtype[Any]) -> str:
     """`nodes` are the inputs and, for a single op, the destination."""
     x, axes = nodes[0], list(range(len(shape)))
@@ -126,9 +131,8 @@ def _node(op: ops.Op, nodes: Sequence[str], shape: Shape, dtype: np.dtype[Any]) 
             axes[dim0], axes[dim1] = axes[dim1], axes[dim0]
             return node("transpose", axes)
         case ops.Slice(starts, stops, steps):
-            starts = tuple((0 if by > 0 else -1) if at is None else at for at, by in zip(starts, steps, strict=True))
-            ends = [(_INT64.max if by > 0 else _INT64.min) if at is None else at for at, by in zip(stops, steps, strict=True)]
-            return node("slice", starts, ends, steps)
+            firsts, ends = zip(*map(_bounds, starts, stops, steps), strict=True)
+            return node("slice", firsts, ends, steps)
         case ops.Flip(dims) if dims:
             return node("slice", [-1] * len(dims), [_INT64.min] * len(dims), [-1] * len(dims), dims)
         case ops.Select(dim, indices) | ops.IndexSelect(dim, indices):
@@ -148,8 +152,8 @@ def _node(op: ops.Op, nodes: Sequence[str], shape: Shape, dtype: np.dtype[Any]) 
         case ops.Roll(dims, shifts) if dims:
             return node("roll", shifts, dims)
         case ops.Pad(before, after, value, "constant"):
-            constant = f"opset.constant({_tensor(f'(value := {NativeCode.literal(value, dtype)})', (), dtype)}, shared_memory=False)"
-            return node("pad", before, after, rest=f'"constant", {constant}')
+            scalar = _tensor(f"(value := {NativeCode.literal(value, dtype)})", (), dtype)
+            return node("pad", before, after, rest=f'"constant", opset.constant({scalar}, shared_memory=False)')
         case ops.Pad(before, after, mode=mode):
             return node("pad", before, after, rest=f'"{mode}"')
         case ops.DepthToSpace(block, order) | ops.SpaceToDepth(block, order):

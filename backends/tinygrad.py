@@ -94,7 +94,13 @@ def _statement(op: ops.Op, tensors: Sequence[str], rank: int, dtype: np.dtype[An
     """Sets `y`. A destination is the last of `tensors`."""
     x = tensors[0]
     match op:
-        case ops.Permute(argument) | ops.Flip(argument) | ops.Reshape(argument) | ops.Expand(argument) | ops.Repeat(argument):
+        case (
+            ops.Permute(argument)
+            | ops.Flip(argument)
+            | ops.Reshape(argument)
+            | ops.Expand(argument)
+            | ops.Repeat(argument)
+        ):
             return f"y = {x}.{op.name}({argument})"
         case ops.Transpose(dim0, dim1):
             return f"y = {x}.transpose({dim0}, {dim1})"
@@ -115,7 +121,9 @@ def _statement(op: ops.Op, tensors: Sequence[str], rank: int, dtype: np.dtype[An
         case ops.Concat(dim):
             return f"y = Tensor.cat({', '.join(tensors)}, dim={dim})"
         case ops.Squeeze(dims):
-            return f"y = {x}" + "".join(f".squeeze({dim})" for dim in sorted((dim % rank for dim in dims), reverse=True))
+            return f"y = {x}" + "".join(
+                f".squeeze({dim})" for dim in sorted((dim % rank for dim in dims), reverse=True)
+            )
         case ops.Unsqueeze(dim):
             return f"y = {x}.unsqueeze({dim})"
         case ops.Roll(dims, shifts):

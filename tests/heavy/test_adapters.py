@@ -67,8 +67,10 @@ def test_the_wgsl_example_sees_a_stray_write(project):
 @pytest.mark.parametrize("script", SCRIPTS)
 def test_a_finding_shows_without_the_suite(script):
     done = subprocess.run([sys.executable, FINDINGS / script], capture_output=True, text=True)
-    output = done.stdout + done.stderr
-    has_died, has_compared = done.returncode < 0, done.returncode == 1 and "expected" in done.stdout
-    has_raised = re.search(r"^(Runtime|Value|Assertion)Error", done.stderr, re.MULTILINE)
-    kind = KINDS.get(script)
-    assert has_compared or (kind == "crash" and has_died) or (kind == "error" and has_raised), output
+    has_compared = done.returncode == 1 and "expected" in done.stdout
+    signs = {
+        "crash": done.returncode < 0,
+        "timeout": "Timeout (" in done.stderr,
+        "error": re.search(r"^(Assertion|Index|Runtime|Value)Error", done.stderr, re.MULTILINE),
+    }
+    assert has_compared or signs.get(KINDS.get(script)), done.stdout + done.stderr
