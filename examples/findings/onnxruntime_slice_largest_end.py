@@ -1,8 +1,9 @@
 """ONNX Runtime's Slice reads an end of INT32_MAX or INT64_MAX as "through index 0" when the step is negative.
 
-ONNX says that such an end is clamped to the last index, so nothing is selected, as in numpy.
+ONNX says that such an end is clamped to the last index, so nothing is selected, as in numpy. The runtime's source
+makes this exception on purpose.
 
-Needs onnx and onnxruntime. Exits 1 while the fault is there.
+Needs onnx and onnxruntime. Exits 1 while it departs from ONNX.
 """
 
 import os

@@ -1,6 +1,6 @@
-"""OpenVINO 2026.5.1: a conversion to 16 bits inside a model is left out, or rounds wrongly.
+"""OpenVINO 2026.5.1: a conversion to 16 bits inside a model is left out.
 
-Written by --bug-reports. It fails while the fault is there.
+Written by --bug-reports. It fails while the runtime behaves so.
 """
 
 import sys

@@ -1,6 +1,6 @@
 """OpenVINO 2026.5.1: Roll clamps a shift to 32 bits.
 
-Written by --bug-reports. It fails while the fault is there.
+Written by --bug-reports. It fails while the runtime behaves so.
 """
 
 import sys

@@ -1,6 +1,6 @@
 """tinygrad 0.14.0: scatter builds a node for each index along its dim.
 
-Written by --bug-reports. It fails while the fault is there.
+Written by --bug-reports. It fails while the runtime behaves so.
 """
 
 import faulthandler

@@ -15,8 +15,8 @@ KINDS = {re.search(r"\((\w+\.py)\)$", entry["reason"])[1]: entry["kind"] for ent
 
 BACKENDS = [
     *("onnxruntime", "onnxruntime-webgpu", "ncnn", "onednn", "ggml,device=cpu", "ggml,device=vulkan"),
-    *("openvino", "tinygrad", "torch", "array-api,module=numpy", "array-api,module=jax.numpy"),
-    "array-api,module=mlx.core",
+    *("openvino", "tinygrad", "torch", "array-api,module=numpy", "array-api,module=jax"),
+    "array-api,module=mlx",
 ]
 OPTIONS = {"onnxruntime-webgpu": ["--dtype", "float32", "--dtype", "int32"]}  # it has few kernels for the others
 NEED_A_GPU = ("cuda", "cupy")  # in a script's name
