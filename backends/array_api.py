@@ -21,6 +21,7 @@ _STANDARD_OPS = (
     *(op for op in Supports().ops if op not in ("pad", "split")),
     *("take", "gather", "roll", "convert", "chain"),
 )
+_NEGATIVE_AXES_SINCE = "2025.12"  # the version of the standard that gave them to `permute_dims`
 _STORE = storing("out[...] = result")
 
 
@@ -87,6 +88,9 @@ class ArrayApiBackend(NativeBackend):
         links = list(links_in(case))
         if any(dtype.kind == "c" and link.result_dtype(dtype).kind not in "cb" for link, _, dtype in links):
             return False  # the standard does not drop an imaginary part
+        is_older = getattr(self._xp, "__array_api_version__", _NEGATIVE_AXES_SINCE) < _NEGATIVE_AXES_SINCE
+        if is_older and any(isinstance(link, ops.Permute) and min(link.dims, default=0) < 0 for link, _, _ in links):
+            return False
         slices = [(link, shape) for link, shape, _ in links if isinstance(link, ops.Slice)]
         if self._dialect.follows_numpy:
             numbers = (n for op, _ in slices for n in (*op.starts, *op.stops, *op.steps))

@@ -76,6 +76,12 @@ def test_only_numpys_followers_are_asked_to_clip_a_slice(stop, is_in_the_standar
     assert opened("plain").capabilities[0].admits(case) == is_in_the_standard
 
 
+@pytest.mark.parametrize(("version", "is_asked"), [("2024.12", False), ("2025.12", True)])
+def test_negative_dims_in_a_permute_follow_the_version_of_the_standard(version, is_asked, plain):
+    plain.__array_api_version__ = version
+    assert opened("plain").capabilities[0].admits(Case(ops.Permute((-1,)), "int8", [TensorSpec((3,))])) == is_asked
+
+
 def test_a_subclass_keeps_its_own_rows():
     class Mine(ArrayApiBackend):
         capabilities = (Supports(ops=["flip"]),)
