@@ -177,7 +177,7 @@ class Script:
         if only and is_list:
             yield from (f"expected, actual = expected[{only.output}], {actual}[{only.output}]", *checks)
         elif is_list:
-            yield f"for expected, actual in zip(expected, {actual}, strict=True):"
+            yield from (f"pairs = zip(expected, {actual}, strict=True)", "for expected, actual in pairs:")
             yield from (f"    {line}" for line in checks)
         else:
             yield from (f"actual = {actual}", *checks)
