@@ -15,7 +15,7 @@ KINDS = {re.search(r"\((\w+\.py)\)$", entry["reason"])[1]: entry["kind"] for ent
 
 BACKENDS = [
     *("onnxruntime", "onnxruntime-webgpu", "ncnn", "onednn", "ggml,device=cpu", "ggml,device=vulkan"),
-    *("openvino", "tinygrad", "torch", "array-api,module=numpy", "array-api,module=jax"),
+    *("openvino", "tinygrad", "torch,device=cpu", "array-api,module=numpy", "array-api,module=jax"),
     "array-api,module=mlx",
 ]
 OPTIONS = {"onnxruntime-webgpu": ["--dtype", "float32", "--dtype", "int32"]}  # it has few kernels for the others

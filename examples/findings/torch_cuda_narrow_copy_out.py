@@ -1,0 +1,49 @@
+# NVIDIA H200, PyTorch 2.11.0+cu130: error in slice: NotImplementedError: Could not run 'aten::narrow_copy.out' with
+# arguments from the 'CUDA' backend. This could be because the operator doesn't exist for this backend, or was omitted
+# during the selective/custom build process (if using custom build). If you are a Facebook employee using PyTorch on
+# mobile, please visit https://fburl.com/ptmfixes for possible resolutions. 'aten::narrow_copy.out' is only available
+# for these backends: [CPU, Meta, BackendSelect, Python, FuncTorchDynamicLayerBackMode, Functionalize, Named,
+# Conjugate, Negative, ZeroTensor, ADInplaceOrView, AutogradOther, AutogradCPU, AutogradCUDA, AutogradHIP,
+# AutogradXLA, AutogradMPS, AutogradIPU, AutogradXPU, AutogradHPU, AutogradVE, AutogradLazy, AutogradMTIA,
+# AutogradMAIA, AutogradPrivateUse1, AutogradPrivateUse2, AutogradPrivateUse3, AutogradMeta, AutogradNestedTensor,
+# Tracer, AutocastCPU, AutocastMTIA, AutocastMAIA, AutocastXPU, AutocastMPS, AutocastCUDA, FuncTorchBatched,
+# BatchedNestedTensor, FuncTorchVmapMode, Batched, VmapMode, FuncTorchGradWrapper, PythonTLSSnapshot,
+# FuncTorchDynamicLayerFrontMode, PreDispatch, PythonDispatcher].
+
+import os
+
+import numpy as np
+
+os.environ.pop("TORCHDYNAMO_DISABLE", None)
+os.environ.pop("TORCH_COMPILE_DISABLE", None)
+
+import torch
+
+
+def move(x, out):
+    torch.narrow_copy(x, 0, 0, 1, out=out)
+
+
+x_memory = np.full(130, 77, np.float32)
+x = x_memory[64:66]
+x[...] = np.arange(1, 3).astype(np.float32)
+x_offset = 64
+out_memory = np.full(129, 99, np.float32)
+out = out_memory[64:65]
+out_offset = 64
+expected = np.array(x[0:1])
+
+x_bytes = torch.from_numpy(x_memory.view(np.uint8)).to("cuda")
+out_bytes = torch.from_numpy(out_memory.view(np.uint8)).to("cuda")
+tensors = [
+    x_bytes.view(torch.float32).as_strided((2,), (1,), x_offset),
+    out_bytes.view(torch.float32).as_strided((1,), (1,), out_offset),
+]
+move(*tensors)
+x_memory.view(np.uint8)[:] = x_bytes.cpu().numpy()
+out_memory.view(np.uint8)[:] = out_bytes.cpu().numpy()
+
+actual = out
+print("expected", expected.tolist())
+print("actual", actual.tolist())
+assert actual.tobytes() == expected.tobytes(), "wrong elements"
