@@ -30,6 +30,12 @@ def _is_a_sum(case: Case) -> bool:
     )
 
 
+def _pads_with_nan(case: Case) -> bool:
+    """A constant is a Python number, of which tinygrad keeps only one NaN."""
+    values = (link.value for link, _, _ in links_in(case) if isinstance(link, ops.Pad))
+    return _is_accepted(case) and any(np.isnan(float(value)) for value in values)
+
+
 _MOVES = Supports(
     ops=[*Supports().ops, "take", "roll", "convert", "chain"],
     pad_modes=list(_PAD_MODES),
@@ -37,6 +43,7 @@ _MOVES = Supports(
     relax=["double_rounding"],  # on the CPU it takes float64 to 16 bits through float32
     where=_is_accepted,
 )
+_NAN_PADS = replace(_MOVES, relax=["nan_payload"], where=_pads_with_nan)
 _BY_ELEMENT = Supports(ops=["gather", "scatter"], raw_arguments=False)  # as in PyTorch, no negative indices
 _SUMS = tuple(replace(row, relax=["nan_payload", "signed_zero"], where=_is_a_sum) for row in (_MOVES, _BY_ELEMENT))
 # A CPU's own rounding of a sum to bfloat16 has no subnormals.
@@ -48,7 +55,7 @@ class TinygradBackend(CompiledBackend, NativeBackend):
 
     name = "tinygrad"
     batch = 1  # it compiles a kernel when that first runs, and keeps it
-    capabilities = (_MOVES, _BY_ELEMENT, *_SUMS, *_FLUSHED)
+    capabilities = (_MOVES, _NAN_PADS, _BY_ELEMENT, *_SUMS, *_FLUSHED)
 
     def __init__(self, device: str = "CPU") -> None:
         self._device = str(device).upper()
