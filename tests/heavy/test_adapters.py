@@ -23,11 +23,17 @@ NEED_A_GPU = ("cuda", "cupy")  # in a script's name
 SCRIPTS = sorted(script.name for script in FINDINGS.glob("*.py") if not any(x in script.name for x in NEED_A_GPU))
 
 SCRIPTED = """
-from tensor_conformance import NativeBackend
+from tensor_conformance import NativeBackend, Unsupported
 from tensor_conformance.backends.{module} import {base}
 
 class Scripted({base}):
-    name, capabilities, run = {base}.name, {base}.capabilities, NativeBackend.run
+    name, capabilities = {base}.name, {base}.capabilities
+
+    def run(self, op, inputs, outputs):
+        try:
+            NativeBackend.run(self, op, inputs, outputs)
+        except Exception as error:
+            raise Unsupported("no kernel") if "NOT_IMPLEMENTED" in str(error) else error
 """
 
 
