@@ -9,7 +9,8 @@ from tensor_conformance.backends._links import Shape, links_in, pads_within_exte
 from tensor_conformance.backends.torch._calls import PAD_MODES, padded_dims
 
 _MOST_PADDED_DIMS = 3  # in a mode other than `constant`
-_FLOATS = ("float16", "bfloat16", "float32", "float64", "complex64", "complex128", "float8_e4m3fn", "float8_e5m2")
+_HALVES = ("float16", "bfloat16")
+_FLOATS = (*_HALVES, "float32", "float64", "complex64", "complex128", "float8_e4m3fn", "float8_e5m2")
 
 
 def _is_documented(case: Case) -> bool:
@@ -45,8 +46,8 @@ def _takes_its_raw_arguments(case: Case) -> bool:
     return indices.values is not None and min(indices.values, default=0) >= 0
 
 
-def rows(*, is_eager_on_cpu: bool) -> list[Supports]:
-    default = Supports()
+def rows(*, on_cpu: bool, compiles: bool) -> list[Supports]:
+    default, is_eager_on_cpu = Supports(), on_cpu and not compiles
     most = Supports(
         ops=[*default.ops, "roll", "depth_to_space", "space_to_depth", "convert", "chain"],
         dtypes=[*(name for name in default.dtypes if name not in _FLOATS), "uint64", *_FLOATS],
@@ -62,10 +63,10 @@ def rows(*, is_eager_on_cpu: bool) -> list[Supports]:
     with_long_indices = replace(most, ops=["gather", "index_copy", "scatter"], index_dtypes=["int64"])
     indexed = [replace(most, ops=["take"]), with_long_indices]
     if is_eager_on_cpu:  # where these two kernels convert to float32 and back
-        halves = ["float16", "bfloat16"]
-        indexed.append(replace(with_long_indices, ops=["gather", "scatter"], dtypes=halves, relax=["nan_payload"]))
+        indexed.append(replace(with_long_indices, ops=["gather", "scatter"], dtypes=_HALVES, relax=["nan_payload"]))
     return [
         replace(most, relax=["double_rounding"]),  # a narrow float is made from float32 only
+        *[replace(most, dtypes=_HALVES, relax=["nan_payload"])] * compiles,  # Inductor computes these in float32
         *(replace(row, raw_arguments=False, where=None) for row in indexed),
         *(replace(row, where=_takes_its_raw_arguments) for row in indexed),
         replace(most, ops=["pad"], dtypes=_FLOATS, relax=["nan_payload"], where=lambda case: _pads_with_nan(case.op)),

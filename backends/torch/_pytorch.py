@@ -45,7 +45,7 @@ class PyTorchBackend(NativeBackend, TorchBackend):
 
     @cached_property
     def capabilities(self) -> Sequence[Supports]:  # type: ignore[override]
-        return rows(is_eager_on_cpu=self._device.type == "cpu" and not self._compiles)
+        return rows(on_cpu=self._device.type == "cpu", compiles=self._compiles)
 
     def native_code(self, op: ops.Op, inputs: Sequence[Operand], outputs: Sequence[Operand]) -> NativeCode:
         operands = {operand.name: operand for operand in [*inputs, *outputs]}.values()

@@ -122,6 +122,13 @@ def test_a_compiled_chain_is_one_graph_however_often_its_shape_changes():
             assert any("CompiledFxGraph" in event.name for event in profile.events())
 
 
+@pytest.mark.parametrize(("compiles", "dtype"), [(True, "float16"), (True, "float32"), (False, "float16")])
+def test_a_nan_may_lose_its_payload_only_where_inductor_widens_it(compiles, dtype):
+    case = Case(ops.Pad((0,), (1,), 1), dtype, [TensorSpec((1,))])
+    relaxed = {name for row in opened(compile=compiles).capabilities if row.admits(case) for name in row.relax}
+    assert ("nan_payload" in relaxed) == (compiles and dtype == "float16")
+
+
 def test_bench_times_a_case(project):
     case = {"op": {"name": "permute", "dims": [1, 0]}, "dtype": "int8", "inputs": [{"shape": [30, 40]}]}
     file = project.write("case.json", {"format": 1, "cases": [case]})
