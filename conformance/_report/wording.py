@@ -56,7 +56,7 @@ def notes(failure: Data) -> list[str]:
     others = [op for op in failure["cases_met"] if op != failure["op"]]
     counted = [f"it is also behind {failure['cases_met'][op]:,} failed cases of {op}" for op in others]
     is_left = not failure["diagnosed"] and failure["steps"] and failure["kind"] != "flaky"
-    left = "not diagnosed: it stands for the op's failures of this kind that no trigger accounts for"
+    left = "not diagnosed: it stands for the op's other unexplained failures of this kind; replay it to get a trigger"
     return [*failure["notes"], *counted, *([left] if is_left else [])]
 
 
@@ -79,7 +79,7 @@ def also_lines(failure: Data, before: Sequence[Data]) -> Iterator[str]:
     yield f"also{how}: {failure['steps'][-1]}{saved}"
     if is_new_kind or is_new_trigger:
         yield from (f"  {line}" for line in failure["details"][:1] or [failure["message"]])
-        yield from [f"  or: {failure['trigger']}"] if is_new_trigger else ()
+        yield from [f"  or: {failure['trigger']}"] if is_new_trigger and failure["trigger"] else ()
         yield from [f"  replay: {failure['replay']}"] if failure["replay"] else ()
     yield from (f"  note: {note}" for note in notes(failure) if all(note not in notes(other) for other in before))
 
