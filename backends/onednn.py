@@ -24,7 +24,7 @@ def _has_descriptors(case: Case) -> bool:
 
 _COPIES = Supports(
     ops=["clone", "permute", "reshape", "slice", "split", "copy_offset", "concat"],
-    dtypes=["int8", "uint8"],
+    dtypes=["int8", "uint8", "int32"],
     layouts=[
         layouts.Buffer(),
         *map(layouts.Tagged, _PLAIN_TAGS),
@@ -37,7 +37,7 @@ _COPIES = Supports(
     where=_has_descriptors,
     overread=0,
 )
-# oneDNN documents that any value may be scaled and shifted in float32 on its way. So an int32 is not copied.
+# oneDNN documents that any value may be scaled and shifted in float32 on its way.
 _THROUGH_FLOAT32 = ["nan_payload", "signed_zero"]
 _DENSE = (
     _COPIES,
