@@ -131,14 +131,16 @@ class BackendSummary:
         return shown
 
     def bugs(self) -> list[list[Failure]]:
-        """The `failures` of each, with the counts of their duplicates."""
-        shown, times_met = self._shown_for(), defaultdict[str, Counter[str]](Counter)
-        for key, failure in self.found.items():
-            times_met[shown[key].id] += failure.times_met
-        return [
-            [replace(failure, times_met=times_met[failure.id]) for failure in bug if shown[failure.id] is failure]
-            for bug in bugs_among(list(self.found.values()))
-        ]
+        """The `failures` of each, with the counts and times of their duplicates."""
+        shown = self._shown_for()
+
+        def with_duplicates(failure: Failure) -> Failure:
+            same = [other for key, other in self.found.items() if shown[key] is failure]
+            times_met = sum((other.times_met for other in same), Counter[str]())
+            return replace(failure, times_met=times_met, seconds=sum(other.seconds for other in same))
+
+        bugs = bugs_among(list(self.found.values()))
+        return [[with_duplicates(failure) for failure in bug if shown[failure.id] is failure] for bug in bugs]
 
     def cells(self) -> dict[Cell, Counter[str]]:
         """Distinct cases, by status."""
