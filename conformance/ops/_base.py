@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
@@ -72,8 +71,6 @@ class Op:
     def output_shapes(self, input_shapes: Sequence[Sequence[int]]) -> list[Shape]:
         """The shape of each output. Raises `ValueError` where the arguments do not fit the inputs."""
         shapes = [per_dim("shape", shape) for shape in input_shapes]
-        if any(extent > sys.maxsize for shape in shapes for extent in shape):
-            refuse("shape", "each extent must fit in 64 bits")
         counts = self.input_counts
         if len(shapes) not in counts:
             wanted = "one input" if counts == range(1, 2) else f"{counts[0]} to {counts[-1]} inputs"

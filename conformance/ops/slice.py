@@ -76,6 +76,8 @@ class Slice(Steered):
 
     def infer_shapes(self, shapes: Shapes) -> list[Shape]:
         require_rank("steps", self.steps, len(shapes[0]))
+        if max(shapes[0], default=0) >= 1 << 63:  # a range cannot count so far
+            refuse("shape", "each extent must fit in 64 bits")
         return [tuple([count for _, count, _ in self.ranges(shapes[0])])]
 
     def fitted(self, shapes: Shapes) -> Self:
