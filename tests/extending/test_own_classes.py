@@ -51,22 +51,21 @@ def test_a_right_kernel_conforms_with_the_same_cases_in_two_processes(project, d
     assert spread.backend["fingerprint"] == alone.backend["fingerprint"]
 
 
-@pytest.mark.parametrize("processes", [1, 2])
-def test_a_wrong_kernel_fails_shrinks_is_explained_saved_and_replayed(project, documented, processes):
+def test_a_wrong_kernel_fails_shrinks_is_explained_saved_and_replayed(project, documented):
     project.write("mine.py", documented + WRONG)
-    run = project.conformance("run", "-b", "mine.py:Wrong", *QUICK, "--save", "cases", "-x", "-n", processes)
+    run = project.conformance("run", "-b", "mine.py:Wrong", *QUICK, "--save", "cases", "-x", "-n", 2)
     assert run.status == 1
     require_diagnosed(run.failures[0])
     assert project.conformance(*shlex.split(run.failures[0]["replay"])[1:], "--shrink-time", 0).status == 1
     assert project.conformance("replay", "cases", "-b", "mine.py:Mine").status == 0
 
 
-@pytest.mark.parametrize("arguments", [("--import-mode=prepend",), ("-n2",)])
-def test_under_pytest(project, documented, arguments):
+def test_under_pytest(project, documented):
+    """In one process. The command's test above has two, and is a front over pytest."""
     project.write("mine.py", documented + WRONG)
     project.write("test_mine.py", SUITES)
     options = "--conformance-profile=quick", "--conformance-shrink-time=6", "--conformance-save=cases"
-    run = project.pytest(*options, "-k", "opening", "-v", *arguments)
+    run = project.pytest(*options, "-k", "opening", "-v", "--import-mode=prepend")
     right, wrong = run.report["backends"]
     assert (run.status, right["status"]) == (1, 0) and "test_conforms[rotate-rows24-opening]" in run.output
     require_diagnosed(wrong["failures"][0])

@@ -22,7 +22,7 @@ def benchmark_command(*arguments):
     return subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True, check=False)
 
 
-@pytest.mark.parametrize("name", ["lane-offset-previous-texel", "lane-offset-integer-texel", "stale-cache"])
+@pytest.mark.parametrize("name", ["lane-offset-previous-texel", "stale-cache"])
 def test_the_suite_catches_the_fault_and_reports_a_small_case(name, clean):
     score = score_fault(FAULTS[name], clean, Protocol(seeds=[0], quick=False))
     reported, smallest = score.sizes

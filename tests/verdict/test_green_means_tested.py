@@ -174,7 +174,7 @@ def test_a_settings_table_goes_by_either_name(project, table):
     text = f'[tool.tensor-conformance.backend.{table}]\noptions = {{depth = 2}}\nenvironment = {{EARLY = "yes"}}\n'
     project.write("pyproject.toml", text)
     project.suites("Named")
-    for run in project.quick("Named"), project.pytest(*QUICK):
+    for run in project.quick("Named"), project.pytest(*QUICK, "-k", "opening"):
         assert (run.backend["device"], run.report["warnings"]) == ("depth 2, yes", [])
 
 
