@@ -15,20 +15,24 @@ class Addressed:
     @property
     def strides(self) -> tuple[int, ...] | None:
         """In elements. None unless the layout is a `Buffer`, `Strided` or `RowMajor`."""
-        layout, rank = self.layout, len(self.shape)
-        if isinstance(layout, Strided):
-            return layout.strides
-        if not isinstance(layout, (Buffer, RowMajor)):
-            return None
-        # Worked out here, since kernels must not depend on the oracle's arithmetic.
-        fastest = rank + _FASTEST_DIMS[layout.packed if isinstance(layout, Buffer) else "width"]
-        strides, stride = [0] * rank, 1
-        for dim in sorted(range(rank), key=lambda dim: (dim != fastest, -dim)):
-            strides[dim] = stride
-            stride *= self.shape[dim]
-        return tuple(strides)
+        return strides_of(self.shape, self.layout)
 
     @property
     def storage_offset(self) -> int:
         """The slot of the first element."""
         return self.layout.offset if isinstance(self.layout, Strided) else 0
+
+
+def strides_of(shape: Shape, layout: Layout) -> Shape | None:
+    if isinstance(layout, Strided):
+        return layout.strides
+    if not isinstance(layout, (Buffer, RowMajor)):
+        return None
+    # Worked out here, since kernels must not depend on the oracle's arithmetic.
+    rank = len(shape)
+    fastest = rank + _FASTEST_DIMS[layout.packed if isinstance(layout, Buffer) else "width"]
+    strides, stride = [0] * rank, 1
+    for dim in sorted(range(rank), key=lambda dim: (dim != fastest, -dim)):
+        strides[dim] = stride
+        stride *= shape[dim]
+    return tuple(strides)

@@ -39,8 +39,9 @@ def movement_traits(case: Case, op: Op) -> Traits:
     traits = _change_of_shape(source, target) | _touch_traits(source, touched)
     traits["moves_nothing"] = case._moves_nothing()
     traits["one_element"] = 1 in (sum(map(prod, case._shapes)), sum(case._written_counts()))
-    traits["plain_copy"] = isinstance(op, _KEEP_THE_ORDER) or _is_left_alone(case, op, boxes, touched)
-    if permutation is not None:
+    if permutation is None:
+        traits["plain_copy"] = isinstance(op, _KEEP_THE_ORDER) or _is_left_alone(case, op, boxes, touched)
+    else:
         traits |= _permutation_traits(source, permutation, bits)
     if len(source) == len(target):
         traits["largest_touched_output_extent"] = max((target[dim] for dim in touched), default=0)

@@ -6,6 +6,7 @@ from math import gcd, prod
 from typing import NamedTuple
 
 from tensor_conformance import layouts
+from tensor_conformance._addressing import strides_of
 from tensor_conformance._case import Case, TensorSpec
 from tensor_conformance._fields import Shape, fields_of
 from tensor_conformance.layouts._base import H, W, extent
@@ -140,12 +141,5 @@ def _views(specs: Sequence[TensorSpec]) -> list[_View]:
         if isinstance(spec.layout, layouts.Strided):
             views.append(_View(spec.shape, spec.layout.strides, spec.layout.offset))
         elif isinstance(spec.layout, layouts.Buffer):
-            views.append(_View(spec.shape, _buffer_strides(spec.shape, spec.layout.fastest_dim), 0))
+            views.append(_View(spec.shape, strides_of(spec.shape, spec.layout) or (), 0))
     return views
-
-
-def _buffer_strides(shape: Shape, fastest_dim: int) -> Shape:
-    strides, span = [0] * len(shape), 1
-    for dim in sorted(range(-len(shape), 0), key=lambda dim: (dim != fastest_dim, -dim)):
-        strides[dim], span = span, span * shape[dim]
-    return tuple(strides)
