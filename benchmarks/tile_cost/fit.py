@@ -1,146 +1,127 @@
 """Sets the tile cost model beside the measured durations, and refits its constants.
 
-    python benchmarks/tile_cost/fit.py            # the table for the shipped constants
-    python benchmarks/tile_cost/fit.py --steps 1  # also refit, and leave each permutation out in turn (minutes)
-
-measured.csv holds 36 rows of the table in tenstorrent/tt-metal pull request 17048 (Tenstorrent, Apache-2.0).
+python -m benchmarks.tile_cost.fit                          # every run, for the shipped constants (minutes)
+python -m benchmarks.tile_cost.fit --report dram_saturation
+python -m benchmarks.tile_cost.fit --steps 1                # also refit, which takes 25 times as long
 """
 
 import argparse
-import csv
-import json
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from dataclasses import asdict, replace
 from functools import cache
-from pathlib import Path
+from itertools import combinations
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
-from tensor_conformance import layouts, ops
-from tensor_conformance.backends.tile import WORMHOLE, Placement, Program
-from tensor_conformance.backends.tile._cost.constants import FITTED, Constants
+from benchmarks.tile_cost.permutes import Permute, load_permutes
+from benchmarks.tile_cost.reports import Stream, load_streams
+from tensor_conformance.backends.tile import BLACKHOLE, Chip, Program
+from tensor_conformance.backends.tile._cost.constants import ON_BLACKHOLE, Constants
+from tensor_conformance.backends.tile._cost.events import Trace
+from tensor_conformance.backends.tile._cost.floorplan import family_of
 from tensor_conformance.backends.tile._cost.timeline import Timeline
-from tensor_conformance.backends.tile._cost.trace import GangTrace, trace_program
-from tensor_conformance.backends.tile._host.plan import Route, Step, plan
-from tensor_conformance.backends.tile._host.pricing import build_programs
+from tensor_conformance.backends.tile._cost.trace import trace_program
 
 Floats = NDArray[np.float64]
+Run = Permute | Stream
+Values = dict[tuple[str, bool], float]  # by a constant's name, and whether the value is Blackhole's own
+
+SHIPPED: Values = {(name, False): value for name, value in asdict(Constants()).items()}
+SHIPPED |= {(name, True): value for name, value in ON_BLACKHOLE.items()}
+FREE = [key for key, value in SHIPPED.items() if value and key != ("dram_efficiency", False)]  # that one is documented
 
 # The queues make the model rough on a small scale, so derivatives are taken over a wide step.
 DERIVATIVE_STEP = 0.08
-# Keeps a constant that the rows hardly determine from running off.
-DAMPING = 0.002
-
-
-@dataclass(frozen=True)
-class Run:
-    dims: tuple[int, ...]
-    shape: tuple[int, ...]
-    variant: str
-    measured_ns: float
-
-
-def load_runs() -> list[Run]:
-    """Two for each row: the chain of transposes, then the generic kernel."""
-    with Path(__file__).with_name("measured.csv").open() as file:
-        return [
-            Run(tuple(json.loads(row["permutation"])), tuple(json.loads(row["shape"])), variant, float(row[column]))
-            for row in csv.DictReader(file)
-            for variant, column in (("recursive", "old_ns"), ("generic", "new_ns"))
-        ]
+# Keeps a constant that the runs hardly determine from running off.
+DAMPING = 0.02
 
 
 @cache
-def program_of(source: Placement, step: Step) -> Program:
-    return build_programs([Route(0, 0, [step])], [source])[0]
+def programs_of(run: Run) -> list[Program]:
+    return run.programs()
 
 
 @cache
-def trace_of(program: Program) -> list[GangTrace]:
-    return trace_program(WORMHOLE, program)
+def trace_of(chip: Chip, program: Program) -> Trace:
+    return trace_program(chip, program)
 
 
 @cache
-def duration_of(program: Program, constants: Constants) -> float:
-    return Timeline(WORMHOLE, trace_of(program), constants).duration
+def duration_of(chip: Chip, program: Program, constants: Constants) -> float:
+    return Timeline(chip, trace_of(chip, program), constants).duration
 
 
-def simulate(run: Run, constants: Constants) -> float:
-    source, target = (
-        Placement(WORMHOLE, shape, np.dtype(ml_dtypes.bfloat16), layouts.Tiled())
-        for shape in (run.shape, tuple(run.shape[dim] for dim in run.dims))
-    )
-    (route,) = plan(ops.Permute(run.dims, pad_value=0), [source], [target], run.variant)
-    sources = [source, *(step.result for step in route.steps)]
-    return sum(duration_of(program_of(*pair), constants) for pair in zip(sources, route.steps, strict=False))
+def simulate(run: Run, values: Values) -> float:
+    constants = Constants(**{name: value for (name, is_own), value in values.items() if not is_own})
+    if family_of(run.chip) is BLACKHOLE:
+        constants = replace(constants, **{name: value for (name, is_own), value in values.items() if is_own})
+    return sum(duration_of(run.chip, program, constants) for program in programs_of(run))
 
 
-def log_errors(runs: list[Run], constants: Constants) -> Floats:
-    return np.log([simulate(run, constants) / run.measured_ns for run in runs])
+def log_errors(runs: Sequence[Run], values: Values) -> Floats:
+    return np.log([simulate(run, values) / run.ns for run in runs])
 
 
-def scaled(constants: Constants, log_factors: Floats) -> Constants:
-    values = np.array(list(asdict(constants).values())) * np.exp(log_factors)
-    return Constants(*(float(f"{value:.3g}") for value in values))
+def scaled(values: Values, log_factors: Floats) -> Values:
+    return values | {key: float(f"{values[key] * np.exp(x):.3g}") for key, x in zip(FREE, log_factors, strict=True)}
 
 
-def jacobian(runs: list[Run], constants: Constants) -> Floats:
-    nudges = DERIVATIVE_STEP * np.eye(len(asdict(constants)))
-    changes = [log_errors(runs, scaled(constants, nudge)) - log_errors(runs, constants) for nudge in nudges]
-    return np.transpose(changes) / DERIVATIVE_STEP
-
-
-def refit(runs: list[Run], constants: Constants) -> Constants:
+def refit(runs: Sequence[Run], values: Values) -> Values:
     """One Gauss-Newton step on the squared log errors."""
-    slopes = jacobian(runs, constants)
-    normal = slopes.T @ slopes + DAMPING * np.eye(slopes.shape[1])
-    return scaled(constants, -np.linalg.solve(normal, slopes.T @ log_errors(runs, constants)))
+    errors = log_errors(runs, values)
+    changes = [log_errors(runs, scaled(values, nudge)) - errors for nudge in DERIVATIVE_STEP * np.eye(len(FREE))]
+    slopes = np.transpose(changes) / DERIVATIVE_STEP
+    return scaled(values, -np.linalg.solve(slopes.T @ slopes + DAMPING * np.eye(len(FREE)), slopes.T @ errors))
 
 
-def left_out(runs: list[Run], constants: Constants) -> list[float]:
-    """Each run's duration, with constants refitted on the other permutations."""
-    folds = {run.dims for run in runs}
-    refitted = {dims: refit([run for run in runs if run.dims != dims], constants) for dims in folds}
-    return [simulate(run, refitted[run.dims]) for run in runs]
+def winners(simulated: dict[Run, float]) -> dict[tuple[Run, Run], bool]:
+    """For each two designs of one task that clearly differ, the faster first: whether the model agrees."""
+    pairs = combinations(sorted(simulated, key=lambda run: run.ns), 2)
+    return {
+        (fast, slow): simulated[fast] < simulated[slow]
+        for fast, slow in pairs
+        if fast.task == slow.task and slow.ns > fast.clear_ratio * fast.ns
+    }
 
 
-def summary(runs: list[Run], simulated: list[float]) -> str:
-    measured = np.array([run.measured_ns for run in runs]).reshape(-1, 2)
-    model = np.reshape(simulated, (-1, 2))
-    errors = np.abs(model / measured - 1)
-    clear = measured.max(axis=1) > 1.1 * measured.min(axis=1)
-    right = (model.argmin(axis=1) == measured.argmin(axis=1))[clear]
-    return (
-        f"median error {np.median(errors):.1%}, worst {errors.max():.1%}, right winner in {right.sum()} of {len(right)}"
-    )
+def summary(name: str, simulated: dict[Run, float]) -> str:
+    errors = [abs(ns / run.ns - 1) for run, ns in simulated.items()]
+    right = list(winners(simulated).values())
+    return f"| {name} | {len(errors)} | {np.median(errors):.1%} | {max(errors):.1%} | {sum(right)} of {len(right)} |"
 
 
-def print_table(runs: list[Run], simulated: list[float]) -> None:
-    print("| dims | shape | recursive: measured | model | error | generic: measured | model | error |")
-    print("|---|---|--:|--:|--:|--:|--:|--:|")
-    cells = [
-        f"{run.measured_ns / 1000:,.1f} | {model / 1000:,.1f} | {model / run.measured_ns - 1:+.0%}"
-        for run, model in zip(runs, simulated, strict=True)
-    ]
-    for run, old, new in zip(runs[::2], cells[::2], cells[1::2], strict=True):
-        print(f"| {','.join(map(str, run.dims))} | {','.join(map(str, run.shape))} | {old} | {new} |")
+def print_summaries(runs: Sequence[Run], values: Values) -> None:
+    simulated = {run: simulate(run, values) for run in runs}
+    print("\n| Source | Durations | Median error | Worst | Right winner |\n|---|--:|--:|--:|--:|")
+    for report in dict.fromkeys(run.report for run in runs):
+        print(summary(report, {run: ns for run, ns in simulated.items() if run.report == report}), flush=True)
+    for (fast, slow), is_right in winners(simulated).items():
+        if not is_right:
+            print(f"Wrong winner: {fast} is faster than {slow}")
 
 
 def main() -> None:
+    runs = [*load_streams(), *load_permutes()]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--report", action="append", choices=sorted({run.report for run in runs}), help="only this one")
     parser.add_argument("--steps", type=int, default=0, help="Gauss-Newton steps from the shipped constants")
-    steps = parser.parse_args().steps
-    runs = load_runs()
-    simulated = [simulate(run, FITTED) for run in runs]
-    print_table(runs, simulated)
-    print(f"\nShipped constants: {summary(runs, simulated)}", flush=True)
-    if steps:
-        print(f"Each permutation left out: {summary(runs, left_out(runs, FITTED))}", flush=True)
-    constants = FITTED
-    for step in range(1, steps + 1):
-        constants = refit(runs, constants)
-        print(f"After step {step}: {summary(runs, [simulate(run, constants) for run in runs])}\n  {constants}")
+    options = parser.parse_args()
+    runs = [run for run in runs if not options.report or run.report in options.report]
+
+    print("| Source | Run | Measured, us | Model | Error |\n|---|---|--:|--:|--:|")
+    for run in runs:
+        ns = simulate(run, SHIPPED)
+        print(
+            f"| {run.report} | {run} | {run.ns / 1000:,.1f} | {ns / 1000:,.1f} | {ns / run.ns - 1:+.0%} |", flush=True
+        )
+    print_summaries(runs, SHIPPED)
+    values = SHIPPED
+    for step in range(1, options.steps + 1):
+        values = refit(runs, values)
+        changed = [f"{name}{' on Blackhole' * is_own} = {values[name, is_own]}" for name, is_own in FREE]
+        print(f"\nAfter step {step}: {', '.join(changed)}")
+        print_summaries(runs, values)
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from tensor_conformance.backends.tile import Cost
 
 _LAYOUTS = click.Choice(["tiled", "row_major"])
+_BAR_WIDTH = 20
 _TRAFFIC = ("reads", "writes", "bytes_read", "bytes_written")
 
 
@@ -49,6 +50,12 @@ def _pad_value(context: click.Context, parameter: click.Parameter, text: str) ->
     help="What a permute writes into the output's padding; 'none' leaves it alone.",
 )
 @click.option("--json", "json_path", type=click.Path(dir_okay=False, path_type=Path), help="Also write it as JSON.")
+@click.option(
+    "--svg",
+    "svg_path",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Draw the load on links, banks and cores.",
+)
 def cost(
     name: str,
     shape: tuple[int, ...],
@@ -61,10 +68,12 @@ def cost(
     memory: str,
     pad_value: float | None,
     json_path: Path | None,
+    svg_path: Path | None,
 ) -> None:
     """Simulate an op's duration on the tile-kernel device."""
     from tensor_conformance import Case, TensorSpec, Unsupported, layouts
     from tensor_conformance.backends.tile import TileBackend
+    from tensor_conformance.backends.tile._cost.picture import draw
 
     kinds = {"tiled": layouts.Tiled(memory), "row_major": layouts.RowMajor(memory)}
     backend = TileBackend(chip=chip, variant=variant)
@@ -79,11 +88,17 @@ def cost(
     click.echo(f"{case}\n{backend.device}, {variant} variant\n")
     _print(report, programs)
     if json_path is not None:
-        try:
-            json_path.parent.mkdir(parents=True, exist_ok=True)
-            json_path.write_text(json.dumps(report, indent=1) + "\n")
-        except OSError as error:
-            raise click.UsageError(f"cannot write {json_path}: {error.strerror}") from None
+        _write(json_path, json.dumps(report, indent=1) + "\n")
+    if svg_path is not None:
+        _write(svg_path, draw(list(dict.fromkeys(programs)), str(case)))
+
+
+def _write(path: Path, text: str) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise click.UsageError(f"cannot write {path}: {error.strerror}") from None
 
 
 def _make_op(name: str, dims: tuple[int, ...] | None, pad_value: float | None) -> ops.Op:
@@ -107,24 +122,25 @@ def _sum(programs: list[Cost]) -> dict[str, Any]:
     return {
         "duration_ns": sum(program.duration_ns for program in programs),
         "traffic": {field: sum(getattr(program, field) for program in programs) for field in _TRAFFIC},
-        "bottleneck": _bottleneck(longest) if longest else "none: there is no work",
+        "bottleneck": longest._verdict if longest else "none: there is no work",
+        "caveats": list(dict.fromkeys(caveat for program in programs for caveat in program.caveats)),
         "programs": [asdict(program) for program in programs],
     }
 
 
-def _bottleneck(program: Cost) -> str:
-    busiest = f"{program.bottleneck}, busy {program.utilization:.0%} of the time"
-    return busiest if program.utilization >= 0.5 else f"latency; the busiest part is {busiest}"
-
-
 def _print(report: dict[str, Any], programs: list[Cost]) -> None:
+    from tensor_conformance.backends.tile._cost.picture import busiest
+
     traffic, duration = report["traffic"], report["duration_ns"]
     rate = (traffic["bytes_read"] + traffic["bytes_written"]) / duration if duration else 0
     click.echo(f"duration    {duration / 1000:,.1f} us (simulated)")
     click.echo(f"reads       {traffic['reads']:,} transfers, {traffic['bytes_read']:,} bytes")
     click.echo(f"writes      {traffic['writes']:,} transfers, {traffic['bytes_written']:,} bytes")
     click.echo(f"rate        {rate:,.1f} GB/s, reads plus writes")
-    click.echo(f"bottleneck  {report['bottleneck']}\n")
+    click.echo(f"bottleneck  {report['bottleneck']}")
+    for caveat in report["caveats"]:
+        click.echo(f"caveat      {caveat}")
     for program in programs:
-        time = f"{program.duration_ns / 1000:,.1f} us"
-        click.echo(f"{program.program:<23}{time:>13} on {program.cores:>3} cores: {_bottleneck(program)}")
+        click.echo(f"\n{program.program}: {program.duration_ns / 1000:,.1f} us on {program.cores} cores")
+        for name, share in busiest(program):
+            click.echo(f"  {'#' * round(share * _BAR_WIDTH):.<{_BAR_WIDTH}} {share:4.0%}  {name}")

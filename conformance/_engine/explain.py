@@ -97,7 +97,7 @@ class WrongElement:
             found = f"is {places.name(slot)}: {places.relation(self.source, slot)}"
             found += self._index_note(slot) + self._overlap_note(slot)
         else:
-            found = self._earlier_data() or self.changed_value() or f"matches nothing in memory{self._index_note(None)}"
+            found = self._earlier_data() or self._other_value()
         expected, actual = self.call.expected[self.output][self.index], self.call.memory[self.slot]
         digits = _ROUNDING_DIGITS if plan.converts and self.call.is_special else _DIGITS
         values = f"expected {value(expected, self.region.type, digits)}, got {value(actual, self.region.type, digits)}"
@@ -154,6 +154,20 @@ class WrongElement:
                 if len(slots) == 1:
                     return f"is stale: {Places(call.plan).name(int(slots[0]))} of {_when(call, self.evidence)}"
         return None
+
+    def _other_value(self) -> str:
+        change = self.changed_value()
+        if change != ALWAYS_ZERO and self._is_pad_value():
+            return "is the pad value"
+        return change or f"matches nothing in memory{self._index_note(None)}"
+
+    def _is_pad_value(self) -> bool:
+        """Whether it holds, in every pass, what the op puts round its input or into the output's padding."""
+        is_constant = self.places.sources[self.output] == CONSTANT
+        pads = list(self.call.expected[self.output][is_constant][:1])
+        if (bits := self.evidence.plan.padding_bits(self.region)) is not None:
+            pads.append(self.region.type.as_raw(bits))
+        return self.source != CONSTANT and any(all(self._bits_in(call) == pad for call in self.calls) for pad in pads)
 
     def changed_value(self) -> str | None:
         """A rule that accounts for every wrong element of every pass, this one first."""

@@ -1,32 +1,66 @@
-"""The fitted constants of the cost model. benchmarks/tile_cost/fit.py fits them.
+"""The constants of the cost model. benchmarks/tile_cost compares them with the measurements, and refits them.
 
-A name says what the constant stands for in the model, and its value is no measurement of the hardware. The measured
-rows hardly tell `compute_start_cycles` from `tile_op_cycles`. Those of the recursive variant are sums over chains of
-transposes, in which errors partly cancel, so the model is less exact for one transpose than for a chain.
-
+A fitted constant's name says what it stands for in the model; its value is no measurement of the hardware.
 Clocks, flit sizes, peak DRAM rates and latencies are not fitted: `Chip` has Tenstorrent's published figures.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+from tensor_conformance.backends.tile._device.chip import BLACKHOLE, WORMHOLE
+
+# From Tenstorrent's ISA documentation of Wormhole. Blackhole's has the same hop, and the rest is assumed of it.
+HOP_CYCLES = 9
+BUFFERED_FLITS = 16  # what one virtual channel can hold in a router
+COPY_WORD_CYCLES = 5  # a processor's store to L1
+LOAD_WORD_CYCLES = 8  # a load whose result is needed at once
+PACKED_BYTES_PER_CYCLE = 64  # four packers of 128 bits
+
+OWN_L1_LATENCY_CYCLES = {WORMHOLE: 56, BLACKHOLE: 88}  # tt-metal's figures, beside those of `Chip`
 
 
 @dataclass(frozen=True)
 class Constants:
-    # A processor works out one transfer's address and hands it to the NoC.
-    read_issue_cycles: float = 96
-    write_issue_cycles: float = 61
-    # A bank's NoC port takes in one request. Reads and writes come over different NoCs, so it has a port for each.
-    port_request_cycles: float = 6.4
-    # The share of a DRAM bank's peak rate that streaming data gets.
-    dram_efficiency: float = 0.65
-    # A DRAM bank opens a row.
-    row_open_ns: float = 13
-    # A core's reads open two rows of one bank back to back, so the second cannot overlap with the first.
-    row_conflict_ns: float = 25
+    """With Wormhole's values."""
+
+    # A kernel starts and reads its arguments.
+    start_cycles: float = 196
+    # A processor works out one packet's address and hands it to the NoC.
+    read_issue_cycles: float = 35
+    write_issue_cycles: float = 44
+    # The same costs this much more where a core reads and writes over one NoC, whose counters are then shared.
+    shared_noc_cycles: float = 17
+    # A push or a pop, with the wait or reserve before it.
+    handover_cycles: float = 31
+    # A processor fills one word. This is too low: the kernels that were timed leave padding alone that ours fill.
+    fill_word_cycles: float = 0.47
+
     # The compute engine is configured, once a program.
-    compute_start_cycles: float = 400
-    # One tile is tilized, transposed or untilized.
-    tile_op_cycles: float = 70
+    compute_start_cycles: float = 136
+    # One op goes through the unpacker, the math unit and the packer, besides the time of its bytes.
+    tile_op_cycles: float = 190
+
+    # In packet times: how long a packet waits where two saturated streams join, and a write at a saturated bank.
+    merge_stall: float = 1.18
+    bank_stall: float = 0.32
+    # A burst waits for its links and for its banks. This share of the shorter wait comes on top of the longer.
+    second_wait: float = 0.88
+
+    # The share of its peak rate that a bank reaches while it only reads or only writes. This value is documented.
+    dram_efficiency: float = 0.92
+    # The share of time that is added where half of its bytes are writes.
+    dram_turnaround: float = 0.35
+    # A bank turns to another core's stream.
+    dram_visit_ns: float = 1.8
+    # A bank carries out one command, however few its bytes.
+    dram_read_ns: float = 5
+    dram_write_ns: float = 10.9
+    # A bank opens a row.
+    row_open_ns: float = 2.8
+    # A core's reads open two rows of one bank back to back, so the second cannot overlap with the first.
+    row_conflict_ns: float = 19.3
 
 
-FITTED = Constants()
+# What Blackhole's measurements tell apart. Its rate in `Chip` is already below the bus's, so turnarounds do not show.
+ON_BLACKHOLE = {"write_issue_cycles": 35, "dram_efficiency": 0.97, "dram_turnaround": 0}
+
+FITTED = {WORMHOLE: Constants(), BLACKHOLE: replace(Constants(), **ON_BLACKHOLE)}

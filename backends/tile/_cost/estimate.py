@@ -1,14 +1,21 @@
 """What a program costs."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from tensor_conformance.backends.tile._cost.caveats import caveats_of
 from tensor_conformance.backends.tile._cost.constants import FITTED
+from tensor_conformance.backends.tile._cost.floorplan import family_of
+from tensor_conformance.backends.tile._cost.origin import origin_of
+from tensor_conformance.backends.tile._cost.picture import draw
 from tensor_conformance.backends.tile._cost.timeline import Timeline
-from tensor_conformance.backends.tile._cost.trace import Burst, trace_program
+from tensor_conformance.backends.tile._cost.trace import trace_program
 from tensor_conformance.backends.tile._device.chip import WORMHOLE, Chip
 from tensor_conformance.backends.tile._device.program import Program
+
+_UNLESS_KNOWN = replace(WORMHOLE)  # a copy, to tell the default from a caller who asks for Wormhole
 
 
 @dataclass(frozen=True)
@@ -28,26 +35,59 @@ class Cost:
     """The resource that works for the longest time."""
     utilization: float
     """The bottleneck's share of the duration. Where it is low, the program mostly waits for latency."""
+    chip: Chip = WORMHOLE
+    caveats: tuple[str, ...] = ()
+    """Each way in which the program is outside what the model was calibrated on."""
+    busy: Mapping[str, float] = field(default_factory=dict, repr=False, compare=False)
+    """The share of the duration for which each processor, link and DRAM bank works."""
+
+    @property
+    def _verdict(self) -> str:
+        """What limits the program, in words."""
+        busiest = f"{self.bottleneck}, busy {self.utilization:.0%} of the time"
+        return busiest if self.utilization >= 0.5 else f"latency; the busiest part is {busiest}"
+
+    def svg(self) -> str:
+        """A picture of the load on links, banks and cores."""
+        return draw([self])
 
 
-def estimate(program: Program, chip: Chip = WORMHOLE) -> Cost:
-    """Run a program's kernels without data or checks, and time their traffic."""
-    traces = trace_program(chip, program)
-    timeline = Timeline(chip, traces, FITTED)
-    bursts = [event for trace in traces for events in trace.events.values() for event in events if type(event) is Burst]
-    bank_transfers = np.zeros(chip.dram_banks + chip.cores, np.int64)
-    for burst in bursts:
-        np.add.at(bank_transfers, burst.bank, burst.transfers)
-    bottleneck, busy = max(timeline.busy.items(), key=lambda item: item[1], default=("nothing", 0.0))
+def estimate(program: Program, chip: Chip = _UNLESS_KNOWN) -> Cost:
+    """Run a program's kernels without data or checks, and time their traffic.
+
+    The chip is that of the program's buffers. Name one to ask what other clocks or rates would give.
+    """
+    own_chip, memory = origin_of(program)
+    caveats = []
+    if chip is _UNLESS_KNOWN:
+        chip = own_chip or WORMHOLE
+        if own_chip is None:
+            caveats.append("nothing in the program tells its chip, so Wormhole is assumed")
+    elif own_chip and (own_chip.dram_banks, own_chip.grid) != (chip.dram_banks, chip.grid):
+        raise ValueError(
+            f"program '{program.name}' addresses the banks and cores of {own_chip.name}, and {chip.name} has others: "
+            "build it on a Device of that chip"
+        )
+
+    trace = trace_program(chip, program, memory)
+    timeline = Timeline(chip, trace, FITTED[family_of(chip)])
+    # A link stays held a little after its last packet is served.
+    busy = {name: min(time / timeline.duration, 1.0) for name, time in timeline.busy.items() if time}
+    bottleneck = max(busy, key=timeline.busy.__getitem__, default="nothing")
+    visits, is_write = trace.totals.visits, trace.totals.writing == 1
+    bank_transfers = np.bincount(visits.node, visits.transfers, chip.dram_banks)[: chip.dram_banks]
     return Cost(
         program=program.name,
         duration_ns=timeline.duration,
         cores=len(program.cores),
-        reads=sum(int(burst.transfers.sum()) for burst in bursts if not burst.writing),
-        writes=sum(int(burst.transfers.sum()) for burst in bursts if burst.writing),
-        bytes_read=sum(int(burst.size.sum()) for burst in bursts if not burst.writing),
-        bytes_written=sum(int(burst.size.sum()) for burst in bursts if burst.writing),
-        dram_bank_transfers=tuple(bank_transfers[: chip.dram_banks].tolist()),
+        reads=int(visits.transfers[~is_write].sum()),
+        writes=int(visits.transfers[is_write].sum()),
+        bytes_read=int(visits.size[~is_write].sum()),
+        bytes_written=int(visits.size[is_write].sum()),
+        dram_bank_transfers=tuple(map(int, bank_transfers)),
         bottleneck=bottleneck,
-        utilization=busy / timeline.duration if busy else 0.0,
+        utilization=busy.get(bottleneck, 0.0),
+        chip=chip,
+        caveats=(*caveats, *caveats_of(chip, trace, timeline)),
+        busy=busy,
     )

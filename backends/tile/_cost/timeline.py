@@ -1,50 +1,47 @@
-"""Replays a trace against a clock, with a queue at every bank.
+"""Replays a trace against a clock, with a queue at every link and every DRAM bank.
 
-Each kernel of each core is a generator with a clock of its own. It runs ahead until it needs a bank, and then yields
-its time, so that banks serve the cores in the order of arrival. Circular buffers pass times from kernel to kernel.
+Each kernel of each core is a generator with a clock of its own. It runs ahead until it needs the network, and then
+yields its time, so that queues serve the cores in the order of arrival. Circular buffers pass times from kernel to
+kernel. A barrier ends one latency after the last transfer before it is served.
 
-A processor issues one transfer after another, and a barrier ends one latency after the last of them is served. A bank
-has a queue at its read port, at its write port and at its DRAM channel, where reads overtake queued writes. The model
-sees no shape and no permutation: cores that pile onto a few banks are slow because they queue there.
+The model sees no shape and no op: cores that pile onto a few banks or links are slow because they queue there.
 """
 
 import heapq
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import count
-from typing import NamedTuple, TypeAlias
+from functools import lru_cache
+from typing import TypeAlias
 
 import numpy as np
 
-from tensor_conformance.backends.tile._cost.constants import Constants
-from tensor_conformance.backends.tile._cost.trace import Acquire, Barrier, Burst, Event, GangTrace, Release, Stores
+from tensor_conformance.backends.tile._cost.constants import (
+    COPY_WORD_CYCLES,
+    LOAD_WORD_CYCLES,
+    PACKED_BYTES_PER_CYCLE,
+    Constants,
+)
+from tensor_conformance.backends.tile._cost.demands import Demand, Demands
+from tensor_conformance.backends.tile._cost.events import (
+    IDLE,
+    Acquire,
+    Barrier,
+    Burst,
+    Event,
+    Flush,
+    Release,
+    TileWork,
+    Trace,
+    Words,
+)
 from tensor_conformance.backends.tile._device.chip import Chip
 from tensor_conformance.backends.tile._device.errors import SanitizerError
 
-_PROCESSOR_BYTES_PER_CYCLE = 4  # in copies and fills: one 32-bit word. Assumed, not fitted.
+_CACHED_DEMANDS = 2**14  # of a few KB each. A regular kernel has fewer, and a gather may never repeat one.
 
-# Yields the time at which it needs the banks, or None while it waits on a circular buffer.
+# Yields the time at which it needs the network, or None while it waits on a circular buffer.
 Actor: TypeAlias = Iterator[float | None]
-
-
-class _Demand(NamedTuple):
-    """A burst in nanoseconds. Member m issues for `issue[m]`, and makes the visits from `first[m]` to the next's."""
-
-    writing: bool
-    issue: list[float]
-    first: list[int]
-    visits: list[tuple[int, float, float]]  # bank, time at its port, time at its DRAM channel
-    latency: float
-
-
-class _Busy(NamedTuple):
-    """Work on the core itself, in nanoseconds a member."""
-
-    time: list[float]
-
-
-_Step: TypeAlias = _Demand | _Busy | Barrier | Acquire | Release
 
 
 @dataclass
@@ -53,37 +50,47 @@ class _RingEnd:
     waiter: int | None = None
 
 
+_Ends: TypeAlias = dict[tuple[str, bool], _RingEnd]  # by circular buffer, and whether it is the producer's
+
+
+def processor_name(chip: Chip, core: int, role: str) -> str:
+    return f"the {role} of {chip.core_name(core)}"
+
+
 class Timeline:
     """One program's run. `busy` holds the nanoseconds that each resource works."""
 
-    def __init__(self, chip: Chip, traces: list[GangTrace], constants: Constants) -> None:
-        self._chip = chip
+    def __init__(self, chip: Chip, trace: Trace, constants: Constants) -> None:
         self._constants = constants
-        banks = chip.dram_banks + chip.cores
-        # The times at which each bank's read port, write port and channel are free, and its queued reads are done.
-        self._ports = [0.0] * banks, [0.0] * banks
-        self._channel = [0.0] * banks
-        self._reads_done = [0.0] * banks
-        self._load = np.zeros((3, banks))
+        self._cycle = 1 / chip.clock_ghz
+        self._word_cycles = {"copy": COPY_WORD_CYCLES, "fill": constants.fill_word_cycles, "load": LOAD_WORD_CYCLES}
+        demands = Demands(chip, trace, constants)
+        self._free_at = np.zeros(demands.queues)
         self._actors: dict[int, tuple[str, Actor]] = {}
         self._runnable: list[int] = []
         self.duration = 0.0
         self.busy: dict[str, float] = {}
+        self.longest_in_l1 = 0.0  # the most that one processor spends on copies, fills and loads
 
-        numbers = count()
-        for trace in traces:
-            steps = {role: self._price(events, len(trace.cores)) for role, events in trace.events.items()}
-            for member, core in enumerate(trace.cores):
-                ends: dict[tuple[str, bool], _RingEnd] = defaultdict(_RingEnd)
-                for role in steps:
-                    number, name = next(numbers), f"the {role} of {chip.core_name(core)}"
-                    self._actors[number] = name, self._act(number, name, steps[role], member, ends)
+        held, uncounted = np.zeros(demands.queues), list(trace.repeats)
+
+        @lru_cache(_CACHED_DEMANDS)
+        def demand_of(number: int) -> Demand:
+            demand = demands.of(trace.patterns[number])
+            held[demand.queues] += uncounted[number] * demand.held
+            uncounted[number] = 0
+            return demand
+
+        self._demand_of = demand_of
+        members = {core: (gang, member) for gang in trace.gangs for member, core in enumerate(gang.cores.tolist())}
+        for core in trace.cores:
+            gang, member = members[core]
+            ends: _Ends = defaultdict(_RingEnd)
+            for role, events in gang.events.items():
+                number, name = len(self._actors), processor_name(chip, core, role)
+                self._actors[number] = name, self._act(number, events, member, ends, is_compute=role == "compute")
         self._run()
-        for bank in np.flatnonzero(self._load.any(axis=0)):
-            l1 = int(bank) - chip.dram_banks
-            name = f"DRAM bank {bank}" if l1 < 0 else f"the L1 of {chip.core_name(l1)}"
-            parts = f"the read port of {name}", f"the write port of {name}", name
-            self.busy.update(zip(parts, self._load[:, bank].tolist(), strict=True))
+        self.busy |= demands.busy(held)
 
     def _run(self) -> None:
         arrivals = [(0.0, number) for number in self._actors]
@@ -96,93 +103,62 @@ class Timeline:
             stuck = ", ".join(name for name, _ in list(self._actors.values())[:3])
             raise SanitizerError("deadlock", f"{stuck} can never go on; run the program on a Device to see why")
 
-    def _act(
-        self, number: int, name: str, steps: list[_Step], member: int, ends: dict[tuple[str, bool], _RingEnd]
-    ) -> Actor:
-        now = working = 0.0
+    def _act(self, number: int, events: list[Event], member: int, ends: _Ends, *, is_compute: bool) -> Actor:
+        constants, cycle = self._constants, self._cycle
+        now = constants.start_cycles * cycle
+        handover = 0 if is_compute else constants.handover_cycles * cycle  # a tile op's time includes its own
+        configuring = constants.compute_start_cycles * cycle
+        working = in_l1 = flushed = 0.0
+        # Unpacking and packing are stages of their own: an op is done with its input, and needs its output, half way.
+        half_op = 0.0
         landed = [0.0, 0.0]  # when this kernel's reads and its writes will be complete
-        for step in steps:
-            if type(step) is Acquire:
-                other = ends[step.buffer, not step.producing]
-                while len(other.handed_at) <= step.needed:
+        for event in events:
+            if type(event) is Acquire:
+                other = ends[event.buffer, not event.producing]
+                while len(other.handed_at) <= event.needed:
                     other.waiter = number
                     yield None
-                if step.needed > 0 and other.handed_at[step.needed] > now:
-                    now = other.handed_at[step.needed]
-            elif type(step) is Release:
-                end = ends[step.buffer, step.producing]
-                end.handed_at += [now] * (step.moved + 1 - len(end.handed_at))
-                if end.waiter is not None:
-                    self._runnable.append(end.waiter)
-                    end.waiter = None
-            elif type(step) is Barrier:
-                now = max(now, landed[step.writing])
-            elif type(step) is _Busy:
-                now += step.time[member]
-                working += step.time[member]
-            elif type(step) is _Demand and step.issue[member]:
+                if event.needed > 0:
+                    now = max(now, other.handed_at[event.needed] - half_op * event.producing)
+            elif type(event) is Release:
+                now += handover
+                working += handover
+                self._hand_over(ends[event.buffer, event.producing], event.moved, now - half_op * (not event.producing))
+            elif type(event) is Burst and event.patterns[member] != IDLE:
                 yield now
-                served = self._serve(step, member, now)
-                now += step.issue[member]
-                working += step.issue[member]
-                landed[step.writing] = max(landed[step.writing], max(now, served) + step.latency)
+                demand = self._demand_of(event.patterns[member])
+                served = self._serve(demand, now)
+                landed[demand.writing] = max(landed[demand.writing], served + demand.latency)
+                now += demand.issue
+                working += demand.issue
+                if demand.writing:  # the processor can go on once it has handed over the last packet
+                    now, flushed = max(now, served - demand.last_packet), max(flushed, served)
+            elif type(event) is Barrier:
+                now = max(now, landed[event.writing])
+            elif type(event) is Flush:
+                now = max(now, flushed)
+            elif type(event) is Words:
+                time = event.counts[member] * self._word_cycles[event.verb] * cycle
+                now, working, in_l1 = now + time, working + time, in_l1 + time
+            elif type(event) is TileWork:
+                time = (constants.tile_op_cycles + event.size / PACKED_BYTES_PER_CYCLE) * cycle
+                now, working = now + configuring + time, working + configuring + time
+                half_op, configuring = constants.tile_op_cycles * cycle / 2, 0
         self.duration = max(self.duration, now, *landed)
-        self.busy[name] = working
-        del self._actors[number]
+        self.longest_in_l1 = max(self.longest_in_l1, in_l1)
+        self.busy[self._actors.pop(number)[0]] = working
 
-    def _serve(self, demand: _Demand, member: int, now: float) -> float:
-        """Queue a core's burst at its banks, and return when the last has served it."""
-        port, channel, reads_done = self._ports[demand.writing], self._channel, self._reads_done
-        served = now
-        for bank, port_time, channel_time in demand.visits[demand.first[member] : demand.first[member + 1]]:
-            port[bank] = through = (port[bank] if port[bank] > now else now) + port_time
-            channel[bank] = done = (channel[bank] if channel[bank] > now else now) + channel_time
-            if not demand.writing:
-                # A DRAM controller lets reads overtake queued writes, which then finish that much later.
-                reads_done[bank] = done = (reads_done[bank] if reads_done[bank] > now else now) + channel_time
-            served = max(served, through, done)
+    def _hand_over(self, end: _RingEnd, moved: int, time: float) -> None:
+        end.handed_at += [time] * (moved + 1 - len(end.handed_at))
+        if end.waiter is not None:
+            self._runnable.append(end.waiter)
+            end.waiter = None
+
+    def _serve(self, demand: Demand, now: float) -> float:
+        """Queue a burst at its links and banks, and return when the last has served it."""
+        turn = np.maximum(self._free_at.take(demand.queues), now)
+        self._free_at.put(demand.queues, turn + demand.held)
+        served = max(float(np.maximum.reduce(turn + demand.done)), now + demand.alone)
+        if len(demand.kinds) > 1:
+            served += self._constants.second_wait * (min(np.maximum.reduceat(turn, demand.kinds).tolist()) - now)
         return served
-
-    def _price(self, events: list[Event], members: int) -> list[_Step]:
-        cycle, constants = 1 / self._chip.clock_ghz, self._constants
-        start = constants.compute_start_cycles
-        steps: list[_Step] = []
-        for event in events:
-            if isinstance(event, Acquire | Release | Barrier):
-                steps.append(event)
-            elif isinstance(event, Burst):
-                steps.append(self._price_burst(event, members))
-            elif isinstance(event, Stores):
-                steps.append(_Busy((event.size / _PROCESSOR_BYTES_PER_CYCLE * cycle).tolist()))
-            else:
-                steps.append(_Busy([(start + event.tiles * constants.tile_op_cycles) * cycle] * members))
-                start = 0
-        return steps
-
-    def _price_burst(self, burst: Burst, members: int) -> _Demand:
-        chip, constants = self._chip, self._constants
-        cycle = 1 / chip.clock_ghz
-        flits = burst.size / chip.flit_bytes
-        per_transfer = constants.write_issue_cycles if burst.writing else constants.read_issue_cycles
-        issue = np.bincount(burst.member, np.maximum(burst.transfers * per_transfer, flits), members) * cycle
-        port = np.maximum(burst.transfers * constants.port_request_cycles, flits) * cycle
-
-        in_dram = burst.bank[0] < chip.dram_banks
-        channel = burst.size / (chip.dram_bank_gb_per_s * constants.dram_efficiency)
-        channel += burst.rows * constants.row_open_ns
-        if not burst.writing:
-            # Of the rows that a core opens in a bank, this many are expected to follow another one there.
-            all_rows = np.bincount(burst.member, burst.rows)[burst.member]
-            channel += burst.rows * (burst.rows - 1) / np.maximum(all_rows - 1, 1) * constants.row_conflict_ns
-        channel *= in_dram
-
-        banks = self._load.shape[1]
-        self._load[int(burst.writing)] += np.bincount(burst.bank, port, banks)
-        self._load[2] += np.bincount(burst.bank, channel, banks)
-        return _Demand(
-            burst.writing,
-            issue.tolist(),
-            np.searchsorted(burst.member, np.arange(members + 1)).tolist(),
-            list(zip(burst.bank.tolist(), port.tolist(), channel.tolist(), strict=True)),
-            (chip.dram_latency_cycles if in_dram else chip.l1_latency_cycles) * cycle,
-        )

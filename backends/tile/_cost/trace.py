@@ -1,88 +1,60 @@
 """Runs kernels without data, and records what they ask of the hardware."""
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Awaitable, Iterator
+from typing import Any, Literal
 
 import numpy as np
 
-from tensor_conformance.backends.tile._device.chip import DRAM_ROW_BYTES, Array, Bytes, Chip, Ints
+from tensor_conformance.backends.tile._cost.bursts import Bursts
+from tensor_conformance.backends.tile._cost.events import (
+    Acquire,
+    Barrier,
+    Event,
+    Flush,
+    GangTrace,
+    Release,
+    TileWork,
+    Trace,
+    Words,
+)
+from tensor_conformance.backends.tile._cost.loads import Loads
+from tensor_conformance.backends.tile._device.chip import TILE, Array, Bytes, Chip, Ints
 from tensor_conformance.backends.tile._device.core import Core, TileOp
 from tensor_conformance.backends.tile._device.l1 import Ring, lay_out
-from tensor_conformance.backends.tile._device.placement import FIRST_L1_NODE, NODE_SHIFT, OFFSET_MASK
+from tensor_conformance.backends.tile._device.memory import Memory, describe_address
+from tensor_conformance.backends.tile._device.mistakes import Mistakes
+from tensor_conformance.backends.tile._device.placement import FIRST_L1_NODE, NODE_SHIFT
 from tensor_conformance.backends.tile._device.program import CircularBuffer, Gang, Program
 
+_WORD_BYTES = 4
 
-class Burst(NamedTuple):
-    """One call's transfers, summed for each pair of a member of the gang and a bank, in that order.
 
-    DRAM banks are numbered first, then each core's L1.
+def trace_program(chip: Chip, program: Program, memory: Memory | None = None) -> Trace:
+    """Without data, no kernel needs to wait for another, so each runs straight to its end.
+
+    `memory` is looked at only if a kernel loads data.
     """
-
-    writing: bool
-    member: Array
-    bank: Array
-    transfers: Array
-    rows: Array  # distinct DRAM rows in which the transfers start
-    size: Array
-
-
-class Barrier(NamedTuple):
-    writing: bool
-
-
-class Acquire(NamedTuple):
-    """A reserve or a wait. It ends when the other end of the ring has handed over `needed` pages in all."""
-
-    buffer: str
-    producing: bool
-    needed: int
-
-
-class Release(NamedTuple):
-    """A push or a pop, after which this end has handed over `moved` pages in all."""
-
-    buffer: str
-    producing: bool
-    moved: int
-
-
-class Stores(NamedTuple):
-    """Bytes that each member's processor copies or fills."""
-
-    size: Array
-
-
-class TileWork(NamedTuple):
-    tiles: int
-
-
-Event: TypeAlias = Burst | Barrier | Acquire | Release | Stores | TileWork
-
-
-@dataclass(frozen=True)
-class GangTrace:
-    cores: Array
-    events: dict[str, list[Event]]  # by role
-
-
-def trace_program(chip: Chip, program: Program) -> list[GangTrace]:
-    """Without data, no kernel needs to wait for another, so each runs straight to its end."""
-    traces = []
+    program._check_cores(chip)
+    bursts, loads = Bursts(chip), Loads(program, memory)
+    gangs = []
     for gang in program.gangs():
-        events = {}
-        for role, kernel in program.kernels.items():
-            core = _Tracer(chip, program, gang)
-            for _ in kernel.function(core, **kernel.arguments).__await__():
-                raise TypeError("a kernel may await only reserve and wait")
-            events[role] = core.events
-        traces.append(GangTrace(gang.cores, events))
-    return traces
+        tracers = {role: _Tracer(chip, program, gang, role, bursts, loads) for role in program.kernels}
+        gangs.append(GangTrace(gang.cores, {role: tracer.run() for role, tracer in tracers.items()}))
+    return Trace(program.cores, gangs, bursts.patterns, bursts.repeats, bursts.totals)
 
 
 class _Tracer(Core):
-    def __init__(self, chip: Chip, program: Program, gang: Gang) -> None:
+    def __init__(self, chip: Chip, program: Program, gang: Gang, role: str, bursts: Bursts, loads: Loads) -> None:
         super().__init__(chip, gang, lockstep=program.lockstep is not None)
-        self.events: list[Event] = []
+        self._kernel = program.kernels[role]
+        self._mistakes = Mistakes(chip, gang, program._kernel_name(role))
+        self._own_noc = int(role == "writer")
+        self._bursts = bursts
+        self._loaded: Iterator[Bytes] = loads.of(int(gang.cores[0]), role)
+        self._events: list[Event] = []
+        # Calls that follow one another are summed up together, so that a loop costs what one call with arrays does.
+        self._calls: list[Array] = []
+        self._is_writing = False
         self._addresses, _ = lay_out(program)
         self._rings = {
             buffer.name: Ring(buffer, self._addresses[buffer.name])
@@ -90,69 +62,111 @@ class _Tracer(Core):
             if isinstance(buffer, CircularBuffer)
         }
 
-    def read(self, source: Ints, target: Ints, size: Ints, *, where: Ints = True) -> None:
-        self._burst(source, target, size, where, writing=False)
+    def run(self) -> list[Event]:
+        try:
+            for _ in self._kernel.function(self, **self._kernel.arguments).__await__():
+                raise TypeError("a kernel may await only reserve and wait")
+        except Exception as error:
+            self._mistakes.explain(error)
+            raise
+        self._mistakes.check_all_awaited()
+        self._end_bursts()
+        return self._events
 
-    def write(self, source: Ints, target: Ints, size: Ints, *, where: Ints = True) -> None:
-        self._burst(target, source, size, where, writing=True)
+    def read(self, source: Ints, target: Ints, size: Ints, *, where: Ints = True, noc: Ints = None) -> None:
+        self._transfer(source, target, size, where, noc, writing=False)
+
+    def write(self, source: Ints, target: Ints, size: Ints, *, where: Ints = True, noc: Ints = None) -> None:
+        self._transfer(target, source, size, where, noc, writing=True)
 
     def read_barrier(self) -> None:
-        self.events.append(Barrier(writing=False))
+        self._record(Barrier(writing=False))
 
     def write_barrier(self) -> None:
-        self.events.append(Barrier(writing=True))
+        self._record(Barrier(writing=True))
 
     def writes_flushed(self) -> None:
-        """Costs nothing more: a write has left the core once it is issued."""
+        self._record(Flush())
 
-    async def reserve(self, buffer: str, pages: int = 1) -> int:
-        ring = self._rings[buffer]
-        self.events.append(Acquire(buffer, True, ring.producer.moved + pages - ring.buffer.pages))
-        return ring.pointer(ring.producer)
+    def reserve(self, buffer: str, pages: int = 1) -> Awaitable[int]:
+        return self._mistakes.turn("reserve", buffer, lambda: self._acquire(buffer, pages, producing=True))
 
-    async def wait(self, buffer: str, pages: int = 1) -> int:
-        ring = self._rings[buffer]
-        self.events.append(Acquire(buffer, False, ring.consumer.moved + pages))
-        return ring.pointer(ring.consumer)
+    def wait(self, buffer: str, pages: int = 1) -> Awaitable[int]:
+        return self._mistakes.turn("wait", buffer, lambda: self._acquire(buffer, pages, producing=False))
 
     def push(self, buffer: str, pages: int = 1) -> None:
-        end = self._rings[buffer].producer
+        end = self._ring(buffer).producer
         end.moved += pages
-        self.events.append(Release(buffer, True, end.moved))
+        self._record(Release(buffer, True, end.moved))
 
     def pop(self, buffer: str, pages: int = 1) -> None:
-        end = self._rings[buffer].consumer
+        end = self._ring(buffer).consumer
         end.moved += pages
-        self.events.append(Release(buffer, False, end.moved))
+        self._record(Release(buffer, False, end.moved))
 
     def scratch(self, buffer: str) -> int:
+        if buffer not in self._addresses:
+            raise self._mistakes.error("misuse", f"the program has no scratch '{buffer}'")
         return self._addresses[buffer]
 
     def copy(self, source: Ints, target: Ints, size: Ints, *, where: Ints = True) -> None:
-        _, _, sizes, member = self._table(source, target, size, where)
-        self.events.append(Stores(np.bincount(member, sizes, len(self._cores)).astype(np.int64)))
+        self._store("copy", self._table(source, target, size, where))
 
     def fill(self, target: Ints, word: int, size: Ints, *, where: Ints = True) -> None:
-        self.copy(0, target, size, where=where)
+        self._store("fill", self._table(0, target, size, where))
 
     def load(self, source: int, size: int) -> Bytes:
-        raise ValueError("the cost model moves no data, so it cannot follow a kernel that loads some")
+        self._record(Words([-(-size // _WORD_BYTES)] * len(self._cores), "load"))
+        return next(self._loaded)
 
     def _compute(self, op: TileOp, source: int, target: int, dtype: np.dtype[Any], tiles: int, dest32: bool) -> None:
-        self.events.append(TileWork(tiles))
+        self._record(TileWork(tiles, tiles * TILE * TILE * dtype.itemsize))
 
-    def _burst(self, remote: Ints, local: Ints, size: Ints, where: Ints, *, writing: bool) -> None:
-        address, _, sizes, member = self._table(remote, local, size, where)
-        if not sizes.size:
-            return
-        bank = address >> NODE_SHIFT
-        if bank[0] >= FIRST_L1_NODE:
-            bank += self.chip.dram_banks - FIRST_L1_NODE
-        banks = self.chip.dram_banks + self.chip.cores
-        pair = member * banks + bank
-        transfers = np.bincount(pair)
-        used = transfers.nonzero()[0]
-        total = np.bincount(pair, sizes)[used].astype(np.int64)
-        rows = np.sort((pair << NODE_SHIFT | address & OFFSET_MASK) & -DRAM_ROW_BYTES)
-        opened = np.bincount(rows >> NODE_SHIFT, np.diff(rows, prepend=-1) != 0)[used].astype(np.int64)
-        self.events.append(Burst(writing, used // banks, used % banks, transfers[used], opened, total))
+    async def _acquire(self, buffer: str, pages: int, *, producing: bool) -> int:
+        ring = self._ring(buffer)
+        end, free_at_start = (ring.producer, ring.buffer.pages) if producing else (ring.consumer, 0)
+        self._record(Acquire(buffer, producing, end.moved + pages - free_at_start))
+        return ring.pointer(end)
+
+    def _ring(self, buffer: str) -> Ring:
+        if buffer not in self._rings:
+            raise self._mistakes.error("misuse", f"the program has no circular buffer '{buffer}'")
+        return self._rings[buffer]
+
+    def _store(self, verb: Literal["copy", "fill"], table: Array) -> None:
+        size, member = table[2:]
+        if size.size:
+            words = np.bincount(member, -(-size // _WORD_BYTES), len(self._cores))
+            self._record(Words(words.astype(np.int64).tolist(), verb))
+
+    def _transfer(self, remote: Ints, local: Ints, size: Ints, where: Ints, noc: Ints, *, writing: bool) -> None:
+        self._mistakes.check_noc(noc)
+        # The local address does not matter, except that it may be the array that stands for many transfers.
+        table = self._table(remote, np.zeros_like(local) + (self._own_noc if noc is None else noc), size, where)
+        if writing != self._is_writing:
+            self._end_bursts()
+        self._is_writing = writing
+        if table.size:
+            self._calls.append(table)
+
+    def _record(self, event: Event) -> None:
+        self._end_bursts()
+        self._events.append(event)
+
+    def _end_bursts(self) -> None:
+        if self._calls:
+            table = self._calls[0] if len(self._calls) == 1 else np.hstack(self._calls)
+            self._calls.clear()
+            self._check(table)
+            self._events += self._bursts.cut(table, self._cores, writing=self._is_writing)
+
+    def _check(self, table: Array) -> None:
+        """Only that the transfers can be given a route."""
+        address, _, size, member = table
+        if size.min() < 0:
+            raise self._mistakes.error("misuse", f"transfers {size.min()} bytes", member[size.argmin()])
+        # Seen as unsigned, a negative number is too large as well.
+        node = (address >> NODE_SHIFT).view(np.uint64)
+        if (nowhere := (node >= self.chip.dram_banks) & (node - FIRST_L1_NODE >= self.chip.cores)).any():
+            fault = f"a transfer on {self.chip.name} names {describe_address(self.chip, address[nowhere.argmax()])}"
+            raise self._mistakes.error("out_of_range", fault, member[nowhere.argmax()])

@@ -1,5 +1,6 @@
 """The hardware figures of each chip, and how work is split over its cores."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
@@ -29,7 +30,7 @@ def round_up(value: int, multiple: int) -> int:
 
 @dataclass(frozen=True, kw_only=True)
 class Chip:
-    """A chip's figures. Cores are numbered column by column, which is the order in which they get work."""
+    """A chip's figures. Cores are numbered column by column."""
 
     name: str
     grid: tuple[int, int]
@@ -84,14 +85,22 @@ CHIPS = {chip.name: chip for chip in (WORMHOLE, BLACKHOLE)}
 class Work(NamedTuple):
     """The cores that have work, with each one's first unit and number of units."""
 
-    cores: range
+    cores: Sequence[int]
     start: Array
     count: Array  # type: ignore[assignment]  # hides tuple.count
 
 
-def split_work(chip: Chip, units: int) -> Work:
-    """Give consecutive units to as many cores as possible. The first cores take one more than the rest."""
-    used = min(units, chip.cores)
+def split_work(chip: Chip, units: int, *, row_wise: bool = False, max_cores: int | None = None) -> Work:
+    """Give consecutive units to as many cores as possible. The first cores take one more than the rest.
+
+    Cores are taken column by column, as tt-metal does by default. A column shares its links to DRAM, so where only
+    some cores have work, `row_wise` is faster.
+    """
+    if max_cores is not None and max_cores < 1:
+        raise ValueError(f"max_cores must be at least 1, not {max_cores}")
+    used = min(units, chip.cores, max_cores or chip.cores)
     each, extra = divmod(units, max(used, 1))
     count = each + (np.arange(used) < extra).astype(np.int64)
-    return Work(range(used), np.cumsum(count) - count, count)
+    width, height = chip.grid
+    cores = [n % width * height + n // width for n in range(used)] if row_wise else range(used)
+    return Work(cores, np.cumsum(count) - count, count)

@@ -1,12 +1,13 @@
 """What a kernel can do: the interface that both the sanitizing run and the cost model implement."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Awaitable, Iterator
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 from tensor_conformance.backends.tile._device.chip import Array, Bytes, Chip, Ints
+from tensor_conformance.backends.tile._device.placement import FIRST_L1_NODE, NODE_SHIFT
 from tensor_conformance.backends.tile._device.program import Gang
 
 TileOp: TypeAlias = Literal["tilize", "untilize", "transpose"]
@@ -17,6 +18,7 @@ class Core(ABC):
 
     Addresses, sizes and `where` may be arrays, which broadcast: one call then stands for one transfer an element.
     Transfers with no bytes, or where `where` is false, are skipped. One call stays in one buffer at each end.
+    They go over NoC 0 from the reader kernel and over NoC 1 from the writer kernel, unless `noc` says otherwise.
     """
 
     def __init__(self, chip: Chip, gang: Gang, *, lockstep: bool) -> None:
@@ -30,12 +32,16 @@ class Core(ABC):
         first = self.args[start]
         return (first + step for step in range(self.args[count]))
 
+    def noc_address(self, address: Ints) -> Ints:
+        """The NoC address of a byte of this core's own L1."""
+        return ((FIRST_L1_NODE + self._cores[self._members]) << NODE_SHIFT) + address
+
     @abstractmethod
-    def read(self, source: Ints, target: Ints, size: Ints, *, where: Ints = True) -> None:
+    def read(self, source: Ints, target: Ints, size: Ints, *, where: Ints = True, noc: Ints = None) -> None:
         """Start copying from a NoC address into this core's L1."""
 
     @abstractmethod
-    def write(self, source: Ints, target: Ints, size: Ints, *, where: Ints = True) -> None:
+    def write(self, source: Ints, target: Ints, size: Ints, *, where: Ints = True, noc: Ints = None) -> None:
         """Start copying from this core's L1 to a NoC address."""
 
     @abstractmethod
@@ -51,7 +57,7 @@ class Core(ABC):
         """Wait until this kernel's writes have left the core, so that their sources may change."""
 
     @abstractmethod
-    async def reserve(self, buffer: str, pages: int = 1) -> int:
+    def reserve(self, buffer: str, pages: int = 1) -> Awaitable[int]:
         """Wait for free pages in a circular buffer, and return the address of the first."""
 
     @abstractmethod
@@ -59,7 +65,7 @@ class Core(ABC):
         """Hand reserved pages to the consumer."""
 
     @abstractmethod
-    async def wait(self, buffer: str, pages: int = 1) -> int:
+    def wait(self, buffer: str, pages: int = 1) -> Awaitable[int]:
         """Wait for pushed pages in a circular buffer, and return the address of the first."""
 
     @abstractmethod

@@ -10,8 +10,7 @@ from tensor_conformance import layouts
 from tensor_conformance.backends.tile._device.chip import WORMHOLE, Chip
 from tensor_conformance.backends.tile._device.errors import SanitizerError
 from tensor_conformance.backends.tile._device.l1 import lay_out
-from tensor_conformance.backends.tile._device.memory import Allocator, Buffer
-from tensor_conformance.backends.tile._device.noc import Noc
+from tensor_conformance.backends.tile._device.memory import Buffer, Memory
 from tensor_conformance.backends.tile._device.placement import place
 from tensor_conformance.backends.tile._device.program import Program, ProgramCache, ProgramFactory
 from tensor_conformance.backends.tile._device.scheduler import run_program
@@ -23,8 +22,7 @@ class Device:
     def __init__(self, chip: Chip = WORMHOLE, *, seed: int = 0) -> None:
         self.chip = chip
         self._rng = random.Random(seed)
-        self._dram = Allocator(chip, self._rng, dram=True)
-        self._l1 = Allocator(chip, self._rng, dram=False)
+        self._memory = Memory(chip, self._rng)
         self._cache = ProgramCache()
 
     def allocate(
@@ -38,20 +36,20 @@ class Device:
         if not has_grid(self.chip, layout):
             raise ValueError(f"buffer '{name}' is sharded over more than {self.chip.name}'s {self.chip.grid} grid")
         placement = place(self.chip, tuple(shape), np.dtype(dtype), layout)
-        return (self._dram if placement.in_dram else self._l1).allocate(name, placement)
+        return self._memory.allocate(name, placement)
 
     def free(self, buffer: Buffer) -> None:
-        allocator = self._dram if buffer.placement.in_dram else self._l1
+        allocator = self._memory.allocator(buffer.placement)
         if buffer not in allocator.buffers:
             raise ValueError(f"{buffer} is not allocated on this device")
         allocator.buffers.remove(buffer)
 
     def run(self, program: Program) -> None:
         """Run a program to its end, or raise `SanitizerError`."""
-        if not all(0 <= core < self.chip.cores for core in program.cores):
-            raise ValueError(f"program '{program.name}' needs cores that {self.chip.name} does not have")
+        program._check_cores(self.chip)
         self._check_l1(program)
-        run_program(self.chip, program, Noc(self.chip, self._dram, self._l1), self._rng)
+        program._memory = self._memory
+        run_program(program, self._memory, self._rng)
 
     def launch(self, factory: ProgramFactory, *buffers: Buffer) -> Program:
         """Run a factory's program on some buffers, through the program cache."""
@@ -61,7 +59,7 @@ class Device:
 
     def _check_l1(self, program: Program) -> None:
         addresses, end = lay_out(program)
-        lowest = self._l1.buffers[0] if self._l1.buffers else None
+        lowest = next(iter(self._memory.l1.buffers), None)
         limit = self.chip.l1_bytes if lowest is None else lowest.address
         if end > limit and program.cores:
             first = next((b for b in program.buffers if addresses[b.name] + b.size > limit), None)

@@ -14,6 +14,7 @@ Check: TypeAlias = Literal[
     "out_of_memory",
     "race",
     "pending_at_exit",
+    "unpopped_pages",
     "misuse",
 ]
 

@@ -41,6 +41,8 @@ class Ring:
     address: int
     producer: End = field(default_factory=End)
     consumer: End = field(default_factory=End)
+    is_touched: bool = False  # by any kernel
+    reused_at: int | None = None  # the first pushed byte that the producer went on to use as scratch
 
     def __str__(self) -> str:
         return f"circular buffer '{self.buffer.name}' ({self.buffer.pages} pages of {self.buffer.page_bytes} bytes)"
@@ -60,6 +62,22 @@ class Ring:
         """The addresses that an end may touch now."""
         pointer = self.pointer(end)
         return pointer, pointer + min(end.held, self.pages_to_wrap(end)) * self.buffer.page_bytes
+
+    def pushed_windows(self) -> list[tuple[int, int]]:
+        """The addresses of the pages that are pushed and not popped, with those reserved after them."""
+        start, end = self.pointer(self.consumer), self.address + self.buffer.size
+        stop = start + (self.available(self.consumer) + self.producer.held) * self.buffer.page_bytes
+        return [(start, min(stop, end)), (self.address, self.address + stop - end)]
+
+    @property
+    def has_lost_pages(self) -> bool:
+        """Whether pages that are left in it at the end were meant to be popped.
+
+        Real kernels leave two kinds: scratch, and constants that fill their ring once and are waited for.
+        """
+        is_scratch = self.reused_at is not None or (self.consumer.role is None and not self.is_touched)
+        is_constant = self.producer.moved == self.consumer.held == self.buffer.pages
+        return self.available(self.consumer) > 0 and not is_scratch and not is_constant
 
 
 @dataclass(frozen=True)
@@ -83,8 +101,8 @@ class L1:
 
     def __init__(self, program: Program, cores: int, rng: random.Random) -> None:
         self._buffers = program.buffers
-        self._addresses, end = lay_out(program)
-        self._core_bytes = end - FIRMWARE_BYTES
+        self._addresses, self.end = lay_out(program)
+        self._core_bytes = self.end - FIRMWARE_BYTES
         self._cores = cores
         self.memory = np.full(cores * self._core_bytes, poison(rng), np.uint8)
         self.rings: dict[str, Ring] = {}
@@ -125,6 +143,22 @@ class L1:
                     windows.append(ring.window(end))
         return windows
 
+    def claim(self, role: str, low: int, high: int) -> bool:
+        """Whether a kernel may touch these addresses now. Their ring takes note of it."""
+        buffer = self.buffer_at(low)
+        if not isinstance(buffer, CircularBuffer):
+            return _holds(self.windows(role), low, high)
+        ring = self.rings[buffer.name]
+        ring.is_touched = True
+        if _holds([ring.window(end) for end in (ring.producer, ring.consumer) if end.role == role], low, high):
+            return True
+        # A push only moves a count. While no other kernel takes the pages, they stay the producer's.
+        is_private = ring.producer.role == role and ring.consumer.role in (None, role)
+        if is_private and _holds(ring.pushed_windows(), low, high):
+            ring.reused_at = ring.reused_at or low
+            return True
+        return False
+
     def buffer_at(self, address: int) -> CircularBuffer | Scratch | None:
         """The buffer that holds an address, or in whose trailing margin it lies."""
         for buffer in self._buffers:
@@ -139,3 +173,7 @@ class L1:
         kind = "scratch" if isinstance(buffer, Scratch) else "circular buffer"
         offset = address - self._addresses[buffer.name]
         return f"L1 address {address:#x} (byte {offset} of the {buffer.size} in {kind} '{buffer.name}')"
+
+
+def _holds(windows: list[tuple[int, int]], low: int, high: int) -> bool:
+    return any(start <= low and high <= end for start, end in windows)

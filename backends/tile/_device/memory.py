@@ -1,9 +1,11 @@
 """Buffers, and the allocators of DRAM and L1."""
 
 import bisect
+import copy
 import random
+import weakref
 from functools import cached_property, lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
@@ -107,6 +109,13 @@ class Buffer:
         """For each slot, how many of its bytes belong to the tensor."""
         return self._pages.data_bytes
 
+    def _copy(self, rng: random.Random) -> "Buffer":
+        twin = copy.copy(self)
+        twin._rng = rng
+        if "memory" in vars(self):
+            twin.memory = self.memory.copy()
+        return twin
+
     @property
     def _slots(self) -> Bytes:
         return self.memory.reshape(-1, self.placement.page_stride)
@@ -151,6 +160,41 @@ class Allocator:
         """The last buffer that starts at or before an offset in a bank."""
         position = bisect.bisect_right(self.buffers, offset, key=lambda buffer: buffer.address)
         return self.buffers[position - 1] if position else None
+
+
+class Memory:
+    """A device's DRAM and L1."""
+
+    def __init__(self, chip: Chip, rng: random.Random) -> None:
+        self.chip = chip
+        self.dram = Allocator(chip, rng, dram=True)
+        self.l1 = Allocator(chip, rng, dram=False)
+
+    def allocator(self, placement: Placement) -> Allocator:
+        return self.dram if placement.in_dram else self.l1
+
+    def allocate(self, name: str, placement: Placement) -> Buffer:
+        buffer = self.allocator(placement).allocate(name, placement)
+        buffer.address = address = Address(buffer.address)
+        address.memory = weakref.ref(self)
+        return buffer
+
+    def snapshot(self) -> "Memory":
+        """A copy on which a program can run without a trace here."""
+        rng = random.Random(0)
+        twin = Memory(self.chip, rng)
+        for buffer in self.dram.buffers + self.l1.buffers:
+            twin.allocator(buffer.placement).buffers.append(buffer._copy(rng))
+        return twin
+
+
+class Address(int):
+    """A buffer's base. As an argument, it tells a program which device it is for."""
+
+    memory: weakref.ref[Memory]  # weak, or each buffer would be in a cycle and outlive its device
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return int, (int(self),)
 
 
 def describe_address(chip: Chip, noc_address: int) -> str:

@@ -7,9 +7,9 @@ from typing import TypeAlias
 
 import numpy as np
 
-from tensor_conformance.backends.tile._device.chip import Array, Chip
+from tensor_conformance.backends.tile._device.chip import Array
 from tensor_conformance.backends.tile._device.errors import Check, SanitizerError
-from tensor_conformance.backends.tile._device.memory import Allocator, Buffer, describe_address
+from tensor_conformance.backends.tile._device.memory import Buffer, Memory, describe_address
 from tensor_conformance.backends.tile._device.placement import FIRST_L1_NODE, NODE_SHIFT, OFFSET_MASK
 from tensor_conformance.backends.tile._device.spans import Spans, disjoint, first_overlap
 
@@ -30,17 +30,19 @@ class Access:
 class Noc:
     """The network during one program."""
 
-    def __init__(self, chip: Chip, dram: Allocator, l1: Allocator) -> None:
-        self._chip = chip
-        self._dram = dram
-        self._l1 = l1
+    def __init__(self, memory: Memory) -> None:
+        self._chip = memory.chip
+        self._memory = memory
         self._reads: dict[Buffer, list[Access]] = defaultdict(list)
         self._writes: dict[Buffer, list[Access]] = defaultdict(list)
 
     def resolve(self, address: Array, size: Array, blame: Blame, *, writing: bool) -> tuple[Buffer, Spans]:
-        """Find the buffer behind NoC addresses. A read may take in a page's gap; a write touches data only."""
+        """Find the buffer behind NoC addresses.
+
+        A transfer may run on through the next slots of its bank. A read may end in a page's gap; a write may not.
+        """
         first = int(address[0])
-        allocator = self._l1 if first >> NODE_SHIFT >= FIRST_L1_NODE else self._dram
+        allocator = self._memory.l1 if first >> NODE_SHIFT >= FIRST_L1_NODE else self._memory.dram
         buffer = allocator.find(first & OFFSET_MASK)
         if buffer is None:
             raise blame("out_of_range", 0, "is in no buffer")
@@ -57,12 +59,14 @@ class Noc:
         data_bytes = buffer.data_bytes[slot]
         beyond = start + size - slot * stride > (data_bytes if writing else (data_bytes > 0) * stride)
         if beyond.any():
-            stray = int(beyond.argmax())
-            fault = f"runs past a {data_bytes[stray]}-byte page" if data_bytes[stray] else "is in an unused page slot"
-            raise blame("out_of_range", stray, f"{fault} of {buffer}")
+            _check_last_pages(buffer, start, size, blame, writing=writing)
         if writing and buffer.read_only:
             raise blame("read_only", 0, f"is in read-only {buffer}")
         return buffer, Spans(start, size)
+
+    def has_dram_at(self, offset: int) -> bool:
+        buffer = self._memory.dram.find(offset)
+        return buffer is not None and offset < buffer.address + buffer.placement.bank_bytes
 
     def record(self, access: Access, *, writing: bool) -> None:
         if not access.buffer.read_only:
@@ -99,6 +103,20 @@ class Noc:
         placement = buffer.placement
         bank, offset = divmod(int(start), placement.slots * placement.page_stride)
         return describe_address(self._chip, ((placement.first_node + bank) << NODE_SHIFT) + buffer.address + offset)
+
+
+def _check_last_pages(buffer: Buffer, start: Array, size: Array, blame: Blame, *, writing: bool) -> None:
+    """Transfers that leave their first page's data must start in a page, and end in a page of the same bank."""
+    stride, slots = buffer.placement.page_stride, buffer.placement.slots
+    first, last = start // stride, (start + size - 1) // stride
+    if (unused := buffer.data_bytes[first] == 0).any():
+        raise blame("out_of_range", int(unused.argmax()), f"is in an unused page slot of {buffer}")
+    data_bytes = buffer.data_bytes.take(last, mode="clip") * (first // slots == last // slots)
+    if (outside := data_bytes == 0).any():
+        raise blame("out_of_range", int(outside.argmax()), f"runs past this bank's pages of {buffer}")
+    if writing and (in_gap := start + size - last * stride > data_bytes).any():
+        stray = int(in_gap.argmax())
+        raise blame("out_of_range", stray, f"runs past a {data_bytes[stray]}-byte page of {buffer}")
 
 
 def _join(accesses: list[Access]) -> Spans:

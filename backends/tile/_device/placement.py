@@ -107,6 +107,8 @@ class Placement:
 
     def noc_address(self, base: Ints, page: Ints, offset: Ints = 0) -> Ints:
         """The NoC address of byte `offset` of a page, in the buffer at `base`."""
+        if not isinstance(page, int):  # an index from `load` may be too narrow to hold an address
+            page = np.asarray(page).astype(np.int64, casting="same_kind", copy=False)
         bank, slot = self.locate(page)
         return ((bank + self.first_node) << NODE_SHIFT) + slot * self.page_stride + (base + offset)
 

@@ -1,21 +1,24 @@
-"""A running kernel: moves real bytes, as late as is legal, and checks every access."""
+"""A running kernel: moves real bytes, and checks every access."""
 
 import random
-from collections.abc import Generator
+from collections.abc import Awaitable, Generator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from tensor_conformance.backends.tile._device.chip import L1_ALIGNMENT, TILE, Array, Bytes, Chip, Ints
+from tensor_conformance.backends.tile._device.chip import FIRMWARE_BYTES, L1_ALIGNMENT, TILE, Array, Bytes, Chip, Ints
 from tensor_conformance.backends.tile._device.compute import run_tile_op
 from tensor_conformance.backends.tile._device.core import Core, TileOp
 from tensor_conformance.backends.tile._device.errors import Check, SanitizerError
+from tensor_conformance.backends.tile._device.in_flight import InFlight, Transfers
 from tensor_conformance.backends.tile._device.l1 import L1, End, Local, Ring
 from tensor_conformance.backends.tile._device.memory import describe_address
-from tensor_conformance.backends.tile._device.noc import Access, Noc
+from tensor_conformance.backends.tile._device.mistakes import Mistakes
+from tensor_conformance.backends.tile._device.noc import Access, Blame, Noc
+from tensor_conformance.backends.tile._device.placement import FIRST_L1_NODE, NODE_SHIFT, OFFSET_MASK
 from tensor_conformance.backends.tile._device.program import CircularBuffer, Gang, Program
-from tensor_conformance.backends.tile._device.spans import Spans, disjoint, first_overlap, move
+from tensor_conformance.backends.tile._device.spans import Spans, disjoint, move
 
 
 @dataclass(frozen=True)
@@ -34,70 +37,53 @@ class Request:
         return self.ring.available(self.end) >= self.pages
 
 
-@dataclass(frozen=True)
-class Transfers:
-    """One call's reads or writes, between issue and barrier."""
-
-    local: Local
-    remote: Access
-
-
 class Processor(Core):
     """One of the three kernels of a gang."""
 
     def __init__(self, chip: Chip, program: Program, gang: Gang, role: str, l1: L1, noc: Noc, rng: random.Random):
         super().__init__(chip, gang, lockstep=program.lockstep is not None)
-        self.kernel = f"{role} kernel {program.kernels[role].function.__name__}"
+        self.kernel = program._kernel_name(role)
+        self.mistakes = Mistakes(chip, gang, self.kernel)
+        self._error = self.mistakes.error
         self._role = role
         self._l1 = l1
         self._noc = noc
-        self._rng = rng
-        self._reads: list[Transfers] = []
-        self._unflushed: list[Transfers] = []
-        self._flushed: list[Transfers] = []
+        self._in_flight = InFlight(l1, rng)
 
-    def name(self, member: int = 0) -> str:
-        return f"{self.chip.core_name(self._cores[member])}, {self.kernel}"
-
-    def read(self, source: Ints, target: Ints, size: Ints, *, where: Ints = True) -> None:
+    def read(self, source: Ints, target: Ints, size: Ints, *, where: Ints = True, noc: Ints = None) -> None:
+        self.mistakes.check_noc(noc)
         remote, local, sizes, member = self._table(source, target, size, where)
         if sizes.size:
             transfers = self._issue(remote, local, sizes, member, writing=False)
             if sizes.size > 1 and not disjoint(transfers.local.spans):
                 raise self._overlapping_reads(transfers.local.spans)
-            self._check_not_being_written(transfers)
-            self._reads.append(transfers)
+            if (early := self._in_flight.being_written(transfers)) is not None:
+                fault = f"reads from {transfers.buffer} before the write barrier of a write to the same bytes"
+                raise self._error("missing_barrier", fault, member[early])
+            self._in_flight.reads.append(transfers)
 
-    def write(self, source: Ints, target: Ints, size: Ints, *, where: Ints = True) -> None:
+    def write(self, source: Ints, target: Ints, size: Ints, *, where: Ints = True, noc: Ints = None) -> None:
+        self.mistakes.check_noc(noc)
         local, remote, sizes, member = self._table(source, target, size, where)
         if sizes.size:
-            self._unflushed.append(self._issue(remote, local, sizes, member, writing=True))
+            self._in_flight.unflushed.append(self._issue(remote, local, sizes, member, writing=True))
 
     def read_barrier(self) -> None:
-        for transfers in self._reads:
-            local, remote = transfers.local.spans, transfers.remote
-            move(self._l1.memory, local.start, remote.buffer.memory, remote.spans.start, local.size)
-        self._reads.clear()
+        self._in_flight.land_reads()
 
     def writes_flushed(self) -> None:
-        self._rng.shuffle(self._unflushed)
-        for transfers in self._unflushed:
-            local, remote = transfers.local.spans, transfers.remote
-            move(remote.buffer.memory, remote.spans.start, self._l1.memory, local.start, local.size)
-        self._flushed += self._unflushed
-        self._unflushed.clear()
+        self._in_flight.flush_writes()
 
     def write_barrier(self) -> None:
-        self.writes_flushed()
-        self._flushed.clear()
+        self._in_flight.land_writes()
 
-    async def reserve(self, buffer: str, pages: int = 1) -> int:
+    def reserve(self, buffer: str, pages: int = 1) -> Awaitable[int]:
         ring = self._ring(buffer)
-        return await self._acquire(ring, ring.producer, pages)
+        return self.mistakes.turn("reserve", buffer, lambda: self._acquire(ring, ring.producer, pages))
 
-    async def wait(self, buffer: str, pages: int = 1) -> int:
+    def wait(self, buffer: str, pages: int = 1) -> Awaitable[int]:
         ring = self._ring(buffer)
-        return await self._acquire(ring, ring.consumer, pages)
+        return self.mistakes.turn("wait", buffer, lambda: self._acquire(ring, ring.consumer, pages))
 
     def push(self, buffer: str, pages: int = 1) -> None:
         ring = self._ring(buffer)
@@ -133,15 +119,23 @@ class Processor(Core):
         data: Bytes = self._block(source, size, "loads", changing=False).T.copy()
         return data if self._members.ndim else data[:, 0]
 
-    def finish(self) -> None:
-        """Check that the kernel left nothing in flight."""
-        for verb, pending in (("read", self._reads), ("write", self._unflushed + self._flushed)):
+    def finish(self, *, is_last: bool) -> None:
+        """Check that the kernel left nothing in flight, and the last kernel of its core nothing in the rings."""
+        self.mistakes.check_all_awaited()
+        in_flight = self._in_flight
+        for verb, pending in (("read", in_flight.reads), ("write", in_flight.unflushed + in_flight.flushed)):
             if pending:
                 member, address = self._l1.locate(int(pending[0].local.spans.start[0]))
-                ends = f"{self._l1.describe(address)} and {pending[0].remote.buffer}"
+                ends = f"{self._l1.describe(address)} and {pending[0].buffer or 'its own L1'}"
                 raise self._error(
                     "pending_at_exit", f"ends with no {verb} barrier after a {verb} between {ends}", member
                 )
+        for ring in self._l1.rings.values() if is_last else ():
+            if ring.has_lost_pages:
+                consumer = ring.consumer
+                popped = f"the {consumer.role} kernel pops {consumer.moved}" if consumer.role else "no kernel pops any"
+                fault = f"the {ring.producer.role} kernel pushes {ring.producer.moved} pages of {ring}, and {popped}"
+                raise SanitizerError("unpopped_pages", f"{self.chip.core_name(self._cores[0])}: {fault}")
 
     def _compute(self, op: TileOp, source: int, target: int, dtype: np.dtype[Any], tiles: int, dest32: bool) -> None:
         if self._role != "compute":
@@ -166,21 +160,38 @@ class Processor(Core):
         if self._role == "compute":
             raise self._error("misuse", "the compute kernel cannot use the NoC")
         near = self._touch(member, local, size, "writes from" if writing else "reads into", changing=not writing)
+        node, offset = divmod(int(remote[0]), 1 << NODE_SHIFT)
+        if node >= FIRST_L1_NODE and FIRMWARE_BYTES <= offset < self._l1.end:
+            far = self._own_end(remote, near, member, blame, writing=writing)
+            _check_congruent(remote - local, L1_ALIGNMENT, "its own L1", blame)
+            return Transfers(near, far.spans, None)
+        if node == 0 and self._l1.buffer_at(offset) and not self._noc.has_dram_at(offset):
+            hint = f"If {self._l1.describe(offset)} is meant, give core.noc_address(address)"
+            raise blame("out_of_range", 0, f"is in no buffer. {hint}")
         buffer, spans = self._noc.resolve(remote, size, blame, writing=writing)
-        alignment = L1_ALIGNMENT if writing else buffer.placement.read_alignment
-        skew = (remote - local) & (alignment - 1)
-        if skew.any():
-            raise blame(
-                "misaligned", int(skew.argmax()), f"in {buffer}: the addresses must be equal modulo {alignment}"
-            )
-        access = Access(buffer, spans, self._cores[member], self.kernel)
-        self._noc.record(access, writing=writing)
-        return Transfers(near, access)
+        _check_congruent(remote - local, L1_ALIGNMENT if writing else buffer.placement.read_alignment, buffer, blame)
+        self._noc.record(Access(buffer, spans, self._cores[member], self.kernel), writing=writing)
+        return Transfers(near, spans, buffer)
+
+    def _own_end(self, remote: Array, near: Local, member: Array, blame: Blame, *, writing: bool) -> Local:
+        """The far end of transfers between two of the kernel's own places in L1, checked and noted as in flight."""
+        if (foreign := remote >> NODE_SHIFT != FIRST_L1_NODE + self._cores[member]).any():
+            raise blame("out_of_range", int(foreign.argmax()), "is in another core's circular buffers or scratch")
+        verb = "writes into" if writing else "reads from"
+        far = self._touch(member, remote & OFFSET_MASK, near.spans.size, verb, changing=writing)
+        # Nothing orders a transfer's reads against its writes, so only a copy onto itself may overlap.
+        if (far.spans.start != near.spans.start).any() and (start := far.overlap(near)) is not None:
+            raise blame("misuse", int((far.spans.start == start).argmax()), "has a source and a target that overlap")
+        (self._in_flight.own_targets if writing else self._in_flight.own_sources).append(far)
+        return far
 
     async def _acquire(self, ring: Ring, end: End, pages: int) -> int:
         if end.role not in (None, self._role):
             side = "producer" if end is ring.producer else "consumer"
             raise self._error("misuse", f"{ring} already has the {end.role} kernel as its {side}")
+        if ring.reused_at is not None and ring.producer.role != self._role:
+            use = f"the {ring.producer.role} kernel used {self._l1.describe(ring.reused_at)} after pushing it"
+            raise self._error("cb_overrun", f"waits for {ring}, but {use}")
         end.role = self._role
         await Request(ring, end, pages)
         end.held = max(end.held, pages)
@@ -193,7 +204,7 @@ class Processor(Core):
         if pages > ring.pages_to_wrap(end):
             left = ring.pages_to_wrap(end)
             raise self._error("cb_overrun", f"{verb} {pages} pages of {ring} with only {left} before its end")
-        if self._reads or self._unflushed:
+        if self._in_flight.has_hazards:
             handed = self._l1.on_every_core(ring.pointer(end), pages * ring.buffer.page_bytes)
             self._check_settled(handed, verb, changing=True)
         end.held -= pages
@@ -206,9 +217,9 @@ class Processor(Core):
 
     def _block(self, address: int, size: int, verb: str, *, changing: bool) -> Bytes:
         """The same range of every core's L1, checked."""
-        if not self._owns(address, address + size):
+        if not self._l1.claim(self._role, address, address + size):
             raise self._not_owned(np.zeros(1, np.int64), np.array([address]), np.array([size]), verb)
-        if self._reads or self._unflushed:
+        if self._in_flight.has_hazards:
             self._check_settled(self._l1.on_every_core(address, size), verb, changing=changing)
         return self._l1.block(address, size)
 
@@ -217,35 +228,16 @@ class Processor(Core):
         if size.min() < 0:
             raise self._error("misuse", f"{verb} {size.min()} bytes", member[size.argmin()])
         local = self._l1.ranges(member, address, size)
-        if not self._owns(local.low, local.high):
+        if not self._l1.claim(self._role, local.low, local.high):
             raise self._not_owned(member, address, size, verb)
         self._check_settled(local, verb, changing=changing)
         return local
 
-    def _owns(self, low: int, high: int) -> bool:
-        return any(start <= low and high <= end for start, end in self._l1.windows(self._role))
-
     def _check_settled(self, local: Local, verb: str, *, changing: bool) -> None:
-        """No read may be landing in bytes that are used, and no write be leaving from bytes that change."""
-        hazards = (
-            (self._reads, "before the read barrier of a read into it"),
-            (self._unflushed if changing else [], "before the write barrier of a write from it"),
-        )
-        for pending, hazard in hazards:
-            for transfers in pending:
-                start = local.overlap(transfers.local)
-                if start is not None:
-                    member, address = self._l1.locate(start)
-                    raise self._error("missing_barrier", f"{verb} {self._l1.describe(address)} {hazard}", member)
-
-    def _check_not_being_written(self, read: Transfers) -> None:
-        for write in self._unflushed + self._flushed:
-            if write.remote.buffer is read.remote.buffer:
-                found = first_overlap(read.remote.spans, write.remote.spans)
-                if found is not None:
-                    member, _ = self._l1.locate(int(read.local.spans.start[found[0]]))
-                    fault = f"reads from {read.remote.buffer} before the write barrier of a write to the same bytes"
-                    raise self._error("missing_barrier", fault, member)
+        if self._in_flight.has_hazards and (hazard := self._in_flight.hazard(local, changing=changing)):
+            start, reason = hazard
+            member, address = self._l1.locate(start)
+            raise self._error("missing_barrier", f"{verb} {self._l1.describe(address)} {reason}", member)
 
     def _overlapping_reads(self, spans: Spans) -> SanitizerError:
         starts = np.sort(spans.start)[1:]
@@ -265,5 +257,7 @@ class Processor(Core):
             return self._error("cb_overrun", f"{what}, {fault}", member[stray])
         return self._error("out_of_range", f"{what}, outside the memory that it owns", member[stray])
 
-    def _error(self, check: Check, fault: str, member: int = 0) -> SanitizerError:
-        return SanitizerError(check, f"{self.name(member)}: {fault}")
+
+def _check_congruent(distance: Array, alignment: int, place: object, blame: Blame) -> None:
+    if (skew := distance & (alignment - 1)).any():
+        raise blame("misaligned", int(skew.argmax()), f"in {place}: the addresses must be equal modulo {alignment}")

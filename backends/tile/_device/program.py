@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from tensor_conformance.backends.tile._device.chip import Array, Ints
-from tensor_conformance.backends.tile._device.memory import Buffer
+from tensor_conformance.backends.tile._device.chip import Array, Chip, Ints
+from tensor_conformance.backends.tile._device.memory import Address, Buffer, Memory
 
 _CIRCULAR_BUFFER_IDS = 32
 _CACHED_PROGRAMS = 512
@@ -56,6 +56,20 @@ class Kernel:
         self.arguments = arguments
 
 
+class UnsetArgument(KeyError):
+    """Has the name of a runtime argument, and a member of the gang that lacks it."""
+
+
+class _Arguments(dict[str, Ints]):
+    """Those that all members of a gang have."""
+
+    def __init__(self) -> None:
+        self.lacking: dict[str, int] = {}  # of those that only some have: the first member without
+
+    def __missing__(self, name: str) -> Ints:
+        raise UnsetArgument(name, self.lacking.get(name, 0))
+
+
 @dataclass(frozen=True)
 class Gang:
     """Cores that run in lock step. An argument on which they differ is an array with one value a core."""
@@ -96,6 +110,7 @@ class Program:
         if len(self._positions) < len(self.cores):
             raise ValueError(f"program '{name}' lists a core twice")
         self._args: dict[str, Array] = {}
+        self._memory: Memory | None = None  # of the device that its addresses are from, or that last ran it
 
     def set_args(self, cores: Sequence[int], /, **args: Ints) -> None:
         """Set runtime arguments on some cores. Each is a 32-bit word for all of them, or one for each."""
@@ -110,6 +125,8 @@ class Program:
             if name not in self._args:
                 self._args[name] = np.full(len(self.cores), _UNSET)
             self._args[name][positions] = words
+            if isinstance(value, Address):
+                self._memory = value.memory() or self._memory
 
     def gangs(self) -> list[Gang]:
         cores = np.array(self.cores, np.int64)
@@ -123,13 +140,22 @@ class Program:
             groups.setdefault(tuple([column[position] for column in steering]), []).append(position)
         gangs = []
         for members in groups.values():
-            args = {}
+            args = _Arguments()
             for name, column in words.items():
                 values = {column[member] for member in members}
-                if _UNSET not in values:
+                if _UNSET in values:
+                    args.lacking[name] = [column[member] for member in members].index(_UNSET)
+                else:
                     args[name] = values.pop() if len(values) == 1 else self._args[name][members]
             gangs.append(Gang(cores[members], args))
         return gangs
+
+    def _check_cores(self, chip: Chip) -> None:
+        if not all(0 <= core < chip.cores for core in self.cores):
+            raise ValueError(f"program '{self.name}' needs cores that {chip.name} does not have")
+
+    def _kernel_name(self, role: str) -> str:
+        return f"{role} kernel {self.kernels[role].function.__name__}"
 
 
 class ProgramFactory(ABC):

@@ -5,9 +5,9 @@ from collections.abc import Coroutine
 from dataclasses import dataclass
 from typing import Any
 
-from tensor_conformance.backends.tile._device.chip import Chip
 from tensor_conformance.backends.tile._device.errors import SanitizerError
 from tensor_conformance.backends.tile._device.l1 import L1
+from tensor_conformance.backends.tile._device.memory import Memory
 from tensor_conformance.backends.tile._device.noc import Noc
 from tensor_conformance.backends.tile._device.processor import Processor, Request
 from tensor_conformance.backends.tile._device.program import Program
@@ -20,15 +20,16 @@ class _Task:
     request: Request | None = None
 
 
-def run_program(chip: Chip, program: Program, noc: Noc, rng: random.Random) -> None:
+def run_program(program: Program, memory: Memory, rng: random.Random, kind: type[Processor] = Processor) -> None:
     """At each reserve and wait, pick a gang at random, and one of its kernels that can go on."""
+    chip, noc = memory.chip, Noc(memory)
     gangs: list[list[_Task]] = []
     try:
         for gang in program.gangs():
             l1 = L1(program, len(gang.cores), rng)
             gangs.append([])
             for role, kernel in program.kernels.items():
-                processor = Processor(chip, program, gang, role, l1, noc, rng)
+                processor = kind(chip, program, gang, role, l1, noc, rng)
                 gangs[-1].append(_Task(processor, kernel.function(processor, **kernel.arguments)))
         while gangs:
             tasks = rng.choice(gangs)
@@ -46,17 +47,17 @@ def run_program(chip: Chip, program: Program, noc: Noc, rng: random.Random) -> N
 def _step(tasks: list[_Task], rng: random.Random) -> None:
     ready = [task for task in tasks if task.request is None or task.request.ready]
     if not ready:
+        for task in tasks:
+            task.processor.mistakes.check_all_awaited()
         raise SanitizerError("deadlock", "; ".join(_describe_wait(task, tasks) for task in tasks))
     task = rng.choice(ready)
     try:
         task.request = task.coroutine.send(None)
     except StopIteration:
         tasks.remove(task)
-        task.processor.finish()
-    except SanitizerError:
-        raise
+        task.processor.finish(is_last=not tasks)
     except Exception as error:
-        error.add_note(f"on {task.processor.name()}")
+        task.processor.mistakes.explain(error)
         raise
 
 
@@ -66,7 +67,7 @@ def _describe_wait(task: _Task, tasks: list[_Task]) -> str:
     ring = request.ring
     producing = request.end is ring.producer
     state, other = ("free", ring.consumer) if producing else ("filled", ring.producer)
-    wait = f"{task.processor.name()} waits for {request.pages} {state} pages of {ring}"
+    wait = f"{task.processor.mistakes.name()} waits for {request.pages} {state} pages of {ring}"
     if request.pages > ring.buffer.pages:
         return f"{wait}, more than it has"
     if other.role is None:

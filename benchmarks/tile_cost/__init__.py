@@ -1,0 +1,1 @@
+"""Sets the tile cost model beside durations that Tenstorrent measured."""
