@@ -50,7 +50,7 @@ async def writer(core: Core, *, target: Placement, down: int, across: int) -> No
 def transpose_program(source: Buffer, target: Buffer) -> Program:
     tensor = source.placement
     down, across = (math.ceil(extent / 32) for extent in tensor.shape[-2:])
-    work = split_work(tensor.chip, tensor.pages)
+    work = split_work(tensor.chip, tensor.pages, row_wise=True)
     program = Program(
         "my transpose",
         work.cores,
@@ -95,4 +95,4 @@ if __name__ == "__main__":
     device = Device()
     buffers = [device.allocate(name, (1024, 1024), "float32", layouts.Tiled()) for name in ("input", "output")]
     cost = estimate(transpose_program(*buffers))
-    print(f"{cost.duration_ns / 1000:.1f} us (simulated), limited by {cost.bottleneck}")
+    print(f"{cost.duration_ns / 1000:.1f} us (simulated), limited by {cost.bottleneck}", *cost.caveats, sep="\n")

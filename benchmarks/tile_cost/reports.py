@@ -72,8 +72,8 @@ class Stream:
         """Streams that agree on this are designs for the same job."""
         return self.report, self.board, self.op, self.memory, self.tiles, self.tile_bytes, self.passes
 
-    def programs(self) -> list[Program]:
-        device = Device(self.chip)
+    def programs(self, device: Device | None = None) -> list[Program]:
+        device = device or Device(self.chip)
         # A tile is a row here, so that the 1,088 bytes of a bfloat8_b tile can be a page too.
         source, target = (
             device.allocate(memory, (self.tiles, self.tile_bytes), "uint8", RowMajor(memory))

@@ -1,16 +1,22 @@
 """The cost model and `conformance cost`."""
 
-import csv
 import json
 import statistics
-from pathlib import Path
+from dataclasses import asdict, replace
+from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 from click.testing import CliRunner
 
+from benchmarks.tile_cost.fit import winners
+from benchmarks.tile_cost.permutes import load_permutes
+from benchmarks.tile_cost.reports import load_streams
 from tensor_conformance import Case, TensorSpec, ops
 from tensor_conformance._cli.cost import cost
 from tensor_conformance.backends.tile import (
+    BLACKHOLE,
+    WORMHOLE,
     CircularBuffer,
     Device,
     Kernel,
@@ -20,10 +26,11 @@ from tensor_conformance.backends.tile import (
     TileBackend,
     estimate,
 )
-from tensor_conformance.layouts import Tiled
+from tensor_conformance.backends.tile._cost.floorplan import floorplan_of
+from tensor_conformance.layouts import RowMajor, Tiled
 from tensor_conformance.testing import check
 
-MEASURED = Path(__file__).parents[2] / "benchmarks" / "tile_cost" / "measured.csv"
+SVG = "{http://www.w3.org/2000/svg}"
 
 
 def permute(shape, dims):
@@ -34,28 +41,201 @@ def duration(case, **options):
     return sum(program.duration_ns for program in TileBackend(**options).cost(case))
 
 
-def test_the_model_matches_the_measured_durations():
-    """All small rows, and the large rows of two permutations. benchmarks/tile_cost/fit.py does them all."""
-    errors = []
-    for row in csv.DictReader(MEASURED.read_text().splitlines()):
-        if row["shape"] == "[96,96,96,96]" and row["permutation"] not in ("[0,2,3,1]", "[3,1,2,0]"):
-            continue
-        case = permute(json.loads(row["shape"]), json.loads(row["permutation"]))
-        old, new = int(row["old_ns"]), int(row["new_ns"])
-        model_old, model_new = duration(case, variant="recursive"), duration(case)
-        errors += [abs(model_old / old - 1), abs(model_new / new - 1)]
-        if max(old, new) > 1.1 * min(old, new):
-            assert (model_old < model_new) == (old < new), row
-    assert len(errors) == 58
-    assert statistics.median(errors) <= 0.1
-    assert max(errors) <= 0.3
+def assert_close(simulated, median, worst):
+    errors = [abs(ns / run.ns - 1) for run, ns in simulated.items()]
+    assert statistics.median(errors) <= median
+    assert max(errors) <= worst
+    assert [pair for pair, is_right in winners(simulated).items() if not is_right] == []
+
+
+def test_the_model_matches_the_measured_permutes():
+    """All small rows, and the large row whose reads pile onto one bank. benchmarks/tile_cost does them all."""
+    runs = [run for run in load_permutes() if run.shape[0] < 96 or (run.dims, run.variant) == ((3, 1, 2, 0), "generic")]
+    costs = {program: estimate(program) for program in {program for run in runs for program in run.programs()}}
+    assert len(runs) == 55
+    assert_close({run: sum(costs[program].duration_ns for program in run.programs()) for run in runs}, 0.06, 0.161)
+
+
+def is_quick_or_telling(run):
+    if run.cores == 130:  # where the traffic is between cores, and where it is held up by DRAM alone
+        return run.nocs == "usual" and (run.memory == "l1>l1" or run.tiles == 16384)
+    if run.report == "dram_saturation":
+        return run.cores >= 4
+    return run.tiles <= 256 or (run.passes == 2 and run.block == 16 and run.cores == 8)
+
+
+def test_the_model_matches_the_example_reports():
+    runs = list(filter(is_quick_or_telling, load_streams()))
+    assert len(runs) > 60
+    assert_close({run: estimate(*run.programs()).duration_ns for run in runs}, 0.1, 0.3)
+
+
+def test_the_rebuilt_kernels_are_correct_programs():
+    """Or their prices would be of traffic that the device refuses."""
+    for run in {(run.op, run.nocs): run for run in load_streams()}.values():
+        device = Device(run.chip)
+        (program,) = replace(run, tiles=150, passes=1, block=4).programs(device)
+        device.run(program)
+
+
+@pytest.mark.parametrize(
+    ("noc", "hops"),
+    [(0, ["8-10 to 9-10", "9-10 to 0-10", "0-10 to 0-11", "0-11 to 0-0"]), (1, ["8-10 to 8-9", "8-9 to 7-9"])],
+)
+def test_routes_keep_to_their_directions_and_wrap_round(noc, hops):
+    floorplan = floorplan_of(WORMHOLE)
+    route = floorplan.route(noc, (8, 10), (7, 9) if noc else (0, 0))
+    assert [floorplan.link_name(link) for link in route[1:-1]] == [f"the NoC {noc} link from router {h}" for h in hops]
+
+
+def test_a_column_of_cores_is_limited_by_its_links():
+    runs = {run.placement: run for run in load_streams() if run.report == "dram_saturation" and run.cores == 8}
+    column, row = (estimate(*replace(runs[name], tiles=512).programs()) for name in ("column", "row"))
+    assert column.bottleneck.startswith("the NoC 1 link from router 1-")
+    assert row.bottleneck.startswith("DRAM bank")
+
+
+def reading(chip=WORMHOLE, size=2048, memory="dram", *, one_by_one=False):
+    """A program whose kernel has nothing but a placement to tell its chip by."""
+    tensor = Device(chip).allocate("rows", (100, size), "uint8", RowMajor(memory)).placement
+
+    async def reader(core):
+        for page in range(100) if one_by_one else [np.arange(100)]:
+            core.read(tensor.noc_address(0, page), core.scratch("rows") + page * size, size)
+        core.read_barrier()
+
+    return Program("read", [3], [Scratch("rows", 100 * size)], reader=Kernel(reader))
+
+
+def test_a_loop_costs_what_one_call_with_arrays_does():
+    assert estimate(reading(one_by_one=True)) == estimate(reading())
+
+
+def test_the_chip_is_taken_from_the_program():
+    async def idle(core, **arguments):
+        pass
+
+    device = Device(BLACKHOLE)
+    buffer = device.allocate("rows", (1, 64), "uint8", RowMajor())
+    by_address, by_run, unknown = (Program("idle", [0], [], reader=Kernel(idle)) for _ in range(3))
+    by_address.set_args([0], source=buffer.address)
+    device.run(by_run)
+    by_argument = Program("idle", [0], [], reader=Kernel(idle, tensor=buffer.placement))
+    assert {estimate(program).chip for program in (by_address, by_run, by_argument, reading(BLACKHOLE))} == {BLACKHOLE}
+    assert estimate(reading(BLACKHOLE)) == estimate(reading(BLACKHOLE), BLACKHOLE)
+    assert "Wormhole is assumed" in estimate(unknown).caveats[0]
+    assert estimate(unknown, WORMHOLE).caveats == ()
+    with pytest.raises(ValueError, match="addresses the banks and cores of blackhole"):
+        estimate(by_address, WORMHOLE)
+
+
+def test_another_clock_can_be_tried():
+    assert estimate(reading(), replace(WORMHOLE, clock_ghz=1.2)).duration_ns < estimate(reading()).duration_ns
+
+
+@pytest.mark.parametrize(
+    ("arguments", "caveats"),
+    [
+        ({}, []),
+        ({"chip": BLACKHOLE}, []),
+        ({"chip": BLACKHOLE, "memory": "l1"}, []),
+        ({"size": 16}, ["under 32 bytes"]),
+        ({"size": 8192}, ["over 4,096 bytes"]),
+        ({"chip": BLACKHOLE, "size": 64}, ["under 2,048 bytes"]),
+        ({"memory": "l1"}, ["between cores"]),
+        ({"chip": replace(WORMHOLE, grid=(20, 3), dram_banks=16)}, ["no chip with these figures"]),
+    ],
+)
+def test_a_price_says_when_it_is_outside_the_calibration(arguments, caveats):
+    given = estimate(reading(**arguments)).caveats
+    assert len(given) == len(caveats)
+    assert all(words in caveat for words, caveat in zip(caveats, given, strict=True))
+
+
+def test_a_copy_within_l1_stays_off_the_network_and_beats_the_processor():
+    def price(by_noc):
+        async def reader(core):
+            work = core.scratch("work")
+            core.read(core.noc_address(work), work + 2048, 2048) if by_noc else core.copy(work, work + 2048, 2048)
+            core.read_barrier()
+
+        return estimate(Program("copy", [9], [Scratch("work", 4096)], reader=Kernel(reader)), WORMHOLE)
+
+    assert 4 * price(True).duration_ns < price(False).duration_ns
+    assert not [name for name in price(True).busy if "from router" in name or "DRAM" in name]
+    assert "own L1" in price(True).caveats[0]
+    assert "processor's copies" in price(False).caveats[0]
+
+
+@pytest.mark.parametrize("lockstep", [None, []])
+def test_a_gather_is_priced_by_its_indices_and_leaves_memory_alone(lockstep):
+    device = Device()
+    table, indices, out = (
+        device.allocate(name, shape, "int32", RowMajor())
+        for name, shape in [("table", (768, 512)), ("indices", (8, 8)), ("out", (64, 512))]
+    )
+
+    async def reader(core):
+        work = core.scratch("work")
+        core.read(indices.placement.noc_address(indices.address, core.args["row"]), work, 32)
+        core.read_barrier()
+        wanted = core.load(work, 32).T.copy().view(np.int32).T
+        for n, page in enumerate(wanted):
+            core.read(table.placement.noc_address(table.address, page), work + 64, 2048)
+            core.read_barrier()
+            core.write(work + 64, out.placement.noc_address(out.address, core.args["row"] * 8 + n), 2048)
+            core.write_barrier()
+
+    def price(step):
+        indices.write(np.arange(64, dtype=np.int32) * step)
+        program = Program("gather", range(8), [Scratch("work", 4096)], reader=Kernel(reader), lockstep=lockstep)
+        program.set_args(range(8), row=range(8))
+        return estimate(program)
+
+    out.write(np.zeros(64 * 512, np.int32))
+    spread, piled = price(1), price(12)
+    assert (spread.dram_bank_transfers[0], piled.dram_bank_transfers[0]) == (1 + 6 + 6, 1 + 64 + 6)
+    assert piled.duration_ns > spread.duration_ns
+    assert not out.read().any()
+
+
+def test_loads_need_a_device():
+    async def reader(core):
+        core.load(core.scratch("work"), 4)
+
+    program = Program("load", [0], [Scratch("work", 16)], reader=Kernel(reader))
+    with pytest.raises(ValueError, match="its device is not known"):
+        estimate(program)
+    Device().run(program)
+    assert estimate(program).bottleneck == "the reader of core (0,0)"
+
+
+def test_a_transfer_to_no_bank_has_no_cost():
+    async def reader(core):
+        core.read(12 << 32, core.scratch("work"), 32)
+
+    with pytest.raises(SanitizerError, match=r"names NoC node 12 \(there is none\)"):
+        estimate(Program("stray", [0], [Scratch("work", 32)], reader=Kernel(reader)))
+
+
+def test_the_picture_shows_every_load_and_keeps_names_as_text():
+    price = replace(estimate(reading(memory="l1")), program="<b>&\x01")
+    root = ElementTree.fromstring(price.svg())
+    shown = {title.text for title in root.iter(f"{SVG}title")}
+    loads = {f"{name}: {share:.0%}" for name, share in price.busy.items() if "tile" not in name}
+    assert len(loads) > 100
+    assert loads <= shown
+    texts = " ".join(text.text for text in root.iter(f"{SVG}text"))
+    assert "<b>&" in texts
+    assert price.caveats[0] in texts
+    assert json.loads(json.dumps(asdict(price)))["chip"]["name"] == "wormhole"
 
 
 def test_traffic_is_that_of_the_kernels():
     (program,) = TileBackend().cost(permute((1, 1, 128, 128), (2, 3, 0, 1)))
     assert (program.reads, program.writes, program.bytes_written) == (1024, 1_048_576, 32 * 1_048_576)
     assert sum(program.dram_bank_transfers) == program.reads + program.writes
-    assert program.bottleneck.startswith("the writer")
+    assert program.bottleneck.startswith("DRAM bank")
 
 
 def test_one_bank_is_slower_than_all_of_them():
@@ -102,13 +282,16 @@ def test_benchmarks_read_the_simulated_clock():
 def test_command(tmp_path):
     path = tmp_path / "cost.json"
     arguments = ["--op", "permute", "--shape", "32,32,32,32", "--dims", "0,2,3,1", "--variant", "recursive", "--json"]
-    result = CliRunner().invoke(cost, [*arguments, str(path)])
+    result = CliRunner().invoke(cost, [*arguments, str(path), "--svg", str(tmp_path / "cost.svg")])
     report = json.loads(path.read_text())
     assert result.exit_code == 0
     assert report["duration_ns"] == duration(permute((32,) * 4, (0, 2, 3, 1)), variant="recursive")
     assert [program["program"][0] for program in report["programs"]] == ["D", "C"]
     assert f"{report['duration_ns'] / 1000:.1f} us (simulated)" in result.output
     assert report["bottleneck"] in result.output
+    assert "the NoC 1 link" in result.output
+    picture = " ".join(ElementTree.parse(tmp_path / "cost.svg").getroot().itertext())
+    assert all(program["program"] in picture for program in report["programs"])
 
 
 @pytest.mark.parametrize(
@@ -117,6 +300,7 @@ def test_command(tmp_path):
         ("--op clone --shape 64,64 --layout row_major --output-layout tiled --memory l1", "tilize"),
         ("--op transpose --shape 3,64,64 --dims -1,0 --chip blackhole --dtype uint8", "E: tiled generic"),
         ("--shape 0,4 --dims 1,0 --dtype bool", "there is no work"),
+        ("--shape 64,64 --dims 1,0 --chip blackhole", "caveat      no compute kernel was measured on Blackhole"),
         ("--shape 1,1,32,32 --dims 2,3,0,1 --pad-value none", "writes      1,024 transfers"),
     ],
 )
@@ -131,6 +315,7 @@ def test_options(arguments, expected):
     [
         ("--shape 2,x --dims 1,0", "not a list of integers"),
         ("--shape 2,3", "needs --dims"),
+        ("--shape 0,3 --dims 1,0 --svg /dev/null/cost.svg", "cannot write"),
         ("--shape 2,3 --dims 0,0", "not a permutation"),
         ("--shape 2,3,4 --dims 1,0", "one per dim"),
         ("--shape 2,-3 --dims 1,0", "shape"),

@@ -54,6 +54,19 @@ def test_work_split(chip, units, counts):
     assert work.start.tolist() == [sum(counts[:core]) for core in work.cores]
 
 
+def test_work_can_be_split_row_by_row_and_over_fewer_cores():
+    work = split_work(BLACKHOLE, 31, row_wise=True, max_cores=15)
+    assert [BLACKHOLE.core_name(core) for core in work.cores] == [f"core ({n % 13},{n // 13})" for n in range(15)]
+    assert work.count.tolist() == [3] + [2] * 14
+    with pytest.raises(ValueError, match="at least 1"):
+        split_work(WORMHOLE, 8, max_cores=0)
+
+
+def test_a_narrow_index_gives_a_whole_address():
+    placement = Placement(WORMHOLE, (300, 64), BFLOAT16, RowMajor())
+    assert placement.noc_address(1 << 20, np.uint8(251)) == placement.noc_address(1 << 20, 251) > 11 << 32
+
+
 def test_interleaved_pages_lie_at_an_aligned_stride():
     placement = Placement(WORMHOLE, (30, 7), BFLOAT16, RowMajor())
     assert placement.noc_address(1000, 25, 6) == (1 << 32) + 1000 + 2 * 32 + 6

@@ -162,6 +162,16 @@ FAULTS = {
         C,
         "wrong_value",
     ),
+    "pad value over data": (
+        (padding.pad_tile, "np.maximum(columns - HALF, 0)", "np.maximum(columns - HALF - 1, 0)"),
+        D,
+        r"out\[0, ?0, ?39\] should be in0\[0, ?0, ?39\] and is the pad value",
+    ),
+    "no pop, where each core has one page": (
+        (tile_row_invariant.write_tile_rows, "core.pop(buffer)", "pass"),
+        D,
+        rf"unpopped pages: {CORE}: the reader kernel pushes 1 pages of circular buffer 'in' .* writer kernel pops 0",
+    ),
     "pad value not repeated in its word": (
         (padding.pack_pad_value, " * (4 // len(element))", ""),
         D,

@@ -23,6 +23,7 @@ from tensor_conformance.backends.tile._device.placement import (
 # The unowned margin beside each buffer is up to this many alignments wide.
 _MARGIN_ALIGNMENTS = 32
 _DRAM_RESERVED_BYTES = 1 << 20
+_MOST_CACHED_PAGES = 1 << 14  # at 16 bytes a page, the table of a tensor of millions of rows must go with its buffer
 
 
 def poison(rng: random.Random) -> int:
@@ -40,7 +41,6 @@ class _Pages(NamedTuple):
     banks: Array  # those that hold any
 
 
-@lru_cache(CACHED_PLACEMENTS)
 def _pages_of(placement: Placement) -> _Pages:
     page_bytes, data_bytes = placement.page_bytes, np.zeros(placement.banks * placement.slots, np.int64)
     tiles_bytes, plain_bytes = placement.page_grid[1] * page_bytes, placement.shape[-1] * placement.element_bytes
@@ -56,6 +56,9 @@ def _pages_of(placement: Placement) -> _Pages:
     for slots, _, size in columns:
         data_bytes[slots] = size
     return _Pages(row_bytes, columns, data_bytes, np.flatnonzero(np.bincount(bank)))
+
+
+_cached_pages_of = lru_cache(CACHED_PLACEMENTS)(_pages_of)
 
 
 class Buffer:
@@ -109,6 +112,11 @@ class Buffer:
         """For each slot, how many of its bytes belong to the tensor."""
         return self._pages.data_bytes
 
+    def _forget_data(self) -> None:
+        """Give the host's memory back. The buffer stays allocated, and holds poison again."""
+        for name in ("memory", "_pages"):
+            vars(self).pop(name, None)
+
     def _copy(self, rng: random.Random) -> "Buffer":
         twin = copy.copy(self)
         twin._rng = rng
@@ -122,7 +130,7 @@ class Buffer:
 
     @cached_property
     def _pages(self) -> _Pages:
-        return _pages_of(self.placement)
+        return (_cached_pages_of if self.placement.pages <= _MOST_CACHED_PAGES else _pages_of)(self.placement)
 
 
 class Allocator:

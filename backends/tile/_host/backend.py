@@ -28,6 +28,8 @@ _MARGIN_BYTES = 4096
 # Earlier calls' tensors stay allocated up to these limits, so that a stale address finds no new buffer by luck.
 _KEPT_BUFFERS = 32
 _KEPT_BYTES = 256 * 2**20
+# Only the latest keep their bytes, by which a stale read is recognised. The others cost no memory, and read as poison.
+_KEPT_DATA_BYTES = 16 * 2**20
 
 
 class TileBackend(Backend):
@@ -84,8 +86,10 @@ class TileBackend(Backend):
             for buffer in input_buffers + output_buffers:
                 buffer.name += " of an earlier call"
                 buffer.read_only = True
+        _forget_old_data(input_buffers)  # first, or a large input would still be there beside the download
         for tensor, buffer in zip(outputs, output_buffers, strict=True):
             tensor.storage.view(np.uint8)[:] = buffer.read().view(np.uint8)
+        _forget_old_data(self._kept)
 
     def cost(self, case: Case) -> list[Cost]:
         """The simulated cost of each program that a case runs, in order. No data moves."""
@@ -138,10 +142,7 @@ class TileBackend(Backend):
         spare = self._spare_l1(tensors)
         if spare < 0:
             raise Unsupported(f"the tensors do not fit in the cores and the L1 of {self._chip.name}")
-        while (
-            len(self._kept) > _KEPT_BUFFERS
-            or sum(buffer.placement.banks * buffer.placement.bank_bytes for buffer in self._kept) > _KEPT_BYTES
-        ):
+        while len(self._kept) > _KEPT_BUFFERS or sum(map(_bytes_of, self._kept)) > _KEPT_BYTES:
             self._free(self._kept[0])
         for buffer in list(self._kept):
             if not buffer.placement.in_dram and self._chip.l1_bytes - buffer.address > spare:
@@ -170,6 +171,20 @@ class TileBackend(Backend):
                 raise Unsupported(f"the tile backend has no {tensor.layout.kind} layout")
             placements.append(place(self._chip, tensor.shape, dtype, tensor.layout))
         return placements
+
+
+def _bytes_of(buffer: Buffer) -> int:
+    return buffer.placement.banks * buffer.placement.bank_bytes
+
+
+def _forget_old_data(buffers: Sequence[Buffer]) -> None:
+    """Of all that do not fit into the limit, latest first."""
+    room = _KEPT_DATA_BYTES
+    for buffer in reversed(buffers):
+        if _bytes_of(buffer) <= room:
+            room -= _bytes_of(buffer)
+        else:
+            buffer._forget_data()
 
 
 def _seconds(costs: list[Cost], rounds: int) -> list[float]:
