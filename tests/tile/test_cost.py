@@ -26,7 +26,7 @@ from tensor_conformance.backends.tile import (
     TileBackend,
     estimate,
 )
-from tensor_conformance.backends.tile._cost.floorplan import floorplan_of
+from tensor_conformance.backends.tile._cost.floorplan import floorplan_of, route
 from tensor_conformance.layouts import RowMajor, Tiled
 from tensor_conformance.testing import check
 
@@ -84,8 +84,8 @@ def test_the_rebuilt_kernels_are_correct_programs():
 )
 def test_routes_keep_to_their_directions_and_wrap_round(noc, hops):
     floorplan = floorplan_of(WORMHOLE)
-    route = floorplan.route(noc, (8, 10), (7, 9) if noc else (0, 0))
-    assert [floorplan.link_name(link) for link in route[1:-1]] == [f"the NoC {noc} link from router {h}" for h in hops]
+    links = route(floorplan, noc, (8, 10), (7, 9) if noc else (0, 0))
+    assert [floorplan.link_name(link) for link in links[1:-1]] == [f"the NoC {noc} link from router {h}" for h in hops]
 
 
 def test_a_column_of_cores_is_limited_by_its_links():
@@ -109,6 +109,24 @@ def reading(chip=WORMHOLE, size=2048, memory="dram", *, one_by_one=False):
 
 def test_a_loop_costs_what_one_call_with_arrays_does():
     assert estimate(reading(one_by_one=True)) == estimate(reading())
+
+
+def test_only_kernels_that_share_a_noc_pay_for_it():
+    async def reader(core, *, nocs):
+        core.read(0, core.scratch("work"), 32, noc=nocs[0])
+        core.write(core.scratch("work"), 0, 32, noc=nocs[1])
+
+    def issue_time(*nocs):
+        price = estimate(Program("both", [0], [Scratch("work", 32)], reader=Kernel(reader, nocs=nocs)))
+        return price.busy["the reader of core (0,0)"] * price.duration_ns
+
+    assert issue_time(None, None) == pytest.approx(issue_time(1, 1))
+    assert issue_time(0, 1) > 1.2 * issue_time(0, 0)
+
+
+def test_a_program_without_work_costs_nothing():
+    for program in Program("no cores", [], []), Program("no kernels", [0], []):
+        assert (estimate(program).duration_ns, estimate(program).bottleneck) == (0, "nothing")
 
 
 def test_the_chip_is_taken_from_the_program():
@@ -188,14 +206,15 @@ def test_a_gather_is_priced_by_its_indices_and_leaves_memory_alone(lockstep):
 
     def price(step):
         indices.write(np.arange(64, dtype=np.int32) * step)
-        program = Program("gather", range(8), [Scratch("work", 4096)], reader=Kernel(reader), lockstep=lockstep)
-        program.set_args(range(8), row=range(8))
+        cores = range(0, 64, 8)
+        program = Program("gather", cores, [Scratch("work", 4096)], reader=Kernel(reader), lockstep=lockstep)
+        program.set_args(cores, row=range(8))
         return estimate(program)
 
     out.write(np.zeros(64 * 512, np.int32))
     spread, piled = price(1), price(12)
     assert (spread.dram_bank_transfers[0], piled.dram_bank_transfers[0]) == (1 + 6 + 6, 1 + 64 + 6)
-    assert piled.duration_ns > spread.duration_ns
+    assert piled.utilization > 2 * spread.utilization
     assert not out.read().any()
 
 
@@ -252,7 +271,8 @@ def test_one_bank_is_slower_than_all_of_them():
         return estimate(program)
 
     spread, piled = read_pages(1), read_pages(12)
-    assert piled.duration_ns > 8 * spread.duration_ns
+    assert piled.bytes_read / piled.duration_ns == pytest.approx(22.3, rel=0.05)  # the ISA documentation's GB/s
+    assert piled.duration_ns > 5 * spread.duration_ns
     assert piled.bottleneck == "DRAM bank 0"
     assert piled.utilization > 0.95
 

@@ -14,7 +14,7 @@ import numpy.typing as npt
 
 from tensor_conformance.backends.tile._cost.constants import Constants
 from tensor_conformance.backends.tile._cost.events import Totals
-from tensor_conformance.backends.tile._cost.floorplan import Floorplan, Port
+from tensor_conformance.backends.tile._cost.floorplan import Floorplan, Port, route
 from tensor_conformance.backends.tile._device.chip import Chip
 
 Floats: TypeAlias = npt.NDArray[np.float64]
@@ -29,10 +29,10 @@ class Flow(NamedTuple):
     noc: int
     node: int
 
-    def route(self, floorplan: Floorplan, *, of_data: bool = True) -> list[int]:
+    def links(self, floorplan: Floorplan, *, of_data: bool = True) -> tuple[int, ...]:
         """Of the data, or else of the header that goes the other way: a read's request, a write's acknowledgement."""
         near, far = floorplan.core(self.core), floorplan.node(self.noc, self.node)
-        return floorplan.route(self.noc, *((near, far) if self.writing == of_data else (far, near)))
+        return route(floorplan, self.noc, *((near, far) if self.writing == of_data else (far, near)))
 
 
 class Congestion:
@@ -49,12 +49,12 @@ class Congestion:
         self._onward = [[0.0] * floorplan.links * _PORTS for _ in range(2)]
         for flow, count in zip(map(Flow._make, flows.tolist()), flits.tolist(), strict=True):
             if flow.node != chip.dram_banks + flow.core:
-                self._add(flow.route(floorplan), flow.writing, count)
+                self._add(flow.links(floorplan), flow.writing, count)
         self._busiest = [max(1.0, *load) for load in self._load]
         self._busiest_wire = max(1.0, *np.sum(self._load, axis=0).tolist())
         self._least_ns = max(self._busiest_wire / chip.clock_ghz, *self._bank_ns)
 
-    def holds(self, flow: Flow, route: list[int]) -> list[float]:
+    def holds(self, flow: Flow, links: tuple[int, ...]) -> list[float]:
         """For each link of a flow's route, how long its packets keep the channel, over the time that they take to pass.
 
         Loads are taken relative to the busiest link, as if that were saturated. Where it is not, no channel is either.
@@ -65,18 +65,18 @@ class Congestion:
         if flow.writing and flow.node < len(self._bank_ns):
             hold += self._constants.bank_stall * self._bank_ns[flow.node] / self._least_ns
         holds = [hold]
-        for link, next_link in zip(route[-2::-1], route[:0:-1], strict=True):
+        for link, next_link in zip(links[-2::-1], links[:0:-1], strict=True):
             # A packet stalls where others join its way, as often as both have one to send.
             through = onward[_turn(link, next_link)]
             hold *= 1 + self._constants.merge_stall * through * (load[next_link] - through) / busiest**2
             holds.append(hold)
-        return [hold * (1 + opposite[link] / self._busiest_wire) for link, hold in zip(route, holds[::-1], strict=True)]
+        return [hold * (1 + opposite[link] / self._busiest_wire) for link, hold in zip(links, holds[::-1], strict=True)]
 
-    def _add(self, route: list[int], writing: int, flits: float) -> None:
+    def _add(self, links: tuple[int, ...], writing: int, flits: float) -> None:
         load, onward = self._load[writing], self._onward[writing]
-        for link in route:
+        for link in links:
             load[link] += flits
-        for link, next_link in pairwise(route):
+        for link, next_link in pairwise(links):
             onward[_turn(link, next_link)] += flits
 
 

@@ -27,7 +27,7 @@ class Constants:
     # A processor works out one packet's address and hands it to the NoC.
     read_issue_cycles: float = 35
     write_issue_cycles: float = 44
-    # The same costs this much more where a core reads and writes over one NoC, whose counters are then shared.
+    # The same costs this much more where kernels do not keep to a NoC each, and so must share its counters.
     shared_noc_cycles: float = 17
     # A push or a pop, with the wait or reserve before it.
     handover_cycles: float = 31

@@ -12,7 +12,7 @@ from tensor_conformance.backends.tile._cost.constants import (
     Constants,
 )
 from tensor_conformance.backends.tile._cost.events import Pattern, Trace, Visits
-from tensor_conformance.backends.tile._cost.floorplan import NOCS, family_of, floorplan_of
+from tensor_conformance.backends.tile._cost.floorplan import family_of, floorplan_of
 from tensor_conformance.backends.tile._device.chip import Array, Chip
 
 # Each link has three queues: the wire, the virtual channels of reads, and those of writes. The banks' come after them.
@@ -50,11 +50,7 @@ class Demands:
         self._first_bank = _QUEUES_A_LINK * self._floorplan.links
         self.queues = self._first_bank + chip.dram_banks
         self._paths: dict[Flow, _Path] = {}
-
-        totals = trace.totals
-        uses = np.zeros((chip.cores, 2, len(NOCS)), bool)
-        uses[totals.core, totals.writing, totals.visits.noc] = True
-        self._shares_a_noc = uses.all(axis=1).any(axis=1)
+        self._sharing = trace.sharing
 
     def busy(self, held: Floats) -> dict[str, float]:
         """The time of each link and DRAM bank, from that of each queue."""
@@ -70,7 +66,7 @@ class Demands:
         queues, held, sending, packets = self._queue_times(pattern.writing, visits, paths)
 
         cycles = constants.write_issue_cycles if pattern.writing else constants.read_issue_cycles
-        issue_one = (cycles + constants.shared_noc_cycles * self._shares_a_noc[pattern.core]) * cycle
+        issue_one = (cycles + constants.shared_noc_cycles * (pattern.core in self._sharing)) * cycle
         issue = issue_one * int(visits.packets.sum())
         # Packets follow one another through the stages, so only the last adds the time of the slowest stage.
         one_packet = sending / packets
@@ -128,7 +124,7 @@ class Demands:
 
     def _find_path(self, flow: Flow) -> _Path:
         floorplan = self._floorplan
-        data, headers = flow.route(floorplan), flow.route(floorplan, of_data=False)
+        data, headers = flow.links(floorplan), flow.links(floorplan, of_data=False)
         channels = (1 + flow.writing) * floorplan.links
         queues, holds = [], []
         for link, hold in zip(data, self._congestion.holds(flow, data), strict=True):
@@ -136,7 +132,7 @@ class Demands:
             holds += [1, hold]
         weights = [holds + [1] * len(headers), [1] * len(holds) + [0] * len(headers)]
         hops = len(data) + len(headers) - 4  # each way has one link into the network and one out of it
-        return _Path(np.array(queues + headers), np.array(weights, float), self._latency_cycles(flow, hops))
+        return _Path(np.array([*queues, *headers]), np.array(weights, float), self._latency_cycles(flow, hops))
 
     def _latency_cycles(self, flow: Flow, hops: int) -> float:
         """The published latencies are for a way there and back that goes once round a row and once round a column."""

@@ -101,3 +101,4 @@ class Trace:
     patterns: list[Pattern]
     repeats: list[int]  # how often each pattern is issued
     totals: Totals
+    sharing: set[int]  # the cores on which a kernel uses both NoCs, or two kernels use the same

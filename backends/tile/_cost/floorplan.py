@@ -7,12 +7,15 @@ Which rows or columns are fused off differs from card to card; here it is the la
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import lru_cache
 from typing import TypeAlias
 
 from tensor_conformance.backends.tile._device.chip import BLACKHOLE, WORMHOLE, Chip
 
 Router: TypeAlias = tuple[int, int]  # x and y, as NoC 0 counts them
 NOCS = (0, 1)
+_CACHED_ROUTES = 2**16  # more than Blackhole has between all its cores and banks
+_CACHED_CHIPS = 8
 
 
 class Port(IntEnum):
@@ -24,7 +27,7 @@ class Port(IntEnum):
     OUT = 3  # to its core or bank
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Floorplan:
     width: int
     height: int
@@ -61,15 +64,17 @@ class Floorplan:
         banks = self.banks[noc]
         return banks[node] if node < len(banks) else self.core(node - len(banks))
 
-    def route(self, noc: int, start: Router, end: Router) -> list[int]:
-        """NoC 0 goes right and then down; NoC 1 goes up and then left. Both wrap round at the edges."""
-        at, extents = list(start), (self.width, self.height)
-        links = [self.link(noc, start, Port.IN)]
-        for axis in (Port.Y, Port.X) if noc else (Port.X, Port.Y):
-            while at[axis] != end[axis]:
-                links.append(self.link(noc, (at[0], at[1]), axis))
-                at[axis] = (at[axis] + (-1 if noc else 1)) % extents[axis]
-        return [*links, self.link(noc, end, Port.OUT)]
+
+@lru_cache(_CACHED_ROUTES)
+def route(floorplan: Floorplan, noc: int, start: Router, end: Router) -> tuple[int, ...]:
+    """NoC 0 goes right and then down; NoC 1 goes up and then left. Both wrap round at the edges."""
+    at, extents = list(start), (floorplan.width, floorplan.height)
+    links = [floorplan.link(noc, start, Port.IN)]
+    for axis in (Port.Y, Port.X) if noc else (Port.X, Port.Y):
+        while at[axis] != end[axis]:
+            links.append(floorplan.link(noc, (at[0], at[1]), axis))
+            at[axis] = (at[axis] + (-1 if noc else 1)) % extents[axis]
+    return *links, floorplan.link(noc, end, Port.OUT)
 
 
 def _routers(x: int, *ys: int) -> tuple[Router, ...]:
@@ -92,6 +97,7 @@ def family_of(chip: Chip) -> Chip:
     return BLACKHOLE if chip.flit_bytes >= BLACKHOLE.flit_bytes else WORMHOLE
 
 
+@lru_cache(_CACHED_CHIPS)
 def floorplan_of(chip: Chip) -> Floorplan:
     """A chip that does not fit on its family's die gets a plain one, with the banks in a column beside the cores."""
     die, (across, down) = _DIES[family_of(chip)], chip.grid

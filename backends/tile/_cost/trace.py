@@ -17,6 +17,7 @@ from tensor_conformance.backends.tile._cost.events import (
     Trace,
     Words,
 )
+from tensor_conformance.backends.tile._cost.floorplan import NOCS
 from tensor_conformance.backends.tile._cost.loads import Loads
 from tensor_conformance.backends.tile._device.chip import TILE, Array, Bytes, Chip, Ints
 from tensor_conformance.backends.tile._device.core import Core, TileOp
@@ -36,11 +37,13 @@ def trace_program(chip: Chip, program: Program, memory: Memory | None = None) ->
     """
     program._check_cores(chip)
     bursts, loads = Bursts(chip), Loads(program, memory)
-    gangs = []
+    gangs, sharing = [], set()
     for gang in program.gangs():
         tracers = {role: _Tracer(chip, program, gang, role, bursts, loads) for role in program.kernels}
         gangs.append(GangTrace(gang.cores, {role: tracer.run() for role, tracer in tracers.items()}))
-    return Trace(program.cores, gangs, bursts.patterns, bursts.repeats, bursts.totals)
+        uses = np.array([tracer.uses_noc for tracer in tracers.values()], bool).reshape(-1, len(gang.cores), len(NOCS))
+        sharing.update(gang.cores[uses.all(axis=2).any(axis=0) | (uses.sum(axis=0) > 1).any(axis=1)].tolist())
+    return Trace(program.cores, gangs, bursts.patterns, bursts.repeats, bursts.totals, sharing)
 
 
 class _Tracer(Core):
@@ -49,6 +52,7 @@ class _Tracer(Core):
         self._kernel = program.kernels[role]
         self._mistakes = Mistakes(chip, gang, program._kernel_name(role))
         self._own_noc = int(role == "writer")
+        self.uses_noc = np.zeros((len(gang.cores), len(NOCS)), bool)
         self._bursts = bursts
         self._loaded: Iterator[Bytes] = loads.of(int(gang.cores[0]), role)
         self._events: list[Event] = []
@@ -158,6 +162,7 @@ class _Tracer(Core):
             table = self._calls[0] if len(self._calls) == 1 else np.hstack(self._calls)
             self._calls.clear()
             self._check(table)
+            self.uses_noc[table[3], table[1]] = True
             self._events += self._bursts.cut(table, self._cores, writing=self._is_writing)
 
     def _check(self, table: Array) -> None:
