@@ -2,6 +2,7 @@
 
 python -m benchmarks.tile_cost.fit                          # every run, for the shipped constants (minutes)
 python -m benchmarks.tile_cost.fit --report dram_saturation
+python -m benchmarks.tile_cost.fit --held-out               # durations that it was not fitted on
 python -m benchmarks.tile_cost.fit --steps 1                # also refit, which takes 25 times as long
 """
 
@@ -14,6 +15,7 @@ from itertools import combinations
 import numpy as np
 from numpy.typing import NDArray
 
+from benchmarks.tile_cost.held_out import Other, load_held_out
 from benchmarks.tile_cost.permutes import Permute, load_permutes
 from benchmarks.tile_cost.reports import Stream, load_streams
 from tensor_conformance.backends.tile import BLACKHOLE, Chip, Program
@@ -24,7 +26,7 @@ from tensor_conformance.backends.tile._cost.timeline import Timeline
 from tensor_conformance.backends.tile._cost.trace import trace_program
 
 Floats = NDArray[np.float64]
-Run = Permute | Stream
+Run = Permute | Stream | Other
 Values = dict[tuple[str, bool], float]  # by a constant's name, and whether the value is Blackhole's own
 
 SHIPPED: Values = {(name, False): value for name, value in asdict(Constants()).items()}
@@ -96,17 +98,22 @@ def print_summaries(runs: Sequence[Run], values: Values) -> None:
     print("\n| Source | Durations | Median error | Worst | Right winner |\n|---|--:|--:|--:|--:|")
     for report in dict.fromkeys(run.report for run in runs):
         print(summary(report, {run: ns for run, ns in simulated.items() if run.report == report}), flush=True)
+    print(summary("all", simulated))
     for (fast, slow), is_right in winners(simulated).items():
         if not is_right:
             print(f"Wrong winner: {fast} is faster than {slow}")
 
 
 def main() -> None:
-    runs = [*load_streams(), *load_permutes()]
+    runs: list[Run] = [*load_streams(), *load_permutes()]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--report", action="append", choices=sorted({run.report for run in runs}), help="only this one")
     parser.add_argument("--steps", type=int, default=0, help="Gauss-Newton steps from the shipped constants")
+    parser.add_argument("--held-out", action="store_true", help="compare with other reports instead")
     options = parser.parse_args()
+    if options.held_out and (options.steps or options.report):
+        parser.error("--held-out goes with no other option")
+    runs = list(load_held_out()) if options.held_out else runs
     runs = [run for run in runs if not options.report or run.report in options.report]
 
     print("| Source | Run | Measured, us | Model | Error |\n|---|---|--:|--:|--:|")

@@ -48,11 +48,17 @@ def assert_close(simulated, median, worst):
     assert [pair for pair, is_right in winners(simulated).items() if not is_right] == []
 
 
+def is_quick_permute(run):
+    if run.shape[0] == 96:  # one whose reads pile onto one bank
+        return (run.dims, run.variant) == ((3, 1, 2, 0), "generic")
+    return run.ns < 500_000 or run.dims == (2, 3, 0, 1)
+
+
 def test_the_model_matches_the_measured_permutes():
-    """All small rows, and the large row whose reads pile onto one bank. benchmarks/tile_cost does them all."""
-    runs = [run for run in load_permutes() if run.shape[0] < 96 or (run.dims, run.variant) == ((3, 1, 2, 0), "generic")]
+    """benchmarks/tile_cost does all of them, and all of the reports."""
+    runs = list(filter(is_quick_permute, load_permutes()))
     costs = {program: estimate(program) for program in {program for run in runs for program in run.programs()}}
-    assert len(runs) == 55
+    assert len(runs) == 51
     assert_close({run: sum(costs[program].duration_ns for program in run.programs()) for run in runs}, 0.06, 0.161)
 
 
@@ -214,7 +220,7 @@ def test_a_gather_is_priced_by_its_indices_and_leaves_memory_alone(lockstep):
     out.write(np.zeros(64 * 512, np.int32))
     spread, piled = price(1), price(12)
     assert (spread.dram_bank_transfers[0], piled.dram_bank_transfers[0]) == (1 + 6 + 6, 1 + 64 + 6)
-    assert piled.utilization > 2 * spread.utilization
+    assert piled.busy["DRAM bank 0"] > 2 * spread.busy["DRAM bank 0"]
     assert not out.read().any()
 
 
