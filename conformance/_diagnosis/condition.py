@@ -2,9 +2,13 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import combinations
 from typing import Any, Self
 
+from tensor_conformance._diagnosis.quantifiers import QUANTIFIERS, quantifier_of
+from tensor_conformance._diagnosis.traits import CaseTraits
+from tensor_conformance._diagnosis.traits.dims import POSITIONS
 from tensor_conformance._diagnosis.traits.history import OF_EARLIER_STEPS
 from tensor_conformance._errors import unknown
 from tensor_conformance.ops._base import Traits
@@ -12,7 +16,8 @@ from tensor_conformance.ops.chain import LINK_SEPARATOR
 
 Value = bool | int | str
 LINKS = "links"  # the trait that lists a chain's ops
-_LIMITS = ("min", "max", "multiple_of", "not_multiple_of")
+_OF_DIMS = (*POSITIONS, *QUANTIFIERS)
+_LIMITS = ("min", "max", "multiple_of", "not_multiple_of", "power_of_two")
 
 
 @dataclass(frozen=True)
@@ -24,6 +29,7 @@ class Clause:
     max: int | None = None
     multiple_of: int | None = None
     not_multiple_of: int | None = None
+    power_of_two: bool | None = None
     contains: str = ""
 
     def holds(self, value: Any) -> bool:
@@ -37,6 +43,7 @@ class Clause:
             and (self.max is None or value <= self.max)
             and (self.multiple_of is None or value % self.multiple_of == 0)
             and (self.not_multiple_of is None or value % self.not_multiple_of != 0)
+            and (self.power_of_two is None or self.power_of_two == (value > 0 and value.bit_count() == 1))
         )
 
     @property
@@ -55,9 +62,13 @@ class Clause:
                 raise ValueError(f'when.{LINKS}: a table should be such as {{contains = "pad > slice"}}, not {given!r}')
             return cls(contains=given["contains"])
         kind, is_table = type(example), isinstance(given, dict)
-        values = list(given.values()) if is_table else given if isinstance(given, list) else [given]
-        is_bad_table = is_table and (kind is not int or not given.keys() <= set(_LIMITS))
-        if is_bad_table or not values or any(type(value) is not kind for value in values):
+        if is_table:
+            types = {name: bool if name == "power_of_two" else int for name in _LIMITS}
+            is_sound = kind is int and all(type(limit) is types.get(name) for name, limit in given.items())
+        else:
+            values = given if isinstance(given, list) else [given]
+            is_sound = all(type(value) is kind for value in values)
+        if not is_sound or given in ([], {}):
             forms = f", a list of such, or a table of {listed(_LIMITS, 'or')}" if kind is int else " or a list of such"
             raise ValueError(f"when.{trait}: should be a value such as {example!r}{forms}, not {given!r}")
         if is_table and any(given.get(name, 1) < 1 for name in ("multiple_of", "not_multiple_of")):
@@ -65,16 +76,35 @@ class Clause:
         return cls(**given) if is_table else cls(tuple(values))
 
 
+Clauses = tuple[tuple[str, Clause], ...]  # each with its trait
+
+
 @dataclass(frozen=True)
 class Condition:
+    """A clause about dims goes under such a name as `last_dim.step` or `some_dim.step`."""
+
     clauses: Mapping[str, Clause] = field(default_factory=dict)
 
-    def holds(self, traits: Traits) -> bool:
-        return all(trait in traits and clause.holds(traits[trait]) for trait, clause in self.clauses.items())
+    def holds(self, traits: CaseTraits) -> bool:
+        return all(self._is_met(part, traits) for part in self.parts)
 
-    def unmet(self, traits: Traits) -> list[str]:
-        """The traits whose clauses do not hold."""
-        return [name for name, clause in self.clauses.items() if name not in traits or not clause.holds(traits[name])]
+    def unmet(self, traits: CaseTraits) -> list[str]:
+        return [part for part in self.parts if not self._is_met(part, traits)]
+
+    @cached_property
+    def parts(self) -> dict[str, list[str]]:
+        """What can hold or fail by itself, with its traits: a quantifier with all that it covers, or one trait."""
+        parts: dict[str, list[str]] = {}
+        for trait in self.clauses:
+            parts.setdefault(quantifier_of(trait) or trait, []).append(trait)
+        return parts
+
+    def _is_met(self, part: str, traits: CaseTraits) -> bool:
+        if part in self.clauses:
+            return part in traits and self.clauses[part].holds(traits[part])
+        clauses = [(trait.removeprefix(f"{part}."), self.clauses[trait]) for trait in self.parts[part]]
+        count = sum(all(name in dim and clause.holds(dim[name]) for name, clause in clauses) for dim in traits.dims)
+        return QUANTIFIERS[part].least <= count <= QUANTIFIERS[part].most
 
     def without(self, *traits: str) -> "Condition":
         return Condition({trait: clause for trait, clause in self.clauses.items() if trait not in traits})
@@ -84,15 +114,43 @@ class Condition:
         return self.without(*OF_EARLIER_STEPS)
 
     def to_data(self) -> dict[str, Any]:
-        return {trait: clause.to_data() for trait, clause in self.clauses.items()}
+        data: dict[str, Any] = {}
+        for trait, clause in self.clauses.items():
+            dims, name = split_trait(trait)
+            (data.setdefault(dims, {}) if dims else data)[name] = clause.to_data()
+        return data
 
     @classmethod
-    def from_data(cls, data: Mapping[str, Any], example: Traits) -> Self:
+    def from_data(cls, data: Mapping[str, Any], example: CaseTraits) -> Self:
         """`example` shows which traits there are, and their types."""
-        for trait in data:
-            if trait not in example:
-                raise ValueError(f"when: {unknown('trait', trait, example)}")
-        return cls({trait: Clause.from_data(trait, given, example[trait]) for trait, given in data.items()})
+        of_the_case = {trait: value for trait, value in example.items() if not split_trait(trait)[0]}
+        of_a_dim = {trait: value for dim in example.dims for trait, value in dim.items()}
+        clauses = {}
+        for name, given in data.items():
+            if name in of_the_case:
+                clauses[name] = Clause.from_data(name, given, example[name])
+            elif name in _OF_DIMS:
+                clauses |= _about_dims(name, given, of_a_dim)
+            else:
+                raise ValueError(f"when: {unknown('trait', name, [*of_the_case, *_OF_DIMS])}")
+        return cls(clauses)
+
+
+def _about_dims(dims: str, given: Any, example: Traits) -> dict[str, Clause]:
+    if not isinstance(given, dict) or not given:
+        raise ValueError(f"when.{dims}: should be a table of a dim's traits, such as {{extent = 1}}, not {given!r}")
+    if not example:
+        raise ValueError(f"when.{dims}: the witness has no dims")
+    for trait in given:
+        if trait not in example:
+            raise ValueError(f"when.{dims}: {unknown('trait', trait, example)}")
+    return {f"{dims}.{trait}": Clause.from_data(f"{dims}.{trait}", given[trait], example[trait]) for trait in given}
+
+
+def split_trait(trait: str) -> tuple[str, str]:
+    """Into the dims that it is about, which are blank for a trait of the whole case, and its own name."""
+    dims, dot, name = trait.partition(".")
+    return (dims, name) if dot and dims in _OF_DIMS else ("", trait)
 
 
 def runs_in(links: str) -> list[str]:

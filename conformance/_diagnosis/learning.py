@@ -7,13 +7,16 @@ clause has to account for enough outcomes to be more than chance. Sets of cases 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
+from itertools import chain
 from math import log2
 from operator import or_
 from typing import Any, NamedTuple
 
-from tensor_conformance._diagnosis.clauses import candidates, cost_of, is_cautious
-from tensor_conformance._diagnosis.condition import Clause, Condition
-from tensor_conformance.ops._base import Traits
+from tensor_conformance._diagnosis.clauses import candidates, cost_of, cost_of_all, is_cautious
+from tensor_conformance._diagnosis.condition import Clause, Clauses, Condition
+from tensor_conformance._diagnosis.dim_search import DimSearch
+from tensor_conformance._diagnosis.quantifiers import quantifier_of
+from tensor_conformance._diagnosis.traits import CaseTraits
 
 _MOST_CLAUSES = 6
 _BEAM = 10
@@ -25,8 +28,7 @@ Familiar = Collection[tuple[str, Clause]]
 
 
 class _Test(NamedTuple):
-    trait: str
-    clause: Clause
+    clauses: Clauses  # one, or several under one quantifier
     members: int
     bits: float
 
@@ -38,9 +40,9 @@ class _Rule(NamedTuple):
 
 
 def learn(
-    anchors: Sequence[Traits],
-    failing: Sequence[Traits],
-    passing: Sequence[Traits],
+    anchors: Sequence[CaseTraits],
+    failing: Sequence[CaseTraits],
+    passing: Sequence[CaseTraits],
     conditions: int = 1,
     familiar: Familiar = (),
 ) -> Condition:
@@ -59,11 +61,12 @@ def is_exact(failures: int, passes: int) -> bool:
 
 
 class _Learner:
-    def __init__(self, failing: Sequence[Traits], passing: Sequence[Traits], familiar: Familiar) -> None:
+    def __init__(self, failing: Sequence[CaseTraits], passing: Sequence[CaseTraits], familiar: Familiar) -> None:
         self._cases, self._familiar = [*failing, *passing], familiar
         self.failing = (1 << len(failing)) - 1
         self._passing = ((1 << len(passing)) - 1) << len(failing)
         self._scale = min(len(self._cases) / _AMPLE, 1)
+        self._dims = DimSearch(self._cases, self._passing)
         self._meeting: dict[tuple[str, Clause], int] = {}
         self._by_value: dict[str, dict[Any, int]] = {}
         for position, traits in enumerate(self._cases):
@@ -80,7 +83,7 @@ class _Learner:
         if self._is_exact(shared, failing):
             return shared, self._bits(shared, failing)
         # Without an exact condition, say only what all failures share, and nothing that the sample may have made up.
-        cautious = [test for test in necessary if is_cautious(test.trait, test.clause)]
+        cautious = [test for test in necessary if is_cautious(*test.clauses[0])]
         shared = min(self._search(cautious, failing), key=lambda rule: self._bits(rule, failing))
         options = [(shared, self._bits(shared, failing))]
         exact = (
@@ -96,6 +99,16 @@ class _Learner:
     def _tests(self, anchors: int, failing: int) -> Iterator[_Test]:
         """Of the clauses that the same cases meet, only the cheapest."""
         cheapest: dict[int, _Test] = {}
+        for clauses, members in chain(self._plain(anchors, failing), self._dims.found(anchors, failing)):
+            if self._passing & ~members and not anchors & ~members:
+                is_familiar = all(pair in self._familiar for pair in clauses)
+                bits = cost_of_all(clauses) * self._scale * (_FAMILIAR if is_familiar else 1)
+                if members not in cheapest or bits < cheapest[members].bits:
+                    cheapest[members] = _Test(clauses, members, bits)
+        return iter(cheapest.values())
+
+    def _plain(self, anchors: int, failing: int) -> Iterator[tuple[Clauses, int]]:
+        """Clauses about traits that have one value in a case, each with the cases that meet it."""
         for trait, by_value in self._by_value.items():
             if len(by_value) < 2 and not self._passing & ~reduce(or_, by_value.values()):
                 continue
@@ -104,12 +117,7 @@ class _Learner:
                 for group in (anchors, failing, self._passing)
             )
             for clause in candidates(trait, own, failed, passed) if own else ():
-                members = self._members(trait, clause)
-                bits = cost_of(trait, clause) * self._scale * (_FAMILIAR if (trait, clause) in self._familiar else 1)
-                is_useful = self._passing & ~members and not anchors & ~members
-                if is_useful and (members not in cheapest or bits < cheapest[members].bits):
-                    cheapest[members] = _Test(trait, clause, members, bits)
-        return iter(cheapest.values())
+                yield ((trait, clause),), self._members(trait, clause)
 
     def _members(self, trait: str, clause: Clause) -> int:
         if (trait, clause) not in self._meeting:
@@ -146,11 +154,13 @@ class _Learner:
 
     def condition(self, rule: _Rule) -> Condition:
         clauses: dict[str, Clause] = {}
-        for test in sorted(rule.tests, key=lambda test: cost_of(test.trait, Clause())):
-            earlier = clauses.get(test.trait)
-            clauses[test.trait] = replace(earlier, **test.clause.limits) if earlier else test.clause  # type: ignore[arg-type]
-        for trait in clauses:
-            others = [self._members(name, clause) for name, clause in clauses.items() if name != trait]
+        for test in sorted(rule.tests, key=lambda test: cost_of(test.clauses[0][0], Clause())):
+            for trait, clause in test.clauses:
+                clauses[trait] = replace(clauses[trait], **clause.limits) if trait in clauses else clause  # type: ignore[arg-type]
+        plain = [trait for trait in clauses if not quantifier_of(trait)]
+        quantified = [test.members for test in rule.tests if quantifier_of(test.clauses[0][0])]
+        for trait in plain:
+            others = [*quantified, *(self._members(name, clauses[name]) for name in plain if name != trait)]
             clauses[trait] = self._fitted(trait, clauses[trait], reduce(int.__and__, others, -1))
         return Condition(clauses)
 
@@ -177,10 +187,12 @@ class _Learner:
 
 
 def _can_join(rule: _Rule, test: _Test) -> bool:
-    """A trait has one clause, which may have several limits."""
-    same_trait = [other.clause for other in rule.tests if other.trait == test.trait]
-    limits = test.clause.limits
-    return all(limits and clause.limits and not clause.limits.keys() & limits.keys() for clause in same_trait)
+    """A trait has one clause, which may have several limits, and a quantifier has one test."""
+    (trait, clause), firsts = test.clauses[0], [other.clauses[0] for other in rule.tests]
+    if quantifier := quantifier_of(trait):
+        return all(quantifier_of(name) != quantifier for name, _ in firsts)
+    same_trait, limits = [other for name, other in firsts if name == trait], clause.limits
+    return all(limits and other.limits and not other.limits.keys() & limits.keys() for other in same_trait)
 
 
 def _entropy(failures: int, passes: int) -> float:

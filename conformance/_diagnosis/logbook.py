@@ -6,10 +6,9 @@ from typing import Self
 
 from tensor_conformance._case import Steps
 from tensor_conformance._diagnosis.symptom import Symptom
-from tensor_conformance._diagnosis.traits import all_traits
+from tensor_conformance._diagnosis.traits import CaseTraits, all_traits
 from tensor_conformance._engine.outcome import FATAL, Fault
 from tensor_conformance._supports import Supports
-from tensor_conformance.ops._base import Traits
 
 # In a case with one of these, an element from the wrong place may well be the right one.
 _HIDE_A_MISPLACEMENT = ("plain_copy", "one_element", "overlapping", "repeats_index")
@@ -18,7 +17,7 @@ _HIDE_A_MISPLACEMENT = ("plain_copy", "one_element", "overlapping", "repeats_ind
 @dataclass(frozen=True)
 class Failed:
     steps: Steps
-    traits: Traits
+    traits: CaseTraits
     fault: Fault
     symptom: Symptom
 
@@ -39,7 +38,7 @@ class Logbook:
     dtypes: list[str]  # that the op is declared for
     kinds: list[str]  # of layout, likewise
     failures: list[Failed] = field(default_factory=list)
-    passes: dict[Steps, Traits] = field(default_factory=dict)
+    passes: dict[Steps, CaseTraits] = field(default_factory=dict)
     tried: set[Steps] = field(default_factory=set)
 
     @classmethod
@@ -57,13 +56,13 @@ class Logbook:
         else:
             self.passes[steps] = all_traits(steps)
 
-    def telling_passes(self, witness: Failed) -> dict[Steps, Traits]:
+    def telling_passes(self, witness: Failed) -> dict[Steps, CaseTraits]:
         """Those that could have shown its fault."""
         kind = witness.symptom.kind
         return {steps: traits for steps, traits in self.passes.items() if could_show(traits, witness.traits, kind)}
 
 
-def could_show(traits: Traits, witness: Traits, kind: str) -> bool:
+def could_show(traits: CaseTraits, witness: CaseTraits, kind: str) -> bool:
     """Whether it says anything that a case passes, of a fault of this kind that the witness shows."""
     blinds = ("moves_nothing", *(_HIDE_A_MISPLACEMENT if kind == "wrong_value" else ()))
     return not any(traits.get(trait) and not witness.get(trait) for trait in blinds)

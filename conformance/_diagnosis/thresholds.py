@@ -7,8 +7,8 @@ from functools import partial
 from tensor_conformance._case import Case
 from tensor_conformance._diagnosis.condition import Condition
 from tensor_conformance._diagnosis.logbook import Failed
-from tensor_conformance._diagnosis.traits import all_traits
-from tensor_conformance.ops._base import Traits
+from tensor_conformance._diagnosis.quantifiers import quantifier_of
+from tensor_conformance._diagnosis.traits import CaseTraits, all_traits
 from tensor_conformance.strategies import _edits as edits
 
 _MOST_PROBES = 24  # halvings of one gap: enough for any size that can be run
@@ -23,12 +23,14 @@ _Knob = tuple[int, Callable[[int], Case | None]]  # a number in a case, and the 
 def bisect(
     when: Condition,
     failures: Sequence[Failed],
-    passes: Sequence[Traits],
+    passes: Sequence[CaseTraits],
     is_possible: Callable[[Case], bool],
     fails: Callable[[Case], bool | None],
 ) -> None:
     """`fails` runs a case, and gives None where that tells nothing."""
     for trait, clause in when.clauses.items():
+        if quantifier_of(trait):
+            continue
         rest = Condition({**when.clauses, trait: replace(clause, min=None, max=None)})
         passing = [int(traits[trait]) for traits in passes if rest.holds(traits)] if clause.limits else []
         for bound, side in (clause.min, -1), (clause.max, 1):

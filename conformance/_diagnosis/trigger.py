@@ -7,7 +7,7 @@ from tensor_conformance._diagnosis.condition import Clause, Condition
 from tensor_conformance._diagnosis.learning import Familiar, is_exact, learn
 from tensor_conformance._diagnosis.logbook import Failed, Logbook
 from tensor_conformance._diagnosis.symptom import LEAST_FOR_A_PATTERN, Symptom
-from tensor_conformance.ops._base import Traits
+from tensor_conformance._diagnosis.traits import CaseTraits
 
 _KERNEL_CHOICE = ("dtype", "layout", "output_layout", "rank")  # where these are the same, so most likely is the code
 # Beside a trait with such a name, "any layout" would read as a contradiction.
@@ -73,7 +73,7 @@ def infer(
     own = [f.traits for f in untaken if symptom.agrees_with(f.symptom) and f.steps not in tried]
     passes = list(logbook.telling_passes(anchors[0]).values())
 
-    def learned(against: Sequence[Traits]) -> Trigger:
+    def learned(against: Sequence[CaseTraits]) -> Trigger:
         when = learn(witnesses, own, against, conditions, familiar)
         inside = list(filter(when.holds, witnesses + own))
         counts = len(inside), sum(map(when.holds, against)), len(own) + len(against)
@@ -103,7 +103,7 @@ def _steady_symptom(anchors: Sequence[Failed], failures: Sequence[Failed]) -> Sy
     return symptom
 
 
-def _free(when: Condition, failures: Sequence[Traits], logbook: Logbook) -> tuple[str, ...]:
+def _free(when: Condition, failures: Sequence[CaseTraits], logbook: Logbook) -> tuple[str, ...]:
     def is_any(trait: str, declared: Sequence[str]) -> bool:
         return len(declared) > 1 and {traits[trait] for traits in failures}.issuperset(declared)
 
@@ -112,7 +112,7 @@ def _free(when: Condition, failures: Sequence[Traits], logbook: Logbook) -> tupl
     return ("dtype",) * is_any("dtype", logbook.dtypes) + ("layout",) * is_any_layout
 
 
-def _unless_plain_copy(when: Condition, failures: Sequence[Traits], passes: Iterable[Traits]) -> Condition:
+def _unless_plain_copy(when: Condition, failures: Sequence[CaseTraits], passes: Iterable[CaseTraits]) -> Condition:
     """Plain copies were left out of the learning. Where all of them pass, a known failure should not cover them."""
     if any(traits["plain_copy"] for traits in failures):
         return when

@@ -55,8 +55,8 @@ class Variations:
     def testing(self, when: Condition, starts: Sequence[Steps]) -> Iterator[Steps]:
         """Cases that could refute the condition, from both sides. They differ from those so far in all else."""
         inside = [self._smallest, *(steps for steps in starts if steps[-1]._largest() <= self._room)]
-        wanted: Counter[tuple[str, ...] | None] = Counter({(): _INSIDE, None: _OUTSIDE * (len(when.clauses) > 1)})
-        wanted.update({(trait,): _NEAR_MISSES // len(when.clauses) for trait in when.clauses})
+        wanted: Counter[tuple[str, ...] | None] = Counter({(): _INSIDE, None: _OUTSIDE * (len(when.parts) > 1)})
+        wanted.update({(part,): _NEAR_MISSES // len(when.parts) for part in when.parts})
         for _ in range(_BUILT_A_ROUND):
             variation = self._next(inside)
             if variation is None or not self._is_worth_running(variation):

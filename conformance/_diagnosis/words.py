@@ -3,9 +3,10 @@
 import re
 from collections.abc import Sequence
 
-from tensor_conformance._diagnosis.condition import Clause, Condition, listed
+from tensor_conformance._diagnosis.condition import Clause, Condition, Value, listed, split_trait
 from tensor_conformance._diagnosis.traits.arguments import OF_A_LIST
-from tensor_conformance._diagnosis.traits.phrases import CHANGES, FACTS, SUBJECTS
+from tensor_conformance._diagnosis.traits.dims import AGAINST, EQUAL, LESS, MORE
+from tensor_conformance._diagnosis.traits.phrases import CHANGES, DIM_FACTS, DIM_SUBJECTS, DIMS, FACTS, SUBJECTS
 from tensor_conformance._diagnosis.trigger import Trigger
 
 _FEW_VARIATIONS = 100
@@ -15,6 +16,14 @@ _WITH_UNIT = re.compile(r"(.+) \((\w+)\)")
 _OF_BOTH_SIDES = ("dtype", "dtype_class", "element_bytes", "rank")  # "the input's" would only be noise
 _PACKED_DIMS = {"width", "height", "channels"}
 _MOST_NAMED_DIMS = 3
+_COMPARISONS: dict[frozenset[Value], str] = {
+    frozenset([LESS]): "less than",
+    frozenset([EQUAL]): "equal to",
+    frozenset([MORE]): "more than",
+    frozenset([LESS, EQUAL]): "at most",
+    frozenset([MORE, EQUAL]): "at least",
+    frozenset([LESS, MORE]): "other than",
+}
 
 
 def trigger_in_words(trigger: Trigger, op: str) -> str:
@@ -35,8 +44,27 @@ def trigger_in_words(trigger: Trigger, op: str) -> str:
 
 
 def condition_in_words(when: Condition, op: str) -> str:
+    """What it says of dims comes last, where "along the last dim" cannot be taken to cover the rest."""
     changed = CHANGES.get(op, "touched")
-    return listed([_clause_in_words(trait, clause, changed) for trait, clause in when.clauses.items()], "and")
+    by_dims: dict[str, list[str]] = {"": []}
+    for trait, clause in when.clauses.items():
+        dims, name = split_trait(trait)
+        in_words = _dim_clause_in_words if dims else _clause_in_words
+        by_dims.setdefault(dims, []).append(in_words(name, clause, changed))
+    of_the_case = by_dims.pop("")
+    return listed([*of_the_case, *(f"{DIMS[dims]} {listed(texts, 'and')}" for dims, texts in by_dims.items())], "and")
+
+
+def _dim_clause_in_words(trait: str, clause: Clause, changed: str) -> str:
+    def subject(name: str) -> str:
+        return DIM_SUBJECTS.get(name) or f"the {name.replace('_', ' ')}"
+
+    first, _, second = trait.partition(AGAINST)
+    if second:
+        return f"{subject(first)} is {_COMPARISONS.get(frozenset(clause.values), 'anything beside')} {subject(second)}"
+    if trait in DIM_FACTS and len(clause.values) == 1:
+        return DIM_FACTS[trait][not clause.values[0]].format(changed=changed)
+    return f"{subject(trait)} is {_predicate(clause, '')}"
 
 
 def _clause_in_words(trait: str, clause: Clause, changed: str) -> str:
@@ -45,10 +73,11 @@ def _clause_in_words(trait: str, clause: Clause, changed: str) -> str:
     if trait == "first_touched_dim" and (dims := _dims_up_to(clause)):
         return f"dim {listed(dims, 'or')} is {changed}"
     name = trait.removeprefix(_OUTPUT)
-    it = "the output" if name != trait else "the input"
+    side = "output" if name != trait else "input"
+    it = f"the {side}"
     if len(clause.values) == 1 and isinstance(is_so := clause.values[0], bool):
         plain = trait.replace("_", " ")
-        fact = FACTS[name][not is_so].format(it=it, changed=changed) if name in FACTS else ""
+        fact = FACTS[name][not is_so].format(it=it, side=side, changed=changed) if name in FACTS else ""
         return fact or f"{plain} is {str(is_so).lower()}"
     if name == "packing" and set(clause.values) <= _PACKED_DIMS:
         return f"{it} is stored along its {listed(clause.values, 'or')}"
@@ -96,6 +125,8 @@ def _predicate(clause: Clause, unit: str) -> str:
         parts.append(f"a multiple of {_amount(clause.multiple_of, unit)}")
     if clause.not_multiple_of:
         parts.append(f"not a multiple of {_amount(clause.not_multiple_of, unit)}")
+    if clause.power_of_two is not None:
+        parts.append(f"{'not ' * (not clause.power_of_two)}a power of two")
     return " but ".join(parts) if clause.not_multiple_of and len(parts) == 2 else " and ".join(parts)
 
 

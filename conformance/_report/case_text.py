@@ -6,11 +6,13 @@ from math import prod
 import numpy as np
 
 from tensor_conformance._case import Case
+from tensor_conformance._diagnosis.condition import split_trait
 from tensor_conformance._diagnosis.traits import all_traits
 from tensor_conformance._engine.places import CONSTANT, KEPT, Places, element
 from tensor_conformance._engine.plan import Plan
 from tensor_conformance._files.entry import Entry
 from tensor_conformance._files.script import formula
+from tensor_conformance.ops._base import Traits
 
 _MAPPED = 6  # output elements whose source is shown
 _MOST_SLOTS = 1 << 22  # past this, finding their sources takes too long
@@ -27,8 +29,14 @@ def explained(entry: Entry) -> Iterator[str]:
         yield f"  step {step + 1}: {case}" if len(steps) > 1 else f"  {case}"
         yield from (f"    {line}" for line in _step(case, step))
     traits = all_traits(steps)
+    yield f"  traits: {_listed({name: value for name, value in traits.items() if not split_trait(name)[0]})}"
+    yield from (f"  traits of dim {number}: {_listed(dim)}" for number, dim in enumerate(traits.dims))
+
+
+def _listed(traits: Traits) -> str:
+    """As `when` takes them."""
     shown = {name: str(value).lower() if isinstance(value, bool) else value for name, value in traits.items()}
-    yield f"  traits: {', '.join(f'{name}={value}' for name, value in shown.items())}"  # as `when` takes them
+    return ", ".join(f"{name}={value}" for name, value in shown.items())
 
 
 def _step(case: Case, step: int) -> Iterator[str]:

@@ -7,9 +7,10 @@ from pydantic import Field, TypeAdapter
 
 from tensor_conformance._backend import KINDS
 from tensor_conformance._case import Case, Steps
-from tensor_conformance._diagnosis.condition import Condition
+from tensor_conformance._diagnosis.condition import Condition, split_trait
 from tensor_conformance._diagnosis.known import Known
-from tensor_conformance._diagnosis.traits import all_traits
+from tensor_conformance._diagnosis.quantifiers import quantifier_of
+from tensor_conformance._diagnosis.traits import CaseTraits, all_traits
 from tensor_conformance._errors import BadInput, UnknownName, unknown
 from tensor_conformance._files.case_reader import blamed_on, read_line
 from tensor_conformance._files.case_writer import to_line
@@ -38,9 +39,14 @@ def read_known(data: Any, file: Path, number: int, vocabulary: Vocabulary) -> Kn
         traits = all_traits(witness)
         when = Condition.from_data(model.when, traits)
         if not when.holds(traits):
-            found = ", ".join(f"{name} = {traits[name]!r}" for name in when.clauses)
+            found = ", ".join(f"{name} = {_values_of(name, traits)!r}" for name in when.clauses)
             raise ValueError(f"the witness does not meet `when`: it has {found}")
     return Known(model.backend, model.kind, model.reason, when, witness, cases, origin, number)
+
+
+def _values_of(trait: str, traits: CaseTraits) -> Any:
+    """Under a quantifier, one for each dim."""
+    return [dim.get(split_trait(trait)[1]) for dim in traits.dims] if quantifier_of(trait) else traits.get(trait)
 
 
 def _steps(text: str, place: str, vocabulary: Vocabulary) -> Steps:

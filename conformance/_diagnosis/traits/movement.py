@@ -34,8 +34,7 @@ _KEEP_THE_ORDER = (Clone, Reshape, Squeeze, Unsqueeze)
 def movement_traits(case: Case, op: Op) -> Traits:
     """`op` is the case's own, normalised."""
     source, target, bits = case.inputs[0].shape, case.outputs[0].shape, case._type.bits
-    boxes, permutation = op.boxes(case._shapes), _permutation_of(op, len(source))
-    touched = _touched_dims(case, op, boxes, permutation)
+    boxes, permutation, touched = op.boxes(case._shapes), permutation_of(op, len(source)), touched_dims(case, op)
     traits = _change_of_shape(source, target) | _touch_traits(source, touched)
     traits["moves_nothing"] = case._moves_nothing()
     traits["one_element"] = 1 in (sum(map(prod, case._shapes)), sum(case._written_counts()))
@@ -63,6 +62,7 @@ def _change_of_shape(source: Shape, target: Shape) -> Traits:
         "grows": prod(target) > prod(source),
         "shrinks": prod(target) < prod(source),
         "widens": extent(target, W) > extent(source, W),
+        "size_ratio": prod(target) // max(prod(source), 1),
     }
 
 
@@ -79,21 +79,22 @@ def _is_left_alone(case: Case, op: Op, boxes: Sequence[Box], touched: Sequence[i
     return np.array_equal(reference_of(op._with_values(lambda _: 0), [numbers])[0], numbers)
 
 
-def _permutation_of(op: Op, rank: int) -> Shape | None:
+def permutation_of(op: Op, rank: int) -> Shape | None:
     if isinstance(op, Transpose):
         return swapped(range(rank), op.dim0, op.dim1)
     return op.dims if isinstance(op, Permute) else None
 
 
-def _touched_dims(case: Case, op: Op, boxes: Sequence[Box], permutation: Shape | None) -> list[int]:
+def touched_dims(case: Case, op: Op) -> list[int]:
     """Of the first input: those that the op names, moves, cuts or grows."""
     source, target = case.inputs[0].shape, case.outputs[0].shape
-    if permutation is not None:
+    if (permutation := permutation_of(op, len(source))) is not None:
         return [dim for dim, moved in enumerate(permutation) if dim != moved]
     if isinstance(op, Roll):
         return sorted(op.dims)
     if op.axis_fields:
         return sorted({dim for dim in dims_named_by(op) if dim < len(source)})
+    boxes = op.boxes(case._shapes)
 
     def is_touched(dim: int) -> bool:
         is_stepped = isinstance(op, Slice) and op.steps[dim] != 1
@@ -223,5 +224,5 @@ def _traits_along(case: Case, dim: int, bits: int) -> Traits:
     if case.op.name in ("concat", "split"):
         pieces = [spec.shape[dim] for spec in (case.inputs if case.op.name == "concat" else case.outputs)]
         traits |= {"smallest_piece": min(pieces), "largest_piece": max(pieces), "piece_divisor": gcd(*pieces)}
-        traits |= {"first_piece": pieces[0], "last_piece": pieces[-1]}
+        traits |= {"first_piece": pieces[0], "last_piece": pieces[-1], "seam_divisor": gcd(*pieces[:-1])}
     return traits

@@ -1,6 +1,7 @@
 """What each trait is called in a sentence. A trait that is not here, such as a plugin's, goes by its own name.
 
-`{it}` is the input, or the output for a trait that begins with `output_`. `{changed}` is what the op does to a dim.
+`{side}` is `input`, or `output` for a trait that begins with `output_`, and `{it}` is the same with its article.
+`{changed}` is what the op does to a dim.
 """
 
 from tensor_conformance._diagnosis.traits.history import PARTS
@@ -37,11 +38,16 @@ FACTS = {
     "zero_padded": ("{it} is padded with zeros", "{it} is not padded with zeros"),
     "partial_block": ("{it}'s last block is partly filled", "{it} is in whole blocks"),
     "in_larger_allocation": ("{it} is smaller than its allocation", "{it} fills its allocation"),
+    "layouts_differ": ("the {side}s differ in their layouts", "the {side}s have one layout"),
     "sharded": ("{it} is sharded", "{it} is not sharded"),
     "square": ("{it}'s last two extents are equal", "{it}'s last two extents are not equal"),
     "wide": ("{it} is wider than it is high", "{it} is not wider than it is high"),
     "tall": ("{it} is higher than it is wide", "{it} is not higher than it is wide"),
     # The output against the input
+    "keeps_layout": ("the output has the input's kind of layout", "the kind of layout changes"),
+    "keeps_packing": ("the output has the input's variant of layout", "the variant of layout changes"),
+    "keeps_packed_dim": ("the innermost dim in storage stays the same", "the innermost dim in storage changes"),
+    "keeps_blocks": ("the output has the input's blocks", "the blocks change"),
     "keeps_rank": ("the output has the input's rank", "the rank changes"),
     "keeps_shape": ("the output has the input's shape", "the shape changes"),
     "keeps_width": ("the last extent stays the same", "the last extent changes"),
@@ -164,6 +170,8 @@ SUBJECTS = {
     "row_pitch_bytes": "the distance between {it}'s rows (bytes)",
     "view_merged_rank": "{it}'s rank after merging its contiguous dims",
     "blocks_across": "the most blocks along a dim of {it}",
+    "blocked_dims": "the number of {it}'s dims that are cut into blocks",
+    "size_ratio": "the output's size over the input's",
     "block_tail": "the part of {it}'s last block that is filled (elements)",
     "offset_in_block": "the offset of the copy within a block of {it}",
     # Dims
@@ -223,6 +231,7 @@ SUBJECTS = {
     "copied_elements": "the number of copied elements",
     "copied_rows": "the number of copied rows",
     "piece_divisor": "the greatest common divisor of the pieces",
+    "seam_divisor": "the greatest common divisor of the offsets at which pieces meet",
     # Indices and chains
     "index_count": "the number of indices",
     "index_rank": "the index tensor's rank",
@@ -235,6 +244,53 @@ SUBJECTS = {
     "last_link": "the chain's last op",
     "highest_rank": "the highest rank along the chain",
     "most_elements": "the largest tensor along the chain (elements)",
+}
+
+# How a clause about dims begins, and the like of the two tables above for the traits of a dim.
+DIMS = {
+    "last_dim": "along the last dim",
+    "second_last_dim": "along the second last dim",
+    "third_last_dim": "along the third last dim",
+    "first_dim": "along dim 0",
+    "second_dim": "along dim 1",
+    "packed_dim": "along the input's innermost dim in storage",
+    "output_packed_dim": "along the output's innermost dim in storage",
+    "some_dim": "there is a dim where",
+    "no_dim": "there is no dim where",
+    "at_most_one_dim": "there is at most one dim where",
+    "two_dims": "there are two or more dims where",
+    "three_dims": "there are three or more dims where",
+    "four_dims": "there are four or more dims where",
+}
+DIM_FACTS = {
+    "touched": ("the input is {changed}", "the input is not {changed}"),
+    **{
+        prefix + trait: (fact.format(it), denial.format(it))
+        for prefix, it in {"": "the input", "output_": "the output"}.items()
+        for trait, (fact, denial) in {
+            "packed": ("{} is stored innermost", "{} is not stored innermost"),
+            "partial_block": ("{}'s last block is partly filled", "{} has no partly filled block"),
+        }.items()
+    },
+}
+DIM_SUBJECTS = {
+    "number": "the number of dims before it",
+    "from_last": "the number of dims after it",
+    "output_from_last": "the number of dims after it in the output",
+    **{
+        prefix + trait: f"{it}'s {subject}"
+        for prefix, it in {"": "the input", "output_": "the output"}.items()
+        for trait, subject in {"extent": "extent", "block": "block size", "stride": "stride"}.items()
+    },
+    "before": "the padding at the start",
+    "after": "the padding at the end",
+    "repeats": "the number of repeats",
+    "copied": "the copied length",
+    "step_size": "the size of the step",
+    "source_end": "the end of what is read",
+    "source_left": "the length left after what is read",
+    "destination_end": "the end of what is written",
+    "destination_left": "the length left after what is written",
 }
 
 CHANGES = {

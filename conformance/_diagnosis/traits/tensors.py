@@ -9,7 +9,7 @@ from tensor_conformance import layouts
 from tensor_conformance._addressing import strides_of
 from tensor_conformance._case import Case, TensorSpec
 from tensor_conformance._fields import Shape, fields_of
-from tensor_conformance.layouts._base import H, W, extent
+from tensor_conformance.layouts._base import H, W, blocks_of, extent
 from tensor_conformance.layouts.paged import Paged
 from tensor_conformance.ops._base import Traits
 
@@ -64,7 +64,10 @@ def tensor_traits(case: Case) -> Traits:
         bits = case._type_of(specs[0]).bits
         own = _size_traits(specs[0].shape, bits) | _stride_traits(_views(specs), bits) | _field_traits(specs[0].layout)
         own["in_larger_allocation"] = any(spec.allocated != spec.shape for spec in specs)
+        own["layouts_differ"] = len({spec.layout for spec in specs}) > 1
+        own["blocked_dims"] = max(len(blocks_of(spec.layout)) for spec in specs)
         traits |= {prefix + name: value for name, value in own.items()}
+    traits |= _change_of_storage(case.inputs[0].layout, case.outputs[0].layout)
     if views := _views(case._data_tensors):
         traits["all_contiguous"] = all(view.is_contiguous for view in views)
         traits["all_unit_inner_stride"] = all(view.has_unit_inner_stride for view in views)
@@ -74,6 +77,15 @@ def tensor_traits(case: Case) -> Traits:
     if case._index and (views := _views([case._index])):
         traits["index_contiguous"] = views[0].is_contiguous
     return traits
+
+
+def _change_of_storage(source: layouts.Layout, target: layouts.Layout) -> Traits:
+    return {
+        "keeps_layout": source.kind == target.kind,
+        "keeps_packing": source.variant_name() == target.variant_name(),
+        "keeps_packed_dim": source.fastest_dim == target.fastest_dim,
+        "keeps_blocks": blocks_of(source) == blocks_of(target),
+    }
 
 
 def _size_traits(shape: Shape, bits: int) -> Traits:
