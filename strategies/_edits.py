@@ -88,9 +88,11 @@ def with_index(case: Case, index: TensorSpec) -> Case | None:
 
 def _with_indices_of(case: Case, op: Indexed, specs: Sequence[TensorSpec], dims: Sequence[int] | None) -> TensorSpec:
     """The new index tensor, with the old one's values as far as they can stay."""
-    old, spec = case._indices(), specs[1]
-    if prod(spec.shape) > max(MOST_LISTED, len(case.inputs[1].values or ())) or not old.size:
+    before, spec = case.inputs[1], specs[1]
+    most = max(MOST_LISTED, len(before.values or ()))
+    if prod(spec.shape) > most or not prod(before.shape):
         return spec
+    old = case._indices()
     dims = _lined_up(old.shape, spec.shape) if dims is None else dims
     places: list[Any] = [0] * old.ndim
     for along, dim in zip(np.indices(spec.shape, sparse=True), dims, strict=True) if old.ndim else ():

@@ -20,7 +20,10 @@ def are_duplicates(first: Failure, second: Failure) -> bool:
         return bool(first.steps) or first.fault.message == second.fault.message
     if not first.trigger or not second.trigger:  # an op has one case to replay for all that was not diagnosed
         return not first.trigger and not second.trigger
-    is_told_apart = first.bug == second.bug and first.trigger.when != second.trigger.when  # by one process
+    # One process lists a bug again for another condition, or where it has none that would prove two cases alike.
+    is_told_apart = first.bug == second.bug and (
+        first.trigger.when != second.trigger.when or not first.trigger.is_sufficient
+    )
     return not is_told_apart and _agree(first, second) and _covers(first, second) and _covers(second, first)
 
 
@@ -49,7 +52,9 @@ def _are_one_bug(first: Failure, second: Failure) -> bool:
     # Two ops that both always fail may do so for two reasons, unless they do it in the very same way.
     covers = _covers(first, second), _covers(second, first)
     is_one_condition = all(covers) or (any(covers) and _on_either_side(first) == _on_either_side(second))
-    return is_one_condition and _is_telling(first) and _is_telling(second)
+    are_telling = _is_telling(first), _is_telling(second)
+    is_same_condition = _on_either_side(first) and _on_either_side(first) == _on_either_side(second)
+    return is_one_condition and (any(are_telling) if is_same_condition else all(are_telling))
 
 
 def _agree(first: Failure, second: Failure) -> bool:

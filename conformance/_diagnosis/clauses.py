@@ -22,8 +22,10 @@ _MOST_NAMES = 16  # in a list; a longer one only repeats the failing cases
 _LIKELY, _USUAL, _ROUNDABOUT = 6.0, 9.0, 11.0
 _OF_ONE_DIM, _OF_ANY_DIM = 11.5, 12.5  # there are more of these, and a trait of the whole case is easier to read
 _OF_THE_SAME_DIM = 6.0  # for each further clause under a quantifier
+_MULTIPLE_IN_ANY_DIM = 3.0  # "not a multiple of 16" is nearly always "not 0" by another name
 _RARELY_UNMET = 1.5  # few variations miss such a clause, so it is often an accident
 _NUMBER, _NAME = 2.0, 0.7  # for each in a list
+_ELEMENT_SIZE = 0.5  # in place of a number: more than the name of one dtype, and less than those of two
 _OF_ONE_OP = 0.1  # for a summary of a list argument: a trait that other ops have too can show that they share the bug
 _FOR_OUTPUT = 0.25  # where the input's trait says as much, it is the one that a reader chose
 # Where two of these explain a failure equally well, the earlier is named.
@@ -132,8 +134,10 @@ def cost_of(trait: str, clause: Clause) -> float:
         bits = _ROUNDABOUT if name.endswith(_ROUNDABOUT_ENDINGS) else _USUAL
     bits += _FOR_OUTPUT * (name != trait) + _RARELY_UNMET * _is_rarely_unmet(clause)
     bits += _OF_ONE_OP * bool(OF_A_LIST.fullmatch(trait))
+    bits += _MULTIPLE_IN_ANY_DIM * bool(quantifier_of(trait) and (clause.multiple_of or clause.not_multiple_of))
     numbers = sum(type(value) is int for value in clause.values)
-    return bits + _NUMBER * numbers + _NAME * max(len(clause.values) - numbers - 1, 0)
+    bits += numbers * (_ELEMENT_SIZE if name == "element_bytes" else _NUMBER)
+    return bits + _NAME * max(len(clause.values) - numbers - 1, 0)
 
 
 def is_cautious(trait: str, clause: Clause) -> bool:

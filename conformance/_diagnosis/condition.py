@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from tensor_conformance._diagnosis.quantifiers import QUANTIFIERS, quantifier_of
 from tensor_conformance._diagnosis.traits import CaseTraits
-from tensor_conformance._diagnosis.traits.dims import POSITIONS
+from tensor_conformance._diagnosis.traits.dims import AGAINST, EQUAL, LESS, MORE, POSITIONS
 from tensor_conformance._diagnosis.traits.history import OF_EARLIER_STEPS
 from tensor_conformance._errors import unknown
 from tensor_conformance.ops._base import Traits
@@ -141,10 +141,15 @@ def _about_dims(dims: str, given: Any, example: Traits) -> dict[str, Clause]:
         raise ValueError(f"when.{dims}: should be a table of a dim's traits, such as {{extent = 1}}, not {given!r}")
     if not example:
         raise ValueError(f"when.{dims}: the witness has no dims")
-    for trait in given:
+    clauses = {}
+    for trait, value in given.items():
         if trait not in example:
             raise ValueError(f"when.{dims}: {unknown('trait', trait, example)}")
-    return {f"{dims}.{trait}": Clause.from_data(f"{dims}.{trait}", given[trait], example[trait]) for trait in given}
+        name = f"{dims}.{trait}"
+        clauses[name] = Clause.from_data(name, value, example[trait])
+        if AGAINST in trait and not set(clauses[name].values) < {LESS, EQUAL, MORE}:
+            raise ValueError(f"when.{name}: should be {LESS}, {EQUAL} or {MORE}, or two of those, not {value!r}")
+    return clauses
 
 
 def split_trait(trait: str) -> tuple[str, str]:

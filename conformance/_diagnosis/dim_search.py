@@ -13,6 +13,7 @@ from tensor_conformance._diagnosis.clauses import dim_candidates
 from tensor_conformance._diagnosis.condition import Clause, Clauses
 from tensor_conformance._diagnosis.quantifiers import QUANTIFIERS, SOME_DIM, Quantifier
 from tensor_conformance._diagnosis.traits import CaseTraits
+from tensor_conformance._diagnosis.traits.dims import POSITIONS
 
 _MOST_PAIRS, _MOST_TRIPLES = 24, 8  # of clauses about one dim
 _LEAST_GAIN = 3  # passing cases that a clause must rule out. Fewer never pay for it
@@ -46,6 +47,8 @@ class DimSearch:
             for trait, by_value in self._by_value.items()
             for clause in dim_candidates(trait, set(by_value))
         ]
+        # A dim at one of these has traits of its own, which say the same more plainly.
+        self._positions = {self._meeting(t, Clause((value,))) for t, value in POSITIONS.values() if t in self._by_value}
         self._counted = [(single, self._at_least(single.by_dim)) for single in self._singles]
 
     def found(self, anchors: int, failing: int) -> Iterator[tuple[Clauses, int]]:
@@ -62,7 +65,8 @@ class DimSearch:
 
     def _conjunctions(self, failing: int) -> list[_OfADim]:
         """Those that one dim of each failure meets, and that say most beyond what their parts say of separate dims."""
-        shared = list({s.by_dim: s for s in reversed(self._singles) if not failing & ~_any(s.by_dim)}.values())
+        necessary = [s for s in self._singles if not failing & ~_any(s.by_dim) and s.by_dim not in self._positions]
+        shared = list({single.by_dim: single for single in reversed(necessary)}.values())  # the plainest of equals
         pairs = self._best_joined(combinations(shared, 2), failing, _MOST_PAIRS)
         triples = ((pair, single) for pair in pairs[:_MOST_TRIPLES] for single in shared)
         return pairs + self._best_joined(triples, failing, _MOST_TRIPLES)

@@ -10,6 +10,7 @@ from tensor_conformance._diagnosis.logbook import Failed
 from tensor_conformance._diagnosis.trigger import Trigger
 
 _MOST_REPRODUCTIONS = 3  # of a history, that end at this finding
+_MOST_LOOKS_BEHIND = 2  # an inexact trigger. Each is a whole diagnosis
 
 
 @dataclass(eq=False)
@@ -22,6 +23,7 @@ class Finding:
     builds_up: bool = False  # it needs many calls of any kind, and so has no condition
     rediscovered: int = 0
     refuted: int = 0  # how often a case of the run has met its condition and passed
+    looked_behind: int = 0
 
     @property
     def smallest(self) -> Failed:
@@ -30,6 +32,14 @@ class Finding:
     @property
     def needs_state(self) -> bool:
         return len(self.smallest.steps) > 1
+
+    @property
+    def may_hide_another(self) -> bool:
+        return not self.trigger.is_sufficient and not self.needs_state and self.looked_behind < _MOST_LOOKS_BEHIND
+
+    def has_reached(self, shrunk: Failed) -> bool:
+        """Whether shrinking has ended at one of its cases, or one change away."""
+        return shrunk.steps in self.neighbours or any(shrunk.steps == anchor.steps for anchor in self.anchors)
 
     def accounts_for(self, failed: Failed) -> bool:
         if self.rediscovered < _MOST_REPRODUCTIONS:

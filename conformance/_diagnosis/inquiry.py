@@ -12,7 +12,7 @@ from tensor_conformance._diagnosis.experiments import Experiments
 from tensor_conformance._diagnosis.failure import Failure
 from tensor_conformance._diagnosis.finding import Finding
 from tensor_conformance._diagnosis.known import Known
-from tensor_conformance._diagnosis.logbook import Failed, Logbook, could_show
+from tensor_conformance._diagnosis.logbook import Failed, Logbook, could_show, least_like
 from tensor_conformance._diagnosis.plainness import size
 from tensor_conformance._diagnosis.reproduce import Reproducer
 from tensor_conformance._diagnosis.state_notes import builds_up, state_notes
@@ -26,7 +26,7 @@ from tensor_conformance._worker.worker import Worker
 _MOST_FINDINGS = 8  # in one op. Past that, its failures are listed as not diagnosed
 _MOST_CONDITIONS = 3  # for one symptom in one op. The last takes in all that is left, even if it is then inexact
 _MOST_LEADS = 4  # failures that a diagnosis comes across and goes on to explain
-_MOST_REFUTATIONS = 5  # by the run's own cases, for which a condition is learned anew
+_MOST_REFUTATIONS = 3  # by the run's own cases, for which a condition is tested anew
 _FLAKY_TRIALS = 3
 
 
@@ -79,11 +79,12 @@ class Inquiry:
             lead = self._next_lead(again) if self._can_diagnose and time.monotonic() < deadline else None
             if lead is None or not self._explain(lead):
                 break
+        self._look_behind_inexact_triggers(deadline)
         # Shrinking may have slipped into another bug, and then the case itself is still to be explained.
         return self._shown_as(again) or self._adopt(again, shown) or self._left_over(again, shown)
 
     def note_pass(self, case: Case) -> bool:
-        """Of a case of the run. True if it has refuted a condition, which is then learned anew."""
+        """Of a case of the run. True if it has refuted a condition, which is then tested anew."""
         refuted = [
             finding
             for finding in self.findings
@@ -94,7 +95,8 @@ class Inquiry:
         for finding in refuted:
             self._logbook.add((case,), None)
             finding.refuted += 1
-            finding.trigger = self._infer(finding.anchors, finding.trigger.when, [finding])
+            anew = partial(self._infer, finding.anchors, own=[finding])
+            finding.trigger = self._experiments(finding.smallest).tested(anew(finding.trigger.when), anew)
             finding.publish()
         return bool(refuted)
 
@@ -119,16 +121,31 @@ class Inquiry:
         leads = [failed for failed in alike if not self._shown_as(failed) and not self._is_spared(failed, failed.steps)]
         return min(leads, key=lambda failed: size(failed.steps), default=None)
 
-    def _explain(self, failed: Failed) -> Failure | None:
+    def _look_behind_inexact_triggers(self, deadline: float) -> None:
+        """Such a trigger is no evidence that the failures which meet it are one bug, so the least alike are tried."""
+        for finding in list(self.findings):
+            while finding.may_hide_another and self._can_diagnose and time.monotonic() < deadline:
+                finding.looked_behind += 1
+                covered = [f for f in self._logbook.failures if self._accounting_for(f) == [finding]]
+                if stranger := least_like(finding.anchors, covered):
+                    self._explain(stranger, doubted=finding)
+
+    def _explain(self, failed: Failed, doubted: Finding | None = None) -> Failure | None:
         """Shrinks it, and gives it a finding unless one accounts for it. None if it does not fail reliably."""
-        finding = next(iter(self._accounting_for(failed)), None)
+
+        def others_accounting_for(case: Failed) -> list[Finding]:
+            return [finding for finding in self._accounting_for(case) if finding is not doubted]
+
+        finding = next(iter(others_accounting_for(failed)), None)
         is_spared, reproducer = partial(self._is_spared, failed), Reproducer(self._worker, self._seconds())
-        is_wanted = finding.accounts_for if finding else lambda smaller: not self._accounting_for(smaller)
+        is_wanted = finding.accounts_for if finding else lambda smaller: not others_accounting_for(smaller)
         smallest = reproducer.smallest(failed, is_spared, is_wanted)
         if smallest is None:
             return None
         for steps, fault in [(failed.steps, failed.fault), (smallest.steps, smallest.fault), *reproducer.tried]:
             self._logbook.add(steps, fault)
+        if doubted and doubted.has_reached(smallest):
+            return doubted.shown_as(smallest)
         notes = state_notes(self._worker, smallest, reproducer.finished)
         notes += () if reproducer.finished else ("not fully shrunk: --shrink-time ran out",)
         if finding is None and builds_up(smallest, reproducer.finished):
@@ -138,9 +155,7 @@ class Inquiry:
             )
             self.findings.append(finding)
         elif finding is None:
-            experiments = Experiments(
-                self._worker, self._logbook, smallest, is_spared, time.monotonic() + self._seconds() / 2
-            )
+            experiments = self._experiments(smallest)
             new = Finding([smallest], experiments.find_trigger(partial(self._infer, [smallest])))
             new.neighbours = experiments.neighbours()
             if new.trigger.is_a_leftover and (alike := self._failing_like(new)):
@@ -148,11 +163,15 @@ class Inquiry:
                 new.trigger = experiments.tested(with_theirs(Condition()), with_theirs)
             finding = self._placed(new, experiments)
             self._absorb_parts(finding)
-        if not finding.shown_as(smallest):
+        if not finding.shown_as(smallest) or (doubted and not finding.trigger.is_sufficient):
             finding.failures.append(Failure(smallest.fault, smallest.steps, notes=notes))
         for each in self.findings:
             each.publish()
         return finding.shown_as(smallest)
+
+    def _experiments(self, smallest: Failed) -> Experiments:
+        deadline = time.monotonic() + self._seconds() / 2
+        return Experiments(self._worker, self._logbook, smallest, partial(self._is_spared, smallest), deadline)
 
     def _placed(self, new: Finding, experiments: Experiments) -> Finding:
         """The finding that it is, or becomes."""

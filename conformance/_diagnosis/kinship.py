@@ -49,8 +49,10 @@ def are_one_bug(old: Finding, new: Finding, joint: Trigger, logbook: Logbook, wa
         return (within[0] and second.effect == ZEROED) or (within[1] and first.effect == ZEROED)
     if first.sort == second.sort and first.kind != second.kind:  # one wrong address lands now here and now there
         return any(within) or (are_one_finding(old, new, joint, logbook) and bool(_geometry(joint).clauses))
-    is_same_geometry = _geometry(old.trigger).clauses and _geometry(old.trigger) == _geometry(new.trigger)
-    return all(within) or bool(is_same_geometry)
+    # A bug of its own would have no reason to keep to every clause of another's.
+    fewer, more = sorted((set(_geometry(finding.trigger).clauses.items()) for finding in (old, new)), key=len)
+    keeps_to_it = fewer == more or (fewer < more and first.sort == second.sort and any(within))
+    return all(within) or (bool(fewer) and keeps_to_it)
 
 
 def _fail_alike(old: Finding, new: Finding) -> bool:

@@ -4,22 +4,23 @@ The best is the shortest to write down, in bits: the condition itself, and then 
 clause has to account for enough outcomes to be more than chance. Sets of cases are integers, with a bit for each.
 """
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
-from itertools import chain
+from itertools import chain, islice
 from math import log2
 from operator import or_
 from typing import Any, NamedTuple
 
 from tensor_conformance._diagnosis.clauses import candidates, cost_of, cost_of_all, is_cautious
-from tensor_conformance._diagnosis.condition import Clause, Clauses, Condition
+from tensor_conformance._diagnosis.condition import Clause, Clauses, Condition, split_trait
 from tensor_conformance._diagnosis.dim_search import DimSearch
-from tensor_conformance._diagnosis.quantifiers import quantifier_of
+from tensor_conformance._diagnosis.quantifiers import QUANTIFIERS, quantifier_of
 from tensor_conformance._diagnosis.traits import CaseTraits
 
 _MOST_CLAUSES = 6
-_BEAM = 10
+_BEAM, _BEAM_FOR_DIMS = 8, 6  # rules that a search goes on from. Those about dims would crowd out the plainer ones
 _TOLERANCE = 0.015  # of the cases that meet an exact condition: those in which the wrong answer is right by chance
 _AMPLE = 120  # cases. With fewer, clauses cost less, or a slow backend would get none
 _FAMILIAR = 0.5  # of the cost, for a clause that a like bug has in another op
@@ -28,7 +29,8 @@ Familiar = Collection[tuple[str, Clause]]
 
 
 class _Test(NamedTuple):
-    clauses: Clauses  # one, or several under one quantifier
+    part: str  # its trait, or its quantifier
+    clauses: Clauses  # one, or several under the quantifier
     members: int
     bits: float
 
@@ -37,6 +39,10 @@ class _Rule(NamedTuple):
     tests: tuple[_Test, ...]
     members: int
     bits: float  # of its tests
+
+    @property
+    def is_about_dims(self) -> bool:
+        return any(split_trait(test.clauses[0][0])[0] for test in self.tests)
 
 
 def learn(
@@ -68,12 +74,7 @@ class _Learner:
         self._scale = min(len(self._cases) / _AMPLE, 1)
         self._dims = DimSearch(self._cases, self._passing)
         self._meeting: dict[tuple[str, Clause], int] = {}
-        self._by_value: dict[str, dict[Any, int]] = {}
-        for position, traits in enumerate(self._cases):
-            bit = 1 << position
-            for trait, value in traits.items():
-                members = self._by_value.setdefault(trait, {})
-                members[value] = members.get(value, 0) | bit
+        self._by_value = _by_value(self._cases)
 
     def best(self, anchors: int, failing: int, conditions: int) -> tuple[_Rule, float]:
         """Also the bits that it takes, with the further conditions for the failures that it leaves."""
@@ -104,7 +105,8 @@ class _Learner:
                 is_familiar = all(pair in self._familiar for pair in clauses)
                 bits = cost_of_all(clauses) * self._scale * (_FAMILIAR if is_familiar else 1)
                 if members not in cheapest or bits < cheapest[members].bits:
-                    cheapest[members] = _Test(clauses, members, bits)
+                    trait, _ = clauses[0]
+                    cheapest[members] = _Test(quantifier_of(trait) or trait, clauses, members, bits)
         return iter(cheapest.values())
 
     def _plain(self, anchors: int, failing: int) -> Iterator[tuple[Clauses, int]]:
@@ -126,7 +128,7 @@ class _Learner:
         return self._meeting[trait, clause]
 
     def _search(self, tests: Sequence[_Test], failing: int) -> list[_Rule]:
-        """Each step keeps the rules that are the shortest so far, and those that fewest passing cases meet."""
+        """Each step adds a test to each of the rules that are the shortest so far."""
         beam = [_Rule((), failing | self._passing, 0)]
         found = list(beam)
         for _ in range(_MOST_CLAUSES):
@@ -138,7 +140,9 @@ class _Learner:
                         longer[members] = _Rule((*rule.tests, test), members, bits)
             ranked = sorted(longer.values(), key=lambda rule: self._bits(rule, failing))
             done = [rule for rule in ranked if self._is_exact(rule, failing)]
-            beam = [rule for rule in ranked if rule.members & self._passing][:_BEAM]
+            unfinished = [rule for rule in ranked if rule.members & self._passing]
+            plain = islice((rule for rule in unfinished if not rule.is_about_dims), _BEAM)
+            beam = [*plain, *islice((rule for rule in unfinished if rule.is_about_dims), _BEAM_FOR_DIMS)]
             found += beam + done[:1]
         return found
 
@@ -186,13 +190,25 @@ class _Learner:
         return replace(free, min=None if clause.min is None else low, max=None if clause.max is None else high)
 
 
+def _by_value(cases: Sequence[CaseTraits]) -> dict[str, dict[Any, int]]:
+    """The cases that have each value of each trait. A trait of one dim is left out where it only repeats another."""
+    tables: defaultdict[str, defaultdict[Any, int]] = defaultdict(lambda: defaultdict(int))
+    for position, traits in enumerate(cases):
+        bit = 1 << position
+        for trait, value in traits.items():
+            tables[trait][value] |= bit
+    first_with = {frozenset(table.items()): trait for trait, table in reversed(tables.items())}
+    distinct = set(first_with.values())
+    return {trait: table for trait, table in tables.items() if trait in distinct or not split_trait(trait)[0]}
+
+
 def _can_join(rule: _Rule, test: _Test) -> bool:
     """A trait has one clause, which may have several limits, and a quantifier has one test."""
-    (trait, clause), firsts = test.clauses[0], [other.clauses[0] for other in rule.tests]
-    if quantifier := quantifier_of(trait):
-        return all(quantifier_of(name) != quantifier for name, _ in firsts)
-    same_trait, limits = [other for name, other in firsts if name == trait], clause.limits
-    return all(limits and other.limits and not other.limits.keys() & limits.keys() for other in same_trait)
+    same_part = [other.clauses[0][1].limits for other in rule.tests if other.part == test.part]
+    if not same_part:
+        return True
+    limits = test.clauses[0][1].limits
+    return test.part not in QUANTIFIERS and all(limits and other and not other.keys() & limits for other in same_part)
 
 
 def _entropy(failures: int, passes: int) -> float:

@@ -1,6 +1,6 @@
 """The cases that a diagnosis has run, and what came of them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -11,7 +11,8 @@ from tensor_conformance._engine.outcome import FATAL, Fault
 from tensor_conformance._supports import Supports
 
 # In a case with one of these, an element from the wrong place may well be the right one.
-_HIDE_A_MISPLACEMENT = ("plain_copy", "one_element", "overlapping", "repeats_index")
+_MOVE_LITTLE, _REPEAT_ELEMENTS = ("plain_copy", "one_element"), ("overlapping", "repeats_index")
+_HIDE_A_MISPLACEMENT = (*_MOVE_LITTLE, *_REPEAT_ELEMENTS)
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,23 @@ class Logbook:
         """Those that could have shown its fault."""
         kind = witness.symptom.kind
         return {steps: traits for steps, traits in self.passes.items() if could_show(traits, witness.traits, kind)}
+
+    def passes_with_repeats(self, witness: Failed) -> Iterator[CaseTraits]:
+        """Those that only their repeated elements keep from being telling."""
+        for traits in self.passes.values():
+            is_telling = could_show(traits, witness.traits, witness.symptom.kind)
+            if not is_telling and not any(traits[trait] for trait in ("moves_nothing", *_MOVE_LITTLE)):
+                yield traits
+
+
+def least_like(known: Sequence[Failed], failures: Sequence[Failed]) -> Failed | None:
+    """By the traits that are facts or names, since numbers differ between any two cases."""
+
+    def differences(failed: Failed, other: Failed) -> int:
+        return sum(type(value) is not int and other.traits.get(name) != value for name, value in failed.traits.items())
+
+    singles = (failed for failed in failures if failed.spares_the_worker)
+    return max(singles, key=lambda failed: min(differences(failed, other) for other in known), default=None)
 
 
 def could_show(traits: CaseTraits, witness: CaseTraits, kind: str) -> bool:

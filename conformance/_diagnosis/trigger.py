@@ -82,6 +82,12 @@ def infer(
         )
 
     trigger = learned(passes)
+    # A pass with repeated elements may be luck, so it refutes nothing. But a condition that spares them all is better.
+    lucky = list(logbook.passes_with_repeats(anchors[0]))
+    if trigger.is_exact and any(map(trigger.when.holds, lucky)):
+        narrower = learned(passes + lucky)
+        if narrower.failures == trigger.failures and not narrower.passes:
+            return narrower
     foreign = [f.traits for f in logbook.failures if is_taken(f) and not symptom.agrees_with(f.symptom)]
     swamping = sum(map(trigger.when.holds, foreign))
     if swamping > _SWAMPED * (swamping + trigger.failures) and (apart := learned(passes + foreign)).is_exact:

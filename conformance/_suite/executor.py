@@ -119,6 +119,8 @@ class Executor:
             result.not_tested[steps[passed].op.name, f"declined: {outcome.reason}"] += 1
         if self._generation == self.worker.generation:
             self._history += steps[: passed + 1]
+        for case in steps[:passed]:
+            self._try_triggers_on(case, result)
         return passed + 1
 
     def _count(self, case: Case, status: str, result: Result) -> None:
@@ -135,8 +137,15 @@ class Executor:
         for known in self.known:
             if known.is_proposed and known.is_refuted_by(case):
                 result.refuted.add(known.number)
-        if self._investigator.note_pass(case):
-            result.revised |= {failure.id: failure for failure in self._investigator.failures_of(case.op.name)}
+
+    def _try_triggers_on(self, passed: Case, result: Result) -> None:
+        start = time.monotonic()
+        if self._investigator.note_pass(passed):
+            self.worker.refresh()  # as after any diagnosis
+            failures = self._investigator.failures_of(passed.op.name)
+            result.revised |= {failure.id: failure for failure in failures}
+            failures[0].seconds += time.monotonic() - start
+            self.diagnosis_seconds += time.monotonic() - start
 
     def _count_known(self, case: Case, known: Known, result: Result) -> None:
         self._count(case, KNOWN, result)

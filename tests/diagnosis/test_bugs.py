@@ -2,6 +2,8 @@
 
 from math import prod
 
+import pytest
+
 from tensor_conformance import Case, Supports, TensorSpec, ops
 from tensor_conformance._engine.outcome import ZEROED, Fault
 from tests.diagnosis.predicates import FAR_OFF, OVERRUN, PLUS_ZERO, ROUNDED, SHIFTED, UNWRITTEN, Run, when
@@ -74,9 +76,24 @@ def test_a_zero_that_passes_for_a_flush_is_no_second_bug():
     assert messages(Run(FLIP, faults, cases)) == [["-0 became 0", "zero"]]
 
 
-def test_a_condition_that_no_trait_states_does_not_come_apart():
+@pytest.fixture
+def few_rounds(monkeypatch):
+    """A condition that is not exact never settles, and would take them all."""
+    monkeypatch.setattr("tensor_conformance._diagnosis.experiments._MOST_ROUNDS", 2)
+
+
+def test_a_condition_that_no_trait_states_does_not_come_apart(few_rounds):
     run = Run(FLIP, when((lambda case, shape: len(shape) >= 2 and (shape[-1] + shape[-2]) % 5 < 2, SHIFTED)))
     assert len(run.bugs) == 1 and all(failure.trigger.when.clauses for failure in run.failures)
+
+
+def test_a_trigger_that_is_not_exact_does_not_hide_a_second_bug_with_its_symptom(few_rounds):
+    def is_vague(shape):
+        return len(shape) >= 2 and (shape[-1] + shape[-2]) % 5 < 2
+
+    faults = when((lambda case, shape: is_vague(shape) or (len(shape) == 4 and case.dtype == "int8"), SHIFTED))
+    run = Run(FLIP, faults, [Case(ops.Flip([0]), "float32", [TensorSpec([2, 3])])])
+    assert {is_vague(failure.steps[0].inputs[0].shape) for failure in run.failures} == {True, False}
 
 
 def test_with_no_time_each_kind_is_listed_with_a_case_that_fails():

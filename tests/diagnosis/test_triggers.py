@@ -39,7 +39,22 @@ def is_contiguous(spec):
         (
             Supports(ops=["flip"], max_rank=4),
             lambda case, shape: case.dtype.itemsize < 4,
-            "fails when the element size is at most 2 bytes",
+            "fails when the element size is 1 or 2 bytes",
+        ),
+        (
+            Supports(ops=["pad"], **FEW),
+            lambda case, shape: shape and case.op.after[-1] > shape[-1],
+            "fails when along the last dim the padding at the end is more than the input's extent; any dtype",
+        ),
+        (
+            Supports(ops=["flip"], **FEW),
+            lambda case, shape: any(shape[dim] % 2 == 0 for dim in case.op.dims),
+            "fails when there is a dim where the input's extent is a multiple of 2 and the input is flipped; any dtype",
+        ),
+        (
+            Supports(ops=["slice"], **FEW),
+            lambda case, shape: sum(start > 0 for start, _, _ in case.op.ranges(shape)) >= 2,
+            "fails when there are two or more dims where the start is at least 1; any dtype",
         ),
         (
             Supports(ops=["clone"], **FEW),
@@ -75,7 +90,7 @@ def test_an_op_that_happens_to_change_nothing_is_a_plain_copy(shift, is_plain):
 
 def test_where_no_condition_fits_none_is_made_up():
     run = Run(Supports(ops=["clone"], **FEW), when((lambda case, shape: case._digest % 3 == 0, SHIFTED)))
-    assert [trigger.partition(":")[0] for trigger in run.triggers] == ["not known"]
+    assert {trigger.partition(":")[0] for trigger in run.triggers} == {"not known"} and len(run.bugs) == 1
 
 
 @pytest.mark.parametrize("bound", [2**63 - 1, -(2**63)])
@@ -99,12 +114,50 @@ def test_any_dtype_is_said_only_of_all_that_are_declared():
 
 @pytest.mark.parametrize("op", ["permute", "slice", "concat", "pad", "copy_offset", "gather", "convert"])
 def test_each_trait_reads_as_words_and_survives_the_settings(op):
-    traits = all_traits((next(drawn(Supports(ops=[op], layouts=VIEWS))),))
-    for trait, value in traits.items():
-        condition = Condition.from_data({trait: value}, traits)
+    traits = all_traits((next(drawn(Supports(ops=[op], layouts=VIEWS, min_rank=1))),))
+    of_the_case = [({trait: value}, value) for trait, value in traits.items() if "." not in trait]
+    of_a_dim = [({dims: {t: v}}, v) for dims in ("last_dim", "some_dim") for t, v in traits.dims[-1].items()]
+    for data, value in of_the_case + of_a_dim:
+        condition = Condition.from_data(data, traits)
         words = condition_in_words(condition, op).replace(str(value), "")
-        assert condition.holds(traits) and condition.to_data() == {trait: value}
-        assert not set(words) & set('"_{}'), words
+        assert condition.holds(traits) and condition.to_data() == data
+        assert not set(words) & set('"_{}.'), words
+
+
+PADDED = Case(ops.Pad([1, 0, 3], [0, 2, 6], 0), "int8", [TensorSpec([4, 2, 5])])
+
+
+@pytest.mark.parametrize(
+    ("data", "holds"),
+    [
+        ({"some_dim": {"before": 1, "after": 0}}, True),
+        ({"some_dim": {"before": 1, "after": 2}}, False),  # each is true of another dim
+        ({"no_dim": {"extent": {"min": 6}}}, True),
+        ({"no_dim": {"extent": {"power_of_two": False}}}, False),
+        ({"two_dims": {"after_against_extent": ["equal", "more"]}}, True),
+        ({"three_dims": {"before": {"min": 1}}}, False),
+        ({"at_most_one_dim": {"before": {"min": 2}}}, True),
+        ({"first_dim": {"output_extent": 5}, "second_last_dim": {"extent": 2}}, True),
+        ({"last_dim": {"before_against_extent": "more"}}, False),
+    ],
+)
+def test_a_condition_about_dims_means_what_it_says(data, holds):
+    traits = all_traits((PADDED,))
+    assert Condition.from_data(data, traits).holds(traits) is holds
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        ({"some_dim": 3}, "when.some_dim: should be a table"),
+        ({"last_dim": {"befor": 1}}, "when.last_dim: unknown trait 'befor'"),
+        ({"no_dim": {"extent": {"power_of_two": 1}}}, "when.no_dim.extent: should be"),
+        ({"some_dim": {"after_against_extent": "greater"}}, "should be less, equal or more"),
+    ],
+)
+def test_a_bad_condition_about_dims_is_refused(data, message):
+    with pytest.raises(ValueError, match=message):
+        Condition.from_data(data, all_traits((PADDED,)))
 
 
 @pytest.mark.parametrize(

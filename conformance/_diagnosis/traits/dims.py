@@ -1,6 +1,7 @@
 """Traits of a single dim: where it is, how it is stored, and what the op does along it."""
 
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
+from functools import cache
 from itertools import combinations
 
 from tensor_conformance._addressing import strides_of
@@ -13,15 +14,15 @@ from tensor_conformance.ops._base import Traits
 AGAINST = "_against_"  # in the name of a trait that compares two lengths along a dim
 LESS, EQUAL, MORE = "less", "equal", "more"
 
-# The dims whose traits are a case's own too, under such names as `last_dim.step`.
-POSITIONS: dict[str, Callable[[Traits], object]] = {
-    "last_dim": lambda dim: dim["from_last"] == 0,
-    "second_last_dim": lambda dim: dim["from_last"] == 1,
-    "third_last_dim": lambda dim: dim["from_last"] == 2,
-    "first_dim": lambda dim: dim["number"] == 0,
-    "second_dim": lambda dim: dim["number"] == 1,
-    "packed_dim": lambda dim: dim["packed"],
-    "output_packed_dim": lambda dim: dim.get("output_packed"),
+# The dims whose traits are a case's own too, under such names as `last_dim.step`, and the trait that tells each.
+POSITIONS: dict[str, tuple[str, int]] = {
+    "last_dim": ("from_last", 0),
+    "second_last_dim": ("from_last", 1),
+    "third_last_dim": ("from_last", 2),
+    "first_dim": ("number", 0),
+    "second_dim": ("number", 1),
+    "packed_dim": ("packed", True),
+    "output_packed_dim": ("output_packed", True),
 }
 _REPEAT_THE_OUTPUT_SHAPE = ("shape", "dst_shape")  # of `per_dim_fields`
 
@@ -53,12 +54,19 @@ def dim_traits(case: Case, op: Op) -> list[Traits]:
 def position_traits(dims: Sequence[Traits], taken: Container[str]) -> Traits:
     """Not for a position whose name is `taken` by a trait of someone's op."""
     return {
-        f"{position}.{name}": value
-        for position, is_there in POSITIONS.items()
+        _at(position, name): value
+        for position, (mark, there) in POSITIONS.items()
         if position not in taken
-        for dim in filter(is_there, dims)
+        for dim in dims
+        if dim.get(mark) == there
         for name, value in dim.items()
     }
+
+
+@cache
+def _at(position: str, trait: str) -> str:
+    """A diagnosis keeps thousands of cases, which so share their names."""
+    return f"{position}.{trait}"
 
 
 def _storage_traits(spec: TensorSpec, rank: int, prefix: str) -> list[Traits]:
@@ -68,7 +76,7 @@ def _storage_traits(spec: TensorSpec, rank: int, prefix: str) -> list[Traits]:
         length, block = extent(spec.shape, dim), blocks.get(dim, 1)
         traits: Traits = {"extent": length, "packed": dim == spec.layout.fastest_dim, "block": block}
         traits["partial_block"] = length % block > 0
-        if strides and -dim <= len(strides):
+        if strides and length > 1:  # otherwise no kernel can tell what it is
             traits["stride"] = strides[dim]
         dims.append({prefix + name: value for name, value in traits.items()})
     return dims

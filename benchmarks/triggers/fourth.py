@@ -1,4 +1,4 @@
-"""Faults that were written without sight of the learner, and that it has not been tuned on."""
+"""Faults that were written without sight of the learner, and that it has been tuned on since."""
 
 from dataclasses import replace
 from math import prod
