@@ -10,6 +10,7 @@ import pytest
 from click.testing import CliRunner
 
 from benchmarks.tile_cost.fit import winners
+from benchmarks.tile_cost.held_out import read_shards
 from benchmarks.tile_cost.permutes import load_permutes
 from benchmarks.tile_cost.reports import load_streams
 from tensor_conformance import Case, TensorSpec, ops
@@ -174,6 +175,10 @@ def test_a_price_says_when_it_is_outside_the_calibration(arguments, caveats):
     given = estimate(reading(**arguments)).caveats
     assert len(given) == len(caveats)
     assert all(words in caveat for words, caveat in zip(caveats, given, strict=True))
+
+
+def test_a_price_says_when_it_adds_up_deep_queues():
+    assert any("deep queues" in caveat for caveat in estimate(read_shards(11, 2048)).caveats)
 
 
 def test_a_copy_within_l1_stays_off_the_network_and_beats_the_processor():

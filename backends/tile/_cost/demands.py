@@ -103,8 +103,8 @@ class Demands:
         queues = np.concatenate([*(path.queues for path in paths), self._first_bank + visits.node[in_dram]])
         used, queue = np.unique(queues, return_inverse=True)
         columns = (held, bank_ns), (sending, bank_ns), (packets, visits.packets[in_dram])
-        held, sending, packet_counts = (np.bincount(queue, np.concatenate(column)) for column in columns)
-        return used, held, sending, packet_counts
+        sums = np.array([np.bincount(queue, np.concatenate(column)) for column in columns], float)
+        return used, sums[0], sums[1], sums[2]
 
     def _bank_ns(self, writing: bool, visits: Visits) -> Floats:
         """A bank is limited by its data bus or by its commands, whichever is slower."""
@@ -115,7 +115,8 @@ class Demands:
         if not writing:
             # Of the rows that a core opens in a bank, this many are expected to follow another one there.
             commands += visits.rows * (visits.rows - 1) / max(visits.rows.sum() - 1, 1) * constants.row_conflict_ns
-        return np.maximum(streaming, commands)
+        slower: Floats = np.maximum(streaming, commands)
+        return slower
 
     def _path(self, flow: Flow) -> _Path:
         if flow not in self._paths:

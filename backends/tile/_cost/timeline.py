@@ -71,6 +71,7 @@ class Timeline:
         self.duration = 0.0
         self.busy: dict[str, float] = {}
         self.longest_in_l1 = 0.0  # the most that one processor spends on copies, fills and loads
+        self.longest_second_wait = 0.0
 
         held, uncounted = np.zeros(demands.queues), list(trace.repeats)
 
@@ -160,5 +161,7 @@ class Timeline:
         self._free_at.put(demand.queues, turn + demand.held)
         served = max(float(np.maximum.reduce(turn + demand.done)), now + demand.alone)
         if len(demand.kinds) > 1:
-            served += self._constants.second_wait * (min(np.maximum.reduceat(turn, demand.kinds).tolist()) - now)
+            second_wait = self._constants.second_wait * (min(np.maximum.reduceat(turn, demand.kinds).tolist()) - now)
+            self.longest_second_wait = max(self.longest_second_wait, second_wait)
+            served += second_wait
         return served
