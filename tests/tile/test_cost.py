@@ -14,7 +14,7 @@ from benchmarks.tile_cost.held_out import read_shards
 from benchmarks.tile_cost.permutes import load_permutes
 from benchmarks.tile_cost.reports import load_streams
 from tensor_conformance import Case, TensorSpec, ops
-from tensor_conformance._cli.cost import cost
+from tensor_conformance._cli import main
 from tensor_conformance.backends.tile import (
     BLACKHOLE,
     WORMHOLE,
@@ -313,7 +313,7 @@ def test_benchmarks_read_the_simulated_clock():
 def test_command(tmp_path):
     path = tmp_path / "cost.json"
     arguments = ["--op", "permute", "--shape", "32,32,32,32", "--dims", "0,2,3,1", "--variant", "recursive", "--json"]
-    result = CliRunner().invoke(cost, [*arguments, str(path), "--svg", str(tmp_path / "cost.svg")])
+    result = CliRunner().invoke(main, ["cost", *arguments, str(path), "--svg", str(tmp_path / "cost.svg")])
     report = json.loads(path.read_text())
     assert result.exit_code == 0
     assert report["duration_ns"] == duration(permute((32,) * 4, (0, 2, 3, 1)), variant="recursive")
@@ -336,7 +336,7 @@ def test_command(tmp_path):
     ],
 )
 def test_options(arguments, expected):
-    result = CliRunner().invoke(cost, arguments.split())
+    result = CliRunner().invoke(main, ["cost", *arguments.split()])
     assert result.exit_code == 0
     assert expected in result.output
 
@@ -358,6 +358,6 @@ def test_options(arguments, expected):
     ],
 )
 def test_bad_input_exits_2(arguments, message):
-    result = CliRunner().invoke(cost, arguments.split())
+    result = CliRunner().invoke(main, ["cost", *arguments.split()])
     assert result.exit_code == 2
     assert message in result.output
