@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
+import numpy.typing as npt
 
 from tensor_conformance.backends.tile._device.chip import Array
 from tensor_conformance.backends.tile._device.errors import Check, SanitizerError
@@ -16,15 +16,10 @@ from tensor_conformance.backends.tile._device.spans import Spans, disjoint, firs
 # Builds the error for one transfer of a call, given its position and what is wrong with it.
 Blame: TypeAlias = Callable[[Check, int, str], SanitizerError]
 
-
-@dataclass(frozen=True)
-class Access:
-    """One call's ranges in a buffer's memory, and the core behind each."""
-
-    buffer: Buffer
-    spans: Spans
-    cores: Array
-    kernel: str
+# One transfer's range in a buffer's memory, and who made it. A buffer's are kept in one block: as small arrays,
+# the millions of a large tensor would leave the process a heap that it cannot give back.
+_ACCESS = np.dtype([("start", np.int64), ("size", np.int32), ("core", np.int16), ("kernel", np.int16)])
+_Accesses: TypeAlias = npt.NDArray[np.void]
 
 
 class Noc:
@@ -33,8 +28,9 @@ class Noc:
     def __init__(self, memory: Memory) -> None:
         self._chip = memory.chip
         self._memory = memory
-        self._reads: dict[Buffer, list[Access]] = defaultdict(list)
-        self._writes: dict[Buffer, list[Access]] = defaultdict(list)
+        self._reads: dict[Buffer, bytearray] = defaultdict(bytearray)
+        self._writes: dict[Buffer, bytearray] = defaultdict(bytearray)
+        self._kernels: dict[str, int] = {}  # numbers their names
 
     def resolve(self, address: Array, size: Array, blame: Blame, *, writing: bool) -> tuple[Buffer, Spans]:
         """Find the buffer behind NoC addresses.
@@ -68,36 +64,35 @@ class Noc:
         buffer = self._memory.dram.find(offset)
         return buffer is not None and offset < buffer.address + buffer.placement.bank_bytes
 
-    def record(self, access: Access, *, writing: bool) -> None:
-        if not access.buffer.read_only:
-            (self._writes if writing else self._reads)[access.buffer].append(access)
+    def record(self, buffer: Buffer, spans: Spans, cores: Array, kernel: str, *, writing: bool) -> None:
+        if not buffer.read_only:
+            accesses = np.empty(len(cores), _ACCESS)
+            accesses["start"], accesses["size"], accesses["core"] = spans.start, spans.size, cores
+            accesses["kernel"] = self._kernels.setdefault(kernel, len(self._kernels))
+            (self._writes if writing else self._reads)[buffer] += accesses.tobytes()
 
     def check_races(self) -> None:
         """Nothing orders two cores within a program, so bytes that one writes belong to it alone."""
-        for buffer, writes in self._writes.items():
-            reads = self._reads.get(buffer, [])
-            if not disjoint(_join(writes)):
-                self._check_pairs(writes, writes, "writes")
-            if reads:
-                self._check_pairs(writes, reads, "reads")
+        for buffer, recorded in self._writes.items():
+            writes = np.frombuffer(recorded, _ACCESS)
+            if not disjoint(_spans(writes)):
+                self._check_pairs(buffer, writes, writes, "writes")
+            if buffer in self._reads:
+                self._check_pairs(buffer, writes, np.frombuffer(self._reads[buffer], _ACCESS), "reads")
 
-    def _check_pairs(self, writes: list[Access], others: list[Access], verb: str) -> None:
-        written, touched = _join(writes), _join(others)
-        writers = np.concatenate([access.cores for access in writes])
-        touchers = np.concatenate([access.cores for access in others])
-        for core in np.unique(writers):
-            ours, theirs = np.flatnonzero(writers == core), np.flatnonzero(touchers != core)
-            found = first_overlap(_take(written, ours), _take(touched, theirs)) if theirs.size else None
+    def _check_pairs(self, buffer: Buffer, writes: _Accesses, others: _Accesses, verb: str) -> None:
+        for core in np.unique(writes["core"]):
+            ours, theirs = writes[writes["core"] == core], others[others["core"] != core]
+            found = first_overlap(_spans(ours), _spans(theirs)) if theirs.size else None
             if found is not None:
                 one, other = ours[found[0]], theirs[found[1]]
-                buffer = writes[0].buffer
-                where = self._describe(buffer, max(written.start[one], touched.start[other]))
+                where = self._describe(buffer, max(one["start"], other["start"]))
                 raise SanitizerError(
-                    "race",
-                    f"{self._chip.core_name(core)}, {_kernel_of(writes, one)}, writes bytes that "
-                    f"{self._chip.core_name(touchers[other])}, {_kernel_of(others, other)}, also {verb}: "
-                    f"{where} in {buffer}",
+                    "race", f"{self._who(one)}, writes bytes that {self._who(other)}, also {verb}: {where} in {buffer}"
                 )
+
+    def _who(self, access: np.void) -> str:
+        return f"{self._chip.core_name(access['core'])}, {list(self._kernels)[access['kernel']]}"
 
     def _describe(self, buffer: Buffer, start: int) -> str:
         placement = buffer.placement
@@ -119,15 +114,5 @@ def _check_last_pages(buffer: Buffer, start: Array, size: Array, blame: Blame, *
         raise blame("out_of_range", stray, f"runs past a {data_bytes[stray]}-byte page of {buffer}")
 
 
-def _join(accesses: list[Access]) -> Spans:
-    starts, sizes = zip(*(access.spans for access in accesses), strict=True)
-    return Spans(np.concatenate(starts), np.concatenate(sizes))
-
-
-def _take(spans: Spans, positions: Array) -> Spans:
-    return Spans(spans.start[positions], spans.size[positions])
-
-
-def _kernel_of(accesses: list[Access], position: int) -> str:
-    ends = np.cumsum([len(access.cores) for access in accesses])
-    return accesses[int(np.searchsorted(ends, position, side="right"))].kernel
+def _spans(accesses: _Accesses) -> Spans:
+    return Spans(accesses["start"], accesses["size"])

@@ -15,7 +15,7 @@ from tensor_conformance.backends.tile._device.in_flight import InFlight, Transfe
 from tensor_conformance.backends.tile._device.l1 import L1, End, Local, Ring
 from tensor_conformance.backends.tile._device.memory import describe_address
 from tensor_conformance.backends.tile._device.mistakes import Mistakes
-from tensor_conformance.backends.tile._device.noc import Access, Blame, Noc
+from tensor_conformance.backends.tile._device.noc import Blame, Noc
 from tensor_conformance.backends.tile._device.placement import FIRST_L1_NODE, NODE_SHIFT, OFFSET_MASK
 from tensor_conformance.backends.tile._device.program import CircularBuffer, Gang, Program
 from tensor_conformance.backends.tile._device.spans import Spans, disjoint, move
@@ -170,7 +170,7 @@ class Processor(Core):
             raise blame("out_of_range", 0, f"is in no buffer. {hint}")
         buffer, spans = self._noc.resolve(remote, size, blame, writing=writing)
         _check_congruent(remote - local, L1_ALIGNMENT if writing else buffer.placement.read_alignment, buffer, blame)
-        self._noc.record(Access(buffer, spans, self._cores[member], self.kernel), writing=writing)
+        self._noc.record(buffer, spans, self._cores[member], self.kernel, writing=writing)
         return Transfers(near, spans, buffer)
 
     def _own_end(self, remote: Array, near: Local, member: Array, blame: Blame, *, writing: bool) -> Local:
