@@ -1,6 +1,6 @@
 """Every modelled fault, by set and by name."""
 
-from benchmarks.triggers import first, fourth, second, third, unseen
+from benchmarks.triggers import fifth, first, fourth, second, third, unseen
 
-SETS = {"first": first, "second": second, "third": third, "fourth": fourth, "unseen": unseen}
+SETS = {"first": first, "second": second, "third": third, "fourth": fourth, "fifth": fifth, "unseen": unseen}
 FAULTS = {fault.name: fault for module in SETS.values() for fault in module.FAULTS}

@@ -3,232 +3,208 @@
 from dataclasses import replace
 from math import prod
 
-import numpy as np
-
-from benchmarks.triggers.first import VIEWS, idle, is_contiguous, last_unwritten, normal, row, strides, width
+from benchmarks.triggers.fifth import extent
+from benchmarks.triggers.first import VIEWS, is_contiguous, last_unwritten, normal, row, strides, width
+from benchmarks.triggers.fourth import low_byte_lost
 from benchmarks.triggers.modelled import Fault, right
 from benchmarks.triggers.second import (
     column_major,
+    first_repeated,
     is_tiled,
     last_column_unwritten,
+    launch_fails,
     off_by_one,
     pairs_swapped,
     row_bytes,
     second_half_unwritten,
     size,
     tail_unwritten,
-    underruns,
     upper_half_lost,
 )
 from benchmarks.triggers.third import (
+    copies_flat,
     even_lanes_doubled,
     first_unwritten,
     last_quarter_zeroed,
     last_row_unwritten,
     offset,
     packed_dim,
-    refuses,
     rows_drift,
     rows_rotated,
+    sharding,
+    stores_a_vector_past_the_end,
+    tag,
 )
 from tensor_conformance import layouts
 
-PAGED_RESHAPES = row("reshape", layouts=[layouts.RowMajor, layouts.Tiled])
-IMAGE_PERMUTES = row("permute", layouts=[layouts.Texture])
-SPLITS = row("split")
-VIEW_ROLLS = row("roll", layouts=VIEWS)
-SLAB_MOVES = row("take", "index_copy")
-QUANTISED_PACKS = row("clone", dtypes=["int8"], layouts=[layouts.Buffer(), layouts.Blocked])
-MIRRORS = row("pad", "flip", pad_modes=["constant", "reflect", "symmetric"])
-
-
-def extent(tensor, dim):
-    """Of a dim counted from the end; 1 if the tensor lacks it."""
-    return tensor.shape[dim] if -dim <= len(tensor.shape) else 1
-
-
-def block(tensor):
-    return getattr(tensor.layout, "block", "")
+PAGED_JOINS = row("concat", layouts=[layouts.RowMajor, layouts.Tiled])
+VIEW_SWAPS = row("transpose", layouts=VIEWS)
+IMAGE_PADS = row("pad", layouts=[layouts.Texture])
+RESHARDS = row("clone", layouts=[layouts.RowMajor, layouts.Tiled], sharded=True)
+ROW_PICKS = row("index_select", layouts=VIEWS)
+TAGGED_SLICES = row("slice", layouts=[layouts.Buffer(), layouts.Tagged])
+TILINGS = row("repeat", "depth_to_space")
 
 
 # Damage.
 
 
-def last_output_unwritten(op, inputs, outputs):
-    before = outputs[-1].numpy()
-    right(op, inputs, outputs)
-    outputs[-1].assign(before)
+def pads_at_the_end_only(op, inputs, outputs):
+    after = tuple(before + after for before, after in zip(op.before, op.after, strict=True))
+    right(replace(op, before=(0,) * len(after), after=after), inputs, outputs)
 
 
-def rolls_the_other_way(op, inputs, outputs):
-    right(replace(op, shifts=tuple(-by for by in op.shifts)), inputs, outputs)
-
-
-def mirrors_about_the_other_edge(op, inputs, outputs):
-    if op.name == "pad":
-        op = replace(op, mode={"reflect": "symmetric", "symmetric": "reflect"}.get(op.mode, op.mode))
-    right(op, inputs, outputs)
+def picks_in_sorted_order(op, inputs, outputs):
+    right(replace(op, indices=tuple(sorted(normal(op, inputs).indices))), inputs, outputs)
 
 
 # Conditions.
 
 
-def rewraps_padded_tiles(op, inputs, outputs):
+def seam_inside_tile_rows(op, inputs, outputs):
+    along_height = normal(op, inputs).dim == len(outputs[0].shape) - 2
+    return along_height and any(is_tiled(part) and part.shape[-2] % 32 for part in inputs[:-1])
+
+
+def sources_in_both_memories(op, inputs, outputs):
+    return not is_tiled(outputs[0]) and len({part.layout.memory for part in inputs}) > 1
+
+
+def later_part_is_the_largest(op, inputs, outputs):
+    return max(map(size, inputs)) > 2 * size(inputs[0])
+
+
+def swaps_equal_extents(op, inputs, outputs):
+    op, shape = normal(op, inputs), inputs[0].shape
+    return op.dim0 != op.dim1 and shape[op.dim0] == shape[op.dim1] > 1
+
+
+def source_is_already_transposed(op, inputs, outputs):
     source = inputs[0]
-    return is_tiled(source) and width(source) % 32 > 0 and width(outputs[0]) != width(source)
+    return any(n > 1 and stride == 1 for n, stride in zip(source.shape[:-1], strides(source), strict=False))
 
 
-def gathers_many_pages_a_row(op, inputs, outputs):
-    return not is_tiled(outputs[0]) and width(outputs[0]) > 4 * width(inputs[0])
+def swaps_a_long_dim_with_the_last(op, inputs, outputs):
+    op, shape = normal(op, inputs), inputs[0].shape
+    outer, inner = sorted((op.dim0, op.dim1))
+    return outer < inner == len(shape) - 1 and max(shape[outer], shape[inner]) > 32
 
 
-def tilizes_wide_elements(op, inputs, outputs):
-    return not is_tiled(inputs[0]) and is_tiled(outputs[0]) and inputs[0].dtype.itemsize >= 4
+def front_pad_shifts_lanes(op, inputs, outputs):
+    dim = packed_dim(outputs[0])
+    return -dim <= len(op.before) and op.before[dim] % 4 > 0
 
 
-def packed_dim_comes_from_elsewhere(op, inputs, outputs):
-    dims, dim = normal(op, inputs).dims, packed_dim(outputs[0])
-    return extent(outputs[0], dim) > 4 and dims[dim] - len(dims) != packed_dim(inputs[0])
+def border_shares_the_last_texel(op, inputs, outputs):
+    source, dim = inputs[0], packed_dim(inputs[0])
+    return extent(source, dim) % 4 > 0 and extent(outputs[0], dim) > extent(source, dim) > 4
 
 
-def batch_moves(op, inputs, outputs):
-    dims = normal(op, inputs).dims
-    return len(dims) == 4 and dims[0] != 0 and inputs[0].shape[0] > 1
+def deep_image(op, inputs, outputs):
+    return prod(outputs[0].shape[:-2]) > 64
 
 
-def thin_plane_of_halves(op, inputs, outputs):
+def changes_shard_scheme(op, inputs, outputs):
+    schemes = sharding(inputs[0]), sharding(outputs[0])
+    return all(schemes) and schemes[0] != schemes[1]
+
+
+def untilizes_several_tile_columns(op, inputs, outputs):
+    return is_tiled(inputs[0]) and not is_tiled(outputs[0]) and width(inputs[0]) > 32
+
+
+def sharded_sticks_off_alignment(op, inputs, outputs):
     out = outputs[0]
-    return out.dtype.itemsize == 2 and extent(out, -1) * extent(out, -2) < 16
+    return bool(sharding(out)) and not is_tiled(out) and row_bytes(out) % 16 > 0
 
 
-def part_starts_off_a_vector(op, inputs, outputs):
-    slab = prod(inputs[0].shape[normal(op, inputs).dim + 1 :]) * inputs[0].dtype.itemsize
-    parts = [n * slab for n in op.sizes]
-    return max(parts) >= 64 and any(part % 16 for part in parts[:-1])
+def few_unsorted_indices(op, inputs, outputs):
+    indices = list(normal(op, inputs).indices)
+    return len(indices) <= 16 and indices != sorted(indices)
 
 
-def short_last_chunk(op, inputs, outputs):
-    return len(op.sizes) >= 2 and op.sizes[-1] < min(op.sizes[:-1])
-
-
-def many_parts_of_many_rows(op, inputs, outputs):
-    return len(outputs) > 3 and prod(inputs[0].shape[: normal(op, inputs).dim]) > 1
-
-
-def net_shifts(op, inputs):
-    """For each dim, reduced by its extent."""
-    shape = inputs[0].shape
-    shifts = np.zeros(len(shape), int)
-    for dim, by in zip(op.dims, op.shifts, strict=True):
-        shifts[dim] += by % max(shape[dim], 1)
-    return [int(by) % max(n, 1) for by, n in zip(shifts, shape, strict=True)]
-
-
-def negative_shift_of_an_uneven_extent(op, inputs, outputs):
-    shape = inputs[0].shape
-    return any(by < 0 and shape[dim].bit_count() > 1 for dim, by in zip(op.dims, op.shifts, strict=True))
-
-
-def rolls_rows_of_a_pitched_view(op, inputs, outputs):
-    out = outputs[0]
-    return any(net_shifts(op, inputs)[:-1]) and strides(out)[-1] == 1 and not is_contiguous(out)
-
-
-def views_differ_in_alignment(op, inputs, outputs):
+def picks_columns_of_narrow_elements(op, inputs, outputs):
     source = inputs[0]
-    return (offset(source) - offset(outputs[0])) * source.dtype.itemsize % 8 > 0
+    return normal(op, inputs).dim == len(source.shape) - 1 and source.dtype.itemsize <= 2
 
 
-def one_index_into_many_slabs(op, inputs, outputs):
-    table = inputs[0] if op.name == "take" else outputs[0]
-    return size(inputs[1]) == 1 and table.shape[op.dim] > 1
+def picks_rows_of_an_offset_view(op, inputs, outputs):
+    return normal(op, inputs).dim == 0 and offset(inputs[0]) > 0 and is_contiguous(outputs[0])
 
 
-def lookup_by_a_matrix(op, inputs, outputs):
-    return op.name == "take" and len(inputs[1].shape) >= 2 and normal(op, inputs).dim > 0
+def is_blocked(tensor):
+    return tag(tensor) != tag(tensor).lower()
 
 
-def writes_the_last_slot(op, inputs, outputs):
-    if op.name != "index_copy" or inputs[1].dtype != "int32":
-        return False
-    slots = max(outputs[0].shape[op.dim], 1)
-    return bool((inputs[1].numpy() % slots == slots - 1).any())
-
-
-def packs_ragged_width(op, inputs, outputs):
-    return block(outputs[0]) in ("4W4C", "4H4W") and width(outputs[0]) % 4 > 0
-
-
-def unpacks_several_channel_blocks(op, inputs, outputs):
-    return "4C" in block(inputs[0]) and extent(inputs[0], -3) > 4
-
-
-def reblocks_batches(op, inputs, outputs):
+def starts_inside_a_channel_block(op, inputs, outputs):
     source = inputs[0]
-    return bool(block(source) and block(outputs[0])) and block(source) != block(outputs[0]) and extent(source, -4) > 1
+    return "B" in tag(source) and op.ranges(source.shape)[1][0] % 8 > 0
 
 
-def mirrors_corners(op, inputs, outputs):
-    if op.name != "pad" or op.mode == "constant":
-        return False
-    return sum(bool(before or after) for before, after in zip(op.before, op.after, strict=True)) >= 2
+def crops_rows_into_blocks(op, inputs, outputs):
+    return is_blocked(outputs[0]) and width(outputs[0]) < width(inputs[0])
 
 
-def flips_rows_of_odd_width(op, inputs, outputs):
-    source = inputs[0]
-    flips_rows = op.name == "flip" and len(source.shape) - 1 in normal(op, inputs).dims
-    return flips_rows and width(source) % 2 == 1 and width(source) > 1
+def steps_in_two_dims(op, inputs, outputs):
+    return sum(count > 1 and step != 1 for _, count, step in op.ranges(inputs[0].shape)) >= 2
 
 
-def many_short_rows(op, inputs, outputs):
-    out = outputs[0]
-    return prod(out.shape[:-1]) > 128 and row_bytes(out) <= 32
+def repeats_outer_dims_only(op, inputs, outputs):
+    return op.name == "repeat" and op.repeats[-1:] == (1,) and prod(op.repeats) > 1
+
+
+def shuffles_into_several_channels(op, inputs, outputs):
+    return op.name == "depth_to_space" and op.mode == "DCR" and op.block > 1 and outputs[0].shape[1] > 1
+
+
+def output_past_a_staging_buffer(op, inputs, outputs):
+    return size(outputs[0]) * outputs[0].dtype.itemsize > 48 * 1024
 
 
 FAULTS = [
-    Fault("tile-padding-rewrapped-as-data", PAGED_RESHAPES, rewraps_padded_tiles, rows_drift),
-    Fault("page-list-of-four-entries", PAGED_RESHAPES, gathers_many_pages_a_row, last_column_unwritten),
-    Fault("tilizer-set-up-for-halves", PAGED_RESHAPES, tilizes_wide_elements, upper_half_lost),
-    Fault("lanes-fetched-from-one-texel", IMAGE_PERMUTES, packed_dim_comes_from_elsewhere, even_lanes_doubled),
-    Fault("batch-stays-folded-into-depth", IMAGE_PERMUTES, batch_moves, rows_rotated),
-    Fault("half-work-group-of-a-thin-plane", IMAGE_PERMUTES, thin_plane_of_halves, last_unwritten),
-    Fault("vector-loads-from-a-ragged-cursor", SPLITS, part_starts_off_a_vector, off_by_one),
-    Fault("short-last-chunk-not-launched", SPLITS, short_last_chunk, last_output_unwritten),
-    Fault("fused-split-shares-a-row-counter", SPLITS, many_parts_of_many_rows, rows_rotated),
-    Fault("unsigned-remainder-of-a-shift", VIEW_ROLLS, negative_shift_of_an_uneven_extent, rolls_the_other_way),
-    Fault("pitched-copy-of-the-wrapped-rows", VIEW_ROLLS, rolls_rows_of_a_pitched_view, last_row_unwritten),
-    Fault("head-peeled-for-one-pointer", VIEW_ROLLS, views_differ_in_alignment, first_unwritten),
-    Fault("single-token-path-skipped", SLAB_MOVES, one_index_into_many_slabs, idle),
-    Fault("index-matrix-on-an-inner-axis", SLAB_MOVES, lookup_by_a_matrix, column_major),
-    Fault("last-slot-fails-the-bounds-check", SLAB_MOVES, writes_the_last_slot, refuses(IndexError, "bad slot")),
-    Fault("square-blocks-of-a-ragged-width", QUANTISED_PACKS, packs_ragged_width, tail_unwritten),
-    Fault("channel-block-stride-in-words", QUANTISED_PACKS, unpacks_several_channel_blocks, pairs_swapped),
-    Fault("reblocking-covers-one-batch", QUANTISED_PACKS, reblocks_batches, second_half_unwritten),
-    Fault("corners-mirrored-about-the-wrong-edge", MIRRORS, mirrors_corners, mirrors_about_the_other_edge),
-    Fault("pair-swap-of-an-odd-row", MIRRORS, flips_rows_of_odd_width, underruns),
-    Fault("row-a-thread-in-one-block", MIRRORS, many_short_rows, last_quarter_zeroed),
+    Fault("height-seam-rounded-to-a-tile", PAGED_JOINS, seam_inside_tile_rows, rows_rotated),
+    Fault("one-address-generator-for-all-sources", PAGED_JOINS, sources_in_both_memories, low_byte_lost),
+    Fault("grid-sized-by-the-first-part", PAGED_JOINS, later_part_is_the_largest, second_half_unwritten),
+    Fault("same-shape-taken-for-no-swap", VIEW_SWAPS, swaps_equal_extents, copies_flat),
+    Fault("transposed-source-swapped-twice", VIEW_SWAPS, source_is_already_transposed, column_major),
+    Fault("second-shared-tile-lacks-a-barrier", VIEW_SWAPS, swaps_a_long_dim_with_the_last, last_row_unwritten),
+    Fault("front-pad-counted-in-texels", IMAGE_PADS, front_pad_shifts_lanes, pads_at_the_end_only),
+    Fault("mixed-texel-not-blended", IMAGE_PADS, border_shares_the_last_texel, last_column_unwritten),
+    Fault("depth-past-the-work-group-limit", IMAGE_PADS, deep_image, launch_fails),
+    Fault("reshard-keeps-the-core-order", RESHARDS, changes_shard_scheme, rows_drift),
+    Fault("wide-untilize-packs-halves", RESHARDS, untilizes_several_tile_columns, upper_half_lost),
+    Fault("shard-sticks-written-aligned", RESHARDS, sharded_sticks_off_alignment, stores_a_vector_past_the_end),
+    Fault("small-index-path-sorts", ROW_PICKS, few_unsorted_indices, picks_in_sorted_order),
+    Fault("narrow-columns-read-as-words", ROW_PICKS, picks_columns_of_narrow_elements, even_lanes_doubled),
+    Fault("row-copy-peels-an-offset-table", ROW_PICKS, picks_rows_of_an_offset_view, first_unwritten),
+    Fault("channel-start-rounded-to-a-block", TAGGED_SLICES, starts_inside_a_channel_block, off_by_one),
+    Fault("crop-into-blocks-drops-its-tail", TAGGED_SLICES, crops_rows_into_blocks, tail_unwritten),
+    Fault("one-stepped-dim-in-the-descriptor", TAGGED_SLICES, steps_in_two_dims, pairs_swapped),
+    Fault("whole-row-copies-stop-early", TILINGS, repeats_outer_dims_only, last_unwritten),
+    Fault("shuffle-assumes-one-channel", TILINGS, shuffles_into_several_channels, first_repeated),
+    Fault("staging-buffer-not-drained", TILINGS, output_past_a_staging_buffer, last_quarter_zeroed),
 ]
 
 # Faults to plant together in one backend. Neither condition of a pair implies the other.
 PAIRS = [
-    ("tile-padding-rewrapped-as-data", "page-list-of-four-entries"),
-    ("page-list-of-four-entries", "tilizer-set-up-for-halves"),
-    ("lanes-fetched-from-one-texel", "batch-stays-folded-into-depth"),
-    ("batch-stays-folded-into-depth", "half-work-group-of-a-thin-plane"),
-    ("half-work-group-of-a-thin-plane", "lanes-fetched-from-one-texel"),
-    ("vector-loads-from-a-ragged-cursor", "short-last-chunk-not-launched"),
-    ("short-last-chunk-not-launched", "fused-split-shares-a-row-counter"),
-    ("fused-split-shares-a-row-counter", "vector-loads-from-a-ragged-cursor"),
-    ("unsigned-remainder-of-a-shift", "pitched-copy-of-the-wrapped-rows"),
-    ("pitched-copy-of-the-wrapped-rows", "head-peeled-for-one-pointer"),
-    ("head-peeled-for-one-pointer", "unsigned-remainder-of-a-shift"),
-    ("single-token-path-skipped", "index-matrix-on-an-inner-axis"),
-    ("index-matrix-on-an-inner-axis", "last-slot-fails-the-bounds-check"),
-    ("last-slot-fails-the-bounds-check", "single-token-path-skipped"),
-    ("square-blocks-of-a-ragged-width", "channel-block-stride-in-words"),
-    ("channel-block-stride-in-words", "reblocking-covers-one-batch"),
-    ("reblocking-covers-one-batch", "square-blocks-of-a-ragged-width"),
-    ("corners-mirrored-about-the-wrong-edge", "pair-swap-of-an-odd-row"),
-    ("pair-swap-of-an-odd-row", "row-a-thread-in-one-block"),
-    ("row-a-thread-in-one-block", "corners-mirrored-about-the-wrong-edge"),
+    ("height-seam-rounded-to-a-tile", "one-address-generator-for-all-sources"),
+    ("one-address-generator-for-all-sources", "grid-sized-by-the-first-part"),
+    ("grid-sized-by-the-first-part", "height-seam-rounded-to-a-tile"),
+    ("same-shape-taken-for-no-swap", "transposed-source-swapped-twice"),
+    ("transposed-source-swapped-twice", "second-shared-tile-lacks-a-barrier"),
+    ("front-pad-counted-in-texels", "mixed-texel-not-blended"),
+    ("mixed-texel-not-blended", "depth-past-the-work-group-limit"),
+    ("depth-past-the-work-group-limit", "front-pad-counted-in-texels"),
+    ("reshard-keeps-the-core-order", "wide-untilize-packs-halves"),
+    ("wide-untilize-packs-halves", "shard-sticks-written-aligned"),
+    ("shard-sticks-written-aligned", "reshard-keeps-the-core-order"),
+    ("small-index-path-sorts", "narrow-columns-read-as-words"),
+    ("narrow-columns-read-as-words", "row-copy-peels-an-offset-table"),
+    ("row-copy-peels-an-offset-table", "small-index-path-sorts"),
+    ("channel-start-rounded-to-a-block", "crop-into-blocks-drops-its-tail"),
+    ("crop-into-blocks-drops-its-tail", "one-stepped-dim-in-the-descriptor"),
+    ("one-stepped-dim-in-the-descriptor", "channel-start-rounded-to-a-block"),
+    ("whole-row-copies-stop-early", "shuffle-assumes-one-channel"),
+    ("shuffle-assumes-one-channel", "staging-buffer-not-drained"),
+    ("staging-buffer-not-drained", "whole-row-copies-stop-early"),
 ]

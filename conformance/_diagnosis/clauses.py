@@ -25,6 +25,7 @@ _OF_THE_SAME_DIM = 6.0  # for each further clause under a quantifier
 _MULTIPLE_IN_ANY_DIM = 3.0  # "not a multiple of 16" is nearly always "not 0" by another name
 _RARELY_UNMET = 1.5  # few variations miss such a clause, so it is often an accident
 _NUMBER, _NAME = 2.0, 0.7  # for each in a list
+_PERMUTATION = 6.0  # in place of a name: there are so many that a list of them only repeats the failing cases
 _ELEMENT_SIZE = 0.5  # in place of a number: more than the name of one dtype, and less than those of two
 _OF_ONE_OP = 0.1  # for a summary of a list argument: a trait that other ops have too can show that they share the bug
 _FOR_OUTPUT = 0.25  # where the input's trait says as much, it is the one that a reader chose
@@ -137,7 +138,8 @@ def cost_of(trait: str, clause: Clause) -> float:
     bits += _MULTIPLE_IN_ANY_DIM * bool(quantifier_of(trait) and (clause.multiple_of or clause.not_multiple_of))
     numbers = sum(type(value) is int for value in clause.values)
     bits += numbers * (_ELEMENT_SIZE if name == "element_bytes" else _NUMBER)
-    return bits + _NAME * max(len(clause.values) - numbers - 1, 0)
+    each_name = _PERMUTATION if name.endswith("permutation") else _NAME
+    return bits + each_name * max(len(clause.values) - numbers - 1, 0)
 
 
 def is_cautious(trait: str, clause: Clause) -> bool:

@@ -1,11 +1,11 @@
 """Finds the clauses about some, several or none of a case's dims that may tell failing cases from passing ones.
 
-There are too many to hand them all to the learner, which gets those that all failures meet and the likeliest others.
+There are too many ways to join clauses about one dim, so the learner gets only the likeliest.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import reduce
-from itertools import combinations
+from itertools import combinations, product
 from operator import and_, or_
 from typing import Any, NamedTuple
 
@@ -17,6 +17,8 @@ from tensor_conformance._diagnosis.traits.dims import POSITIONS
 
 _MOST_PAIRS, _MOST_TRIPLES = 24, 8  # of clauses about one dim
 _LEAST_GAIN = 3  # passing cases that a clause must rule out. Fewer never pay for it
+_MOST_MISSED = 0.05  # of the failures, by clauses about one dim. Those may be of another bug
+_MISS = 10  # passing cases that such clauses must rule out to make up for one of those
 
 _ByDim = tuple[int, ...]  # for each dim from the last, a set of cases
 
@@ -60,29 +62,39 @@ class DimSearch:
                 members = _quantified(at_least, quantifier)
                 if not anchors & ~members and single.clauses[0][0] in present and self._gain(members) >= _LEAST_GAIN:
                     yield _named(name, single.clauses), members
-        for joint in self._conjunctions(failing | anchors) if SOME_DIM in self._quantifiers else ():
+        for joint in self._conjunctions(anchors, failing) if SOME_DIM in self._quantifiers else ():
             yield _named(SOME_DIM, joint.clauses), _any(joint.by_dim)
 
-    def _conjunctions(self, failing: int) -> list[_OfADim]:
-        """Those that one dim of each failure meets, and that say most beyond what their parts say of separate dims."""
-        necessary = [s for s in self._singles if not failing & ~_any(s.by_dim) and s.by_dim not in self._positions]
-        shared = list({single.by_dim: single for single in reversed(necessary)}.values())  # the plainest of equals
-        pairs = self._best_joined(combinations(shared, 2), failing, _MOST_PAIRS)
-        triples = ((pair, single) for pair in pairs[:_MOST_TRIPLES] for single in shared)
-        return pairs + self._best_joined(triples, failing, _MOST_TRIPLES)
+    def _conjunctions(self, anchors: int, failing: int) -> list[_OfADim]:
+        """Those that a dim of most failures meets, and that say most beyond what their parts say of separate dims."""
+        most_missed = _MOST_MISSED * failing.bit_count()
 
-    def _best_joined(self, parts: Iterable[tuple[_OfADim, _OfADim]], failing: int, most: int) -> list[_OfADim]:
+        def covers(members: int) -> bool:
+            return not anchors & ~members and (failing & ~members).bit_count() <= most_missed
+
+        common = [s for s in self._singles if covers(_any(s.by_dim)) and s.by_dim not in self._positions]
+        singles = list({single.by_dim: single for single in reversed(common)}.values())  # the plainest of equals
+        pairs = self._best_joined(combinations(singles, 2), covers, failing)[:_MOST_PAIRS]
+        triples = self._best_joined(product(pairs[:_MOST_TRIPLES], singles), covers, failing)[:_MOST_TRIPLES]
+        return pairs + triples
+
+    def _best_joined(
+        self, parts: Iterable[tuple[_OfADim, _OfADim]], covers: Callable[[int], bool], failing: int
+    ) -> list[_OfADim]:
         joined: dict[int, tuple[int, _OfADim]] = {}
         for first, second in parts:
             by_dim = tuple(map(and_, first.by_dim, second.by_dim))
             members = _any(by_dim)
-            if failing & ~members or dict(first.clauses).keys() & dict(second.clauses).keys():
+            if not covers(members) or dict(first.clauses).keys() & dict(second.clauses).keys():
                 continue
             gain = (self._passing & _any(first.by_dim) & _any(second.by_dim) & ~members).bit_count()
             if gain >= _LEAST_GAIN and gain > joined.get(members, (0,))[0]:
                 joined[members] = gain, _OfADim(first.clauses + second.clauses, by_dim)
-        ranked = sorted(joined, key=lambda members: -joined[members][0] - self._gain(members))
-        return [joined[members][1] for members in ranked[:most]]
+
+        def worth(members: int) -> int:
+            return joined[members][0] + self._gain(members) - _MISS * (failing & ~members).bit_count()
+
+        return [joined[members][1] for members in sorted(joined, key=worth, reverse=True)]
 
     def _gain(self, members: int) -> int:
         return (self._passing & ~members).bit_count()

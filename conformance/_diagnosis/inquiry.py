@@ -123,12 +123,14 @@ class Inquiry:
 
     def _look_behind_inexact_triggers(self, deadline: float) -> None:
         """Such a trigger is no evidence that the failures which meet it are one bug, so the least alike are tried."""
-        for finding in list(self.findings):
-            while finding.may_hide_another and self._can_diagnose and time.monotonic() < deadline:
-                finding.looked_behind += 1
-                covered = [f for f in self._logbook.failures if self._accounting_for(f) == [finding]]
-                if stranger := least_like(finding.anchors, covered):
-                    self._explain(stranger, doubted=finding)
+        while self._can_diagnose and time.monotonic() < deadline:
+            finding = next((finding for finding in self.findings if finding.may_hide_another), None)
+            if finding is None:
+                return
+            finding.looked_behind += 1
+            covered = [failed for failed in self._logbook.failures if self._accounting_for(failed) == [finding]]
+            if stranger := least_like(finding.anchors, covered):
+                self._explain(stranger, doubted=finding)
 
     def _explain(self, failed: Failed, doubted: Finding | None = None) -> Failure | None:
         """Shrinks it, and gives it a finding unless one accounts for it. None if it does not fail reliably."""
@@ -165,9 +167,11 @@ class Inquiry:
             self._absorb_parts(finding)
         if not finding.shown_as(smallest) or (doubted and not finding.trigger.is_sufficient):
             finding.failures.append(Failure(smallest.fault, smallest.steps, notes=notes))
+        shown = finding.shown_as(smallest)
+        self._absorb_leftovers()
         for each in self.findings:
             each.publish()
-        return finding.shown_as(smallest)
+        return shown
 
     def _experiments(self, smallest: Failed) -> Experiments:
         deadline = time.monotonic() + self._seconds() / 2
@@ -197,9 +201,18 @@ class Inquiry:
     def _absorb_parts(self, whole: Finding) -> None:
         for part in [other for other in self.findings if other is not whole]:
             if kinship.is_part_of(part, whole, self._logbook):
-                self.findings.remove(part)
-                whole.failures += part.failures
-                self._join({part.bug}, whole)
+                self._absorb(part, whole)
+
+    def _absorb_leftovers(self) -> None:
+        """A finding whose failures another has taken, with its own case, has nothing left to say."""
+        for part in [finding for finding in self.findings if finding.trigger.is_a_leftover and not finding.needs_state]:
+            if others := [other for other in self.findings if other is not part and other.accounts_for(part.smallest)]:
+                self._absorb(part, others[0])
+
+    def _absorb(self, part: Finding, whole: Finding) -> None:
+        self.findings.remove(part)
+        whole.failures += part.failures
+        self._join({part.bug}, whole)
 
     def _join(self, bugs: set[str], into: Finding) -> None:
         for finding in (finding for finding in self.findings if finding.bug in bugs):

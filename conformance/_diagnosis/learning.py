@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import reduce
 from itertools import chain, islice
 from math import log2
-from operator import or_
+from operator import and_, or_
 from typing import Any, NamedTuple
 
 from tensor_conformance._diagnosis.clauses import candidates, cost_of, cost_of_all, is_cautious
@@ -22,7 +22,9 @@ from tensor_conformance._diagnosis.traits import CaseTraits
 _MOST_CLAUSES = 6
 _BEAM, _BEAM_FOR_DIMS = 8, 6  # rules that a search goes on from. Those about dims would crowd out the plainer ones
 _TOLERANCE = 0.015  # of the cases that meet an exact condition: those in which the wrong answer is right by chance
+_LUCK = 0.15  # the same, for a fault that often happens to give the right answer
 _AMPLE = 120  # cases. With fewer, clauses cost less, or a slow backend would get none
+_PROOF = 40  # passing cases that miss one clause alone. Were the clause an accident, some such case would have failed
 _FAMILIAR = 0.5  # of the cost, for a clause that a like bug has in another op
 
 Familiar = Collection[tuple[str, Clause]]
@@ -45,6 +47,14 @@ class _Rule(NamedTuple):
         return any(split_trait(test.clauses[0][0])[0] for test in self.tests)
 
 
+class _Account(NamedTuple):
+    """Of some failures, by one condition or several."""
+
+    first: _Rule
+    bits: float  # of all its conditions, and of the outcomes that they leave open
+    is_exact: bool
+
+
 def learn(
     anchors: Sequence[CaseTraits],
     failing: Sequence[CaseTraits],
@@ -57,8 +67,7 @@ def learn(
     Either all failures meet it, or the cases that meet it fail and the other failures are left to further `conditions`.
     """
     learner = _Learner([*anchors, *failing], passing, familiar)
-    rule, _ = learner.best((1 << len(anchors)) - 1, learner.failing, conditions)
-    return learner.condition(rule)
+    return learner.condition(learner.best((1 << len(anchors)) - 1, learner.failing, conditions).first)
 
 
 def is_exact(failures: int, passes: int) -> bool:
@@ -76,26 +85,34 @@ class _Learner:
         self._meeting: dict[tuple[str, Clause], int] = {}
         self._by_value = _by_value(self._cases)
 
-    def best(self, anchors: int, failing: int, conditions: int) -> tuple[_Rule, float]:
-        """Also the bits that it takes, with the further conditions for the failures that it leaves."""
+    def best(self, anchors: int, failing: int, conditions: int) -> _Account:
         tests = list(self._tests(anchors, failing))
         necessary = [test for test in tests if not failing & ~test.members]
-        shared = min(self._search(necessary, failing), key=lambda rule: self._bits(rule, failing))
+        shared = self._shortest(necessary, failing)
         if self._is_exact(shared, failing):
-            return shared, self._bits(shared, failing)
+            return _Account(shared, self._bits(shared, failing), is_exact=True)
         # Without an exact condition, say only what all failures share, and nothing that the sample may have made up.
-        cautious = [test for test in necessary if is_cautious(*test.clauses[0])]
-        shared = min(self._search(cautious, failing), key=lambda rule: self._bits(rule, failing))
-        options = [(shared, self._bits(shared, failing))]
-        exact = (
-            [rule for rule in self._search(tests, failing) if self._is_exact(rule, failing)] if conditions > 1 else []
-        )
-        if partial := min(exact, key=lambda rule: self._bits(rule, failing), default=None):
-            options.append((partial, self._bits(partial, failing)))
-            if left := failing & ~partial.members:
-                _, further = self.best(left & -left, left, conditions - 1)
-                options.append((partial, partial.bits + further))
-        return min(options, key=lambda option: option[1])
+        proven = [test for test in shared.tests if self._alone_rules_out(test, shared) >= _PROOF]
+        shared = self._shortest([t for t in necessary if is_cautious(*t.clauses[0]) or t in proven], failing)
+        options = [_Account(shared, self._bits(shared, failing), is_exact=False)]
+        is_nearly_exact = (shared.members & self._passing).bit_count() <= _LUCK * failing.bit_count()
+        for account in self._in_parts(tests, failing, conditions) if conditions > 1 else ():
+            if account.is_exact or not is_nearly_exact:  # otherwise it only draws a line round the lucky passes
+                options.append(account)
+        return min(options, key=lambda account: account.bits)
+
+    def _in_parts(self, tests: Sequence[_Test], failing: int, conditions: int) -> Iterator[_Account]:
+        """An exact condition for some of the failures, without and with further conditions for the others."""
+        exact = [rule for rule in self._search(tests, failing) if self._is_exact(rule, failing)]
+        if part := min(exact, key=lambda rule: self._bits(rule, failing), default=None):
+            left = failing & ~part.members
+            yield _Account(part, self._bits(part, failing), is_exact=left.bit_count() <= _LUCK * failing.bit_count())
+            if left:
+                further = self.best(left & -left, left, conditions - 1)
+                yield _Account(part, part.bits + further.bits, further.is_exact)
+
+    def _shortest(self, tests: Sequence[_Test], failing: int) -> _Rule:
+        return min(self._search(tests, failing), key=lambda rule: self._bits(rule, failing))
 
     def _tests(self, anchors: int, failing: int) -> Iterator[_Test]:
         """Of the clauses that the same cases meet, only the cheapest."""
@@ -146,6 +163,10 @@ class _Learner:
             found += beam + done[:1]
         return found
 
+    def _alone_rules_out(self, test: _Test, rule: _Rule) -> int:
+        others = reduce(and_, (other.members for other in rule.tests if other is not test), self._passing)
+        return (others & ~test.members).bit_count()
+
     def _is_exact(self, rule: _Rule, failing: int) -> bool:
         return is_exact((rule.members & failing).bit_count(), (rule.members & self._passing).bit_count())
 
@@ -165,7 +186,7 @@ class _Learner:
         quantified = [test.members for test in rule.tests if quantifier_of(test.clauses[0][0])]
         for trait in plain:
             others = [*quantified, *(self._members(name, clauses[name]) for name in plain if name != trait)]
-            clauses[trait] = self._fitted(trait, clauses[trait], reduce(int.__and__, others, -1))
+            clauses[trait] = self._fitted(trait, clauses[trait], reduce(and_, others, -1))
         return Condition(clauses)
 
     def _fitted(self, trait: str, clause: Clause, others: int) -> Clause:

@@ -73,8 +73,9 @@ def infer(
     own = [f.traits for f in untaken if symptom.agrees_with(f.symptom) and f.steps not in tried]
     passes = list(logbook.telling_passes(anchors[0]).values())
 
-    def learned(against: Sequence[CaseTraits]) -> Trigger:
-        when = learn(witnesses, own, against, conditions, familiar)
+    def learned(against: Sequence[CaseTraits], also: Sequence[CaseTraits] = ()) -> Trigger:
+        """It holds for the failures that it `also` learns from, which are not counted as its own."""
+        when = learn(witnesses, [*own, *also], against, 1 if also else conditions, familiar)
         inside = list(filter(when.holds, witnesses + own))
         counts = len(inside), sum(map(when.holds, against)), len(own) + len(against)
         return Trigger(
@@ -82,6 +83,10 @@ def infer(
         )
 
     trigger = learned(passes)
+    # What other conditions have left over may be too few failures to earn the clauses that all of them share.
+    alike = [f.traits for f in logbook.failures if is_taken(f) and symptom.agrees_with(f.symptom)]
+    if alike and not trigger.is_sufficient:
+        trigger = min(trigger, learned(passes, alike), key=lambda option: option.passes)
     # A pass with repeated elements may be luck, so it refutes nothing. But a condition that spares them all is better.
     lucky = list(logbook.passes_with_repeats(anchors[0]))
     if trigger.is_exact and any(map(trigger.when.holds, lucky)):

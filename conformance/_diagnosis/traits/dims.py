@@ -47,7 +47,13 @@ def dim_traits(case: Case, op: Op) -> list[Traits]:
             lengths["output_extent"] = target.shape[dim]
         arguments = _arguments(op, source, dim)
         lengths |= {name: abs(value) for name, value in arguments.items()}
-        dims.append(traits | arguments | _consequences(op, source, dim) | dict(_comparisons(lengths)))
+        dims.append(
+            traits
+            | arguments
+            | _consequences(op, source, dim)
+            | _as_written(case.op, source, dim)
+            | dict(_comparisons(lengths))
+        )
     return dims
 
 
@@ -99,6 +105,8 @@ def _arguments(op: Op, source: TensorSpec, dim: int) -> dict[str, int]:
 def _consequences(op: Op, source: TensorSpec, dim: int) -> Traits:
     """What a kernel works out from the arguments, and then branches on."""
     length = extent(source.shape, dim)
+    if isinstance(op, Roll):
+        return {"net_shift": _arguments(op, source, dim)["shift"] % max(length, 1)}
     if isinstance(op, Slice):
         start, count, step = op.ranges(source.shape)[dim]
         end = max(start, start + (count - 1) * step) + 1
@@ -112,6 +120,20 @@ def _consequences(op: Op, source: TensorSpec, dim: int) -> Traits:
             "destination_left": op.dst_shape[dim] - destination_end,
         }
     return {}
+
+
+def _as_written(op: Op, source: TensorSpec, dim: int) -> Traits:
+    """What normalising the arguments would hide."""
+    if isinstance(op, Roll):
+        pairs = zip(op.dims, op.shifts, strict=True)
+        return {"negative_shift": any(by < 0 and (rolled - dim) % len(source.shape) == 0 for rolled, by in pairs)}
+    if not isinstance(op, Slice):
+        return {}
+    traits: Traits = {}
+    for name, bound in ("start", op.starts[dim]), ("stop", op.stops[dim]):
+        traits |= {f"omitted_{name}": bound is None, f"negative_{name}": (bound or 0) < 0}
+        traits[f"{name}_out_of_range"] = abs(bound or 0) > source.shape[dim]
+    return traits
 
 
 def _comparisons(lengths: dict[str, int]) -> Iterator[tuple[str, str]]:

@@ -53,6 +53,7 @@ def movement_traits(case: Case, op: Op) -> Traits:
 
 
 def _change_of_shape(source: Shape, target: Shape) -> Traits:
+    old_width, new_width = max(extent(source, W), 1), max(extent(target, W), 1)
     return {
         "keeps_rank": len(source) == len(target),
         "rank_change": len(target) - len(source),
@@ -62,6 +63,10 @@ def _change_of_shape(source: Shape, target: Shape) -> Traits:
         "grows": prod(target) > prod(source),
         "shrinks": prod(target) < prod(source),
         "widens": extent(target, W) > extent(source, W),
+        "keeps_height": extent(source, H) == extent(target, H),
+        "width_growth": -(-new_width // old_width),
+        "width_shrinkage": -(-old_width // new_width),
+        "widths_divide": gcd(old_width, new_width) == min(old_width, new_width),
         "size_ratio": prod(target) // max(prod(source), 1),
     }
 
@@ -223,6 +228,22 @@ def _traits_along(case: Case, dim: int, bits: int) -> Traits:
     }
     if case.op.name in ("concat", "split"):
         pieces = [spec.shape[dim] for spec in (case.inputs if case.op.name == "concat" else case.outputs)]
-        traits |= {"smallest_piece": min(pieces), "largest_piece": max(pieces), "piece_divisor": gcd(*pieces)}
-        traits |= {"first_piece": pieces[0], "last_piece": pieces[-1], "seam_divisor": gcd(*pieces[:-1])}
+        traits |= _piece_traits(pieces, inner * bits)
+    return traits
+
+
+def _piece_traits(pieces: Sequence[int], slice_bits: int) -> Traits:
+    lengths = {
+        "smallest_piece": min(pieces),
+        "largest_piece": max(pieces),
+        "first_piece": pieces[0],
+        "last_piece": pieces[-1],
+        "piece_divisor": gcd(*pieces),
+        "seam_divisor": gcd(*pieces[:-1]),
+    }
+    traits: Traits = {**lengths, **{f"{name}_bytes": length * slice_bits // 8 for name, length in lengths.items()}}
+    traits["equal_but_for_last_piece"] = len(set(pieces[:-1])) <= 1
+    for end, piece, others in ("first", pieces[0], pieces[1:]), ("last", pieces[-1], pieces[:-1]):
+        traits[f"{end}_piece_is_smallest"] = piece < min(others, default=piece)
+        traits[f"{end}_piece_is_largest"] = piece > max(others, default=piece)
     return traits

@@ -50,6 +50,9 @@ FACTS = {
     "keeps_blocks": ("the output has the input's blocks", "the blocks change"),
     "keeps_rank": ("the output has the input's rank", "the rank changes"),
     "keeps_shape": ("the output has the input's shape", "the shape changes"),
+    "widths_divide": ("one last extent is a multiple of the other", "neither last extent is a multiple of the other"),
+    "keeps_height": ("the second last extent stays the same", "the second last extent changes"),
+    "keeps_strides": ("input and output have the same strides", "input and output differ in their strides"),
     "keeps_width": ("the last extent stays the same", "the last extent changes"),
     "keeps_first_extent": ("the first extent stays the same", "the first extent changes"),
     "grows": ("the output is larger than the input", "the output is no larger than the input"),
@@ -90,6 +93,15 @@ FACTS = {
     "fills_destination": ("the whole destination is written", "only part of the destination is written"),
     "copies_nothing": ("nothing is copied", "something is copied"),
     "copies_forwards": ("the destination comes after the source", "the destination does not come after the source"),
+    "equal_but_for_last_piece": ("all pieces before the last are equal", "the pieces before the last differ"),
+    **{
+        f"{end}_piece_is_{extreme}": (
+            f"the {end} piece is {than} than all others",
+            f"the {end} piece is not the {extreme}",
+        )
+        for end in ("first", "last")
+        for extreme, than in {"smallest": "smaller", "largest": "larger"}.items()
+    },
     "equal_pieces": ("the pieces are equal", "the pieces differ in size"),
     # Arguments
     "negative_step": ("a step is negative", "all steps are positive"),
@@ -171,6 +183,9 @@ SUBJECTS = {
     "view_merged_rank": "{it}'s rank after merging its contiguous dims",
     "blocks_across": "the most blocks along a dim of {it}",
     "blocked_dims": "the number of {it}'s dims that are cut into blocks",
+    "width_growth": "the number of input rows that it takes to fill an output row",
+    "width_shrinkage": "the number of output rows that it takes to hold an input row",
+    "offset_difference_bytes": "the difference between the storage offsets (bytes)",
     "size_ratio": "the output's size over the input's",
     "block_tail": "the part of {it}'s last block that is filled (elements)",
     "offset_in_block": "the offset of the copy within a block of {it}",
@@ -232,6 +247,12 @@ SUBJECTS = {
     "copied_rows": "the number of copied rows",
     "piece_divisor": "the greatest common divisor of the pieces",
     "seam_divisor": "the greatest common divisor of the offsets at which pieces meet",
+    **{
+        f"{which}_piece_bytes": f"a row of the {which} piece (bytes)"
+        for which in ("smallest", "largest", "first", "last")
+    },
+    "piece_divisor_bytes": "the alignment of the pieces' rows (bytes)",
+    "seam_divisor_bytes": "the alignment of the offsets at which pieces meet (bytes)",
     # Indices and chains
     "index_count": "the number of indices",
     "index_rank": "the index tensor's rank",
@@ -264,6 +285,16 @@ DIMS = {
 }
 DIM_FACTS = {
     "touched": ("the input is {changed}", "the input is not {changed}"),
+    "negative_shift": ("a shift is negative", "no shift is negative"),
+    **{
+        trait.format(bound): (f"the {bound} is {how}", f"the {bound} is not {how}")
+        for bound in ("start", "stop")
+        for trait, how in {
+            "omitted_{}": "omitted",
+            "negative_{}": "negative",
+            "{}_out_of_range": "out of range",
+        }.items()
+    },
     **{
         prefix + trait: (fact.format(it), denial.format(it))
         for prefix, it in {"": "the input", "output_": "the output"}.items()
@@ -285,6 +316,7 @@ DIM_SUBJECTS = {
     "before": "the padding at the start",
     "after": "the padding at the end",
     "repeats": "the number of repeats",
+    "net_shift": "the shift modulo the extent",
     "copied": "the copied length",
     "step_size": "the size of the step",
     "source_end": "the end of what is read",

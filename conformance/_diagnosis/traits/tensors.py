@@ -72,6 +72,10 @@ def tensor_traits(case: Case) -> Traits:
         traits["all_contiguous"] = all(view.is_contiguous for view in views)
         traits["all_unit_inner_stride"] = all(view.has_unit_inner_stride for view in views)
         traits["all_offset_bytes"] = gcd(*(view.offset for view in views)) * case._type.bits // 8
+    if len(ends := _views([case.inputs[0], case.outputs[0]])) == 2:
+        source, target = ends
+        traits["offset_difference_bytes"] = abs(source.offset - target.offset) * case._type.bits // 8
+        traits["keeps_strides"] = [step for _, step in source.long_dims] == [step for _, step in target.long_dims]
     if case._conversions():
         traits["widens_dtype"] = case._type_of(case.outputs[0]).bits > case._type.bits
     if case._index and (views := _views([case._index])):
