@@ -1,6 +1,7 @@
 #version 450
 // The offset copy of offset_copy.comp, by whole texels: a target texel is cut out of two neighbouring source texels,
 // and is read back only at the ends of a run. Lanes that are fetched from outside the box are never stored.
+// A fetch outside the image would be undefined, so it takes the last texel instead.
 
 #extension GL_EXT_control_flow_attributes : require
 #include "element.glsl"
@@ -26,7 +27,13 @@ layout(push_constant) uniform Copy {
     uint depth_shift;
     int target_lane;  // of the first element of the run
     uint run;         // elements along the packed dim
+    uvec3 source_last;
 };
+
+// A position before the image has wrapped round, so one comparison covers both ends.
+uvec4 fetch(ivec3 position) {
+    return texelFetch(source_image, ivec3(min(uvec3(position), source_last)), 0);
+}
 
 uvec4 shifted(uvec4 low, uvec4 high) {
     uvec4 by_two = lane_shift >= 2 ? uvec4(low.zw, high.xy) : low;
@@ -50,11 +57,11 @@ void main() {
     uvec4 high[PER_INVOCATION];
     ivec3 from = source_start + first + ivec3(0, 0, batch * source_depth);
     [[unroll]] for (int turn = 0; turn < PER_INVOCATION; turn++) {
-        low[turn] = texelFetch(source_image, from + turn * spacing, 0);
+        low[turn] = fetch(from + turn * spacing);
     }
     if (lane_shift > 0) {
         [[unroll]] for (int turn = 0; turn < PER_INVOCATION; turn++) {
-            high[turn] = texelFetch(source_image, from + turn * spacing + packed_axis, 0);
+            high[turn] = fetch(from + turn * spacing + packed_axis);
         }
     }
 

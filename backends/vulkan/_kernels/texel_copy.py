@@ -1,7 +1,7 @@
 """A box between two textures of one packing, by `texel_copy.comp`."""
 
 from tensor_conformance.backends.vulkan._dispatch import Dispatch
-from tensor_conformance.backends.vulkan._geometry import LANES, cdiv, packing_of, whcn
+from tensor_conformance.backends.vulkan._geometry import LANES, cdiv, image_extents, packing_of, whcn
 from tensor_conformance.backends.vulkan._kernels.gather import touched_texels
 from tensor_conformance.backends.vulkan._kernels.grid import as_words, whole
 from tensor_conformance.backends.vulkan._kernels.moves import Move
@@ -29,6 +29,7 @@ def texel_copy(move: Move, tuning: Tuning) -> Dispatch:
     words = [x, y, z, box_depth, *_start(source, source_texel), *_start(target, target_texel)]
     words += *(axis == packed for axis in range(3)), lane_shift
     words += *divider(box_depth), target_lane, whcn(move.extent, 4)[packed]
+    words += (extent - 1 for extent in image_extents(source.shape, source.layout))
 
     size, turns = tuning.texels[width]
     group = tuning.texel_group or _group_shape(x, cdiv(y, turns), size, width)
