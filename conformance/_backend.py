@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from collections.abc import Collection, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from tensor_conformance._supports import Supports
 
 if TYPE_CHECKING:
     from tensor_conformance._case import Case, Steps
+    from tensor_conformance._dtypes import Array
     from tensor_conformance._tensor import Tensor
     from tensor_conformance.ops import Op
 
@@ -120,6 +121,47 @@ class LooksAhead(KnowsItsCase):
         Returns how many it has taken, which is none if one of them made it fail.
         """
         raise NotImplementedError
+
+
+class CompilesElsewhere(Backend):
+    """A backend that keeps what it compiles on disk, so that others like it, in other processes, can do that for it."""
+
+    def _conformance_shares_compilations(self) -> bool:
+        raise NotImplementedError
+
+    def _conformance_compile(self, op: Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
+        """Compiles what `run` would. Nobody looks at the outputs."""
+        raise NotImplementedError
+
+
+class Control(NamedTuple):
+    """What a plain copy made of some values, and the words for a report."""
+
+    values: Array
+    platform: str  # "the driver"
+    way: str  # "in a plain copy through ..."
+    advice: str  # on how to keep every bit
+
+
+class HasControl(Backend):
+    """A backend whose platform may change values by itself."""
+
+    def _conformance_control(self, values: Array) -> Control | None:
+        """Copies an output's storage the way that the latest call's data went. None if that way keeps every bit."""
+        raise NotImplementedError
+
+
+def relax_checks(backend: Backend, names: Collection[str], used: set[str]) -> None:
+    """Gives the backend the relaxations of the case in hand, for the checks that it makes itself."""
+    vars(backend)["_conformance_relaxations"] = names, used
+
+
+def accepts(backend: Backend, relaxation: str) -> bool:
+    """Whether the case in hand has this relaxation, which then counts as used."""
+    names, used = vars(backend).get("_conformance_relaxations", ((), set()))
+    if relaxation in names:
+        used.add(relaxation)
+    return relaxation in names
 
 
 def take_paths(backend: Backend) -> tuple[str, ...]:

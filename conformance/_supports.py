@@ -17,9 +17,11 @@ from tensor_conformance.layouts import Buffer, Family, Layout
 from tensor_conformance.ops._chain_drawing import linkable
 from tensor_conformance.ops.pad import MODES
 
+WRITES_OUTSIDE_IMAGE = "writes_outside_image"
 RELAXATIONS = (
     *("nan_payload", "nan_to_inf", "signed_zero", "subnormals"),
     *("truncation", "ties_away", "either_neighbour", "double_rounding", "saturation", "nearest_integer"),
+    WRITES_OUTSIDE_IMAGE,
 )
 ALIASING = ("inputs", "in_place", "overlap")
 

@@ -26,6 +26,10 @@ def _by_width(name: str, widths: tuple[int, ...], **defines: int) -> dict[int, S
     return {width: _variant(name, WIDTH=width, **defines) for width in widths}
 
 
+# These serve no op. They try the driver, when someone's kernel changes a float.
+PROBE_LOAD = _variant("probe")
+PROBE_LOAD_AND_STORE = _by_width("probe", (2, 4))
+
 # By whether the source and the target are textures, then by element width in bytes.
 GATHER = {
     (False, False): _by_width("gather_to_buffer", BUFFER_WIDTHS),

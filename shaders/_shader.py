@@ -53,8 +53,11 @@ def glsl_files(shader: Shader) -> list[Path]:
 
 
 def compile_glsl(shader: Shader, substitutes: Mapping[Path, str] | None = None) -> bytes:
-    """SPIR-V for Vulkan 1.1. `substitutes` gives other text for some of the files, which stay as they are on disk."""
-    if not substitutes:
+    """SPIR-V for Vulkan 1.1. `substitutes` gives other text for some of the files, which stay as they are on disk.
+
+    With any mapping, even an empty one, the compiler sees only copies of `glsl_files`.
+    """
+    if substitutes is None:
         return _glslc(shader.path, shader.include_dirs, shader.defines)
     with TemporaryDirectory() as root:
 

@@ -4,16 +4,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from math import prod
 from typing import NamedTuple
 
-from tensor_conformance import Case, Tensor, ops
+from tensor_conformance import Case, Tensor, Unavailable, ops
 from tensor_conformance.backends.vulkan._capabilities import capabilities_for, without_opt_ins
 from tensor_conformance.backends.vulkan._dispatch import Dispatch
 from tensor_conformance.backends.vulkan._kernels.schedule import schedule
 from tensor_conformance.backends.vulkan._kernels.stages import intermediates
-from tensor_conformance.backends.vulkan._kernels.tuning import tuning_for
+from tensor_conformance.backends.vulkan._kernels.tuning import Tuning, tuning_for
 from tensor_conformance.backends.vulkan._kernels.view import temporary_bytes
 from tensor_conformance.backends.vulkan._shader_backend import ShaderBackend
 
 _VARIANTS = ("tuned", "simple")
+_TUNINGS = ("auto", "gpu", "cpu")
 # Shaders count elements in 32 bits, and their division by multiplication needs the top one free.
 _MOST_ELEMENTS = (1 << 31) - 1
 
@@ -25,23 +26,40 @@ class _Call(NamedTuple):
 
 
 class VulkanBackend(ShaderBackend):
-    """Every op on buffers, strided and tagged buffers, and textures. `variant` is "tuned" or "simple"."""
+    """Every op on buffers, strided and tagged buffers, and textures. `variant` is "tuned" or "simple".
+
+    `tuning` is "gpu" or "cpu" for that kind's group sizes and thresholds, whatever the device is.
+    """
 
     name = "vulkan"
 
     _last_call: _Call | None = None
+    _wanted_tuning = "auto"
 
-    def __init__(self, variant: str = "tuned", device: int | str | None = None, validate: bool = False) -> None:
+    def __init__(
+        self, variant: str = "tuned", device: int | str | None = None, validate: bool = False, tuning: str = "auto"
+    ) -> None:
         super().__init__(device, validate)
         if variant not in _VARIANTS:
             raise ValueError(f"variant must be {' or '.join(_VARIANTS)}, not {variant!r}")
-        self._variant = variant
+        if tuning not in _TUNINGS:
+            raise ValueError(f"tuning must be one of {', '.join(_TUNINGS)}, not {tuning!r}")
+        self._variant, self._wanted_tuning = variant, tuning
 
     def setup(self) -> None:
         super().setup()
-        self._tuning = tuning_for(self._limits)
+        self._tuning = self._chosen_tuning()
         rows = capabilities_for(self._limits.element_widths, self.fits)
         self.capabilities = rows if type(self) is VulkanBackend else without_opt_ins(rows)
+
+    def _chosen_tuning(self) -> Tuning:
+        if self._wanted_tuning == "auto":
+            return tuning_for(self._limits)
+        for_cpu, for_gpu = (tuning_for(self._limits._replace(is_cpu=is_cpu)) for is_cpu in (True, False))
+        if self._wanted_tuning == "gpu" and vars(for_gpu) == vars(for_cpu):
+            self.teardown()
+            raise Unavailable(f"the groups of the GPU tuning are too large for {self.device}")
+        return for_gpu if self._wanted_tuning == "gpu" else for_cpu
 
     def fits(self, case: Case) -> bool:
         specs = (*case.inputs, *case.outputs)

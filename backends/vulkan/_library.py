@@ -1,9 +1,12 @@
 """The one place where shaders are loaded, and where tools can put other text in the place of a GLSL file."""
 
+import os
+import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from tensor_conformance.backends.vulkan._cache import Entry
 from tensor_conformance.backends.vulkan._spirv import Interface, reflect
 from tensor_conformance.shaders._catalog import SHIPPED
 from tensor_conformance.shaders._shader import Shader, ShaderError, compile_glsl, glsl_files
@@ -55,11 +58,26 @@ class Library:
     def _read(self, shader: Shader) -> Program:
         files = self._files[shader] = glsl_files(shader)
         substitutes = {file: self._substitutes[file] for file in files if file in self._substitutes}
-        if substitutes or (files and shader not in SHIPPED):
+        if substitutes:
             code = compile_glsl(shader, substitutes)
+        elif files and shader not in SHIPPED:
+            code = _compiled(shader, files)
         else:
             code = SHIPPED.get(shader, shader.path).read_bytes()
         try:
             return Program(shader.path.name, code, reflect(code))
         except ShaderError as error:
             raise ShaderError(f"{shader.path.name}: {error}") from None
+
+
+def _compiled(shader: Shader, files: list[Path]) -> bytes:
+    """From the cache, if this compiler has met these very sources before."""
+    glslc = shutil.which("glslc")
+    entry = Entry(glslc, glslc and os.path.getmtime(glslc), shader, [(file, file.read_bytes()) for file in files])
+    if not (code := entry.read()):
+        try:
+            code = compile_glsl(shader, {})  # so it cannot depend on a file that the entry's name does not
+        except ShaderError:
+            return compile_glsl(shader)  # an error then names the author's own files
+        entry.write(code)
+    return code

@@ -2,19 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from statistics import median
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from tensor_conformance import Backend, Case, Tensor, Unavailable, layouts
+from numpy.typing import NDArray
+
+from tensor_conformance import Case, Tensor, Unavailable, Violation, layouts
+from tensor_conformance._backend import CompilesElsewhere, Control, HasControl, accepts
+from tensor_conformance._errors import unknown
+from tensor_conformance._supports import WRITES_OUTSIDE_IMAGE
+from tensor_conformance.backends.vulkan._cache import cache_folder
 from tensor_conformance.backends.vulkan._dispatch import Dispatch
 from tensor_conformance.backends.vulkan._elements import bits_of
 from tensor_conformance.backends.vulkan._geometry import cdiv, image_extents
 from tensor_conformance.backends.vulkan._kernels.copy import candidate_copies
 from tensor_conformance.backends.vulkan._library import Library
 from tensor_conformance.backends.vulkan._limits import INSTALL_HINT, Limits
+from tensor_conformance.backends.vulkan._probe import through_float_image
+from tensor_conformance.backends.vulkan._requirements import unmet_needs
 from tensor_conformance.ops import Op
+from tensor_conformance.shaders._shader import Shader
 
 if TYPE_CHECKING:
     from tensor_conformance.backends.vulkan._runtime.runner import Runner
@@ -23,9 +32,13 @@ __tracebackhide__ = True  # an author's traceback shows their own code, not this
 
 # An allocation is its storage, rounded up to a whole unit, with one unit of guard on each side.
 _ALLOCATION_UNIT = 256
+_ON_STRAY_WRITES = (
+    f"Vulkan discards such a write: if the shader relies on that, declare relax={[WRITES_OUTSIDE_IMAGE]}; "
+    "if it reads imageSize, set image_margin = 0"
+)
 
 
-class ShaderBackend(Backend):
+class ShaderBackend(HasControl, CompilesElsewhere):
     """Subclass it, state `capabilities` and write `dispatches`. Uploads, guards and barriers are done for you.
 
     `device` is an index or part of a name; the default prefers a real GPU. `validate` turns on the Khronos
@@ -69,13 +82,29 @@ class ShaderBackend(Backend):
                     return False
         return True
 
+    def device_has(self, feature: str) -> bool:
+        """By Vulkan's name, such as "storageBuffer8BitAccess". Like the next two, it needs `setup` to have run."""
+        return bool(_named("feature", feature, self._runner.device.offer.features))
+
+    def device_limit(self, name: str) -> Any:
+        """By Vulkan's name, such as "maxComputeSharedMemorySize". A limit for each axis is a tuple."""
+        return _named("limit", name, self._runner.device.offer.limits)
+
+    def device_runs(self, shader: Shader) -> bool:
+        """Whether the device has all that the shader declares, with its specialization constants at their defaults."""
+        return not any(unmet_needs(self._library.load(shader).interface, {}, self._runner.device.offer))
+
     def setup(self) -> None:
         try:
             from tensor_conformance.backends.vulkan._runtime.runner import Runner
         except OSError as error:
             raise Unavailable(f"there is no Vulkan loader. {INSTALL_HINT}") from error
-        self._opened = Runner(self._wanted_device, self._validate, self._library, self.image_margin)
+        self._opened = Runner(
+            self._wanted_device, self._validate, self._library, self.image_margin, self._conformance_stray_write
+        )
         self.device = self._opened.device.description
+        if self.clock == "device" and not self._opened.device.timestamp_bits:
+            self.clock = "wall"  # type: ignore[misc]  # it depends on the device
 
     def teardown(self) -> None:
         runner, self._opened = self._opened, None
@@ -86,12 +115,30 @@ class ShaderBackend(Backend):
         self._runner.run(self.dispatches(op, inputs, outputs), inputs, outputs)
 
     def measure(self, op: Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor], rounds: int) -> list[float]:
-        """By device timestamps round the dispatches alone."""
+        """The dispatches alone: by device timestamps, or by the host's clock where there are none."""
         return self._runner.measure([self.dispatches(op, inputs, outputs)], inputs, outputs, rounds)[0]
 
     def measure_copy(self, nbytes: int, rounds: int) -> list[float]:
         """The best of several shapes of a plain copy by a compute kernel."""
         return min(self._runner.measure(candidate_copies(nbytes, self._limits), [], [], rounds), key=median)
+
+    def _conformance_stray_write(self, message: str) -> None:
+        if not accepts(self, WRITES_OUTSIDE_IMAGE):
+            raise Violation("out_of_bounds", f"{message}. {_ON_STRAY_WRITES}")
+
+    def _conformance_control(self, values: NDArray[Any]) -> Control | None:
+        images = [image for image in self._opened.float_images if image.dtype == values.dtype] if self._opened else []
+        if not images or values.dtype.name not in ("float16", "float32"):
+            return None
+        copied = through_float_image(self._runner.run_aside, values, stores=any(image.is_output for image in images))
+        way = f"in a plain copy through a {values.dtype} image"
+        return Control(copied, "the driver", way, "move the bits through an integer image")
+
+    def _conformance_shares_compilations(self) -> bool:
+        return cache_folder() is not None
+
+    def _conformance_compile(self, op: Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
+        self._runner.compile(self.dispatches(op, inputs, outputs), inputs, outputs)
 
     @cached_property
     def _library(self) -> Library:
@@ -106,3 +153,9 @@ class ShaderBackend(Backend):
     @property
     def _limits(self) -> Limits:
         return self._runner.device.limits
+
+
+def _named(what: str, name: str, values: Mapping[str, object]) -> object:
+    if name not in values:
+        raise ValueError(unknown(f"Vulkan {what}", name, values))
+    return values[name]

@@ -21,6 +21,8 @@ class Damage:
     bad_padding: Array | None = None  # slots in output padding that lack the pad value
     wrong: dict[int, Array] = field(default_factory=dict)  # by output
     relaxed: set[str] = field(default_factory=set)
+    platform_note: str = ""  # that some of the wrong elements are a change which the platform may make
+    platform_fault: str = ""  # that it has damaged other elements, which are not counted as wrong
 
     def __bool__(self) -> bool:
         return bool(self.wrong) or not (self.stray is None and self.modified is None and self.bad_padding is None)

@@ -21,6 +21,7 @@ class Evidence:
         self.overwritten: tuple[Call, Array] | None = None  # an earlier call, and its slots that changed since
         self.far_write: str | None = None  # in words: one that fell between the islands of a vast view
         self.relaxed: set[str] = set()
+        self.platform_fault = ""  # as in `Damage`
         # A narrow dtype matches its poison by chance, so an element is unwritten only if it does in every pass.
         self.unwritten: dict[int, Array] = {}
 
@@ -29,6 +30,7 @@ class Evidence:
 
     def add(self, call: Call, damage: Damage) -> None:
         self.relaxed |= damage.relaxed
+        self.platform_fault = self.platform_fault or damage.platform_fault
         if damage.wrong and "wrong_value" not in self.first:
             self.unwritten = dict(damage.wrong)
         masks = {index: mask & untouched(call, index) for index, mask in self.unwritten.items()}

@@ -9,10 +9,19 @@ from functools import partial
 
 import numpy as np
 
-from tensor_conformance._backend import Backend, KnowsItsCase, Unsupported, Violation, take_paths
+from tensor_conformance._backend import (
+    Backend,
+    HasControl,
+    KnowsItsCase,
+    Unsupported,
+    Violation,
+    relax_checks,
+    take_paths,
+)
 from tensor_conformance._case import Case, Steps
 from tensor_conformance._engine.call import Call
-from tensor_conformance._engine.check import inspect
+from tensor_conformance._engine.check import Damage, inspect
+from tensor_conformance._engine.control import hold_against_control
 from tensor_conformance._engine.dense import bytes_needed, check_dense, is_dense
 from tensor_conformance._engine.effects import with_effect
 from tensor_conformance._engine.evidence import Evidence
@@ -92,6 +101,7 @@ class Trial:
             relax = () if self.strict else sorted({name for row in rows for name in row.relax})
             overread = max((row.overread for row in rows if row.overread is not None), default=None)
             evidence = Evidence(Plan(case, step), earlier)
+            relax_checks(self.backend, relax, evidence.relaxed)
             try:
                 if is_dense(case):
                     self._run_dense(evidence, relax, stop)
@@ -99,6 +109,8 @@ class Trial:
                     self._run_passes(evidence, relax, only_call, stop, is_last_step=step == len(steps) - 1)
                 if overread is not None and not evidence and only_call is None and not case._is_past_32_bits:
                     self._run_fenced(evidence, relax, stop, self._fences[may_die], overread, explained)
+                if evidence.platform_fault:  # only now, so that every pass has had its chance to find a fault
+                    raise Unsupported(evidence.platform_fault)
             except (Unsupported, MemoryError, _TimeIsUp) as obstacle:
                 if not evidence:
                     take_paths(self.backend)
@@ -128,7 +140,7 @@ class Trial:
             _require_time(stop)
             call = Call(plan, number)
             self._invoke(call)
-            evidence.add(call, inspect(call, relax))
+            evidence.add(call, self._inspect(call, relax))
             if stays_allocated(number):
                 call.remember()
                 evidence.earlier.append(call)
@@ -157,7 +169,7 @@ class Trial:
                 for number in range(plan.data.passes):  # past the first only to tell what went wrong in it
                     call = passed.calls[number].again() if passed.calls else Call(plan, number)
                     invoke(call)
-                    evidence.add(call, inspect(call, relax))
+                    evidence.add(call, self._inspect(call, relax))
                     evidence.calls += [call] if passed.calls else []
                     if not evidence:
                         break
@@ -167,6 +179,13 @@ class Trial:
             if fault:
                 raise _Failed(replace(fault, call=0, details=(*fault.details, pass_in_words(side))))
             passed.relaxed |= evidence.relaxed
+
+    def _inspect(self, call: Call, relax: Collection[str]) -> Damage:
+        damage = inspect(call, relax)
+        if damage.wrong and isinstance(self.backend, HasControl):
+            with suppress(Exception):  # a control that cannot run clears nobody, and must not cost the failure
+                hold_against_control(self.backend, call, damage)
+        return damage
 
     def _invoke(self, call: Call) -> None:
         call.was_returned = self._call_backend(call.plan, call.number, *call.tensors())

@@ -39,6 +39,7 @@ _RELAXATIONS: dict[str, tuple[Callable[[Array, Array, ElementType], Array], str]
     "signed_zero": (_signed_zero, "its sign of zero changed"),
     "subnormals": (_subnormals, "its subnormal flushed to zero"),
 }
+RELAXABLE = tuple(_RELAXATIONS)
 
 
 def excused(

@@ -13,6 +13,7 @@ from tensor_conformance._report.saving import replay_command
 from tensor_conformance._report.summary import BackendSummary, Summary
 from tensor_conformance._report.verdict import BackendVerdict, judge
 from tensor_conformance._report.wording import Data as Data
+from tensor_conformance._suite.about import relaxations_in_words
 from tensor_conformance._suite.options import Options
 from tensor_conformance._suite.result import About
 from tensor_conformance._vocabulary import BUILT_IN
@@ -48,6 +49,7 @@ def _backend(backend: BackendSummary, verdict: BackendVerdict, options: Options)
     about, (covered, possible) = backend.about, backend.coverage()
     orders = [*BUILT_IN.op_types, *about.ops], [*BUILT_IN.layout_types, *about.layouts], [*TYPES]
     cells = sorted(backend.cells().items(), key=lambda item: list(map(list.index, orders, item[0])))
+    ran = [cell for cell, counts in cells if wording.executed(Counter(counts))]
     bugs = [
         [{"bug": number, **failure_data(failure, about, options)} for failure in bug]
         for number, bug in enumerate(backend.bugs(), start=1)
@@ -84,7 +86,7 @@ def _backend(backend: BackendSummary, verdict: BackendVerdict, options: Options)
         },
         "paths": _counted(backend.paths, "path"),
         "fuzz": backend.fuzzed and backend.fuzzed._asdict() | {"folder": str(backend.fuzzed.folder)},
-        "relaxations": {"declared": about.relaxations, "used": _counted(backend.relaxed, "name")},
+        "relaxations": {"declared": relaxations_in_words(about, ran), "used": _counted(backend.relaxed, "name")},
     }
 
 

@@ -1,10 +1,11 @@
 """Sums up a backend's capability rows for the reports."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from tensor_conformance._dtypes import DEFAULT_DTYPES, TYPES
 from tensor_conformance._soundness import untested_arguments
-from tensor_conformance._suite.result import About
+from tensor_conformance._suite.result import About, Cell, Relaxation
 from tensor_conformance._supports import Supports
 from tensor_conformance._vocabulary import Vocabulary
 from tensor_conformance._worker.host import Description
@@ -24,11 +25,23 @@ def describe(about: About, description: Description) -> About:
         ),
         dtypes=tuple(dtype for dtype in TYPES if any(dtype in row.dtypes for row in rows)),
         warnings=tuple(untested_arguments(rows)),
-        relaxations=tuple(dict.fromkeys(_relaxation(row) for row in rows if row.relax)),
+        relaxations=tuple(
+            Relaxation(tuple(row.relax), tuple(row._op_types), tuple(row.dtypes)) for row in rows if row.relax
+        ),
     )
 
 
-def _relaxation(row: Supports) -> str:
-    dtypes = "any dtype" if row.dtypes == DEFAULT_DTYPES else ", ".join(row.dtypes)
-    op_names = "any op" if row.ops == Supports.ops else ", ".join(row._op_types)
-    return f"{', '.join(row.relax)} for {dtypes} in {op_names}"
+def relaxations_in_words(about: About, ran: Collection[Cell]) -> list[str]:
+    """Only for the ops and dtypes that ran."""
+    lines = []
+    for names, ops, dtypes in about.relaxations:
+        cells = [cell for cell in ran if cell.op in ops and cell.dtype in dtypes]
+        if cells:
+            dtype_words = _listed("dtype", dtypes, DEFAULT_DTYPES, {cell.dtype for cell in cells})
+            op_words = _listed("op", ops, Supports.ops, {cell.op for cell in cells})
+            lines.append(f"{', '.join(names)} for {dtype_words} in {op_words}")
+    return list(dict.fromkeys(lines))
+
+
+def _listed(what: str, declared: Sequence[str], default: Sequence[object], ran: Collection[str]) -> str:
+    return f"any {what}" if declared == default else ", ".join(name for name in declared if name in ran)

@@ -1,4 +1,4 @@
-"""Lists each job's tasks, and tells a backend that compiles, or is far away, which come next."""
+"""Lists each job's tasks, and tells a backend that compiles, or is far away, or its helpers, which come next."""
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -7,6 +7,7 @@ from itertools import chain
 from tensor_conformance._case import Case, Steps
 from tensor_conformance._suite.jobs import Job
 from tensor_conformance._suite.work import LeftOut, Refused, Task, Work
+from tensor_conformance._worker.helpers import Helpers
 from tensor_conformance._worker.worker import Worker
 
 Entry = Task | LeftOut | Refused
@@ -45,8 +46,10 @@ class Tasks:
 class Lookahead:
     """`jobs` are those that this process is sure to run, in order. A case that `is_held_back` is never prepared."""
 
-    def __init__(self, worker: Worker, work: Work, jobs: Sequence[Job], is_held_back: Callable[[Case], bool]) -> None:
-        self._worker, self._work, self._is_held_back = worker, work, is_held_back
+    def __init__(
+        self, worker: Worker, helpers: Helpers, work: Work, jobs: Sequence[Job], is_held_back: Callable[[Case], bool]
+    ) -> None:
+        self._worker, self._helpers, self._work, self._is_held_back = worker, helpers, work, is_held_back
         self._waiting = {job.id: job for job in jobs}
         self._tasks: dict[str, Tasks] = {}
 
@@ -66,8 +69,13 @@ class Lookahead:
     def prepare(self, tasks: Tasks, next_task: Task) -> None:
         """A batch goes on into later jobs, since many have only a few cases."""
         if self._worker.batch > 1 and not self.is_paid_for(next_task):
-            entries = chain(tasks, chain.from_iterable(map(self._tasks_of, self._waiting.values())))
-            self._worker.prepare_steps(filter(None, (self._runnable(e) for e in entries if isinstance(e, Task))))
+            self._worker.prepare_steps(self._upcoming(tasks))
+        if self._helpers.are_wanted:
+            self._helpers.give(chain.from_iterable(self._upcoming(tasks)))
+
+    def _upcoming(self, tasks: Tasks) -> Iterator[Steps]:
+        entries = chain(tasks, chain.from_iterable(map(self._tasks_of, self._waiting.values())))
+        return filter(None, (self._runnable(entry) for entry in entries if isinstance(entry, Task)))
 
     def _tasks_of(self, job: Job) -> Tasks:
         if job.id not in self._tasks:

@@ -115,7 +115,7 @@ class Options:
     no_known: bool = _flag(False, "Ignore the known failures of the settings.")
     max_elements: int | None = _flag(None, "Leave out stored cases with a tensor larger than this.", "N", _count)
     size_limit: int = _flag(1 << 28, "Refuse stored cases past this many elements, padding counted.", "N", _count)
-    strict: bool = _flag(False, "Accept no value change, whatever the backend declares with `relax`.")
+    strict: bool = _flag(False, "Accept nothing that the backend declares with `relax`.")
     timeout: float = _flag(30.0, "Bound on one call (default 30; more for large tensors).", "SECONDS", _seconds)
     shrink_time: float = _flag(
         20.0, "Bound on shrinking one failure (default 20; 0: no diagnosis).", "SECONDS", lambda t: _seconds(t, True)

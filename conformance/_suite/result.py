@@ -28,6 +28,14 @@ class Cell(NamedTuple):
         return cls(case.op.name, case.inputs[0].layout.kind, case._type.name)
 
 
+class Relaxation(NamedTuple):
+    """What one row relaxes."""
+
+    names: tuple[str, ...]
+    ops: tuple[str, ...]
+    dtypes: tuple[str, ...]
+
+
 @dataclass(frozen=True)
 class About:
     """The backend that a result is for."""
@@ -42,7 +50,7 @@ class About:
     ops: tuple[str, ...] = ()
     layouts: tuple[str, ...] = ()
     dtypes: tuple[str, ...] = ()
-    relaxations: tuple[str, ...] = ()  # in words
+    relaxations: tuple[Relaxation, ...] = ()
     # What is declared and not filtered out: the kinds of layout for each op, and the dtypes.
     wanted: dict[str, tuple[str, ...]] = field(default_factory=dict)
     wanted_dtypes: tuple[str, ...] = ()

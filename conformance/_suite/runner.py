@@ -19,6 +19,7 @@ from tensor_conformance._suite.ordering import likeliest_to_fail_first
 from tensor_conformance._suite.request import Request
 from tensor_conformance._suite.result import OUT_OF_TIME, UNSUPPORTED, About, Result
 from tensor_conformance._suite.work import LeftOut, Refused, Task, Work
+from tensor_conformance._worker.helpers import Helpers, spare_cores
 from tensor_conformance._worker.worker import OutOfTime
 
 _MOST_DEATHS = 3  # in one job: each costs a new worker, and a hang a whole timeout
@@ -66,7 +67,9 @@ class Runner:
             self._work = Work(worker, request.options)
             self._executor = Executor(worker, request, agenda.known, self._work.sample, on_progress)
             own_jobs = jobs if processes == 1 else ()  # others are dealt out as the run goes
-            self._ahead = Lookahead(worker, self._work, own_jobs, KnownFatal(agenda, worker.description).covers)
+            self._helpers = Helpers(worker, 0 if request.options.in_process else spare_cores(processes))
+            is_fatal = KnownFatal(agenda, worker.description).covers
+            self._ahead = Lookahead(worker, self._helpers, self._work, own_jobs, is_fatal)
             openings = {job.id for job in jobs if isinstance(job, Generated) and job.part == OPENING}
             self._shares = Shares({job.id: self._expected_cases(job) for job in jobs}, openings, processes)
             self.about = replace(
@@ -132,6 +135,7 @@ class Runner:
             except BadInput as error:
                 result.problems.append(str(error))
             finally:
+                self._helpers.close()
                 self._executor.worker.kill()
         return result
 
@@ -198,7 +202,9 @@ class Runner:
             self._postpone(job, result)
             raise
         if executor.executed.total() > executed:  # one that is declined takes no time
-            self._shares.note_case(job.id, (time.monotonic() - start) / len(task.steps))
+            seconds = (time.monotonic() - start) / len(task.steps)
+            self._shares.note_case(job.id, seconds)
+            self._helpers.note(task.steps[-1], seconds)
 
     def _postpone(self, job: Job, result: Result) -> None:
         self._unfinished[job.id] = job

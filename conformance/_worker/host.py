@@ -4,15 +4,17 @@ import inspect
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any
 
-from tensor_conformance._backend import Backend, LooksAhead, Unavailable
+from tensor_conformance._backend import Backend, CompilesElsewhere, LooksAhead, Unavailable
 from tensor_conformance._case import Case, Steps
 from tensor_conformance._compiled import CompiledBackend
+from tensor_conformance._engine.call import Call
 from tensor_conformance._engine.outcome import Outcome
+from tensor_conformance._engine.plan import Plan
 from tensor_conformance._engine.raised import backend_traceback, summary
 from tensor_conformance._engine.trial import Trial, Watcher
 from tensor_conformance._errors import BadInput, abridged, unknown
@@ -34,6 +36,7 @@ class Description:
     clock: str
     batch: int  # 1 unless it looks ahead
     compiles: bool
+    shares_compilations: bool
 
 
 def identify(target: Target, backend_class: type[Backend] | None = None) -> Identity:
@@ -75,6 +78,7 @@ class Host:
             clock=backend.clock,
             batch=_batch(backend),
             compiles=isinstance(backend, CompiledBackend),
+            shares_compilations=isinstance(backend, CompilesElsewhere) and backend._conformance_shares_compilations(),
         )
 
     def admits(self, case: Case) -> bool:
@@ -84,6 +88,14 @@ class Host:
         """How many of these the backend has taken. The rows must admit them all."""
         assert isinstance(self.backend, LooksAhead)
         return self.backend._conformance_expect(work)
+
+    def compile(self, case: Case) -> float:
+        """For the worker that will run the case, and that will report any error. Returns the seconds that it took."""
+        assert isinstance(self.backend, CompilesElsewhere)
+        start = time.monotonic()
+        with suppress(Exception):
+            self.backend._conformance_compile(case.op, *Call(Plan(case, 0), 0).tensors())
+        return time.monotonic() - start
 
     def run(
         self, steps: Steps, explained: bool, only_call: int | None, seconds: float, may_die: bool = False

@@ -89,6 +89,16 @@ class Process:
             raise reply
         return reply
 
+    def post(self, message: Any) -> None:
+        """A request whose reply is left for `replies`. Both raise `OSError` or `EOFError` once the process is gone."""
+        self._connection.send_bytes(wire.dumps(message))
+
+    def replies(self) -> Iterator[Any]:
+        """Those that have come, without waiting. What it has printed is dropped."""
+        self._lines.read_printed()
+        while self._lines.wait(0)[0]:
+            yield self._reply()
+
     def _waiting(self) -> Iterator[float]:
         """The time, again and again until there is a reply to read."""
         while True:

@@ -5,14 +5,18 @@ from typing import Any
 
 import vulkan as vk
 
-from tensor_conformance import Unsupported, Violation
+from tensor_conformance import Violation
 
-__all__ = ["NULL", "Handle", "check", "create", "ffi", "lib", "listed", "struct", "text", "vk"]
+__all__ = ["NULL", "Handle", "OutOfMemory", "check", "create", "ffi", "lib", "listed", "struct", "text", "vk"]
 
 Handle = Any
 ffi: Any = vk.ffi
 lib: Any = vk.lib
 NULL = ffi.NULL
+
+
+class OutOfMemory(Exception):
+    """It makes a case unsupported only where its data does not fit. A driver's compiler also fails in this way."""
 
 
 def check(result: int) -> None:
@@ -21,7 +25,7 @@ def check(result: int) -> None:
     if result == vk.VK_ERROR_DEVICE_LOST:
         raise Violation("crash", "the Vulkan device was lost")
     if result in (vk.VK_ERROR_OUT_OF_HOST_MEMORY, vk.VK_ERROR_OUT_OF_DEVICE_MEMORY):
-        raise Unsupported("the Vulkan device is out of memory")
+        raise OutOfMemory(f"a Vulkan call returned {vk.exception_codes[result].__name__} ({result})")
     error = vk.exception_codes.get(result, vk.VkError)
     raise error(f"a Vulkan call returned {error.__name__} ({result})")
 

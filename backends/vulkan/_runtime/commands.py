@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from tensor_conformance import Unsupported
 from tensor_conformance.backends.vulkan._runtime.api import NULL, Handle, check, ffi, lib, struct, vk
 from tensor_conformance.backends.vulkan._runtime.device import Device
 from tensor_conformance.backends.vulkan._runtime.job import Launch
@@ -103,8 +102,6 @@ class Stopwatch(Resource):
 
     def __init__(self, device: Device, laps: int) -> None:
         super().__init__(device)
-        if not device.timestamp_bits:
-            raise Unsupported("the Vulkan device has no timestamps")
         self._count = 2 * laps
         info = struct("VkQueryPoolCreateInfo", queryType=vk.VK_QUERY_TYPE_TIMESTAMP, queryCount=self._count)
         self._pool = self._create("QueryPool", info)

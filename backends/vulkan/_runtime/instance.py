@@ -8,6 +8,14 @@ from tensor_conformance.backends.vulkan._limits import INSTALL_HINT
 from tensor_conformance.backends.vulkan._runtime.api import NULL, Handle, ffi, lib, listed, struct, text, vk
 
 _LAYER = "VK_LAYER_KHRONOS_validation"
+# As variables, which layers of every age read.
+_LAYER_SETTINGS = {
+    # By default the layer falls silent after ten of a kind, and a failing case would then pass.
+    "VK_LAYER_DUPLICATE_MESSAGE_LIMIT": "0",
+    # Without this, current layers leave what shaders read and write out of their synchronization checks.
+    "VK_LAYER_SYNCVAL_SHADER_ACCESSES_HEURISTIC": "1",
+}
+_SETTINGS_ADJUSTED = "WARNING-Setting-Limit-Adjusted"  # GPU-assisted validation says what it has turned on or off
 _PORTABILITY = "VK_KHR_portability_enumeration"
 _PREFERRED_TYPES = (
     vk.VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU,
@@ -40,7 +48,9 @@ class Instance:
 
     def _listen(self) -> None:
         def keep(severity: int, kind: int, data: Any, user_data: Any) -> int:
-            self._messages.append(text(data.pMessage))
+            name, message = text(data.pMessageIdName) if data.pMessageIdName else "", text(data.pMessage)
+            if name != _SETTINGS_ADJUSTED and not _is_about_independent_writes(name, message):
+                self._messages.append(message if name in message else f"{name}: {message}")  # as older layers have it
             return 0
 
         self._callback = ffi.callback("PFN_vkDebugUtilsMessengerCallbackEXT", keep)
@@ -87,12 +97,19 @@ class Instance:
         lib.vkDestroyInstance(self.handle, NULL)
 
 
+def _is_about_independent_writes(name: str, message: str) -> bool:
+    """Of two dispatches that write one buffer or image. The layer cannot see that they write different bytes of it.
+
+    Older layers keep silent about this for that reason, and only `independent` leaves out the barrier between two.
+    """
+    return name == "SYNC-HAZARD-WRITE-AFTER-WRITE" and "written by another vkCmdDispatch" in message
+
+
 def _validation_options() -> dict[str, Any]:
     layers = listed(lib.vkEnumerateInstanceLayerProperties, "VkLayerProperties")
     if all(text(layer.layerName) != _LAYER for layer in layers):
         raise Unavailable("there is no validation layer (Debian and Ubuntu: apt install vulkan-validationlayers)")
-    # By default the layer falls silent after ten of a kind, and a failing case would then pass.
-    os.environ["VK_LAYER_DUPLICATE_MESSAGE_LIMIT"] = "0"
+    os.environ.update(_LAYER_SETTINGS)
     synchronization = [vk.VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT]
     return {
         "ppEnabledLayerNames": [_LAYER],

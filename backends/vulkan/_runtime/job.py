@@ -4,18 +4,24 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tensor_conformance import Tensor, Unsupported, layouts
 from tensor_conformance.backends.vulkan._dispatch import Allocation, Binding, Data, Dispatch, Scratch
-from tensor_conformance.backends.vulkan._geometry import cdiv
+from tensor_conformance.backends.vulkan._geometry import LANES, cdiv
 from tensor_conformance.backends.vulkan._library import Program
 from tensor_conformance.backends.vulkan._limits import Limits
 from tensor_conformance.backends.vulkan._runtime.api import Handle, ffi
 from tensor_conformance.backends.vulkan._runtime.memory import GENERAL
 from tensor_conformance.backends.vulkan._runtime.pipeline import Pipeline, as_word
-from tensor_conformance.backends.vulkan._runtime.residents import BufferResident, ImageResident, ScratchResident
+from tensor_conformance.backends.vulkan._runtime.residents import (
+    BufferResident,
+    ImageResident,
+    ScratchResident,
+    TableResident,
+)
 from tensor_conformance.backends.vulkan._runtime.resource import Pool
-from tensor_conformance.backends.vulkan._spirv import ImageType, Kind, Slot
+from tensor_conformance.backends.vulkan._spirv import ImageType, Kind, Slot, Texel
 from tensor_conformance.shaders._shader import ShaderError
 
 
@@ -37,6 +43,13 @@ class Launch(NamedTuple):
     independent: bool
 
 
+class FloatImage(NamedTuple):
+    """A tensor whose values the driver converts as it loads and stores them."""
+
+    dtype: np.dtype[Any]
+    is_output: bool
+
+
 class Job:
     """One run's view of the device. A tensor goes there when a dispatch first binds it."""
 
@@ -45,9 +58,9 @@ class Job:
         self._names = {id(tensor): f"in{number}" for number, tensor in enumerate(inputs)}
         for number, tensor in enumerate(outputs):
             self._names[id(tensor)] = f"out{number}" if len(outputs) > 1 else "out"
-        self._tensors = [*inputs, *outputs]
+        self._tensors, self._outputs = [*inputs, *outputs], outputs
         self._bound: list[object] = []  # kept alive, because residents are found by identity
-        self.residents: dict[int, BufferResident | ScratchResident | ImageResident] = {}
+        self.residents: dict[int, BufferResident | ScratchResident | ImageResident | TableResident] = {}
 
     def reload(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
         """Puts other tensors in the places of the job's own, from which they must differ only in their data."""
@@ -89,7 +102,7 @@ class Job:
             raise ShaderError("the dispatch gives nothing for it")
         self._bound.append(binding)
         if slot.image:
-            view = self._image(binding, slot.image, slot.lane_bytes).view
+            view = self._image(binding, slot, slot.image).view
             return ffi.new("VkDescriptorImageInfo *", (self._context.sampler, view, GENERAL))
 
         bound = binding.tensor if isinstance(binding, Allocation) else binding
@@ -105,8 +118,8 @@ class Job:
         resident = self.residents.get(id(bound))
         if resident is None:
             resident = self.residents[id(bound)] = self._new_buffer(bound)
-        if isinstance(resident, ImageResident):
-            raise ShaderError("this tensor is also bound as an image")
+        if isinstance(resident, ImageResident | TableResident):
+            raise ShaderError("it is also bound as an image")
         return resident
 
     def _new_buffer(self, bound: Tensor | Scratch | Data) -> BufferResident | ScratchResident:
@@ -122,22 +135,54 @@ class Job:
         if nbytes > self._context.limits.memory_bytes:
             raise Unsupported(f"a buffer of {nbytes} bytes is past the device's limits")
 
-    def _image(self, bound: Binding, image_type: ImageType, lane_bytes: int | None) -> ImageResident:
-        if not isinstance(bound, Tensor) or not isinstance(bound.layout, layouts.Texture):
+    def _image(self, bound: Binding, slot: Slot, image_type: ImageType) -> ImageResident | TableResident:
+        if isinstance(bound, np.ndarray):
+            _require_texels(bound, image_type)
+            texel = Texel(bound.shape[-1], bound.itemsize)
+        elif isinstance(bound, Tensor) and isinstance(bound.layout, layouts.Texture):
+            texel = Texel(LANES, bound.dtype.itemsize)
+        else:
             given = bound if isinstance(bound, Tensor) else type(bound).__name__
-            raise ShaderError(f"it needs a tensor in a Texture layout, not {given}")
-        if lane_bytes not in (None, bound.dtype.itemsize):
-            raise ShaderError(f"its format has lanes of {lane_bytes} bytes, which do not hold {bound.dtype}")
+            raise ShaderError(f"it needs a tensor in a Texture layout or a numpy array of texels, not {given}")
+        if slot.texel and slot.texel.lanes != texel.lanes:
+            raise ShaderError(f"its format has {slot.texel.lanes} lanes a texel, and what is bound has {texel.lanes}")
+        if slot.texel and slot.texel.lane_bytes != texel.lane_bytes:
+            raise ShaderError(f"its format has lanes of {slot.texel.lane_bytes} bytes, which do not hold {bound.dtype}")
         resident = self.residents.get(id(bound))
         if resident is None:
-            context, name = self._context, self._names.get(id(bound), "a tensor")
-            resident = ImageResident(
-                context.memory, len(self.residents), bound, name, image_type, context.margin, context.limits
-            )
-            self.residents[id(bound)] = resident
-        if not isinstance(resident, ImageResident) or resident.image_type != image_type:
-            raise ShaderError("this tensor is also bound as a buffer, or as an image of another type")
+            resident = self.residents[id(bound)] = self._new_image(bound, image_type)
+        if not isinstance(resident, ImageResident | TableResident) or resident.image_type != image_type:
+            raise ShaderError("it is also bound as a buffer, or as an image of another type")
+        if slot.kind == Kind.STORAGE_IMAGE and not resident.image.is_storable:
+            raise Unsupported(f"the device has no storage image of {texel.lanes} lanes of {bound.dtype}")
         return resident
+
+    def _new_image(self, bound: Tensor | NDArray[Any], image_type: ImageType) -> ImageResident | TableResident:
+        context, number = self._context, len(self.residents)
+        if not isinstance(bound, Tensor):
+            return TableResident(context.memory, number, bound, image_type, context.limits)
+        name = self._names.get(id(bound), "a tensor")
+        return ImageResident(context.memory, number, bound, name, image_type, context.margin, context.limits)
+
+    def float_images(self) -> list[FloatImage]:
+        outputs = set(map(id, self._outputs))
+        return [
+            FloatImage(resident.dtype, key in outputs)
+            for key, resident in self.residents.items()
+            if isinstance(resident, ImageResident) and resident.image_type.numbers == "SFLOAT"
+        ]
+
+
+def _require_texels(array: NDArray[Any], image_type: ImageType) -> None:
+    axes = image_type.axes
+    if not 2 <= array.ndim <= axes + 1 or array.shape[-1] not in (1, 2, LANES):
+        full = ", ".join(("depth", "height", "width")[-axes:])
+        raise ShaderError(
+            f"an array for a {axes}-D image has the shape ({full}, lanes), with 1, 2 or 4 lanes, not {array.shape}"
+        )
+    kinds, words = ("f", "floats") if image_type.numbers == "SFLOAT" else ("iub", "integers")
+    if array.dtype.kind not in kinds or array.itemsize > 4 or not array.dtype.isnative:
+        raise ShaderError(f"it needs an array of {words} of at most 32 bits, not {array.dtype}")
 
 
 def _three_axes(field: str, value: int | Sequence[int]) -> tuple[int, ...]:

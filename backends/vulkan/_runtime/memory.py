@@ -1,8 +1,21 @@
 """Buffers and images with their memory."""
 
+from typing import Any, Self
+
 import numpy as np
 
-from tensor_conformance.backends.vulkan._runtime.api import NULL, Handle, check, create, ffi, lib, struct, vk
+from tensor_conformance import Unsupported
+from tensor_conformance.backends.vulkan._runtime.api import (
+    NULL,
+    Handle,
+    OutOfMemory,
+    check,
+    create,
+    ffi,
+    lib,
+    struct,
+    vk,
+)
 from tensor_conformance.backends.vulkan._runtime.device import Device
 from tensor_conformance.backends.vulkan._runtime.resource import Resource
 
@@ -15,12 +28,7 @@ _BUFFER_USAGE = (
     | vk.VK_BUFFER_USAGE_TRANSFER_SRC_BIT
     | vk.VK_BUFFER_USAGE_TRANSFER_DST_BIT
 )
-_IMAGE_USAGE = (
-    vk.VK_IMAGE_USAGE_STORAGE_BIT
-    | vk.VK_IMAGE_USAGE_SAMPLED_BIT
-    | vk.VK_IMAGE_USAGE_TRANSFER_SRC_BIT
-    | vk.VK_IMAGE_USAGE_TRANSFER_DST_BIT
-)
+_IMAGE_USAGE = vk.VK_IMAGE_USAGE_SAMPLED_BIT | vk.VK_IMAGE_USAGE_TRANSFER_SRC_BIT | vk.VK_IMAGE_USAGE_TRANSFER_DST_BIT
 _WHOLE_IMAGE = {"aspectMask": vk.VK_IMAGE_ASPECT_COLOR_BIT, "levelCount": 1, "layerCount": 1}
 
 # Shaders always see an image in this layout, the only one in which it can be bound twice.
@@ -30,6 +38,13 @@ _ALL_STAGES = vk.VK_PIPELINE_STAGE_ALL_COMMANDS_BIT
 
 
 class _Backed(Resource):
+    @classmethod
+    def make(cls, device: Device, *arguments: Any) -> Self:
+        try:
+            return super().make(device, *arguments)
+        except OutOfMemory:
+            raise Unsupported("the Vulkan device is out of memory") from None
+
     def _back(self, kind: str, handle: Handle, *choices: int) -> tuple[Handle, int]:
         """Gives a buffer or image memory of its own. Returns that, and its property flags."""
         device = self._device.handle
@@ -63,6 +78,8 @@ class Buffer(_Backed):
 class Image(_Backed):
     def __init__(self, device: Device, axes: int, image_format: int, extents: tuple[int, ...]) -> None:
         super().__init__(device)
+        # Every device can sample all our formats, and store in those of four lanes.
+        self.is_storable = bool(device.format_features(image_format) & vk.VK_FORMAT_FEATURE_STORAGE_IMAGE_BIT)
         info = struct(
             "VkImageCreateInfo",
             imageType=vk.VK_IMAGE_TYPE_3D if axes == 3 else vk.VK_IMAGE_TYPE_2D,
@@ -71,7 +88,7 @@ class Image(_Backed):
             mipLevels=1,
             arrayLayers=1,
             samples=vk.VK_SAMPLE_COUNT_1_BIT,
-            usage=_IMAGE_USAGE,
+            usage=_IMAGE_USAGE | (vk.VK_IMAGE_USAGE_STORAGE_BIT if self.is_storable else 0),
         )
         self.handle = self._create("Image", info)
         self._back("Image", self.handle, _LOCAL, 0)

@@ -1,17 +1,22 @@
 """A shader with one set of specialization constants, ready to launch."""
 
 import struct as packing
+from contextlib import closing
 
 import numpy as np
 
-from tensor_conformance import Unsupported
+from tensor_conformance import Unsupported, Violation
+from tensor_conformance.backends.vulkan._cache import Entry
 from tensor_conformance.backends.vulkan._library import Program
-from tensor_conformance.backends.vulkan._runtime.api import NULL, check, ffi, lib, struct, vk
+from tensor_conformance.backends.vulkan._requirements import unmet_needs
+from tensor_conformance.backends.vulkan._runtime.api import NULL, OutOfMemory, check, ffi, lib, struct, vk
 from tensor_conformance.backends.vulkan._runtime.device import Device
 from tensor_conformance.backends.vulkan._runtime.resource import Resource
 from tensor_conformance.shaders._shader import ShaderError
 
 COMPUTE = vk.VK_SHADER_STAGE_COMPUTE_BIT
+
+_CACHE_HEADER_BYTES = 32  # all that a driver gives which keeps nothing in a pipeline cache
 
 
 def as_word(value: float) -> int:
@@ -30,6 +35,8 @@ class Pipeline(Resource):
         super().__init__(device)
         words = dict(constants)
         self.local_size = self._settle_local_size(program, local_size, words)
+        if needs := list(unmet_needs(program.interface, words, device.offer)):
+            raise Unsupported(f"{program.name} needs {'; and '.join(needs)}")
 
         slots = [(slot.binding, slot.kind, 1, COMPUTE) for slot in program.interface.slots]
         bindings = ffi.new("VkDescriptorSetLayoutBinding[]", slots)
@@ -44,7 +51,10 @@ class Pipeline(Resource):
             pPushConstantRanges=push,
         )
         self.layout = self._create("PipelineLayout", info)
-        self._compile(program.code, words)
+        try:
+            self._compile(program.code, words)
+        except (OutOfMemory, vk.VkError) as error:
+            raise Violation("error", f"the driver failed to compile {program.name}: {error}") from None
 
     def _settle_local_size(self, program: Program, wanted: tuple[int, ...], words: dict[int, int]) -> list[int]:
         """Returns the local size, having added to `words` the constants that set it."""
@@ -78,5 +88,27 @@ class Pipeline(Resource):
         )
         info = struct("VkComputePipelineCreateInfo", stage=stage[0], layout=self.layout)
         made = ffi.new("VkPipeline *")
-        check(lib.vkCreateComputePipelines(self._device.handle, NULL, 1, info, NULL, made))
-        self.handle = self._own(lib.vkDestroyPipeline, made[0])
+        entry = Entry(self._device.description, self._device.pipeline_cache_id, code, words)
+        with closing(_PipelineCache.make(self._device, entry)) as cache:
+            check(lib.vkCreateComputePipelines(self._device.handle, cache.handle, 1, info, NULL, made))
+            self.handle = self._own(lib.vkDestroyPipeline, made[0])
+            cache.save()
+
+
+class _PipelineCache(Resource):
+    """The driver's own record of one pipeline, which is kept on disk."""
+
+    def __init__(self, device: Device, entry: Entry) -> None:
+        super().__init__(device)
+        self._entry, self._stored = entry, entry.read()
+        data = ffi.from_buffer(self._stored)
+        info = struct("VkPipelineCacheCreateInfo", initialDataSize=len(self._stored), pInitialData=data)
+        self.handle = self._create("PipelineCache", info)
+
+    def save(self) -> None:
+        size = ffi.new("size_t *")
+        check(lib.vkGetPipelineCacheData(self._device.handle, self.handle, size, NULL))
+        if size[0] > max(len(self._stored), _CACHE_HEADER_BYTES):
+            data = bytearray(size[0])
+            check(lib.vkGetPipelineCacheData(self._device.handle, self.handle, size, ffi.from_buffer(data)))
+            self._entry.write(bytes(data[: size[0]]))

@@ -7,14 +7,14 @@ from zlib import crc32
 import numpy as np
 from numpy.typing import NDArray
 
-from tensor_conformance import Tensor, Unsupported, Violation
+from tensor_conformance import Tensor, Unsupported
 from tensor_conformance.backends.vulkan._elements import is_nibble
 from tensor_conformance.backends.vulkan._geometry import LANES, cdiv, image_extents
 from tensor_conformance.backends.vulkan._limits import Limits
 from tensor_conformance.backends.vulkan._runtime.api import Handle, lib, vk
 from tensor_conformance.backends.vulkan._runtime.memory import Buffer, Image
 from tensor_conformance.backends.vulkan._runtime.resource import Pool
-from tensor_conformance.backends.vulkan._spirv import ImageType
+from tensor_conformance.backends.vulkan._spirv import ImageType, Texel
 
 _SMALLEST_BUFFER = 1 << 16
 _LARGE_PAGE = 1 << 21
@@ -89,6 +89,7 @@ class ImageResident:
             raise Unsupported(f"there is no image format with 4-bit lanes, for {name}")
         self.image_type = image_type
         self._name = name
+        self.dtype = tensor.dtype
         self._texel_words = width = tensor.dtype.itemsize
         self._used = x, y, z = image_extents(tensor.allocated, tensor.layout)
         if image_type.axes == 2 and z > 1:
@@ -98,8 +99,10 @@ class ImageResident:
             raise Unsupported(f"{name} takes {self._used} texels and a margin, which is past the device's limits")
         extents = (*size, 1)[:3]
         nbytes = prod(extents) * LANES * width
-        self._image = pool.get(Image, image_type.axes, _image_format(image_type, width), extents, copy=number)
-        self.view = self._image.view
+        self.image = pool.get(
+            Image, image_type.axes, _image_format(image_type, Texel(LANES, width)), extents, copy=number
+        )
+        self.view = self.image.view
         self._staging = _pooled_buffer(pool, nbytes, number, for_shaders=False)
         self._number = number
         self._words = self._staging.mapped[:nbytes].view(np.uint32).reshape(extents[2], extents[1], -1)
@@ -114,24 +117,54 @@ class ImageResident:
         self._inside[...] = self._storage
 
     def record_upload(self, commands: Handle) -> None:
-        self._image.record_upload(commands, self._staging)
+        self.image.record_upload(commands, self._staging)
 
     def record_download(self, commands: Handle) -> None:
-        self._image.record_download(commands, self._staging)
+        self.image.record_download(commands, self._staging)
 
     def finish(self) -> None:
         self._storage[...] = self._inside
         self._inside[...] = self._poison
+
+    def stray_write(self) -> str | None:
+        """The first in the margin, in words. Only after `finish`."""
         damaged = self._words != self._poison
-        if damaged.any():
-            z, y, word = map(int, np.unravel_index(damaged.argmax(), damaged.shape))
-            x = word // self._texel_words
-            message = f"texel ({x},{y},{z}) of {self._name} was written, outside its extents {self._used}"
-            raise Violation("out_of_bounds", message)
+        if not damaged.any():
+            return None
+        z, y, word = map(int, np.unravel_index(damaged.argmax(), damaged.shape))
+        x = word // self._texel_words
+        return f"texel ({x},{y},{z}) of {self._name} was written, outside its extents {self._used}"
 
 
-def _image_format(image_type: ImageType, width: int) -> Any:
-    bits = 8 * width
-    if width > 4 or (width == 1 and image_type.numbers == "SFLOAT"):
+class TableResident:
+    """An author's own array as an image of just its size: lanes along its last dim, and x along the one before."""
+
+    def __init__(self, pool: Pool, number: int, array: NDArray[Any], image_type: ImageType, limits: Limits) -> None:
+        self.image_type = image_type
+        *sizes, lanes = array.shape
+        if max(sizes) > limits.image_extent[image_type.axes] or array.nbytes > limits.memory_bytes:
+            raise Unsupported(f"an image of {tuple(sizes[::-1])} texels is past the device's limits")
+        extents = (*(max(size, 1) for size in reversed(sizes)), 1, 1)[:3]  # there is no empty image
+        nbytes = prod(extents) * lanes * array.itemsize
+        image_format = _image_format(image_type, Texel(lanes, array.itemsize))
+        self.image = pool.get(Image, image_type.axes, image_format, extents, copy=number)
+        self.view = self.image.view
+        self._staging = _pooled_buffer(pool, nbytes, number, for_shaders=False)
+        self._staging.mapped[:nbytes] = array.ravel().view(np.uint8) if array.size else 0
+
+    def record_upload(self, commands: Handle) -> None:
+        self.image.record_upload(commands, self._staging)
+
+    def record_download(self, commands: Handle) -> None:
+        pass
+
+    def finish(self) -> None:
+        pass
+
+
+def _image_format(image_type: ImageType, texel: Texel) -> Any:
+    bits = 8 * texel.lane_bytes
+    if bits > 32 or (bits == 8 and image_type.numbers == "SFLOAT"):
         raise Unsupported(f"there is no image format with {bits}-bit {image_type.numbers} lanes")
-    return getattr(vk, f"VK_FORMAT_R{bits}G{bits}B{bits}A{bits}_{image_type.numbers}")
+    lanes = "".join(f"{lane}{bits}" for lane in "RGBA"[: texel.lanes])
+    return getattr(vk, f"VK_FORMAT_{lanes}_{image_type.numbers}")

@@ -1,8 +1,8 @@
 """An open device, on which a case is one submission: uploads, dispatches, downloads."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
-from time import monotonic
+from time import monotonic, perf_counter
 from typing import Any
 
 from tensor_conformance import Tensor, Violation
@@ -19,7 +19,8 @@ from tensor_conformance.backends.vulkan._runtime.commands import (
 )
 from tensor_conformance.backends.vulkan._runtime.device import Device
 from tensor_conformance.backends.vulkan._runtime.instance import Instance
-from tensor_conformance.backends.vulkan._runtime.job import Context, Job, Launch
+from tensor_conformance.backends.vulkan._runtime.job import Context, FloatImage, Job, Launch
+from tensor_conformance.backends.vulkan._runtime.residents import ImageResident
 from tensor_conformance.backends.vulkan._runtime.resource import Pool
 from tensor_conformance.shaders._shader import Shader
 
@@ -29,8 +30,18 @@ _WARM_UP_ROUNDS = 2
 
 
 class Runner:
-    def __init__(self, wanted_device: int | str | None, validate: bool, library: Library, margin: int) -> None:
-        self._library = library
+    """`on_stray_write` is told of each image whose margin was written, in words, and may raise."""
+
+    def __init__(
+        self,
+        wanted_device: int | str | None,
+        validate: bool,
+        library: Library,
+        margin: int,
+        on_stray_write: Callable[[str], None],
+    ) -> None:
+        self._library, self._on_stray_write = library, on_stray_write
+        self.float_images: list[FloatImage] = []  # of the latest run
         self._recorded: tuple[Job, dict[Shader, Program]] | None = None  # what the command buffer holds
         with ExitStack() as stack:
             self._instance = Instance(validate)
@@ -56,6 +67,7 @@ class Runner:
         programs: dict[Shader, Program] = {}
         try:
             launches = self._prepare(job, dispatches, programs)
+            self.float_images = job.float_images()
             if launches:
                 sets = self._write_descriptors(launches)
                 self._commands.begin()
@@ -66,6 +78,25 @@ class Runner:
             is_intact = self._trim()
         if launches and is_intact:
             self._recorded = job, programs
+
+    def run_aside(self, dispatches: Iterable[Dispatch], inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
+        """A run that belongs to no case."""
+        float_images = self.float_images
+        try:
+            self.run(dispatches, inputs, outputs)
+        finally:
+            self.float_images, self._recorded = float_images, None
+
+    def compile(self, dispatches: Iterable[Dispatch], inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
+        """Leaves in the caches what a run would need."""
+        if self.device.limits.is_cpu:  # lavapipe compiles at the first launch. On a GPU, that could disturb other work
+            self.run(dispatches, inputs, outputs)
+            return
+        self._recorded = None
+        try:
+            self._prepare(Job(self._context, inputs, outputs), dispatches, {})
+        finally:
+            self._trim()
 
     def run_again(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
         """Submits the last run's commands for tensors that differ only in their data, if those commands still hold.
@@ -108,6 +139,8 @@ class Runner:
             self._trim()
 
     def _time(self, launches: Sequence[Launch], sets: Sequence[Any], rounds: int) -> list[float]:
+        if not self.device.timestamp_bits:
+            return self._time_on_the_host(launches, sets, rounds)
         commands = self._commands
         stopwatch = self._memory.get(Stopwatch, _WARM_UP_ROUNDS + rounds)
         commands.begin()
@@ -119,6 +152,19 @@ class Runner:
             stopwatch.press(commands.handle)
         commands.submit_and_wait()
         return stopwatch.seconds()[_WARM_UP_ROUNDS:]
+
+    def _time_on_the_host(self, launches: Sequence[Launch], sets: Sequence[Any], rounds: int) -> list[float]:
+        """Each round is a submission of its own, whose cost is then part of its time."""
+        commands, seconds = self._commands, []
+        commands.begin()
+        commands.barrier(SHADER, SHADER)
+        commands.launch_all(launches, sets)
+        commands.submit_and_wait()
+        for _ in range(_WARM_UP_ROUNDS + rounds):
+            start = perf_counter()
+            commands.submit_again()
+            seconds.append(perf_counter() - start)
+        return seconds[_WARM_UP_ROUNDS:]
 
     def _prepare(self, job: Job, dispatches: Iterable[Dispatch], programs: dict[Shader, Program]) -> list[Launch]:
         """Notes in `programs` what it has loaded."""
@@ -158,6 +204,8 @@ class Runner:
         self._instance.raise_messages()
         for resident in job.residents.values():
             resident.finish()
+            if isinstance(resident, ImageResident) and (stray := resident.stray_write()):
+                self._on_stray_write(stray)
 
     def _trim(self) -> bool:
         """Returns whether all that the last run used is still there."""
