@@ -23,6 +23,7 @@ _COUNT = click.IntRange(min=1)
 @click.option("--recheck", is_flag=True, help="Run every case on the explained mutants too, not only the first few.")
 @click.option("--resume", type=_FILE, metavar="FILE", help="Keep what still stands of this earlier JSON report.")
 @click.option("--min-score", type=click.IntRange(0, 100), default=100, metavar="PERCENT", help="Default 100.")
+@click.option("--count-unused", is_flag=True, help="For --min-score, mutants in code that no case runs are survivors.")
 @run_options(without=FLAGS.keys() - _SHARED)
 def mutate(
     backend_names: tuple[str, ...],
@@ -33,6 +34,7 @@ def mutate(
     recheck: bool,
     resume: Path | None,
     min_score: int,
+    count_unused: bool,
     **options: Any,
 ) -> None:
     """Plant small faults in a backend's GLSL, and see which the suite catches.
@@ -68,7 +70,8 @@ def mutate(
     report = campaign.report
     click.echo("\n".join(["", *report.summary()]))
     if report.score.adjusted is None:
-        raise BadInput("no mutant could be judged: none compiles and differs from the original")
+        raise BadInput("no mutant could be judged: none is in use, compiles and differs from the original")
     counts = report.score.counts
-    is_enough = 100 * counts["killed"] >= min_score * (counts["killed"] + counts["survived"])
+    missed = counts["survived"] + (counts["unused"] if count_unused else 0)
+    is_enough = 100 * counts["killed"] >= min_score * (counts["killed"] + missed)
     raise SystemExit(0 if is_enough and not report.stale else 1)

@@ -2,7 +2,7 @@
 
 import os
 import random
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from hashlib import sha256
@@ -14,10 +14,12 @@ from tensor_conformance._backend import Unavailable
 from tensor_conformance._errors import BadInput, unknown
 from tensor_conformance._files.case_writer import to_entry
 from tensor_conformance._mutate.compiler import Compiler
+from tensor_conformance._mutate.copies import find_copies, merged
 from tensor_conformance._mutate.hunt import FIRST_ROUND, Hunter, Verdict
 from tensor_conformance._mutate.mutants import Key, Mutant, mutants_of
 from tensor_conformance._mutate.reach import learn
 from tensor_conformance._mutate.report import Judged, Report
+from tensor_conformance._mutate.usage import Usage
 from tensor_conformance._suite.request import Request
 from tensor_conformance._worker.worker import Worker
 
@@ -53,11 +55,16 @@ class Campaign:
     def __init__(self, worker: Worker, request: Request, scope: Scope) -> None:
         self._scope, options = scope, request.options
         self._reach, compiler = learn(worker, request), Compiler()
-        self._hunter = Hunter(worker, self._reach, compiler)
-        paths = _named(sorted(self._hunter.variants))
-        everything = {mutant.key: mutant for name, path in paths.items() for mutant in mutants_of(path, name)}
+        self._hunter = Hunter(worker, self._reach, compiler, Usage(worker, self._reach, compiler))
+        variants = self._hunter.variants
+        paths = _named(sorted(variants))
+        names = {path: name for name, path in paths.items()}
+        groups = find_copies({path: self._reach.dtypes_of(shaders) for path, shaders in variants.items()})
+        # From here on a mutant is a list: the same change in each copy of its file that has the line.
+        mutants = [copies for group in groups for copies in merged(mutants_of(path, names[path]) for path in group)]
+        everything = {mutant.key for copies in mutants for mutant in copies}
         files = {_file_meant(name, paths) for name in scope.files} or paths.keys()
-        self.mutants = [mutant for key, mutant in everything.items() if key.file in files]
+        self.mutants = [copies for copies in mutants if any(mutant.key.file in files for mutant in copies)]
         # With --op, a file that no case reached may well be in use.
         gone = [key for key in scope.equivalents if key not in everything and (key.file in paths or not options.op)]
         self.report = Report(
@@ -69,9 +76,11 @@ class Campaign:
             failing_cases=self._reach.failed,
             generated=len(self.mutants),
             fingerprints={
-                name: sha256(b"".join(sorted(map(compiler.original, self._hunter.variants[path])))).hexdigest()
-                for name, path in paths.items()
+                names[path]: _fingerprint(compiler.original(shader) for copy in group for shader in variants[copy])
+                for group in groups
+                for path in group
             },
+            copies=[[names[path] for path in group] for group in groups if len(group) > 1],
             stale=[f"{_described(key)}: there is no such mutant" for key in gone],
             mutants=[],
         )
@@ -89,20 +98,22 @@ class Campaign:
     def run(self) -> Iterator[Judged]:
         """Fills `report` as it goes."""
         settled = self._settled()
-        for mutant in self.mutants:
-            judged = settled.get(mutant.key) or self._judge(mutant)
-            judged.line_number = mutant.line_number
-            if mutant.key in self._scope.equivalents and judged.status != "explained":
-                self.report.stale.append(f"{_described(mutant.key)}: it is {judged.status.replace('_', ' ')}")
+        for copies in self.mutants:
+            explained = [mutant.key for mutant in copies if mutant.key in self._scope.equivalents]
+            judged = settled.get(copies[0].key) or self._judge(copies, explained)
+            judged.line_number = copies[0].line_number
+            if judged.status != "explained":
+                self.report.stale += [
+                    f"{_described(key)}: it is {judged.status.replace('_', ' ')}" for key in explained
+                ]
             self.report.mutants.append(judged)
             yield judged
 
-    def _judge(self, mutant: Mutant) -> Judged:
-        scope = self._scope
-        reason = scope.equivalents.get(mutant.key)
-        verdict = self._hunter.judge(mutant, FIRST_ROUND if reason and not scope.recheck else scope.most_cases)
-        if reason and verdict.status == "survived":
-            verdict = Verdict("explained", reason)
+    def _judge(self, copies: list[Mutant], explained: list[Key]) -> Judged:
+        scope, mutant = self._scope, copies[0]
+        verdict = self._hunter.judge(copies, FIRST_ROUND if explained and not scope.recheck else scope.most_cases)
+        if explained and verdict.status in ("survived", "unused"):
+            verdict = Verdict("explained", scope.equivalents[explained[0]])
         return Judged(
             **mutant.key._asdict(),
             line_number=mutant.line_number,
@@ -124,6 +135,10 @@ class Campaign:
             if earlier.fingerprints.get(judged.file) == now.fingerprints.get(judged.file)
             and (judged.status in ("not_compiling", "identical") or str(judged.case) in cases)
         }
+
+
+def _fingerprint(codes: Iterable[bytes]) -> str:
+    return sha256(b"".join(sorted(codes))).hexdigest()
 
 
 def _named(paths: Sequence[Path]) -> dict[str, Path]:

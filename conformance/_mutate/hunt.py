@@ -1,5 +1,6 @@
 """Looks for a case that kills a mutant, on one live worker."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
@@ -13,11 +14,12 @@ from tensor_conformance._mutate import stand_ins
 from tensor_conformance._mutate.compiler import Compiler
 from tensor_conformance._mutate.mutants import Mutant
 from tensor_conformance._mutate.reach import Reach
+from tensor_conformance._mutate.usage import Usage
 from tensor_conformance._worker.worker import Worker
 from tensor_conformance.shaders._shader import Shader, ShaderError, glsl_files
 
 T = TypeVar("T")
-Status = Literal["killed", "survived", "not_compiling", "identical", "explained"]
+Status = Literal["killed", "survived", "not_compiling", "identical", "explained", "unused"]
 
 # Each variant of a shader gets this many cases before the next is compiled, which costs about as much.
 FIRST_ROUND = 150
@@ -31,33 +33,38 @@ class Verdict:
 
 
 class Hunter:
-    def __init__(self, worker: Worker, reach: Reach, compiler: Compiler) -> None:
-        self._worker, self._compiler = worker, compiler
+    def __init__(self, worker: Worker, reach: Reach, compiler: Compiler, usage: Usage) -> None:
+        self._worker, self._compiler, self._usage = worker, compiler, usage
         # In both, whichever killed last comes first: the next mutant is usually on the same line.
+        self._shaders = list(reach.cases)
         self._cases = {shader: list(cases) for shader, cases in reach.cases.items()}
         self.variants: dict[Path, list[Shader]] = {}
         for shader in reach.cases:
             for path in glsl_files(shader):
                 self.variants.setdefault(path, []).append(shader)
 
-    def judge(self, mutant: Mutant, most_cases: int | None = None) -> Verdict:
-        """`most_cases` is for each variant of each shader that includes the mutant's file."""
-        variants, errors, tried = self.variants[mutant.path], [], 0
+    def judge(self, copies: Sequence[Mutant], most_cases: int | None = None) -> Verdict:
+        """One change, in each copy of its file. `most_cases` is for each variant of each shader that includes one."""
+        running = [mutant for mutant in copies if self._usage.may_run(mutant, self.variants[mutant.path])]
+        if not running:
+            return Verdict("unused", "no case enters this block")
+        mutants = {shader: mutant for mutant in running for shader in self.variants[mutant.path]}
+        errors, tried = [], 0
 
         @cache
         def code_for(shader: Shader) -> bytes | None:
             try:
-                return self._compiler.changed_code(mutant, shader)
+                return self._compiler.changed_code(mutants[shader], shader)
             except ShaderError as error:
                 errors.append(str(error))
                 return None
 
         for start, stop in pairwise([0, FIRST_ROUND, None]):
-            for shader in variants:
+            for shader in filter(mutants.__contains__, self._shaders):
                 cases = self._cases[shader][:most_cases][start:stop]
                 if cases and (code := code_for(shader)):
                     if verdict := self._first_kill({shader: code}, cases):
-                        _move_to_front(variants, shader)
+                        _move_to_front(self._shaders, shader)
                         _move_to_front(self._cases[shader], verdict.killer)
                         return verdict
                     tried += len(cases)
@@ -65,9 +72,9 @@ class Hunter:
             return Verdict("survived", f"passed {tried:,} cases")
         if errors:
             return Verdict("not_compiling", errors[0].partition("error: ")[2].partition("\n")[0])
-        if any(self._compiler.is_compiled_into(mutant, shader) for shader in variants):
+        if any(self._compiler.is_compiled_into(mutant, shader) for shader, mutant in mutants.items()):
             return Verdict("identical", "it optimizes to the same SPIR-V")
-        return Verdict("survived", "no case uses a shader that has this code compiled in")
+        return Verdict("unused", "no case uses a shader that has this code compiled in")
 
     def _first_kill(self, codes: dict[Shader, bytes], cases: list[Steps]) -> Verdict | None:
         self._substitute(codes)
@@ -87,10 +94,7 @@ class Hunter:
         return self._worker.run(steps).fault
 
     def _substitute(self, codes: dict[Shader, bytes]) -> None:
-        try:
-            self._worker.call("apply", stand_ins.substitute, codes)
-        except BadInput:  # the damage of an earlier mutant has killed it, and this starts another
-            self._worker.call("apply", stand_ins.substitute, codes)
+        stand_ins.apply(self._worker, stand_ins.substitute, codes)
 
 
 def _move_to_front(items: list[T], item: T) -> None:

@@ -31,10 +31,14 @@ class Mutant:
         return self.source[:start] + (text if replacement is None else replacement) + self.source[end:]
 
 
+def read_source(path: Path) -> str:
+    with blamed_on(str(path)):
+        return read_bytes(path).decode()
+
+
 def mutants_of(path: Path, name: str) -> list[Mutant]:
     """`name` is what reports call the file."""
-    with blamed_on(str(path)):
-        source = read_bytes(path).decode()
+    source = read_source(path)
     found: dict[Key, Mutant] = {}
     for edit in edits(source):
         *earlier, head = source[: edit.start].split("\n")

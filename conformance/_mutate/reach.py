@@ -2,7 +2,7 @@
 
 import random
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from tensor_conformance._case import Steps
@@ -22,6 +22,11 @@ class Reach:
     cases: dict[Shader, list[Steps]] = field(default_factory=lambda: defaultdict(list))  # GLSL shaders only
     passed: int = 0
     failed: int = 0  # and so left out, which is allowed only for a backend with known failures
+
+    def dtypes_of(self, shaders: Iterable[Shader]) -> set[tuple[str, str]]:
+        """Of the cases that reach any of them: the first input's, with the output's."""
+        cases = (steps[0] for shader in shaders for steps in self.cases[shader] if len(steps) == 1)
+        return {(case._type.name, case._type_of(case.outputs[0]).name) for case in cases}
 
 
 def learn(worker: Worker, request: Request) -> Reach:

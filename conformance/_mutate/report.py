@@ -13,7 +13,7 @@ from tensor_conformance._files.validation import read_bytes, validated
 from tensor_conformance._mutate.hunt import Status
 from tensor_conformance._mutate.mutants import Key
 
-_HEADINGS = ("killed", "survived", "not compiling", "identical", "explained", "raw", "adjusted")
+_HEADINGS = ("killed", "survived", "not compiling", "identical", "explained", "unused", "raw", "adjusted")
 
 
 class Judged(BaseModel):
@@ -39,8 +39,8 @@ class Judged(BaseModel):
 
 class Score(BaseModel):
     counts: dict[str, int]
-    raw: float | None  # killed, of those that compile
-    adjusted: float | None  # killed, of those that compile and are not equivalent
+    raw: float | None  # killed, of those in use that compile
+    adjusted: float | None  # killed, of those in use that compile and are not equivalent
 
 
 class Report(BaseModel):
@@ -53,6 +53,7 @@ class Report(BaseModel):
     failing_cases: int
     generated: int  # mutants, of which a sample or an interrupted run judges fewer
     fingerprints: dict[str, str]  # for each file, of the shaders that include it
+    copies: list[list[str]] = []  # the files that are one shader in several dtypes
     stale: list[str]
     mutants: list[Judged]
 
@@ -68,6 +69,12 @@ class Report(BaseModel):
         for name, cells in [("file", list(_HEADINGS)), *rows, ("all", _cells(self.score))]:
             padded = (cell.rjust(max(len(heading), 6)) for cell, heading in zip(cells, _HEADINGS, strict=True))
             yield "  ".join([name.ljust(width), *padded])
+        yield from (
+            f"One shader in several dtypes: {', '.join(names)}" for names in self.copies if files.keys() & names
+        )
+        for file in files:
+            if lines := sorted({m.line_number for m in self.mutants if (m.file, m.status) == (file, "unused")}):
+                yield f"No case runs {file}:{','.join(map(str, lines))}"
         if len(self.mutants) < self.generated:
             yield f"These are {len(self.mutants):,} of {self.generated:,} mutants."
         if self.failing_cases:
@@ -82,7 +89,7 @@ def read_report(path: Path) -> Report:
 
 def _score(mutants: Sequence[Judged]) -> Score:
     counts = Counter[str](mutant.status for mutant in mutants)
-    killed, compiling = counts["killed"], len(mutants) - counts["not_compiling"]
+    killed, compiling = counts["killed"], len(mutants) - counts["not_compiling"] - counts["unused"]
     killable = killed + counts["survived"]
     return Score(
         counts={status: counts[status] for status in get_args(Status)},

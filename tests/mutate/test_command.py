@@ -66,7 +66,7 @@ def test_each_mutant_gets_its_true_verdict(first):
         "if (false) {11": "killed",
         ";12": "killed",
         "uint unused = index - count;2": "identical",
-        ";4": "survived",
+        ";4": "unused",
         "return index <= count && index != 0xffffffffu;6": "killed",
         "return index + 1 < count && index != 0xffffffffu;6": "killed",
         "return index < count || index != 0xffffffffu;6": "killed",
@@ -80,16 +80,16 @@ def test_each_mutant_gets_its_true_verdict(first):
 def test_the_rates_and_the_survivors_lines(first):
     output, report = first
     score = json.loads(report.read_text())["score"]
-    assert (score["raw"], score["adjusted"]) == (8 / 11, 8 / 10)
-    assert "all 8 2 1 1 0 72.7% 80.0%" in " ".join(output.split())
-    assert "guard.glsl:4 (statement): no case uses a shader that has this code compiled in" in output
+    assert (score["raw"], score["adjusted"]) == (8 / 10, 8 / 9)
+    assert "all 8 1 1 1 0 1 80.0% 88.9%" in " ".join(output.split())
+    assert "No case runs guard.glsl:4\n" in output
     assert f"  - {GUARD}\n  + {GUARD.replace('ffu', 'feu')}" in output
 
 
 def test_explained_survivors_pass_and_only_they_are_run_again(first, folder, judged):
     (folder / "list.toml").write_text(explaining(GUARD, GUARD.replace("ffu", "feu")) + explaining("barrier();", ";"))
     output = mutate(folder, "--equivalents", "list.toml", "--resume", first[1], status=0)
-    assert "all 8 0 1 1 2 72.7% 100.0%" in " ".join(output.split())
+    assert "all 8 0 1 1 2 0 72.7% 100.0%" in " ".join(output.split())
     assert len(judged) == 2
 
 

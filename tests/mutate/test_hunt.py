@@ -13,7 +13,7 @@ from tensor_conformance.backends.vulkan import Shader, ShaderError
 
 PATH = Path(__file__).resolve().parent / "user" / "clone.comp"
 NARROW, WIDE = Shader(PATH, defines={"WIDTH": 1}), Shader(PATH, defines={"WIDTH": 4})
-MUTANT = SimpleNamespace(path=PATH)
+MUTANT = [SimpleNamespace(path=PATH)]
 CASES = [(number,) for number in range(FIRST_ROUND + 10)]
 
 
@@ -35,7 +35,8 @@ class ScriptedWorker:
 
 
 def hunter(worker, changed_code=lambda mutant, shader: b"code"):
-    return Hunter(worker, Reach({NARROW: CASES, WIDE: CASES}), SimpleNamespace(changed_code=changed_code))
+    compiler, usage = SimpleNamespace(changed_code=changed_code), SimpleNamespace(may_run=lambda *_: True)
+    return Hunter(worker, Reach({NARROW: CASES, WIDE: CASES}), compiler, usage)
 
 
 def test_the_last_case_of_the_last_variant_kills_and_then_goes_first():
