@@ -32,6 +32,14 @@ jobs:
       - name: Install a software Vulkan driver (drop this if your backend needs none)
         run: sudo apt-get update && sudo apt-get install --yes libvulkan1 mesa-vulkan-drivers
       - run: pip install .
+      - name: Keep compiled shaders for the next run (drop this too)
+        uses: actions/cache@v4
+        with:
+          path: |
+            ~/.cache/tensor-conformance
+            ~/.cache/mesa_shader_cache*
+          key: conformance-shaders-${{ strategy.job-index }}-${{ github.run_id }}
+          restore-keys: conformance-shaders-${{ strategy.job-index }}-
       - name: Run the suite
         # A cancelled job signals only the step's own process. With `exec` that is the suite, which then writes its reports.
         run: >

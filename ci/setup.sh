@@ -12,6 +12,7 @@ is_present() {
         libvulkan1) "$python" -c 'import ctypes; ctypes.CDLL("libvulkan.so.1")' 2>/dev/null ;;
         mesa-vulkan-drivers) compgen -G '/usr/share/vulkan/icd.d/lvp_icd*.json' >/dev/null ;;
         vulkan-validationlayers) compgen -G '/usr/share/vulkan/explicit_layer.d/*khronos_validation.json' >/dev/null ;;
+        chromium-common) [[ -f /usr/lib/chromium/vk_swiftshader_icd.json ]] ;;
         libdnnl-dev) [[ -f /usr/include/dnnl.h ]] ;;
         gcc-mingw-w64-x86-64-win32) command -v x86_64-w64-mingw32-gcc >/dev/null ;;
         wine64) [[ -x /usr/lib/wine/wine64 ]] ;;

@@ -103,7 +103,7 @@ def test_the_default_run_reaches_every_tuned_shader(backends):
     """The boundary stage alone does, so no seed can miss one."""
     tuned = backends["tuned"]
     simple = {*_catalog.OFFSET_COPY.values(), *(s for shaders in _catalog.GATHER.values() for s in shaders.values())}
-    missed = set(_catalog.SHIPPED) - simple
+    missed = {shader for shader in _catalog.SHIPPED if shader.path.stem != "probe"} - simple
     for op in "convert", "take", "copy_offset", "permute":
         for case in strategies.boundaries(tuned.capabilities, op=op):
             missed -= {dispatch.shader for dispatch in dispatches_of(tuned, case)}

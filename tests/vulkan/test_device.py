@@ -8,7 +8,7 @@ import pytest
 
 from tensor_conformance import Case, Supports, TensorSpec, Unavailable, Unsupported, ops
 from tensor_conformance.backends.vulkan import VulkanBackend
-from tensor_conformance.backends.vulkan._runtime import api, commands
+from tensor_conformance.backends.vulkan._runtime import api, commands, device, memory, pipeline
 from tensor_conformance.layouts import Texture
 from tensor_conformance.testing import check
 
@@ -63,7 +63,9 @@ def test_a_missing_device_is_answered_with_those_that_exist(device):
         VulkanBackend(device=device).setup()
 
 
-@pytest.mark.parametrize("options", [{"variant": "fast"}, {"device": 1.5}, {"device": True}, {"validate": "yes"}])
+@pytest.mark.parametrize(
+    "options", [{"variant": "fast"}, {"device": 1.5}, {"device": True}, {"validate": "yes"}, {"tuning": "tpu"}]
+)
 def test_bad_options(options):
     with pytest.raises(ValueError, match=f"^{next(iter(options))} must be"):
         VulkanBackend(**options)
@@ -83,7 +85,28 @@ def test_a_lost_device_is_a_crash(opened, monkeypatch):
         check(backend, TRANSPOSE)
 
 
-def test_the_validation_layer_sees_a_missing_barrier_every_time(opened, staged, monkeypatch):
+class OutOfMemoryIn:
+    def __init__(self, function):
+        self.function = function
+
+    def __getattr__(self, name):
+        return (lambda *_: api.vk.VK_ERROR_OUT_OF_HOST_MEMORY) if name == self.function else getattr(api.lib, name)
+
+
+def test_out_of_memory_in_the_compiler_is_a_failure_and_for_data_is_unsupported(opened, monkeypatch):
+    backend = opened(VulkanBackend(validate=True))
+    with monkeypatch.context() as patch:
+        patch.setattr(pipeline, "lib", OutOfMemoryIn("vkCreateComputePipelines"))
+        with pytest.raises(AssertionError, match=r"^error: the driver failed to compile \w+\.comp: .*OutOfHostMemory"):
+            check(backend, TRANSPOSE)
+    with monkeypatch.context() as patch:
+        patch.setattr(memory, "lib", OutOfMemoryIn("vkAllocateMemory"))
+        with pytest.raises(Unsupported, match="out of memory"):
+            check(backend, TRANSPOSE)
+    check(backend, TRANSPOSE)
+
+
+def test_the_validation_layer_sees_a_missing_barrier_every_time(each_layer, opened, staged, monkeypatch):
     backend = opened(VulkanBackend(validate=True))
     monkeypatch.setattr(commands.Commands, "barrier", lambda *arguments: None)
     for _ in range(12):
@@ -119,12 +142,23 @@ def test_the_pool_stays_bounded(backends):
     assert pool._nbytes == sum(resource.nbytes for resource in pool._kept.values()) <= pool._most_bytes
 
 
-def test_measuring_computes_the_result_and_times_each_round(opened):
+@pytest.mark.parametrize("clock", ["device", "wall"])
+def test_measuring_computes_the_result_and_times_each_round(opened, monkeypatch, clock):
+    def without_timestamps(function, item_type, *arguments):
+        families = api.listed(function, item_type, *arguments)
+        for family in families:
+            family.timestampValidBits = 0
+        return families
+
+    if clock == "wall":
+        monkeypatch.setattr(device, "listed", without_timestamps)
+
     class Measured(VulkanBackend):
         def run(self, op, inputs, outputs):
             self.seconds = self.measure(op, inputs, outputs, 3)
 
     backend = opened(Measured(validate=True))
+    assert backend.clock == clock
     check(backend, TRANSPOSE)
     for seconds in backend.seconds, backend.measure_copy(100_000, 3):
         assert len(seconds) == 3

@@ -163,7 +163,8 @@ PUSH = f"{BUFFERS} layout(push_constant) uniform Push {{ int n; }};"
         (IMAGE, {"case": TEXTURE_CLONE}, "lanes of 2 bytes, which do not hold int32"),
         ("layout(set = 1, binding = 0) buffer B { int b; };", {}, "not in descriptor set 0"),
         ("layout(binding = 0) uniform sampler3D many[2];", {}, "not a single buffer, image"),
-        ("layout(binding = 0, r32i) uniform iimage3D image;", {}, "not a 2-D or 3-D image of four"),
+        ("layout(binding = 0, rgba8) uniform image3D image;", {}, "not a 2-D or 3-D image of plain"),
+        ("layout(binding = 0, r32i) uniform iimage3D image;", {"case": TEXTURE_CLONE}, "1 lanes a texel, and .* has 4"),
     ],
 )
 def test_a_mistake_is_named(write, run, declarations, options, message):
@@ -192,7 +193,9 @@ def test_a_missing_file_is_refused_at_once(tmp_path):
 
 
 def test_a_pipeline_that_the_validation_layer_objects_to_fails_every_case(write, run):
-    shader = write(f"{COPY} big[i] = 1;", f"{BUFFERS} shared int big[1 << 16];")
+    shader = write(
+        f"{COPY} target[i] += late;", f"{BUFFERS} layout(push_constant) uniform P {{ layout(offset = 512) int late; }};"
+    )
     for _ in range(2):
-        with pytest.raises(AssertionError, match=r"(?s)validation layer objects.*maxComputeSharedMemorySize"):
-            run(shader)
+        with pytest.raises(AssertionError, match=r"(?s)validation layer objects.*VkComputePipelineCreateInfo"):
+            run(shader, push=bytes(4))
