@@ -50,6 +50,7 @@ ROWS = _by_width("rows", BUFFER_WIDTHS)
 SHIFTED_ROWS = _variant("shifted_rows")
 # By the side of a cell, then by element width.
 TILES = {1: _by_width("tiles", BUFFER_WIDTHS, SIDE=1), 4: _by_width("tiles", (1, 2), SIDE=4)}
+RAGGED_TILES = _by_width("ragged_tiles", (1, 2, 4))
 TEXEL_COPY = _by_width("texel_copy", TEXTURE_WIDTHS)
 
 

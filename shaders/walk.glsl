@@ -16,6 +16,12 @@ struct Digit {
     uint shift;
 };
 
+// The same for numbers within a tile, which are so small that a multiplication alone divides them.
+struct SmallDigit {
+    uvec4 step;
+    uint multiplier;
+};
+
 layout(binding = 2, std140) uniform Walk {
     uvec4 base;
     uint count;

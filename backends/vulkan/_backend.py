@@ -1,6 +1,7 @@
 """The `vulkan` backend: our own shaders, on the same layer that anyone's shaders use."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from math import prod
 from typing import NamedTuple
 
@@ -15,6 +16,8 @@ from tensor_conformance.backends.vulkan._shader_backend import ShaderBackend
 
 _VARIANTS = ("tuned", "simple")
 _TUNINGS = ("auto", "gpu", "cpu")
+# What `ragged_tiles.comp` needs, by element width.
+_FOR_RAGGED = {1: ("shaderInt8", "storageBuffer8BitAccess"), 2: ("shaderInt16", "storageBuffer16BitAccess"), 4: ()}
 # Shaders count elements in 32 bits, and their division by multiplication needs the top one free.
 _MOST_ELEMENTS = (1 << 31) - 1
 
@@ -49,6 +52,9 @@ class VulkanBackend(ShaderBackend):
     def setup(self) -> None:
         super().setup()
         self._tuning = self._chosen_tuning()
+        widths = tuple(width for width, features in _FOR_RAGGED.items() if all(map(self.device_has, features)))
+        if widths != self._tuning.ragged_widths:
+            self._tuning = replace(self._tuning, ragged_widths=widths)
         rows = capabilities_for(self._limits.element_widths, self.fits)
         self.capabilities = rows if type(self) is VulkanBackend else without_opt_ins(rows)
 

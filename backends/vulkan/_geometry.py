@@ -44,6 +44,10 @@ def packing_of(layout: layouts.Layout) -> Packing:
     return _PACKINGS[layout]
 
 
+def round_up(number: int, step: int) -> int:
+    return cdiv(number, step) * step
+
+
 def cdiv(a: int, b: int) -> int:
     return -(-a // b)
 

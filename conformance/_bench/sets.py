@@ -2,11 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import permutations
 from pathlib import Path
 
 from tensor_conformance import layouts, ops
 from tensor_conformance._bench.high_rank import HIGH_RANK
+from tensor_conformance._bench.models import MODELS
+from tensor_conformance._bench.random_permutes import random_permutes
 from tensor_conformance._case import Case
 from tensor_conformance._dtypes import element_type
 from tensor_conformance._errors import BadInput, unknown
@@ -60,7 +63,7 @@ def select(
 
 
 def load(source: str, dtype: str | None = None, parse: Parse = Stored.parse) -> list[Benchmark]:
-    """A named set, in float32, or a case file or folder, in its own dtypes. `dtype` replaces either."""
+    """A named set, or a case file or folder. `dtype` replaces its own."""
     benchmarks = list(SETS[source]() if source in SETS else _stored(source, parse))
     if dtype is None:
         return benchmarks
@@ -107,7 +110,23 @@ def _offset_ops(dim: int, first: int, second: int) -> Iterator[tuple[ops.Op, lis
     yield ops.Concat(dim), [along(shape, size) for size in sizes]
 
 
-SETS: dict[str, Callable[[], Iterator[Benchmark]]] = {"rank4": _rank4, "high-rank": _high_rank, "offsets": _offsets}
+def random_set(dtype: str, seed: int = 0) -> Iterator[Benchmark]:
+    for shape, dims in random_permutes(element_type(dtype).dtype.itemsize, seed):
+        yield Benchmark("random", f"{_extents(shape)}:{_digits(dims)}", _step(ops.Permute(dims), [shape], dtype=dtype))
+
+
+def _models() -> Iterator[Benchmark]:
+    for label, dtype, shape, dims in MODELS:
+        yield Benchmark("models", label, _step(ops.Permute(dims), [shape], dtype=dtype))
+
+
+SETS: dict[str, Callable[[], Iterator[Benchmark]]] = {
+    "rank4": _rank4,
+    "high-rank": _high_rank,
+    "offsets": _offsets,
+    **{f"random-{dtype}": partial(random_set, dtype) for dtype in ("int8", "float16", "float32", "float64")},
+    "models": _models,
+}
 
 
 def _stored(source: str, parse: Parse) -> Iterator[Benchmark]:
@@ -123,8 +142,8 @@ def _stored(source: str, parse: Parse) -> Iterator[Benchmark]:
         yield Benchmark(entry.name.rpartition("-")[0], label, step)
 
 
-def _step(op: ops.Op, shapes: list[Shape], layout: layouts.Layout | None = None) -> Step:
-    return Step(op, element_type("float32").dtype, tuple(Input(shape, layout) for shape in shapes), None, None)
+def _step(op: ops.Op, shapes: list[Shape], layout: layouts.Layout | None = None, dtype: str = "float32") -> Step:
+    return Step(op, element_type(dtype).dtype, tuple(Input(shape, layout) for shape in shapes), None, None)
 
 
 def _extents(shape: Shape) -> str:

@@ -91,15 +91,9 @@ def assisted(current_layer, opened, monkeypatch):
     return opened(VulkanBackend(validate=True))
 
 
-@pytest.mark.parametrize(
-    "is_tiles", [False, pytest.param(True, marks=pytest.mark.xfail(strict=True, reason="it writes one cell twice"))]
-)
-def test_gpu_assisted_validation_finds_nothing(assisted, boundaries, is_tiles):
+def test_gpu_assisted_validation_finds_nothing(assisted, boundaries):
     words = [case for case in boundaries if case.dtype.itemsize == 4]
-    sampled = [
-        pair for pair in sample(assisted, words, pipelines=1, runs=8) if ("tiles" in sources(pair[1])) == is_tiles
-    ]
-    assert run_all(assisted, sampled)
+    assert {"tiles", "ragged_tiles"} <= sources(run_all(assisted, sample(assisted, words, pipelines=1, runs=8)))
 
 
 def test_gpu_assisted_validation_would_find_a_write_outside_a_buffer(assisted):

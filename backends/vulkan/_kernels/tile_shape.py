@@ -49,7 +49,7 @@ class Tiling:
     """A tile is how much of each loop one group takes. It takes part of two loops at most, one for each side."""
 
     def __init__(self, walk: Walk, cell_bytes: int, tuning: Tuning) -> None:
-        self._walk = walk
+        self.walk = walk
         self._cell_bytes = cell_bytes
         self._tuning = tuning
         self.extents = [loop.extent for loop in walk.loops]
@@ -85,11 +85,11 @@ class Tiling:
 
         Memory is faster at that when the two halves of the loop take turns.
         """
-        inside = [loop for loop, size in zip(self._walk.loops, tile, strict=True) if size > 1]
+        inside = [loop for loop, size in zip(self.walk.loops, tile, strict=True) if size > 1]
         if tile[last.loop] > 1 or len(inside) != len(tile) - 1 or last.times % 2 or last.times == 2:
             return False
         spacing = gcd(max(loop.source for loop in inside), max(loop.target for loop in inside))
-        return spacing * self._walk.width % _LOCKSTEP_BYTES == 0
+        return spacing * self.walk.width % _LOCKSTEP_BYTES == 0
 
     def _window(self, tile: Sequence[int]) -> list[int]:
         """The box that tiles running at the same time cover, if they go in the target's order."""
@@ -103,14 +103,14 @@ class Tiling:
     def _candidate(self, most: int, aspect: float, alignment: int) -> list[int]:
         tile = [1] * len(self.extents)
         square = sqrt(most * prod(self.extents[: common_loops(self.reads)]))
-        self._grow(tile, self.reads, min(int(aspect * square), most), alignment)
-        self._grow(tile, self.writes, most, alignment)
-        self._grow(tile, self.reads, most, alignment)
+        self.grow(tile, self.reads, min(int(aspect * square), most), alignment)
+        self.grow(tile, self.writes, most, alignment)
+        self.grow(tile, self.reads, most, alignment)
         return tile
 
-    def _grow(self, tile: list[int], order: Sequence[int], most: int, alignment: int) -> None:
+    def grow(self, tile: list[int], order: Sequence[int], most: int, alignment: int) -> None:
         """Takes whole loops in order while the volume allows, then an even share of the next."""
-        inner_bytes = self._walk.width
+        inner_bytes = self.walk.width
         for loop in order:
             extent, room = self.extents[loop], most // (prod(tile) // tile[loop])
             if room < extent:
@@ -125,7 +125,7 @@ class Tiling:
 
     def _run(self, tile: Sequence[int], order: Sequence[int]) -> int:
         """In bytes, on the side that has the loops in this order."""
-        run = self._walk.width
+        run = self.walk.width
         for loop in order:
             run *= min(tile[loop], self.extents[loop])
             if tile[loop] < self.extents[loop]:
@@ -133,7 +133,7 @@ class Tiling:
         return run
 
     def _cost(self, tile: Sequence[int]) -> float:
-        walk = self._walk
+        walk = self.walk
         sides = [
             (self.reads, walk.source_base, [loop.source for loop in walk.loops], _RAGGED_READ_BYTES),
             (self.writes, walk.target_base, [loop.target for loop in walk.loops], _RAGGED_WRITE_BYTES),

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from math import gcd, prod
 
-from tensor_conformance.backends.vulkan._geometry import cdiv
+from tensor_conformance.backends.vulkan._geometry import cdiv, round_up
 from tensor_conformance.backends.vulkan._kernels.grid import as_words
 from tensor_conformance.backends.vulkan._kernels.plan import Plan
 from tensor_conformance.backends.vulkan._kernels.tile_shape import Step, Tiling, common_loops, read_order
 from tensor_conformance.backends.vulkan._kernels.tuning import Tuning
-from tensor_conformance.backends.vulkan._kernels.walk import MAX_DIGITS, Digit, Loop, Walk, folded, walk_block
+from tensor_conformance.backends.vulkan._kernels.walk import Loop, Walk, small_digits, walk_block
 from tensor_conformance.shaders._catalog import TILES
 
 _QUAD = 4
@@ -25,18 +25,22 @@ def tiles(walk: Walk, tuning: Tuning) -> Plan:
 
     slots = _slot_strides(tile, tiling.reads)
     inside = [loop for loop, size in enumerate(tile) if size > 1] or [0]
-    reading = [(tile[loop], (loops[loop].source, slots[loop])) for loop in tiling.reads if loop in inside]
-    writing = [(tile[loop], (loops[loop].target, slots[loop])) for loop in inside]
     cuts = [loop for loop in inside if loops[loop].extent % tile[loop]]
+    reading = [(tile[loop], (loops[loop].source, slots[loop])) for loop in tiling.reads if loop in inside]
+    writing = [(tile[loop], (loops[loop].target, slots[loop], *(loop == cut for cut in cuts))) for loop in inside]
     cut_strides = [stride for loop in cuts for stride in (loops[loop].source, loops[loop].target)]
     header = as_words(*[*cut_strides, 0, 0, 0, 0][:4], *row_steps, prod(tile) - 1, 0)
-    blocks = [_corners(cells, tile, steps, cuts), header + _cell_digits(reading) + _cell_digits(writing)]
+    blocks = [_corners(cells, tile, steps, cuts), header + small_digits(reading) + small_digits(writing)]
 
     # Invocations and shared memory that a tile leaves unused would keep other groups off the processor.
-    group_size = _round_up(cdiv(prod(tile), group.per_invocation), tuning.warp)
+    group_size = round_up(cdiv(prod(tile), group.per_invocation), tuning.warp)
     slot_count = 1 + sum((size - 1) * stride for size, stride in zip(tile, slots, strict=True))
-    constants = {1: group.per_invocation, 2: _round_up(slot_count, tuning.slot_step)}
+    constants = {1: group.per_invocation, 2: round_up(slot_count, tuning.slot_step)}
     return Plan(TILES[side][walk.width], prod(step.times for step in steps), group_size, constants, blocks)
+
+
+def suits_quads(walk: Walk, tuning: Tuning) -> bool:
+    return (_QUAD, walk.width) in tuning.tiles and _in_quads(walk) is not None
 
 
 def _in_quads(walk: Walk) -> tuple[tuple[int, int], Walk] | None:
@@ -70,11 +74,6 @@ def _slot_strides(tile: Sequence[int], reads: Sequence[int]) -> list[int]:
     return strides
 
 
-def _cell_digits(digits: Sequence[Digit]) -> bytes:
-    words = [word for divisor, steps in folded(digits) for word in (*steps, cdiv(1 << 32, divisor), 0)]
-    return as_words(*words) + bytes(16 * (MAX_DIGITS + 1 - len(digits)))
-
-
 def _corners(walk: Walk, tile: Sequence[int], steps: Sequence[Step], cuts: Sequence[int]) -> bytes:
     digits = []
     for loop, times, cells in steps:
@@ -82,7 +81,3 @@ def _corners(walk: Walk, tile: Sequence[int], steps: Sequence[Step], cuts: Seque
         digits.append((times, tuple([cells * stride for stride in strides])))
     overhangs = [tile[cut] - walk.loops[cut].extent for cut in cuts]
     return walk_block((walk.source_base, walk.target_base, *overhangs), digits)
-
-
-def _round_up(number: int, step: int) -> int:
-    return cdiv(number, step) * step

@@ -15,6 +15,20 @@ class Group(NamedTuple):
         return self.size * self.per_invocation
 
 
+class Ragged(NamedTuple):
+    """For `ragged_tiles.comp`. Lengths are in bytes."""
+
+    group: Group  # its work is in chunks
+    shared_bytes: int
+    run_bytes: tuple[int, ...]  # to try; a word for each invocation at most
+    sector: int  # the least that memory moves
+    skews: tuple[int, ...]  # to try
+    run_step: int  # the room for runs is a multiple of this, since each size is a pipeline
+    tiles: int  # that a group takes in turn
+    spacing: int  # between their numbers
+    shortest: int  # of what is contiguous on each side
+
+
 @dataclass(frozen=True, eq=False)
 class Tuning:
     """Dictionaries are by element width in bytes."""
@@ -28,12 +42,26 @@ class Tuning:
     slot_step: int  # and its shared memory of this
     tile_aspects: tuple[float, ...]  # to try: the length of a tile's reads, over that of a square tile's
     tile_alignments: tuple[int, ...]  # to try, in bytes
+    ragged: tuple[Ragged, ...]  # to try
+    ragged_widths: tuple[int, ...]  # wider elements gain nothing
+    least_ragged_bytes: int  # of a move; a smaller one would not fill a tile
     texels: dict[int, Group]
     texel_group: tuple[int, int, int] | None  # None: shaped to the box
     skips_dims: bool  # whether `gather.glsl` branches round the dims that a tensor lacks; for both variants
 
 
 # Measured on an NVIDIA H100.
+_RAGGED = Ragged(
+    group=Group(512, 3),
+    shared_bytes=24 << 10,
+    run_bytes=(128, 192, 256, 384, 512, 768, 1024),
+    sector=32,
+    skews=(0, 7, 8, 6),
+    run_step=32,
+    tiles=4,
+    spacing=132,
+    shortest=32,
+)
 GPU = Tuning(
     copy=Group(256, 1),
     rows={1: Group(256, 8), 2: Group(128, 8), 4: Group(64, 8), 8: Group(256, 2), 16: Group(256, 1)},
@@ -52,6 +80,10 @@ GPU = Tuning(
     slot_step=64,
     tile_aspects=(1, 0.7, 1.4, 0.5, 2, 0.35, 3),
     tile_alignments=(32, 128),
+    # The driver lets the groups on one processor have 48 KiB of shared memory between them.
+    ragged=(_RAGGED, _RAGGED._replace(group=Group(384, 3), shared_bytes=16 << 10)),
+    ragged_widths=(1, 2, 4),
+    least_ragged_bytes=16 << 10,
     texels={1: Group(128, 4), 2: Group(128, 2), 4: Group(128, 2)},
     texel_group=None,
     skips_dims=True,
@@ -60,6 +92,17 @@ GPU = Tuning(
 # On a CPU small groups are the cheapest to compile and to launch, and each further shape of group costs a compilation.
 # They also let small cases span many groups and tiles.
 _SMALL = Group(16, 2)
+_SMALL_RAGGED = Ragged(
+    group=Group(_SMALL.size, 3),
+    shared_bytes=1280,
+    run_bytes=(32, 64),
+    sector=16,
+    skews=(7,),
+    run_step=32,
+    tiles=2,
+    spacing=3,
+    shortest=8,
+)
 CPU = Tuning(
     copy=_SMALL,
     rows=dict.fromkeys(GPU.rows, _SMALL),
@@ -70,6 +113,9 @@ CPU = Tuning(
     slot_step=2 * _SMALL.work,
     tile_aspects=(1,),
     tile_alignments=(8,),
+    ragged=(_SMALL_RAGGED,),
+    ragged_widths=GPU.ragged_widths,
+    least_ragged_bytes=256,
     texels=dict.fromkeys(GPU.texels, _SMALL),
     texel_group=(4, 2, 2),
     skips_dims=False,

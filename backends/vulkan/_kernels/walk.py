@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tensor_conformance import layouts
 from tensor_conformance.backends.vulkan._elements import is_nibble
-from tensor_conformance.backends.vulkan._geometry import Ints, addressing
+from tensor_conformance.backends.vulkan._geometry import Ints, addressing, cdiv
 from tensor_conformance.backends.vulkan._kernels.grid import as_words, guard_slots, has_tag_blocks
 from tensor_conformance.backends.vulkan._kernels.moves import Move
 from tensor_conformance.backends.vulkan._kernels.view import Operand
@@ -147,4 +147,13 @@ def walk_block(base: Ints, digits: Sequence[Digit]) -> bytes:
     words = [*base, *unused, prod([extent for extent, _ in digits]), 0, 0, 0]
     for divisor, steps in folded(digits):
         words += *steps, *unused, *divider(divisor), 0, 0
+    return as_words(*words) + bytes(32 * (MAX_DIGITS + 1 - len(digits)))
+
+
+def small_digits(digits: Sequence[Digit]) -> bytes:
+    """A list of `SmallDigit`, for up to four offsets."""
+    digits = [digit for digit in digits if digit[0] > 1] or digits[:1]  # an extent of 1 would end the list early
+    words: list[int] = []
+    for divisor, steps in folded(digits):
+        words += *[*steps, 0, 0, 0][:4], cdiv(1 << 32, divisor), 0, 0, 0
     return as_words(*words) + bytes(32 * (MAX_DIGITS + 1 - len(digits)))
