@@ -80,9 +80,19 @@ def draw(choices: Choices, dtype: DType) -> PadValue:
         plain = _PLAIN_FLOATS if element.part.is_float else _PLAIN_INTEGERS
         return choices.pick([value for value in plain if _stored(value, element) == value])
     if choices.below(2) == 0:
-        busy = _BUSY_BITS >> (64 - element.part.bits)
-        return element.from_bits(busy if element.part is element else busy | (busy ^ 1) << element.part.bits)
+        return element.from_bits(_busy_bits(element))
     return choices.pick(specials(element))
+
+
+def _busy_bits(element: ElementType) -> int:
+    busy = _BUSY_BITS >> (64 - element.part.bits)
+    return busy if element.part is element else busy | (busy ^ 1) << element.part.bits
+
+
+def with_every_bit(element: ElementType) -> list[PadValue]:
+    """Two ordinary values with opposite bits. A kernel that keeps its value in a narrower type changes one of them."""
+    bits = _busy_bits(element) & element.all_ones
+    return [element.from_bits(bits), element.from_bits(bits ^ element.all_ones)]
 
 
 def specials(element: ElementType) -> list[PadValue]:

@@ -128,6 +128,9 @@ class Pad(Steered):
         for dtype in _WITH_SPECIAL_VALUES if edges.is_first else ():
             for value in _pad_value.specials(TYPES[dtype])[:_SPECIAL_VALUES]:
                 yield Boundary(cls((1,) * len(shape), shape, value), [shape], dtype)
+        for dtype in edges.dtypes if edges.is_first else ():
+            for value in _pad_value.with_every_bit(TYPES[dtype]):
+                yield Boundary(cls((1,) * len(shape), shape, value), [shape], dtype)
         for dtype, length, rooms in edges._byte_runs():
             for room in rooms[1:]:
                 shape = edges.shape(3, length)

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from tensor_conformance import Supports, layouts, ops, strategies
 from tensor_conformance._choices import Fixed
+from tensor_conformance._dtypes import TYPES
 from tensor_conformance._suite import jobs
 from tensor_conformance._suite.options import Options
 from tensor_conformance._suite.stages import Stages
@@ -145,6 +146,18 @@ def test_the_search_reaches_the_rare_features():
             broadcast_view=0 in case.inputs[0].layout.strides,
         )
     assert min(found.values()) >= 5, found
+
+
+def test_the_boundaries_set_and_clear_every_bit_of_a_pad_value():
+    """In values that a float of the same width would round, as where a kernel keeps its value in one."""
+    cases = boundary_cases(Supports(ops=["pad"], dtypes=list(TYPES), max_rank=2), "pad")
+    for name, element in TYPES.items():
+        values = {case.op.value for case in cases if case.dtype == element.dtype and any(case.op.before)}
+        if name in ("int32", "uint32", "int64", "uint64"):
+            as_float = TYPES[f"float{element.bits}"].dtype.type
+            values = {value for value in values if int(as_float(value)) != value}
+        patterns = set(map(element.to_bits, values))
+        assert any(bits ^ element.all_ones in patterns for bits in patterns), name
 
 
 def test_sequences_hold_repeats_twins_and_resizes():
