@@ -103,7 +103,7 @@ class OneDnn(ExitStack):
 
 dnnl = OneDnn("libdnnl.so.3")
 
-x = np.arange(1, 6146).astype(np.float32)
+x = np.arange(1, 65538).astype(np.float32)  # more than any L1 cache holds, and no multiple of 16
 out = np.zeros(4 * x.size, np.float32)
 
 with dnnl:
