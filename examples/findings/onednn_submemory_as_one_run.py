@@ -4,16 +4,12 @@ Written by --bug-reports. It fails while the fault is there.
 """
 
 import ctypes
-
-import numpy as np
-
-"""oneDNN's C API, through ctypes. What it declines raises NotImplementedError."""
-
-import ctypes
 from collections.abc import Sequence
 from contextlib import ExitStack
 from itertools import count, takewhile
 from typing import Any
+
+import numpy as np
 
 Handle = ctypes.c_void_p
 
