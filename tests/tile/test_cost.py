@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from benchmarks.tile_cost.fit import winners
-from benchmarks.tile_cost.held_out import read_shards
+from benchmarks.tile_cost.compare import winners
+from benchmarks.tile_cost.others import BY_CORES, read_shards
 from benchmarks.tile_cost.permutes import load_permutes
 from benchmarks.tile_cost.reports import load_streams
 from tensor_conformance import Case, TensorSpec, ops
@@ -177,8 +177,9 @@ def test_a_price_says_when_it_is_outside_the_calibration(arguments, caveats):
     assert all(words in caveat for words, caveat in zip(caveats, given, strict=True))
 
 
-def test_a_price_says_when_it_adds_up_deep_queues():
-    assert any("deep queues" in caveat for caveat in estimate(read_shards(11, 2048)).caveats)
+@pytest.mark.parametrize("cores", [11, 44, 110])
+def test_deep_queues_at_links_and_banks_drain_side_by_side(cores):
+    assert estimate(read_shards(cores, 2048)).duration_ns == pytest.approx(BY_CORES[cores], rel=0.25)
 
 
 def test_a_copy_within_l1_stays_off_the_network_and_beats_the_processor():

@@ -14,7 +14,6 @@ from tensor_conformance.backends.tile._device.chip import BLACKHOLE, WORMHOLE, C
 _MEASURED_BYTES = {WORMHOLE: (32, 4096), BLACKHOLE: (2048, 2048)}  # the shortest and the longest transfer
 _MEASURED_GRIDS = {WORMHOLE: [(8, 8)], BLACKHOLE: [(13, 10), (12, 10)]}
 _NOTABLE_SHARE = 0.1  # of the transfers, the bytes or the time. Less changes the price by less than its usual error.
-_DEEP_QUEUES_SHARE = 0.25  # of the time, from one burst's second wait. Real queues that deep drain side by side.
 
 
 def caveats_of(chip: Chip, trace: Trace, timeline: Timeline) -> Iterator[str]:
@@ -39,8 +38,6 @@ def caveats_of(chip: Chip, trace: Trace, timeline: Timeline) -> Iterator[str]:
     if family is WORMHOLE and is_notable((visits.node >= chip.dram_banks) & ~is_own):
         yield "no traffic between cores was measured on Wormhole"
 
-    if timeline.longest_second_wait > _DEEP_QUEUES_SHARE * timeline.duration:
-        yield "links and banks both have deep queues, whose waits the model adds up: this may be nearly twice too high"
     if timeline.longest_in_l1 > _NOTABLE_SHARE * timeline.duration:
         yield "a processor's copies, fills and loads were not measured by themselves"
     tiles = {e.tiles for gang in trace.gangs for e in gang.events.get("compute", ()) if type(e) is TileWork}

@@ -1,4 +1,4 @@
-"""The constants of the cost model. benchmarks/tile_cost compares them with the measurements, and refits them.
+"""The constants of the cost model. benchmarks/tile_cost compares them with the measurements.
 
 A fitted constant's name says what it stands for in the model; its value is no measurement of the hardware.
 Clocks, flit sizes, peak DRAM rates and latencies are not fitted: `Chip` has Tenstorrent's published figures.
@@ -23,7 +23,7 @@ class Constants:
     """With Wormhole's values."""
 
     # A kernel starts and reads its arguments.
-    start_cycles: float = 196
+    start_cycles: float = 229
     # A processor works out one packet's address and hands it to the NoC.
     read_issue_cycles: float = 35
     write_issue_cycles: float = 44
@@ -34,16 +34,14 @@ class Constants:
     # A processor fills one word. This is too low: the kernels that were timed leave padding alone that ours fill.
     fill_word_cycles: float = 0.47
 
-    # The compute engine is configured, once a program.
-    compute_start_cycles: float = 136
     # One op goes through the unpacker, the math unit and the packer, besides the time of its bytes.
     tile_op_cycles: float = 190
 
     # In packet times: how long a packet waits where two saturated streams join, and a write at a saturated bank.
     merge_stall: float = 1.18
     bank_stall: float = 0.32
-    # A burst waits for its links and for its banks. This share of the shorter wait comes on top of the longer.
-    second_wait: float = 0.88
+    # In packet times: up to this long, a wait for links and a wait for a bank add up. Longer ones mostly overlap.
+    shallow_queue: float = 16
 
     # The share of its peak rate that a bank reaches while it only reads or only writes. This value is documented.
     dram_efficiency: float = 0.92
@@ -53,7 +51,7 @@ class Constants:
     dram_visit_ns: float = 1.8
     # A bank carries out one command, however few its bytes.
     dram_read_ns: float = 5
-    dram_write_ns: float = 10.9
+    dram_write_ns: float = 10.7
     # A bank opens a row.
     row_open_ns: float = 2.8
     # A core's reads open two rows of one bank back to back, so the second cannot overlap with the first.
@@ -61,6 +59,6 @@ class Constants:
 
 
 # What Blackhole's measurements tell apart. Its rate in `Chip` is already below the bus's, so turnarounds do not show.
-ON_BLACKHOLE = {"write_issue_cycles": 35, "dram_efficiency": 0.97, "dram_turnaround": 0}
+ON_BLACKHOLE = {"write_issue_cycles": 35, "dram_efficiency": 0.95, "dram_turnaround": 0}
 
 FITTED = {WORMHOLE: Constants(), BLACKHOLE: replace(Constants(), **ON_BLACKHOLE)}

@@ -17,6 +17,7 @@ from tensor_conformance.backends.tile._device.chip import Array, Chip
 
 # Each link has three queues: the wire, the virtual channels of reads, and those of writes. The banks' come after them.
 _QUEUES_A_LINK = 3
+_END_LINKS = 2  # of a route, and no hops: the link into the network, and the one out of it
 
 
 class Demand(NamedTuple):
@@ -50,23 +51,32 @@ class Demands:
         self._first_bank = _QUEUES_A_LINK * self._floorplan.links
         self.queues = self._first_bank + chip.dram_banks
         self._paths: dict[Flow, _Path] = {}
-        self._sharing = trace.sharing
+        self._trace = trace
+        self._held = np.zeros(self.queues)
+        self._uncounted = list(trace.repeats)
 
-    def busy(self, held: Floats) -> dict[str, float]:
-        """The time of each link and DRAM bank, from that of each queue."""
-        links = held[: self._first_bank].reshape(_QUEUES_A_LINK, -1).max(axis=0)
-        banks = held[self._first_bank :]
+    def busy(self) -> dict[str, float]:
+        """The time of each link and DRAM bank, once every pattern has been priced."""
+        links = self._held[: self._first_bank].reshape(_QUEUES_A_LINK, -1).max(axis=0)
+        banks = self._held[self._first_bank :]
         busy = {f"DRAM bank {bank}": float(banks[bank]) for bank in np.flatnonzero(banks)}
         return busy | {self._floorplan.link_name(link): float(links[link]) for link in np.flatnonzero(links).tolist()}
 
-    def of(self, pattern: Pattern) -> Demand:
+    def of(self, number: int) -> Demand:
+        """All of a pattern's repeats are counted when it is first priced."""
+        demand = self._price(self._trace.patterns[number])
+        self._held[demand.queues] += self._uncounted[number] * demand.held
+        self._uncounted[number] = 0
+        return demand
+
+    def _price(self, pattern: Pattern) -> Demand:
         constants, visits, cycle = self._constants, pattern.visits, 1 / self._chip.clock_ghz
         ends = zip(visits.noc.tolist(), visits.node.tolist(), strict=True)
         paths = [self._path(Flow(pattern.core, pattern.writing, noc, node)) for noc, node in ends]
         queues, held, sending, packets = self._queue_times(pattern.writing, visits, paths)
 
         cycles = constants.write_issue_cycles if pattern.writing else constants.read_issue_cycles
-        issue_one = (cycles + constants.shared_noc_cycles * (pattern.core in self._sharing)) * cycle
+        issue_one = (cycles + constants.shared_noc_cycles * (pattern.core in self._trace.sharing)) * cycle
         issue = issue_one * int(visits.packets.sum())
         # Packets follow one another through the stages, so only the last adds the time of the slowest stage.
         one_packet = sending / packets
@@ -132,7 +142,7 @@ class Demands:
             queues += [link, channels + link]
             holds += [1, hold]
         weights = [holds + [1] * len(headers), [1] * len(holds) + [0] * len(headers)]
-        hops = len(data) + len(headers) - 4  # each way has one link into the network and one out of it
+        hops = (len(data) - _END_LINKS) + (len(headers) - _END_LINKS)
         return _Path(np.array([*queues, *headers]), np.array(weights, float), self._latency_cycles(flow, hops))
 
     def _latency_cycles(self, flow: Flow, hops: int) -> float:

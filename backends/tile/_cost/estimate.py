@@ -16,6 +16,7 @@ from tensor_conformance.backends.tile._device.chip import WORMHOLE, Chip
 from tensor_conformance.backends.tile._device.program import Program
 
 _UNLESS_KNOWN = replace(WORMHOLE)  # a copy, to tell the default from a caller who asks for Wormhole
+_LIMITING_SHARE = 0.5  # where no part is busy for this much of the time, latency is the limit
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class Cost:
     def _verdict(self) -> str:
         """What limits the program, in words."""
         busiest = f"{self.bottleneck}, busy {self.utilization:.0%} of the time"
-        return busiest if self.utilization >= 0.5 else f"latency; the busiest part is {busiest}"
+        return busiest if self.utilization >= _LIMITING_SHARE else f"latency; the busiest part is {busiest}"
 
     def svg(self) -> str:
         """A picture of the load on links, banks and cores."""

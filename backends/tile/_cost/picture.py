@@ -19,6 +19,7 @@ _ROLES = ("reader", "compute", "writer")
 _SHADES = np.array([(255, 247, 200), (254, 196, 79), (236, 112, 20), (170, 20, 30)])
 _IDLE = "#e6e8eb"
 _BARS_A_KIND = 2
+_LEGEND_SHADES = 21  # one for every 5%
 
 
 class Load(NamedTuple):
@@ -69,7 +70,7 @@ def draw(costs: Sequence[Cost], title: str = "") -> str:
 
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     template = environment.from_string(Path(__file__).with_name("picture.svg.jinja").read_text(encoding="utf-8"))
-    scale = [Load("", share) for share in np.linspace(0, 1, 21)]
+    scale = [Load("", share) for share in np.linspace(0, 1, _LEGEND_SHADES)]
     svg = template.render(title=title, panels=[_panel(cost) for cost in costs], scale=scale)
     # XML has no way to write most control characters, which a program's name may hold.
     return "".join(c if c.isprintable() or c == "\n" else "\N{REPLACEMENT CHARACTER}" for c in svg) + "\n"

@@ -8,6 +8,7 @@ The model sees no shape and no op: cores that pile onto a few banks or links are
 """
 
 import heapq
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -65,24 +66,14 @@ class Timeline:
         self._cycle = 1 / chip.clock_ghz
         self._word_cycles = {"copy": COPY_WORD_CYCLES, "fill": constants.fill_word_cycles, "load": LOAD_WORD_CYCLES}
         demands = Demands(chip, trace, constants)
+        self._demand_of = lru_cache(_CACHED_DEMANDS)(demands.of)
         self._free_at = np.zeros(demands.queues)
         self._actors: dict[int, tuple[str, Actor]] = {}
         self._runnable: list[int] = []
         self.duration = 0.0
         self.busy: dict[str, float] = {}
         self.longest_in_l1 = 0.0  # the most that one processor spends on copies, fills and loads
-        self.longest_second_wait = 0.0
 
-        held, uncounted = np.zeros(demands.queues), list(trace.repeats)
-
-        @lru_cache(_CACHED_DEMANDS)
-        def demand_of(number: int) -> Demand:
-            demand = demands.of(trace.patterns[number])
-            held[demand.queues] += uncounted[number] * demand.held
-            uncounted[number] = 0
-            return demand
-
-        self._demand_of = demand_of
         members = {core: (gang, member) for gang in trace.gangs for member, core in enumerate(gang.cores.tolist())}
         for core in trace.cores:
             gang, member = members[core]
@@ -91,7 +82,7 @@ class Timeline:
                 number, name = len(self._actors), processor_name(chip, core, role)
                 self._actors[number] = name, self._act(number, events, member, ends, is_compute=role == "compute")
         self._run()
-        self.busy |= demands.busy(held)
+        self.busy |= demands.busy()
 
     def _run(self) -> None:
         arrivals = [(0.0, number) for number in self._actors]
@@ -108,7 +99,6 @@ class Timeline:
         constants, cycle = self._constants, self._cycle
         now = constants.start_cycles * cycle
         handover = 0 if is_compute else constants.handover_cycles * cycle  # a tile op's time includes its own
-        configuring = constants.compute_start_cycles * cycle
         working = in_l1 = flushed = 0.0
         # Unpacking and packing are stages of their own: an op is done with its input, and needs its output, half way.
         half_op = 0.0
@@ -143,8 +133,8 @@ class Timeline:
                 now, working, in_l1 = now + time, working + time, in_l1 + time
             elif type(event) is TileWork:
                 time = (constants.tile_op_cycles + event.size / PACKED_BYTES_PER_CYCLE) * cycle
-                now, working = now + configuring + time, working + configuring + time
-                half_op, configuring = constants.tile_op_cycles * cycle / 2, 0
+                now, working = now + time, working + time
+                half_op = constants.tile_op_cycles * cycle / 2
         self.duration = max(self.duration, now, *landed)
         self.longest_in_l1 = max(self.longest_in_l1, in_l1)
         self.busy[self._actors.pop(number)[0]] = working
@@ -161,7 +151,14 @@ class Timeline:
         self._free_at.put(demand.queues, turn + demand.held)
         served = max(float(np.maximum.reduce(turn + demand.done)), now + demand.alone)
         if len(demand.kinds) > 1:
-            second_wait = self._constants.second_wait * (min(np.maximum.reduceat(turn, demand.kinds).tolist()) - now)
-            self.longest_second_wait = max(self.longest_second_wait, second_wait)
-            served += second_wait
+            link_turn, bank_turn = np.maximum.reduceat(turn, demand.kinds).tolist()
+            served += self._not_hidden(min(link_turn, bank_turn) - now, demand.last_packet)
         return served
+
+    def _not_hidden(self, wait: float, packet: float) -> float:
+        """How much of the shorter of two waits, for links and for banks, comes on top of the longer.
+
+        A lone packet waits at one and then at the other. Deep queues drain side by side, and lose time only when one
+        runs dry because packets reach it unevenly. Like any sum of chance delays, that grows as a square root.
+        """
+        return min(wait, math.sqrt(wait * self._constants.shallow_queue * packet))

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Iterator
 from typing import Any, Literal
 
 import numpy as np
+import numpy.typing as npt
 
 from tensor_conformance.backends.tile._cost.bursts import Bursts
 from tensor_conformance.backends.tile._cost.events import (
@@ -41,9 +42,16 @@ def trace_program(chip: Chip, program: Program, memory: Memory | None = None) ->
     for gang in program.gangs():
         tracers = {role: _Tracer(chip, program, gang, role, bursts, loads) for role in program.kernels}
         gangs.append(GangTrace(gang.cores, {role: tracer.run() for role, tracer in tracers.items()}))
-        uses = np.array([tracer.uses_noc for tracer in tracers.values()], bool).reshape(-1, len(gang.cores), len(NOCS))
-        sharing.update(gang.cores[uses.all(axis=2).any(axis=0) | (uses.sum(axis=0) > 1).any(axis=1)].tolist())
+        sharing.update(_sharing_a_noc(gang.cores, [tracer.uses_noc for tracer in tracers.values()]))
     return Trace(program.cores, gangs, bursts.patterns, bursts.repeats, bursts.totals, sharing)
+
+
+def _sharing_a_noc(cores: Array, uses_noc: list[npt.NDArray[np.bool_]]) -> list[int]:
+    uses = np.array(uses_noc, bool).reshape(-1, len(cores), len(NOCS))  # by kernel, core and NoC
+    one_kernel_on_both = uses.all(axis=2).any(axis=0)
+    two_kernels_on_one = (uses.sum(axis=0) > 1).any(axis=1)
+    sharing: list[int] = cores[one_kernel_on_both | two_kernels_on_one].tolist()
+    return sharing
 
 
 class _Tracer(Core):

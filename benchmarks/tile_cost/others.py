@@ -1,4 +1,4 @@
-"""Durations that the model was not fitted on, and must not be: they were first read after it was finished.
+"""Durations that no constant is fitted on. They are no blind test: they led to how the model overlaps its waits.
 
 They are from bank_placement, dram_l1_transaction_size, tile_reorder and width_split, under
 ttnn/ttnn/operations/examples/ in tenstorrent/tt-metal (Tenstorrent, Apache-2.0). The kernels are rebuilt from the
@@ -88,7 +88,7 @@ class Other:
         return [self.build()]
 
 
-def load_held_out() -> Iterator[Other | Stream]:
+def load_others() -> Iterator[Other | Stream]:
     for (size, one_bank), durations in BANK_PLACEMENT.items():
         for (name, cores), ns in zip(PAIRINGS.items(), durations, strict=True):
             design = f"{name} cores, {'one bank' if one_bank else 'all banks'} each"
