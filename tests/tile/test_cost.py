@@ -3,6 +3,7 @@
 import json
 import statistics
 from dataclasses import asdict, replace
+from functools import partial
 from xml.etree import ElementTree
 
 import numpy as np
@@ -150,8 +151,23 @@ def test_the_chip_is_taken_from_the_program():
     assert estimate(reading(BLACKHOLE)) == estimate(reading(BLACKHOLE), BLACKHOLE)
     assert "Wormhole is assumed" in estimate(unknown).caveats[0]
     assert estimate(unknown, WORMHOLE).caveats == ()
-    with pytest.raises(ValueError, match="addresses the banks and cores of blackhole"):
-        estimate(by_address, WORMHOLE)
+
+
+def test_a_chip_with_other_banks_or_cores_gets_a_caveat_if_it_has_those_addressed():
+    price = estimate(reading(), replace(WORMHOLE, grid=(8, 7)))
+    assert (price.chip.grid, price.reads) == ((8, 7), 100)
+    assert "built for wormhole" in price.caveats[0]
+    with pytest.raises(SanitizerError, match="a transfer on blackhole names NoC node 8"):
+        estimate(reading(), BLACKHOLE)
+
+
+def test_a_kernel_may_be_a_partial_or_name_a_variable_that_is_not_assigned():
+    async def reader(core, size):
+        core.read(0, core.scratch("work"), size or later)
+
+    for kernel in Kernel(partial(reader, size=32)), Kernel(reader, size=32):
+        assert estimate(Program("read", [0], [Scratch("work", 32)], reader=kernel)).bytes_read == 32
+    later = 0
 
 
 def test_another_clock_can_be_tried():

@@ -14,6 +14,8 @@ from tensor_conformance.backends.tile import (
 )
 from tensor_conformance.layouts import RowMajor
 
+pytestmark = pytest.mark.filterwarnings("error:unpopped pages")
+
 ROWS = 36  # three in each DRAM bank
 
 
@@ -177,31 +179,59 @@ def test_such_a_transfer_must_end_in_a_page(page, size, message):
         bench.run(reader)
 
 
-@pytest.mark.parametrize(
-    ("pushes", "waits", "pops", "words"),
-    [
-        (1, 1, 0, "pushes 1 pages of circular buffer 'ring' .* and the writer kernel pops 0"),
-        (2, 1, 0, "pushes 2 pages .* the writer kernel pops 0"),
-        (2, 1, 1, "pushes 2 pages .* the writer kernel pops 1"),
-        (1, 0, 0, "and no kernel pops any"),
-        (2, 2, 0, None),  # a constant, which fills its ring and is never popped
-    ],
-)
-def test_pages_that_are_never_popped_are_reported(pushes, waits, pops, words):
+def test_a_write_must_not_start_in_a_gap():
+    bench = Bench(40)
+
     async def reader(core):
-        core.fill(await core.reserve("ring", pushes), 0, 64 * pushes)
-        core.push("ring", pushes)
+        core.write(core.scratch("work"), bench.out(1) + 48, 32)
+
+    with pytest.raises(SanitizerError, match="starts past a 40-byte page"):
+        bench.run(reader)
+
+
+def hand_over(pushes, waits, pops):
+    """The reader pushes pages that hold 1, 2 and so on. Returns what the writer sees at each of its waits."""
+    bench = Bench()
+
+    async def reader(core):
+        for n in range(pushes):
+            core.fill(await core.reserve("ring"), 0x01010101 * (n + 1), 64)
+            core.push("ring")
 
     async def writer(core):
-        if waits:
-            await core.wait("ring", waits)
-            core.pop("ring", pops)
+        for n, pages in enumerate(waits):
+            core.write(await core.wait("ring", pages), bench.out(n), 64)
+            core.write_barrier()
+            core.pop("ring", int(n < pops))
 
-    if words is None:
-        assert not Bench().run(reader, writer).any()
-        return
-    with pytest.raises(SanitizerError, match=rf"unpopped pages: core \(1,1\): .*{words}"):
-        Bench().run(reader, writer)
+    return bench.run(reader, writer)[: len(waits), 0].tolist()
+
+
+@pytest.mark.parametrize(("pushes", "pops"), [(2, 0), (3, 1)])
+def test_a_forgotten_pop_that_repeats_a_page_is_an_error(pushes, pops):
+    words = rf"unpopped pages: core \(1,1\): .* pushes {pushes} pages of .* 'ring' .* the writer kernel pops {pops}"
+    with pytest.raises(SanitizerError, match=words):
+        hand_over(pushes, [1] * pushes, pops)
+
+
+@pytest.mark.parametrize(
+    ("pushes", "waits", "pops", "seen"),
+    [
+        pytest.param(1, [1], 0, [1], id="one page a core"),
+        pytest.param(3, [1, 1, 1], 2, [1, 2, 3], id="the last page"),
+        pytest.param(3, [1, 1], 2, [1, 2], id="a page fetched ahead"),
+        pytest.param(1, [1, 1, 1], 0, [1, 1, 1], id="a constant in a larger ring"),
+        pytest.param(2, [1, 1, 1], 0, [1, 1, 1], id="a constant beside an unused one"),
+        pytest.param(1, [], 0, [], id="no consumer"),
+    ],
+)
+def test_harmless_leftovers_run_with_a_warning(pushes, waits, pops, seen):
+    with pytest.warns(RuntimeWarning, match=f"unpopped pages: the reader kernel pushes {pushes} pages"):
+        assert hand_over(pushes, waits, pops) == seen
+
+
+def test_a_constant_that_fills_its_ring_needs_no_pop():
+    assert hand_over(2, [2, 2], 0) == [1, 1]
 
 
 async def uses_the_result(core):

@@ -167,11 +167,6 @@ FAULTS = {
         D,
         r"out\[0, ?0, ?39\] should be in0\[0, ?0, ?39\] and is the pad value",
     ),
-    "no pop, where each core has one page": (
-        (tile_row_invariant.write_tile_rows, "core.pop(buffer)", "pass"),
-        D,
-        rf"unpopped pages: {CORE}: the reader kernel pushes 1 pages of circular buffer 'in' .* writer kernel pops 0",
-    ),
     "pad value not repeated in its word": (
         (padding.pack_pad_value, " * (4 // len(element))", ""),
         D,
@@ -196,6 +191,12 @@ def test_second_call_fails_without_the_override_of_runtime_arguments(plant, case
     plant(move.Move.override_runtime_arguments, "program.cores", "[]")
     with pytest.raises(AssertionError, match=r"out_of_bounds: .* buffer 'output 0 of an earlier call'"):
         check(TileBackend(), case, case)
+
+
+def test_a_forgotten_pop_is_told_of_while_each_core_has_one_page(plant):
+    plant(tile_row_invariant.write_tile_rows, "core.pop(buffer)", "pass")
+    with pytest.warns(RuntimeWarning, match="pushes 1 pages of circular buffer 'in' .* writer kernel pops 0"):
+        check(TileBackend(), D)
 
 
 def test_backend_goes_on_after_an_error(plant, monkeypatch):

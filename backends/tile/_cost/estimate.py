@@ -56,7 +56,7 @@ class Cost:
 def estimate(program: Program, chip: Chip = _UNLESS_KNOWN) -> Cost:
     """Run a program's kernels without data or checks, and time their traffic.
 
-    The chip is that of the program's buffers. Name one to ask what other clocks or rates would give.
+    The chip is that of the program's buffers. Name one to ask what the same transfers would cost there.
     """
     own_chip, memory = origin_of(program)
     caveats = []
@@ -65,10 +65,7 @@ def estimate(program: Program, chip: Chip = _UNLESS_KNOWN) -> Cost:
         if own_chip is None:
             caveats.append("nothing in the program tells its chip, so Wormhole is assumed")
     elif own_chip and (own_chip.dram_banks, own_chip.grid) != (chip.dram_banks, chip.grid):
-        raise ValueError(
-            f"program '{program.name}' addresses the banks and cores of {own_chip.name}, and {chip.name} has others: "
-            "build it on a Device of that chip"
-        )
+        caveats.append(f"the program was built for {own_chip.name}, whose banks or cores are not those priced")
 
     trace = trace_program(chip, program, memory)
     timeline = Timeline(chip, trace, FITTED[family_of(chip)])

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Iterator
+from contextlib import suppress
 
 from tensor_conformance.backends.tile._device.chip import Chip
 from tensor_conformance.backends.tile._device.memory import Address, Buffer, Memory
@@ -30,5 +31,6 @@ def _values_of_kernels(program: Program) -> Iterator[object]:
     for kernel in program.kernels.values():
         yield from kernel.arguments.values()
     for function in filter(inspect.isfunction, (kernel.function for kernel in program.kernels.values())):
-        variables = inspect.getclosurevars(function)
-        yield from [*variables.nonlocals.values(), *variables.globals.values()]
+        with suppress(ValueError):  # one of them is not assigned, which is fine while the kernel does not use it
+            variables = inspect.getclosurevars(function)
+            yield from [*variables.nonlocals.values(), *variables.globals.values()]

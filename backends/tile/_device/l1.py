@@ -31,6 +31,7 @@ class End:
     role: str | None = None
     moved: int = 0  # pages pushed or popped so far
     held: int = 0  # pages that the last reserve or wait granted, and that are not yet handed on
+    asked: int = 0  # pages of all reserves or waits so far, added up
 
 
 @dataclass
@@ -71,10 +72,12 @@ class Ring:
 
     @property
     def has_lost_pages(self) -> bool:
-        """Whether pages that are left in it at the end were meant to be popped.
+        """At the end: whether the consumer waited once for each page pushed, but got old ones for want of a pop."""
+        return self.consumer.asked == self.producer.moved and self.available(self.consumer) > self.consumer.held
 
-        Real kernels leave two kinds: scratch, and constants that fill their ring once and are waited for.
-        """
+    @property
+    def has_leftovers(self) -> bool:
+        """At the end: whether it holds pages that are neither scratch nor a constant that fills it once."""
         is_scratch = self.reused_at is not None or (self.consumer.role is None and not self.is_touched)
         is_constant = self.producer.moved == self.consumer.held == self.buffer.pages
         return self.available(self.consumer) > 0 and not is_scratch and not is_constant

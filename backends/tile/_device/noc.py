@@ -101,11 +101,14 @@ class Noc:
 
 
 def _check_last_pages(buffer: Buffer, start: Array, size: Array, blame: Blame, *, writing: bool) -> None:
-    """Transfers that leave their first page's data must start in a page, and end in a page of the same bank."""
+    """Transfers that leave their first page's data must start and end in pages of one bank; writes, in their data."""
     stride, slots = buffer.placement.page_stride, buffer.placement.slots
     first, last = start // stride, (start + size - 1) // stride
     if (unused := buffer.data_bytes[first] == 0).any():
         raise blame("out_of_range", int(unused.argmax()), f"is in an unused page slot of {buffer}")
+    if writing and (in_gap := start - first * stride >= buffer.data_bytes[first]).any():
+        stray = int(in_gap.argmax())
+        raise blame("out_of_range", stray, f"starts past a {buffer.data_bytes[first[stray]]}-byte page of {buffer}")
     data_bytes = buffer.data_bytes.take(last, mode="clip") * (first // slots == last // slots)
     if (outside := data_bytes == 0).any():
         raise blame("out_of_range", int(outside.argmax()), f"runs past this bank's pages of {buffer}")

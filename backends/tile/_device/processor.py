@@ -1,6 +1,7 @@
 """A running kernel: moves real bytes, and checks every access."""
 
 import random
+import warnings
 from collections.abc import Awaitable, Generator
 from dataclasses import dataclass
 from typing import Any
@@ -130,12 +131,19 @@ class Processor(Core):
                 raise self._error(
                     "pending_at_exit", f"ends with no {verb} barrier after a {verb} between {ends}", member
                 )
-        for ring in self._l1.rings.values() if is_last else ():
+        if is_last:
+            for ring in self._l1.rings.values():
+                self._check_emptied(ring)
+
+    def _check_emptied(self, ring: Ring) -> None:
+        """Leftovers are legal, and do no harm yet. But a forgotten pop looks like that while a core has one page."""
+        if ring.has_leftovers:
+            consumer = ring.consumer
+            popped = f"the {consumer.role} kernel pops {consumer.moved}" if consumer.role else "no kernel pops any"
+            fault = f"the {ring.producer.role} kernel pushes {ring.producer.moved} pages of {ring}, and {popped}"
             if ring.has_lost_pages:
-                consumer = ring.consumer
-                popped = f"the {consumer.role} kernel pops {consumer.moved}" if consumer.role else "no kernel pops any"
-                fault = f"the {ring.producer.role} kernel pushes {ring.producer.moved} pages of {ring}, and {popped}"
                 raise SanitizerError("unpopped_pages", f"{self.chip.core_name(self._cores[0])}: {fault}")
+            warnings.warn(f"unpopped pages: {fault}", RuntimeWarning, stacklevel=1)  # with no core, it is shown once
 
     def _compute(self, op: TileOp, source: int, target: int, dtype: np.dtype[Any], tiles: int, dest32: bool) -> None:
         if self._role != "compute":
@@ -195,6 +203,7 @@ class Processor(Core):
         end.role = self._role
         await Request(ring, end, pages)
         end.held = max(end.held, pages)
+        end.asked += pages
         return ring.pointer(end)
 
     def _release(self, ring: Ring, end: End, pages: int, verb: str, granted: str) -> None:

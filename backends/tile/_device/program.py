@@ -155,7 +155,8 @@ class Program:
             raise ValueError(f"program '{self.name}' needs cores that {chip.name} does not have")
 
     def _kernel_name(self, role: str) -> str:
-        return f"{role} kernel {self.kernels[role].function.__name__}"
+        function = self.kernels[role].function
+        return f"{role} kernel {getattr(function, '__name__', function)}"  # a `partial` has no name
 
 
 class ProgramFactory(ABC):
