@@ -23,6 +23,7 @@
 
 layout(constant_id = 1) const uint PER_INVOCATION = 1;
 layout(constant_id = 2) const uint SLOTS = 1;
+layout(constant_id = 3) const bool IS_EVEN = false;  // no tile hangs over an edge, and no invocation is spare
 
 layout(binding = 0, std430) writeonly buffer Target { Stored target_data[]; };
 layout(binding = 1, std430) readonly buffer Source { Stored source_data[]; };
@@ -87,7 +88,7 @@ void main() {
 
     [[unroll]] for (uint turn = 0; turn < PER_INVOCATION; turn++) {
         [[unroll]] for (uint row = 0; row < SIDE; row++) {
-            if (cell_number(turn) <= last_cell) {
+            if (IS_EVEN || cell_number(turn) <= last_cell) {
                 tile[row * SLOTS + reads[turn].y] = column(held[turn], row);
             }
         }
@@ -100,7 +101,7 @@ void main() {
     }
     [[unroll]] for (uint turn = 0; turn < PER_INVOCATION; turn++) {
         [[unroll]] for (uint row = 0; row < SIDE; row++) {
-            if ((own >> turn & 1) != 0) {
+            if (IS_EVEN || (own >> turn & 1) != 0) {
                 target_data[writes[turn].x + row * row_steps[WRITE]] = Stored(held[turn][row]);
             }
         }

@@ -53,8 +53,8 @@ class VulkanBackend(ShaderBackend):
         super().setup()
         self._tuning = self._chosen_tuning()
         widths = tuple(width for width, features in _FOR_RAGGED.items() if all(map(self.device_has, features)))
-        if widths != self._tuning.ragged_widths:
-            self._tuning = replace(self._tuning, ragged_widths=widths)
+        if widths != self._tuning.ragged.widths:
+            self._tuning = replace(self._tuning, ragged=self._tuning.ragged._replace(widths=widths))
         rows = capabilities_for(self._limits.element_widths, self.fits)
         self.capabilities = rows if type(self) is VulkanBackend else without_opt_ins(rows)
 

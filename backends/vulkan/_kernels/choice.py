@@ -13,12 +13,11 @@ from tensor_conformance.backends.vulkan._kernels.grid import is_texture, whole
 from tensor_conformance.backends.vulkan._kernels.moves import Move
 from tensor_conformance.backends.vulkan._kernels.offset_copy import is_offset_copy, offset_copy, texel_and_lane
 from tensor_conformance.backends.vulkan._kernels.plan import Plan
-from tensor_conformance.backends.vulkan._kernels.ragged_shape import WORD, Shape
 from tensor_conformance.backends.vulkan._kernels.ragged_tiles import best_shape, ragged_tiles
 from tensor_conformance.backends.vulkan._kernels.rows import rows, shifted_rows
 from tensor_conformance.backends.vulkan._kernels.texel_copy import texel_copy
 from tensor_conformance.backends.vulkan._kernels.tile_shape import common_loops, read_order
-from tensor_conformance.backends.vulkan._kernels.tiles import suits_quads, tiles
+from tensor_conformance.backends.vulkan._kernels.tiles import is_at_its_best, tiles
 from tensor_conformance.backends.vulkan._kernels.tuning import Tuning
 from tensor_conformance.backends.vulkan._kernels.walk import WIDEST, Walk, walk_of
 
@@ -52,17 +51,18 @@ def plan_walk(walk: Walk, tuning: Tuning, *, may_overread: bool) -> Plan:
     if inner.is_contiguous and len(walk.loops) == 1 and walk.width == WIDEST:
         return copy(walk.source_base, walk.target_base, inner.extent, tuning.copy)
     if _scatters_reads(walk, tuning.long_run):
-        shape = best_shape(walk, tuning) if may_overread else None
-        return ragged_tiles(shape, tuning) if shape and not _suits_plain_tiles(shape, tuning) else tiles(walk, tuning)
+        return _through_shared_memory(walk, tuning) if may_overread else tiles(walk, tuning)
     if may_overread and inner.is_contiguous and inner.extent >= tuning.shortest_shifted_row.get(walk.width, inf):
         return shifted_rows(walk, tuning.copy.size)
     return rows(walk, tuning.rows[walk.width])
 
 
-def _suits_plain_tiles(shape: Shape, tuning: Tuning) -> bool:
-    """They take fewer instructions, and are the faster where they too move whole words into whole sectors."""
-    moves_words = shape.walk.width >= WORD or suits_quads(shape.walk, tuning)
-    return moves_words and not shape.are_lines_off(shape.tuning.sector)
+def _through_shared_memory(walk: Walk, tuning: Tuning) -> Plan:
+    """Plain tiles take fewer instructions, which makes them the faster where nothing is ragged."""
+    plain, shape = tiles(walk, tuning), best_shape(walk, tuning)
+    if shape is None or (is_at_its_best(plain, walk.width) and not shape.are_lines_off(shape.tuning.sector)):
+        return plain
+    return ragged_tiles(shape, tuning)
 
 
 def _scatters_reads(walk: Walk, long_run: int) -> bool:

@@ -22,11 +22,9 @@ _SKEW_TURNS = 1.5  # a skew takes instructions for each element, which cost as m
 def best_shape(walk: Walk, tuning: Tuning) -> Shape | None:
     """None for a walk that the shader does not suit."""
     nbytes = walk.width * prod(loop.extent for loop in walk.loops)
-    if walk.width not in tuning.ragged_widths or nbytes < tuning.least_ragged_bytes:
+    if walk.width not in tuning.ragged.widths or nbytes < tuning.ragged.least_bytes:
         return None
-    tiling = Tiling(walk, walk.width, tuning)
-    options = (shape for group in tuning.ragged for shape in shapes(tiling, group))
-    return min(options, key=lambda shape: shape.cost, default=None)
+    return min(shapes(Tiling(walk, walk.width, tuning), tuning.ragged), key=lambda shape: shape.cost, default=None)
 
 
 def ragged_tiles(shape: Shape, tuning: Tuning) -> Plan:

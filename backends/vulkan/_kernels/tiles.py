@@ -12,6 +12,7 @@ from tensor_conformance.backends.vulkan._kernels.walk import Loop, Walk, small_d
 from tensor_conformance.shaders._catalog import TILES
 
 _QUAD = 4
+_IS_EVEN = 3  # the id of that constant
 
 
 def tiles(walk: Walk, tuning: Tuning) -> Plan:
@@ -36,11 +37,13 @@ def tiles(walk: Walk, tuning: Tuning) -> Plan:
     group_size = round_up(cdiv(prod(tile), group.per_invocation), tuning.warp)
     slot_count = 1 + sum((size - 1) * stride for size, stride in zip(tile, slots, strict=True))
     constants = {1: group.per_invocation, 2: round_up(slot_count, tuning.slot_step)}
+    constants[_IS_EVEN] = int(not cuts and prod(tile) == group_size * group.per_invocation)
     return Plan(TILES[side][walk.width], prod(step.times for step in steps), group_size, constants, blocks)
 
 
-def suits_quads(walk: Walk, tuning: Tuning) -> bool:
-    return (_QUAD, walk.width) in tuning.tiles and _in_quads(walk) is not None
+def is_at_its_best(plan: Plan, width: int) -> bool:
+    """Whether a plan of `tiles` moves whole words, and either has few accesses or tests none."""
+    return plan.shader in TILES[_QUAD].values() or (width >= _QUAD and bool(plan.constants[_IS_EVEN]))
 
 
 def _in_quads(walk: Walk) -> tuple[tuple[int, int], Walk] | None:

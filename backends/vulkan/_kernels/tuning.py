@@ -27,6 +27,8 @@ class Ragged(NamedTuple):
     tiles: int  # that a group takes in turn
     spacing: int  # between their numbers
     shortest: int  # of what is contiguous on each side
+    least_bytes: int  # of a move; a smaller one would not fill a tile
+    widths: tuple[int, ...] = (1, 2, 4)  # wider elements gain nothing
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,26 +44,13 @@ class Tuning:
     slot_step: int  # and its shared memory of this
     tile_aspects: tuple[float, ...]  # to try: the length of a tile's reads, over that of a square tile's
     tile_alignments: tuple[int, ...]  # to try, in bytes
-    ragged: tuple[Ragged, ...]  # to try
-    ragged_widths: tuple[int, ...]  # wider elements gain nothing
-    least_ragged_bytes: int  # of a move; a smaller one would not fill a tile
+    ragged: Ragged
     texels: dict[int, Group]
     texel_group: tuple[int, int, int] | None  # None: shaped to the box
     skips_dims: bool  # whether `gather.glsl` branches round the dims that a tensor lacks; for both variants
 
 
 # Measured on an NVIDIA H100.
-_RAGGED = Ragged(
-    group=Group(512, 3),
-    shared_bytes=24 << 10,
-    run_bytes=(128, 192, 256, 384, 512, 768, 1024),
-    sector=32,
-    skews=(0, 7, 8, 6),
-    run_step=32,
-    tiles=4,
-    spacing=132,
-    shortest=32,
-)
 GPU = Tuning(
     copy=Group(256, 1),
     rows={1: Group(256, 8), 2: Group(128, 8), 4: Group(64, 8), 8: Group(256, 2), 16: Group(256, 1)},
@@ -80,10 +69,18 @@ GPU = Tuning(
     slot_step=64,
     tile_aspects=(1, 0.7, 1.4, 0.5, 2, 0.35, 3),
     tile_alignments=(32, 128),
-    # The driver lets the groups on one processor have 48 KiB of shared memory between them.
-    ragged=(_RAGGED, _RAGGED._replace(group=Group(384, 3), shared_bytes=16 << 10)),
-    ragged_widths=(1, 2, 4),
-    least_ragged_bytes=16 << 10,
+    ragged=Ragged(
+        group=Group(768, 2),
+        shared_bytes=24 << 10,  # the driver lets the groups on one processor have 48 KiB between them
+        run_bytes=(128, 192, 256, 384, 512, 768, 1024),
+        sector=32,
+        skews=(0, 7, 8, 6),
+        run_step=32,
+        tiles=4,
+        spacing=132,
+        shortest=32,
+        least_bytes=16 << 10,
+    ),
     texels={1: Group(128, 4), 2: Group(128, 2), 4: Group(128, 2)},
     texel_group=None,
     skips_dims=True,
@@ -92,17 +89,6 @@ GPU = Tuning(
 # On a CPU small groups are the cheapest to compile and to launch, and each further shape of group costs a compilation.
 # They also let small cases span many groups and tiles.
 _SMALL = Group(16, 2)
-_SMALL_RAGGED = Ragged(
-    group=Group(_SMALL.size, 3),
-    shared_bytes=1280,
-    run_bytes=(32, 64),
-    sector=16,
-    skews=(7,),
-    run_step=32,
-    tiles=2,
-    spacing=3,
-    shortest=8,
-)
 CPU = Tuning(
     copy=_SMALL,
     rows=dict.fromkeys(GPU.rows, _SMALL),
@@ -113,17 +99,32 @@ CPU = Tuning(
     slot_step=2 * _SMALL.work,
     tile_aspects=(1,),
     tile_alignments=(8,),
-    ragged=(_SMALL_RAGGED,),
-    ragged_widths=GPU.ragged_widths,
-    least_ragged_bytes=256,
+    ragged=Ragged(
+        group=Group(_SMALL.size, 3),
+        shared_bytes=1280,
+        run_bytes=(32, 64),
+        sector=16,
+        skews=(7,),
+        run_step=32,
+        tiles=2,
+        spacing=3,
+        shortest=8,
+        least_bytes=256,
+    ),
     texels=dict.fromkeys(GPU.texels, _SMALL),
     texel_group=(4, 2, 2),
     skips_dims=False,
 )
 
 
+_ROOMY_GROUP = Group(512, 3)  # the same work as the GPU's ragged group, in the most invocations that some GPUs allow
+
+
 def tuning_for(limits: Limits) -> Tuning:
     """Devices near Vulkan's minimum limits get the small groups too."""
-    roomy = min(limits.invocations, limits.local_size[0]) >= 512 and limits.shared_bytes >= 32 << 10
+    invocations = min(limits.invocations, limits.local_size[0])
+    roomy = invocations >= _ROOMY_GROUP.size and limits.shared_bytes >= 32 << 10
     tuning = GPU if roomy and not limits.is_cpu else CPU
+    if invocations < tuning.ragged.group.size:
+        tuning = replace(tuning, ragged=tuning.ragged._replace(group=_ROOMY_GROUP))
     return tuning if 1 in limits.element_widths else replace(tuning, shortest_shifted_row={})
