@@ -48,5 +48,12 @@ def test_a_copy_counts_only_its_box():
 
 
 def test_the_sets_stay_as_saved_runs_know_them():
-    text = "\n".join(f"{benchmark.name} {benchmark.case()}" for name in SETS for benchmark in load(name))
-    assert sha256(text.encode()).hexdigest()[:16] == "eeea76315d2afe79"
+    texts = {name: "\n".join(f"{benchmark.name} {benchmark.case()}" for benchmark in load(name)) for name in SETS}
+
+    def digest(*names):
+        return sha256("\n".join(map(texts.pop, names)).encode()).hexdigest()[:16]
+
+    assert digest("rank4", "high-rank", "offsets") == "eeea76315d2afe79"
+    assert digest("random-int8", "random-float16", "random-float32", "random-float64") == "e4ea528e0ad7cff1"
+    assert digest("models") == "a9893564c2b40be8"
+    assert not texts

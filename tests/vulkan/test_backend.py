@@ -133,9 +133,10 @@ def test_the_tuning_and_staged_memory_of_a_discrete_gpu(opened, staged):
 
 def test_tiles_in_lockstep_take_the_halves_of_their_loop_in_turn(backends, monkeypatch):
     case = permute((9, 640, 8), (2, 1, 0))
+    monkeypatch.setattr(choice, "best_shape", lambda walk, tuning: None)  # so that it takes plain tiles
+    monkeypatch.setattr(choice, "plan_walk", choice.plan_walk.__wrapped__)
     [plain] = dispatches_of(backends["tuned"], case)
     monkeypatch.setattr(tile_shape, "_LOCKSTEP_BYTES", 512)
-    monkeypatch.setattr(choice, "plan_walk", choice.plan_walk.__wrapped__)
     [staggered] = dispatches_of(backends["tuned"], case)
     assert staggered.bindings[2] != plain.bindings[2]
     check(backends["tuned"], case)

@@ -10,7 +10,8 @@ from tensor_conformance.testing import check
 LANE_COPY = Case(ops.CopyOffset([6], [3], [1], [9]), "float32", [TensorSpec([9], Texture("width"))])
 TEXTURE_CLONE = Case(ops.Clone(), "float32", [TensorSpec([3, 8], Texture("width"))])
 FLIP = Case(ops.Flip([1]), "float32", [TensorSpec([3, 5])])
-TRANSPOSE = Case(ops.Permute([1, 0]), "float32", [TensorSpec([9, 11])])
+TRANSPOSE = Case(ops.Permute([1, 0]), "float32", [TensorSpec([41, 11])])
+WIDE_TRANSPOSE = Case(ops.Permute([1, 0]), "float64", [TensorSpec([9, 11])])  # which `ragged_tiles` leaves alone
 TO_ZERO_PADDED = Case(ops.Clone(), "int8", [TensorSpec([7])], Tagged("A3a", padding="zero"))
 NIBBLE_FLIP = Case(ops.Flip([1]), "int4", [TensorSpec([3, 5])])
 PAST_THE_END = "guard 1 past the end of out"
@@ -36,7 +37,14 @@ FAULTS = {
     "guard cleared": ("tuned", "clear.comp", "&= ~0u << last_bits", "= 0", TO_ZERO_PADDED, "^out_of_bounds"),
     "nibble not cleared": ("tuned", "store.glsl", "~(NIBBLE_MASK <<", "~(0u <<", NIBBLE_FLIP, "X wrong"),
     "fault in an include": ("tuned", "walk.glsl", "count - 1", "count - 2", FLIP, "^unwritten"),
-    "tile overhang ignored": ("tuned", "tiles.comp", " - overhang.x * first_cut_strides", "", TRANSPOSE, "^out_of_b"),
+    "tile overhang ignored": (
+        *("tuned", "tiles.comp", " - overhang.x * first_cut_strides", ""),
+        *(WIDE_TRANSPOSE, "^out_of_bounds"),
+    ),
+    "runs not cut at the line's end": (
+        *("tuned", "ragged_tiles.comp", "? extents.x - place.z :", "? extents.x :"),
+        *(TRANSPOSE, "^out_of_bounds"),
+    ),
 }
 
 
