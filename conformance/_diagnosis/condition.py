@@ -4,9 +4,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import combinations
+from math import inf
 from typing import Any, Self
 
-from tensor_conformance._diagnosis.quantifiers import QUANTIFIERS, quantifier_of
+from tensor_conformance._diagnosis.quantifiers import QUANTIFIERS, SOME_DIM, quantifier_of
 from tensor_conformance._diagnosis.traits import CaseTraits
 from tensor_conformance._diagnosis.traits.dims import AGAINST, EQUAL, LESS, MORE, POSITIONS
 from tensor_conformance._diagnosis.traits.history import OF_EARLIER_STEPS
@@ -70,9 +71,12 @@ class Clause:
             is_sound = all(type(value) is kind for value in values)
         if not is_sound or given in ([], {}):
             forms = f", a list of such, or a table of {listed(_LIMITS, 'or')}" if kind is int else " or a list of such"
-            raise ValueError(f"when.{trait}: should be a value such as {example!r}{forms}, not {given!r}")
+            in_toml = str(example).lower() if kind is bool else repr(example)
+            raise ValueError(f"when.{trait}: should be a value such as {in_toml}{forms}, not {given!r}")
         if is_table and any(given.get(name, 1) < 1 for name in ("multiple_of", "not_multiple_of")):
             raise ValueError(f"when.{trait}: a multiple must be of 1 or more, not {given!r}")
+        if is_table and given.get("min", -inf) > given.get("max", inf):
+            raise ValueError(f"when.{trait}: no value is within {given!r}")
         return cls(**given) if is_table else cls(tuple(values))
 
 
@@ -131,6 +135,10 @@ class Condition:
                 clauses[name] = Clause.from_data(name, given, example[name])
             elif name in _OF_DIMS:
                 clauses |= _about_dims(name, given, of_a_dim)
+            elif name in of_a_dim:
+                raise ValueError(f"when: {name!r} is a trait of a dim, as in {SOME_DIM} = {{{name} = ...}}")
+            elif isinstance(given, dict) and given.keys() & of_a_dim.keys():
+                raise ValueError(f"when: {name!r} names no dims; choose from: {', '.join(_OF_DIMS)}")
             else:
                 raise ValueError(f"when: {unknown('trait', name, [*of_the_case, *_OF_DIMS])}")
         return cls(clauses)
@@ -144,7 +152,7 @@ def _about_dims(dims: str, given: Any, example: Traits) -> dict[str, Clause]:
     clauses = {}
     for trait, value in given.items():
         if trait not in example:
-            raise ValueError(f"when.{dims}: {unknown('trait', trait, example)}")
+            raise ValueError(f"when.{dims}: unknown trait {trait!r}; the witness's dims have: {', '.join(example)}")
         name = f"{dims}.{trait}"
         clauses[name] = Clause.from_data(name, value, example[trait])
         if AGAINST in trait and not set(clauses[name].values) < {LESS, EQUAL, MORE}:

@@ -3,13 +3,14 @@
 There are too many ways to join clauses about one dim, so the learner gets only the likeliest.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import reduce
-from itertools import combinations, product
+from itertools import combinations, islice, product
 from operator import and_, or_
 from typing import Any, NamedTuple
 
-from tensor_conformance._diagnosis.clauses import dim_candidates
+from tensor_conformance._diagnosis.clauses import cost_of_all, dim_candidates
 from tensor_conformance._diagnosis.condition import Clause, Clauses
 from tensor_conformance._diagnosis.quantifiers import QUANTIFIERS, SOME_DIM, Quantifier
 from tensor_conformance._diagnosis.traits import CaseTraits
@@ -74,27 +75,31 @@ class DimSearch:
 
         common = [s for s in self._singles if covers(_any(s.by_dim)) and s.by_dim not in self._positions]
         singles = list({single.by_dim: single for single in reversed(common)}.values())  # the plainest of equals
-        pairs = self._best_joined(combinations(singles, 2), covers, failing)[:_MOST_PAIRS]
-        triples = self._best_joined(product(pairs[:_MOST_TRIPLES], singles), covers, failing)[:_MOST_TRIPLES]
-        return pairs + triples
+        pairs = list(islice(self._best_joined(combinations(singles, 2), covers, failing), _MOST_PAIRS))
+        triples = self._best_joined(product(pairs[:_MOST_TRIPLES], singles), covers, failing)
+        return [*pairs, *islice(triples, _MOST_TRIPLES)]
 
     def _best_joined(
         self, parts: Iterable[tuple[_OfADim, _OfADim]], covers: Callable[[int], bool], failing: int
-    ) -> list[_OfADim]:
-        joined: dict[int, tuple[int, _OfADim]] = {}
+    ) -> Iterator[_OfADim]:
+        """Of those that the same cases meet, only the plainest."""
+        ways: defaultdict[int, list[_OfADim]] = defaultdict(list)
+        gains: dict[int, int] = {}
         for first, second in parts:
             by_dim = tuple(map(and_, first.by_dim, second.by_dim))
             members = _any(by_dim)
             if not covers(members) or dict(first.clauses).keys() & dict(second.clauses).keys():
                 continue
             gain = (self._passing & _any(first.by_dim) & _any(second.by_dim) & ~members).bit_count()
-            if gain >= _LEAST_GAIN and gain > joined.get(members, (0,))[0]:
-                joined[members] = gain, _OfADim(first.clauses + second.clauses, by_dim)
+            if gain >= _LEAST_GAIN:
+                ways[members].append(_OfADim(first.clauses + second.clauses, by_dim))
+                gains[members] = max(gain, gains.get(members, 0))
 
         def worth(members: int) -> int:
-            return joined[members][0] + self._gain(members) - _MISS * (failing & ~members).bit_count()
+            return gains[members] + self._gain(members) - _MISS * (failing & ~members).bit_count()
 
-        return [joined[members][1] for members in sorted(joined, key=worth, reverse=True)]
+        for members in sorted(gains, key=worth, reverse=True):
+            yield min(ways[members], key=lambda way: cost_of_all(_named(SOME_DIM, way.clauses)))
 
     def _gain(self, members: int) -> int:
         return (self._passing & ~members).bit_count()

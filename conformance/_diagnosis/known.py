@@ -44,7 +44,8 @@ class Known:
 
     def in_words(self) -> str:
         if self.cases is not None:
-            return f"{self.kind} in {self.op}, in just these {len(self.cases) + 1} cases: no condition fits exactly"
+            why = "no condition fits exactly, so another seed or profile will meet more"
+            return f"{self.kind} in {self.op}, in just these {len(self.cases) + 1} cases: {why}"
         when = condition_in_words(self.when, self.op)
         return f"{self.kind} in {self.op}, {f'when {when}' if when else 'in every case'}"
 

@@ -68,6 +68,8 @@ class Recorder:
         summary.warnings = self._request.settings.unused_tables(self._tables, names)
         summary.warnings += [text for backend in summary.backends.values() for text in backend.about.warnings]
         summary.warnings += [text for backend in summary.backends.values() for text in backend.warnings]
+        for about in (backend.about for backend in summary.backends.values() if backend.found):
+            summary.warnings += self._request.settings.near_misses(about.name, about.label)
         if self._request.options.bug_reports and not summary.interrupted:
             from tensor_conformance._report.bug_reports import write_bug_reports  # Jinja is slow to import
 

@@ -23,6 +23,7 @@ from tensor_conformance._worker.target import Place, Target, installed, parse
 
 FILE_NAME, TABLE = "pyproject.toml", "tensor-conformance"
 _NEAR_MISS = 0.88  # how alike a table's name must be to ours: two slips of the pen are, "tensor-performance" is not
+_MISSPELT = 0.75  # the same for a backend's name, which may be short: two letters swapped in four
 
 
 class _Table(Model):
@@ -102,6 +103,17 @@ class Settings:
         return [
             f"{self.file}: [tool.{TABLE}.backend.{table}] was not used: {unknown('backend', table, names)}"
             for table in sorted(unused)
+        ]
+
+    def near_misses(self, name: str, label: str) -> list[str]:
+        """Warnings for a backend that no known failure names, of those that may be meant for it."""
+        named = dict.fromkeys(entry["backend"] for entry in self.table.known)
+        if name in named or label in named:
+            return []
+        return [
+            f"{self.file}: the known failures of {other!r} do not apply to {label!r}"
+            for other in named
+            if get_close_matches(other.partition(",")[0].casefold(), [name.casefold()], cutoff=_MISSPELT)
         ]
 
     def applied_to(self, target: Target, table: str) -> Target:

@@ -57,6 +57,15 @@ def is_contiguous(spec):
             "fails when there are two or more dims where the start is at least 1; any dtype",
         ),
         (
+            Supports(ops=["slice"], negative_steps=False, **FEW),
+            lambda case, shape: any(
+                step > 1 and count > 1 and n % 2
+                for (_, count, step), n in zip(case.op.ranges(shape), shape, strict=True)
+            ),
+            "fails when there is a dim where the step is at least 2, the input's extent is not a multiple of 2 and the "
+            "output's extent is at least 2; any dtype",
+        ),
+        (
             Supports(ops=["clone"], **FEW),
             lambda case, shape: prod(shape) % 8,
             "fails when the input's size is not a multiple of 8 elements; any dtype",
@@ -149,6 +158,9 @@ def test_a_condition_about_dims_means_what_it_says(data, holds):
 @pytest.mark.parametrize(
     ("data", "message"),
     [
+        ({"no_dim": {"before": {"min": 5, "max": 3}}}, "when.no_dim.before: no value is within"),
+        ({"any_dim": {"before": 1}}, "'any_dim' names no dims; choose from: .*some_dim"),
+        ({"extent": 1}, "'extent' is a trait of a dim, as in some_dim"),
         ({"some_dim": 3}, "when.some_dim: should be a table"),
         ({"last_dim": {"befor": 1}}, "when.last_dim: unknown trait 'befor'"),
         ({"no_dim": {"extent": {"power_of_two": 1}}}, "when.no_dim.extent: should be"),
