@@ -95,4 +95,5 @@ if __name__ == "__main__":
     device = Device()
     buffers = [device.allocate(name, (1024, 1024), "float32", layouts.Tiled()) for name in ("input", "output")]
     cost = estimate(transpose_program(*buffers))
-    print(f"{cost.duration_ns / 1000:.1f} us (simulated), limited by {cost.bottleneck}", *cost.caveats, sep="\n")
+    print(f"{cost.duration_ns / 1000:.1f} us (simulated)", *cost.caveats, sep="\n")
+    print(f"The busiest part is {cost.bottleneck}, for {cost.utilization:.0%} of the time")

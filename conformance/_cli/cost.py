@@ -38,7 +38,7 @@ def _pad_value(context: click.Context, parameter: click.Parameter, text: str) ->
 @click.option("--dims", callback=_integers, metavar="D,D,...", help="The permutation, or the two dims to transpose.")
 @click.option("--variant", type=click.Choice(["generic", "recursive"]), default="generic")
 @click.option("--chip", type=click.Choice(["wormhole", "blackhole"]), default="wormhole")
-@click.option("--dtype", default="bfloat16", metavar="NAME", help="Any dtype of 1, 2 or 4 bytes.")
+@click.option("--dtype", default="bfloat16", metavar="NAME", help="A default dtype of 1, 2 or 4 bytes.")
 @click.option("--layout", type=_LAYOUTS, default="tiled")
 @click.option("--output-layout", type=_LAYOUTS, help="Where it differs from the input's.")
 @click.option("--memory", type=click.Choice(["dram", "l1"]), default="dram", help="Of both tensors, interleaved.")

@@ -139,5 +139,5 @@ def test_bad_options_are_refused(options):
 
 def test_the_example(capsys):
     example = runpy.run_path(Path(__file__).parents[2] / "examples" / "tile_kernel.py", run_name="__main__")
-    assert "limited by DRAM bank" in capsys.readouterr().out
+    assert "The busiest part is DRAM bank" in capsys.readouterr().out
     check(example["MyTranspose"](), Case(ops.Transpose(1, 2), "float32", [TensorSpec((12, 40, 70), Tiled())]))

@@ -27,6 +27,7 @@ from tensor_conformance.backends.tile import (
     Scratch,
     TileBackend,
     estimate,
+    split_work,
 )
 from tensor_conformance.backends.tile._cost.floorplan import floorplan_of, route
 from tensor_conformance.layouts import RowMajor, Tiled
@@ -159,6 +160,21 @@ def test_a_chip_with_other_banks_or_cores_gets_a_caveat_if_it_has_those_addresse
     assert "built for wormhole" in price.caveats[0]
     with pytest.raises(SanitizerError, match="a transfer on blackhole names NoC node 8"):
         estimate(reading(), BLACKHOLE)
+
+
+def test_a_program_that_does_not_fit_in_l1_gets_a_caveat():
+    def caveats(size):
+        return " ".join(estimate(Program("roomy", [0], [Scratch("work", size)]), WORMHOLE).caveats)
+
+    assert "cannot run" in caveats(WORMHOLE.l1_bytes) and "cannot run" not in caveats(WORMHOLE.l1_bytes // 2)
+
+
+def test_bad_arguments_are_named():
+    for call in Device, partial(estimate, reading()), partial(split_work, units=8):
+        with pytest.raises(TypeError, match="such as WORMHOLE or BLACKHOLE, not 'blackhole'"):
+            call("blackhole")
+    with pytest.raises(ValueError, match="units must be 0 or more"):
+        split_work(WORMHOLE, -3)
 
 
 def test_a_kernel_may_be_a_partial_or_name_a_variable_that_is_not_assigned():

@@ -39,7 +39,7 @@ def caveats_of(chip: Chip, trace: Trace, timeline: Timeline) -> Iterator[str]:
         yield "no traffic between cores was measured on Wormhole"
 
     if timeline.longest_in_l1 > _NOTABLE_SHARE * timeline.duration:
-        yield "a processor's copies, fills and loads were not measured by themselves"
+        yield "a processor's copies, fills and loads were not measured by themselves, and fills are priced too low"
     tiles = {e.tiles for gang in trace.gangs for e in gang.events.get("compute", ()) if type(e) is TileWork}
     if tiles and family is BLACKHOLE:
         yield "no compute kernel was measured on Blackhole"

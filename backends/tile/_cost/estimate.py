@@ -12,7 +12,8 @@ from tensor_conformance.backends.tile._cost.origin import origin_of
 from tensor_conformance.backends.tile._cost.picture import draw
 from tensor_conformance.backends.tile._cost.timeline import Timeline
 from tensor_conformance.backends.tile._cost.trace import trace_program
-from tensor_conformance.backends.tile._device.chip import WORMHOLE, Chip
+from tensor_conformance.backends.tile._device.chip import WORMHOLE, Chip, require_chip
+from tensor_conformance.backends.tile._device.l1 import lay_out
 from tensor_conformance.backends.tile._device.program import Program
 
 _UNLESS_KNOWN = replace(WORMHOLE)  # a copy, to tell the default from a caller who asks for Wormhole
@@ -58,6 +59,7 @@ def estimate(program: Program, chip: Chip = _UNLESS_KNOWN) -> Cost:
 
     The chip is that of the program's buffers. Name one to ask what the same transfers would cost there.
     """
+    require_chip(chip)
     own_chip, memory = origin_of(program)
     caveats = []
     if chip is _UNLESS_KNOWN:
@@ -66,6 +68,8 @@ def estimate(program: Program, chip: Chip = _UNLESS_KNOWN) -> Cost:
             caveats.append("nothing in the program tells its chip, so Wormhole is assumed")
     elif own_chip and (own_chip.dram_banks, own_chip.grid) != (chip.dram_banks, chip.grid):
         caveats.append(f"the program was built for {own_chip.name}, whose banks or cores are not those priced")
+    if (excess := lay_out(program)[1] - chip.l1_bytes) > 0:
+        caveats.append(f"it cannot run: its buffers take {excess:,} bytes more than a core's L1 has")
 
     trace = trace_program(chip, program, memory)
     timeline = Timeline(chip, trace, FITTED[family_of(chip)])

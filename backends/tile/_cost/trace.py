@@ -182,4 +182,5 @@ class _Tracer(Core):
         node = (address >> NODE_SHIFT).view(np.uint64)
         if (nowhere := (node >= self.chip.dram_banks) & (node - FIRST_L1_NODE >= self.chip.cores)).any():
             fault = f"a transfer on {self.chip.name} names {describe_address(self.chip, address[nowhere.argmax()])}"
+            fault += f". It has {self.chip.dram_banks} DRAM banks; a program for another chip must be built anew"
             raise self._mistakes.error("out_of_range", fault, member[nowhere.argmax()])

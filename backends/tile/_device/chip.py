@@ -82,6 +82,11 @@ BLACKHOLE = Chip(
 CHIPS = {chip.name: chip for chip in (WORMHOLE, BLACKHOLE)}
 
 
+def require_chip(chip: object) -> None:
+    if not isinstance(chip, Chip):
+        raise TypeError(f"the chip must be a Chip, such as WORMHOLE or BLACKHOLE, not {chip!r}")
+
+
 class Work(NamedTuple):
     """The cores that have work, with each one's first unit and number of units."""
 
@@ -96,6 +101,9 @@ def split_work(chip: Chip, units: int, *, row_wise: bool = False, max_cores: int
     Cores are taken column by column, as tt-metal does by default. A column shares its links to DRAM, so where only
     some cores have work, `row_wise` is faster.
     """
+    require_chip(chip)
+    if units < 0:
+        raise ValueError(f"units must be 0 or more, not {units}")
     if max_cores is not None and max_cores < 1:
         raise ValueError(f"max_cores must be at least 1, not {max_cores}")
     used = min(units, chip.cores, max_cores or chip.cores)

@@ -7,7 +7,7 @@ import numpy as np
 import numpy.typing as npt
 
 from tensor_conformance import layouts
-from tensor_conformance.backends.tile._device.chip import WORMHOLE, Chip
+from tensor_conformance.backends.tile._device.chip import WORMHOLE, Chip, require_chip
 from tensor_conformance.backends.tile._device.errors import SanitizerError
 from tensor_conformance.backends.tile._device.l1 import lay_out
 from tensor_conformance.backends.tile._device.memory import Buffer, Memory
@@ -20,6 +20,7 @@ class Device:
     """A chip with its memory and its program cache. `seed` decides addresses, poison and the kernels' interleaving."""
 
     def __init__(self, chip: Chip = WORMHOLE, *, seed: int = 0) -> None:
+        require_chip(chip)
         self.chip = chip
         self._rng = random.Random(seed)
         self._memory = Memory(chip, self._rng)
