@@ -92,7 +92,9 @@ class ShaderBackend(HasControl, CompilesElsewhere):
 
     def device_runs(self, shader: Shader) -> bool:
         """Whether the device has all that the shader declares, with its specialization constants at their defaults."""
-        return not any(unmet_needs(self._library.load(shader).interface, {}, self._runner.device.offer))
+        interface = self._library.load(shader).interface
+        has_room = self._limits.allows_group([axis.size for axis in interface.local_size])
+        return has_room and not any(unmet_needs(interface, {}, self._runner.device.offer))
 
     def setup(self) -> None:
         try:
@@ -157,5 +159,5 @@ class ShaderBackend(HasControl, CompilesElsewhere):
 
 def _named(what: str, name: str, values: Mapping[str, object]) -> object:
     if name not in values:
-        raise ValueError(unknown(f"Vulkan {what}", name, values))
+        raise ValueError(f"{unknown(f'Vulkan {what}', name, values)} (the suite knows only those that it can use)")
     return values[name]

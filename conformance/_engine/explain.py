@@ -34,7 +34,9 @@ def explain(evidence: Evidence, fault: Fault) -> Fault:
         wrong = ((output, index) for output, mask in masks.items() for index in first_indices(mask))
         elements = [WrongElement(evidence, places, call, *where) for where in islice(wrong, _SHOWN)]
         details += [wrong_element.describe() for wrong_element in elements]
-        details += filter(None, [damage.platform_note, damage.platform_fault])
+        details += filter(None, [damage.platform_note])
+        if damage.platform_fault:
+            details.append(f"further elements are wrong, and not counted, because {damage.platform_fault}")
         fault = replace(fault, cause=elements[0].change)
         if evidence.unwritten and call.was_returned:
             details.append("`run` returned its result, which is ignored: store it with outputs[0].assign(result)")

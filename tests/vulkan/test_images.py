@@ -156,3 +156,22 @@ def test_a_change_that_the_driver_does_not_make_is_the_kernels(launching, glsl):
     with pytest.raises(AssertionError, match="signed_zero") as failure:
         check(launching(each_texel(glsl(HALF_IMAGES, body)), relax=["nan_payload"]), clone("float16"))
     assert "driver" not in str(failure.value)
+
+
+def test_the_drivers_share_of_the_wrong_elements_is_told_from_the_kernels(launching, glsl):
+    body = "vec4 texel = texelFetch(source, P, 0); imageStore(target, P, mix(texel, vec4(0), equal(texel, vec4(0))));"
+    with pytest.raises(AssertionError, match=r"driver changes \d+ of the wrong .* kernel is at fault for the other \d"):
+        check(launching(each_texel(glsl(HALF_IMAGES, body))), clone("float16"))
+
+
+def test_an_array_for_a_flat_image_may_have_a_depth_of_one(launching, glsl):
+    declarations = "layout(binding = 0) buffer Out { int target[]; }; layout(binding = 1) uniform isampler2D table;"
+    shader = glsl(declarations, "target[i] = texelFetch(table, ivec2(i % 3, i / 3), 0).x;")
+
+    def through(*shape):
+        backend = launching(lambda out, x: [Dispatch(shader, [out, x.numpy().reshape(*shape, 1)], 6)])
+        check(backend, Case(ops.Clone(), "int32", [TensorSpec([6])]))
+
+    through(1, 2, 3)
+    with pytest.raises(AssertionError, match=r"has the shape \(height, width, lanes\)"):
+        through(2, 1, 3)

@@ -35,3 +35,11 @@ def test_dispatches_that_write_different_parts_of_a_tensor_are_no_race(each_laye
     backend = opened(VulkanBackend(validate=True))
     for layout in Buffer(), Texture("width"):
         check(backend, Case(ops.Concat(1), "float32", [TensorSpec([3, 4], layout), TensorSpec([3, 7], layout)]))
+
+
+def test_a_warning_about_how_the_device_was_opened_fails_no_case(current_layer, opened):
+    from tensor_conformance.backends.vulkan._runtime.api import lib
+
+    backend = opened(VulkanBackend(validate=True))
+    lib.vkGetDeviceProcAddr(backend._runner.device.handle, b"vkGetPhysicalDeviceVideoEncodeQualityLevelPropertiesKHR")
+    check(backend, Case(ops.Clone(), "int32", [TensorSpec([5])]))

@@ -52,6 +52,13 @@ def test_what_an_author_can_ask(backends):
         ShaderBackend().device_has("shaderInt64")
 
 
+def test_a_fixed_local_size_is_held_against_the_device(backends, glsl):
+    backend = backends["tuned"]
+    most = backend.device_limit("maxComputeWorkGroupInvocations")
+    assert backend.device_runs(glsl(f"layout(local_size_x = {most // 8}, local_size_y = 8) in;", name="full.comp"))
+    assert not backend.device_runs(glsl(f"layout(local_size_x = {most // 8}, local_size_y = 9) in;"))
+
+
 def test_a_plugins_own_names_do_not_get_in_the_way(launching, glsl):
     backend = launching(copying(glsl(WORDS, COPY)))
     backend.device_has = backend.device_limit = backend.device_runs = None

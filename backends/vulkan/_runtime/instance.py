@@ -15,7 +15,11 @@ _LAYER_SETTINGS = {
     # Without this, current layers leave what shaders read and write out of their synchronization checks.
     "VK_LAYER_SYNCVAL_SHADER_ACCESSES_HEURISTIC": "1",
 }
-_SETTINGS_ADJUSTED = "WARNING-Setting-Limit-Adjusted"  # GPU-assisted validation says what it has turned on or off
+# Warnings that say nothing about a shader or its dispatches.
+_BESIDE_THE_POINT = (
+    "WARNING-Setting-Limit-Adjusted",  # GPU-assisted validation says what it has turned on or off
+    "WARNING-vkGetDeviceProcAddr-device",  # we never call that; seen with Debian 12's loader on NVIDIA's driver
+)
 _PORTABILITY = "VK_KHR_portability_enumeration"
 _PREFERRED_TYPES = (
     vk.VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU,
@@ -49,7 +53,7 @@ class Instance:
     def _listen(self) -> None:
         def keep(severity: int, kind: int, data: Any, user_data: Any) -> int:
             name, message = text(data.pMessageIdName) if data.pMessageIdName else "", text(data.pMessage)
-            if name != _SETTINGS_ADJUSTED and not _is_about_independent_writes(name, message):
+            if name not in _BESIDE_THE_POINT and not _is_about_independent_writes(name, message):
                 self._messages.append(message if name in message else f"{name}: {message}")  # as older layers have it
             return 0
 

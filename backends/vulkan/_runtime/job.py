@@ -175,7 +175,8 @@ class Job:
 
 def _require_texels(array: NDArray[Any], image_type: ImageType) -> None:
     axes = image_type.axes
-    if not 2 <= array.ndim <= axes + 1 or array.shape[-1] not in (1, 2, LANES):
+    has_too_many_dims = any(extent != 1 for extent in array.shape[: -axes - 1])
+    if array.ndim < 2 or has_too_many_dims or array.shape[-1] not in (1, 2, LANES):
         full = ", ".join(("depth", "height", "width")[-axes:])
         raise ShaderError(
             f"an array for a {axes}-D image has the shape ({full}, lanes), with 1, 2 or 4 lanes, not {array.shape}"

@@ -68,8 +68,9 @@ class Pipeline(Resource):
         if min(sizes) < 1:
             raise ShaderError(f"{program.name}: the local size {sizes} is not positive")
         limits = self._device.limits
-        if np.prod(sizes) > limits.invocations or np.greater(sizes, limits.local_size).any():
-            raise Unsupported(f"{program.name}: the local size {sizes} is past the device's limits")
+        if not limits.allows_group(sizes):
+            most = f"{list(limits.local_size)}, and {limits.invocations} in all"
+            raise Unsupported(f"{program.name}: the local size {sizes} is past the device's limits of {most}")
         return sizes
 
     def _compile(self, code: bytes, words: dict[int, int]) -> None:
