@@ -47,7 +47,7 @@ class Timer:
         if outcome.fault:
             return replace(row, status="failed", reason=f"{outcome.fault.kind}: {outcome.fault.message}")
         if outcome.status != "passed":
-            return replace(row, reason=outcome.reason or "outside the backend's capabilities")
+            return replace(row, reason=outcome.reason or self._why_excluded(case))
         try:
             samples = self._samples(_measure, case, case._largest())
         except Unsupported as reason:
@@ -55,6 +55,11 @@ class Timer:
         except BadInput as error:
             return replace(row, status="failed", reason=f"while being timed: {error}")
         return replace(row, status="timed", samples=samples, copy_seconds=self._copy_seconds(row.nbytes))
+
+    def _why_excluded(self, case: Case) -> str:
+        if any(row._keywords_admit(case) for row in self._worker.description.rows):
+            return f"excluded by a row's `where`, perhaps for its {case._largest():,} elements"
+        return "outside the backend's capabilities"
 
     def _time_copy(self, nbytes: int) -> float | None:
         try:

@@ -24,7 +24,7 @@ _COUNT = click.IntRange(min=0)
 @click.command()
 @click.argument("sources", nargs=-1, metavar="[SET]...")
 @backend_option
-@click.option("--dtype", "dtypes", multiple=True, metavar="NAME", help="Instead of float32. Repeat it for more.")
+@click.option("--dtype", "dtypes", multiple=True, metavar="NAME", help="Instead of the set's own. Repeat it for more.")
 @click.option("--layout", metavar="KIND", help="Instead of the backend's plainest, such as texture or row_major.")
 @click.option("-k", "words", multiple=True, metavar="TEXT", help="Only cases with this in their name.")
 @click.option("--min-elements", type=_COUNT, default=0, metavar="N", help="Only cases with a tensor this large.")
@@ -52,8 +52,9 @@ def bench(
 ) -> None:
     """Time the cases that conform, and compare runs.
 
-    A SET is rank4, high-rank, offsets or a case file. A backend is compared with its own saved run; without one, all
-    are compared with the first. With --compare and no SET, nothing is run.
+    A SET is rank4, high-rank, offsets, models, random-int8 (or float16, float32, float64) or a case file. A backend is
+    compared with its own saved run; without one, all are compared with the first. With --compare and no SET, nothing
+    is run.
     """
     from tensor_conformance._bench import saved
     from tensor_conformance._bench.plot import plot, require_plottable

@@ -74,4 +74,6 @@ def mutate(
     counts = report.score.counts
     missed = counts["survived"] + (counts["unused"] if count_unused else 0)
     is_enough = 100 * counts["killed"] >= min_score * (counts["killed"] + missed)
+    if count_unused:
+        click.echo(f"With the unused as survivors, {counts['killed'] / (counts['killed'] + missed):.1%} are killed.")
     raise SystemExit(0 if is_enough and not report.stale else 1)

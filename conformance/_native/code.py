@@ -1,8 +1,9 @@
 """A runtime's own code for one case, and the names by which it knows the tensors."""
 
 import ast
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
+from textwrap import dedent
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,10 @@ class NativeCode:
 
     cleanup: str = ""
     """Frees what `build` made."""
+
+    def __post_init__(self) -> None:
+        for part in fields(self):  # so that it may be indented with the method that writes it
+            object.__setattr__(self, part.name, dedent(getattr(self, part.name)))
 
     @staticmethod
     def literal(value: Any, dtype: Any = None) -> str:

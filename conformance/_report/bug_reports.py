@@ -54,7 +54,9 @@ def _write_all(backend: BackendSummary, request: Request, folder: Path) -> list[
                 continue
             backend.found[failure.id].bug_report = file
             if not attempt.shows_it:
-                warnings.append(f"the script of {file} does not show the failure: it {attempt.ending}")
+                last_line = attempt.output.rpartition("\n")[2]
+                ending = f"{attempt.ending} ({last_line})" if last_line else attempt.ending
+                warnings.append(f"the script of {file} does not show the failure: it {ending}")
     finally:
         worker.kill()
     return warnings

@@ -43,6 +43,7 @@ class Part:
     counters: dict[str, dict[str, int]]
     possible: dict[str, set[Pair]]
     covered: dict[str, set[Pair]]
+    wrote_cells: set[Cell] = field(default_factory=set)
 
     def results(self, about: About) -> Iterator[Result]:
         """Without their failures. The first carries what is kept only for the whole backend."""
@@ -52,6 +53,7 @@ class Part:
             result.not_tested.update({(op, reason): count for op, reason, count in item.not_tested})
             if number == 0:
                 result.problems, result.stale, result.wrote = self.problems, self.stale, self.wrote
+                result.wrote_cells = self.wrote_cells
                 result.possible.update(self.possible)
                 result.covered.update(self.covered)
                 for name in _COUNTERS:
@@ -93,7 +95,9 @@ class Parts:
         selection = Selection(about, (*items, *backend.awaited), backend.is_whole, self._tables.get(target))
         counters = {name: getattr(backend, name) for name in _COUNTERS}
         pairs = dict(backend.possible), dict(backend.covered)
-        return Part(selection, items, backend.problems, backend.stale, backend.wrote, counters, *pairs)
+        return Part(
+            selection, items, backend.problems, backend.stale, backend.wrote, counters, *pairs, backend.wrote_cells
+        )
 
 
 def unpacked(packed: str) -> list[Part]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from tensor_conformance._report.item import Item
 from tensor_conformance._report.summary import BackendSummary, Summary
 from tensor_conformance._suite.jobs import FUZZ, OPENING
-from tensor_conformance._suite.result import FAILED, KNOWN, NO_MEMORY, PASSED, Cell
+from tensor_conformance._suite.result import FAILED, KNOWN, NO_MEMORY, PASSED, UNSUPPORTED, Cell
 from tensor_conformance.strategies._covering import Pair
 from tensor_conformance.strategies._settings import FORM
 
@@ -179,7 +179,7 @@ class _Judge:
     def _never_ran(self) -> dict[str, list[str]]:
         """Of what was asked for, and of what the backend declares and this part of a run set out to test."""
         backend = self._backend
-        executed = [cell for cell, counts in self._cells.items() if counts[PASSED] + counts[FAILED] + counts[KNOWN]]
+        executed = list(filter(self._has_run, self._cells))
         tried = [item for item in backend.items.values() if item.generated or item.cut_short or item.not_tested]
         kinds = [item.generated.kind for item in tried if item.generated]
         dtypes, layouts = {cell.dtype for cell in executed}, {cell.layout for cell in executed}
@@ -195,6 +195,12 @@ class _Judge:
             "stages": _without([item.stage for item in tried], backend.stage_cases()),
         }
         return missing if tried else {}
+
+    def _has_run(self, cell: Cell) -> bool:
+        """Not where the backend passed its empty cases and declined the others."""
+        counts = self._cells[cell]
+        is_telling = cell in self._backend.wrote_cells or not counts[UNSUPPORTED]
+        return bool(counts[FAILED] or counts[KNOWN] or (counts[PASSED] and is_telling))
 
     def _missing_combinations(self, executed: list[Cell]) -> list[str]:
         """The layouts that some ops ran in, and that another declined throughout."""

@@ -126,7 +126,7 @@ def facts(backend: Data, strict: bool, most_paths: int = 12) -> Iterator[tuple[s
     if used := backend["relaxations"]["used"]:
         yield "relaxed", ", ".join(f"{entry['name']} in {entry['cases']:,} cases" for entry in used)
     for known in backend["known"]:
-        yield "known", f"{known['reason']} (met {known['cases']:,} times)"
+        yield "known", f"{known['reason']} (met {_times(known['cases'])})"
     for entry in backend["not_run"]:
         yield "not run", f"the rest of {_some(entry['items'], ', ', 4)}: {entry['reason']}"
     if backend["undeclared_ops"] and backend["matrix"]:
@@ -142,7 +142,7 @@ def not_tested(backend: Data) -> list[str]:
     for entry in backend["not_tested"]:
         by_reason[entry["reason"]][entry["op"]] += entry["cases"]
     return [
-        f"{_some(list(cases), ', ', 4)}: {reason} (met {cases.total():,} times)" for reason, cases in by_reason.items()
+        f"{_some(list(cases), ', ', 4)}: {reason} (met {_times(cases.total())})" for reason, cases in by_reason.items()
     ]
 
 
@@ -180,7 +180,7 @@ def closing(report: Data) -> str:
         caveats.append(f"{totals['unsupported']:,} unsupported cases did not run")
     verdict = report["verdict"].capitalize() + (" as far as tested" if caveats and report["status"] == 0 else "")
     if totals["known"]:
-        caveats.append(f"{totals['known']:,} cases failed in known ways")
+        caveats.append(f"{totals['known']:,} {'case' if totals['known'] == 1 else 'cases'} failed in known ways")
     return "; ".join([f"{verdict} ({', '.join(settings)})", *caveats])
 
 
@@ -205,6 +205,10 @@ def _caveats(backend: Data) -> Iterator[str]:
 def verdict_lines(report: Data) -> list[str]:
     """The last line first, then every reason for it other than a failure."""
     return [closing(report), *report["problems"], *(text for b in report["backends"] for text in b["problems"])]
+
+
+def _times(count: int) -> str:
+    return "once" if count == 1 else f"{count:,} times"
 
 
 def _some(items: Sequence[str], separator: str, most: int) -> str:

@@ -13,7 +13,7 @@ from tensor_conformance._diagnosis.symptom import Symptom
 from tensor_conformance._engine.outcome import FATAL, Fault, Outcome
 from tensor_conformance._errors import BadInput
 from tensor_conformance._suite.request import Request
-from tensor_conformance._suite.result import FAILED, KNOWN, NO_MEMORY, PASSED, UNSUPPORTED, Result
+from tensor_conformance._suite.result import FAILED, KNOWN, NO_MEMORY, PASSED, UNSUPPORTED, Cell, Result
 from tensor_conformance._suite.work import Task
 from tensor_conformance._worker.worker import OutOfTime, Worker
 from tensor_conformance.strategies._covering import pairs_of
@@ -131,8 +131,9 @@ class Executor:
 
     def _count_pass(self, case: Case, result: Result) -> None:
         self._count(case, PASSED, result)
-        if case.op.name not in result.wrote and case._writes():
+        if Cell.of(case) not in result.wrote_cells and case._writes():
             result.wrote.add(case.op.name)
+            result.wrote_cells.add(Cell.of(case))
             self._may_not_work = False
         for known in self.known:
             if known.is_proposed and known.is_refuted_by(case):

@@ -32,6 +32,11 @@ def test_time_rate_and_share_come_from_the_median():
     assert "4 timed; share of a copy: median 25.0%, worst 25.0%" in output
 
 
+def test_a_case_that_where_excludes_says_so():
+    output = bench("random-int8", "-k", "17724x", "-b", "vulkan", status=2)
+    assert "excluded by a row's `where`, perhaps for its" in output
+
+
 def test_a_case_that_fails_or_is_declined_is_never_timed():
     output = bench(*FOUR, "-b", f"{CLOCKED},wrong=3021,declines=3120,log=log", "--json", "run.json", status=1)
     assert "3021 float32 buffer failed: wrong_value" in output

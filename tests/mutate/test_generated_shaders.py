@@ -63,7 +63,8 @@ def test_copies_are_one_shader_and_code_that_no_case_enters_is_unused(tmp_path):
         *((9, "unused"), (9, "unused"), (11, "killed")),
     ]
     again = ("--equivalents", "list.toml", "--resume", "report.json", "--file", "clone_uint32.glsl")
-    assert "7 mutants to judge" in mutate(tmp_path, *again, "--count-unused", status=1)
+    output = mutate(tmp_path, *again, "--count-unused", status=1)
+    assert "7 mutants to judge" in output and "With the unused as survivors" in output
 
 
 @pytest.fixture

@@ -173,3 +173,13 @@ def test_strides_and_address_lead_to_each_element(layout):
 
 def test_a_texture_has_no_strides():
     assert Call(Plan(clone(layout=Texture("width")), 0), 0).tensors()[0][0].strides is None
+
+
+def test_native_code_may_be_indented():
+    code = NativeCode(
+        call="""
+        if x.size:
+            result = x
+        """
+    )
+    assert code.call.strip() == "if x.size:\n    result = x"

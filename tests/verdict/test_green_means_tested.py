@@ -98,6 +98,37 @@ def test_the_last_line_names_what_never_ran(project):
     assert run.backend["never_ran"] == {"ops": [], "dtypes": ["float32"], "layouts": [], "stages": []}
 
 
+def test_a_dtype_has_not_run_if_only_its_empty_cases_have(project):
+    source = """
+        class Mine(NumpyBackend):
+            capabilities = [Supports(ops=["clone"], dtypes=["int8", "int16"])]
+
+            def run(self, op, inputs, outputs):
+                if inputs[0].dtype == "int8" and all(inputs[0].shape):
+                    raise Unsupported("no 8-bit storage")
+                super().run(op, inputs, outputs)
+        """
+    run = project.run(source)
+    assert any(cell["dtype"] == "int8" and cell["passed"] for cell in run.backend["matrix"])
+    assert run.status == 0 and "never ran: dtypes int8;" in run.last_line
+
+
+@pytest.mark.parametrize(("named", "is_warned"), [("Mnie", True), ("Mine,depth=2", True), ("vulkan", False)])
+def test_a_known_failure_that_nearly_names_a_failing_backend_is_pointed_out(project, named, is_warned):
+    witness = '{"op":{"name":"clone"},"dtype":"int8","inputs":[{"shape":[2],"layout":{"kind":"buffer"}}]}'
+    entry = f"backend = '{named}'\nkind = 'unwritten'\nreason = 'to do'\nwitness = '{witness}'"
+    project.write("pyproject.toml", f"[[tool.tensor-conformance.known]]\n{entry}")
+    source = """
+        class Mine(Backend):
+            capabilities = [Supports(ops=["clone"], dtypes=["int8"])]
+
+            def run(self, op, inputs, outputs):
+                pass
+        """
+    run = project.run(source, "--shrink-time=0")
+    assert run.status == 1 and (f"of '{named}' do not apply to 'Mine'" in run.output) is is_warned
+
+
 def test_the_last_line_names_a_declined_layout_of_one_op_and_filters_that_match_nothing(project):
     source = """
         class Mine(NumpyBackend):
