@@ -36,7 +36,7 @@ class NativeCode:
     """Frees what `build` made."""
 
     def __post_init__(self) -> None:
-        for part in fields(self):  # so that it may be indented with the method that writes it
+        for part in fields(NativeCode):  # so that it may be indented with the method that writes it
             object.__setattr__(self, part.name, dedent(getattr(self, part.name)))
 
     @staticmethod

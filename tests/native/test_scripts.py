@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -183,3 +184,11 @@ def test_native_code_may_be_indented():
         """
     )
     assert code.call.strip() == "if x.size:\n    result = x"
+
+
+def test_a_subclass_of_native_code_may_have_fields_that_are_not_text():
+    @dataclass(frozen=True, kw_only=True)
+    class Counted(NativeCode):
+        launches: int
+
+    assert Counted(call="pass", launches=2).launches == 2
