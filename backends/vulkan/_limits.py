@@ -1,6 +1,5 @@
 """What a device can do, as plain data that needs no Vulkan loader."""
 
-from collections.abc import Sequence
 from math import prod
 from typing import NamedTuple
 
@@ -24,10 +23,6 @@ class Limits(NamedTuple):
     local_size: tuple[int, ...]
     invocations: int  # in one group
     shared_bytes: int
-
-    def allows_group(self, sizes: Sequence[int]) -> bool:
-        is_within = all(size <= most for size, most in zip(sizes, self.local_size, strict=True))
-        return is_within and prod(sizes) <= self.invocations
 
     def image_size(self, used: tuple[int, ...], margin: int, width: int) -> tuple[int, ...] | None:
         """The extents of an image for `used` texels and a margin, or None if the device cannot make one."""

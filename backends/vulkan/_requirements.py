@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from math import prod
 from typing import Any, NamedTuple
 
 from tensor_conformance.backends.vulkan._shared_memory import shared_bytes
@@ -110,6 +111,11 @@ def unmet_needs(interface: Interface, constants: Mapping[int, int], offer: Offer
         name, *features = CAPABILITIES[number]
         if features and not any(offer.features[feature] for feature in features):
             yield f"the capability {name}, and the device lacks {' and '.join(features)}"
+
+    sizes = interface.group_sizes(constants)
+    longest, most = offer.limits["maxComputeWorkGroupSize"], offer.limits["maxComputeWorkGroupInvocations"]
+    if prod(sizes) > most or any(size > limit for size, limit in zip(sizes, longest, strict=True)):
+        yield f"the local size {sizes}, past the device's limits of {list(longest)}, and {most} in all"
 
     counts = Counter(slot.kind for slot in interface.slots)
     amounts = {limit: (sum(counts[kind] for kind in kinds), what) for limit, (what, kinds) in _BINDING_LIMITS.items()}

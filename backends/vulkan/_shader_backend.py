@@ -92,9 +92,7 @@ class ShaderBackend(HasControl, CompilesElsewhere):
 
     def device_runs(self, shader: Shader) -> bool:
         """Whether the device has all that the shader declares, with its specialization constants at their defaults."""
-        interface = self._library.load(shader).interface
-        has_room = self._limits.allows_group([axis.size for axis in interface.local_size])
-        return has_room and not any(unmet_needs(interface, {}, self._runner.device.offer))
+        return not any(unmet_needs(self._library.load(shader).interface, {}, self._runner.device.offer))
 
     def setup(self) -> None:
         try:

@@ -1,5 +1,6 @@
 """Reads from SPIR-V what a shader expects to be given, so that authors need not repeat it and cannot get it wrong."""
 
+from collections.abc import Mapping
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -67,6 +68,10 @@ class Interface(NamedTuple):
     local_size: tuple[LocalAxis, ...]
     has_push_constants: bool
     module: Module
+
+    def group_sizes(self, constants: Mapping[int, int]) -> list[int]:
+        """The local size under these specialization constants."""
+        return [size if name is None else constants.get(name, size) for size, name in self.local_size]
 
 
 def reflect(code: bytes) -> Interface:

@@ -112,9 +112,8 @@ def test_each_kind_of_binding_counts_against_its_own_limits(backends, glsl):
         layout(binding = 2, rgba32f) uniform image3D c; layout(binding = 3) uniform D { int d; };
     """
     offer = backends["tuned"]._runner.device.offer
-    needs = unmet_needs(
-        reflect(compile_glsl(glsl(declarations))), {}, offer._replace(limits=dict.fromkeys(offer.limits, 0))
-    )
+    no_bindings = offer.limits | {name: 0 for name in offer.limits if name.startswith("maxPerStage")}
+    needs = unmet_needs(reflect(compile_glsl(glsl(declarations))), {}, offer._replace(limits=no_bindings))
     amounts = {need.partition(",")[0] for need in needs}
     assert amounts == {"1 samplers", "2 sampled images", "1 storage images", "1 uniform buffers", "4 bindings"}
 

@@ -28,13 +28,26 @@ def as_word(value: float) -> int:
     return int(value) % (1 << 32)
 
 
+def _settle_local_size(program: Program, wanted: tuple[int, ...], words: dict[int, int]) -> list[int]:
+    """Returns the local size, having added to `words` the constants that set it."""
+    for name, axis, size in zip("xyz", program.interface.local_size, wanted, strict=False):
+        if axis.constant_id is not None:
+            words[axis.constant_id] = size
+        elif size != axis.size:
+            raise ShaderError(f"{program.name} fixes its local size along {name} at {axis.size}, not {size}")
+    sizes = program.interface.group_sizes(words)
+    if min(sizes) < 1:
+        raise ShaderError(f"{program.name}: the local size {sizes} is not positive")
+    return sizes
+
+
 class Pipeline(Resource):
     def __init__(
         self, device: Device, program: Program, local_size: tuple[int, ...], constants: tuple[tuple[int, int], ...]
     ) -> None:
         super().__init__(device)
         words = dict(constants)
-        self.local_size = self._settle_local_size(program, local_size, words)
+        self.local_size = _settle_local_size(program, local_size, words)
         if needs := list(unmet_needs(program.interface, words, device.offer)):
             raise Unsupported(f"{program.name} needs {'; and '.join(needs)}")
 
@@ -55,23 +68,6 @@ class Pipeline(Resource):
             self._compile(program.code, words)
         except (OutOfMemory, vk.VkError) as error:
             raise Violation("error", f"the driver failed to compile {program.name}: {error}") from None
-
-    def _settle_local_size(self, program: Program, wanted: tuple[int, ...], words: dict[int, int]) -> list[int]:
-        """Returns the local size, having added to `words` the constants that set it."""
-        axes = program.interface.local_size
-        for name, axis, size in zip("xyz", axes, wanted, strict=False):
-            if axis.constant_id is not None:
-                words[axis.constant_id] = size
-            elif size != axis.size:
-                raise ShaderError(f"{program.name} fixes its local size along {name} at {axis.size}, not {size}")
-        sizes = [axis.size if axis.constant_id is None else words.get(axis.constant_id, axis.size) for axis in axes]
-        if min(sizes) < 1:
-            raise ShaderError(f"{program.name}: the local size {sizes} is not positive")
-        limits = self._device.limits
-        if not limits.allows_group(sizes):
-            most = f"{list(limits.local_size)}, and {limits.invocations} in all"
-            raise Unsupported(f"{program.name}: the local size {sizes} is past the device's limits of {most}")
-        return sizes
 
     def _compile(self, code: bytes, words: dict[int, int]) -> None:
         info = struct("VkShaderModuleCreateInfo", codeSize=len(code), pCode=ffi.from_buffer("uint32_t[]", code))
