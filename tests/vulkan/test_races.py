@@ -37,9 +37,20 @@ def test_dispatches_that_write_different_parts_of_a_tensor_are_no_race(each_laye
         check(backend, Case(ops.Concat(1), "float32", [TensorSpec([3, 4], layout), TensorSpec([3, 7], layout)]))
 
 
-def test_a_warning_about_how_the_device_was_opened_fails_no_case(current_layer, opened):
+def draw_a_warning(device):
+    """As Debian 12's loader does while it opens a device of NVIDIA's."""
     from tensor_conformance.backends.vulkan._runtime.api import lib
 
-    backend = opened(VulkanBackend(validate=True))
-    lib.vkGetDeviceProcAddr(backend._runner.device.handle, b"vkGetPhysicalDeviceVideoEncodeQualityLevelPropertiesKHR")
-    check(backend, Case(ops.Clone(), "int32", [TensorSpec([5])]))
+    lib.vkGetDeviceProcAddr(device.handle, b"vkGetPhysicalDeviceVideoEncodeQualityLevelPropertiesKHR")
+
+
+def test_a_warning_fails_a_case_only_once_the_device_is_open(current_layer, opened, monkeypatch):
+    from tensor_conformance.backends.vulkan._runtime.device import Device
+
+    plain_open = Device._open
+    monkeypatch.setattr(Device, "_open", lambda device, survey: (plain_open(device, survey), draw_a_warning(device)))
+    backend, case = opened(VulkanBackend(validate=True)), Case(ops.Clone(), "int32", [TensorSpec([5])])
+    check(backend, case)
+    draw_a_warning(backend._runner.device)
+    with pytest.raises(AssertionError, match="WARNING-vkGetDeviceProcAddr-device"):
+        check(backend, case)

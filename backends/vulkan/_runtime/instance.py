@@ -15,11 +15,8 @@ _LAYER_SETTINGS = {
     # Without this, current layers leave what shaders read and write out of their synchronization checks.
     "VK_LAYER_SYNCVAL_SHADER_ACCESSES_HEURISTIC": "1",
 }
-# Warnings that say nothing about a shader or its dispatches.
-_BESIDE_THE_POINT = (
-    "WARNING-Setting-Limit-Adjusted",  # GPU-assisted validation says what it has turned on or off
-    "WARNING-vkGetDeviceProcAddr-device",  # we never call that; seen with Debian 12's loader on NVIDIA's driver
-)
+_WARNING = vk.VK_DEBUG_UTILS_MESSAGE_SEVERITY_WARNING_BIT_EXT
+_ERROR = vk.VK_DEBUG_UTILS_MESSAGE_SEVERITY_ERROR_BIT_EXT
 _PORTABILITY = "VK_KHR_portability_enumeration"
 _PREFERRED_TYPES = (
     vk.VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU,
@@ -33,6 +30,7 @@ _PREFERRED_TYPES = (
 class Instance:
     def __init__(self, validate: bool) -> None:
         self._messages: list[str] = []
+        self._heeded = _ERROR
         self._messenger: Handle = None
         options = _validation_options() if validate else {"ppEnabledExtensionNames": []}
         offered = listed(lib.vkEnumerateInstanceExtensionProperties, "VkExtensionProperties", NULL)
@@ -53,15 +51,14 @@ class Instance:
     def _listen(self) -> None:
         def keep(severity: int, kind: int, data: Any, user_data: Any) -> int:
             name, message = text(data.pMessageIdName) if data.pMessageIdName else "", text(data.pMessage)
-            if name not in _BESIDE_THE_POINT and not _is_about_independent_writes(name, message):
+            if severity & self._heeded and not _is_about_independent_writes(name, message):
                 self._messages.append(message if name in message else f"{name}: {message}")  # as older layers have it
             return 0
 
         self._callback = ffi.callback("PFN_vkDebugUtilsMessengerCallbackEXT", keep)
         info = struct(
             "VkDebugUtilsMessengerCreateInfoEXT",
-            messageSeverity=vk.VK_DEBUG_UTILS_MESSAGE_SEVERITY_WARNING_BIT_EXT
-            | vk.VK_DEBUG_UTILS_MESSAGE_SEVERITY_ERROR_BIT_EXT,
+            messageSeverity=_WARNING | _ERROR,
             messageType=vk.VK_DEBUG_UTILS_MESSAGE_TYPE_VALIDATION_BIT_EXT
             | vk.VK_DEBUG_UTILS_MESSAGE_TYPE_PERFORMANCE_BIT_EXT,
             pfnUserCallback=self._callback,
@@ -69,6 +66,10 @@ class Instance:
         self._messenger = vk.vkGetInstanceProcAddr(self.handle, "vkCreateDebugUtilsMessengerEXT")(
             self.handle, info, None
         )
+
+    def heed_warnings(self) -> None:
+        """For once the device is open. Until then they are about the loader and the layer's own settings."""
+        self._heeded = _WARNING | _ERROR
 
     def raise_messages(self) -> None:
         """Fails with what the validation layer has said since the last call, if anything."""

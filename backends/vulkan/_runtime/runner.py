@@ -48,6 +48,7 @@ class Runner:
             stack.callback(self._instance.close)
             self.device = Device(self._instance.choose_device(wanted_device))
             stack.callback(self.device.close)
+            self._instance.heed_warnings()
             self._commands = Commands.make(self.device)
             stack.callback(self._commands.close)
             self._memory = Pool(self.device, most=256, most_bytes=64 << 20)
