@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
@@ -140,6 +141,20 @@ def test_the_pool_stays_bounded(backends):
     pool = backend._runner._memory
     assert len(pool._kept) == pool._most
     assert pool._nbytes == sum(resource.nbytes for resource in pool._kept.values()) <= pool._most_bytes
+
+
+@pytest.mark.parametrize(
+    ("flags_and_clocks", "chosen"),
+    [
+        ([(15, 64), (12, 64), (14, 64), (44, 32), (268, 64)], 2),  # an H100's. The flag 1 is graphics, 2 is compute
+        ([(7, 64)], 0),
+        ([(7, 64), (6, 0)], 0),
+        ([(4, 64), (7, 0)], 1),
+    ],
+)
+def test_the_queue_computes_and_if_possible_has_a_clock_and_does_not_draw(flags_and_clocks, chosen):
+    families = [SimpleNamespace(queueFlags=flags, timestampValidBits=bits) for flags, bits in flags_and_clocks]
+    assert device._best_family(families) == chosen
 
 
 @pytest.mark.parametrize("clock", ["device", "wall"])

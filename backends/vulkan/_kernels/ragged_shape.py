@@ -18,8 +18,7 @@ _SHRINKING = 0.97  # of a tile that is too large, beyond what its excess suggest
 
 # What a tile costs, as a share of the time of a plain copy. Fitted to timings on an NVIDIA H100.
 _RUN_BYTES = 3  # the start of a run costs as much as this many more bytes
-_PARTIAL_SECTOR_BYTES = 7.8  # and this many more where it is inside a sector
-_PARTIAL_WORD_BYTES = 15  # and again inside a word
+_PARTIAL_WORD_BYTES = 15  # and this many more where it is inside a word
 _ROW_BYTES = 2.8
 _TILE_BYTES = 170
 _LOADING = 0.12  # for each byte that is loaded, in margins and the ends of chunks too
@@ -110,7 +109,9 @@ class Shape:
     def room(self) -> int:
         """The bytes of shared memory that the records leave for the tile."""
         tuning = self.tuning
-        return tuning.shared_bytes - _RECORD * (round_up(self.run_count, tuning.run_step) + tuning.tiles)
+        return tuning.shared_bytes - _RECORD * (
+            round_up(self.run_count, tuning.run_step) + tuning.tiles[self.walk.width]
+        )
 
     @property
     def load(self) -> float:
@@ -124,7 +125,7 @@ class Shape:
         walk, invocations, lanes = self.walk, self.tuning.group.size, WORD // self.walk.width
         mean_tile = prod(loop.extent / cdiv(loop.extent, n) for loop, n in zip(walk.loops, self.tile, strict=True))
         of_a_run = _RUN_BYTES + _PARTIAL_WORD_BYTES * self._share_off(WORD)
-        of_a_run += _PARTIAL_SECTOR_BYTES * self._share_off(self.tuning.sector)
+        of_a_run += self.tuning.partial_sector * self._share_off(self.tuning.sector)
         turns = cdiv(self.run_count, invocations // (self.reach // lanes))
         of_a_tile = _TILE_BYTES + self.run_count * of_a_run + _LOADING * self.chunk_count * WIDEST
         of_a_tile += _GATHERING * turns * invocations * lanes

@@ -61,9 +61,9 @@ def ragged_tiles(shape: Shape, tuning: Tuning) -> Plan:
         3: round_up(shape.run_count, own.run_step),
         4: skew,
         5: int(shape.are_runs_off(WORD)),
-        6: own.tiles,
+        6: own.tiles[width],
     }
-    whole_rounds, rest = divmod(prod(step.times for step in steps), own.tiles * own.spacing)
+    whole_rounds, rest = divmod(prod(step.times for step in steps), own.tiles[width] * own.spacing)
     groups = whole_rounds * own.spacing + min(rest, own.spacing)
     return Plan(RAGGED_TILES[width], groups, own.group.size, constants, blocks)
 

@@ -22,9 +22,10 @@ class Ragged(NamedTuple):
     shared_bytes: int
     run_bytes: tuple[int, ...]  # to try; a word for each invocation at most
     sector: int  # the least that memory moves
+    partial_sector: float  # a run that starts inside one costs as much as this many more bytes
     skews: tuple[int, ...]  # to try
     run_step: int  # the room for runs is a multiple of this, since each size is a pipeline
-    tiles: int  # that a group takes in turn
+    tiles: dict[int, int]  # that a group takes in turn, by element width
     spacing: int  # between their numbers
     shortest: int  # of what is contiguous on each side
     least_bytes: int  # of a move; a smaller one would not fill a tile
@@ -70,14 +71,15 @@ GPU = Tuning(
     tile_aspects=(1, 0.7, 1.4, 0.5, 2, 0.35, 3),
     tile_alignments=(32, 128),
     ragged=Ragged(
-        group=Group(768, 2),
-        shared_bytes=24 << 10,  # the driver lets the groups on one processor have 48 KiB between them
+        group=Group(512, 4),
+        shared_bytes=32 << 10,  # 48 KiB is no faster, and 24 KiB is slower
         run_bytes=(128, 192, 256, 384, 512, 768, 1024),
         sector=32,
+        partial_sector=16,
         skews=(0, 7, 8, 6),
         run_step=32,
-        tiles=4,
-        spacing=132,
+        tiles={1: 4, 2: 2, 4: 2},  # bytes take the most instructions, so they gain most from locating chunks once
+        spacing=132,  # its processors
         shortest=32,
         least_bytes=16 << 10,
     ),
@@ -104,9 +106,10 @@ CPU = Tuning(
         shared_bytes=1280,
         run_bytes=(32, 64),
         sector=16,
+        partial_sector=7.8,  # small cases then end their runs in every way
         skews=(7,),
         run_step=32,
-        tiles=2,
+        tiles={1: 2, 2: 2, 4: 2},
         spacing=3,
         shortest=8,
         least_bytes=256,
@@ -117,14 +120,10 @@ CPU = Tuning(
 )
 
 
-_ROOMY_GROUP = Group(512, 3)  # the same work as the GPU's ragged group, in the most invocations that some GPUs allow
-
-
 def tuning_for(limits: Limits) -> Tuning:
     """Devices near Vulkan's minimum limits get the small groups too."""
+    largest = GPU.ragged
     invocations = min(limits.invocations, limits.local_size[0])
-    roomy = invocations >= _ROOMY_GROUP.size and limits.shared_bytes >= 32 << 10
+    roomy = invocations >= largest.group.size and limits.shared_bytes >= largest.shared_bytes
     tuning = GPU if roomy and not limits.is_cpu else CPU
-    if invocations < tuning.ragged.group.size:
-        tuning = replace(tuning, ragged=tuning.ragged._replace(group=_ROOMY_GROUP))
     return tuning if 1 in limits.element_widths else replace(tuning, shortest_shifted_row={})

@@ -1,5 +1,8 @@
 """A logical device with one compute queue, and every feature that shaders may need."""
 
+from collections.abc import Sequence
+from typing import Any
+
 from tensor_conformance import Unavailable
 from tensor_conformance.backends.vulkan._limits import Limits
 from tensor_conformance.backends.vulkan._requirements import Offer
@@ -13,10 +16,7 @@ class Device:
     def __init__(self, physical: Handle) -> None:
         self.physical = physical
         families = listed(lib.vkGetPhysicalDeviceQueueFamilyProperties, "VkQueueFamilyProperties", physical)
-        computing = [index for index, family in enumerate(families) if family.queueFlags & vk.VK_QUEUE_COMPUTE_BIT]
-        if not computing:
-            raise Unavailable("the Vulkan device has no compute queue")
-        self.queue_family = max(computing, key=lambda index: families[index].timestampValidBits > 0)
+        self.queue_family = _best_family(families)
         self.timestamp_bits: int = families[self.queue_family].timestampValidBits
 
         survey = Survey(physical)
@@ -59,6 +59,21 @@ class Device:
 
     def close(self) -> None:
         lib.vkDestroyDevice(self.handle, NULL)
+
+
+def _best_family(families: Sequence[Any]) -> int:
+    """Prefers one with a clock, and then one that cannot draw.
+
+    On a queue that can draw, NVIDIA's driver gives all the groups on a processor 48 KiB of shared memory between them.
+    """
+    merits = {
+        index: (family.timestampValidBits > 0, not family.queueFlags & vk.VK_QUEUE_GRAPHICS_BIT)
+        for index, family in enumerate(families)
+        if family.queueFlags & vk.VK_QUEUE_COMPUTE_BIT
+    }
+    if not merits:
+        raise Unavailable("the Vulkan device has no compute queue")
+    return max(merits, key=merits.__getitem__)
 
 
 def _limits(offer: Offer, *, is_cpu: bool) -> Limits:

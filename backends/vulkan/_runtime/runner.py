@@ -25,7 +25,7 @@ from tensor_conformance.backends.vulkan._runtime.resource import Pool
 from tensor_conformance.shaders._shader import Shader
 
 # An idle GPU lowers its clocks, and takes a few tenths of a second of work to raise them again.
-_WARM_UP_SECONDS = 0.4
+_WARM_UP_SECONDS = 0.5
 _WARM_UP_ROUNDS = 2
 
 
