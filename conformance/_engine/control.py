@@ -32,10 +32,12 @@ def hold_against_control(backend: HasControl, call: Call, damage: Damage) -> Non
         if (allowed := is_alike & is_allowed).any():
             names = special_changes(expected[allowed], actual[allowed], element)
             advice = f"{control.advice}, or declare relax={names}"
-            ours = is_alike.size - is_alike.sum()
-            what = f"changes {allowed.sum():,} of the wrong elements" if ours else "does this"
+            if ours := np.count_nonzero(~is_alike):
+                what = f"changes {allowed.sum():,} of the wrong elements"
+                advice += f". The kernel is at fault for the other {ours:,}"
+            else:
+                what = "does this"
             damage.platform_note = f"{control.platform} {what} itself {control.way}: {advice}"
-            damage.platform_note += f". The kernel is at fault for the other {ours:,}" if ours else ""
         if (faulty := is_alike & ~is_allowed).any():
             change = _in_words(expected[faulty], actual[faulty], element)
             damage.platform_fault = f"{control.platform} itself {change} {control.way}"

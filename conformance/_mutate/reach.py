@@ -30,8 +30,8 @@ class Reach:
 
 
 def learn(worker: Worker, request: Request) -> Reach:
-    names = worker.description.name, worker.description.label
-    has_known = any(known.backend in names for known in request.agendas[0].known)
+    backend = worker.description
+    has_known = any(backend.is_called(known.backend) for known in request.agendas[0].known)
     reach, shaders, generation = Reach(), list[Shader](), None
     for steps in distinct(_cases(worker, request)):
         if generation != worker.generation:
@@ -41,7 +41,7 @@ def learn(worker: Worker, request: Request) -> Reach:
         if outcome.fault and not has_known:
             fault, case = outcome.fault, steps[outcome.fault.step]
             raise BadInput(
-                f"{names[1]} fails without any mutant; `conformance run` tells more\n"
+                f"{backend.label} fails without any mutant; `conformance run` tells more\n"
                 f"  {case}\n  {fault.kind}: {fault.message}"
             )
         reach.failed += outcome.status == "failed"
@@ -54,7 +54,7 @@ def learn(worker: Worker, request: Request) -> Reach:
                 reach.cases[shaders[number]].append(steps)
     reach.cases = {shader: _ordered(cases) for shader, cases in reach.cases.items() if glsl_files(shader)}
     if not reach.cases:
-        raise BadInput(f"no case that passes on {names[1]} uses a GLSL shader; SPIR-V cannot be mutated")
+        raise BadInput(f"no case that passes on {backend.label} uses a GLSL shader; SPIR-V cannot be mutated")
     return reach
 
 

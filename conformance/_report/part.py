@@ -39,11 +39,11 @@ class Part:
     items: dict[str, _Item]
     problems: list[str]
     stale: list[str]
-    wrote: set[str]
     counters: dict[str, dict[str, int]]
     possible: dict[str, set[Pair]]
     covered: dict[str, set[Pair]]
     wrote_cells: set[Cell] = field(default_factory=set)
+    wrote: set[str] = field(default_factory=set)  # older reports have only the ops of those cells
 
     def results(self, about: About) -> Iterator[Result]:
         """Without their failures. The first carries what is kept only for the whole backend."""
@@ -52,13 +52,16 @@ class Part:
             result.digests = {(cell, status): array("Q", digests) for cell, status, digests in item.digests}
             result.not_tested.update({(op, reason): count for op, reason, count in item.not_tested})
             if number == 0:
-                result.problems, result.stale, result.wrote = self.problems, self.stale, self.wrote
-                result.wrote_cells = self.wrote_cells
+                result.problems, result.stale = self.problems, self.stale
+                result.wrote_cells = self.wrote_cells or self._cells_of(self.wrote)
                 result.possible.update(self.possible)
                 result.covered.update(self.covered)
                 for name in _COUNTERS:
                     getattr(result, name).update(self.counters.get(name, {}))
             yield result
+
+    def _cells_of(self, ops: set[str]) -> set[Cell]:
+        return {cell for item in self.items.values() for cell, *_ in item.digests if cell.op in ops}
 
 
 _COUNTERS = "held_back", "known", "paths", "relaxed"  # by their names in both a result and a summary
@@ -95,9 +98,7 @@ class Parts:
         selection = Selection(about, (*items, *backend.awaited), backend.is_whole, self._tables.get(target))
         counters = {name: getattr(backend, name) for name in _COUNTERS}
         pairs = dict(backend.possible), dict(backend.covered)
-        return Part(
-            selection, items, backend.problems, backend.stale, backend.wrote, counters, *pairs, backend.wrote_cells
-        )
+        return Part(selection, items, backend.problems, backend.stale, counters, *pairs, backend.wrote_cells)
 
 
 def unpacked(packed: str) -> list[Part]:

@@ -34,7 +34,6 @@ class BackendSummary:
         self.stale: list[str] = []
         self.refuted: set[int] = set()
         self.problems: list[str] = []
-        self.wrote: set[str] = set()
         self.wrote_cells: set[Cell] = set()
         self.not_tested: Counter[tuple[str, str]] = Counter()
         self.held_back: Counter[str] = Counter()
@@ -81,7 +80,6 @@ class BackendSummary:
         self.stale += result.stale
         self.refuted |= result.refuted
         self.problems += [problem for problem in result.problems if problem not in self.problems]
-        self.wrote |= result.wrote
         self.wrote_cells |= result.wrote_cells
         most_names = _MOST_NAMES if result.stage == FUZZ else math.inf
         for (op, reason), count in result.not_tested.items():

@@ -114,8 +114,10 @@ class _Judge:
             record.items += [item for item in backend.items.values() if item.stage == FUZZ]
         for (op, reason), count in backend.not_tested.items():
             self._ops[op].not_tested[reason] += count
+        for cell in backend.wrote_cells:
+            self._ops[cell.op].wrote = True
         for op, record in self._ops.items():
-            record.held_back, record.wrote = backend.held_back[op], op in backend.wrote
+            record.held_back = backend.held_back[op]
 
     def verdict(self) -> BackendVerdict:
         backend = self._backend

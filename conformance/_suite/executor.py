@@ -39,9 +39,8 @@ class Executor:
         sample: Callable[[], Iterator[Case]],
         on_progress: Callable[[Result], None],
     ) -> None:
-        names = worker.description.name, worker.description.label
         self.worker = worker
-        self.known = [entry for entry in known if entry.backend in names]
+        self.known = [entry for entry in known if worker.description.is_called(entry.backend)]
         self.deaths = 0  # how often a case has cost the worker its life
         self.failed = 0  # cases, other than known failures
         self.diagnosis_seconds = 0.0
@@ -131,9 +130,9 @@ class Executor:
 
     def _count_pass(self, case: Case, result: Result) -> None:
         self._count(case, PASSED, result)
-        if Cell.of(case) not in result.wrote_cells and case._writes():
-            result.wrote.add(case.op.name)
-            result.wrote_cells.add(Cell.of(case))
+        cell = Cell.of(case)
+        if cell not in result.wrote_cells and case._writes():
+            result.wrote_cells.add(cell)
             self._may_not_work = False
         for known in self.known:
             if known.is_proposed and known.is_refuted_by(case):

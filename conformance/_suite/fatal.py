@@ -10,7 +10,7 @@ from tensor_conformance.strategies._links import alone
 
 class KnownFatal:
     def __init__(self, agenda: Agenda, backend: Description) -> None:
-        self._known = [k for k in agenda.known if k.kind in FATAL and k.backend in (backend.name, backend.label)]
+        self._known = [known for known in agenda.known if known.kind in FATAL and backend.is_called(known.backend)]
 
     def covers(self, case: Case) -> bool:
         """Or an op of its chain."""

@@ -91,8 +91,7 @@ class Result:
     stage: str
     generated: Generated | None = None  # the job, if it is one that generates cases which the backend declares
     digests: dict[tuple[Cell, str], "array[int]"] = field(default_factory=dict)  # by cell and status
-    wrote: set[str] = field(default_factory=set)  # the ops of which a case passed that writes an element
-    wrote_cells: set[Cell] = field(default_factory=set)  # likewise
+    wrote_cells: set[Cell] = field(default_factory=set)  # in which a case passed that writes an element
     failures: dict[str, Failure] = field(default_factory=dict)  # by id
     revised: dict[str, Failure] = field(default_factory=dict)  # those of other jobs whose triggers have changed
     stale: list[str] = field(default_factory=list)  # known failures to remove

@@ -38,6 +38,10 @@ class Description:
     compiles: bool
     shares_compilations: bool
 
+    def is_called(self, text: str) -> bool:
+        """As a known failure names its backend: with any options, or with just these."""
+        return text in (self.name, self.label)
+
 
 def identify(target: Target, backend_class: type[Backend] | None = None) -> Identity:
     with _failing_to("import", target):
