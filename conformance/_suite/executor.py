@@ -50,7 +50,8 @@ class Executor:
         self._investigator = Investigator(worker, self.known, request.options.shrink_time)
         self._history: deque[Case] = deque(maxlen=_HISTORY)
         self._generation = worker.generation
-        self._may_not_work = not request.is_replay  # until some case shows that it does, or a sample is tried
+        self._is_replay = request.is_replay
+        self._may_not_work = True  # until some case shows that it does, or a sample is tried
         self._cannot_work = False
         self._fatal_trials: Counter[int] = Counter()  # by the number of the known failure
         self._last_progress = time.monotonic()
@@ -190,7 +191,8 @@ class Executor:
         self._report_progress(result)
         start = time.monotonic()
         try:
-            if self._may_not_work and fault.kind == "error":
+            # A replay has too few cases to be worth stopping, but its verdict must not blame a kernel for the set-up.
+            if self._may_not_work and fault.kind == "error" and (fault.is_about_setup or not self._is_replay):
                 self._may_not_work = False
                 self._cannot_work = self._fails_throughout(fault)
                 if self._cannot_work and fault.is_about_setup:

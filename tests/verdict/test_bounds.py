@@ -28,6 +28,13 @@ def test_a_backend_that_cannot_work_is_stopped_early_and_said_so_once(project, n
     assert max(len(run.output), (project.folder / "r.xml").stat().st_size) < 10_000
 
 
+@pytest.mark.parametrize(("name", "status"), [("NeverBuilds", 2), ("LacksALibrary", 2), ("AlwaysRaises", 1)])
+def test_a_replay_gives_such_a_backend_the_same_status(project, name, status):
+    case = {"op": {"name": "permute", "dims": [1, 0]}, "dtype": "float32", "inputs": [{"shape": [2, 3]}]}
+    run = project.conformance("replay", "-b", f"backends.py:{name}", "--case", json.dumps(case))
+    assert (run.status, "cannot run any case" in run.output) == (status, status == 2), run.output
+
+
 def test_a_shader_with_a_wrong_include_is_an_error_of_setup(project):
     project.write("copy.comp", '#version 450\n#include "gone.glsl"\nvoid main() {}\n')
     run = project.run("""
