@@ -109,9 +109,8 @@ class Shape:
     def room(self) -> int:
         """The bytes of shared memory that the records leave for the tile."""
         tuning = self.tuning
-        return tuning.shared_bytes - _RECORD * (
-            round_up(self.run_count, tuning.run_step) + tuning.tiles[self.walk.width]
-        )
+        records = round_up(self.run_count, tuning.run_step) + tuning.tiles[self.walk.width]
+        return tuning.shared_bytes - _RECORD * records
 
     @property
     def load(self) -> float:
