@@ -9,7 +9,7 @@ from tensor_conformance import Case, TensorSpec, ops, strategies
 from tensor_conformance.backends.vulkan import VulkanBackend
 from tensor_conformance.backends.vulkan._kernels import choice, tuning
 from tensor_conformance.backends.vulkan._kernels.ragged_shape import WORD, shapes
-from tensor_conformance.backends.vulkan._kernels.ragged_tiles import ragged_tiles
+from tensor_conformance.backends.vulkan._kernels.ragged_tiles import _arrangement, ragged_tiles
 from tensor_conformance.backends.vulkan._kernels.tile_shape import Tiling
 from tensor_conformance.layouts import Strided
 from tensor_conformance.testing import check
@@ -54,6 +54,26 @@ def test_the_default_run_takes_every_branch(backends, planned):
     pytest.fail(f"it takes only {sorted(taken)} and {sorted(in_widths)}")
 
 
+def is_skewed(shape):
+    _, skew = _arrangement(shape)
+    return skew > 0
+
+
+def test_the_default_run_on_a_gpu_takes_every_branch_and_both_arrangements(opened, planned):
+    """A CPU's tiles are always skewed, since a choice would double its pipelines."""
+    backend, taken, in_widths = opened(VulkanBackend(tuning="gpu")), set(), set()
+    for op in ("transpose", "permute"):
+        for case in strategies.boundaries(backend.capabilities, op=op):
+            dispatches_of(backend, case)
+            while planned:
+                shape = planned.pop()
+                taken |= ways_of(shape)
+                in_widths.add((shape.walk.width, is_skewed(shape)))
+            if len(taken) == 2 * 7 and len(in_widths) == 2 * 3:
+                return
+    pytest.fail(f"it takes only {sorted(taken)} and {sorted(in_widths)}")
+
+
 def view(random, shape):
     """At any offset, and sometimes with gaps."""
     extents = [n + random.choice((0, 0, 0, 1, 3)) for n in shape]
@@ -79,14 +99,15 @@ def test_any_shape_that_fits_is_right_and_not_only_the_cheapest(backends, planne
 
 
 @pytest.mark.parametrize(
-    ("shape", "dims", "dtype"),
+    ("shape", "dims", "dtype", "skewed"),
     [
-        ((33, 32, 11, 8), (1, 3, 0, 2), "int8"),  # its lines are whole words, and its runs are not
-        ((2, 91, 101, 3), (0, 3, 1, 2), "uint8"),
-        ((301, 256), (1, 0), "float16"),  # rows of a power of two, which need the skew
+        ((33, 32, 11, 8), (1, 3, 0, 2), "int8", False),  # its lines are whole words, and its runs are not
+        ((2, 91, 101, 3), (0, 3, 1, 2), "uint8", False),
+        ((301, 256), (1, 0), "float16", True),  # rows of a power of two
     ],
 )
-def test_the_gpu_tuning(opened, planned, shape, dims, dtype):
+def test_the_gpu_tuning(opened, planned, shape, dims, dtype, skewed):
     backend = opened(VulkanBackend(validate=True, tuning="gpu"))
     check(backend, Case(ops.Permute(dims), dtype, [TensorSpec(shape)]))
     assert planned[0].tuning is tuning.GPU.ragged
+    assert is_skewed(planned[0]) == skewed
