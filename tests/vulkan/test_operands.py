@@ -78,7 +78,7 @@ def nearest(values, dtype):
 
 @pytest.mark.parametrize(("source", "target"), list(permutations(FLOATS, 2)))
 def test_a_conversion_is_exact(backends, source, target):
-    """For every 16-bit pattern; from wider formats, at each of the target's ties and beside it."""
+    """For every 16-bit pattern; from wider formats, at the target's ties, beside them and past them by any one bit."""
 
     def tensor(values):
         return Tensor(TensorSpec(values.shape), np.pad(values, 128), 128, values.size)
@@ -94,7 +94,9 @@ def test_a_conversion_is_exact(backends, source, target):
             ties = sum(bits.view(narrow).astype("float64") / 2 for bits in (patterns, patterns + 1)).astype(source)
             limits = np.finfo(source)
             extremes = np.array([limits.max, -limits.smallest_subnormal, -0.0, 65_520], source)
-            values = np.concatenate([ties, np.nextafter(ties, np.inf), np.nextafter(ties, -np.inf), extremes])
+            one_bit_past = ties + np.ldexp(np.spacing(ties), np.arange(ties.size) % limits.nmant)
+            beside = [np.nextafter(ties, np.inf), np.nextafter(ties, -np.inf), one_bit_past]
+            values = np.concatenate([ties, *beside, extremes])
         expected = nearest(values.astype("float64"), target)
         output = tensor(np.ones_like(expected))
         backends["tuned"].run(ops.Convert(target), [tensor(values)], [output])
