@@ -44,6 +44,12 @@ def test_an_unsigned_index_with_its_top_bit_set(backend, dtype, index):
     check(backend, Case(ops.Take(0), "int8", [TensorSpec([index + 9]), TensorSpec([1], dtype=dtype, values=[index])]))
 
 
+def test_an_index_that_needs_its_fourth_byte(backends):
+    index = 1 << 23  # three bytes would make it negative
+    operands = [TensorSpec([index + 9]), TensorSpec([1], dtype="int32", values=[index])]
+    check(backends["tuned"], Case(ops.Take(0), "int8", operands))
+
+
 def test_rows_that_share_an_index_move_in_wide_pieces(backends):
     case = Case(ops.Take(0), "int8", [TensorSpec([9, 12]), TensorSpec([5], dtype="int32")])
     assert paths_of(backends["tuned"], case) == {"indexed.width4"}
