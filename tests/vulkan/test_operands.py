@@ -39,15 +39,10 @@ def test_index_ops(backend, dtype, index_dtype):
     check(backend, Case(ops.Scatter(1, [3, 9]), dtype, [data, index([3, 5], [8, -9, 3, -2, 1] * 3)]))
 
 
-@pytest.mark.parametrize(("dtype", "index"), [("uint8", 200), ("uint16", 40_000)])
-def test_an_unsigned_index_with_its_top_bit_set(backend, dtype, index):
+@pytest.mark.parametrize(("dtype", "index"), [("uint8", 200), ("uint16", 40_000), ("int32", 1 << 23)])
+def test_an_index_that_looks_negative(backend, dtype, index):
+    """If an unsigned one is read as signed, or one of four bytes as three."""
     check(backend, Case(ops.Take(0), "int8", [TensorSpec([index + 9]), TensorSpec([1], dtype=dtype, values=[index])]))
-
-
-def test_an_index_that_needs_its_fourth_byte(backends):
-    index = 1 << 23  # three bytes would make it negative
-    operands = [TensorSpec([index + 9]), TensorSpec([1], dtype="int32", values=[index])]
-    check(backends["tuned"], Case(ops.Take(0), "int8", operands))
 
 
 def test_rows_that_share_an_index_move_in_wide_pieces(backends):

@@ -39,15 +39,21 @@ def ways_of(shape):
     }
 
 
+def boundary_shapes(backend, planned, op_names):
+    """Those that the backend chooses in the boundary stage. Nothing is run."""
+    for op in op_names:
+        for case in strategies.boundaries(backend.capabilities, op=op):
+            dispatches_of(backend, case)
+            while planned:
+                yield planned.pop()
+
+
 def test_the_default_run_takes_every_branch(backends, planned):
     """The boundary stage alone does, so no seed can miss one."""
-    tuned, taken, in_widths = backends["tuned"], set(), set()
-    for case in strategies.boundaries(tuned.capabilities, op="permute"):
-        dispatches_of(tuned, case)
-        while planned:
-            shape = planned.pop()
-            taken |= ways_of(shape)
-            in_widths.add((shape.walk.width, shape.alignment > 1, shape.are_runs_off(WORD)))
+    taken, in_widths = set(), set()
+    for shape in boundary_shapes(backends["tuned"], planned, ["permute"]):
+        taken |= ways_of(shape)
+        in_widths.add((shape.walk.width, shape.alignment > 1, shape.are_runs_off(WORD)))
         # Both sides of each; and a margin or none, with ends or none, where an element is less than a word.
         if len(taken) == 2 * 7 and len(in_widths) == 4 + 4 + 2:
             return
@@ -60,17 +66,13 @@ def is_skewed(shape):
 
 
 def test_the_default_run_on_a_gpu_takes_every_branch_and_both_arrangements(opened, planned):
-    """A CPU's tiles are always skewed, since a choice would double its pipelines."""
+    """A CPU's tiles are always skewed, so only this tuning reaches the other arrangement."""
     backend, taken, in_widths = opened(VulkanBackend(tuning="gpu")), set(), set()
-    for op in ("transpose", "permute"):
-        for case in strategies.boundaries(backend.capabilities, op=op):
-            dispatches_of(backend, case)
-            while planned:
-                shape = planned.pop()
-                taken |= ways_of(shape)
-                in_widths.add((shape.walk.width, is_skewed(shape)))
-            if len(taken) == 2 * 7 and len(in_widths) == 2 * 3:
-                return
+    for shape in boundary_shapes(backend, planned, ["transpose", "permute"]):
+        taken |= ways_of(shape)
+        in_widths.add((shape.walk.width, is_skewed(shape)))
+        if len(taken) == 2 * 7 and len(in_widths) == 2 * 3:
+            return
     pytest.fail(f"it takes only {sorted(taken)} and {sorted(in_widths)}")
 
 
