@@ -123,6 +123,11 @@ class Supports:
         shapes = case.op._shapes_along(case.inputs[0].shape)[1:]
         return all(len(shape) in self._ranks and (self.empty or 0 not in shape) for shape in shapes)
 
+    @property
+    def _states_overread(self) -> bool:
+        """Whether the author asked for reads to be checked, so that a run which cannot check them has no verdict."""
+        return self.overread is not None
+
     @cached_property
     def _ranks(self) -> range:
         return range(self.min_rank, self.max_rank + 1)

@@ -1,5 +1,6 @@
 """Gathers the damage of all the passes of one step, and names the failure that it amounts to."""
 
+from collections.abc import Collection
 from math import prod
 
 import numpy as np
@@ -8,13 +9,14 @@ from tensor_conformance._backend import KINDS
 from tensor_conformance._dtypes import Array
 from tensor_conformance._engine.call import Call
 from tensor_conformance._engine.check import Damage, untouched
-from tensor_conformance._engine.outcome import Fault
+from tensor_conformance._engine.outcome import Fault, symptom
 from tensor_conformance._engine.plan import Plan
 
 
 class Evidence:
-    def __init__(self, plan: Plan, earlier: list[Call]) -> None:
+    def __init__(self, plan: Plan, earlier: list[Call], ignoring: Collection[str] = ()) -> None:
         self.plan = plan
+        self.ignoring = set(map(symptom, ignoring))  # kinds of damage that do not count
         self.earlier = earlier  # finished calls of the whole sequence, whose tensors are still allocated
         self.calls: list[Call] = []  # this step's, where they are small enough to keep
         self.first: dict[str, tuple[Call, Damage]] = {}  # for each kind, the first call that showed it
@@ -26,11 +28,14 @@ class Evidence:
         self.unwritten: dict[int, Array] = {}
 
     def __bool__(self) -> bool:
-        return bool(self.first or self.overwritten or self.far_write)
+        return bool(self._faults())
 
     def add(self, call: Call, damage: Damage) -> None:
         self.relaxed |= damage.relaxed
         self.platform_fault = self.platform_fault or damage.platform_fault
+        if "unwritten" in self.ignoring:
+            written = {index: np.asarray(mask & ~untouched(call, index)) for index, mask in damage.wrong.items()}
+            damage.wrong = {index: mask for index, mask in written.items() if mask.any()}
         if damage.wrong and "wrong_value" not in self.first:
             self.unwritten = dict(damage.wrong)
         masks = {index: mask & untouched(call, index) for index, mask in self.unwritten.items()}
@@ -60,6 +65,10 @@ class Evidence:
         del self.plan.vast
 
     def fault(self) -> Fault:
+        worst = min(self._faults(), key=lambda fault: KINDS.index(fault.kind))
+        return Fault(worst.kind, worst.message, self.plan.step, worst.call)
+
+    def _faults(self) -> list[Fault]:
         faults = [Fault(kind, _message(kind, *first), call=first[0].number) for kind, first in self.first.items()]
         if self.unwritten:
             count = _share(self.unwritten, self.plan)
@@ -72,8 +81,7 @@ class Evidence:
             )
         if self.far_write:
             faults.append(Fault("out_of_bounds", self.far_write))
-        worst = min(faults, key=lambda fault: KINDS.index(fault.kind))
-        return Fault(worst.kind, worst.message, self.plan.step, worst.call)
+        return [fault for fault in faults if symptom(fault.kind) not in self.ignoring]
 
 
 def _message(kind: str, call: Call, damage: Damage) -> str:

@@ -7,6 +7,8 @@ from typing import Literal
 FATAL = ("crash", "timeout")
 # A wrong element is another one, or zero, or the right one with another value, or changed as a relaxation allows.
 MISPLACED, ZEROED, CHANGED, SPECIAL = "misplaced", "zeroed", "changed", "special value"
+# Checks that cannot be made on every case: for reads outside a tensor's storage, and for writes outside the outputs.
+READS, STRAY_WRITES = "reads", "stray writes"
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class Outcome:
     declined_step: int = 0
     paths: tuple[str, ...] = ()
     relaxed: tuple[str, ...] = ()
+    unchecked: frozenset[str] = frozenset()  # of a case that passed: READS and STRAY_WRITES, where they were not seen
 
 
 def symptom(kind: str) -> str:

@@ -28,7 +28,7 @@ from tensor_conformance._engine.evidence import Evidence
 from tensor_conformance._engine.explain import explain
 from tensor_conformance._engine.fences import SIDES, Fences, pass_in_words
 from tensor_conformance._engine.free_memory import memory_to_itself, require_memory
-from tensor_conformance._engine.outcome import Fault, Outcome
+from tensor_conformance._engine.outcome import READS, Fault, Outcome
 from tensor_conformance._engine.plan import Plan
 from tensor_conformance._engine.raised import backend_traceback, is_about_setup, summary
 from tensor_conformance._engine.second_look import Invoke, depends_on_padding, may_equal_poison, really_unwritten
@@ -86,21 +86,24 @@ class Trial:
         only_call: int | None = None,
         stop: float = math.inf,
         may_die: bool = False,
+        ignoring: Collection[str] = (),
     ) -> Outcome:
         """`explained` adds the diagnosis, which costs time. `only_call` runs that one pass alone.
 
         No pass begins after `stop`, a time on the monotonic clock. With `may_die`, the fences of `overread` are
-        protected, so that a touch kills this process.
+        protected, so that a touch kills this process. Damage of the kinds in `ignoring` does not count, so that
+        what it hides is found.
         """
         if not all(map(self.admits, steps)):
             return Outcome("excluded")
         earlier: list[Call] = []
         relaxed: set[str] = set()
+        unchecked: set[str] = set()
         for step, case in enumerate(steps):
             rows = [row for row in self.rows if (row.relax or row.overread is not None) and self._is_in(row, case)]
             relax = () if self.strict else sorted({name for row in rows for name in row.relax})
             overread = max((row.overread for row in rows if row.overread is not None), default=None)
-            evidence = Evidence(Plan(case, step), earlier)
+            evidence = Evidence(Plan(case, step), earlier, ignoring)
             relax_checks(self.backend, relax, evidence.relaxed)
             try:
                 if is_dense(case):
@@ -109,6 +112,8 @@ class Trial:
                     self._run_passes(evidence, relax, only_call, stop, is_last_step=step == len(steps) - 1)
                 if overread is not None and not evidence and only_call is None and not case._is_past_32_bits:
                     self._run_fenced(evidence, relax, stop, self._fences[may_die], overread, explained)
+                else:
+                    unchecked.add(READS)
                 if evidence.platform_fault:  # only now, so that every pass has had its chance to find a fault
                     raise Unsupported(evidence.platform_fault)
             except (Unsupported, MemoryError, _TimeIsUp) as obstacle:
@@ -121,7 +126,8 @@ class Trial:
             if evidence:
                 fault = self._fault(evidence, explained, self._invoke)
                 return Outcome("failed", fault, paths=take_paths(self.backend))
-        return Outcome("passed", paths=take_paths(self.backend), relaxed=tuple(sorted(relaxed)))
+        paths = take_paths(self.backend)
+        return Outcome("passed", paths=paths, relaxed=tuple(sorted(relaxed)), unchecked=frozenset(unchecked))
 
     def _run_passes(
         self, evidence: Evidence, relax: Collection[str], only_call: int | None, stop: float, *, is_last_step: bool
@@ -164,7 +170,7 @@ class Trial:
         plan = passed.plan
         for side in SIDES:
             _require_time(stop)
-            invoke, evidence = partial(self._invoke_fenced, fences, side, allowed), Evidence(plan, [])
+            invoke, evidence = partial(self._invoke_fenced, fences, side, allowed), Evidence(plan, [], passed.ignoring)
             try:
                 for number in range(plan.data.passes):  # past the first only to tell what went wrong in it
                     call = passed.calls[number].again() if passed.calls else Call(plan, number)
