@@ -3,7 +3,7 @@
 import dataclasses
 import operator
 import typing
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, NoReturn
 
 from tensor_conformance._caching import cached
@@ -12,6 +12,27 @@ from tensor_conformance._errors import unknown
 MAX_RANK = 8
 
 Shape = tuple[int, ...]
+
+
+class Exact:
+    """A base for dataclasses that caches are keyed on: two are equal only if nothing tells them apart.
+
+    That holds whatever a subclass defines. The decorator's own `__eq__` would take -0.0 for 0.0, and True for 1.
+    """
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        for method in "__eq__", "__hash__":  # the decorator leaves those alone that a class has itself
+            setattr(cls, method, getattr(Exact, method))
+
+    def _identity(self) -> Hashable:
+        return repr([getattr(self, name) for name in _field_names(type(self))])
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (type(other) is type(self) and self._identity() == other._identity())
+
+    def __hash__(self) -> int:
+        return hash(self._identity())
 
 
 def refuse(field: str, reason: str) -> NoReturn:

@@ -1,19 +1,19 @@
 """One tensor of a case, without its data."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from tensor_conformance._dtypes import DType, element_type
-from tensor_conformance._fields import Shape, integer, integers, per_dim, refuse, settle
-from tensor_conformance.layouts import Buffer, Layout
+from tensor_conformance._fields import Exact, Shape, fields_of, integer, integers, per_dim, refuse, settle
+from tensor_conformance.layouts import _BUILT_IN, Buffer, Layout
 
 _SHOWN_VALUES = 12  # enough for a shrunk case
 
 
 @dataclass(frozen=True, init=False)
-class TensorSpec:
+class TensorSpec(Exact):
     """A tensor's shape and layout. `allocated` is the larger shape that a dynamic tensor was allocated at."""
 
     shape: Shape
@@ -68,9 +68,15 @@ class TensorSpec:
     def _slots(self) -> int:
         return self.layout.storage_size(self.allocated)
 
+    def _identity(self) -> Hashable:
+        """With the dtype by its name, since numpy takes None for float64."""
+        return self.shape, self.layout, self.allocated, self._dtype_name(), self.values, self.same_as
+
     def _key(self) -> tuple[Any, ...]:
         """Part of a case's digest, and so the same in every release."""
-        key = self.shape, str(self.layout), self.allocated
+        # Someone's own layouts may share their words.
+        layout = str(self.layout) if self.layout.kind in _BUILT_IN else (self.layout.kind, fields_of(self.layout))
+        key = self.shape, layout, self.allocated
         is_plain = self.dtype is None and self.same_as is None
         return key if is_plain else (*key, self._dtype_name(), self.values, self.same_as)
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from tensor_conformance._dtypes import BY_DTYPE, Array, DType
 from tensor_conformance._errors import BadInput, raised
-from tensor_conformance._fields import MAX_RANK, Shape, fields_of, refuse
+from tensor_conformance._fields import MAX_RANK, Exact, Shape, fields_of, refuse
 
 if TYPE_CHECKING:
     from tensor_conformance._choices import Choices
@@ -26,7 +26,7 @@ _LARGEST_CACHED = 1 << 20  # elements; the positions of a larger tensor would ho
 
 
 @dataclass(frozen=True)
-class Layout:
+class Layout(Exact):
     """A storage layout. Subclass it as a frozen dataclass with a `kind`, `storage_size` and `positions`."""
 
     kind: ClassVar[str]

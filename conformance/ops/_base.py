@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 from tensor_conformance._dtypes import Array, DType
-from tensor_conformance._fields import MAX_RANK, Shape, field_types, fields_of, per_dim, refuse
+from tensor_conformance._fields import MAX_RANK, Exact, Shape, field_types, fields_of, per_dim, refuse
 from tensor_conformance.ops import _from_arguments, _pad_value
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ class Box(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Op:
+class Op(Exact):
     """An op and its arguments. Subclass it as a frozen dataclass with a `name`, `reference` and `arguments`."""
 
     name: ClassVar[str]
@@ -258,11 +258,10 @@ class Op:
         shown = {field: value for field, value in self._written_fields().items() if value is not None}
         return f"{self.name}({', '.join(f'{k}={list(v) if isinstance(v, tuple) else v}' for k, v in shown.items())})"
 
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Op) and self._key() == other._key()
-
-    def __hash__(self) -> int:
-        return hash(self._key())
+    def _identity(self) -> Hashable:
+        """A pad value counts by its bits, since a case turns 1, 1.0 and True into the one value of its dtype."""
+        fields = fields_of(self).items()
+        return self.name, *[_pad_value.identity(v) if k in self.value_fields else repr(v) for k, v in fields]
 
 
 def _require_dims(field: str, value: int | tuple[int, ...], rank: int) -> None:

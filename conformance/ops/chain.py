@@ -1,6 +1,6 @@
 """Several ops in one call, which a compiler or a graph optimiser is free to merge."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import accumulate, pairwise, permutations, product
@@ -62,6 +62,9 @@ class Chain(Steered):
 
     def _key(self) -> tuple[Any, ...]:
         return self.name, *(op._key() for op in self.ops)
+
+    def _identity(self) -> Hashable:
+        return self.ops
 
     def _in_words(self) -> str:
         return f"{self.name}({LINK_SEPARATOR.join(op._in_words() for op in self.ops)})"
