@@ -7,7 +7,9 @@ from pathlib import Path
 
 from tensor_conformance._bench.results import Run
 from tensor_conformance._errors import BadInput
-from tensor_conformance._files.writing import require_writable, write_atomically
+from tensor_conformance._files.outputs import PLOT, PLOT_TITLE, require_replaceable
+from tensor_conformance._files.writing import write_atomically
+from tensor_conformance._text import one_line
 
 _SUFFIXES = (".png", ".svg", ".pdf")
 _INCHES_PER_BAR = 0.13
@@ -19,7 +21,7 @@ def require_plottable(path: Path) -> None:
         raise BadInput(f"--plot {path}: the name must end in one of {', '.join(_SUFFIXES)}")
     if find_spec("matplotlib") is None:
         raise BadInput("--plot needs the `plot` extra: pip install matplotlib")
-    require_writable(path)
+    require_replaceable(path, PLOT)
 
 
 def plot(path: Path, runs: Sequence[Run]) -> None:
@@ -37,11 +39,13 @@ def plot(path: Path, runs: Sequence[Run]) -> None:
             centres = [places[row.name] - 0.4 + (number + 0.5) * thickness for row in run.rows]
             rates = [row.bytes_per_second / 1e9 if row.status == "timed" else 0 for row in run.rows]
             labels = [f"{row.seconds * 1e6:,.1f} us" if row.status == "timed" else row.status for row in run.rows]
-            axes.bar_label(axes.barh(centres, rates, thickness, label=str(run)), labels, padding=2, fontsize=6)
-        axes.set_yticks(list(places.values()), list(places))
+            axes.bar_label(
+                axes.barh(centres, rates, thickness, label=one_line(str(run))), labels, padding=2, fontsize=6
+            )
+        axes.set_yticks(list(places.values()), list(map(one_line, places)))
         axes.set(xlabel="GB/s, read plus written", ylim=(len(places) - 0.5, -0.5))
         axes.margins(x=0.12)
         figure.legend(loc="outside upper left", frameon=False)
         image = BytesIO()
-        figure.savefig(image, format=path.suffix[1:].lower())
+        figure.savefig(image, format=path.suffix[1:].lower(), metadata={"Title": PLOT_TITLE})
     write_atomically(path, image.getvalue())

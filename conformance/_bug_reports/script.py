@@ -1,5 +1,6 @@
 """A failure as a script that needs only numpy and the runtime."""
 
+import re
 import textwrap
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ from tensor_conformance._engine.outcome import Fault
 from tensor_conformance._engine.plan import Plan
 from tensor_conformance._native.code import RESULT, NativeCode, gives_a_list, operands_of
 from tensor_conformance._native.literals import literal
+from tensor_conformance._text import one_line
 
 WRONG = "wrong"  # begins the message of each assertion
 _MOST_SLOTS = 1 << 24  # of a case whose own data is worked out again
@@ -68,7 +70,8 @@ class Script:
         gap = "\n" if functions_for(body) else ""  # two blank lines round a function
         functions = [f"{gap}{function}" for function in functions_for(body)]
         rest = _paragraphs("\n".join(variables), *setups, *functions, gap + body)
-        comment = textwrap.fill(ascii(title)[1:-1], 118, initial_indent="# ", subsequent_indent="# ")
+        title = re.sub("coding(?=[:=])", "coding ", one_line(title))  # or Python would take it for the file's encoding
+        comment = textwrap.fill(title, 118, initial_indent="# ", subsequent_indent="# ")
         joint = "\n" if rest.startswith(("import ", "from ")) else "\n\n"
         return f"{comment}\n\n{imports_for(rest)}{joint}{rest}\n"
 
@@ -90,7 +93,7 @@ class Script:
         for case, run in groupby(range(len(self.steps) - 1), self.steps.__getitem__):
             step, *repeats = run
             code, passes = self.code_of(case), Plan(case, step).data.passes
-            yield _lines(f"# An earlier call: {_plain(case)}", code.build)
+            yield _lines(f"# An earlier call: {one_line(str(case))}", code.build)
             if repeats:  # what builds up from call to call
                 once = _paragraphs(*self._call(step, 0, detail, is_checked=False))
                 yield f"for _ in range({(1 + len(repeats)) * passes}):\n{textwrap.indent(once, ' ' * 4)}"
@@ -216,11 +219,6 @@ def _has_memory_in(code: NativeCode, tensor: ScriptTensor) -> bool:
 def _recorded(call: Call) -> str:
     arrays = ", ".join(literal(np.asarray(bits).view(call.plan.outputs[0].type.dtype)) for bits in call.expected)
     return f"expected = [{arrays}]" if gives_a_list(call.plan.case) else f"expected = {arrays}"
-
-
-def _plain(case: Case) -> str:
-    """On one line, whatever an op of someone's own calls itself."""
-    return ascii(str(case))[1:-1]
 
 
 def _lines(*lines: str) -> str:

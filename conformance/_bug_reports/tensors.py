@@ -14,6 +14,7 @@ from tensor_conformance._native.backend import has_view
 from tensor_conformance._native.code import Operand
 from tensor_conformance._native.literals import dtype_literal, literal, reshaping
 from tensor_conformance._spans import rounded_up
+from tensor_conformance._text import one_line
 from tensor_conformance.layouts import Buffer
 
 _MOST_POSITIONS = 1 << 17  # a script of about a megabyte
@@ -75,7 +76,7 @@ class ScriptTensor:
             yield f"{name} = {self._view_of(self._slots)}"
             yield from [f"{name}[...] = {values}"] if values else ()
         else:
-            yield f"{name}_at = {self._lead} + {self._positions()}  # {self.operand.layout}"
+            yield f"{name}_at = {self._lead} + {self._positions()}  # {one_line(str(self.operand.layout))}"
             yield from [f"{self._slots}[{name}_at] = {values}"] if values else ()
             yield f"{name} = np.array({self._slots}[{name}_at])"
         if self._type.is_packed:

@@ -1,13 +1,14 @@
 """The `conformance` command. Each subcommand imports what it needs only when it runs, so that help is instant."""
 
-import io
-import sys
+import traceback
 from importlib import import_module
 from typing import Any
 
 import click
 
+from tensor_conformance._cli.log import logged
 from tensor_conformance._errors import BadInput, unknown
+from tensor_conformance._text import printable
 
 # Each is the command of that name in the module given.
 _COMMANDS = {
@@ -41,11 +42,19 @@ class _Commands(click.Group):
         command: click.Command = getattr(import_module(f"{__name__}.{_COMMANDS[cmd_name]}"), cmd_name.replace("-", "_"))
         return command
 
+    def main(self, *arguments: Any, **keywords: Any) -> Any:
+        with logged():
+            try:
+                return super().main(*arguments, **keywords)
+            except Exception:  # Python would exit 1, which blames the backend
+                traceback.print_exc()
+                raise SystemExit(_Refusal.exit_code) from None
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except BadInput as error:
-            raise _Refusal(str(error)) from None
+        except (BadInput, OSError) as error:
+            raise _Refusal(printable(str(error))) from None
         except KeyboardInterrupt:
             raise _Refusal("interrupted") from None
 
@@ -57,5 +66,3 @@ def main() -> None:
 
     Exit status: 0 conforms, 1 does not conform, 2 could not judge.
     """
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a log on Windows has an encoding that lacks most of a backend's text
-        sys.stdout.reconfigure(errors="backslashreplace")

@@ -11,7 +11,9 @@ import click
 
 from tensor_conformance._cli.options import backend_option, given, run_options
 from tensor_conformance._errors import BadInput
+from tensor_conformance._files.outputs import BENCHMARK, require_replaceable
 from tensor_conformance._suite.options import FLAGS
+from tensor_conformance._text import printable
 
 if TYPE_CHECKING:
     from tensor_conformance._bench.results import Run
@@ -60,7 +62,6 @@ def bench(
     from tensor_conformance._bench.plot import plot, require_plottable
     from tensor_conformance._bench.session import time_backends
     from tensor_conformance._bench.sets import SETS, select
-    from tensor_conformance._files.writing import require_writable
     from tensor_conformance._suite.request import make_request
 
     if not sources and (backend_names or json_path or not files):
@@ -69,8 +70,7 @@ def bench(
         raise BadInput(f"--threshold {threshold:g} is not a percentage of 0 or more")
     if plot_path:
         require_plottable(plot_path)
-    if json_path:
-        require_writable(json_path)
+    require_replaceable(json_path, BENCHMARK)
     earlier = [run for file in files for run in saved.load(file)]
     request = make_request(given(options), Path.cwd(), replay=[]).with_backends(backend_names) if sources else None
     if request and not (backend_names or request.settings.targets()):
@@ -85,7 +85,7 @@ def bench(
         sizes = min_elements, math.inf if max_elements is None else max_elements
         benchmarks = select(sources, dtypes, words, sizes, request.parse)
         try:
-            time_backends(request, benchmarks, layout, rounds, fresh, click.echo)
+            time_backends(request, benchmarks, layout, rounds, fresh, _echo)
         finally:
             if json_path and any(run.rows for run in fresh):
                 saved.save(json_path, fresh)
@@ -97,11 +97,15 @@ def bench(
     raise SystemExit(_judge(runs, threshold))
 
 
+def _echo(text: str) -> None:
+    click.echo(printable(text))
+
+
 def _show(run: Run) -> None:
     from tensor_conformance._bench.tables import RunTable, summary
 
     table = RunTable(row.name for row in run.rows)
-    click.echo("\n".join([table.heading(run), *map(table.row, run.rows), "", *summary(run)]))
+    _echo("\n".join([table.heading(run), *map(table.row, run.rows), "", *summary(run)]))
 
 
 def _judge(runs: Sequence[Run], threshold: float | None) -> int:
@@ -116,7 +120,7 @@ def _judge(runs: Sequence[Run], threshold: float | None) -> int:
     try:
         for comparison in comparisons(runs):
             comparison.require_judgeable(threshold)
-            click.echo("\n".join([*compared(comparison, threshold), ""]))
+            _echo("\n".join([*compared(comparison, threshold), ""]))
             regressed |= threshold is not None and any(pair.regressed(threshold) for pair in comparison.pairs)
         if not regressed and (idle := [run.label for run in judged if not run.timed]):
             raise BadInput(f"no case was timed on {', '.join(idle)}")

@@ -9,6 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from tensor_conformance._files.outputs import COST, COST_PICTURE, require_replaceable
+from tensor_conformance._files.writing import write_atomically
+
 if TYPE_CHECKING:
     from tensor_conformance import ops
     from tensor_conformance.backends.tile import Cost
@@ -75,6 +78,8 @@ def cost(
     from tensor_conformance.backends.tile import TileBackend
     from tensor_conformance.backends.tile._cost.picture import draw
 
+    require_replaceable(json_path, COST)
+    require_replaceable(svg_path, COST_PICTURE)
     kinds = {"tiled": layouts.Tiled(memory), "row_major": layouts.RowMajor(memory)}
     backend = TileBackend(chip=chip, variant=variant)
     try:
@@ -88,17 +93,9 @@ def cost(
     click.echo(f"{case}\n{backend.device}, {variant} variant\n")
     _print(report, programs)
     if json_path is not None:
-        _write(json_path, json.dumps(report, indent=1) + "\n")
+        write_atomically(json_path, json.dumps(report, indent=1) + "\n")
     if svg_path is not None:
-        _write(svg_path, draw(list(dict.fromkeys(programs)), str(case)))
-
-
-def _write(path: Path, text: str) -> None:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text, encoding="utf-8")
-    except OSError as error:
-        raise click.UsageError(f"cannot write {path}: {error.strerror}") from None
+        write_atomically(svg_path, draw(list(dict.fromkeys(programs)), str(case)))
 
 
 def _make_op(name: str, dims: tuple[int, ...] | None, pad_value: float | None) -> ops.Op:

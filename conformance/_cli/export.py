@@ -10,7 +10,7 @@ import click
 from tensor_conformance._cli.options import backend_option, given, run_options
 from tensor_conformance._cli.run import junit_option, remove_earlier_reports
 from tensor_conformance._errors import BadInput
-from tensor_conformance._files.writing import require_writable
+from tensor_conformance._files.outputs import SUITE, require_replaceable
 from tensor_conformance._suite.options import FLAGS, REPORTS
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ def export(suite: Path, backend_names: tuple[str, ...], greeting: Path | None, *
     from tensor_conformance._suite.exporting import Export
     from tensor_conformance._suite.request import make_request
 
-    require_writable(suite)
+    require_replaceable(suite, SUITE)
     request, backend = make_request(given(options), Path.cwd()), None
     if greeting:
         with opened(greeting) as recording:
@@ -86,11 +86,9 @@ def judge(results: Path, junit: Path | None, **options: Any) -> None:
     """Give the verdict on the RESULTS that a program wrote for an exported suite."""
     remove_earlier_reports(options, junit, inputs=(results,))
 
-    from rich.console import Console
-
+    from tensor_conformance._cli.conclusion import conclude
     from tensor_conformance._exec.recording import opened
     from tensor_conformance._report.recorder import Recorder
-    from tensor_conformance._report.terminal import print_report
     from tensor_conformance._suite.judging import Judging
     from tensor_conformance._suite.request import make_request
 
@@ -103,6 +101,4 @@ def judge(results: Path, junit: Path | None, **options: Any) -> None:
         recorder.select(judging.selection)
         for result in judging.results():
             recorder.add(result)
-    report = recorder.finish()
-    print_report(Console(), report)
-    raise SystemExit(report["status"])
+    raise SystemExit(conclude(recorder, recorder.finish()))

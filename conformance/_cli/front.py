@@ -11,14 +11,13 @@ from unittest.mock import patch
 import pytest
 from rich.console import Console
 
+from tensor_conformance._cli.conclusion import conclude
 from tensor_conformance._errors import BadInput
-from tensor_conformance._files.writing import require_writable
 from tensor_conformance._pytest import plugin
 from tensor_conformance._pytest.ledger import Ledger
 from tensor_conformance._pytest.shared import share_request
 from tensor_conformance._report.progress import ProgressDisplay
 from tensor_conformance._report.summary import Summary
-from tensor_conformance._report.terminal import print_report
 from tensor_conformance._suite.request import Request
 
 _ITEMS = Path(plugin.__file__).with_name("command_items.py")
@@ -36,8 +35,6 @@ def run_items(request: Request, processes: int, *, junit: Path | None = None, ex
     arguments += ["--noconftest", "--import-mode=importlib", "--assert=plain", "--capture=no", "-p", plugin.__name__]
     arguments += [f"-pno:{name}" for name in ("cacheprovider", "faulthandler", "logging", "warnings")]
     arguments += ["--exitfirst"] * exit_first
-    if junit:
-        require_writable(junit)
     if processes > 1:
         arguments += ["-p", "xdist.plugin", f"-n{processes}", "--maxschedchunk=1", "--max-worker-restart=0"]
         arguments += ["--dist=each"] * bool(request.fuzz)  # each process collects its own part, and one search
@@ -49,8 +46,7 @@ def run_items(request: Request, processes: int, *, junit: Path | None = None, ex
         pytest.main(arguments, plugins=[front])
     if front.ledger is None or front.ledger.report is None:
         raise BadInput("the run itself broke down before it could report")
-    print_report(console, front.ledger.report)
-    return Ran(front.ledger.report["status"], front.ledger.recorder.summary)
+    return Ran(conclude(front.ledger.recorder, front.ledger.report), front.ledger.recorder.summary)
 
 
 @contextmanager
@@ -74,7 +70,8 @@ class _Front:
         config.pluginmanager.unregister(name="terminalreporter")
         share_request(config, self._request, with_workers=self._processes > 1)
         self.ledger = plugin.ledger_of(config)
-        self.ledger.on_result, self.ledger.recorder.junit = self._display.show, self._junit
+        self.ledger.on_result, self.ledger.on_found = self._display.show, self._display.announce
+        self.ledger.recorder.junit = self._junit
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         crash = getattr(report.longrepr, "reprcrash", None)

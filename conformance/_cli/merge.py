@@ -17,12 +17,9 @@ def merge(paths: tuple[Path, ...], **options: Any) -> None:
     """Give one verdict and one report from the JSON reports of all the shards of a run."""
     remove_earlier_reports(options, None, inputs=paths)
 
-    from rich.console import Console
-
+    from tensor_conformance._cli.conclusion import conclude
     from tensor_conformance._report.merging import Merger
     from tensor_conformance._report.shards import read_shards
-    from tensor_conformance._report.terminal import print_report
 
-    report = Merger(read_shards(paths), given(options)).finish()
-    print_report(Console(), report)
-    raise SystemExit(report["status"])
+    merger = Merger(read_shards(paths), given(options))
+    raise SystemExit(conclude(merger, merger.finish()))

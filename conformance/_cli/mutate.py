@@ -7,6 +7,7 @@ import click
 
 from tensor_conformance._cli.options import backend_option, given, run_options
 from tensor_conformance._errors import BadInput
+from tensor_conformance._files.outputs import MUTANTS, require_replaceable
 from tensor_conformance._suite.options import FLAGS
 
 _SHARED = {"op", "profile", "seed", "no_corpus", "strict", "timeout", "wrapper", "settings", "json"}
@@ -51,6 +52,7 @@ def mutate(
 
     if len(backend_names) > 1:
         raise BadInput("mutate takes one --backend at a time")
+    require_replaceable(options["json"], MUTANTS)
     require_tools()
     request = make_request(given(options), Path.cwd()).with_backends(backend_names or ["vulkan"])
     reasons = read_equivalents(equivalents) if equivalents else {}

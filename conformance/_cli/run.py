@@ -7,7 +7,7 @@ import click
 
 from tensor_conformance._cli.options import backend_option, given, processes_option, run_options
 from tensor_conformance._errors import BadInput
-from tensor_conformance._files.writing import remove_earlier
+from tensor_conformance._files.outputs import clear_reports
 from tensor_conformance._suite.options import REPORTS
 
 junit_option = click.option(
@@ -66,7 +66,8 @@ def replay(
 
 
 def remove_earlier_reports(options: dict[str, Any], junit: Path | None, inputs: tuple[Path, ...] = ()) -> None:
-    for report in filter(None, [junit, *(options[name] for name in REPORTS)]):
+    reports = {"junit": junit, **{name: options[name] for name in REPORTS}}
+    for report in filter(None, reports.values()):
         if any(report.resolve() == path.resolve() for path in inputs):
             raise BadInput(f"{report} is to be read, and a report would overwrite it")
-        remove_earlier(report)
+    clear_reports(reports)

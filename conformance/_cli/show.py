@@ -7,6 +7,7 @@ import click
 
 from tensor_conformance._cli.options import backend_option
 from tensor_conformance._errors import BadInput
+from tensor_conformance._files.outputs import ARRAYS, SCRIPT, require_replaceable
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
@@ -38,12 +39,16 @@ def show(
     from tensor_conformance._files.script import to_script
     from tensor_conformance._files.writing import write_atomically
     from tensor_conformance._report.case_text import explained
-    from tensor_conformance._report.wording import printable
     from tensor_conformance._suite.options import Options
     from tensor_conformance._suite.request import make_request
     from tensor_conformance._suite.sizes import require_within
+    from tensor_conformance._text import printable
     from tensor_conformance._vocabulary import Vocabulary
 
+    require_replaceable(npz, ARRAYS)
+    require_replaceable(script, SCRIPT)
+    if npz and script and npz.resolve() == script.resolve():
+        raise BadInput(f"{npz} is named for both exports, and one would overwrite the other")
     request = make_request({}, Path.cwd(), replay=[])
     request = request.with_backends(backend_names) if backend_names else request
     if obstacle := next(filter(None, (agenda.obstacle for agenda in request.agendas)), None):

@@ -49,11 +49,30 @@ def stored_in(paths: Iterable[Path]) -> list[Stored]:
     """The entries of these files, and of the `*.json` files in and below these folders."""
     entries, seen = [], set()
     for path in paths:
-        for file in sorted(path.rglob("[!.]*.[jJ][sS][oO][nN]")) if path.is_dir() else [path]:
+        for file in case_files_in(path) if path.is_dir() else [path]:
             if file.resolve() not in seen:
                 seen.add(file.resolve())
                 entries += _stored_in_file(file)
     return entries
+
+
+def case_files_in(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
+    """Links are followed, except back to a folder `above`. Whatever might hide cases raises `BadInput`."""
+    if folder.resolve() in above:
+        return
+    try:
+        paths = sorted(folder.iterdir())
+    except OSError as error:
+        raise BadInput(f"{folder}: {error.strerror}") from None
+    for path in paths:
+        if path.is_dir():
+            yield from case_files_in(path, above | {folder.resolve()})
+        elif path.name.startswith("."):
+            continue
+        elif path.is_symlink() and not path.exists():
+            raise BadInput(f"{path} is a link to {path.readlink()}, which is not there")
+        elif path.suffix.lower() == ".json":
+            yield path
 
 
 def _stored_in_file(path: Path) -> list[Stored]:
@@ -93,6 +112,9 @@ def blamed_on(origin: str) -> Iterator[None]:
         yield
     except UnknownName as error:
         raise UnknownName(f"{origin}: {error}") from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise BadInput(f"{origin}: not UTF-8 text (line {line}); save it as UTF-8") from None
     except (ValueError, OverflowError, RecursionError) as error:
         raise BadInput(f"{origin}: {error}") from None
 
@@ -113,8 +135,6 @@ def _parsed(text: str | bytes) -> Any:
         return json.loads(text, parse_constant=no_constant, object_pairs_hook=no_repeats)
     except json.JSONDecodeError as error:
         raise ValueError(f"not valid JSON at line {error.lineno}, column {error.colno}: {error.msg}") from None
-    except UnicodeDecodeError as error:
-        raise ValueError(f"not UTF-8 text (byte {error.start}); save it as UTF-8") from None
 
 
 def _step(case: Any, vocabulary: Vocabulary) -> Step:

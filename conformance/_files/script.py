@@ -13,6 +13,7 @@ from tensor_conformance._errors import BadInput
 from tensor_conformance._fields import Shape, fields_of
 from tensor_conformance._files.entry import Entry
 from tensor_conformance._files.export import calls_of
+from tensor_conformance._text import one_line
 from tensor_conformance._vocabulary import BUILT_IN
 from tensor_conformance.ops import Convert, Op
 
@@ -88,7 +89,7 @@ def to_script(entry: Entry) -> str:
     for call in calls_of(entry):
         case, n = call.plan.case, call.plan.step + 1 if len(cases) > 1 else ""
         if call.number == 0:
-            parts.append(_STEP.format(case=case, n=n, body=textwrap.indent(_body(case, call), "    ")))
+            parts.append(_STEP.format(case=one_line(str(case)), n=n, body=textwrap.indent(_body(case, call), "    ")))
         parts.append(_check(call, f"kernel{n}, reference{n}"))
     converted = [element for case in cases if case._conversions() for element in (case._type, *case._conversions())]
     if all(element.is_in_numpy for element in converted):

@@ -47,6 +47,10 @@ def validated(adapter: TypeAdapter[T], data: object, place: str = "") -> T:
     raise ValueError(f"{place.lstrip('.')}: {message}" if place else message)
 
 
+def read_text(path: Path) -> str:
+    return read_bytes(path).decode("utf-8-sig")
+
+
 def read_bytes(path: Path) -> bytes:
     try:
         return path.read_bytes()

@@ -9,7 +9,7 @@ from tensor_conformance._errors import BadInput
 def write_atomically(path: Path, content: str | bytes) -> None:
     content = content.encode(errors="backslashreplace") if isinstance(content, str) else content
     try:
-        if _is_stream(path) or (path.exists() and not path.is_file()):
+        if is_stream(path):
             with path.open("ab") as stream:
                 stream.write(content)
             return
@@ -30,18 +30,10 @@ def write_atomically(path: Path, content: str | bytes) -> None:
         raise BadInput(f"cannot write {path}: {error.strerror}") from None
 
 
-def remove_earlier(report: Path) -> None:
-    """However this run ends, a report of an earlier one must not be there to be taken for its own."""
-    try:
-        if report.is_file() and not _is_stream(report):
-            report.resolve().unlink()
-    except OSError as error:
-        raise BadInput(f"cannot replace {report}: {error.strerror}") from None
-
-
-def _is_stream(path: Path) -> bool:
-    """Such as /dev/stdout, which leads to a plain file when the output is redirected."""
-    return path.absolute().is_relative_to("/dev/fd") or path.absolute().parent == Path("/dev")
+def is_stream(path: Path) -> bool:
+    """A pipe or a device, or the likes of /dev/stdout, which leads to a plain file when the output is redirected."""
+    names_a_descriptor = path.absolute().parent in map(Path, ("/dev", "/dev/fd", "/proc/self/fd"))
+    return names_a_descriptor or (path.exists() and not path.is_file())
 
 
 def require_writable(path: Path, *, folder: bool = False) -> None:

@@ -1,33 +1,39 @@
 """The suite in the first process of a pytest run: it gathers the results, and gives pytest the verdict."""
 
 import io
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pytest
 
+from tensor_conformance._diagnosis.failure import Failure
 from tensor_conformance._errors import BadInput
-from tensor_conformance._files.writing import remove_earlier
+from tensor_conformance._files.outputs import JUNIT, remove_earlier
 from tensor_conformance._pytest.shared import (
     STOP,
     Message,
     Progress,
     Selected,
     Withdrawn,
-    interrupt_on_sigterm,
+    interrupt_on_termination,
     request_of,
 )
 from tensor_conformance._report import wording
-from tensor_conformance._report.data import Data, complaints
+from tensor_conformance._report.data import Data, complaints, failure_data
 from tensor_conformance._report.recorder import Recorder
 from tensor_conformance._report.summary import BackendSummary
-from tensor_conformance._report.verdict import COULD_NOT_JUDGE, is_excused
+from tensor_conformance._report.verdict import COULD_NOT_JUDGE, DOES_NOT_CONFORM, is_excused
+from tensor_conformance._suite.options import Options
 from tensor_conformance._suite.result import Result
+from tensor_conformance._text import printable
 from tensor_conformance._worker import wire
 
 _WIDTH = 120  # of the summary's table
+_VERDICT = "verdict"  # the item for what no other could report
+_LAST_FAILED = "cache/lastfailed"
 _OVERRULED = (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.NO_TESTS_COLLECTED)
 
 
@@ -41,10 +47,11 @@ class Ledger:
         self._has_stopped = False
         self.report: Data | None = None
         self.on_result: Callable[[Result, BackendSummary], None] = lambda result, backend: None
-        interrupt_on_sigterm(config)
+        self.on_found: Callable[[str], None] = self._print_at_once
+        interrupt_on_termination(config)
         if junit := config.getoption("xmlpath", None):  # pytest's own, which it writes only at the very end
             with suppress(BadInput):
-                remove_earlier(Path(junit))
+                remove_earlier(Path(junit), JUNIT)
 
     def receive_encoded(self, encoded: bytes) -> None:
         self.receive(wire.loads(encoded))
@@ -55,7 +62,9 @@ class Ledger:
                 self._tests[selection.about.target] = test
                 self.recorder.select(selection)
             case Progress(result):
-                self.recorder.note_progress(result)
+                for failure in self.recorder.note_progress(result):
+                    if not failure.trigger and not failure.times_met:  # its diagnosis has yet to begin
+                        self.on_found(_as_found(failure, result, self._request.options))
             case Withdrawn(target, job):
                 self.recorder.withdraw(target, job)
             case Result():
@@ -63,6 +72,12 @@ class Ledger:
                 self.on_result(message, backend)
                 if self._session and backend.items[message.job].is_idle and self._session.testscollected > 1:
                     self._session.testscollected -= 1  # it is never logged, so pytest's progress must not wait for it
+
+    def _print_at_once(self, text: str) -> None:
+        reporter, capture = map(self._config.pluginmanager.get_plugin, ("terminalreporter", "capturemanager"))
+        if reporter:
+            with suppress(OSError), capture.global_and_fixture_disabled() if capture else nullcontext():
+                reporter.write(f"\n{printable(text)}\n", flush=True, red=True)
 
     def note_death(self, process: str) -> None:
         if not self.recorder.summary.interrupted:
@@ -82,7 +97,7 @@ class Ledger:
             if self._has_stopped:
                 _tell(channels, STOP)
 
-    def finish(self, session: pytest.Session, *, other_tests_failed: bool) -> None:
+    def finish(self, session: pytest.Session, *, items_failed: bool, other_tests_failed: bool) -> None:
         summary, unfinished = self.recorder.summary, self.recorder.add_unfinished()
         summary.backends = {key: backend for key, backend in summary.backends.items() if not backend.is_withdrawn}
         if not summary.backends and not self._request.agendas:
@@ -95,16 +110,31 @@ class Ledger:
             if text := complaints(item, result.failures, result.about, summary.options, set()):
                 self._log_failure(self._tests[result.about.target], result.job, text)
         is_optional = all(is_excused(backend) and backend.about.unavailable for backend in summary.backends.values())
-        if self.report["status"] == COULD_NOT_JUDGE and (summary.unwritten or not is_optional):
-            self._log_failure(
-                next(iter(self._tests.values())), "verdict", "\n".join(wording.verdict_lines(self.report))
-            )
-            if session.exitstatus in _OVERRULED and not other_tests_failed:
-                session.exitstatus = COULD_NOT_JUDGE
+        status = self.report["status"]
+        is_unjudged = status == COULD_NOT_JUDGE and bool(summary.unwritten or not is_optional)
+        is_hidden = status == DOES_NOT_CONFORM and not items_failed  # by an xfail mark, or a rerun that passed
+        if is_unjudged or is_hidden:
+            text = "\n".join([*wording.verdict_lines(self.report), *_failures_in(self.report)])
+            self._log_failure(next(iter(self._tests.values())), _VERDICT, text)
+            if session.exitstatus in _OVERRULED:
+                session.exitstatus = pytest.ExitCode.TESTS_FAILED if other_tests_failed else status
+        if hasattr(self._config, "cache"):  # once pytest has written its own list
+            self._config.add_cleanup(partial(self._amend_last_failed, self.report))
+
+    def _amend_last_failed(self, report: Data) -> None:
+        """A verdict is of all a backend's items, and a failure may need those before it. So `--lf` reruns them all."""
+        failed = self._config.cache.get(_LAST_FAILED, {})
+        for (target, backend), data in zip(self.recorder.summary.backends.items(), report["backends"], strict=True):
+            ids = [f"{self._tests[target]}[{job}]" for job in (*backend.items, *backend.awaited, _VERDICT)]
+            for nodeid in ids:
+                failed.pop(nodeid, None)
+            if data["status"] and not is_excused(backend):
+                failed |= dict.fromkeys(ids, True)
+        self._config.cache.set(_LAST_FAILED, failed)
 
     def _log_failure(self, test: str, name: str, text: str) -> None:
         """For what no item could report, so that pytest's summary and its JUnit file have it too."""
-        nodeid, text = f"{test}[{name}]", wording.printable(text)
+        nodeid, text = f"{test}[{name}]", printable(text)
         file, _, inside = nodeid.partition("::")
         location = file, None, inside.replace("::", ".")
         for report in (
@@ -125,6 +155,19 @@ class Ledger:
             )
             reporter.section("tensor conformance")
             reporter.write(text.getvalue().lstrip("\n"))
+
+
+def _failures_in(report: Data) -> Iterator[str]:
+    for backend in report["backends"]:
+        yield from backend["stale_known"]
+        for failure in backend["failures"]:
+            yield from (wording.heading(failure), *wording.failure_lines(failure))
+
+
+def _as_found(failure: Failure, result: Result, options: Options) -> str:
+    data = failure_data(failure, result.about, options)
+    heading = f"{result.about.label}: {data['kind']} in {result.job}, not yet shrunk"
+    return "\n  ".join([heading, *data["steps"][-1:], *filter(None, [data["replay"]])])
 
 
 def _tell(channels: Sequence[Any], message: str | None) -> None:

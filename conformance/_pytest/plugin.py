@@ -12,8 +12,10 @@ import pytest
 from _pytest.runner import runtestprotocol  # as every plugin that decides what is logged has to
 
 from tensor_conformance._errors import BadInput
-from tensor_conformance._files.writing import remove_earlier
+from tensor_conformance._files.outputs import clear_reports
+from tensor_conformance._pytest.roll_call import RollCall
 from tensor_conformance._suite.options import FLAGS, REPORTS, fresh_seed
+from tensor_conformance._text import printable
 
 if TYPE_CHECKING:
     from tensor_conformance._pytest.ledger import Ledger
@@ -57,6 +59,7 @@ def pytest_configure(config: pytest.Config) -> None:
     shared = getattr(config, "workerinput", {}).get("conformance")
     config.stash[SHARED] = shared or {"started": time.time(), "random_seed": fresh_seed()}
     config.pluginmanager.register(_Items(config))
+    config.pluginmanager.register(RollCall(PARAMETER))
     if not is_xdist_worker(config):
         config.pluginmanager.register(_Results(config))
 
@@ -127,9 +130,15 @@ class _Items:
             item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
         return True
 
+    def pytest_runtest_setup(self, item: pytest.Item) -> None:
+        if self._session:
+            self._session.item = item
+
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
+        if job_of(item):  # what a backend in this process has printed
+            report.sections = [(title, printable(text)) for title, text in report.sections]
         if self._session and job_of(item) and report.when == "setup" and report.skipped:
             self._session.withdraw(*job_of(item))
         return report
@@ -151,13 +160,13 @@ class _Results:
         self._channels: list[Any] = []
         self._inbox: deque[bytes] = deque()  # filled by execnet's threads
         self._numbers: dict[Any, int] = {}  # of the nodes that are up
-        self._other_tests_failed = False
+        self._items_failed = self._other_tests_failed = False
 
     def pytest_sessionstart(self) -> None:
-        paths = filter(None, (self._config.getoption(f"conformance_{name}") for name in REPORTS))
+        given = {name: self._config.getoption(f"conformance_{name}") for name in REPORTS}
         try:
-            for path in paths if runs_tests(self._config) else ():
-                remove_earlier(Path(path))
+            if runs_tests(self._config):
+                clear_reports({name: Path(path) for name, path in given.items() if path})
         except BadInput as error:
             pytest.exit(f"tensor-conformance: {error}", returncode=2)
 
@@ -182,6 +191,7 @@ class _Results:
         self._read_inbox()
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self._items_failed |= report.failed and ITEM_MARK in report.nodeid
         self._other_tests_failed |= report.failed and ITEM_MARK not in report.nodeid
         self._read_inbox()
 
@@ -202,7 +212,9 @@ class _Results:
             session_of(self._config).close_backends()
         self._read_inbox()
         if LEDGER in self._config.stash:
-            ledger_of(self._config).finish(session, other_tests_failed=self._other_tests_failed)
+            ledger_of(self._config).finish(
+                session, items_failed=self._items_failed, other_tests_failed=self._other_tests_failed
+            )
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         if LEDGER in self._config.stash:

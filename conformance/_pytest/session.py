@@ -20,10 +20,9 @@ from tensor_conformance._pytest.shared import (
     Progress,
     Selected,
     Withdrawn,
-    interrupt_on_sigterm,
+    interrupt_on_termination,
     request_of,
 )
-from tensor_conformance._report import wording
 from tensor_conformance._report.data import complaints
 from tensor_conformance._report.item import Item
 from tensor_conformance._report.saving import needs_a_file, save
@@ -32,6 +31,7 @@ from tensor_conformance._suite.budget import Budget
 from tensor_conformance._suite.jobs import Fuzz, Job
 from tensor_conformance._suite.result import About, Result, Selection
 from tensor_conformance._suite.runner import Runner
+from tensor_conformance._text import printable
 from tensor_conformance._worker import wire
 
 _WORTH_RESUMING = 0.5  # seconds; less would go on opening the backend again
@@ -41,11 +41,13 @@ class Session:
     def __init__(self, config: pytest.Config) -> None:
         self.request = request_of(config)
         self.collected: dict[Agenda, str] = {}  # with the id of its test
+        self.item: pytest.Item | None = None  # the latest to start
         self._config = config
         self._worker_input = getattr(config, "workerinput", {})
         self._selected: defaultdict[Agenda, list[Job]] = defaultdict(list)  # in the order that they run in
         self._runners: dict[Agenda, Runner] = {}
         self._running: Result | None = None
+        self._reported: set[str] = set()  # ids of failures, as are the next
         self._shown: set[str] = set()
         self._is_interrupted = self._is_told_to_stop = False
         self._refusal: BadInput | None = None  # of the whole request; each backend's first item reports it
@@ -64,7 +66,7 @@ class Session:
                 Selected(Selection(About.of(agenda.target), ids, is_whole, agenda.table), self.collected[agenda])
             )
         if self._selected:
-            interrupt_on_sigterm(self._config)
+            interrupt_on_termination(self._config)
         if self._selected and not self.request.agendas:  # the command has checked its own
             self._check_names()
         if self._selected and CHANNEL in self._worker_input:
@@ -100,11 +102,11 @@ class Session:
         self._fail_for([*closed, result])
         item = _as_item(result)
         if is_first and result.about.unavailable:
-            pytest.skip(result.about.unavailable)
+            pytest.skip(printable(result.about.unavailable))
         if item.excuse and item.known:
-            pytest.xfail(item.excuse)
+            pytest.xfail(printable(item.excuse))
         if item.excuse or item.is_idle:
-            pytest.skip(item.excuse or IDLE)
+            pytest.skip(printable(item.excuse or IDLE))
 
     def end_class(self) -> None:
         """Spends the time that is left on the jobs that lacked it, and closes the backends."""
@@ -144,7 +146,7 @@ class Session:
             deadline=deadline,
             processes=self._worker_input.get("workercount", 1),
             backend_class=backend_class,
-            on_progress=lambda result: self._send(Progress(result)),
+            on_progress=self._report_progress,
         )
 
     def _run(self, runner: Runner, job: Job, deadline: float, share: float | None = None) -> Result:
@@ -161,8 +163,7 @@ class Session:
         """Sends a result for each round and returns the last, so that nothing piles up here."""
         while True:
             result = self._run(runner, job, deadline)
-            # Pytest's first process reads our results only when one of its hooks wakes it.
-            self._config.hook.pytest_runtest_logstart(nodeid=job.id, location=("", None, job.id))
+            self._wake_first_process()
             is_stopped = self._is_told_to_stop or (self._config.getoption("maxfail") and result.failures)
             if is_stopped or not runner.can_fuzz or time.monotonic() >= deadline:
                 return result
@@ -194,6 +195,17 @@ class Session:
             self._send(result)
         return results
 
+    def _report_progress(self, result: Result) -> None:
+        self._send(Progress(result))
+        if result.failures.keys() - self._reported:
+            self._reported |= result.failures.keys()
+            self._wake_first_process()
+
+    def _wake_first_process(self) -> None:
+        """Under xdist, it reads our messages only when one of its hooks is called."""
+        if CHANNEL in self._worker_input and self.item:
+            self.item.ihook.pytest_runtest_logstart(nodeid=self.item.nodeid, location=self.item.location)
+
     def _send(self, message: Message) -> None:
         if CHANNEL not in self._worker_input:
             ledger_of(self._config).receive(message)
@@ -205,7 +217,7 @@ class Session:
         options = self.request.options
         texts = [complaints(_as_item(r), r.failures, r.about, options, self._shown) for r in results]
         if any(texts) and not self._is_interrupted:
-            pytest.fail(wording.printable("\n".join(filter(None, texts))), pytrace=False)
+            pytest.fail(printable("\n".join(filter(None, texts))), pytrace=False)
 
 
 def _interrupt_main_thread() -> None:

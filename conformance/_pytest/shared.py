@@ -3,6 +3,7 @@
 import signal
 import threading
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import pytest
@@ -12,6 +13,7 @@ from tensor_conformance._pytest.plugin import SHARED
 from tensor_conformance._suite.options import FLAGS
 from tensor_conformance._suite.request import Request, make_request
 from tensor_conformance._suite.result import Result, Selection
+from tensor_conformance._text import printable
 from tensor_conformance._worker import wire
 
 STOP = "stop"  # from the first process to the others: -x has met a failure, so their searches are to end
@@ -64,16 +66,17 @@ def _from_options(config: pytest.Config) -> Request:
     try:
         request = make_request(given, config.rootpath, random_seed=shared["random_seed"])
     except BadInput as error:
-        pytest.exit(f"tensor-conformance: {error}", returncode=2)
+        pytest.exit(f"tensor-conformance: {printable(str(error))}", returncode=2)
     return replace(request, started=shared["started"])
 
 
-def interrupt_on_sigterm(config: pytest.Config) -> None:
-    """So that a cancelled CI job gets its report too. A handler of the user's own stays."""
-    if threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
-        config.add_cleanup(_restore_sigterm)
+def interrupt_on_termination(config: pytest.Config) -> None:
+    """So that a cancelled CI job and a closed terminal get their reports too. A handler of the user's own stays."""
+    for number in (number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")):
+        if threading.current_thread() is threading.main_thread() and signal.getsignal(number) is signal.SIG_DFL:
+            signal.signal(number, signal.default_int_handler)
+            config.add_cleanup(partial(_restore, number))
 
 
-def _restore_sigterm() -> None:
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+def _restore(number: int) -> None:
+    signal.signal(number, signal.SIG_DFL)

@@ -1,5 +1,6 @@
 """The test class that collects the whole suite."""
 
+import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any, ClassVar
@@ -9,8 +10,10 @@ import pytest
 from tensor_conformance._backend import Backend
 from tensor_conformance._errors import BadInput
 from tensor_conformance._pytest.plugin import PARAMETER, SHARED, session_of
+from tensor_conformance._pytest.roll_call import SUITES
 from tensor_conformance._suite.agenda import Agenda
 from tensor_conformance._suite.jobs import Job
+from tensor_conformance._text import printable
 from tensor_conformance._worker.target import of_class, parse
 
 
@@ -26,6 +29,10 @@ class ConformanceSuite:
     optional: ClassVar[bool] = False
     """Skip, rather than fail, where the backend is unavailable."""
 
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        SUITES[cls] = sys.modules.get(cls.__module__)
+
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
         __tracebackhide__ = True
         if PARAMETER not in metafunc.fixturenames:
@@ -35,7 +42,7 @@ class ConformanceSuite:
         try:
             agendas = self._agendas(metafunc.config)
         except BadInput as error:
-            raise pytest.Collector.CollectError(f"{type(self).__name__}: {error}") from None
+            raise pytest.Collector.CollectError(f"{type(self).__name__}: {printable(str(error))}") from None
         session_of(metafunc.config).collected |= {agenda: metafunc.definition.nodeid for _, agenda in agendas}
         items = [pytest.param((agenda, job), id=prefix + job.id) for prefix, agenda in agendas for job in agenda.jobs]
         metafunc.parametrize(PARAMETER, items)

@@ -7,6 +7,7 @@ from tensor_conformance._report import wording
 from tensor_conformance._report.data import Data, complaints
 from tensor_conformance._report.summary import Summary
 from tensor_conformance._report.verdict import COULD_NOT_JUDGE
+from tensor_conformance._text import printable
 
 _CLASS = "command_items.TestBackends"
 
@@ -36,8 +37,8 @@ def render_junit(summary: Summary, report: Data) -> bytes:
 
 def _add(suite: Element, name: str, seconds: float, outcome: str, text: str | None) -> None:
     """With no `text`, it passed."""
-    name = wording.printable(f"test_conforms[{name}]")
+    name = printable(f"test_conforms[{name}]")
     case = SubElement(suite, "testcase", classname=_CLASS, name=name, time=f"{seconds:.3f}")
     if text:
-        text = wording.printable(text)
+        text = printable(text)
         SubElement(case, outcome, message=text.partition("\n")[0]).text = text

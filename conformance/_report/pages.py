@@ -7,6 +7,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from tensor_conformance._report import wording
 from tensor_conformance._report.data import Data
+from tensor_conformance._text import printable
 
 
 def render(template: str, report: Data) -> str:
@@ -24,7 +25,7 @@ def fill(template: str, **values: object) -> str:
         keep_trailing_newline=True,
     )
     environment.filters |= {"markdown": _markdown_text, "fenced": _fenced}
-    return wording.printable(environment.get_template(template).render(wording=wording, **values))
+    return printable(environment.get_template(template).render(wording=wording, **values))
 
 
 def _markdown_text(text: str) -> str:

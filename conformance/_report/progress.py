@@ -9,6 +9,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from tensor_conformance._report.summary import BackendSummary
 from tensor_conformance._report.terminal import line
 from tensor_conformance._suite.result import Result
+from tensor_conformance._text import one_line
 
 _LOG_EVERY = 10  # seconds
 _SLOW_RUN = 180  # seconds
@@ -23,7 +24,6 @@ class ProgressDisplay:
         self._executed: dict[str, int] = {}
         self._projected: set[str] = set()
         self._has_budget, self._fuzz_ends, self._began = has_budget, fuzz_ends, time.time()
-        self._announced: set[str] = set()
         self._last_line = 0.0
         columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
         self._bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
@@ -53,15 +53,14 @@ class ProgressDisplay:
         else:  # the number of cases is known only roughly, so the bar never claims to be done
             state, done, total = f"at {result.job}", executed, max(about.expected_cases, executed * 1.02)
         text = f"{about.label}: {executed:,} run, {state}"
-        self._bar.update(self._task, description=text, completed=done, total=total)
+        self._bar.update(self._task, description=one_line(text), completed=done, total=total)
         if not self._console.is_terminal and (is_first or time.monotonic() - self._last_line > _LOG_EVERY):
             line(self._console, text)
             self._last_line = time.monotonic()
-        for key, failure in result.failures.items():
-            if key not in self._announced:
-                self._announced.add(key)
-                line(self._console, f"{about.label}: {failure.fault.kind} in {result.job}", "red")
         self._project(backend)
+
+    def announce(self, text: str) -> None:
+        line(self._console, text, "red")
 
     def _project(self, backend: BackendSummary) -> None:
         about, seconds = backend.about, backend.case_seconds

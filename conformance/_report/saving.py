@@ -1,4 +1,4 @@
-"""Saves a failure's smallest case, and words the command that replays it."""
+"""Saves a failure's case, and words the command that replays it."""
 
 import shlex
 from pathlib import Path
@@ -18,11 +18,15 @@ def needs_a_file(failure: Failure) -> bool:
     return bool(failure.steps) and len(to_line(failure.steps)) > _LONGEST_LINE
 
 
-def save(failure: Failure, about: About, options: Options) -> None:
-    """If `--save` asks for it, or the case is too long for a command line. Raises `BadInput`."""
-    if failure.steps and not failure.file and (options.save or needs_a_file(failure)):
-        note = f"{failure.fault.kind} on {about.label}: {failure.fault.message}"
-        failure.file = corpus.save(options.save or Path(_FOLDER).absolute(), failure.steps, note)
+def save(failure: Failure, about: About, options: Options) -> bool:
+    """If `--save` asks for it, or the case is too long for a command line. True for a new file. Raises `BadInput`."""
+    if not failure.steps or failure.file or not (options.save or needs_a_file(failure)):
+        return False
+    folder = options.save or Path(_FOLDER).absolute()
+    note = f"{failure.fault.kind} on {about.label}: {failure.fault.message}"
+    earlier = corpus.holding(folder, failure.steps)
+    failure.file = earlier or corpus.add(folder, failure.steps, note)
+    return not earlier
 
 
 def replay_command(failure: Failure, about: About, options: Options) -> str | None:

@@ -7,13 +7,14 @@ from rich.text import Text
 
 from tensor_conformance._report import wording
 from tensor_conformance._report.data import Data
+from tensor_conformance._text import printable
 
 _COLOURS = ("green", "red", "yellow")  # by status
 
 
 def line(console: Console, text: str, style: str = "") -> None:
     """Never wrapped and never read as markup: commands must paste, and a backend's text must stay text."""
-    console.print(Text(wording.printable(text), style), soft_wrap=True)
+    console.print(Text(printable(text), style), soft_wrap=True)
 
 
 def print_report(console: Console, report: Data, *, in_full: bool = True) -> None:

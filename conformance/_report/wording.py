@@ -1,6 +1,5 @@
 """The sentences and tables that every report shares, as plain text."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import groupby
@@ -16,11 +15,6 @@ _MOST_LISTED = 6
 _MOST_NAMED = 20  # on the last line: every dtype fits
 _MOST_STEPS = 8
 _MOST_PRINTED_LINES = 12
-
-
-def printable(text: str) -> str:
-    """Control characters from a backend must not reach a terminal or a page as such."""
-    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]", lambda match: ascii(match[0])[1:-1], text)
 
 
 def heading(failure: Data) -> str:

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple, TypeVar
 from tensor_conformance._backend import Backend, Unavailable
 from tensor_conformance._dtypes import TYPES
 from tensor_conformance._errors import BadInput, UnknownName, unknown
-from tensor_conformance._files.case_reader import SHIPPED_CORPUS, Stored, stored_in
+from tensor_conformance._files import corpus
+from tensor_conformance._files.case_reader import SHIPPED_CORPUS, Stored, blamed_on, stored_in
 from tensor_conformance._files.entry import Entry
 from tensor_conformance._files.writing import require_writable
 from tensor_conformance._suite import jobs
@@ -48,9 +49,9 @@ class Request:
     fuzz: FuzzPlan | None = None
 
     def with_backends(self, names: Sequence[str]) -> "Request":
-        """Those named, or else those of the settings, or else the default ones, which may be unavailable."""
+        """Those named, or else those of the settings, or else the default ones, of which ours may be absent."""
         targets = [parse(name) for name in names] or self.settings.targets()
-        targets = targets or [replace(parse(name), optional=True) for name in default_names()]
+        targets = targets or [replace(target, optional=target.is_built_in) for target in map(parse, default_names())]
         agendas = tuple(map(self.agenda_for, {str(target): target for target in targets}.values()))
         self.check_names(agendas)
         return replace(self, agendas=agendas)
@@ -154,8 +155,6 @@ def make_request(
     for name in options.dtype:
         if name not in TYPES:
             raise BadInput(unknown("dtype", name, TYPES))
-    for path in filter(None, (options.json, options.markdown, options.html)):
-        require_writable(path)
     for path in filter(None, (options.save, options.bug_reports)):
         require_writable(path, folder=True)
     if replay is not None:
@@ -172,8 +171,11 @@ def _require_name(what: str, name: str, vocabulary: Vocabulary) -> None:
 
 
 def _corpus(settings: Settings) -> list[jobs.Replay]:
-    # Git keeps no empty folder, so a corpus that is not there yet is an empty one.
-    own = stored_in([settings.corpus]) if settings.corpus and settings.corpus.exists() else []
+    own = []
+    if settings.corpus:
+        with blamed_on(f"{settings.file}: corpus"):
+            is_there = corpus.is_there(settings.corpus, settings.file.parent)
+        own = stored_in([settings.corpus]) if is_there else []
     return [
         *jobs.replays(own, prefix="corpus", is_wanted=True),
         *jobs.replays(stored_in([SHIPPED_CORPUS]), prefix="shipped", is_wanted=False),

@@ -14,7 +14,7 @@ from tensor_conformance._command_line import words_of
 from tensor_conformance._diagnosis.known import Known
 from tensor_conformance._errors import BadInput, UnknownName, unknown
 from tensor_conformance._files.case_reader import blamed_on
-from tensor_conformance._files.validation import Model, read_bytes, validated
+from tensor_conformance._files.validation import Model, read_text, validated
 from tensor_conformance._files.writing import write_atomically
 from tensor_conformance._suite.known_tables import read_known, written_known
 from tensor_conformance._suite.options import profile_name
@@ -138,7 +138,7 @@ def load(file: Path | None, folder: Path) -> Settings:
     if file is None:
         return Settings(folder / FILE_NAME)
     with blamed_on(str(file)):
-        document = tomllib.loads(_text(file))
+        document = tomllib.loads(read_text(file))
         if TABLE in document or (isinstance(document.get("tools"), dict) and TABLE in document["tools"]):
             raise ValueError(f"the settings belong under [tool.{TABLE}]")
         tools = document.get("tool", {})
@@ -158,10 +158,6 @@ def load(file: Path | None, folder: Path) -> Settings:
     return Settings(file.absolute(), table, tuple(known))
 
 
-def _text(file: Path) -> str:
-    return read_bytes(file).decode("utf-8-sig")
-
-
 def start(file: Path) -> None:
     """Makes the file if there is none, so that it can be read and added to."""
     if not file.exists() or not file.stat().st_size:
@@ -170,7 +166,7 @@ def start(file: Path) -> None:
 
 def add_known(file: Path, entries: Sequence[Known]) -> None:
     """Appends entries, and leaves the rest of the file as it was written."""
-    text = _text(file) if file.exists() else ""
+    text = read_text(file) if file.exists() else ""
     tables = [f"\n[[tool.{TABLE}.known]]\n{written_known(entry)}" for entry in entries]
     addition = ("" if text.endswith("\n") or not text else "\n") + "".join(tables)
     text = (text + addition.replace("\n", "\r\n" if "\r\n" in text else "\n")) if text else addition.lstrip()

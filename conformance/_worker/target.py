@@ -61,14 +61,17 @@ def with_options(name: str, options: Mapping[str, Any]) -> str:
     """The inverse of `parse`."""
 
     def written(value: Any) -> str:
-        is_plain = isinstance(value, str) and _value(value) == value and not re.search('[,"]', value)
+        is_text = isinstance(value, str) and value.isprintable() and _value(value) == value
+        is_plain = is_text and not re.search('[,"]|##', value)  # in JSON, the escapes of a log keep their meaning
         return str(value) if is_plain else json.dumps(value, default=str, separators=(",", ":"))
 
     return ",".join([name, *(f"{key}={written(value)}" for key, value in options.items())])
 
 
 def installed() -> dict[str, EntryPoint]:
-    return {point.name: point for point in entry_points(group=GROUP)}
+    """A user's plugin that has the name of one of ours takes its place."""
+    points = sorted(entry_points(group=GROUP), key=lambda point: not _is_ours(point.module))
+    return {point.name: point for point in points}
 
 
 def default_names() -> list[str]:

@@ -140,6 +140,6 @@ def test_a_kill_while_saving_leaves_no_case_file(tmp_path, monkeypatch, moment):
 
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
         patch.setattr(os, moment, killed)
-        corpus.save(tmp_path, steps, "note")
+        corpus.add(tmp_path, steps, "note")
     assert read_paths([tmp_path]) == []
-    assert read_file(corpus.save(tmp_path, steps, "note"))[0].example() == steps
+    assert read_file(corpus.add(tmp_path, steps, "note"))[0].example() == steps

@@ -53,7 +53,9 @@ def test_a_case_that_cannot_be_saved_keeps_its_diagnosis(project):
 
 
 def test_an_earlier_report_never_stays(project):
-    reports = [project.write(name, "conforms") for name in ("r.json", "r.xml", "r.md", "p.json")]
+    green = {"format": 1, "verdict": "conforms", "backends": []}
+    earlier = {"r.json": green, "p.json": green, "r.xml": "<testsuites/>", "r.md": "# Tensor conformance\n\n**Conforms"}
+    reports = [project.write(name, content) for name, content in earlier.items()]
     assert project.quick("Right", "--op=nope", "--json=r.json", "--junit=r.xml", "--markdown=r.md").status == 2
     project.write("test_mine.py", "import no_such_runtime")
     assert project.pytest("--conformance-json=p.json").status == 2

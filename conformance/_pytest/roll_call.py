@@ -1,0 +1,70 @@
+"""Notices a subclass of `ConformanceSuite` that pytest passes over, and whose backend would go untested."""
+
+import os
+import sys
+from collections import defaultdict
+from collections.abc import Generator
+from pathlib import Path
+from types import ModuleType
+
+import pytest
+
+SUITES: dict[type, ModuleType | None] = {}  # every subclass, with the module that defined it
+
+_ADVICE = (
+    "Pytest collects a class at the top level of a test file, under a name of its own that starts with `Test`, "
+    "if it has no `__init__`, `__new__`, `test_conforms` or `__test__ = False`. "
+    "A base class leaves `backend` to its subclasses."
+)
+
+
+class RollCall:
+    """The hooks of a process that collects."""
+
+    def __init__(self, parameter: str) -> None:
+        """Every conformance item has the `parameter`."""
+        self._parameter = parameter
+        self._imported_into: defaultdict[object, set[Path]] = defaultdict(set)
+        self._searched: set[Path] = set()  # files and folders; not those from which single tests were picked
+        self._skipped: set[Path] = set()  # as by `importorskip`
+        self._collected: set[type | None] = set()
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_pycollect_makeitem(self, collector: pytest.Collector, obj: object) -> None:
+        if any(obj is suite for suite in SUITES):
+            self._imported_into[obj].add(collector.path)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_make_collect_report(
+        self, collector: pytest.Collector
+    ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+        report = yield
+        if report.skipped:
+            self._skipped.add(collector.path)
+        return report
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        self._searched |= {node.path for node in report.result if isinstance(node, (pytest.File, pytest.Directory))}
+
+    def pytest_itemcollected(self, item: pytest.Item) -> None:
+        if isinstance(item, pytest.Function) and self._parameter in item.fixturenames:
+            self._collected.add(item.cls)
+
+    def pytest_collection_modifyitems(self, session: pytest.Session, config: pytest.Config) -> None:
+        if not SUITES or session.testsfailed:
+            return
+        for suite in filter(self._is_passed_over, SUITES):
+            if files := [file for file in self._files_of(suite) if self._searched & {file, *file.parents}]:
+                nodeid = Path(os.path.relpath(min(files), config.rootpath)).as_posix()
+                text = f"{suite.__qualname__} names a backend, but pytest does not collect it.\n{_ADVICE}"
+                config.hook.pytest_collectreport(report=pytest.CollectReport(nodeid, "failed", text, []))
+
+    def _is_passed_over(self, suite: type) -> bool:
+        return hasattr(suite, "backend") and suite not in self._collected and not suite.__subclasses__()
+
+    def _files_of(self, suite: type) -> set[Path]:
+        module = SUITES[suite]
+        is_loaded = module is sys.modules.get(suite.__module__)  # not that of an earlier run in this process
+        file = getattr(module, "__file__", None)
+        defining = {Path(file)} if file and is_loaded else set()
+        return (self._imported_into[suite] | defining) - self._skipped

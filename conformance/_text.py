@@ -1,0 +1,22 @@
+"""Keeps the text of users and backends from acting on whatever shows it."""
+
+import re
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
+# GitHub Actions obeys `::` at the start of a line, after any white space, and `##[` anywhere in it.
+# Azure Pipelines has `##vso[`, and TeamCity `##teamcity[`.
+_CI_COMMAND = re.compile(r"(?:^|(?<=[\r\n]))[^\S\r\n]*::|##\w*\[")
+
+
+def printable(text: str) -> str:
+    """For a terminal, a log, a page or XML. Lines and tabs stay."""
+    return defused(_CONTROL.sub(lambda match: ascii(match[0])[1:-1], text))
+
+
+def one_line(text: str) -> str:
+    return printable(text).replace("\n", "\\n")
+
+
+def defused(text: str) -> str:
+    """With no command for a CI runner. In a string of JSON or Python, the escape stands for what it replaces."""
+    return _CI_COMMAND.sub(lambda match: f"{match[0][:-1]}\\u{ord(match[0][-1]):04x}", text)
