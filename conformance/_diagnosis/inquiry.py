@@ -28,6 +28,11 @@ _MOST_CONDITIONS = 3  # for one symptom in one op. The last takes in all that is
 _MOST_LEADS = 4  # failures that a diagnosis comes across and goes on to explain
 _MOST_REFUTATIONS = 3  # by the run's own cases, for which a condition is tested anew
 _FLAKY_TRIALS = 3
+_SEEN_ONCE = "it did not fail so again on a fresh backend, alone or after the same earlier cases"
+_UNSTEADY = "it failed again on a fresh backend, but not every time"
+_REPLAY_MAY_PASS = (
+    "a replay may well pass, which does not clear it: look for a race, or for memory that is not initialised"
+)
 
 
 class Inquiry:
@@ -45,12 +50,12 @@ class Inquiry:
         self._logbook = Logbook.for_op(op, worker.description.rows)
         self.findings: list[Finding] = []
         self._undiagnosed: list[Failure] = []
-        self._flaky: Failure | None = None
+        self._flaky: dict[str, Failure] = {}  # by the sort of symptom
 
     @property
     def failures(self) -> Iterator[Failure]:
         yield from (failure for finding in self.findings for failure in finding.failures)
-        yield from filter(None, [*self._undiagnosed, self._flaky])
+        yield from [*self._undiagnosed, *self._flaky.values()]
 
     def recognise(self, steps: Steps, failed: Failed) -> Failure | None:
         """The failure already reported that accounts for one of the last step, alone or after the others."""
@@ -64,17 +69,18 @@ class Inquiry:
         """For a failure that was not recognised. It may still prove to be one already reported."""
         if not self._can_diagnose:
             return self._not_diagnosed(failed)
-        if self._flaky and not all(self._worker.run(failed.steps, hurry=True).fault for _ in range(_FLAKY_TRIALS)):
-            return self._flaky
+        flaky = self._flaky.get(failed.symptom.sort)
+        if flaky and not all(self._worker.run(failed.steps, hurry=True).fault for _ in range(_FLAKY_TRIALS)):
+            return flaky
         again = Reproducer(self._worker, self._seconds()).again(failed, history)
-        if again is None:
-            return self._not_reproduced(failed)
+        if again is None or self._is_only_known(again, failed):
+            return self._not_reproduced(failed, _SEEN_ONCE)
         for finding in self._accounting_for(again):
             finding.rediscovered += finding.needs_state
         deadline = time.monotonic() + self._seconds()
         shown = self._shown_as(again) or self._explain(again)
         if shown is None:
-            return self._not_reproduced(failed)
+            return self._not_reproduced(failed, _UNSTEADY)
         for _ in range(_MOST_LEADS if len(again.steps) == 1 else 0):
             lead = self._next_lead(again) if self._can_diagnose and time.monotonic() < deadline else None
             if lead is None or not self._explain(lead):
@@ -257,24 +263,27 @@ class Inquiry:
         fatal = (f.trigger for f in self.findings if f.trigger.symptom.kind in FATAL and f.trigger.when.clauses)
         return any(trigger.when.holds(all_traits(steps)) for trigger in fatal)
 
+    def _is_only_known(self, again: Failed, failed: Failed) -> bool:
+        """Whether what has come back is a known failure of the case, in place of the new one."""
+        others = (known for known in self._known if not known.has_kind(failed.fault.kind))
+        return any(known.has_kind(again.fault.kind) and known.covers(again.steps) for known in others)
+
     def _listed_as(self, failed: Failed) -> Failure | None:
         return next((failure for failure in self._undiagnosed if failed.symptom.is_shown_by(failure.symptom)), None)
 
     def _not_diagnosed(self, failed: Failed) -> Failure:
         if listed := self._listed_as(failed):
             return listed
-        explained = None if failed.fault.kind in FATAL else self._worker.run(failed.steps, explained=True).fault
-        is_same = explained and failed.symptom.is_shown_by(Symptom.of(explained))
-        self._undiagnosed.append(Failure(explained if explained and is_same else failed.fault, failed.steps))
+        again = failed.fault if failed.fault.kind in FATAL else self._worker.run(failed.steps, explained=True).fault
+        fault = again if again and failed.symptom.is_shown_by(Symptom.of(again)) else failed.fault
+        notes = () if again else ("it did not fail when it was run again at once, so a replay may pass",)
+        self._undiagnosed.append(Failure(fault, failed.steps, notes=notes))
         return self._undiagnosed[-1]
 
-    def _not_reproduced(self, failed: Failed) -> Failure:
+    def _not_reproduced(self, failed: Failed, note: str) -> Failure:
         # Only so much history can be replayed, so a bug that needs a long one does not always come back.
         for finding in self.findings:
             if finding.needs_state and (failure := finding.shown_as(failed)):
                 return failure
-        if not self._flaky:
-            note = "it did not fail again reliably on a fresh backend, alone or after the same earlier cases"
-            fault = replace(failed.fault, kind="flaky", message=f"{failed.fault.kind}: {failed.fault.message}")
-            self._flaky = Failure(fault, failed.steps, notes=(note,))
-        return self._flaky
+        fault = replace(failed.fault, kind="flaky", message=f"{failed.fault.kind}: {failed.fault.message}")
+        return self._flaky.setdefault(failed.symptom.sort, Failure(fault, failed.steps, notes=(note, _REPLAY_MAY_PASS)))

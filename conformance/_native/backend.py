@@ -3,6 +3,7 @@
 import linecache
 import weakref
 from collections.abc import Sequence
+from contextlib import nullcontext
 from functools import lru_cache
 from types import CodeType
 from typing import Any
@@ -44,7 +45,9 @@ class NativeBackend(KnowsItsCase):
         """Builds the case's code. A subclass of `CompiledBackend` too returns these from `compile`."""
         code, setups = code_of(self, case), vars(self).setdefault("_conformance_setups", {})
         if code.setup not in setups:
-            setups[code.setup] = _run("setup", code.setup, {"__name__": "__main__", "np": np, "ml_dtypes": ml_dtypes})
+            with vars(self).get("_conformance_setting_up", nullcontext)():  # imports may take longer than any call
+                variables = {"__name__": "__main__", "np": np, "ml_dtypes": ml_dtypes}
+                setups[code.setup] = _run("setup", code.setup, variables)
         return Program(case, code, _run("build", code.build, dict(setups[code.setup])))
 
     def teardown(self) -> None:

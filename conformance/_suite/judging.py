@@ -31,7 +31,7 @@ class Judging:
         agenda = request.agenda_for(replace(parse("exec"), options=contents.options), backend)
         worker = agenda.open(replace(request.options, in_process=True), backend_class=backend)
         self._recording, self._work = recording, Work(worker, request.options)
-        self._executor = Executor(worker, request, agenda.known, lambda: iter(()), lambda result: None)
+        self._executor = Executor(worker, request, agenda.known, lambda: iter(()), lambda result: None, can_rerun=False)
         about = describe(About.of(agenda.target), worker.description)
         about = replace(about, wanted=self._work.kinds_by_op(), wanted_dtypes=self._work.dtypes())
         generated = {job.id: job for job in agenda.jobs if isinstance(job, Generated)}

@@ -3,21 +3,22 @@
 import inspect
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any
 
-from tensor_conformance._backend import Backend, CompilesElsewhere, LooksAhead, Unavailable
+from tensor_conformance._backend import Backend, CompilesElsewhere, LooksAhead, Unavailable, Unsupported, Violation
 from tensor_conformance._case import Case, Steps
 from tensor_conformance._compiled import CompiledBackend
 from tensor_conformance._engine.call import Call
-from tensor_conformance._engine.outcome import Outcome
+from tensor_conformance._engine.outcome import Fault, Outcome
 from tensor_conformance._engine.plan import Plan
 from tensor_conformance._engine.raised import backend_traceback, summary
 from tensor_conformance._engine.trial import Trial, Watcher
 from tensor_conformance._errors import BadInput, abridged, unknown
+from tensor_conformance._literals import Literal, literals_in
 from tensor_conformance._supports import Supports
 from tensor_conformance._worker.identity import Identity
 from tensor_conformance._worker.loading import load_class
@@ -32,7 +33,7 @@ class Description:
     label: str  # the name with its options
     device: str
     rows: tuple[Supports, ...]  # without `where`, which does not pickle
-    has_where: bool
+    wheres: dict[int, tuple[Literal, ...]]  # the literals in each `where`, by the position of its row
     clock: str
     batch: int  # 1 unless it looks ahead
     compiles: bool
@@ -41,6 +42,12 @@ class Description:
     def is_called(self, text: str) -> bool:
         """As a known failure names its backend: with any options, or with just these."""
         return text in (self.name, self.label)
+
+
+class Progress(Watcher):
+    def setting_up(self) -> AbstractContextManager[None]:
+        """For a part of the backend's set-up that falls inside a call, such as a native backend's imports."""
+        return nullcontext()
 
 
 def identify(target: Target, backend_class: type[Backend] | None = None) -> Identity:
@@ -57,19 +64,21 @@ class Host:
         *,
         strict: bool = False,
         size_limit: int = 0,
-        watcher: Watcher | None = None,
+        progress: Progress | None = None,
         backend_class: type[Backend] | None = None,
     ) -> None:
+        progress = progress or Progress()
         with _failing_to("import", target):
             backend_class = backend_class or load_class(target)
             _set_environment({**backend_class.environment, **target.all_variables})
             _check_options(backend_class, target)
         with _failing_to("start", target):
             self.backend = backend_class(**target.all_options)
+            vars(self.backend)["_conformance_setting_up"] = progress.setting_up
             self.backend.setup()
             rows = [row._under_size_limit(size_limit) for row in _rows(self.backend)]
-        self._target = target
-        self._trial = Trial(self.backend, rows, strict, watcher or Watcher())
+        self._target, self._progress = target, progress
+        self._trial = Trial(self.backend, rows, strict, progress)
 
     def describe(self) -> Description:
         backend, rows = self.backend, self._trial.rows
@@ -78,20 +87,29 @@ class Host:
             label=with_options(str(backend.name), self._target.options),
             device=str(backend.device or ""),
             rows=tuple(row._without_where() for row in rows),
-            has_where=any(row.where for row in rows),
+            wheres={position: literals_in(row.where) for position, row in enumerate(rows) if row.where},
             clock=backend.clock,
             batch=_batch(backend),
             compiles=isinstance(backend, CompiledBackend),
             shares_compilations=isinstance(backend, CompilesElsewhere) and backend._conformance_shares_compilations(),
         )
 
-    def admits(self, case: Case) -> bool:
-        return self._trial.admits(case)
+    def admits(self, case: Case, row: int | None = None) -> bool:
+        return self._trial.admits(case) if row is None else self._trial._is_in(self._trial.rows[row], case)
 
-    def prepare(self, work: Sequence[Steps]) -> int:
-        """How many of these the backend has taken. The rows must admit them all."""
+    def prepare(self, work: Sequence[Steps]) -> int | Fault:
+        """How many of these the backend has taken, or how it failed. The rows must admit them all."""
         assert isinstance(self.backend, LooksAhead)
-        return self.backend._conformance_expect(work)
+        try:
+            return self.backend._conformance_expect(work)
+        except Unsupported:
+            return 0
+        except Violation as violation:
+            return Fault(violation.kind, abridged(violation.message))
+        except Exception as error:
+            if isinstance(error, BadInput) or not isinstance(self.backend, CompiledBackend):  # only ours has run
+                raise
+            return Fault("error", summary(error), details=backend_traceback(error))
 
     def compile(self, case: Case) -> float:
         """For the worker that will run the case, and that will report any error. Returns the seconds that it took."""
@@ -102,11 +120,22 @@ class Host:
         return time.monotonic() - start
 
     def run(
-        self, steps: Steps, explained: bool, only_call: int | None, seconds: float, may_die: bool = False
+        self,
+        steps: Steps,
+        explained: bool,
+        only_call: int | None,
+        ignoring: Collection[str],
+        seconds: float,
+        may_die: bool = False,
     ) -> Outcome:
         """No call of the backend begins after `seconds`."""
         stop = time.monotonic() + seconds
-        return self._trial.run(steps, explained=explained, only_call=only_call, stop=stop, may_die=may_die)
+        if any(row.where for row in self._trial.rows) and not all(map(self.admits, steps)):
+            return Outcome("excluded")
+        self._progress.note(0, 0, is_in_backend=False)  # a death before this is none of these cases' doing
+        return self._trial.run(
+            steps, explained=explained, only_call=only_call, stop=stop, may_die=may_die, ignoring=ignoring
+        )
 
     def apply(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """`function(backend, *arguments)`, for work other than trials. It must be importable, so that it pickles."""
@@ -116,7 +145,7 @@ class Host:
         """What went wrong in `teardown`, if anything."""
         try:
             self.backend.teardown()
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             return summary(error)
         return None
 
@@ -129,7 +158,7 @@ def _failing_to(action: str, target: Target) -> Iterator[None]:
         raise Unavailable(abridged(str(reason))) from None
     except BadInput:
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         lines = [f"backend {target} failed to {action}: {summary(error)}", *backend_traceback(error)]
         raise BadInput("\n  ".join(lines)) from None
 

@@ -4,12 +4,20 @@ import math
 from typing import Any
 
 from tensor_conformance._backend import Backend
-from tensor_conformance._case import Steps
+from tensor_conformance._case import Case, Steps
 from tensor_conformance._engine.outcome import FATAL, Fault, Outcome
-from tensor_conformance._worker.host import Description, Host
-from tensor_conformance._worker.process import SETUP_SECONDS
+from tensor_conformance._errors import BadInput
+from tensor_conformance._worker.host import Description, Host, Progress
+from tensor_conformance._worker.process import SETUP_SECONDS, Died
 from tensor_conformance._worker.target import Target
-from tensor_conformance._worker.worker import Worker
+from tensor_conformance._worker.worker import Order, Worker
+
+
+class _LatestStep(Progress):
+    step = 0
+
+    def note(self, step: int, call: int, *, is_in_backend: bool) -> None:
+        self.step = step
 
 
 class InProcessWorker(Worker):
@@ -26,24 +34,46 @@ class InProcessWorker(Worker):
     ) -> None:
         self._class = backend_class
         self._host: Host | None = None
+        self._progress = _LatestStep()
         super().__init__(target, strict=strict, deadline=deadline, size_limit=size_limit)
 
-    def _run(self, steps: Steps, explained: bool, only_call: int | None, hurry: bool) -> Outcome:
-        self.is_fresh = False
-        outcome: Outcome = self.call("run", steps, explained, only_call, self._seconds)
-        if outcome.fault and outcome.fault.kind in FATAL:  # it says so itself, as when its program has died
+    def _run(self, order: Order, hurry: bool) -> Outcome:
+        self.is_fresh, self._progress.step = False, 0
+        try:
+            outcome: Outcome = self._call("run", *order, self._seconds)
+        except Died as died:
+            outcome = Outcome("failed", Fault(died.kind, str(died), self._progress.step))
+        if outcome.fault and outcome.fault.kind in FATAL:  # it may say so itself, as when its program has died
             self.discard()
         return outcome
 
-    def _expect(self, work: list[Steps], hurry: bool) -> int:
+    def _send_batch(self, work: list[Steps], hurry: bool) -> int | Fault:
         self.is_fresh = False
-        taken: int = self.call("prepare", work)
-        return taken
+        try:
+            reply: int | Fault = self._call("prepare", work)
+        except Died as died:
+            return Fault(died.kind, str(died))
+        return reply
+
+    def _ask_where(self, case: Case, row: int | None) -> bool | Fault:
+        try:
+            return bool(self._call("admits", case, row))
+        except Died as died:
+            return Fault(died.kind, str(died))
 
     def call(self, method: str, *arguments: Any, timeout: float = SETUP_SECONDS) -> Any:
+        try:
+            return self._call(method, *arguments)
+        except Died as died:
+            raise BadInput(f"backend {self.target} stopped in {method}: {died}") from None
+
+    def _call(self, method: str, *arguments: Any) -> Any:
         if self._host is None:
             self._start()
-        return getattr(self._host, method)(*arguments)
+        try:
+            return getattr(self._host, method)(*arguments)
+        except SystemExit as error:
+            raise Died("crash", f"the backend called sys.exit({error.code!r})") from None
 
     def discard(self) -> None:
         self.retire()
@@ -55,5 +85,11 @@ class InProcessWorker(Worker):
         return Fault("error", f"teardown raised {error}") if error else None
 
     def _start(self) -> Description:
-        self._host = Host(self.target, strict=self._strict, size_limit=self._size_limit, backend_class=self._class)
+        self._host = Host(
+            self.target,
+            strict=self._strict,
+            size_limit=self._size_limit,
+            progress=self._progress,
+            backend_class=self._class,
+        )
         return self._host.describe()

@@ -8,11 +8,12 @@ import selectors
 import signal
 import socket
 import subprocess
-import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any
+
+from tensor_conformance._worker.scratch import temporary_file
 
 _DUMP_STACK = signal.SIGUSR1
 _PIPE_BYTES = 1 << 20  # the most that Linux lets a pipe hold, so one read empties it
@@ -49,9 +50,8 @@ class Lines:
     """Between a worker and its parent: a connection, some shared memory, and a pipe for what it prints."""
 
     def __init__(self, shared_bytes: int) -> None:
-        ours, theirs = socket.socketpair()
-        with tempfile.TemporaryFile() as file:
-            file.truncate(shared_bytes)
+        with temporary_file(shared_bytes) as file:
+            ours, theirs = socket.socketpair()
             self.shared = mmap.mmap(file.fileno(), shared_bytes)
             self.inherited = theirs.detach(), os.dup(file.fileno())  # for `become_worker`
         self.connection = Connection(ours.detach())

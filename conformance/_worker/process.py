@@ -68,20 +68,22 @@ class Process:
     def request(self, message: Any, timeout: float, stop: float = math.inf) -> Any:
         """The reply, which is raised if it is an exception.
 
-        `timeout` starts anew with each call of the backend. `stop` is a time on the monotonic clock.
+        `timeout` starts anew with each call of the backend, and set-up has its own. `stop` is on the monotonic clock.
         """
-        calls, since = PROGRESS.unpack(self._progress)[0], time.monotonic()
-        PROGRESS.pack_into(self._progress, 0, calls, 0, 0, False)
+        calls, since = 0, time.monotonic()
+        PROGRESS.pack_into(self._progress, 0, calls, 0, 0, False, False)
         try:
             self._connection.send_bytes(wire.dumps(message))
             for now in self._waiting():
                 if self._process.poll() is not None:  # a child of its own may be holding the socket open
                     raise EOFError
-                if calls != (calls := PROGRESS.unpack(self._progress)[0]):
-                    since = now
-                elif now > min(since + timeout, stop):
+                latest, *_, is_setting_up = PROGRESS.unpack(self._progress)
+                allowed = max(timeout, SETUP_SECONDS) if is_setting_up else timeout
+                if latest != calls:
+                    calls, since = latest, now
+                elif now > min(since + allowed, stop):
                     self._dump_stack()
-                    raise Overdue(now - since) if stop < since + timeout else _hang(timeout)
+                    raise Overdue(now - since) if stop < since + allowed else _hang(allowed)
             reply = self._reply()
         except (EOFError, OSError):
             raise _crash(self._status_within(_PATIENCE)) from None
@@ -114,9 +116,14 @@ class Process:
         self._output.drain()
         time.sleep(_TICK)
 
+    @property
+    def has_begun(self) -> bool:
+        """Whether the worker has got as far as a trial, in the latest request."""
+        return bool(PROGRESS.unpack(self._progress)[0])
+
     def position(self) -> tuple[int, int, bool]:
         """The step and the pass of the latest call, and whether the backend has yet to return from it."""
-        _, step, call, is_in_backend = PROGRESS.unpack(self._progress)
+        _, step, call, is_in_backend, _ = PROGRESS.unpack(self._progress)
         return step, call, is_in_backend
 
     def printed(self) -> str:

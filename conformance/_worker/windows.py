@@ -10,11 +10,12 @@ import mmap
 import msvcrt
 import os
 import subprocess
-import tempfile
 from collections.abc import Sequence
 from ctypes import wintypes
 from multiprocessing.connection import Pipe, PipeConnection
 from typing import Any
+
+from tensor_conformance._worker.scratch import temporary_file
 
 _PIPE_BYTES = 1 << 20  # it is emptied only between waits, so it must hold what a busy backend prints in one
 _CREATE_SUSPENDED = 0x4
@@ -76,9 +77,8 @@ class Tethered:
 
 class Lines:
     def __init__(self, shared_bytes: int) -> None:
+        self._file = temporary_file(shared_bytes)  # it is removed once both sides have closed it
         self.connection, self._theirs = Pipe()
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115  (it is removed once both sides have closed it)
-        self._file.truncate(shared_bytes)
         self.shared = mmap.mmap(self._file.fileno(), shared_bytes)
         self.inherited = self._theirs.fileno(), msvcrt.get_osfhandle(self._file.fileno())
         self._printed, prints = _winapi.CreatePipe(None, _PIPE_BYTES)

@@ -1,35 +1,49 @@
 """A backend that can be asked to run cases, and that comes back after it dies."""
 
 import math
+import os
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 from itertools import islice, takewhile
-from typing import Any
+from typing import Any, NamedTuple
 
 from tensor_conformance._case import Case, Steps
 from tensor_conformance._engine.fences import SIDES, pass_in_words, touch_in_words
-from tensor_conformance._engine.outcome import FATAL, Fault, Outcome
+from tensor_conformance._engine.outcome import FATAL, Fault, Outcome, symptom
 from tensor_conformance._engine.pages import touches_show
 from tensor_conformance._errors import BadInput
 from tensor_conformance._worker.host import Description
 from tensor_conformance._worker.identity import Identity
+from tensor_conformance._worker.mishaps import Mishap, Mishaps
+from tensor_conformance._worker.pace import Pace
 from tensor_conformance._worker.process import SETUP_SECONDS, Died, Overdue, Process, start
+from tensor_conformance._worker.scratch import require_blameless_machine
 from tensor_conformance._worker.serve import IDENTIFY, OPEN
 from tensor_conformance._worker.target import Target
 
 ELEMENTS_PER_TIMEOUT = 1 << 20  # each of these adds the timeout once more
-# In a hurry, a call counts as hung at this many times the slowest case so far, and never sooner than the least.
-_HURRY_FACTOR, _LEAST_TIMEOUT = 5, 1.0
-_LEAST_SHUTDOWN_SECONDS = 5  # however short the timeout: an interpreter has to exit, perhaps under a memory checker
+# Seconds, however short the timeout, for a `where` or to shut down: either may import, or be under a memory checker.
+_LEAST_PATIENCE = 5
+_SLOW_BATCH = 0.5  # of its timeout. One that timed out was only slow, if its pieces take this long together
 _CASES_PER_TIMEOUT = 10  # so many in a batch add the timeout once more: together they cost far less than each alone
 # Seconds past a deadline. The case in hand and its diagnosis may still begin calls until the first, the call in hand
 # may run until the second, and shutting down may take until the third.
 _LAST_CALL, _LAST_ANSWER, _LAST_SHUTDOWN = 2, 3, 6
+_OUTSIDE = "that was outside any call of the backend: in `where`, or from damage that an earlier call did"
 
 
 class OutOfTime(Exception):
     """The deadline passed in the middle of a case. The message is empty unless there is more to say than that."""
+
+
+class Order(NamedTuple):
+    """The first arguments of `Host.run`."""
+
+    steps: Steps
+    explained: bool = False
+    only_call: int | None = None
+    ignoring: Collection[str] = ()
 
 
 class Worker:
@@ -50,22 +64,64 @@ class Worker:
         self._process: Process | None = None
         self._is_open = False  # whether the process has a live backend
         self._canary: Steps | None = None  # a case that has passed
-        self._slowest = self._slowest_batch = 0.0  # seconds to run a case, and to prepare some
+        self._pace, self._batch_pace = Pace(), Pace()
+        self._warm: set[object] = set()  # the kinds of work that this process has done
+        self._latest: Case | None = None  # that this process has run
+        self._asks_where = True  # until that kills a fresh worker, as it would then again and again
+        self.mishaps = Mishaps()
+        # Of a case that has failed in this way: the kinds of failure that are known of it, which may hide others.
+        self.known_kinds: Callable[[Case, Fault], Collection[str]] = lambda case, fault: ()
         self._prepared: set[Steps] = set()  # and not yet run
         self._suspects: set[Steps] = set()  # the latest batch that failed
         self.is_fresh = True  # no case has run since it started
         self.generation = 0  # counts restarts
         self.description = self._start()
 
-    def admits(self, case: Case) -> bool:
-        if not any(row.admits(case) for row in self.description.rows):
+    def admits(self, case: Case, row: int | None = None) -> bool:
+        """Whether any row does, or else the one at this position. A worker that dies of the question is replaced."""
+        rows, wheres = self.description.rows, self.description.wheres
+        admitting = (number for number in (range(len(rows)) if row is None else [row]) if rows[number].admits(case))
+        if (first := next(admitting, None)) is None:
             return False
-        return not self.description.has_where or bool(self.call("admits", case))
+        if first not in wheres or not self._asks_where:
+            return True
+        latest, answer = self._latest, self._ask_where(case, row)
+        if not isinstance(answer, Fault):
+            return answer
+        self.discard()
+        again = self._ask_where(case, row)
+        if isinstance(again, Fault):
+            self.discard()
+            self._asks_where = False  # each trial still asks, and so a case that kills it fails like any other
+            self._note_mishap(Mishap("in `where`", again, f"a fresh backend does the same for {case}", {(case,)}))
+            return True
+        self._note_between_cases(answer, latest)
+        return again
+
+    def _ask_where(self, case: Case, row: int | None) -> bool | Fault:
+        process = self._running()
+        try:
+            return bool(self._request(process, "admits", (case, row), max(self.timeout, _LEAST_PATIENCE)))
+        except Died as died:
+            return Fault(died.kind, str(died), printed=process.printed())
+        except Overdue as overdue:
+            raise self._lost(process, f"stopped in `where`: {overdue}") from None
+
+    def _note_between_cases(self, fault: Fault, latest: Case | None) -> None:
+        note = f"an earlier call may have damaged the process. The last case was {latest}"
+        self._note_mishap(Mishap("between cases", fault, note if latest else "it had run no case yet"))
+
+    def _note_mishap(self, mishap: Mishap) -> None:
+        self._require_blameless_machine(mishap.fault)
+        self.mishaps.add(mishap)
+
+    def _require_blameless_machine(self, fault: Fault) -> None:
+        require_blameless_machine(fault, {**os.environ, **self.target.all_variables}.get("TMPDIR") or None)
 
     @property
     def batch(self) -> int:
         """How many cases are worth preparing at once. It is 1 for a backend that gains nothing from that."""
-        return self.description.batch
+        return self.description.batch if self._asks_where else 1
 
     def prepare(self, cases: Iterable[Case]) -> None:
         """Has the backend compile the first `batch` of these, or start on them. They need not all be run afterwards.
@@ -99,68 +155,114 @@ class Worker:
             if batch and len(cases) > self.batch:
                 break
             batch.append(steps)
-        return batch
+        return batch if self._asks_where else []
 
     def _prepare(self, work: list[Steps], hurry: bool) -> list[Steps]:
-        """Those that it took. A batch that fails is halved, now and in later calls, until `run` meets the culprit."""
+        """Those that it took. A batch that fails is halved, now and in later calls, until `run` meets any culprit."""
         while True:
             if suspects := list(takewhile(self._suspects.__contains__, work)):
                 work, hurry = suspects[: len(suspects) // 2], True
             if not work:
                 return []
-            if taken := self._expect(work, hurry and self._slowest_batch > 0):
+            if taken := self._expect(work, hurry and bool(self._batch_pace)):
                 return work[:taken]
             self._suspects = set(work)
 
     def _expect(self, work: list[Steps], hurry: bool) -> int:
         """How many the backend took: none if it failed."""
-        timeout = self._hurried(is_prepared=False) if hurry else self.timeout
-        timeout *= 1 + sum(map(len, work)) / _CASES_PER_TIMEOUT
-        process, began = self._running(), time.monotonic()
+        began = time.monotonic()
+        reply = self._send_batch(work, hurry)
+        if not isinstance(reply, Fault):
+            self.mishaps.note_prepared(work, time.monotonic() - began)
+            return reply
+        if reply.kind in FATAL:
+            self.discard()
+        is_timeout = reply.kind == "timeout"
+        if not (is_timeout and hurry):  # which proves nothing
+            count, took = sum(map(len, work)), time.monotonic() - began
+            note = f"no single case repeated it. The batch had {count}, from {work[0][0]}"
+            self._note_mishap(
+                Mishap("in a batch", reply, note, set(work), _SLOW_BATCH * took if is_timeout else math.inf)
+            )
+        return 0
+
+    def _send_batch(self, work: list[Steps], hurry: bool) -> int | Fault:
+        process, began, is_cold = self._running(), time.monotonic(), "prepare" not in self._warm
         if self._seconds < 0:
             raise OutOfTime
+        scale = 1 + sum(map(len, work)) / _CASES_PER_TIMEOUT
+        timeout = min(self.timeout, self._batch_pace.hung_after(is_cold=is_cold) if hurry else math.inf)
         self.is_fresh = False
         process.forget_printed()
         try:
-            taken: int = self._request(process, "prepare", (work,), timeout)
-        except Died:
-            self.discard()
-            return 0
-        except Overdue:
+            reply: int | Fault = self._request(process, "prepare", (work,), scale * timeout)
+        except Died as died:
+            reply = Fault(died.kind, str(died))
+        except Overdue as overdue:
             self.kill()
+            if overdue.seconds > scale * self._batch_pace.suspect_after(is_cold=is_cold):
+                raise self._may_hang(overdue, f"a batch that begins with {work[0][0]}") from None
             raise OutOfTime("in the middle of a batch, so the backend's teardown did not run") from None
-        self._slowest_batch = max(self._slowest_batch, time.monotonic() - began)
-        return taken
-
-    def _hurried(self, *, is_prepared: bool) -> float:
-        """The timeout in a hurry. A case that is not prepared may have to be compiled first."""
-        slowest = self._slowest if is_prepared else max(self._slowest, self._slowest_batch)
-        return min(self.timeout, max(_LEAST_TIMEOUT, _HURRY_FACTOR * slowest))
+        if isinstance(reply, Fault):
+            return replace(reply, printed=process.printed())
+        self._batch_pace.note((time.monotonic() - began) / scale, is_cold=is_cold)
+        self._warm.add("prepare")
+        return reply
 
     def run(
-        self, steps: Steps, *, explained: bool = False, only_call: int | None = None, hurry: bool = False
+        self,
+        steps: Steps,
+        *,
+        explained: bool = False,
+        only_call: int | None = None,
+        hurry: bool = False,
+        ignoring: Collection[str] = (),
     ) -> Outcome:
-        """With `hurry`, a call that takes far longer than any case so far already counts as a hang."""
+        """With `hurry`, a call that takes far longer than any case so far already counts as a hang.
+
+        Damage of the kinds in `ignoring` does not count. A known kind of failure is given only if it hides no other.
+        """
         if self.batch > 1 and only_call is None and not self.is_prepared(steps):
             self._prepared.update(self._prepare([steps], hurry))
         try:
-            outcome = self._run(steps, explained, only_call, hurry)
+            outcome = self._look_past_known(Order(steps, explained, only_call, ignoring), hurry)
         finally:
             self._prepared.discard(steps)
-        if outcome.status == "unfinished":
-            raise OutOfTime
-        if outcome.status == "passed" and self._canary is None:
+        if outcome.fault:
+            self._require_blameless_machine(outcome.fault)
+        if outcome.status == "passed" and self._canary is None and not ignoring:
             self._canary = steps[:1]
         return outcome
 
-    def _run(self, steps: Steps, explained: bool, only_call: int | None, hurry: bool) -> Outcome:
-        outcome = self._attempt(steps, explained, only_call, hurry, self._protects)
+    def _look_past_known(self, order: Order, hurry: bool) -> Outcome:
+        outcome = self._finished(order, hurry)
+        fault = outcome.fault
+        if fault is None or fault.kind in FATAL or order.ignoring:
+            return outcome
+        known = set(map(symptom, self.known_kinds(order.steps[fault.step], fault))).difference(FATAL)
+        if symptom(fault.kind) not in known:
+            return outcome
+        if symptom(fault.kind) == "wrong_value":
+            known.add("unwritten")  # which would have come first, had there been any
+        beyond = self._finished(order._replace(steps=order.steps[: fault.step + 1], ignoring=known), hurry)
+        return beyond if beyond.fault and symptom(beyond.fault.kind) not in known else outcome
+
+    def _finished(self, order: Order, hurry: bool) -> Outcome:
+        outcome = self._run(order, hurry)
+        if outcome.status == "unfinished":
+            raise OutOfTime
+        if not self.is_fresh:
+            self._latest = order.steps[outcome.fault.step if outcome.fault else -1]
+        return outcome
+
+    def _run(self, order: Order, hurry: bool) -> Outcome:
+        outcome = self._attempt(order, hurry, self._protects)
         fault = outcome.fault
         if fault is None or fault.call not in SIDES:
             return outcome
         if fault.kind == "crash" and self._protects:
             # On open fences, a touch tells which tensor it was, and a crash with another cause comes again.
-            second = self._attempt(steps, explained, only_call, hurry, protects=False)
+            second = self._attempt(order, hurry, protects=False)
             if second.fault and second.fault.kind == "out_of_bounds":
                 self._protects = False  # they find the same, and spare each further case of this bug a new worker
                 return second
@@ -169,36 +271,47 @@ class Worker:
             self.discard()
         return replace(outcome, fault=replace(fault, call=0, details=(pass_in_words(fault.call),)))
 
-    def _attempt(self, steps: Steps, explained: bool, only_call: int | None, hurry: bool, protects: bool) -> Outcome:
-        scale = 1 + max(case._largest() for case in steps) // ELEMENTS_PER_TIMEOUT
-        hurried = scale * self._hurried(is_prepared=steps in self._prepared)
-        timeout = hurried if hurry else scale * self.timeout
-        process, began = self._running(), time.monotonic()
-        self.is_fresh = False
+    def _attempt(self, order: Order, hurry: bool, protects: bool) -> Outcome:
+        steps, process, began = order.steps, self._running(), time.monotonic()
+        kernels = {(case.op.name, case.dtype) for case in steps}
+        scale, is_cold = 1 + max(case._largest() for case in steps) // ELEMENTS_PER_TIMEOUT, not kernels <= self._warm
+        hurried = self._pace.hung_after(is_cold=is_cold)
         if steps not in self._prepared:  # or it may have run, and printed, before its turn
+            hurried = max(hurried, self._batch_pace.hung_after(is_cold=True))  # it may have to be compiled first
             process.forget_printed()
+        timeout = scale * min(self.timeout, hurried if hurry else math.inf)
+        self.is_fresh = False
         try:
-            arguments = steps, explained, only_call, self._seconds, protects
-            outcome: Outcome = self._request(process, "run", arguments, timeout)
-            self._slowest = max(self._slowest, (time.monotonic() - began) / len(steps))
+            outcome: Outcome = self._request(process, "run", (*order, self._seconds, protects), timeout)
         except Died as died:
             step, call, is_in_backend = process.position()
+            if self._latest and not process.has_begun:
+                self._note_between_cases(Fault(died.kind, str(died), printed=process.printed()), self._latest)
+                self.discard()
+                return self._attempt(order, hurry, protects)
             if died.may_lack_memory and (not is_in_backend or steps[step]._is_past_32_bits):
                 self.discard()
                 return Outcome("no_memory", reason=str(died), declined_step=step)
-            outcome = Outcome("failed", Fault(died.kind, str(died), step, call))
+            outcome = Outcome("failed", Fault(died.kind, str(died), step, call, () if is_in_backend else (_OUTSIDE,)))
         except Overdue as overdue:
             step, _, is_in_backend = process.position()
             self.kill()
-            if is_in_backend and overdue.seconds > hurried:
-                advice = "To tell, give it more --time than --timeout"
-                raise BadInput(f"backend {self.target} may hang: {overdue}, in {steps[step]}. {advice}") from None
+            if is_in_backend and overdue.seconds > scale * self._pace.suspect_after(is_cold=is_cold):
+                raise self._may_hang(overdue, str(steps[step])) from None
             raise OutOfTime("in the middle of a call, so the backend's teardown did not run") from None
+        else:
+            self._pace.note((time.monotonic() - began) / scale / (1 if is_cold else len(steps)), is_cold=is_cold)
+            if outcome.status in ("passed", "failed"):  # one that is declined has warmed nothing up
+                self._warm |= kernels
         if fault := outcome.fault:
             outcome = replace(outcome, fault=replace(fault, printed=process.printed()))
             if fault.kind in FATAL or (fault.kind == "error" and not self._still_works(process, timeout)):
                 self.discard()
         return outcome
+
+    def _may_hang(self, overdue: Overdue, work: str) -> BadInput:
+        advice = "To tell, give it more --time than --timeout"
+        return BadInput(f"backend {self.target} may hang: {overdue}, in {work}. {advice}")
 
     @property
     def _seconds(self) -> float:
@@ -210,10 +323,10 @@ class Worker:
 
     def _still_works(self, process: Process, timeout: float) -> bool:
         """After an exception: a backend that has lost its device would go on to fail every case."""
+        if self._canary is None:
+            return True
         try:
-            return (
-                not self._canary or not self._request(process, "run", (self._canary, False, 0, math.inf), timeout).fault
-            )
+            return not self._request(process, "run", (*Order(self._canary, only_call=0), math.inf), timeout).fault
         except (Died, Overdue):
             return False
 
@@ -237,20 +350,23 @@ class Worker:
         Its teardown never runs, so a run that might still pass must use `retire` instead.
         """
         self._is_open, self.is_fresh = False, True
-        self._prepared = set()
+        self._prepared, self._warm, self._latest = set(), set(), None
         self.generation += 1
 
     def retire(self) -> Fault | None:
         """Shuts the backend down in good order. Damage to the heap often shows only now."""
         try:
-            return self._shut_down(self._process) if self._process and self._is_open else None
+            fault = self._shut_down(self._process) if self._process and self._is_open else None
         finally:
             self.discard()
+        if fault:
+            self._require_blameless_machine(fault)
+        return fault
 
     def close(self) -> Fault | None:
-        """Retires the backend, and leaves no process behind."""
+        """Retires the backend, and leaves no process behind. Gives any fault that no outcome has had."""
         try:
-            return self.retire()
+            return self.retire() or next((mishap.fault for mishap in self.mishaps.take_unexplained()), None)
         finally:
             self.kill()
 
@@ -264,7 +380,7 @@ class Worker:
         self._process = None
 
     def _shut_down(self, process: Process) -> Fault | None:
-        patience, stop = max(self.timeout, _LEAST_SHUTDOWN_SECONDS), self.deadline + _LAST_SHUTDOWN
+        patience, stop = max(self.timeout, _LEAST_PATIENCE), self.deadline + _LAST_SHUTDOWN
         process.forget_printed()
         try:
             if error := process.request(("close", ()), patience, stop):
