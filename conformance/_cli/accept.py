@@ -44,20 +44,22 @@ def accept(backend_names: tuple[str, ...], reason: str | None, processes: int, *
             request,
             settings=replace(settings, known=(*settings.known, *proposals.numbered_after(len(settings.table.known)))),
         )
-        status, summary = run_items(request.with_backends(backend_names), processes)
+        request = request.with_backends(backend_names)
+        status, summary = run_items(request, processes)
         if summary.interrupted or summary.breakdowns:
-            break
+            raise SystemExit(status)
         held, refuted = proposals.settle(summary)
         if held:
             add_known(settings.file, held)
             click.echo("\n".join(["", *(f"Added to {settings.file}: {known.in_words()}" for known in held)]))
         status = 1 if refuted else status
-        if not (proposals.propose(summary) or refuted) or runs == _MOST_RUNS:
+        if not (proposals.propose(summary, request) or refuted) or runs == _MOST_RUNS:
             break
         click.echo("".join(f"\nNot exact, as a passing case meets it: {known.in_words()}" for known in refuted))
         click.echo("Running again, to test what would be recorded.\n")
-    for text in proposals.need_a_person.values():
+    for text in proposals.need_a_person():
         click.echo(f"Not recorded, and needs a person: {text}")
+        status = 1  # though the last run may have passed
     if status == 1:
         click.echo("What still fails was not recorded. Mend it, or write its entry by hand; stale entries must go.")
     raise SystemExit(status)

@@ -1,5 +1,6 @@
 """A known failure as a table of the settings."""
 
+import tomllib
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -68,6 +69,13 @@ def _pinned(model: _Known, witness: Steps, vocabulary: Vocabulary) -> tuple[Case
     if any(len(steps) > 1 or steps[0].op.name != witness[-1].op.name for steps in pinned):
         raise ValueError(f"cases: each must be one case of {witness[-1].op.name}, as the witness is")
     return tuple(steps[0] for steps in pinned)
+
+
+def require_readable(known: Known, file: Path, vocabulary: Vocabulary) -> None:
+    """Raises `BadInput` unless a later run can read the entry as it would be written."""
+    with blamed_on(str(file)):
+        table = tomllib.loads(written_known(known).encode().decode())
+    read_known(table, file, known.number, vocabulary)
 
 
 def written_known(known: Known) -> str:
