@@ -110,6 +110,8 @@ class Case:
         """As `Supports` names it, or "none"."""
         if self.outputs[0].same_as is None:
             return "none" if all(spec.same_as is None for spec in self.inputs) else "inputs"
+        if not self.op._can_run_in_place:  # the whole output is the whole input
+            return "in_place"
         ((source, destination, extent),) = self.op.boxes(self._shapes)
         boxes_meet = all(abs(a - b) < n for a, b, n in zip(source, destination, extent, strict=True))
         return "overlap" if boxes_meet else "in_place"

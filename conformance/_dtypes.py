@@ -123,6 +123,16 @@ class ElementType:
             return tuple(real | halves[number - 1] << self.part.bits for number, real in enumerate(halves))
         return self._float_specials()
 
+    @cached_property
+    def full_nans(self) -> tuple[int, ...]:
+        """Those with every mantissa bit set, as CUDA makes them. Rounding one carries into its sign."""
+        if not self.part.has_nan:
+            return ()
+        positive, negative = self.part.sign - 1, self.part.all_ones
+        if self.category == "complex":
+            return positive | negative << self.part.bits, negative | positive << self.part.bits
+        return positive, negative
+
     def _float_specials(self) -> tuple[int, ...]:
         negative, smallest_normal = self.sign, 1 << self.mantissa_bits
         # A format without infinities or NaNs has its largest values in their place.
@@ -150,14 +160,11 @@ def _float(scalar: Any, bits: int, *, has_infinity: bool = True, has_nan: bool =
     return ElementType(np.dtype(scalar), bits, "float", has_infinity, has_nan)
 
 
-# A row gets these twelve unless it says otherwise, so the list never changes.
-_ORIGINAL = (
+_ELEMENTS = (
     ElementType(np.dtype(bool), 8, "bool"),
     *(_integer(np.int8, 8), _integer(np.uint8, 8), _integer(np.int16, 16), _integer(np.uint16, 16)),
     *(_integer(np.int32, 32), _integer(np.uint32, 32), _integer(np.int64, 64)),
     *(_float(np.float16, 16), _float(ml_dtypes.bfloat16, 16), _float(np.float32, 32), _float(np.float64, 64)),
-)
-_OPT_IN = (
     _integer(np.uint64, 64),
     ElementType(np.dtype(np.complex64), 64, "complex"),
     ElementType(np.dtype(np.complex128), 128, "complex"),
@@ -167,8 +174,12 @@ _OPT_IN = (
     _integer(ml_dtypes.uint4, 4),
     _float(ml_dtypes.float4_e2m1fn, 4, has_infinity=False, has_nan=False),
 )
-TYPES = {element.name: element for element in _ORIGINAL + _OPT_IN}
-DEFAULT_DTYPES = tuple(element.name for element in _ORIGINAL)
+TYPES = {element.name: element for element in _ELEMENTS}
+# Those of a row that names none.
+DEFAULT_DTYPES = (
+    *("bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64"),
+    *("float16", "bfloat16", "float32", "float64"),
+)
 BY_DTYPE = {element.dtype: element for element in TYPES.values()}
 
 

@@ -61,6 +61,7 @@ def _script(backend: Backend, steps: Steps, fault: Fault, timeout: float, strict
     rows = [row for row in backend.capabilities if row.admits(steps[-1])]
     relax = set() if strict else {name for row in rows for name in row.relax}
     is_compared = fault.kind in ("wrong_value", "unwritten") and not steps[-1]._is_past_32_bits
+    has_leeway = relax - {"nan_payload"} or steps[-1]._conversions()  # out of range, several results may be right
     return Script(
         steps,
         fault,
@@ -69,7 +70,7 @@ def _script(backend: Backend, steps: Steps, fault: Fault, timeout: float, strict
         timeout,
         overread=max((row.overread or 0 for row in rows), default=0),
         keeps_nan_bits="nan_payload" not in relax and not steps[-1]._conversions(),
-        only=_wrong_element(backend, steps, fault, relax) if is_compared and relax - {"nan_payload"} else None,
+        only=_wrong_element(backend, steps, fault, relax) if is_compared and has_leeway else None,
     )
 
 

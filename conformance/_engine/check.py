@@ -33,7 +33,7 @@ def inspect(call: Call, relax: Collection[str]) -> Damage:
     _inspect_surroundings(call, damage)
     for index, (region, expected) in enumerate(zip(call.plan.outputs, call.expected, strict=True)):
         wrong = _mismatches(call, expected, region.bits(call.memory), relax, damage)
-        if wrong is not None and relax and call.plan.converts:
+        if wrong is not None and call.plan.converts:
             wrong, used = excused_by_rounding(relax, call, wrong)
             damage.relaxed.update(used)
         if wrong is not None and wrong.any():

@@ -1,7 +1,7 @@
 """The input of a case that converts: values that survive every dtype on the way, and values that test the rounding."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from functools import lru_cache
 from itertools import count
@@ -70,18 +70,35 @@ def _exact_integers(element: ElementType) -> tuple[int, int]:
 
 
 @lru_cache(_CACHED)
-def specials_for(types: Types) -> Array:
-    """As bits of the input's type. Their number is prime, so each meets every lane."""
-    source, part = types[0], types[0].part
-    numbers = (number for to in types[1:] for number in _telling(part, to.part) if _holds(part, number))
-    exact = [float(number) if part.is_float else int(number) for number in dict.fromkeys(numbers)]
-    candidates = [*source.specials, *map(source.to_bits, exact), source.to_bits(0)]
+def specials_for(types: Types, *, first_edition: bool = False) -> Array:
+    """As bits of the input's type. The first edition has no full NaN, and nothing that is out of range."""
+    source = types[0]
+    numbers = [number for to in types[1:] for number in _telling(source.part, to.part)]
+    candidates = [*source.specials, *_as_bits(numbers, source), source.to_bits(0)]
+    if not first_edition:
+        too_large = [number for to in types[1:] for number in _out_of_range(source.part, to.part)]
+        candidates = [*source.full_nans, *_as_bits(too_large, source), *candidates]
+        if all(element.category == "complex" for element in types):  # the imaginary half must be rounded too
+            candidates = [
+                bits | bits << source.part.bits if bits <= source.part.all_ones else bits for bits in candidates
+            ]
     if source.category == "complex":
         candidates.insert(0, source.to_bits(1j))  # true, and yet with no real part
     values = np.stack([source.as_raw(bits) for bits in dict.fromkeys(candidates)])
-    values = values[_have_one_result(values.view(source.dtype), types)][:_MOST_SPECIALS]
+    is_usable = _astype_is_right(values.view(source.dtype), types, only_in_range=first_edition)
+    return in_a_prime_cycle(values[is_usable][:_MOST_SPECIALS])
+
+
+def in_a_prime_cycle(values: Array) -> Array:
+    """With the first few again, until their number is prime: then each meets every lane."""
     prime = next(n for n in count(max(len(values), 3)) if all(n % factor for factor in range(2, n)))
     return np.resize(values, prime)
+
+
+def _as_bits(numbers: Sequence[Fraction], element: ElementType) -> list[int]:
+    """Of those that it holds."""
+    part = element.part
+    return [element.to_bits(float(n) if part.is_float else int(n)) for n in numbers if _holds(part, n)]
 
 
 def _holds(element: ElementType, number: Fraction) -> bool:
@@ -113,6 +130,24 @@ def _telling(source: ElementType, to: ElementType) -> Iterator[Fraction]:
                 yield int(number / step_at(number, source)) * step_at(number, source)
 
 
+def _out_of_range(source: ElementType, to: ElementType) -> Iterator[Fraction]:
+    """On each side of the range of `to`: just outside it, further out with busy bits, and as far as `source` goes."""
+    if "bool" in (source.category, to.category):
+        return
+    past = step_at(largest(to), to)
+    for number in (largest(to) + past, least(to) - past, largest(to) * 7 / 3, -largest(to) * 7 / 3):
+        yield _away_from_zero(number, source)
+    for number in largest(source) / 3, least(source) / 3, largest(source), least(source):
+        if not least(to) <= number <= largest(to):
+            yield _away_from_zero(number, source)
+
+
+def _away_from_zero(number: Fraction, element: ElementType) -> Fraction:
+    """The next multiple of the type's step there."""
+    step = step_at(Fraction(int(number)), element)
+    return math.ceil(abs(number) / step) * step * (-1 if number < 0 else 1)
+
+
 def _ties(source: ElementType, to: ElementType) -> Iterator[Fraction]:
     """Numbers halfway between two values of `to`."""
     # Between integers there is room for a tie only high up.
@@ -127,11 +162,12 @@ def _ties(source: ElementType, to: ElementType) -> Iterator[Fraction]:
     yield from (tiny / 2, -3 * tiny / 2, smallest_normal(to) - tiny / 2)  # at each end of the subnormals
 
 
-def _have_one_result(values: Array, types: Types) -> Array:
-    """Where each conversion is defined, and `astype` agrees with exact rounding: ml_dtypes rounds some values twice."""
-    agreed = np.ones(len(values), bool)
+def _astype_is_right(values: Array, types: Types, *, only_in_range: bool) -> Array:
+    """Where the reference gives a result that exact arithmetic allows: ml_dtypes rounds some values twice."""
+    is_right = np.ones(len(values), bool)
     for to in types[1:]:
-        agreed &= [is_defined(value, to) for value in values]
-        exact, values = Rounding()(values, to), converted(values, to)
-        agreed &= excused(["nan_payload"], to.bits_of(exact), to.bits_of(values), to)[0]
-    return agreed
+        if only_in_range:
+            is_right &= [is_defined(value, to) for value in values]
+        allowed, values = Rounding()(values, to), converted(values, to)
+        is_right &= np.any([excused(["nan_payload"], to.bits_of(one), to.bits_of(values), to)[0] for one in allowed], 0)
+    return is_right

@@ -13,18 +13,19 @@ import numpy as np
 
 from tensor_conformance._case import Case
 from tensor_conformance._dtypes import Array, DType, ElementType
-from tensor_conformance._engine.conversion_data import alphabet_for, specials_for
+from tensor_conformance._engine.conversion_data import alphabet_for, in_a_prime_cycle, specials_for
 
 # Cut to a width and made odd, these keep numbers apart while they spread them over all the bits.
 _SPREAD = 0x9E3779B97F4A7C15
 _STIR = 0xD1B54A32D192ED03
 _CHUNK = 1 << 16  # keeps temporaries in the cache, and memory use flat
-_ESSENTIAL = 8  # even a one-element case meets this many special values, or all those that test a rounding
+_ESSENTIAL = 8  # even a one-element case meets this many special values and the full NaNs, or all of a conversion's
 _INDEX_BITS = 31
 
 
 class Data:
-    def __init__(self, case: Case, step: int, slots: int) -> None:
+    def __init__(self, case: Case, step: int, slots: int, *, first_edition: bool = False) -> None:
+        """`first_edition` gives the bits of release 0.1.0, which its files of results are the answers to."""
         self._type, types = case._type, (case._type, *case._conversions())
         self._key = case._digest + step * _STIR
         read, written = (
@@ -33,12 +34,14 @@ class Data:
         self._elements = min(read or written, written)  # the most special values that one pass can show
         self._alphabet = alphabet_for(types) if types[1:] else None
         if self._alphabet:
-            self._specials, digit_bits, numbers = specials_for(types), self._alphabet.bits, slots
+            self._specials = specials_for(types, first_edition=first_edition)
+            digit_bits, numbers = self._alphabet.bits, slots
             essential = len(self._specials)
         else:
-            self._specials, digit_bits = _special_values(self._type), _digit_bits(self._type.part)
+            full_nans = () if first_edition else self._type.full_nans
+            self._specials, digit_bits = _special_values(self._type, full_nans), _digit_bits(self._type.part)
             numbers = slots * self._type.bits // self._type.part.bits
-            essential = min(_ESSENTIAL, len(self._specials))
+            essential = min(_ESSENTIAL + len(full_nans), len(self._specials))
         self.position_passes = -(-(numbers - 1).bit_length() // digit_bits)
         self.passes = self.position_passes + (-(-essential // self._elements) if self._elements else 0)
 
@@ -109,5 +112,6 @@ def _digit_bits(part: ElementType) -> int:
 
 
 @cache
-def _special_values(element: ElementType) -> Array:
-    return np.stack([element.as_raw(bits) for bits in element.specials])
+def _special_values(element: ElementType, full_nans: tuple[int, ...]) -> Array:
+    values = np.stack([element.as_raw(bits) for bits in (*full_nans, *element.specials)])
+    return in_a_prime_cycle(values) if full_nans else values

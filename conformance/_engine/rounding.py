@@ -4,14 +4,19 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 
-from tensor_conformance._dtypes import BY_DTYPE, Array, ElementType
+from tensor_conformance._dtypes import BY_DTYPE, TYPES, Array, ElementType
+from tensor_conformance._engine.overflow import Overflow, as_libraries_do
+from tensor_conformance.ops import Convert, Op
 from tensor_conformance.ops.convert import converted
 
 Direction = Callable[[Fraction], int]  # takes a magnitude to a whole number of steps
+Way = Callable[[Array, ElementType], list[Array]]  # to convert. Each element may be as in any of these arrays.
+
+_CACHED_VALUES = 1 << 14  # every case of one pair of dtypes has the same few dozen
 
 to_nearest_even: Direction = round
 toward_zero: Direction = math.floor
@@ -48,42 +53,72 @@ def step_at(number: Fraction, element: ElementType) -> Fraction:
 
 @dataclass(frozen=True)
 class Rounding:
-    """One way to convert. The defaults are the contract's."""
+    """One `Way` to convert. The defaults are the contract's."""
 
     to_float: Direction = to_nearest_even
     to_integer: Direction = toward_zero
-    keeps_finite: bool = False  # an overflow gives the largest finite value
-    clamps_infinity: bool = False  # and so does an infinity
-    flushes_to: float | None = None  # for what is subnormal in either type; -0.0 stands for a zero of its own sign
+    overflow: Overflow = as_libraries_do
+    keeps_finite: bool = False  # no finite number is rounded past the largest float
+    flushes_to: str | None = None  # "zero" or "signed zero", for what is subnormal in either type
+    first_to: ElementType | None = None  # a float to round to first, if it is finer than the target
 
-    def __call__(self, x: Array, to: ElementType) -> Array:
+    def __call__(self, x: Array, to: ElementType) -> list[Array]:
         """Takes its time for each different value."""
+        if self.first_to and _is_finer(self.first_to, to):
+            x = converted(x, self.first_to)
         source = BY_DTYPE[x.dtype]
         different, places = np.unique(x.reshape(-1).view(source.raw), return_inverse=True)
-        results = converted(different.view(x.dtype), to)
-        for position, value in enumerate(different.view(x.dtype).tolist()):
-            parts = [self._rounded(part, source.part, to.part) for part in (value.real, value.imag)]
-            if to.category == "complex":
-                results[position] = complex(*parts)
-            elif to.category == "bool":
-                results[position] = any(parts)
-            elif to.is_float or math.isfinite(parts[0]):
-                results[position] = parts[0] if to.is_float else int(parts[0])
-        return results[places].reshape(x.shape)
+        results = [_results_of(self, bits.tobytes(), source, to) for bits in different]
+        count = max(map(len, results), default=1)
+        table = np.array([np.resize(own, count) for own in results], to.dtype).reshape(-1, count)
+        return [column[places].reshape(x.shape) for column in table.T]
 
-    def _rounded(self, number: float, source: ElementType, to: ElementType) -> float:
-        if not math.isfinite(number):
-            is_clamped = self.clamps_infinity and math.isinf(number) and to.is_float
-            return math.copysign(largest(to), number) if is_clamped else number
+    def of_number(self, number: float, source: ElementType, to: ElementType) -> list[float]:
+        if math.isfinite(number):
+            if self.flushes_to and 0 < abs(number) < max(smallest_normal(source), smallest_normal(to)):
+                return [number * 0.0 if self.flushes_to == "signed zero" else 0.0]
+            if to.category != "bool":
+                return self._of_finite(number, source, to)
+        is_kept = to.category == "bool" or (math.isnan(number) and to.has_nan)
+        return [number] if is_kept else self.overflow(number, source, to)
+
+    def _of_finite(self, number: float, source: ElementType, to: ElementType) -> list[float]:
         magnitude = abs(Fraction(number))
-        if self.flushes_to is not None and 0 < magnitude < max(smallest_normal(source), smallest_normal(to)):
-            return number * 0.0 if math.copysign(1, self.flushes_to) < 0 else 0.0
-        if to.category == "bool":
-            return number
         if not to.is_float:
             whole = self.to_integer(magnitude) * (-1 if number < 0 else 1)
-            return int(min(max(least(to), Fraction(whole)), largest(to)))
+            return [whole] if whole in to.integers else self.overflow(whole, source, to)
         step = step_at(magnitude, to)
         rounded = self.to_float(magnitude / step) * step
-        overflow = largest(to) if self.keeps_finite or not to.has_infinity else math.inf
-        return math.copysign(rounded if rounded <= largest(to) else overflow, number)
+        if rounded <= largest(to) or self.keeps_finite:
+            return [math.copysign(min(rounded, largest(to)), number)]
+        return self.overflow(number, source, to)
+
+
+@lru_cache(_CACHED_VALUES)
+def _results_of(rounding: Rounding, bits: bytes, source: ElementType, to: ElementType) -> Array:
+    value = np.frombuffer(bits, source.dtype).item()
+    reals, imaginaries = (rounding.of_number(part, source.part, to.part) for part in (value.real, value.imag))
+    if to.category == "complex":
+        return np.array([complex(real, imaginary) for real in reals for imaginary in imaginaries], to.dtype)
+    if to.category == "bool":
+        return np.array([any(reals + imaginaries)])
+    return np.array(reals if to.is_float else list(dict.fromkeys(reals)), to.dtype)
+
+
+def _is_finer(middle: ElementType, to: ElementType) -> bool:
+    """Whether it has every value of `to` and more, so that rounding twice still gives a neighbour."""
+    if not to.is_float or middle.mantissa_bits <= to.mantissa_bits:
+        return False
+    return largest(middle) >= largest(to) and smallest_normal(middle) <= smallest_normal(to)
+
+
+def results_by(way: Way, op: Op, x: Array) -> list[Array]:
+    """What a conversion, or a chain that has some, may give for `x`."""
+    results = [x]
+    for link in op._links:
+        if isinstance(link, Convert):
+            every = (result for before in results for result in way(before, TYPES[link.to]))
+            results = list({result.tobytes(): np.asarray(result) for result in every}.values())
+        else:
+            results = [np.asarray(link.reference([before])[0]) for before in results]
+    return results

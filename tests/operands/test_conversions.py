@@ -22,7 +22,7 @@ def specials(*names):
 def test_exact_rounding_agrees_with_pythons_own_half_floats():
     numbers = [n for n in specials("float64", "float16") if abs(n) < 65520]
     numbers += np.ldexp(np.random.default_rng(0).uniform(-1, 1, 200), np.arange(200) % 42 - 26).tolist()
-    assert Rounding()(np.array(numbers), FLOAT16).tobytes() == struct.pack(f"{len(numbers)}e", *numbers)
+    assert Rounding()(np.array(numbers), FLOAT16)[0].tobytes() == struct.pack(f"{len(numbers)}e", *numbers)
 
 
 @pytest.mark.parametrize(
@@ -35,7 +35,7 @@ def test_exact_rounding_agrees_with_pythons_own_half_floats():
     ],
 )
 def test_the_other_ways_to_round(rounding, expected):
-    assert rounding(np.array([2049, 2051, -2048.5, 1e6]), FLOAT16).tolist() == expected
+    assert rounding(np.array([2049, 2051, -2048.5, 1e6]), FLOAT16)[0].tolist() == expected
 
 
 def test_positions_stay_apart_and_exact_between_any_two_dtypes():
@@ -55,15 +55,6 @@ def test_the_special_values_of_a_narrowing():
     assert {65504, 65520, 65520 - 2.0**-8, 98304, float(np.finfo("f4").max), np.inf} <= found
     assert {2.0**-24, 2.0**-25, 2.0**-14, 2.0**-149} <= found
     assert any(np.isnan(number) for number in found)
-
-
-def test_data_stays_where_the_result_is_defined():
-    to_int8 = specials("float32", "int8")
-    assert (min(to_int8), max(to_int8)) == (-128, 127) and {1.5, -2.5} <= set(to_int8)
-    assert not np.isnan(to_int8).any()
-    assert {0, 255} <= set(specials("int32", "uint8")) <= set(range(256))
-    assert np.nanmax(np.abs(specials("float32", "float8_e4m3fn"))) == 448
-    assert max(specials("float32", "float16", "int16")) < 32768  # 32767 would round up, and then be out of range
 
 
 def test_no_value_is_used_on_which_astype_rounds_twice():

@@ -119,7 +119,7 @@ def test_a_wrong_rounding_that_equals_the_poison_is_not_taken_for_unwritten():
         capabilities = (Supports(ops=["convert"], dtypes=["float32", "float4_e2m1fn"]),)
 
         def converted(self, x, to):
-            return Rounding(toward_zero)(x, TYPES[to.name])
+            return Rounding(toward_zero)(x, TYPES[to.name])[0]
 
     assert Trial(Truncates(), Truncates.capabilities).run(steps).fault.kind == "wrong_value"
 
