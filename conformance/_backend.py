@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Collection, Mapping, Sequence
+import traceback
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from tensor_conformance._errors import unknown
+from tensor_conformance._errors import BadInput, abridged, unknown
 from tensor_conformance._supports import Supports
 
 if TYPE_CHECKING:
@@ -22,6 +24,9 @@ KINDS = (
     *("crash", "timeout", "error", "wrong_shape", "wrong_dtype", "out_of_bounds"),
     *("input_modified", "unwritten", "wrong_value", "bad_padding", "flaky"),
 )
+# Checks that cannot be made on every case: for reads outside a tensor's storage, and for writes outside the outputs.
+READS, STRAY_WRITES = "reads", "stray writes"
+_SHOWN_FRAMES = 4
 
 
 class Unavailable(Exception):
@@ -44,6 +49,13 @@ class Violation(Exception):
 
     def __str__(self) -> str:
         return f"{self.kind}: {self.message}"
+
+
+class StrayWrite(Violation):
+    """One that a backend of ours saw in its own memory, and raises once it has stored the results."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__("out_of_bounds", message)
 
 
 class Backend:
@@ -118,7 +130,7 @@ class LooksAhead(KnowsItsCase):
     def _conformance_expect(self, work: Sequence[Steps]) -> int:
         """Gets ready for these, which are likely to run next and in this order.
 
-        Returns how many it has taken, which is none if one of them made it fail.
+        Returns how many it has taken.
         """
         raise NotImplementedError
 
@@ -131,6 +143,16 @@ class CompilesElsewhere(Backend):
 
     def _conformance_compile(self, op: Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
         """Compiles what `run` would. Nobody looks at the outputs."""
+        raise NotImplementedError
+
+
+class HasOwnMemory(Backend):
+    """A backend whose kernels may work on copies of the tensors, out of reach of the suite's fences."""
+
+    _conformance_fences: Any = None  # like `Fences`, if it can place some there
+
+    def _conformance_unchecked(self, case: Case) -> Collection[str] | None:
+        """Which of READS and STRAY_WRITES it cannot see there. None if the kernels get the suite's memory after all."""
         raise NotImplementedError
 
 
@@ -149,6 +171,28 @@ class HasControl(Backend):
     def _conformance_control(self, values: Array) -> Control | None:
         """Copies an output's storage the way that the latest call's data went. None if that way keeps every bit."""
         raise NotImplementedError
+
+
+@contextmanager
+def not_the_backends(work: str) -> Iterator[None]:
+    """Around the oracle's own `work`, so that an exception in it gives no verdict. It is also a decorator."""
+    try:
+        yield
+    except (BadInput, MemoryError):
+        raise
+    except Exception as error:
+        raise oracle_error(work, error) from None
+
+
+def oracle_error(work: str, error: Exception) -> BadInput:
+    whose = "That is a fault of tensor-conformance, or of an op or layout added to it, and not of the backend."
+    frames = "".join(traceback.format_tb(error.__traceback__, -_SHOWN_FRAMES)).rstrip()
+    return BadInput(f"the suite failed in {work}: {type(error).__name__}: {abridged(str(error))}\n  {whose}\n{frames}")
+
+
+def tell_case(backend: Backend, case: Case) -> None:
+    """Like all that the suite keeps with a backend, it goes past `__setattr__`, since the class may be frozen."""
+    vars(backend)["_conformance_case"] = case
 
 
 def relax_checks(backend: Backend, names: Collection[str], used: set[str]) -> None:

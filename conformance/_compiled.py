@@ -41,8 +41,9 @@ class CompiledBackend(LooksAhead):
         for case in cases.keys() & programs.keys():
             programs[case] = programs.pop(case)
         missing = [case for case in cases if case not in programs]
-        batches = (missing[start : start + self.batch] for start in range(0, len(missing), self.batch))
-        return len(work) if all(_compile(self, batch) for batch in batches) else 0
+        for start in range(0, len(missing), self.batch):
+            _compile(self, missing[start : start + self.batch])
+        return len(work)
 
 
 def _programs_of(backend: CompiledBackend) -> dict[Case, Program | Exception]:
@@ -51,8 +52,8 @@ def _programs_of(backend: CompiledBackend) -> dict[Case, Program | Exception]:
     return programs
 
 
-def _compile(backend: CompiledBackend, cases: list[Case]) -> bool:
-    """False if it raised for several cases, and so tells nothing of any."""
+def _compile(backend: CompiledBackend, cases: list[Case]) -> None:
+    """An exception for several cases belongs to none of them, and goes to the caller."""
     results: Sequence[Program | Exception]
     try:
         results = _checked(backend, backend.compile(list(cases)), len(cases))
@@ -60,13 +61,12 @@ def _compile(backend: CompiledBackend, cases: list[Case]) -> bool:
         raise
     except Exception as error:
         if len(cases) > 1:
-            return False
+            raise
         results = [error]
     programs = _programs_of(backend)
     programs.update(zip(cases, results, strict=True))
     while len(programs) > max(_KEPT_BATCHES * backend.batch, _LEAST_KEPT):
         del programs[next(iter(programs))]
-    return True
 
 
 def _checked(backend: CompiledBackend, returned: object, count: int) -> list[Program | Unsupported]:

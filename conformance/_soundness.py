@@ -28,6 +28,10 @@ _FIRST_NUMBER = _FLOAT.to_bits(1000.5)  # as bits. Those that follow it are dist
 _DRAWN_CALLS = 3  # at each rank, of an op that has its own `draw`
 
 
+class UnfitReference(BadInput):
+    """An op's reference cannot take a case, or breaks the rules for it."""
+
+
 def require_sound(rows: Sequence[Supports]) -> None:
     """Raises `BadInput` with the class and the reason."""
     own = Vocabulary.of(rows).own
@@ -171,7 +175,7 @@ def _results(op: ops.Op, shapes: Sequence[Shape], bits: Array, indices: list[Arr
 
 
 def reference_of(op: ops.Op, inputs: Sequence[Array]) -> list[Array]:
-    """The results, for arguments that are known to fit. Raises `BadInput` for a reference that breaks the rules."""
+    """The results, for arguments that are known to fit. Raises `UnfitReference` for one that breaks the rules."""
     views = [array.view() for array in inputs]
     for view in views:
         view.flags.writeable = False
@@ -189,4 +193,4 @@ def reference_of(op: ops.Op, inputs: Sequence[Array]) -> list[Array]:
             return results
         problem = f"computes: it gives {other}"
     shapes = [list(array.shape) for array in inputs]
-    raise BadInput(f"op {type(op).__name__}: for {op!r} on {dtype} {shapes}, its reference {problem}")
+    raise UnfitReference(f"op {type(op).__name__}: for {op!r} on {dtype} {shapes}, its reference {problem}")

@@ -7,13 +7,13 @@ from functools import cached_property
 from typing import Any
 
 from tensor_conformance import ops as _ops
-from tensor_conformance._case import Case
+from tensor_conformance._case import Case, TensorSpec
 from tensor_conformance._class_rules import require_layout, require_op_class
 from tensor_conformance._dtypes import DEFAULT_DTYPES, element_type
 from tensor_conformance._errors import unknown
 from tensor_conformance._fields import MAX_RANK, integer, refuse, sequence, settle
 from tensor_conformance._operands import INDEX_DTYPES
-from tensor_conformance.layouts import Buffer, Family, Layout
+from tensor_conformance.layouts import Buffer, Family, Layout, Strided
 from tensor_conformance.ops._chain_drawing import linkable
 from tensor_conformance.ops.pad import MODES
 
@@ -24,6 +24,11 @@ RELAXATIONS = (
     WRITES_OUTSIDE_IMAGE,
 )
 ALIASING = ("inputs", "in_place", "overlap")
+_MOST_ALIGNMENT = 4096  # a page on any system, which is all that a fence can promise
+
+
+class _Unstated(int):
+    """A default that can be told from the same number in the author's own words, also in a copy of the row."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,7 +55,8 @@ class Supports:
     pad_modes: Sequence[str] = ("constant",)
     aliasing: Sequence[str] = ()
     past_32_bits: bool = False
-    overread: int | None = None
+    overread: int | None = _Unstated(0)
+    align: int | None = None
 
     _size_limit = 0  # see `_under_size_limit`
 
@@ -68,10 +74,13 @@ class Supports:
             layouts=tuple(map(_layout, sequence("layouts", self.layouts))),
             min_rank=integer("min_rank", self.min_rank, minimum=0),
             max_rank=min(integer("max_rank", self.max_rank, minimum=0), MAX_RANK),
-            overread=None if self.overread is None else integer("overread", self.overread, minimum=0),
+            overread=integer("overread", self.overread, minimum=0) if self._states_overread else self.overread,
+            align=None if self.align is None else integer("align", self.align, minimum=1),
         )
         if self.min_rank > self.max_rank:
             refuse("min_rank", f"{self.min_rank} is above max_rank {self.max_rank}")
+        if self.align and (self.align.bit_count() > 1 or self.align > _MOST_ALIGNMENT):
+            refuse("align", f"{self.align} is not a power of two up to {_MOST_ALIGNMENT}")
         for field in ("index_dtypes", "pad_modes"):
             if not getattr(self, field):
                 refuse(field, "at least one is needed")
@@ -94,10 +103,22 @@ class Supports:
             and (self.raw_arguments or not case._has_raw_arguments())
             and (self.dynamic_shapes or not case._is_dynamic())
             and case._aliasing() in self._aliasing
+            and (self.align is None or self._aligned(case) is case)
             and self._admits_index(case)
             and self._admits_intermediates(case)
             and (self.past_32_bits or not case._is_past_32_bits or case._largest_with_gaps() <= self._size_limit)
         )
+
+    def _aligned(self, case: Case) -> Case:
+        """The case itself if its views honour `align`, and otherwise with the nearest ones that do."""
+        if self.align is None:
+            return case
+        tensors = tuple(_aligned_view(spec, 8 * self.align // case._type_of(spec).bits) for spec in case._tensors)
+        if tensors == case._tensors:
+            return case
+        inputs, outputs = tensors[: len(case.inputs)], tensors[len(case.inputs) :]
+        layouts, allocated = [spec.layout for spec in outputs], [spec.allocated for spec in outputs]
+        return Case(case.op, case.dtype, inputs, layouts, output_allocated=allocated, output_same_as=outputs[0].same_as)
 
     def _has_op(self, op: _ops.Op) -> bool:
         return isinstance(op, self._op_types.get(op.name, ())) and op.is_within(self)
@@ -126,7 +147,7 @@ class Supports:
     @property
     def _states_overread(self) -> bool:
         """Whether the author asked for reads to be checked, so that a run which cannot check them has no verdict."""
-        return self.overread is not None
+        return self.overread is not None and not isinstance(self.overread, _Unstated)
 
     @cached_property
     def _ranks(self) -> range:
@@ -172,6 +193,12 @@ class Supports:
         row = copy(self)
         settle(row, _size_limit=elements)
         return row
+
+
+def _aligned_view(spec: TensorSpec, slots: int) -> TensorSpec:
+    if slots > 1 and isinstance(spec.layout, Strided) and not spec.layout._is_aligned(slots):
+        return replace(spec, layout=spec.layout._aligned(spec.shape, slots))
+    return spec
 
 
 def _op(declared: object) -> str | type[_ops.Op]:

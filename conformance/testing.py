@@ -1,6 +1,6 @@
 """The suite in your own tests."""
 
-from tensor_conformance._backend import Backend, Unsupported
+from tensor_conformance._backend import READS, Backend, Unsupported
 from tensor_conformance._case import Case
 from tensor_conformance._engine.trial import Trial
 from tensor_conformance._pytest.suite import ConformanceSuite
@@ -26,3 +26,7 @@ def check(backend: Backend, *cases: Case) -> None:
         raise MemoryError(outcome.reason)
     if outcome.status != "passed":
         raise Unsupported(outcome.reason or "no capability row admits the case")
+    if READS in outcome.unchecked and any(
+        row._states_overread and row.admits(case) for row in backend.capabilities for case in cases
+    ):
+        raise Unsupported("`overread` cannot be checked: it needs a worker process, or the kernels have other memory")

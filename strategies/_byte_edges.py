@@ -11,6 +11,7 @@ from tensor_conformance.layouts import Family, Strided, _views
 from tensor_conformance.ops._base import takes_edits
 from tensor_conformance.strategies import _edits as edits
 from tensor_conformance.strategies import _extents as extents
+from tensor_conformance.strategies._laying_out import aligned_for
 from tensor_conformance.strategies._space import Space, without_bool
 
 # Bytes, and elements beside that. Those of a warp or a group are spread over two dims, as kernels merge them.
@@ -55,6 +56,7 @@ def views(space: Space) -> Iterator[Case]:
                     for n, spec in enumerate(case._tensors)
                 ]
                 viewed = edits.rebuilt(case, layouts=layouts)
+                viewed = viewed and aligned_for(space.rows, viewed)
                 yield from [space.steer(choices, viewed)] if viewed and space.is_within_rows(viewed) else ()
 
 

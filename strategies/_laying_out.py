@@ -1,16 +1,24 @@
 """Makes a case of an op and its inputs' shapes, by giving each tensor a layout."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from tensor_conformance._case import Case, TensorSpec
 from tensor_conformance._choices import Choices
 from tensor_conformance._fields import Shape
+from tensor_conformance._supports import Supports
 from tensor_conformance.layouts import Family, Layout
 from tensor_conformance.ops import Indexed
 from tensor_conformance.ops._base import Call
 from tensor_conformance.strategies._operands import index_tensor, with_one_given_twice
 from tensor_conformance.strategies._room import is_coarse
 from tensor_conformance.strategies._settings import ALIASING, INDEX_DTYPE, Setting
+
+
+def aligned_for(rows: Sequence[Supports], case: Case) -> Case:
+    """With its views changed to suit a row's `align`, if that is what it takes for a row to admit it."""
+    if not any(row.align for row in rows) or any(row._keywords_admit(case) for row in rows):
+        return case
+    return next((aligned for row in rows if row._keywords_admit(aligned := row._aligned(case))), case)
 
 
 def laid_out(choices: Choices, setting: Setting, call: Call, dtype: str, features: Mapping[str, str]) -> Case | None:
@@ -33,7 +41,7 @@ def laid_out(choices: Choices, setting: Setting, call: Call, dtype: str, feature
     inputs = [TensorSpec(shapes[0], first)]
     try:
         if is_in_place:
-            return Case(op, dtype, inputs, output_same_as=0)
+            return row._aligned(Case(op, dtype, inputs, output_same_as=0))
         if isinstance(op, Indexed):
             inputs += [index_tensor(choices, row, op, inputs[0], shapes[1], features.get(INDEX_DTYPE), setting.raw)]
             if min(inputs[1].values or [0]) < 0 and choices.one_in(2):  # so that the two are not always together
@@ -42,6 +50,7 @@ def laid_out(choices: Choices, setting: Setting, call: Call, dtype: str, feature
             inputs += [TensorSpec(s, layout(any_other(setting.source, s), s, written=False)) for s in shapes[1:]]
         layouts = [layout(setting.target, outputs[0], written=True)]
         layouts += [layout(any_other(setting.target, s), s, written=True) for s in outputs[1:]]
-        return Case(op, dtype, with_one_given_twice(choices, inputs) if aliasing == "inputs" else inputs, layouts)
+        inputs = with_one_given_twice(choices, inputs) if aliasing == "inputs" else inputs
+        return row._aligned(Case(op, dtype, inputs, layouts))
     except ValueError:
         return None  # a layout may hold only some shapes, as one with fixed strides does, or only zeros as padding

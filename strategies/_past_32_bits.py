@@ -18,6 +18,7 @@ from tensor_conformance.layouts import Buffer, Family, Strided
 from tensor_conformance.ops import Convert, Indexed, Op
 from tensor_conformance.ops._edges import at_nearest_rank
 from tensor_conformance.strategies import _edits as edits
+from tensor_conformance.strategies._laying_out import aligned_for
 from tensor_conformance.strategies._settings import FORM, INDEX_DTYPE, Setting
 from tensor_conformance.strategies._space import Space, without_bool
 from tensor_conformance.strategies._vast_views import Way, limits_for, vast_views, with_view
@@ -113,6 +114,7 @@ def _made_vast(space: Space, choices: Choices, small: Case, role: int, way: Way,
     views = [v for v in vast_views(spec, way, limit, index) if v.storage_size(spec.shape) < _MOST_SPAN * limit]
     for view in dict.fromkeys([choices.pick(views[:2]), *views]) if views else ():
         case = with_view(small, position, view)
+        case = case and aligned_for(space.rows, case)
         if case and any(r.past_32_bits and r._keywords_admit(case) for r in space.rows) and space.admits(case):
             return case
     return None

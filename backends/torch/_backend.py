@@ -1,57 +1,66 @@
 """The base of backends whose kernels take torch tensors."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from tensor_conformance import Backend, Tensor, Unavailable, Unsupported, Violation, ops
+from tensor_conformance import Case, Tensor, Unavailable, Unsupported, Violation, ops
+from tensor_conformance._backend import READS, HasOwnMemory
 
 # Cleared before each timed round. That empties a GPU's cache, and keeps it busy while the host launches the kernel.
 _BALLAST_BYTES = 1 << 29
 
 
-class TorchBackend(Backend):
+class TorchBackend(HasOwnMemory):
     """Write `launch` in place of `run`. `device` is torch's name for it."""
 
+    # They are set through `vars`, since a subclass may be a frozen dataclass, which has an `__init__` of its own.
+    _device_name: str
+    _torch: Any
+    _device: Any
+    _module: Any
+
     def __init__(self, device: str = "cuda") -> None:
-        self._device_name = str(device)
+        vars(self).update(_device_name=str(device))
 
     def launch(self, op: ops.Op, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
         """Fills `outputs` in place. Each tensor is a strided view into guarded memory on the device."""
         raise NotImplementedError(f"{type(self).__name__} has no launch(op, inputs, outputs) method")
 
     def setup(self) -> None:
+        vars(self).setdefault("_device_name", self.device or "cuda")
         try:
             import torch
         except ImportError as error:
             raise Unavailable(f"{error}; install tensor-conformance with its `torch` extra") from None
         try:
-            self._torch, self._device = torch, torch.device(self._device_name)
+            vars(self).update(_torch=torch, _device=torch.device(self._device_name))
             self._probe()
         except Exception as error:  # a build without that device fails an assertion
             reason = str(error).partition("\n")[0]
             raise Unavailable(f"torch cannot use the device {self._device_name!r}: {reason}") from None
         name = self._device_name
         if self._device.type != "cpu":
-            self._module = torch.get_device_module(self._device)
+            vars(self).update(_module=torch.get_device_module(self._device), clock="device")
             if hasattr(self._module, "set_device") and self._device.index is not None:
                 self._module.set_device(self._device)  # Triton launches on the current one
             if hasattr(self._module, "get_device_name"):
                 name = self._module.get_device_name(self._device)
-            self.clock = "device"  # type: ignore[misc]  # it depends on the option
-        self.device = f"{name}, PyTorch {torch.__version__}"
+        vars(self).update(device=f"{name}, PyTorch {torch.__version__}")
 
     def run(self, op: ops.Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
         with self._watching_the_device():
             memories, launch = self._uploaded(op, inputs, outputs)
-            returned = launch()
-            if self._device.type != "cpu":
-                for tensor, memory in memories.items():
-                    self._bytes_of(tensor).copy_(memory)
+            try:
+                returned = launch()
+            finally:  # memory is checked after a decline too
+                if self._device.type != "cpu":
+                    for tensor, memory in memories.items():
+                        self._bytes_of(tensor).copy_(memory)
         if isinstance(returned, self._torch.Tensor) and not any(returned.is_set_to(t) for t in launch.args[-1]):
             raise TypeError("launch returned a new tensor; write it to the output, as in outputs[0].copy_(result)")
 
@@ -61,6 +70,9 @@ class TorchBackend(Backend):
     def measure_copy(self, nbytes: int, rounds: int) -> list[float]:
         source = self._torch.ones(nbytes, dtype=self._torch.uint8, device=self._device)
         return self._timed(partial(source.clone().copy_, source), rounds)
+
+    def _conformance_unchecked(self, case: Case) -> Collection[str] | None:
+        return None if self._device.type == "cpu" else [READS]
 
     def _uploaded(
         self, op: ops.Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor]

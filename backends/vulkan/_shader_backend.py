@@ -2,21 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from statistics import median
 from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
 
-from tensor_conformance import Case, Tensor, Unavailable, Violation, layouts
-from tensor_conformance._backend import CompilesElsewhere, Control, HasControl, accepts
+from tensor_conformance import Case, Tensor, Unavailable, layouts
+from tensor_conformance._backend import (
+    READS,
+    STRAY_WRITES,
+    CompilesElsewhere,
+    Control,
+    HasControl,
+    HasOwnMemory,
+    StrayWrite,
+    accepts,
+)
 from tensor_conformance._errors import unknown
+from tensor_conformance._guards import allocation_bytes
 from tensor_conformance._supports import WRITES_OUTSIDE_IMAGE
 from tensor_conformance.backends.vulkan._cache import cache_folder
 from tensor_conformance.backends.vulkan._dispatch import Dispatch
 from tensor_conformance.backends.vulkan._elements import bits_of
-from tensor_conformance.backends.vulkan._geometry import cdiv, image_extents
+from tensor_conformance.backends.vulkan._geometry import image_extents
 from tensor_conformance.backends.vulkan._kernels.copy import candidate_copies
 from tensor_conformance.backends.vulkan._library import Library
 from tensor_conformance.backends.vulkan._limits import INSTALL_HINT, Limits
@@ -30,15 +40,13 @@ if TYPE_CHECKING:
 
 __tracebackhide__ = True  # an author's traceback shows their own code, not this layer
 
-# An allocation is its storage, rounded up to a whole unit, with one unit of guard on each side.
-_ALLOCATION_UNIT = 256
 _ON_STRAY_WRITES = (
     f"Vulkan discards such a write: if the shader relies on that, declare relax={[WRITES_OUTSIDE_IMAGE]}; "
     "if it reads imageSize, set image_margin = 0"
 )
 
 
-class ShaderBackend(HasControl, CompilesElsewhere):
+class ShaderBackend(HasControl, CompilesElsewhere, HasOwnMemory):
     """Subclass it, state `capabilities` and write `dispatches`. Uploads, guards and barriers are done for you.
 
     `device` is an index or part of a name; the default prefers a real GPU. `validate` turns on the Khronos
@@ -59,8 +67,7 @@ class ShaderBackend(HasControl, CompilesElsewhere):
             raise ValueError(f"device must be an index or part of a name, not {device!r}")
         if validate not in (True, False):
             raise ValueError(f"validate must be true or false, not {validate!r}")
-        self._wanted_device = device
-        self._validate = validate
+        vars(self).update(_wanted_device=device, _validate=validate)  # a subclass may be a frozen dataclass
 
     def dispatches(self, op: Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> Iterable[Dispatch]:
         """What to launch for a case, in order. Each dispatch sees what the earlier ones wrote."""
@@ -75,11 +82,8 @@ class ShaderBackend(HasControl, CompilesElsewhere):
                 used = image_extents(spec.allocated, spec.layout)
                 if not limits.image_size(used, self.image_margin, dtype.itemsize):
                     return False
-            else:
-                nbytes = cdiv(int(spec.layout.storage_size(spec.allocated)) * bits_of(dtype), 8)
-                units = cdiv(nbytes, _ALLOCATION_UNIT)
-                if (units + 2) * _ALLOCATION_UNIT > limits.buffer_bytes:
-                    return False
+            elif allocation_bytes(spec, bits_of(dtype)) > limits.buffer_bytes:
+                return False
         return True
 
     def device_has(self, feature: str) -> bool:
@@ -99,16 +103,15 @@ class ShaderBackend(HasControl, CompilesElsewhere):
             from tensor_conformance.backends.vulkan._runtime.runner import Runner
         except OSError as error:
             raise Unavailable(f"there is no Vulkan loader. {INSTALL_HINT}") from error
-        self._opened = Runner(
+        runner = Runner(
             self._wanted_device, self._validate, self._library, self.image_margin, self._conformance_stray_write
         )
-        self.device = self._opened.device.description
-        if self.clock == "device" and not self._opened.device.timestamp_bits:
-            self.clock = "wall"  # type: ignore[misc]  # it depends on the device
+        vars(self).update(_opened=runner, device=runner.device.description)
+        if self.clock == "device" and not runner.device.timestamp_bits:
+            vars(self).update(clock="wall")
 
     def teardown(self) -> None:
-        runner, self._opened = self._opened, None
-        if runner:
+        if runner := vars(self).pop("_opened", None):
             runner.close()
 
     def run(self, op: Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
@@ -122,9 +125,13 @@ class ShaderBackend(HasControl, CompilesElsewhere):
         """The best of several shapes of a plain copy by a compute kernel."""
         return min(self._runner.measure(candidate_copies(nbytes, self._limits), [], [], rounds), key=median)
 
+    def _conformance_unchecked(self, case: Case) -> Collection[str]:
+        writes_an_image = any(isinstance(spec.layout, layouts.Texture) for spec in case.outputs)
+        return [READS, STRAY_WRITES] if writes_an_image and not self.image_margin else [READS]
+
     def _conformance_stray_write(self, message: str) -> None:
         if not accepts(self, WRITES_OUTSIDE_IMAGE):
-            raise Violation("out_of_bounds", f"{message}. {_ON_STRAY_WRITES}")
+            raise StrayWrite(f"{message}. {_ON_STRAY_WRITES}")
 
     def _conformance_control(self, values: NDArray[Any]) -> Control | None:
         images = [image for image in self._opened.float_images if image.dtype == values.dtype] if self._opened else []

@@ -14,11 +14,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tensor_conformance._backend import Backend
+from tensor_conformance._backend import Backend, tell_case
 from tensor_conformance._bug_reports.script import WRONG, Element, Script
 from tensor_conformance._case import Steps
 from tensor_conformance._engine.call import Call
 from tensor_conformance._engine.check import inspect
+from tensor_conformance._engine.margins import Margins
 from tensor_conformance._engine.outcome import Fault
 from tensor_conformance._engine.plan import Plan
 from tensor_conformance._engine.raised import summary
@@ -68,7 +69,7 @@ def _script(backend: Backend, steps: Steps, fault: Fault, timeout: float, strict
         cache(partial(code_of, backend)),
         backend.environment,
         timeout,
-        overread=max((row.overread or 0 for row in rows), default=0),
+        overread=Margins.of(rows).overread,
         keeps_nan_bits="nan_payload" not in relax and not steps[-1]._conversions(),
         only=_wrong_element(backend, steps, fault, relax) if is_compared and has_leeway else None,
     )
@@ -79,7 +80,7 @@ def _wrong_element(backend: Backend, steps: Steps, fault: Fault, relax: Collecti
     assert isinstance(backend, NativeBackend)
     for step, case in enumerate(steps):
         call = Call(Plan(case, step), fault.call if step == len(steps) - 1 else 0)
-        backend._conformance_case = case
+        tell_case(backend, case)
         backend.run(case.op, *call.tensors())
         call.collect()
     masks = inspect(call, relax).wrong.items()

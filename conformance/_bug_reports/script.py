@@ -50,7 +50,7 @@ class Script:
     code_of: Callable[[Case], NativeCode]
     environment: Mapping[str, str | None]
     timeout: float
-    overread: int
+    overread: int | None
     keeps_nan_bits: bool
     only: Element | None  # is compared, where relaxations may excuse the others
 
@@ -96,7 +96,9 @@ class Script:
             yield _lines(f"# An earlier call: {one_line(str(case))}", code.build)
             if repeats:  # what builds up from call to call
                 once = _paragraphs(*self._call(step, 0, detail, is_checked=False))
-                yield f"for _ in range({(1 + len(repeats)) * passes}):\n{textwrap.indent(once, ' ' * 4)}"
+                fenced = 0 if self.overread is None else len(_FENCES)  # the last step has such passes too
+                calls = (1 + len(repeats)) * (passes + fenced) + fenced
+                yield f"for _ in range({calls}):\n{textwrap.indent(once, ' ' * 4)}"
             else:
                 for number in range(passes if detail is Detail.EVERY_PASS else 1):
                     yield from self._call(step, number, detail, is_checked=False)
@@ -146,7 +148,7 @@ class Script:
                 is_watched=self._watches_memory,
                 is_vast=case._is_vast(spec),
                 place=place,
-                overread=self.overread,
+                overread=self.overread or 0,
             )
             for operand, spec in zip(inputs + outputs, case._tensors, strict=True)
         ]

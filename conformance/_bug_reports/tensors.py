@@ -8,8 +8,8 @@ from math import prod
 import numpy as np
 
 from tensor_conformance._dtypes import BY_DTYPE, Array, ElementType
-from tensor_conformance._engine.plan import ALIGNMENT
 from tensor_conformance._errors import BadInput
+from tensor_conformance._guards import ALIGNMENT, guard_slots
 from tensor_conformance._native.backend import has_view
 from tensor_conformance._native.code import Operand
 from tensor_conformance._native.literals import dtype_literal, literal, reshaping
@@ -123,7 +123,9 @@ class ScriptTensor:
 
     @property
     def _guard(self) -> int:
-        return 8 * ALIGNMENT // self._type.bits
+        if self.is_vast:
+            return 8 * ALIGNMENT // self._type.bits
+        return guard_slots(self.operand.layout, self.operand.allocated, self._type.bits)
 
     @property
     def _lead(self) -> int:

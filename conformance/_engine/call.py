@@ -5,7 +5,8 @@ from copy import copy
 import numpy as np
 
 from tensor_conformance._dtypes import Array, ElementType, pack_nibbles, resized_bits, unpack_nibbles
-from tensor_conformance._engine.plan import ALIGNMENT, Plan, Region
+from tensor_conformance._engine.float_mode import default_float_mode
+from tensor_conformance._engine.plan import Plan, Region
 from tensor_conformance._errors import BadInput
 from tensor_conformance._operands import index_rules
 from tensor_conformance._soundness import reference_of
@@ -15,6 +16,7 @@ from tensor_conformance._tensor import Tensor
 class Call:
     """`before` is the memory as the backend gets it, and `memory` as it leaves it. Each item is one slot's bits."""
 
+    @default_float_mode()
     def __init__(self, plan: Plan, number: int) -> None:
         self.plan = plan
         self.number = number
@@ -30,7 +32,7 @@ class Call:
         self._reset()
 
     def _reset(self) -> None:
-        self.memory = _aligned_copy(self.before)
+        self.memory = _aligned_copy(self.before, self.plan.margins.alignment)
         # What the backend gets of each tensor, where its slots are narrower than the items of `memory`.
         self._packed: list[Array] = []
         self._snapshot: list[bytes] = []
@@ -83,7 +85,8 @@ class Call:
 
     def _packed_allocations(self) -> list[Array]:
         """Side by side in one block, as they are in `memory`."""
-        block, allocations = _aligned_bytes(sum(region.nbytes for region in self.plan.allocations)), []
+        block = _aligned_bytes(sum(region.nbytes for region in self.plan.allocations), self.plan.margins.alignment)
+        allocations = []
         for region in self.plan.allocations:
             items, block = block[: region.nbytes].view(region.type.raw), block[region.nbytes :]
             slots = resized_bits(self.memory[region.start : region.end], region.type.raw)
@@ -157,13 +160,13 @@ def _set_apart(element: ElementType, bits: Array, expected: Array) -> bool:
     return has_clashes
 
 
-def _aligned_bytes(count: int) -> Array:
-    block = np.empty(count + ALIGNMENT, np.uint8)
-    skip = -block.__array_interface__["data"][0] % ALIGNMENT
+def _aligned_bytes(count: int, alignment: int) -> Array:
+    block = np.empty(count + alignment, np.uint8)
+    skip = -block.__array_interface__["data"][0] % alignment
     return block[skip : skip + count]
 
 
-def _aligned_copy(array: Array) -> Array:
-    copy = _aligned_bytes(array.nbytes).view(array.dtype)
+def _aligned_copy(array: Array, alignment: int) -> Array:
+    copy = _aligned_bytes(array.nbytes, alignment).view(array.dtype)
     copy[...] = array
     return copy

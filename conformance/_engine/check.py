@@ -8,6 +8,7 @@ import numpy as np
 from tensor_conformance._dtypes import Array, resized_bits
 from tensor_conformance._engine.call import Call
 from tensor_conformance._engine.conversion_changes import excused_by_rounding
+from tensor_conformance._engine.float_mode import default_float_mode
 from tensor_conformance._engine.plan import Region
 from tensor_conformance._engine.value_changes import excused
 
@@ -28,9 +29,9 @@ class Damage:
         return bool(self.wrong) or not (self.stray is None and self.modified is None and self.bad_padding is None)
 
 
+@default_float_mode()
 def inspect(call: Call, relax: Collection[str]) -> Damage:
-    damage = Damage()
-    _inspect_surroundings(call, damage)
+    damage = _surroundings(call, call.plan.outputs)
     for index, (region, expected) in enumerate(zip(call.plan.outputs, call.expected, strict=True)):
         wrong = _mismatches(call, expected, region.bits(call.memory), relax, damage)
         if wrong is not None and call.plan.converts:
@@ -43,6 +44,11 @@ def inspect(call: Call, relax: Collection[str]) -> Damage:
     return damage
 
 
+def inspect_abandoned(call: Call) -> Damage:
+    """Of a call that gave up. Its outputs may hold anything, unless they are inputs too."""
+    return _surroundings(call, [region for region in call.plan.outputs if region.spec.same_as is None])
+
+
 def untouched(call: Call, index: int) -> Array:
     """The elements of an output that the op should have written and that still hold their poison."""
     region = call.plan.outputs[index]
@@ -50,17 +56,16 @@ def untouched(call: Call, index: int) -> Array:
     return np.asarray((actual == region.bits(call.before)) & (actual != call.expected[index]))
 
 
-def _inspect_surroundings(call: Call, damage: Damage) -> None:
+def _surroundings(call: Call, writable: list[Region]) -> Damage:
     changed = call.memory != call.before
-    for region in call.plan.outputs:
+    for region in writable:
         _clear_own(region, changed)
     if not changed.any():
-        return
+        return Damage()
     everywhere = changed.copy()
     for region in call.plan.inputs:
         _clear_own(region, changed)
-    damage.stray = _slots(changed)
-    damage.modified = _slots(everywhere & ~changed)
+    return Damage(stray=_slots(changed), modified=_slots(everywhere & ~changed))
 
 
 def _clear_own(region: Region, mask: Array) -> None:

@@ -1,6 +1,7 @@
 """Tells what a kernel did to values from what the platform under it does to them, by a control that only copies."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
 
@@ -8,10 +9,11 @@ from tensor_conformance._backend import HasControl
 from tensor_conformance._dtypes import Array, ElementType, resized_bits
 from tensor_conformance._engine.call import Call
 from tensor_conformance._engine.check import Damage
+from tensor_conformance._engine.float_mode import FloatMode
 from tensor_conformance._engine.value_changes import RELAXABLE, excused, special_changes
 
 
-def hold_against_control(backend: HasControl, call: Call, damage: Damage) -> None:
+def hold_against_control(backend: HasControl, call: Call, damage: Damage, mode: FloatMode) -> None:
     """Notes in `damage` which of its wrong elements the control gets wrong in the same way.
 
     A change that a relaxation names is one that platforms may make, so the author has to avoid it or accept it, and
@@ -23,7 +25,10 @@ def hold_against_control(backend: HasControl, call: Call, damage: Damage) -> Non
         region, right = call.plan.outputs[index], call.memory.copy()
         element, expected, actual = region.type, call.expected[index][wrong], region.bits(call.memory)[wrong]
         region.store(right, call.expected[index])
-        control = backend._conformance_control(resized_bits(region.storage(right), element.raw).view(element.dtype))
+        values, control = resized_bits(region.storage(right), element.raw).view(element.dtype), None
+        # A control that cannot run clears nobody, and must not cost the failure.
+        with suppress(Exception), mode.swapped_in():
+            control = backend._conformance_control(values)
         if control is None:
             continue
         region.storage(right)[...] = resized_bits(element.bits_of(control.values), right.dtype)

@@ -4,16 +4,18 @@ It makes one call, and holds only the tensors and the expected result. The data 
 """
 
 from collections.abc import Callable, Collection, Iterator
+from itertools import chain
 from math import prod
 
 import numpy as np
 
+from tensor_conformance._backend import Unsupported
 from tensor_conformance._case import Case
 from tensor_conformance._dtypes import BY_DTYPE, Array
 from tensor_conformance._engine import pages
-from tensor_conformance._engine.outcome import Fault
+from tensor_conformance._engine.outcome import Fault, symptom
 from tensor_conformance._engine.places import element, value
-from tensor_conformance._engine.plan import ALIGNMENT, Plan, Region
+from tensor_conformance._engine.plan import Plan, Region
 from tensor_conformance._engine.value_changes import excused
 from tensor_conformance._soundness import reference_of
 from tensor_conformance._tensor import Tensor
@@ -49,29 +51,43 @@ def bytes_needed(case: Case) -> int:
     return sum(sizes) + sum(sizes[len(case.inputs) :]) + max([sum(sizes), *(3 * size for size in intermediates)])
 
 
-def check_dense(plan: Plan, invoke: Invoke, relax: Collection[str], relaxed: set[str]) -> Fault | None:
+def check_dense(
+    plan: Plan, invoke: Invoke, relax: Collection[str], relaxed: set[str], ignoring: Collection[str] = ()
+) -> Fault | None:
     """Adds the relaxations that it needed to `relaxed`."""
     inputs, outputs = ([_Dense(plan, region) for region in regions] for regions in (plan.inputs, plan.outputs))
     results = reference_of(plan.case.op, [one.bits.view(one.region.type.dtype) for one in inputs])
     expected = [output.poison(results.pop(0)) for output in outputs]
-    invoke([one.tensor() for one in inputs], [one.tensor() for one in outputs])
+    try:
+        invoke([one.tensor() for one in inputs], [one.tensor() for one in outputs])
+    except (Unsupported, MemoryError):
+        if fault := next(_damage_around(plan, inputs, outputs), None):
+            return fault
+        raise
+    wrong = (_compared(plan, *pair, relax, relaxed) for pair in zip(outputs, expected, strict=True))
+    for fault in chain(_damage_around(plan, inputs, outputs), wrong):
+        if fault and symptom(fault.kind) not in ignoring:
+            return fault
+    return None
+
+
+def _damage_around(plan: Plan, inputs: list["_Dense"], outputs: list["_Dense"]) -> Iterator[Fault]:
     for one in (*inputs, *outputs):
         if (slot := one.stray_write()) is not None:
-            wrapped = ("an offset wrapped at 32 bits, as if it were counted in int32",) * (slot < -ALIGNMENT)
-            return Fault("out_of_bounds", f"wrote outside {one.name}, at storage[{slot}]", plan.step, 0, wrapped)
+            wrapped = ("an offset wrapped at 32 bits, as if it were counted in int32",) * (slot < -one.step)
+            yield Fault("out_of_bounds", f"wrote outside {one.name}, at storage[{slot}]", plan.step, 0, wrapped)
     for one in inputs:  # before the outputs, since what is expected may be a view of an input
         if (slot := one.first_change()) is not None:
-            return Fault("input_modified", f"changed {one.name}, first at storage[{slot}]", plan.step)
-    faults = (_compared(plan, *pair, relax, relaxed) for pair in zip(outputs, expected, strict=True))
-    return next(filter(None, faults), None)
+            yield Fault("input_modified", f"changed {one.name}, first at storage[{slot}]", plan.step)
 
 
 class _Dense:
     def __init__(self, plan: Plan, region: Region) -> None:
         self._plan, self.region, self.name = plan, region, region.name
         self._width, self._size = region.type.raw.itemsize, prod(region.spec.shape)
-        self._guard = ALIGNMENT // self._width
-        self._bytes = pages.mapped((_INT32_REACH + self._size + self._guard) * self._width)
+        self._guard = plan.margins.alignment // self._width
+        self.step = max(region.first - region.start, self._guard)  # mapped past the guard, where it must stay zero
+        self._bytes = pages.mapped((_INT32_REACH + self._size + self._guard + self.step) * self._width)
         self._allocation = self._bytes.view(region.type.raw)[_INT32_REACH - self._guard :][
             : self._size + 2 * self._guard
         ]
@@ -118,9 +134,12 @@ class _Dense:
         for first, now, then in zip((-self._guard, self._size), self._guards_now(), self._guards, strict=True):
             if (now != then).any():
                 return first + int(np.argmax(now != then))
+        end = _INT32_REACH + self._size + self._guard
+        if (after := self._bytes[end * self._width :]).any():
+            return end + int(np.argmax(after != 0)) // self._width - _INT32_REACH
         before = self._bytes[: _INT32_REACH * self._width]
         for start in pages.touched(before) if pages.touches_show() else ():
-            if (page := before[:-ALIGNMENT][start : start + pages.PAGE]).max():
+            if (page := before[: -self._plan.margins.alignment][start : start + pages.PAGE]).any():
                 return int(start + np.flatnonzero(page)[0]) // self._width - _INT32_REACH
         return None
 

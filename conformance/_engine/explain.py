@@ -20,6 +20,7 @@ from tensor_conformance._fields import Shape
 from tensor_conformance.ops.convert import converted
 
 ALWAYS_ZERO = "is zero in every pass"
+_BITS_BEYOND_CHANCE = 16  # a narrower value that is wrong often equals the poison
 _SHOWN = 3  # elements of each sort
 _DIGITS, _ROUNDING_DIGITS = 6, 17  # the second tells any float from a tie beside it
 
@@ -94,7 +95,9 @@ class WrongElement:
         start = f"{element(self.region.name, self.index)} should {wanted or 'be ' + places.name(self.source)}"
         if self.evidence.unwritten:
             return f"{start} and was never written ({places.physical(self.slot)}){self._index_note(None)}"
-        if (slot := self.other_slot()) == self.slot and self.region.spec.same_as is None:
+        is_telling = self.region.type.bits >= _BITS_BEYOND_CHANCE and not self.call.is_special
+        holds_its_poison = is_telling and self.call.memory[self.slot] == self.call.before[self.slot]
+        if ((slot := self.other_slot()) == self.slot or holds_its_poison) and self.region.spec.same_as is None:
             found = f"was not written in this pass{self._index_note(None)}"
         elif slot is not None:
             found = f"is {places.name(slot)}: {places.relation(self.source, slot)}"

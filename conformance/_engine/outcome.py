@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from tensor_conformance._backend import READS as READS
+from tensor_conformance._backend import STRAY_WRITES as STRAY_WRITES
+
 # After one of these the worker is gone.
 FATAL = ("crash", "timeout")
 # A wrong element is another one, or zero, or the right one with another value, or changed as a relaxation allows.
 MISPLACED, ZEROED, CHANGED, SPECIAL = "misplaced", "zeroed", "changed", "special value"
-# Checks that cannot be made on every case: for reads outside a tensor's storage, and for writes outside the outputs.
-READS, STRAY_WRITES = "reads", "stray writes"
 
 
 @dataclass(frozen=True)

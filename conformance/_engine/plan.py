@@ -12,12 +12,13 @@ import numpy as np
 from tensor_conformance._case import Case, TensorSpec
 from tensor_conformance._dtypes import Array, ElementType, resized_bits
 from tensor_conformance._engine.data import Data
+from tensor_conformance._engine.float_mode import default_float_mode
 from tensor_conformance._engine.islands import Islands
+from tensor_conformance._engine.margins import UNDECLARED, Margins
 from tensor_conformance._engine.vast_storage import VastStorage
+from tensor_conformance._guards import guard_slots
 from tensor_conformance._spans import rounded_up
 from tensor_conformance.layouts import Strided
-
-ALIGNMENT = 256  # bytes; also the least size of a guard
 
 
 class Region(NamedTuple):
@@ -33,12 +34,13 @@ class Region(NamedTuple):
     spare: int  # 1 where storage ends with the unused half of a byte
 
     @classmethod
-    def at(cls, start: int, name: str, spec: TensorSpec, element: ElementType) -> "Region":
-        guard, size = 8 * ALIGNMENT // element.bits, spec._storage_size()
+    def at(cls, start: int, name: str, spec: TensorSpec, element: ElementType, margins: Margins) -> "Region":
+        size, unit = spec._storage_size(), 8 * margins.alignment // element.bits
+        has_short_guards = margins.is_first_edition or isinstance(spec.layout, Islands)
+        guard = unit if has_short_guards else rounded_up(guard_slots(spec.layout, spec.allocated, element.bits), unit)
         first, spare = start + guard, size % 2 if element.is_packed else 0
-        return cls(
-            name, spec, element, start, first, first + size + spare, first + rounded_up(size, guard) + guard, spare
-        )
+        end = first + rounded_up(size, unit) + guard
+        return cls(name, spec, element, start, first, first + size + spare, end, spare)
 
     @property
     def slots(self) -> range:
@@ -97,8 +99,10 @@ class Region(NamedTuple):
 class Plan:
     """One step's tensors side by side in one block, so that a far stray write lands in memory that is checked."""
 
-    def __init__(self, case: Case, step: int) -> None:
+    @default_float_mode()
+    def __init__(self, case: Case, step: int, margins: Margins = UNDECLARED) -> None:
         self.case, self.step, self.type = case, step, case._type
+        self.margins = margins
         names = [f"in{i}" for i in range(len(case.inputs))]
         names += ["out"] if len(case.outputs) == 1 else [f"out{i}" for i in range(len(case.outputs))]
         self.regions: list[Region] = []  # one for each operand, so an aliased tensor has several
@@ -108,7 +112,7 @@ class Plan:
             if isinstance(spec.layout, Strided) and case._is_vast(spec):
                 spec = replace(spec, layout=Islands(spec.layout, spec.shape, case._type_of(spec).bits))
             if spec.same_as is None:
-                self.allocations.append(Region.at(self.slots, name, spec, case._type_of(spec)))
+                self.allocations.append(Region.at(self.slots, name, spec, case._type_of(spec), margins))
                 self.regions.append(self.allocations[-1])
                 self.slots = self.allocations[-1].end
             else:
@@ -121,13 +125,13 @@ class Plan:
         self.has_one_type = all(spec.dtype is None for spec in case._tensors)
         self.widest = max((region.type for region in self.allocations), key=lambda element: element.bits)
         self.nbytes = self.slots * self.widest.dtype.itemsize
-        self.data = Data(case, step, self.slots)
+        self.data = Data(case, step, self.slots, first_edition=margins.is_first_edition)
 
     @cached_property
     def vast(self) -> dict[int, VastStorage]:
         """The memory of each vast view, by the start of its region. All passes share it, as searching it is slow."""
         return {
-            region.start: VastStorage(region.spec, region.spec.layout, region.type, ALIGNMENT)
+            region.start: VastStorage(region.spec, region.spec.layout, region.type, self.margins.alignment)
             for region in self.allocations
             if isinstance(region.spec.layout, Islands)
         }

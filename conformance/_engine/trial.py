@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Collection, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -12,23 +12,29 @@ import numpy as np
 from tensor_conformance._backend import (
     Backend,
     HasControl,
-    KnowsItsCase,
+    HasOwnMemory,
+    StrayWrite,
     Unsupported,
     Violation,
+    oracle_error,
     relax_checks,
     take_paths,
+    tell_case,
 )
 from tensor_conformance._case import Case, Steps
 from tensor_conformance._engine.call import Call
-from tensor_conformance._engine.check import Damage, inspect
+from tensor_conformance._engine.check import inspect, inspect_abandoned
 from tensor_conformance._engine.control import hold_against_control
+from tensor_conformance._engine.copy_probe import CopyProbe
 from tensor_conformance._engine.dense import bytes_needed, check_dense, is_dense
 from tensor_conformance._engine.effects import with_effect
 from tensor_conformance._engine.evidence import Evidence
 from tensor_conformance._engine.explain import explain
 from tensor_conformance._engine.fences import SIDES, Fences, pass_in_words
+from tensor_conformance._engine.float_mode import FloatMode
 from tensor_conformance._engine.free_memory import memory_to_itself, require_memory
-from tensor_conformance._engine.outcome import READS, Fault, Outcome
+from tensor_conformance._engine.margins import margins_for
+from tensor_conformance._engine.outcome import READS, Fault, Outcome, symptom
 from tensor_conformance._engine.plan import Plan
 from tensor_conformance._engine.raised import backend_traceback, is_about_setup, summary
 from tensor_conformance._engine.second_look import Invoke, depends_on_padding, may_equal_poison, really_unwritten
@@ -44,6 +50,8 @@ _RECHECKED_CALLS = 100
 _LARGE_BYTES = 1 << 26
 _COPIES = 4  # of a call's memory: as it was, as it is, the expected results, and masks
 _LONGEST_REASON = 300  # reports list many of them
+
+_Placing = Callable[[Sequence[Tensor]], AbstractContextManager[list[Tensor]]]  # lends copies of a call's tensors
 
 
 class Watcher:
@@ -61,8 +69,12 @@ class Trial:
     watcher: Watcher = field(default_factory=Watcher)
 
     def __post_init__(self) -> None:
-        own = getattr(self.backend, "_conformance_fences", None)  # of a backend whose kernels run elsewhere
-        self._fences = {is_protected: own or Fences(is_protected=is_protected) for is_protected in (False, True)}
+        self._fences = {is_protected: Fences(is_protected=is_protected) for is_protected in (False, True)}
+        self._copies: dict[str, bool] = {}  # by op: whether the backend copies whole allocations
+        # Of the run in hand.
+        self._mode = FloatMode()
+        self._ignoring: Collection[str] = ()
+        self._taken: set[str] = set()  # the backend's ways to raw memory in this step, as in `Tensor`
 
     def admits(self, case: Case) -> bool:
         return any(self._is_in(row, case) for row in self.rows)
@@ -92,47 +104,81 @@ class Trial:
 
         No pass begins after `stop`, a time on the monotonic clock. With `may_die`, the fences of `overread` are
         protected, so that a touch kills this process. Damage of the kinds in `ignoring` does not count, so that
-        what it hides is found.
+        what it hides is found. An exception of the oracle's is raised as `BadInput`.
         """
-        if not all(map(self.admits, steps)):
+        rows = [[row for row in self.rows if self._is_in(row, case)] for case in steps]
+        if not all(rows):
             return Outcome("excluded")
+        self._mode, self._ignoring = FloatMode(), set(map(symptom, ignoring))
+        with self._mode.swapped_in():  # it then holds the backend's own mode, for its calls
+            outcome = self._run_steps(steps, rows, explained, only_call, stop, self._fences[may_die])
+        paths = take_paths(self.backend)
+        return replace(outcome, paths=paths) if outcome.status in ("passed", "failed") else outcome
+
+    def _run_steps(
+        self,
+        steps: Steps,
+        rows_by_step: list[list[Supports]],
+        explained: bool,
+        only_call: int | None,
+        stop: float,
+        fences: Fences,
+    ) -> Outcome:
         earlier: list[Call] = []
         relaxed: set[str] = set()
         unchecked: set[str] = set()
-        for step, case in enumerate(steps):
-            rows = [row for row in self.rows if (row.relax or row.overread is not None) and self._is_in(row, case)]
-            relax = () if self.strict else sorted({name for row in rows for name in row.relax})
-            overread = max((row.overread for row in rows if row.overread is not None), default=None)
-            evidence = Evidence(Plan(case, step), earlier, ignoring)
-            relax_checks(self.backend, relax, evidence.relaxed)
+        for step, (case, rows) in enumerate(zip(steps, rows_by_step, strict=True)):
             try:
-                if is_dense(case):
-                    self._run_dense(evidence, relax, stop)
-                else:
-                    self._run_passes(evidence, relax, only_call, stop, is_last_step=step == len(steps) - 1)
-                if overread is not None and not evidence and only_call is None and not case._is_past_32_bits:
-                    self._run_fenced(evidence, relax, stop, self._fences[may_die], overread, explained)
-                else:
-                    unchecked.add(READS)
-                if evidence.platform_fault:  # only now, so that every pass has had its chance to find a fault
-                    raise Unsupported(evidence.platform_fault)
-            except (Unsupported, MemoryError, _TimeIsUp) as obstacle:
-                if not evidence:
-                    take_paths(self.backend)
-                    return _not_run(obstacle, step)
+                relax = () if self.strict else sorted({name for row in rows for name in row.relax})
+                evidence = Evidence(Plan(case, step, margins_for(self.backend, rows)), earlier, self._ignoring)
+                relax_checks(self.backend, relax, evidence.relaxed)
+                self._taken.clear()
+                is_last_step = step == len(steps) - 1
+                passes = partial(self._run_passes, evidence, relax, only_call, stop, is_last_step=is_last_step)
+                if fault := self._judge(evidence, passes, explained, self._invoke):
+                    return Outcome("failed", fault)
+                if only_call is None:
+                    unchecked.update(self._look_for_reads(evidence, relax, stop, fences, explained))
             except _Failed as failed:
-                return Outcome("failed", failed.fault, paths=take_paths(self.backend))
+                return Outcome("failed", failed.fault)
+            except (Unsupported, MemoryError, _TimeIsUp) as obstacle:
+                return _not_run(obstacle, step)
+            except BadInput:
+                raise
+            except Exception as error:  # the backend's own have become `_Failed`
+                raise oracle_error(f"checking {case}", error) from None
+            if evidence.platform_fault:  # only now, so that every pass has had its chance to find a fault
+                return _not_run(Unsupported(evidence.platform_fault), step)
             relaxed |= evidence.relaxed
-            if evidence:
-                fault = self._fault(evidence, explained, self._invoke)
-                return Outcome("failed", fault, paths=take_paths(self.backend))
-        paths = take_paths(self.backend)
-        return Outcome("passed", paths=paths, relaxed=tuple(sorted(relaxed)), unchecked=frozenset(unchecked))
+        return Outcome("passed", relaxed=tuple(sorted(relaxed)), unchecked=frozenset(unchecked))
+
+    def _judge(self, evidence: Evidence, passes: Callable[[], None], explained: bool, invoke: Invoke) -> Fault | None:
+        """Damage counts whatever ended the passes. Without any, that goes on to the caller."""
+        notes: list[str] = []
+        try:
+            passes()
+        except _Failed as failed:
+            if not (evidence and symptom(failed.fault.kind) in self._ignoring):
+                raise
+        except (Unsupported, MemoryError, _TimeIsUp) as obstacle:
+            if not evidence:
+                raise
+            if isinstance(obstacle, Unsupported):
+                notes.append(f"the backend went on to decline the case: {_reason(obstacle)}")
+        if not evidence:
+            return None
+        fault = self._fault(evidence, explained, invoke)
+        if symptom(fault.kind) in self._ignoring:  # as a second look has shown
+            return None
+        return replace(fault, details=(*fault.details, *notes))
 
     def _run_passes(
         self, evidence: Evidence, relax: Collection[str], only_call: int | None, stop: float, *, is_last_step: bool
     ) -> None:
         plan = evidence.plan
+        if is_dense(plan.case):
+            self._run_dense(evidence, relax, stop)
+            return
         is_small = plan.nbytes * plan.data.passes <= _RETAINED_BYTES
         if plan.case._is_past_32_bits and plan.nbytes >= _LARGE_BYTES:
             require_memory(_COPIES * plan.nbytes)
@@ -142,84 +188,134 @@ class Trial:
                 return not is_last_step
             return is_small and len(evidence.earlier) < _RECHECKED_CALLS
 
-        for number in range(plan.data.passes) if only_call is None else [only_call]:
-            _require_time(stop)
-            call = Call(plan, number)
-            self._invoke(call)
-            evidence.add(call, self._inspect(call, relax))
-            if stays_allocated(number):
-                call.remember()
-                evidence.earlier.append(call)
-            if is_small:
-                evidence.calls.append(call)
-            del call  # or a large case would hold two calls' memory at once
-        evidence.recheck(evidence.earlier if is_last_step else evidence.earlier[-_RECHECKED_CALLS:])
-        evidence.search_vast_views()
+        is_last_look = True  # as it is too if a call gives up
+        try:
+            for number in range(plan.data.passes) if only_call is None else [only_call]:
+                _require_time(stop)
+                call = Call(plan, number)
+                self._run_pass(evidence, call, self._invoke, relax)
+                if stays_allocated(number):
+                    call.remember()
+                    evidence.earlier.append(call)
+                if is_small:
+                    evidence.calls.append(call)
+                del call  # or a large case would hold two calls' memory at once
+            is_last_look = is_last_step
+        finally:
+            evidence.recheck(evidence.earlier if is_last_look else evidence.earlier[-_RECHECKED_CALLS:])
+            evidence.search_vast_views()
+
+    def _run_pass(self, evidence: Evidence, call: Call, invoke: Invoke, relax: Collection[str]) -> None:
+        try:
+            invoke(call)
+        except (Unsupported, MemoryError, _Failed):
+            evidence.add(call, inspect_abandoned(call))
+            raise
+        damage = inspect(call, relax)
+        if damage.wrong and isinstance(self.backend, HasControl):
+            hold_against_control(self.backend, call, damage, self._mode)
+        evidence.add(call, damage)
 
     def _run_dense(self, evidence: Evidence, relax: Collection[str], stop: float) -> None:
         plan = evidence.plan
         with memory_to_itself(bytes_needed(plan.case)):
             _require_time(stop)
-            if fault := check_dense(plan, partial(self._call_backend, plan, 0), relax, evidence.relaxed):
+            invoke = partial(self._call_backend, plan, 0)
+            if fault := check_dense(plan, invoke, relax, evidence.relaxed, self._ignoring):
                 raise _Failed(fault)
 
-    def _run_fenced(
-        self, passed: Evidence, relax: Collection[str], stop: float, fences: Fences, allowed: int, explained: bool
-    ) -> None:
-        """The first pass again, with storage against a fence on each side in turn."""
-        plan = passed.plan
+    def _look_for_reads(
+        self, passed: Evidence, relax: Collection[str], stop: float, fences: Fences, explained: bool
+    ) -> Collection[str]:
+        """Runs the passes of `overread`, where they can see something. Returns the checks that were not made."""
+        plan, backend = passed.plan, self.backend
+        unchecked = backend._conformance_unchecked(plan.case) if isinstance(backend, HasOwnMemory) else None
+        if unchecked is not None:
+            assert isinstance(backend, HasOwnMemory)
+            if READS in unchecked or not backend._conformance_fences:
+                return unchecked
+            fences = backend._conformance_fences
+        elif not self._taken:
+            return ()
+        elif plan.margins.overread is None:
+            return [READS]
+        if plan.case._is_past_32_bits or "out_of_bounds" in self._ignoring:
+            return unchecked or ()
+        rerun = partial(self._rerun, passed, relax, stop, explained)
+        if unchecked is None and (not fences.show_touches or self._copies_allocations(plan, rerun)):
+            return [READS]
         for side in SIDES:
-            _require_time(stop)
-            invoke, evidence = partial(self._invoke_fenced, fences, side, allowed), Evidence(plan, [], passed.ignoring)
-            try:
-                for number in range(plan.data.passes):  # past the first only to tell what went wrong in it
-                    call = passed.calls[number].again() if passed.calls else Call(plan, number)
-                    invoke(call)
-                    evidence.add(call, self._inspect(call, relax))
-                    evidence.calls += [call] if passed.calls else []
-                    if not evidence:
-                        break
-                fault = self._fault(evidence, explained, invoke) if evidence else None
-            except _Failed as failed:
-                fault = failed.fault
-            if fault:
-                raise _Failed(replace(fault, call=0, details=(*fault.details, pass_in_words(side))))
-            passed.relaxed |= evidence.relaxed
+            rerun(partial(fences.around, plan, side), side)
+        return unchecked or ()
 
-    def _inspect(self, call: Call, relax: Collection[str]) -> Damage:
-        damage = inspect(call, relax)
-        if damage.wrong and isinstance(self.backend, HasControl):
-            with suppress(Exception):  # a control that cannot run clears nobody, and must not cost the failure
-                hold_against_control(self.backend, call, damage)
-        return damage
+    def _copies_allocations(self, plan: Plan, rerun: Callable[[_Placing, int], None]) -> bool:
+        """It is asked once for each op."""
+        op = plan.case.op.name
+        if "allocation" in self._taken and op not in self._copies and self._fences[False].show_touches:
+            probe = CopyProbe(plan.margins.overread or 0)
+            rerun(probe.around, 0)
+            if plan.case._is_empty():  # a backend may do nothing at all for this one
+                return probe.saw_a_copy
+            self._copies[op] = probe.saw_a_copy
+        return self._copies.get(op, False)
+
+    def _rerun(
+        self, passed: Evidence, relax: Collection[str], stop: float, explained: bool, placing: _Placing, side: int
+    ) -> None:
+        """The first pass again, with its tensors in other places."""
+        _require_time(stop)
+        plan = passed.plan
+        invoke, evidence = partial(self._invoke_placed, placing, side), Evidence(plan, [], self._ignoring)
+
+        def passes() -> None:
+            for number in range(plan.data.passes):  # past the first only to tell what went wrong in it
+                call = passed.calls[number].again() if passed.calls else Call(plan, number)
+                self._run_pass(evidence, call, invoke, relax)
+                evidence.calls += [call] if passed.calls else []
+                if not evidence:
+                    break
+
+        try:
+            fault = self._judge(evidence, passes, explained, invoke)
+        except _Failed as failed:
+            fault = failed.fault
+        if fault:
+            notes = [pass_in_words(side)] if side in SIDES else []
+            raise _Failed(replace(fault, call=0, details=(*fault.details, *notes)))
+        passed.relaxed |= evidence.relaxed
 
     def _invoke(self, call: Call) -> None:
-        call.was_returned = self._call_backend(call.plan, call.number, *call.tensors())
-        call.collect()
+        try:
+            call.was_returned = self._call_backend(call.plan, call.number, *call.tensors())
+        finally:
+            call.collect()
 
-    def _invoke_fenced(self, fences: Fences, side: int, allowed: int, call: Call) -> None:
+    def _invoke_placed(self, placing: _Placing, side: int, call: Call) -> None:
         plan, (inputs, outputs) = call.plan, call.tensors()
         operands = {region.start: tensor for region, tensor in zip(plan.regions, inputs + outputs, strict=True)}
         try:
-            with fences.around(plan.allocations, list(operands.values()), side, allowed) as copies:
+            with placing(list(operands.values())) as copies:
                 moved = dict(zip(operands, copies, strict=True))
                 inputs, outputs = ([moved[r.start] for r in regions] for regions in (plan.inputs, plan.outputs))
                 self._call_backend(plan, side, inputs, outputs)
         except Violation as touch:
             raise _Failed(Fault(touch.kind, touch.message, plan.step)) from None
-        call.collect()
+        finally:
+            call.collect()
 
     def _call_backend(self, plan: Plan, number: int, inputs: list[Tensor], outputs: list[Tensor]) -> bool:
         """Whether it gave a result back."""
-        if isinstance(self.backend, KnowsItsCase):
-            self.backend._conformance_case = plan.case
+        tell_case(self.backend, plan.case)
         self.watcher.note(plan.step, number, is_in_backend=True)
         try:
             run: Callable[..., object] = self.backend.run
-            return isinstance(run(plan.case.op, inputs, outputs), (np.ndarray, list))
-        except (Unsupported, BadInput):  # the second, from a layout that breaks the rules
+            with self._mode.swapped_in():
+                return isinstance(run(plan.case.op, inputs, outputs), (np.ndarray, list))
+        except (Unsupported, BadInput):  # the second is the suite's, or from a layout that breaks the rules
             raise
         except Violation as violation:
+            if isinstance(violation, StrayWrite) and violation.kind in self._ignoring:
+                return False
             raise _Failed(Fault(violation.kind, abridged(violation.message), plan.step, number)) from None
         except Exception as error:
             if isinstance(error, MemoryError) and (plan.nbytes >= _LARGE_BYTES or plan.case._is_past_32_bits):
@@ -228,13 +324,14 @@ class Trial:
             raise _Failed(replace(fault, is_about_setup=is_about_setup(error))) from None
         finally:
             self.watcher.note(plan.step, number, is_in_backend=False)
+            self._taken.update(*(tensor._taken for tensor in (*inputs, *outputs)))
 
     def _fault(self, evidence: Evidence, explained: bool, invoke: Invoke) -> Fault:
         fault = evidence.fault()
         with suppress(_Failed, Unsupported, MemoryError):  # a second look that goes wrong leaves the first
             if fault.kind == "unwritten" and may_equal_poison(evidence.plan):
                 evidence.unwritten = really_unwritten(evidence, invoke)
-                fault = evidence.fault()
+                fault = evidence.fault() if evidence else replace(fault, kind="wrong_value")
             # The two kinds are one symptom, so telling them apart can wait for the report.
             if explained and fault.kind == "wrong_value" and depends_on_padding(evidence, invoke):
                 fault = replace(fault, kind="bad_padding", message=f"{fault.message}, and depend on input padding")
@@ -262,5 +359,8 @@ def _require_time(stop: float) -> None:
 def _not_run(obstacle: Exception, step: int) -> Outcome:
     if isinstance(obstacle, _TimeIsUp):
         return Outcome("unfinished", declined_step=step)
-    reason = abridged(str(obstacle), _LONGEST_REASON) or "no reason given"
-    return Outcome("no_memory" if isinstance(obstacle, MemoryError) else "unsupported", None, reason, step)
+    return Outcome("no_memory" if isinstance(obstacle, MemoryError) else "unsupported", None, _reason(obstacle), step)
+
+
+def _reason(obstacle: Exception) -> str:
+    return abridged(str(obstacle), _LONGEST_REASON) or "no reason given"

@@ -11,7 +11,7 @@ import numpy as np
 from tensor_conformance._backend import Unsupported
 from tensor_conformance._dtypes import BY_DTYPE, DType
 from tensor_conformance._engine.fences import AFTER, BEFORE
-from tensor_conformance._engine.foresight import Fence
+from tensor_conformance._engine.margins import UNDECLARED, Margins
 from tensor_conformance._exec.framing import (
     LARGEST_MESSAGE,
     LARGEST_SMALL_MESSAGE,
@@ -44,18 +44,28 @@ class Request(NamedTuple):
     message: Message
 
     @classmethod
-    def of(cls, op: Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor], fence: Fence | None) -> Self:
+    def of(
+        cls,
+        op: Op,
+        inputs: Sequence[Tensor],
+        outputs: Sequence[Tensor],
+        side: int | None,
+        margins: Margins = UNDECLARED,
+    ) -> Self:
+        """`side` is that of its fences, if it has any."""
         tensors = distinct(inputs, outputs)
         if sum(tensor.allocation.nbytes for tensor in tensors) > LARGEST_MESSAGE - LARGEST_SMALL_MESSAGE:
             raise Unsupported("its tensors take over 1 GiB, which is the most that one message holds")
         dtype, numbers = inputs[0].dtype, {id(tensor): number for number, tensor in enumerate(tensors)}
         parts = [
-            integers(_SIDES[fence.side], fence.allowed) if fence else integers(0, 0),
+            integers(_SIDES[side], margins.overread or 0) if side else integers(0, 0),
             _op(op, dtype),
             listed(list(map(_op, op.ops, op._dtypes_along(dtype))) if isinstance(op, Chain) else []),
-            listed(list(map(_memory, tensors))),
-            *(listed([_tensor(tensor, numbers[id(tensor)]) for tensor in side]) for side in (inputs, outputs)),
+            listed([_memory(tensor, margins.align) for tensor in tensors]),
+            *(listed([_tensor(tensor, numbers[id(tensor)]) for tensor in some]) for some in (inputs, outputs)),
         ]
+        if not margins.is_first_edition:
+            parts.append(integers(-1 if margins.overread is None else margins.overread))
         body = b"".join(parts)
         tag = sha1(body, usedforsecurity=False).digest()[:_TAG_BYTES]
         return cls(tag, Message(Kind.CALL, tag + body))
@@ -71,6 +81,7 @@ class Answer(NamedTuple):
     message: str
     paths: list[str]
     memories: list[memoryview]
+    overwritten: int  # bytes of earlier calls' memory
 
     @classmethod
     def of(cls, payload: bytes, tensors: Sequence[Tensor]) -> Self:
@@ -83,7 +94,7 @@ class Answer(NamedTuple):
         count, memories = found.integer(), [found.string() for _ in tensors]
         if count != len(tensors) or list(map(len, memories)) != [tensor.allocation.nbytes for tensor in tensors]:
             raise Malformed("an answer has other tensors than its call")
-        return cls(Status(status), touched, message, paths, memories)
+        return cls(Status(status), touched, message, paths, memories, found.added_integer())
 
     def store(self, tensors: Sequence[Tensor]) -> None:
         for tensor, memory in zip(tensors, self.memories, strict=True):
@@ -128,9 +139,9 @@ def _clamped(number: int | None) -> int:
     return _NONE if number is None else max(-_LARGEST, min(number, _LARGEST))
 
 
-def _memory(tensor: Tensor) -> bytes:
+def _memory(tensor: Tensor, align: int) -> bytes:
     item = tensor.allocation.itemsize
-    return string(tensor.allocation.tobytes()) + integers(tensor.offset * item, tensor.storage.nbytes, item)
+    return string(tensor.allocation.tobytes()) + integers(tensor.offset * item, tensor.storage.nbytes, max(item, align))
 
 
 def _tensor(tensor: Tensor, memory: int) -> bytes:

@@ -97,6 +97,10 @@ class Fields:
     def integer(self) -> int:
         return int(_INTEGER.unpack(self._take(_INTEGER.size))[0])
 
+    def added_integer(self) -> int:
+        """One that the first programs do not send, and that is then 0."""
+        return self.integer() if self._rest else 0
+
     def string(self) -> memoryview:
         size = self.integer()
         data = self._take(size)

@@ -1,7 +1,7 @@
 """A program's first message: who it is, and what its kernels support."""
 
 import json
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, Self, get_type_hints
 
 from tensor_conformance._dtypes import TYPES
@@ -25,6 +25,7 @@ class Greeting:
     device: str
     capabilities: str  # as it sent them
     rows: tuple[Supports, ...]
+    rechecks: bool  # the memory of earlier calls
 
     @classmethod
     def of(cls, message: Message) -> Self:
@@ -35,13 +36,18 @@ class Greeting:
         if (version := found.integer()) != PROTOCOL:
             raise BadInput(f"the program speaks version {version} of the protocol, and this release version {PROTOCOL}")
         name, device, capabilities, has_fences = found.text(), found.text(), found.text(), found.integer()
+        is_current = found.added_integer() > 0
         try:
             rows = _rows(capabilities)
-            if not has_fences and any(row.overread is not None for row in rows):
+            if not is_current and any(row.align for row in rows):
+                raise ValueError("`align` needs the tensor_conformance.h of this release")
+            if not has_fences and any(row._states_overread for row in rows):
                 raise ValueError("`overread` needs a POSIX target, and tensor_conformance.h before any other header")
         except (ValueError, TypeError, OverflowError, RecursionError, BadInput) as error:
             raise BadInput(f"the capabilities of {name or 'the program'}: {error}") from None
-        return cls(name or "exec", device, capabilities, rows)
+        if not has_fences:
+            rows = tuple(replace(row, overread=None) for row in rows)
+        return cls(name or "exec", device, capabilities, rows, is_current)
 
 
 def _rows(text: str) -> tuple[Supports, ...]:

@@ -22,11 +22,14 @@ class Recording:
         self._file = file
         self._answers: dict[bytes, bytes] = {}  # of the case in hand, by tag
         self.has_stopped = False  # the program wrote nothing more, in the middle of the case in hand
+        self._is_first_edition = False
         file.seek(max(file.read(MOST_NOISE).find(MAGIC), 0))  # past what the program printed before `tc_main`
         self.greeting = Greeting.of(self._required("it is empty"))
 
     def contents(self) -> Contents:
-        return note_in(self._required("it has only a greeting"), Contents)
+        contents = note_in(self._required("it has only a greeting"), Contents)
+        self._is_first_edition = contents.edition == 1
+        return contents
 
     def next_case(self) -> CaseNote:
         note, self._answers = note_in(self._required("it ends between two cases"), CaseNote), {}
@@ -58,6 +61,7 @@ class Recording:
 
         class Recorded(Remote):
             name = "exec"
+            _conformance_is_first_edition = recording._is_first_edition
 
             def __init__(self, **options: Any) -> None:
                 super().__init__()

@@ -1,13 +1,24 @@
 """What is the same whether a program answers live or from a file: the tensors go there, and come back."""
 
-from collections.abc import Iterator, Sequence
+import struct
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 
-from tensor_conformance._backend import Backend, Unsupported, Violation
-from tensor_conformance._case import Steps
+from tensor_conformance._backend import (
+    READS,
+    STRAY_WRITES,
+    HasOwnMemory,
+    KnowsItsCase,
+    StrayWrite,
+    Unsupported,
+    Violation,
+    oracle_error,
+)
+from tensor_conformance._case import Case, Steps
 from tensor_conformance._engine.fences import touch_in_words
-from tensor_conformance._engine.foresight import Fence, calls_of
-from tensor_conformance._engine.plan import Region
+from tensor_conformance._engine.foresight import calls_of
+from tensor_conformance._engine.margins import Margins, margins_for
+from tensor_conformance._engine.plan import Plan
 from tensor_conformance._exec.calls import Answer, Request, Status, distinct
 from tensor_conformance._exec.framing import Malformed
 from tensor_conformance._exec.greeting import Greeting
@@ -20,21 +31,19 @@ class TargetFences:
     """The fences of `overread` stand on the target, so this only notes which the next call is to have."""
 
     def __init__(self) -> None:
-        self.fence: Fence | None = None
+        self.side: int | None = None
         self.names: list[str] = []  # of the call's tensors
 
     @contextmanager
-    def around(
-        self, regions: Sequence[Region], tensors: Sequence[Tensor], side: int, allowed: int
-    ) -> Iterator[list[Tensor]]:
-        self.fence, self.names = Fence(side, allowed), [region.name for region in regions]
+    def around(self, plan: Plan, side: int, tensors: Sequence[Tensor]) -> Iterator[list[Tensor]]:
+        self.side, self.names = side, [region.name for region in plan.allocations]
         try:
             yield list(tensors)
         finally:
-            self.fence = None
+            self.side = None
 
 
-class Remote(Backend):
+class Remote(HasOwnMemory, KnowsItsCase):
     def __init__(self) -> None:
         self._conformance_fences = TargetFences()
 
@@ -47,27 +56,42 @@ class Remote(Backend):
         self.name, self.device, self.capabilities = greeting.name, greeting.device, greeting.rows
 
     def run(self, op: Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
-        tensors, fence = distinct(inputs, outputs), self._conformance_fences.fence
+        tensors, side = distinct(inputs, outputs), self._conformance_fences.side
+        margins = self._margins(self._conformance_case)
         try:
-            answer = Answer.of(self.answer_to(Request.of(op, inputs, outputs, fence)), tensors)
+            request = Request.of(op, inputs, outputs, side, margins)
+        except (ValueError, TypeError, struct.error) as error:
+            raise oracle_error("packing a call for the program", error) from None
+        try:
+            answer = Answer.of(self.answer_to(request), tensors)
         except Malformed as error:
             raise Violation("crash", f"the program's reply cannot be read: {error}") from None
         for path in answer.paths:
             self.reached(path)
-        if answer.status == Status.TOUCHED and fence:
+        answer.store(tensors)  # however the call ended, its memory is checked
+        if answer.status == Status.TOUCHED and side:
             name = self._conformance_fences.names[answer.touched]
-            raise Violation("out_of_bounds", touch_in_words(f"{name}'s", *fence))
+            raise Violation("out_of_bounds", touch_in_words(f"{name}'s", side, margins.overread))
+        if answer.status not in (Status.DONE, Status.DECLINED):
+            raise Violation("error", f"the kernel failed: {answer.message}")
+        if answer.overwritten:
+            message = f"wrote {answer.overwritten} bytes of an earlier call's tensors, by a stale address"
+            raise StrayWrite(message) if answer.status == Status.DONE else Violation("out_of_bounds", message)
         if answer.status == Status.DECLINED:
             raise Unsupported(answer.message)
-        if answer.status != Status.DONE:
-            raise Violation("error", f"the kernel failed: {answer.message}")
-        answer.store(tensors)
+
+    def _conformance_unchecked(self, case: Case) -> Collection[str]:
+        is_checked = {READS: self._margins(case).overread is not None, STRAY_WRITES: self.greeting.rechecks}
+        return [check for check in is_checked if not is_checked[check]]
+
+    def _margins(self, case: Case) -> Margins:
+        return margins_for(self, [row for row in self.capabilities if row.admits(case)])
 
 
 def requests_of(steps: Steps, rows: Sequence[Supports]) -> Iterator[Request]:
     """Those that these steps will make if they pass. A step that is too large to send ends them, as it will a run."""
     try:
-        for call, fence in calls_of(steps, rows):
-            yield Request.of(call.plan.case.op, *call.tensors(), fence)
+        for call, side in calls_of(steps, rows):
+            yield Request.of(call.plan.case.op, *call.tensors(), side, call.plan.margins)
     except (Unsupported, MemoryError):
         return

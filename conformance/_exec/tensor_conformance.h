@@ -77,7 +77,7 @@ int64_t tc_int(const tc_op *op, const char *name);
 
 /* For run to call, from its own thread. They copy the text. */
 void tc_decline(const char *reason); /* the case is unsupported, which is never a pass */
-void tc_fail(const char *message);   /* the case fails with an error */
+void tc_fail(const char *message);   /* the case fails with this error, whatever is called later */
 void tc_reached(const char *path);   /* names the code path that serves the case */
 
 #ifdef __cplusplus
@@ -118,6 +118,23 @@ void tc_reached(const char *path);   /* names the code path that serves the case
 #define TC_NO_COVERAGE
 #endif
 
+#if defined(__SANITIZE_ADDRESS__)
+#define TC_ASAN
+#elif defined(__has_feature)
+#if __has_feature(address_sanitizer)
+#define TC_ASAN
+#endif
+#endif
+
+#ifdef TC_ASAN
+#include <sanitizer/asan_interface.h>
+#define TC_POISON(start, size) __asan_poison_memory_region(start, size)
+#define TC_UNPOISON(start, size) __asan_unpoison_memory_region(start, size)
+#else
+#define TC_POISON(start, size) ((void)(start), (void)(size))
+#define TC_UNPOISON(start, size) ((void)(start), (void)(size))
+#endif
+
 #ifdef __cplusplus
 extern "C" {
 #endif
@@ -128,30 +145,40 @@ enum { TC_DONE, TC_DECLINED, TC_FAILED, TC_TOUCHED };
 enum { TC_NO_FENCE, TC_FENCE_AFTER, TC_FENCE_BEFORE };
 enum {
     TC_LARGEST_MESSAGE = 1 << 30,
-    TC_ALIGNMENT = 256,    /* of storage, as for a backend in Python */
-    TC_FENCE = 1 << 18,    /* bytes: whole pages of any size, and more than a long row */
-    TC_KEPT_CALLS = 4,     /* stay allocated, so that a stale pointer cannot work by luck */
-    TC_EDGES = 1 << 14,    /* that coverage tells apart; a kernel has some hundreds */
-    TC_LONGEST_TEXT = 4096 /* of a reason, and of all the paths of a call */
+    TC_ALIGNMENT = 256,       /* of storage, as for a backend in Python */
+    TC_MOST_ALIGNMENT = 4096, /* that a row may ask for */
+    TC_FENCE = 1 << 18,       /* bytes: whole pages of any size, and more than a long row */
+    TC_EDGES = 1 << 14,       /* that coverage tells apart; a kernel has some hundreds */
+    TC_LONGEST_TEXT = 4096    /* of a reason, and of all the paths of a call */
 };
+/* Earlier calls stay allocated and are checked again, so that a stale pointer neither works by luck nor writes unseen.
+ * Past the fewest, they are kept only while their messages together are small. */
+enum { TC_KEPT_CALLS = 64, TC_FEWEST_KEPT_CALLS = 4, TC_KEPT_BYTES = 1 << 20 };
 
 /* One tensor's guards and storage: where they came in the message, and the part of them that the kernel has. */
 typedef struct {
     unsigned char *sent, *kept, *placed, *storage, *fence;
-    size_t size, guard, storage_size, element_size, kept_size;
+    size_t size, guard, storage_size, alignment, kept_size;
 } tc_memory;
 
 typedef struct tc_chunk {
     struct tc_chunk *next;
 } tc_chunk;
 
+/* What is kept of one message. */
+typedef struct {
+    tc_chunk *chunks; /* all that it allocated */
+    size_t size;
+    tc_memory *memories; /* of a call that is over */
+    int memory_count;
+} tc_turn;
+
 static struct {
     FILE *in, *out;
     unsigned char *next, *end; /* of the message being read */
     unsigned char *reply;
     size_t reply_size, reply_room;
-    tc_chunk *chunks[TC_KEPT_CALLS]; /* all that each of the latest calls allocated */
-    int turn;
+    tc_turn turns[TC_KEPT_CALLS]; /* the message in hand, and then ever earlier ones */
     tc_memory *memories;
     int memory_count;
     int status;
@@ -224,19 +251,32 @@ TC_UNTRACED static void tc_give_up(const char *reason) {
 TC_UNTRACED static void *tc_allocate(size_t size, size_t alignment) {
     tc_chunk *chunk = (tc_chunk *)malloc(sizeof *chunk + alignment - 1 + size);
     if (!chunk) tc_give_up("the target is out of memory");
-    chunk->next = tc_state.chunks[tc_state.turn];
-    tc_state.chunks[tc_state.turn] = chunk;
+    chunk->next = tc_state.turns[0].chunks;
+    tc_state.turns[0].chunks = chunk;
     return (unsigned char *)(chunk + 1) + (0 - (uintptr_t)(chunk + 1)) % alignment;
 }
 
 #define TC_NEW(type, count) ((type *)tc_allocate(sizeof(type) * (size_t)(count), 8))
 
-TC_UNTRACED static void tc_free_oldest_call(void) {
-    tc_chunk **chunks = &tc_state.chunks[tc_state.turn = (tc_state.turn + 1) % TC_KEPT_CALLS];
-    while (*chunks) {
-        tc_chunk *chunk = *chunks;
-        *chunks = chunk->next;
+TC_UNTRACED static void tc_free_turn(tc_turn *turn) {
+    while (turn->chunks) {
+        tc_chunk *chunk = turn->chunks;
+        turn->chunks = chunk->next;
         free(chunk);
+    }
+    memset(turn, 0, sizeof *turn);
+}
+
+TC_UNTRACED static void tc_next_turn(void) {
+    tc_turn *turns = tc_state.turns;
+    size_t total = 0;
+    int i;
+    tc_free_turn(&turns[TC_KEPT_CALLS - 1]);
+    memmove(turns + 1, turns, (TC_KEPT_CALLS - 1) * sizeof *turns);
+    memset(turns, 0, sizeof *turns);
+    for (i = 1; i < TC_KEPT_CALLS; i++) {
+        total += turns[i].size;
+        if (i >= TC_FEWEST_KEPT_CALLS && total > TC_KEPT_BYTES) tc_free_turn(&turns[i]);
     }
 }
 
@@ -250,6 +290,7 @@ TC_UNTRACED static uint32_t tc_receive(void) {
         tc_give_up("the input is not a message of the suite");
     tc_state.next = TC_NEW(unsigned char, header[2]);
     tc_state.end = tc_state.next + header[2];
+    tc_state.turns[0].size = header[2];
     if (fread(tc_state.next, 1, header[2], tc_state.in) != header[2])
         tc_give_up("the input ends in the middle of a message");
     if (tc_adler32(tc_state.next, header[2]) != header[3]) tc_give_up("a message was damaged on its way");
@@ -319,8 +360,8 @@ TC_UNTRACED static void tc_take_memories(void) {
         memory->sent = tc_take_bytes(&memory->size);
         memory->guard = (size_t)tc_take_up_to((int64_t)memory->size);
         memory->storage_size = (size_t)tc_take_up_to((int64_t)(memory->size - memory->guard));
-        memory->element_size = (size_t)tc_take_up_to(TC_ALIGNMENT);
-        tc_require(memory->element_size > 0);
+        memory->alignment = (size_t)tc_take_up_to(TC_MOST_ALIGNMENT);
+        tc_require(memory->alignment > 0);
     }
 }
 
@@ -347,6 +388,11 @@ TC_UNTRACED static const tc_tensor *tc_take_tensors(int *count) {
 
 TC_UNTRACED static size_t tc_round_up(size_t size, size_t unit) { return (size + unit - 1) / unit * unit; }
 
+/* How many bytes of the tensor's memory come before the first that must not be read. */
+TC_UNTRACED static size_t tc_reach(const tc_memory *memory, size_t overread) {
+    return memory->guard + tc_round_up(memory->storage_size + overread, memory->alignment);
+}
+
 /* Copies `size` bytes of the tensor's memory, from its byte `first` on, to where the kernel gets them. */
 TC_UNTRACED static void tc_place(tc_memory *memory, unsigned char *place, size_t first, size_t size) {
     memory->kept = memory->sent + first;
@@ -359,13 +405,43 @@ TC_UNTRACED static void tc_place(tc_memory *memory, unsigned char *place, size_t
 TC_UNTRACED static void tc_place_side_by_side(void) {
     tc_memory *memory, *end = tc_state.memories + tc_state.memory_count;
     unsigned char *place;
-    size_t total = 0;
-    for (memory = tc_state.memories; memory < end; memory++) total += tc_round_up(memory->size, TC_ALIGNMENT);
-    place = (unsigned char *)tc_allocate(total, TC_ALIGNMENT);
+    size_t total = 0, alignment = TC_ALIGNMENT;
+    for (memory = tc_state.memories; memory < end; memory++)
+        if (memory->alignment > alignment) alignment = memory->alignment;
+    for (memory = tc_state.memories; memory < end; memory++) total += tc_round_up(memory->size, alignment);
+    place = (unsigned char *)tc_allocate(total, alignment);
     for (memory = tc_state.memories; memory < end; memory++) {
         tc_place(memory, place, 0, memory->size);
-        place += tc_round_up(memory->size, TC_ALIGNMENT);
+        place += tc_round_up(memory->size, alignment);
     }
+}
+
+/* To AddressSanitizer the guards would be memory like any other, and would hide what it finds without the suite. */
+TC_UNTRACED static void tc_poison_guards(size_t overread) {
+    int i;
+    for (i = 0; i < tc_state.memory_count; i++) {
+        const tc_memory *memory = &tc_state.memories[i];
+        size_t reach = tc_reach(memory, overread);
+        TC_POISON(memory->placed, memory->guard);
+        if (reach < memory->size) TC_POISON(memory->placed + reach, memory->size - reach);
+    }
+}
+
+/* The bytes that have changed since their calls were answered. Each change is counted once. */
+TC_UNTRACED static int64_t tc_recheck_earlier_calls(void) {
+    const tc_turn *turn;
+    int64_t changed = 0;
+    size_t byte;
+    int i;
+    for (turn = tc_state.turns + 1; turn < tc_state.turns + TC_KEPT_CALLS; turn++) {
+        for (i = 0; i < turn->memory_count; i++) {
+            const tc_memory *memory = &turn->memories[i];
+            if (!memcmp(memory->kept, memory->placed, memory->kept_size)) continue;
+            for (byte = 0; byte < memory->kept_size; byte++) changed += memory->kept[byte] != memory->placed[byte];
+            memcpy(memory->kept, memory->placed, memory->kept_size);
+        }
+    }
+    return changed;
 }
 
 #if defined(TC_POSIX) && defined(SA_SIGINFO)
@@ -399,7 +475,7 @@ TC_UNTRACED static void tc_raise_fences(int side, size_t overread) {
     int i;
     for (i = 0; i < tc_state.memory_count; i++) {
         tc_memory *memory = &tc_state.memories[i];
-        size_t reach = memory->guard + memory->storage_size + tc_round_up(overread, memory->element_size);
+        size_t reach = tc_reach(memory, overread);
         size_t room = tc_round_up(side == TC_FENCE_AFTER ? reach : memory->size, page);
         unsigned char *pen = (unsigned char *)tc_allocate(room + TC_FENCE, page);
         memory->fence = side == TC_FENCE_AFTER ? pen + room : pen;
@@ -471,9 +547,13 @@ TC_UNTRACED static void tc_conclude(int status, const char *message) {
     snprintf(tc_state.message, sizeof tc_state.message, "%s", message);
 }
 
-TC_UNTRACED void tc_decline(const char *reason) { tc_conclude(TC_DECLINED, reason); }
+TC_UNTRACED void tc_decline(const char *reason) {
+    if (tc_state.status != TC_FAILED) tc_conclude(TC_DECLINED, reason);
+}
 
-TC_UNTRACED void tc_fail(const char *message) { tc_conclude(TC_FAILED, message); }
+TC_UNTRACED void tc_fail(const char *message) {
+    if (tc_state.status != TC_FAILED) tc_conclude(TC_FAILED, message);
+}
 
 TC_UNTRACED void tc_reached(const char *path) {
     size_t length = strlen(path);
@@ -506,7 +586,7 @@ TC_UNTRACED static void tc_put_edges(void) {
 }
 
 TC_UNTRACED static void tc_answer(const tc_backend *backend) {
-    int64_t tag = tc_take_int();
+    int64_t tag = tc_take_int(), readable;
     int i, side = tc_take_up_to(TC_FENCE_BEFORE), overread = tc_take_up_to(TC_LARGEST_MESSAGE);
     tc_call call;
     tc_op *links;
@@ -518,6 +598,9 @@ TC_UNTRACED static void tc_answer(const tc_backend *backend) {
     else tc_place_side_by_side();
     call.inputs = tc_take_tensors(&call.input_count);
     call.outputs = tc_take_tensors(&call.output_count);
+    readable = tc_state.next < tc_state.end ? tc_take_int() : -1; /* a suite of 0.1.0 does not say */
+    tc_require(readable <= TC_LARGEST_MESSAGE);
+    if (!side && readable >= 0) tc_poison_guards((size_t)readable);
 
     tc_run(backend, &call);
 
@@ -531,9 +614,13 @@ TC_UNTRACED static void tc_answer(const tc_backend *backend) {
     tc_put_int(tc_state.memory_count);
     for (i = 0; i < tc_state.memory_count; i++) {
         tc_memory *memory = &tc_state.memories[i];
+        TC_UNPOISON(memory->placed, memory->kept_size);
         memcpy(memory->kept, memory->placed, memory->kept_size);
         tc_put_bytes(memory->sent, memory->size);
     }
+    tc_put_int(tc_recheck_earlier_calls());
+    tc_state.turns[0].memories = tc_state.memories;
+    tc_state.turns[0].memory_count = tc_state.memory_count;
     tc_send(TC_ANSWER);
 }
 
@@ -593,8 +680,9 @@ TC_UNTRACED int tc_main(int argc, char **argv, const tc_backend *backend) {
     tc_put_text(backend->device);
     tc_put_text(backend->capabilities);
     tc_put_int(TC_HAS_FENCES);
+    tc_put_int(1); /* it rechecks earlier calls, and honours `align` */
     tc_send(TC_GREETING);
-    for (; (kind = tc_receive()) != 0; tc_free_oldest_call()) {
+    for (; (kind = tc_receive()) != 0; tc_next_turn()) {
         if (kind == TC_CALL) {
             tc_answer(backend);
         } else if (kind == TC_ECHO) {
@@ -604,7 +692,7 @@ TC_UNTRACED int tc_main(int argc, char **argv, const tc_backend *backend) {
             tc_give_up("a message is of a kind that this header does not know");
         }
     }
-    for (i = 0; i < TC_KEPT_CALLS; i++) tc_free_oldest_call(); /* damage to the heap may show only now */
+    for (i = 0; i < TC_KEPT_CALLS; i++) tc_free_turn(&tc_state.turns[i]); /* damage to the heap may show only now */
     tc_put_text("");
     tc_send(TC_END);
     free(tc_state.reply);

@@ -68,7 +68,9 @@ class Program:
     def __call__(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> Variables:
         variables, mentioned = dict(self._variables), self._code._variables
         for name, tensor in zip(self._names, [*inputs, *outputs], strict=True):
-            variables[f"{name}_storage"], variables[f"{name}_memory"] = tensor.storage, tensor.allocation
+            for suffix, member in ("storage", "storage"), ("memory", "allocation"):
+                if f"{name}_{suffix}" in mentioned:  # code that takes no raw memory is spared the fenced passes
+                    variables[f"{name}_{suffix}"] = getattr(tensor, member)
             variables[f"{name}_offset"] = tensor.offset
             if name in mentioned:
                 variables[name] = _view(tensor) if has_view(tensor) else tensor.numpy()

@@ -34,6 +34,7 @@ class Export:
         self._rows, self._fatal = worker.description.rows, KnownFatal(agenda, worker.description)
         self._listed: list[_Listed] = []
         self._contents = Contents(
+            edition=2,
             options=dict(agenda.target.options),
             capabilities=worker.call("apply", attrgetter("greeting.capabilities")),
             asked=Asked(**asdict(options)),

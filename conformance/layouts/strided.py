@@ -138,6 +138,25 @@ class Strided(Layout):
         order = [last, *(dim for dim in order if dim != last)]
         return _Nesting(order, with_extent(gaps, last, 0), margin, set(backwards) - {last}).strided(shape)
 
+    def _is_aligned(self, slots: int) -> bool:
+        """Whether its offset and its strides are multiples of `slots`, apart from one stride of a single element."""
+        others = [abs(stride) for stride in self.strides if stride % slots]
+        return self.offset % slots == 0 and others in ([], [1])
+
+    def _aligned(self, shape: Shape, slots: int) -> Strided:
+        """With wider gaps, so that it is aligned. Its dims keep their order and direction, and broadcast as before."""
+        strides, span, offset = list(self.strides), 1, self._margin(shape)
+        moving = [dim for dim in range(len(shape)) if strides[dim]]
+        for place, dim in enumerate(sorted(moving, key=lambda dim: (abs(strides[dim]), shape[dim] <= 1, -dim))):
+            step = max(abs(strides[dim]), span)
+            if place or step > 1:
+                step += -step % slots
+            span = step * max(shape[dim], 1)
+            if strides[dim] < 0 and 0 not in shape:
+                offset += step * (shape[dim] - 1)
+            strides[dim] = step if strides[dim] > 0 else -step
+        return Strided(tuple(strides), offset + -offset % slots)
+
     def _dense(self, shape: Shape) -> Strided:
         """In C order, without gaps."""
         return Strided(_views.dense_strides(shape), self._margin(shape))

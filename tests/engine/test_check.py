@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -53,7 +55,9 @@ def test_what_a_backend_is_given(case):
         assert (bits(out.numpy())[case._written_region()] != poison[-1]).all()
 
     poison = []
-    check(backend(before=inspect, after=compare), case)
+    unfenced = backend(before=inspect, after=compare)
+    unfenced.capabilities = [replace(row, overread=None) for row in unfenced.capabilities]
+    check(unfenced, case)
     assert poison
 
 

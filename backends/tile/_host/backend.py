@@ -1,13 +1,14 @@
 """The `tile` backend."""
 
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from tensor_conformance import Backend, Case, Supports, Tensor, TensorSpec, Unsupported, Violation, layouts, ops
+from tensor_conformance import Case, Supports, Tensor, TensorSpec, Unsupported, Violation, layouts, ops
+from tensor_conformance._backend import HasOwnMemory
 from tensor_conformance.backends.tile._cost.estimate import Cost, estimate
 from tensor_conformance.backends.tile._device.chip import CHIPS, FIRMWARE_BYTES, TILE, ceil_div
 from tensor_conformance.backends.tile._device.device import Device, has_grid
@@ -32,7 +33,7 @@ _KEPT_BYTES = 256 * 2**20
 _KEPT_DATA_BYTES = 16 * 2**20
 
 
-class TileBackend(Backend):
+class TileBackend(HasOwnMemory):
     """Runs the built-in kernels on the model of a tile-kernel chip."""
 
     name = "tile"
@@ -73,11 +74,14 @@ class TileBackend(Backend):
         earlier = list(self._kept)
         input_buffers = [self._upload(f"input {n}", tensor, sources[n]) for n, tensor in enumerate(inputs)]
         output_buffers = [self._upload(f"output {n}", tensor, targets[n]) for n, tensor in enumerate(outputs)]
-        for buffer in input_buffers:
+        for buffer in input_buffers + output_buffers:
             buffer.read_only = True
         try:
             for route in routes:
-                self._follow(route, input_buffers[route.input], output_buffers[route.output])
+                output = output_buffers[route.output]
+                output.read_only = False  # it alone, or a write past it could land in an output that is yet to come
+                self._follow(route, input_buffers[route.input], output)
+                output.read_only = True
         except SanitizerError as error:
             if error.check == "read_only" and any(str(buffer) in error.message for buffer in earlier):
                 raise Violation("out_of_bounds", error.message) from error
@@ -108,6 +112,10 @@ class TileBackend(Backend):
         tiles = ceil_div(nbytes, 2 * TILE * TILE)
         clone = Case(ops.Clone(), "bfloat16", [TensorSpec((tiles, TILE, TILE), layouts.Tiled())])
         return _seconds(self.cost(clone), rounds)
+
+    def _conformance_unchecked(self, case: Case) -> Collection[str]:
+        """The sanitizer sees every access."""
+        return ()
 
     def _cost(self, op: ops.Op, sources: list[Placement], targets: list[Placement]) -> list[Cost]:
         programs = build_programs(plan(op, sources, targets, self._variant), sources)

@@ -205,6 +205,7 @@ class Runner:
         self._instance.raise_messages()
         for resident in job.residents.values():
             resident.finish()
+        for resident in job.residents.values():
             if isinstance(resident, ImageResident) and (stray := resident.stray_write()):
                 self._on_stray_write(stray)
 

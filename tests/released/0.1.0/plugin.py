@@ -60,6 +60,8 @@ def require_released_tensor(tensor):
     require_released(tensor.layout, tensor.layout.kind, LAYOUT_FIELDS)
     require(min(getattr(tensor.layout, "strides", ()), default=0) >= 0, "a negative stride")
     guards = tensor.offset, tensor.allocation.size - tensor.offset - tensor.storage.size
+    if min(guards) == 0:  # the passes for `overread`, which its docs named as the exception, and which are now on
+        return
     require(min(guards) * tensor.dtype.itemsize >= GUARD_BYTES, "a short guard")
     require(not tensor.storage.size or tensor.storage.ctypes.data % GUARD_BYTES == 0, "unaligned storage")
 

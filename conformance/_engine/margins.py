@@ -1,0 +1,40 @@
+"""What a case's rows ask of the memory around its tensors."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+from tensor_conformance._backend import Backend
+from tensor_conformance._guards import ALIGNMENT
+from tensor_conformance._spans import rounded_up
+from tensor_conformance._supports import Supports
+
+
+class Margins(NamedTuple):
+    overread: int | None = None  # bytes past the end of storage that may be read; None: any
+    align: int = 1  # bytes; storage is also aligned to its elements
+    # For results that were recorded by 0.1.0, whose calls must be made again byte for byte.
+    is_first_edition: bool = False
+
+    @classmethod
+    def of(cls, rows: Sequence[Supports], *, is_first_edition: bool = False) -> Self:
+        """Of the rows that admit a case. What one of them states goes before a default, and the most lenient holds."""
+        stated = [row.overread for row in rows if row._states_overread and row.overread is not None]
+        is_off = is_first_edition or any(row.overread is None for row in rows)
+        align = max((row.align or 1 for row in rows), default=1)
+        return cls(max(stated, default=None if is_off else 0), align, is_first_edition)
+
+    @property
+    def alignment(self) -> int:
+        """Of storage, in bytes, in the passes that have no fence."""
+        return max(ALIGNMENT, self.align)
+
+    def slack(self, size: int, item: int) -> int:
+        """The bytes between aligned storage of `size` bytes and the nearest place for a fence after it."""
+        return rounded_up(size + (self.overread or 0), max(item, self.align)) - size
+
+
+UNDECLARED = Margins()  # for a look at a case apart from any backend
+
+
+def margins_for(backend: Backend, rows: Sequence[Supports]) -> Margins:
+    return Margins.of(rows, is_first_edition=getattr(backend, "_conformance_is_first_edition", False))
