@@ -17,6 +17,7 @@ Types = tuple[ElementType, ...]  # of the input, and after each conversion
 
 _WIDEST = TYPES["float32"]  # digits of its width tell all slots apart in one pass
 _MOST_SPECIALS = 61  # a case of one element takes a pass for each
+_SWEPT = 383  # a prime, and more than there are 8-bit values, or powers of two in float32
 _CACHED = 1024  # more than there are pairs of dtypes
 _FRACTIONS = (0.5, 1.5, 2.5, 0.75, 3.25)  # ties either way, and one on each side, should a kernel round them
 
@@ -87,6 +88,25 @@ def specials_for(types: Types, *, first_edition: bool = False) -> Array:
     values = np.stack([source.as_raw(bits) for bits in dict.fromkeys(candidates)])
     is_usable = _astype_is_right(values.view(source.dtype), types, only_in_range=first_edition)
     return in_a_prime_cycle(values[is_usable][:_MOST_SPECIALS])
+
+
+@lru_cache(_CACHED)
+def sweep_for(types: Types) -> Array:
+    """Ordinary values all over the range, as bits: every one of a narrow type, and otherwise some of each magnitude."""
+    part, counts = types[0].part, np.arange(_SWEPT, dtype=np.uint64)
+    noise = np.random.PCG64(0).random_raw(_SWEPT)
+    if part.bits <= 8:
+        bits = (counts & part.all_ones).astype(part.raw)
+    elif part.is_float:
+        numbers = [element.part for element in types if element.category != "bool"]
+        lowest = max(_exponent(step_at(Fraction(0), element)) for element in numbers) - 2
+        highest = min(_exponent(largest(element)) for element in numbers)
+        exponents = np.linspace(lowest, highest, _SWEPT).round().astype(int)
+        magnitudes = np.ldexp(1 + (noise >> 12) / 2**52, exponents)
+        bits = part.bits_of(converted(np.where(noise % 2, -magnitudes, magnitudes), part))
+    else:  # shifting keeps the sign
+        bits = (noise.view(np.int64) >> (63 - counts % part.bits).view(np.int64)).astype(part.raw)
+    return np.stack([bits, bits[::-1]], axis=1).view(types[0].raw)[:, 0] if part is not types[0] else bits
 
 
 def in_a_prime_cycle(values: Array) -> Array:

@@ -2,7 +2,8 @@
 
 Every slot of every allocation, guards and padding included, has its own number. The position passes spell that
 number out, one digit a pass, so a wrong element tells where it came from. The special passes then try the values
-that conversions damage. The halves of a complex number count as two slots.
+that conversions damage, and a conversion's last ones sweep its range. The halves of a complex number count
+as two slots.
 """
 
 from collections.abc import Iterator
@@ -13,13 +14,14 @@ import numpy as np
 
 from tensor_conformance._case import Case
 from tensor_conformance._dtypes import Array, DType, ElementType
-from tensor_conformance._engine.conversion_data import alphabet_for, in_a_prime_cycle, specials_for
+from tensor_conformance._engine.conversion_data import alphabet_for, in_a_prime_cycle, specials_for, sweep_for
 
 # Cut to a width and made odd, these keep numbers apart while they spread them over all the bits.
 _SPREAD = 0x9E3779B97F4A7C15
 _STIR = 0xD1B54A32D192ED03
 _CHUNK = 1 << 16  # keeps temporaries in the cache, and memory use flat
 _ESSENTIAL = 8  # even a one-element case meets this many special values and the full NaNs, or all of a conversion's
+_LEAST_SWEPT = 128  # elements; a smaller conversion would need too many passes for the sweep
 _INDEX_BITS = 31
 
 
@@ -43,7 +45,13 @@ class Data:
             numbers = slots * self._type.bits // self._type.part.bits
             essential = min(_ESSENTIAL + len(full_nans), len(self._specials))
         self.position_passes = -(-(numbers - 1).bit_length() // digit_bits)
-        self.passes = self.position_passes + (-(-essential // self._elements) if self._elements else 0)
+        self.passes = self._first_sweep = self.position_passes + self._passes_for(essential)
+        if self._alphabet and self._elements >= _LEAST_SWEPT and not first_edition:
+            self._sweep = sweep_for(types)
+            self.passes += self._passes_for(len(self._sweep))
+
+    def _passes_for(self, values: int) -> int:
+        return -(-values // self._elements) if self._elements else 0
 
     def inputs(self, slots: range, number: int) -> Array:
         """For the data that goes in."""
@@ -70,10 +78,12 @@ class Data:
 
     def specials(self, slots: int, number: int, first: int) -> Array:
         """Special values in a cycle. A small case starts it at slot `first` and moves it on with each pass."""
-        count = len(self._specials)
-        turn = self._key if self._elements >= count else (number - self.position_passes) * self._elements
+        is_sweep = self._first_sweep <= number < self.passes
+        values, first_pass = (self._sweep, self._first_sweep) if is_sweep else (self._specials, self.position_passes)
+        count = len(values)
+        turn = self._key if self._elements >= count else (number - first_pass) * self._elements
         shift = (turn - first) % count
-        return np.tile(self._specials, slots // count + 2)[shift : shift + slots]
+        return np.tile(values, slots // count + 2)[shift : shift + slots]
 
     def _digits(self, slots: range, number: int, width: int) -> Iterator[tuple[slice, Array]]:
         """In chunks, each with its place among these slots."""

@@ -1,7 +1,7 @@
 """Conversions in exact arithmetic, as the contract has them and in the other ways that hardware does them."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cache, lru_cache
@@ -16,7 +16,7 @@ from tensor_conformance.ops.convert import converted
 Direction = Callable[[Fraction], int]  # takes a magnitude to a whole number of steps
 Way = Callable[[Array, ElementType], list[Array]]  # to convert. Each element may be as in any of these arrays.
 
-_CACHED_VALUES = 1 << 14  # every case of one pair of dtypes has the same few dozen
+_CACHED_VALUES = 1 << 16  # every case of one pair of dtypes has the same few hundred
 
 to_nearest_even: Direction = round
 toward_zero: Direction = math.floor
@@ -69,9 +69,9 @@ class Rounding:
         source = BY_DTYPE[x.dtype]
         different, places = np.unique(x.reshape(-1).view(source.raw), return_inverse=True)
         results = [_results_of(self, bits.tobytes(), source, to) for bits in different]
-        count = max(map(len, results), default=1)
-        table = np.array([np.resize(own, count) for own in results], to.dtype).reshape(-1, count)
-        return [column[places].reshape(x.shape) for column in table.T]
+        turns = range(max(map(len, results), default=1))
+        columns = (b"".join([own[turn % len(own)] for own in results]) for turn in turns)
+        return [np.frombuffer(column, to.dtype)[places].reshape(x.shape) for column in columns]
 
     def of_number(self, number: float, source: ElementType, to: ElementType) -> list[float]:
         if math.isfinite(number):
@@ -95,14 +95,15 @@ class Rounding:
 
 
 @lru_cache(_CACHED_VALUES)
-def _results_of(rounding: Rounding, bits: bytes, source: ElementType, to: ElementType) -> Array:
+def _results_of(rounding: Rounding, bits: bytes, source: ElementType, to: ElementType) -> list[bytes]:
     value = np.frombuffer(bits, source.dtype).item()
     reals, imaginaries = (rounding.of_number(part, source.part, to.part) for part in (value.real, value.imag))
+    numbers: Sequence[complex] = reals
     if to.category == "complex":
-        return np.array([complex(real, imaginary) for real in reals for imaginary in imaginaries], to.dtype)
-    if to.category == "bool":
-        return np.array([any(reals + imaginaries)])
-    return np.array(reals if to.is_float else list(dict.fromkeys(reals)), to.dtype)
+        numbers = [complex(real, imaginary) for real in reals for imaginary in imaginaries]
+    elif to.category == "bool":
+        numbers = [any(reals + imaginaries)]
+    return list(dict.fromkeys(np.array(number, to.dtype).tobytes() for number in numbers))
 
 
 def _is_finer(middle: ElementType, to: ElementType) -> bool:

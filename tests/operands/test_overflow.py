@@ -1,4 +1,4 @@
-"""Values that the new dtype has no room for, and the NaNs that rounding damages."""
+"""Values that the new dtype has no room for, the NaNs that rounding damages, and the rest of the range."""
 
 from itertools import permutations
 from math import inf, nan
@@ -9,9 +9,11 @@ import pytest
 from tensor_conformance import Backend, Case, Supports, TensorSpec, ops
 from tensor_conformance._dtypes import TYPES
 from tensor_conformance._engine.call import Call
+from tensor_conformance._engine.conversion_data import sweep_for
 from tensor_conformance._engine.plan import Plan
 from tensor_conformance._engine.rounding import Rounding
 from tensor_conformance._engine.trial import Trial
+from tensor_conformance._engine.value_changes import excused
 from tensor_conformance.ops.convert import converted
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -175,3 +177,31 @@ def test_the_imaginary_half_is_rounded_too():
 
     assert outcome_of(astype, "complex128", "complex64").status == "passed"
     assert outcome_of(kernel, "complex128", "complex64").status == "failed"
+
+
+@pytest.mark.parametrize(
+    ("source", "to", "low", "high"),
+    [
+        ("float8_e4m3fn", "float32", 3 * 2.0**-9, 4 * 2.0**-9),  # one entry of a table
+        ("float8_e5m2", "bfloat16", 40960, 40961),
+        ("float16", "float32", 2.0**-20, 2.0**-19),  # subnormals with one count of leading zeros
+        ("float32", "float16", 2.0**-19, 2.0**-18),
+        ("float64", "float32", 2.0**100, 2.0**101),
+        ("float32", "int64", 2.0**40, 2.0**41),
+        ("int64", "float32", 2.0**40, 2.0**41),
+    ],
+)
+def test_a_fault_at_one_magnitude_is_found(source, to, low, high):
+    def kernel(x, to):
+        magnitude = np.abs(x.astype(np.float64))
+        return np.where((low <= magnitude) & (magnitude < high), np.zeros((), to), x.astype(to))
+
+    assert outcome_of(kernel, source, to, (3, 65)).status == "failed"
+
+
+def test_the_sweep_means_the_same_to_the_reference_and_to_exact_arithmetic():
+    for source, to in list(permutations(TYPES.values(), 2))[::7]:
+        x = sweep_for((source, to)).view(source.dtype)
+        bits = to.bits_of(converted(x, to))
+        agree = [excused(["nan_payload"], to.bits_of(one), bits, to)[0] for one in Rounding()(x, to)]
+        assert np.any(agree, axis=0).all(), (source.name, to.name)
