@@ -49,6 +49,7 @@ class Supports:
     sharded: bool = False
     dynamic_shapes: bool = False
     relax: Sequence[str] = ()
+    saturates: bool = False
     negative_strides: bool = False
     zero_padding: bool = False
     index_dtypes: Sequence[Any] = ("int32", "int64")

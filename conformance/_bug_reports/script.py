@@ -16,6 +16,7 @@ from tensor_conformance._bug_reports.tensors import Place, ScriptTensor
 from tensor_conformance._case import Case, Steps
 from tensor_conformance._engine.call import Call
 from tensor_conformance._engine.fences import AFTER, BEFORE, pass_in_words
+from tensor_conformance._engine.margins import Margins
 from tensor_conformance._engine.outcome import Fault
 from tensor_conformance._engine.plan import Plan
 from tensor_conformance._native.code import RESULT, NativeCode, gives_a_list, operands_of
@@ -53,6 +54,7 @@ class Script:
     overread: int | None
     keeps_nan_bits: bool
     only: Element | None  # is compared, where relaxations may excuse the others
+    saturates: bool  # which the formula of a conversion does not
 
     def details(self) -> list[Detail]:
         """Those that it can be written at."""
@@ -117,7 +119,8 @@ class Script:
     def _call(self, step: int, number: int, detail: Detail, *, is_checked: bool) -> Iterator[str]:
         """Its paragraphs: the tensors, the runtime's code, and the checks."""
         case = self.steps[step]
-        code, call = self.code_of(case), None if detail is Detail.COUNTING else Call(Plan(case, step), number)
+        code, margins = self.code_of(case), Margins(saturates=self.saturates)
+        call = None if detail is Detail.COUNTING else Call(Plan(case, step, margins), number)
         tensors = self._tensors(case, detail)
         outputs = tensors[len(case.inputs) :]
         distinct = list({tensor.name: tensor for tensor in tensors}.values())
@@ -129,7 +132,8 @@ class Script:
             written = [tensor.name for tensor in outputs]
             checks = [line for t in distinct for line in t.checking_memory(is_output=t.name in written)]
         else:
-            making += expected_lines(case) if call is None or has_formula(case) else [_recorded(call)]
+            is_formula_right = has_formula(case) and not self.saturates
+            making += expected_lines(case) if call is None or is_formula_right else [_recorded(call)]
             checks = list(self._comparing(case, outputs, call))
         if self._watches_earlier_calls:
             memories = ", ".join(f"{tensor.name}_memory" for tensor in distinct)

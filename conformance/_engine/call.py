@@ -6,7 +6,9 @@ import numpy as np
 
 from tensor_conformance._dtypes import Array, ElementType, pack_nibbles, resized_bits, unpack_nibbles
 from tensor_conformance._engine.float_mode import default_float_mode
+from tensor_conformance._engine.overflow import saturated
 from tensor_conformance._engine.plan import Plan, Region
+from tensor_conformance._engine.rounding import Rounding, results_by
 from tensor_conformance._errors import BadInput
 from tensor_conformance._operands import index_rules
 from tensor_conformance._soundness import reference_of
@@ -118,7 +120,11 @@ class Call:
 
     def _results(self) -> list[Array]:
         plan, case = self.plan, self.plan.case
-        results = reference_of(case.op, [region.bits(self.before).view(region.type.dtype) for region in plan.inputs])
+        inputs = [region.bits(self.before).view(region.type.dtype) for region in plan.inputs]
+        if plan.converts and plan.margins.saturates and self.is_special:
+            results = results_by(Rounding(overflow=saturated), case.op, inputs[0])[:1]
+        else:
+            results = reference_of(case.op, inputs)
         if not case._keeps_destination() and [r.shape for r in results] != [spec.shape for spec in case.outputs]:
             shapes = [list(result.shape) for result in results]
             raise BadInput(

@@ -1,6 +1,7 @@
 """Named ways in which a conversion can differ from the contract. Rows may accept some; diagnosis knows them all."""
 
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -100,6 +101,8 @@ def _overflows(call: Call) -> Array:
 
 def _comes_by_any(ways: Sequence[Way], call: Call, relaxations: Collection[str] = ()) -> Array:
     """Where the output is what one of these ways would have made it."""
+    if call.plan.margins.saturates:
+        ways = [replace(way, overflow=saturated) if isinstance(way, Rounding) else way for way in ways]
     output = call.plan.outputs[0]
     actual, accepted = output.bits(call.memory), ["nan_payload", *relaxations]
     masks = [excused(accepted, result, actual, output.type)[0] for way in ways for result in _results(way, call)]
@@ -107,8 +110,14 @@ def _comes_by_any(ways: Sequence[Way], call: Call, relaxations: Collection[str] 
 
 
 def _results(way: Way, call: Call) -> list[Array]:
-    plan = call.plan
-    if isinstance(way, Rounding) and not call.is_special:
-        return call.expected[:1]  # positions need no rounding, and are too many to take one by one
-    x = plan.inputs[0].bits(call.before).view(plan.case.dtype)
-    return list(map(plan.outputs[0].type.bits_of, results_by(way, plan.case.op, x)))
+    op, bits_of = call.plan.case.op, call.plan.outputs[0].type.bits_of
+    x = call.plan.inputs[0].bits(call.before).view(call.plan.case.dtype)
+    if call.is_special or not isinstance(way, Rounding):
+        return list(map(bits_of, results_by(way, op, x)))
+    # Positions need no rounding, and are too many to take one by one. That leaves the pad values of a chain.
+    expected = call.expected[0]
+    if not any(link.value_fields for link in op._links):
+        return [expected]
+    zeros = np.zeros_like(x)
+    is_constant = bits_of(op.reference([zeros])[0]) == expected
+    return [np.where(is_constant, bits_of(result), expected) for result in results_by(way, op, zeros)]

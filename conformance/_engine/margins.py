@@ -1,4 +1,4 @@
-"""What a case's rows ask of the memory around its tensors."""
+"""What a case's rows ask of the memory around its tensors, and of values beyond the range of a dtype."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Self
@@ -14,6 +14,7 @@ class Margins(NamedTuple):
     align: int = 1  # bytes; storage is also aligned to its elements
     # For results that were recorded by 0.1.0, whose calls must be made again byte for byte.
     is_first_edition: bool = False
+    saturates: bool = False
 
     @classmethod
     def of(cls, rows: Sequence[Supports], *, is_first_edition: bool = False) -> Self:
@@ -21,7 +22,8 @@ class Margins(NamedTuple):
         stated = [row.overread for row in rows if row._states_overread and row.overread is not None]
         is_off = is_first_edition or any(row.overread is None for row in rows)
         align = max((row.align or 1 for row in rows), default=1)
-        return cls(max(stated, default=None if is_off else 0), align, is_first_edition)
+        saturates = any(row.saturates for row in rows)
+        return cls(max(stated, default=None if is_off else 0), align, is_first_edition, saturates)
 
     @property
     def alignment(self) -> int:

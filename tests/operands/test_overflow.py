@@ -14,6 +14,7 @@ from tensor_conformance._engine.plan import Plan
 from tensor_conformance._engine.rounding import Rounding
 from tensor_conformance._engine.trial import Trial
 from tensor_conformance._engine.value_changes import excused
+from tensor_conformance._exec.greeting import _rows
 from tensor_conformance.ops.convert import converted
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -30,7 +31,7 @@ def outcome_of(kernel, source, op, shape=(70,), **keywords):
         def run(self, op, inputs, outputs):
             outputs[0].assign(np.asarray(kernel(inputs[0].numpy(), outputs[0].dtype)))
 
-    row = Supports(ops=["convert", "clone", "chain"], dtypes=list(TYPES), **keywords)
+    row = Supports(ops=["convert", "clone", "pad", "chain"], dtypes=list(TYPES), **keywords)
     return Trial(Kernel(), [row]).run((Case(op, source, [TensorSpec(shape)]),), explained=True)
 
 
@@ -113,6 +114,29 @@ def test_only_saturation_allows_an_integer_to_be_clamped():
     assert outcome_of(clamps, "int32", "int8", relax=["saturation"]).relaxed == ("saturation",)
     assert outcome_of(astype, "int32", "int8", relax=["saturation"]).status == "passed"
     assert outcome_of(clamps, "int32", "int8", relax=["nearest_integer", "truncation"]).status == "failed"
+
+
+@pytest.mark.parametrize(
+    ("source", "to"),
+    [("int32", "int8"), ("float32", "uint8"), ("float32", "int32"), ("float32", "float16"), ("int32", "float8_e4m3fn")],
+)
+def test_a_row_that_saturates_must(source, to):
+    assert outcome_of(clamps, source, to, (130,), saturates=True).status == "passed"
+    fault = outcome_of(astype, source, to, saturates=True, relax=["double_rounding", "nearest_integer"]).fault
+    assert fault.cause == OUT_OF_RANGE
+
+
+def test_a_pad_value_has_the_leeway_of_any_other_value():
+    def kernel(x, to):
+        return clamps(np.append(x, np.float32(2**20)), to)
+
+    chain = ops.Chain([ops.Pad((0,), (1,), 2**20), ops.Convert("float8_e5m2")])
+    assert outcome_of(kernel, "float32", chain).status == "passed"
+    assert outcome_of(lambda x, to: astype(np.append(x, np.float32(0)), to), "float32", chain).status == "failed"
+
+
+def test_a_c_row_may_require_saturation():
+    assert _rows('[{"ops": ["convert"], "saturates": true}]')[0].saturates
 
 
 NUMBERS = [300, -300, 70000, -70000, 3e9, -3e9, 5e9, 1e30, inf, -inf, nan]
