@@ -24,7 +24,8 @@ class SetupError(Exception):
 def unknown(what: str, name: object, valid: Iterable[str]) -> str:
     """The message for a name that is not among the valid ones."""
     names = list(valid)
-    nearest = get_close_matches(str(name), names, n=1, cutoff=0.5)
+    spellings = (get_close_matches(text, names, n=1, cutoff=0.5) for text in (str(name), str(name).lower()))
+    nearest = next(filter(None, spellings), None)
     hint = f"did you mean {nearest[0]!r}?" if nearest else f"choose from: {', '.join(names) or '(none)'}"
     return f"unknown {what} {name!r}; {hint}"
 

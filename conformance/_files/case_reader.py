@@ -134,7 +134,11 @@ def _parsed(text: str | bytes) -> Any:
     try:
         return json.loads(text, parse_constant=no_constant, object_pairs_hook=no_repeats)
     except json.JSONDecodeError as error:
-        raise ValueError(f"not valid JSON at line {error.lineno}, column {error.colno}: {error.msg}") from None
+        rest = error.doc[error.pos :].partition("\n")[0]
+        found = f"{rest!r:.40}" if error.doc.strip() else "an empty text"
+        raise ValueError(
+            f"not valid JSON at line {error.lineno}, column {error.colno}: {error.msg}; found {found}"
+        ) from None
 
 
 def _step(case: Any, vocabulary: Vocabulary) -> Step:

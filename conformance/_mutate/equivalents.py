@@ -1,13 +1,12 @@
 """The file that explains surviving mutants as equivalent."""
 
-import tomllib
 from pathlib import Path
 from typing import Annotated
 
 from pydantic import Field, PositiveInt, StringConstraints, TypeAdapter
 
 from tensor_conformance._files.case_reader import blamed_on
-from tensor_conformance._files.validation import Model, read_text, validated
+from tensor_conformance._files.validation import Model, read_toml, validated
 from tensor_conformance._mutate.mutants import Key, squeezed
 
 
@@ -26,7 +25,7 @@ class _File(Model):
 def read_equivalents(path: Path) -> dict[Key, str]:
     """The reason for each mutant."""
     with blamed_on(str(path)):
-        content = validated(TypeAdapter(_File), tomllib.loads(read_text(path)))
+        content = validated(TypeAdapter(_File), read_toml(path))
     return {
         Key(entry.file, squeezed(entry.line), entry.occurrence, squeezed(becomes)): entry.reason
         for entry in content.equivalent

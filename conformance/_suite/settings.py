@@ -14,7 +14,7 @@ from tensor_conformance._command_line import words_of
 from tensor_conformance._diagnosis.known import Known
 from tensor_conformance._errors import BadInput, UnknownName, unknown
 from tensor_conformance._files.case_reader import blamed_on
-from tensor_conformance._files.validation import Model, read_text, validated
+from tensor_conformance._files.validation import Model, read_text, read_toml, validated
 from tensor_conformance._files.writing import write_atomically
 from tensor_conformance._suite.known_tables import read_known, written_known
 from tensor_conformance._suite.options import profile_name
@@ -138,7 +138,7 @@ def load(file: Path | None, folder: Path) -> Settings:
     if file is None:
         return Settings(folder / FILE_NAME)
     with blamed_on(str(file)):
-        document = tomllib.loads(read_text(file))
+        document = read_toml(file)
         if TABLE in document or (isinstance(document.get("tools"), dict) and TABLE in document["tools"]):
             raise ValueError(f"the settings belong under [tool.{TABLE}]")
         tools = document.get("tool", {})

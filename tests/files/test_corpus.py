@@ -58,3 +58,18 @@ def test_settings_that_are_not_utf_8_are_refused(tmp_path, encoding):
     (tmp_path / "pyproject.toml").write_text("[tool.tensor-conformance]\n# Müller's\n", encoding)
     with pytest.raises(BadInput, match=r"pyproject.toml: not UTF-8 text \(line \d\); save it as UTF-8"):
         make_request({}, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("seed =\xa03", r"line 2, column 7): 'seed =\xa03'"),
+        ("seed = '3'", "seed: should be a valid integer or 'random', not '3'"),
+        ("profile = 'QUICK'", "did you mean 'quick'?"),
+    ],
+)
+def test_a_slip_in_the_settings_is_shown(tmp_path, line, words):
+    (tmp_path / "pyproject.toml").write_text(f"[tool.tensor-conformance]\n{line}\n", "utf-8")
+    with pytest.raises(BadInput) as refusal:
+        make_request({}, tmp_path)
+    assert words in str(refusal.value)
