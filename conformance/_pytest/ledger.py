@@ -109,6 +109,7 @@ class Ledger:
             item = summary.of(result.about).items[result.job]
             if text := complaints(item, result.failures, result.about, summary.options, set()):
                 self._log_failure(self._tests[result.about.target], result.job, text)
+                items_failed = True
         is_optional = all(is_excused(backend) and backend.about.unavailable for backend in summary.backends.values())
         status = self.report["status"]
         is_unjudged = status == COULD_NOT_JUDGE and bool(summary.unwritten or not is_optional)

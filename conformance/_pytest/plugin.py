@@ -13,7 +13,7 @@ from _pytest.runner import runtestprotocol  # as every plugin that decides what 
 
 from tensor_conformance._errors import BadInput
 from tensor_conformance._files.outputs import clear_reports
-from tensor_conformance._pytest.roll_call import RollCall
+from tensor_conformance._pytest.roll_call import ADVICE, RollCall
 from tensor_conformance._suite.options import FLAGS, REPORTS, fresh_seed
 from tensor_conformance._text import printable
 
@@ -186,6 +186,11 @@ class _Results:
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_node_collection_finished(self) -> None:
         self._read_inbox()
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        """Under xdist, the other items run in spite of a class that is not collected."""
+        if report.failed and report.longreprtext.endswith(ADVICE):
+            ledger_of(self._config).recorder.summary.breakdowns.append(report.longreprtext.partition("\n")[0])
 
     def pytest_runtest_logstart(self) -> None:
         self._read_inbox()

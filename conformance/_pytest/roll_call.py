@@ -11,7 +11,7 @@ import pytest
 
 SUITES: dict[type, ModuleType | None] = {}  # every subclass, with the module that defined it
 
-_ADVICE = (
+ADVICE = (
     "Pytest collects a class at the top level of a test file, under a name of its own that starts with `Test`, "
     "if it has no `__init__`, `__new__`, `test_conforms` or `__test__ = False`. "
     "A base class leaves `backend` to its subclasses."
@@ -56,7 +56,7 @@ class RollCall:
         for suite in filter(self._is_passed_over, SUITES):
             if files := [file for file in self._files_of(suite) if self._searched & {file, *file.parents}]:
                 nodeid = Path(os.path.relpath(min(files), config.rootpath)).as_posix()
-                text = f"{suite.__qualname__} names a backend, but pytest does not collect it.\n{_ADVICE}"
+                text = f"{suite.__qualname__} names a backend, but pytest does not collect it.\n{ADVICE}"
                 config.hook.pytest_collectreport(report=pytest.CollectReport(nodeid, "failed", text, []))
 
     def _is_passed_over(self, suite: type) -> bool:

@@ -126,3 +126,9 @@ def test_a_backend_gives_a_ci_runner_no_command(run, monkeypatch):
     output = run(suite("Wrong"), "-rA").stdout
     assert all(word in output.str() for word in ("error::printed", "error::raised", "error]too"))
     assert not [line for line in output.lines if line.lstrip().startswith("::") or "##[" in line]
+
+
+def test_a_class_that_is_not_collected_spoils_the_verdict_of_the_others(run):
+    source = suite("Right") + "class Mine(ConformanceSuite):\n    backend = Wrong"
+    result = run(source, "--continue-on-collection-errors")  # as xdist does
+    assert result.ret == 2 and "Could not judge" in result.stdout.str()
