@@ -1,6 +1,8 @@
 """The `conformance` command. Each subcommand imports what it needs only when it runs, so that help is instant."""
 
+import sys
 import traceback
+from contextlib import nullcontext
 from importlib import import_module
 from typing import Any
 
@@ -9,6 +11,7 @@ import click
 from tensor_conformance._cli.log import logged
 from tensor_conformance._errors import BadInput, unknown
 from tensor_conformance._text import printable
+from tensor_conformance._worker.supervisor import supervised
 
 # Each is the command of that name in the module given.
 _COMMANDS = {
@@ -43,7 +46,7 @@ class _Commands(click.Group):
         return command
 
     def main(self, *arguments: Any, **keywords: Any) -> Any:
-        with logged():
+        with supervised() if "--in-process" in sys.argv else nullcontext(), logged():
             try:
                 return super().main(*arguments, **keywords)
             except Exception:  # Python would exit 1, which blames the backend

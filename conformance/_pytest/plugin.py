@@ -4,6 +4,7 @@ import argparse
 import time
 from collections import deque
 from collections.abc import Callable, Generator
+from contextlib import ExitStack
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,6 +17,7 @@ from tensor_conformance._files.outputs import clear_reports
 from tensor_conformance._pytest.roll_call import ADVICE, RollCall
 from tensor_conformance._suite.options import FLAGS, REPORTS, fresh_seed
 from tensor_conformance._text import printable
+from tensor_conformance._worker.supervisor import supervised
 
 if TYPE_CHECKING:
     from tensor_conformance._pytest.ledger import Ledger
@@ -53,6 +55,15 @@ def _checked(parse: Callable[[str], Any]) -> Callable[[str], str]:
         return text
 
     return check
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)  # before output is captured, and before a conftest opens a device
+def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None, None, None]:
+    if early_config.known_args_namespace.conformance_in_process:
+        supervision = ExitStack()
+        supervision.enter_context(supervised())
+        early_config.add_cleanup(supervision.close)
+    return (yield)
 
 
 def pytest_configure(config: pytest.Config) -> None:
