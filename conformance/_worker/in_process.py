@@ -1,10 +1,12 @@
 """A backend in the suite's own process."""
 
 import math
+from copy import copy
 from typing import Any
 
 from tensor_conformance._backend import Backend
 from tensor_conformance._case import Case, Steps
+from tensor_conformance._engine.float_mode import FloatMode
 from tensor_conformance._engine.outcome import FATAL, Fault, Outcome
 from tensor_conformance._errors import BadInput
 from tensor_conformance._worker.host import Description, Host, Progress
@@ -35,6 +37,8 @@ class InProcessWorker(Worker):
         self._class = backend_class
         self._host: Host | None = None
         self._progress = _LatestStep()
+        with (held := FloatMode()).swapped_in():
+            self._float_mode = copy(held)  # the backend's: it starts as its import has left it
         super().__init__(target, strict=strict, deadline=deadline, size_limit=size_limit)
 
     def _run(self, order: Order, hurry: bool) -> Outcome:
@@ -71,7 +75,8 @@ class InProcessWorker(Worker):
         if self._host is None:
             self._start()
         try:
-            return getattr(self._host, method)(*arguments)
+            with self._float_mode.swapped_in():
+                return getattr(self._host, method)(*arguments)
         except SystemExit as error:
             raise Died("crash", f"the backend called sys.exit({error.code!r})") from None
 
@@ -79,17 +84,19 @@ class InProcessWorker(Worker):
         self.retire()
 
     def retire(self) -> Fault | None:
-        error = self._host and self._host.close()
+        with self._float_mode.swapped_in():
+            error = self._host and self._host.close()
         self._host = None
         super().discard()
         return Fault("error", f"teardown raised {error}") if error else None
 
     def _start(self) -> Description:
-        self._host = Host(
-            self.target,
-            strict=self._strict,
-            size_limit=self._size_limit,
-            progress=self._progress,
-            backend_class=self._class,
-        )
-        return self._host.describe()
+        with self._float_mode.swapped_in():
+            self._host = Host(
+                self.target,
+                strict=self._strict,
+                size_limit=self._size_limit,
+                progress=self._progress,
+                backend_class=self._class,
+            )
+            return self._host.describe()
