@@ -17,7 +17,7 @@ def links_alone(case: Case) -> list[Case]:
 def failing_link(worker: Worker, case: Case, fault: Fault) -> tuple[Steps, Fault] | None:
     """An op of the chain that fails by itself, in a way that accounts for the chain's fault."""
     for link in (link for link in links_alone(case) if is_affordable(case, link) and worker.admits(link)):
-        own = worker.run((link,), hurry=True).fault
+        own = worker.run((link,), hurry=True, is_edit=True).fault
         if own and _accounts_for(Symptom.of(own), Symptom.of(fault)):
             return (link,), own
     return None

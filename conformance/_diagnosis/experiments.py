@@ -13,6 +13,7 @@ from tensor_conformance._diagnosis.thresholds import bisect
 from tensor_conformance._diagnosis.trigger import Trigger
 from tensor_conformance._diagnosis.variations import Variations
 from tensor_conformance._engine.outcome import Outcome
+from tensor_conformance._errors import BadInput
 from tensor_conformance._worker.worker import OutOfTime, Worker
 from tensor_conformance.strategies._space import Space
 from tensor_conformance.strategies._twins import as_offered
@@ -35,7 +36,7 @@ class Experiments:
 
     def find_trigger(self, infer: Callable[[Condition], Trigger]) -> Trigger:
         """`infer` gives the best trigger for the logbook as it stands, from the condition before."""
-        with suppress(OutOfTime):
+        with suppress(OutOfTime, BadInput):  # the second, from someone's op that cannot be drawn for an edited shape
             self._run_all(self._variations.one_change_each())
         return self.tested(infer(Condition()), infer)
 
@@ -45,7 +46,7 @@ class Experiments:
         for _ in range(_MOST_ROUNDS):
             if stood == _ROUNDS_TO_STAND or time.monotonic() > self._deadline:
                 break
-            with suppress(OutOfTime):
+            with suppress(OutOfTime, BadInput):
                 self._test(trigger)
             earlier, trigger = trigger, infer(trigger.when)
             stood = stood + 1 if trigger.when == earlier.when else 0
@@ -86,7 +87,7 @@ class Experiments:
     def _run(self, steps: Steps) -> Outcome:
         if len(self._smallest.steps) > 1:
             self._worker.refresh()
-        outcome = self._worker.run(steps, hurry=True)
+        outcome = self._worker.run(steps, hurry=True, is_edit=True)
         if outcome.status == "passed" or (outcome.fault and outcome.fault.step == len(steps) - 1):
             self._logbook.add(steps, outcome.fault)
         return outcome

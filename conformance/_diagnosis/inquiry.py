@@ -73,7 +73,7 @@ class Inquiry:
         if flaky and not all(self._worker.run(failed.steps, hurry=True).fault for _ in range(_FLAKY_TRIALS)):
             return flaky
         again = Reproducer(self._worker, self._seconds()).again(failed, history)
-        if again is None or self._is_only_known(again, failed):
+        if again is None or self._is_another(again, failed):
             return self._not_reproduced(failed, _SEEN_ONCE)
         for finding in self._accounting_for(again):
             finding.rediscovered += finding.needs_state
@@ -263,8 +263,10 @@ class Inquiry:
         fatal = (f.trigger for f in self.findings if f.trigger.symptom.kind in FATAL and f.trigger.when.clauses)
         return any(trigger.when.holds(all_traits(steps)) for trigger in fatal)
 
-    def _is_only_known(self, again: Failed, failed: Failed) -> bool:
-        """Whether what has come back is a known failure of the case, in place of the new one."""
+    def _is_another(self, again: Failed, failed: Failed) -> bool:
+        """Whether what has come back is an earlier case that fails by itself, or a known failure of another kind."""
+        if len(again.steps) == 1 and again.steps[-1] != failed.steps[-1]:
+            return True
         others = (known for known in self._known if not known.has_kind(failed.fault.kind))
         return any(known.has_kind(again.fault.kind) and known.covers(again.steps) for known in others)
 

@@ -9,6 +9,7 @@ from tensor_conformance import layouts
 from tensor_conformance._case import Case, Steps
 from tensor_conformance._dtypes import TYPES
 from tensor_conformance._engine.dense import is_dense
+from tensor_conformance._errors import BadInput
 from tensor_conformance._fields import Shape, fields_of
 from tensor_conformance._operands import INDEX_DTYPES
 from tensor_conformance.ops import Clone, Op, Pad
@@ -99,7 +100,7 @@ def is_affordable(case: Case, edited: Case) -> bool:
 def applied(edit: Edit, case: Case) -> Case | None:
     try:
         edited = edit(case)
-    except (IndexError, AttributeError, TypeError, ValueError):  # an edit made for one step need not suit another
+    except Exception:  # an edit made for one step need not suit another, and someone's op may refuse it in any way
         return None
     if edited is None or (edited._moves_nothing() and not case._moves_nothing()):
         return None  # an empty case is no easier to read, and tends to be another bug
@@ -107,5 +108,8 @@ def applied(edit: Edit, case: Case) -> Case | None:
         return None
     if edited._is_dynamic() and edited._largest() > max(case._largest(), _MOST_SPARE):
         return None  # a tensor keeps its allocation along each dim while dims come and go, which can multiply it
-    has_arguments = case.op.takes_any_arguments or not strategy_for(type(case.op), edited.inputs[0].shape).is_empty
+    try:
+        has_arguments = case.op.takes_any_arguments or not strategy_for(type(case.op), edited.inputs[0].shape).is_empty
+    except BadInput:
+        return None
     return edited if has_arguments else None

@@ -15,6 +15,7 @@ from tensor_conformance._diagnosis.operand_reductions import from_the_other_end,
 from tensor_conformance._diagnosis.plainness import PLAINEST_DTYPES, Edit, lower
 from tensor_conformance._diagnosis.vast_reductions import vast_reductions
 from tensor_conformance._dtypes import DType
+from tensor_conformance._errors import BadInput
 from tensor_conformance._fields import Shape, fields_of, swapped, with_extent
 from tensor_conformance.layouts import Family
 from tensor_conformance.ops import Chain, Op
@@ -124,7 +125,10 @@ def _fresh_argument_edits(case: Case, periods: Sequence[int]) -> Iterator[Edit]:
 
 @cached
 def _offered(op_type: type[Op], shape: Shape) -> list[Op]:
-    return list(dict.fromkeys(Fixed()._examples(strategy_for(op_type, shape), _OTHER_ARGUMENTS)))
+    try:
+        return list(dict.fromkeys(Fixed()._examples(strategy_for(op_type, shape), _OTHER_ARGUMENTS)))
+    except BadInput:  # `arguments` need not take a shape that only an edit gives
+        return []
 
 
 def _argument_edits(case: Case, periods: Sequence[int]) -> Iterator[Edit]:

@@ -68,7 +68,7 @@ class Reproducer:
 
     def _fault_of(self, steps: Steps, afresh: bool) -> Fault | None:
         """In the last step."""
-        was_fresh, outcome = self._worker.is_fresh, self._worker.run(steps, hurry=True)
+        was_fresh, outcome = self._worker.is_fresh, self._worker.run(steps, hurry=True, is_edit=True)
         if outcome.fault and afresh and not was_fresh:
             self._worker.refresh()
             outcome = self._worker.run(steps, hurry=True)
@@ -114,7 +114,7 @@ class Reproducer:
 
     def _on_fresh_worker(self, steps: Steps, hurry: bool = False) -> Failed | None:
         self._worker.refresh()
-        fault = self._worker.run(steps, explained=True, hurry=hurry).fault
+        fault = self._worker.run(steps, explained=True, hurry=hurry, is_edit=True).fault
         return Failed.of(steps[: fault.step + 1], fault) if fault else None
 
 

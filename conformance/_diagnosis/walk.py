@@ -18,7 +18,8 @@ def walks(worker: Worker, start: Finding, goal: Finding, *, seconds: float) -> b
 
     def fails(steps: Steps) -> bool:
         nonlocal has_arrived
-        fault = worker.run(steps, hurry=True).fault if not has_arrived and worker.admits(steps[0]) else None
+        is_wanted = not has_arrived and worker.admits(steps[0])
+        fault = worker.run(steps, hurry=True, is_edit=True).fault if is_wanted else None
         failed = fault and Failed.of(steps, fault)
         has_arrived |= bool(failed and goal.trigger.accounts_for(failed))
         return bool(failed and start.trigger.symptom.agrees_with(failed.symptom))

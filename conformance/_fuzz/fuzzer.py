@@ -55,6 +55,11 @@ class Fuzzer:
             if self.pool:
                 yield from self._variations(self.pool.pick(choices))
 
+    @property
+    def is_varying(self) -> bool:
+        """Whether the latest proposal is an edit of a kept case."""
+        return self._parent is not None
+
     def learn(self, steps: Steps, outcome: Outcome) -> None:
         """From any case that ran, proposed or not."""
         if self._parent and outcome.fault:

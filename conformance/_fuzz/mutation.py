@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from tensor_conformance._case import Case
 from tensor_conformance._choices import Choices
+from tensor_conformance._errors import BadInput
 from tensor_conformance._fuzz import arguments, extents, sweep, views
 from tensor_conformance._fuzz.size import LEAN, room_beside, size_of
 from tensor_conformance.layouts import Strided
@@ -64,7 +65,10 @@ class Mutator:
         is_to_shrink = size_of(case) > LEAN and choices.one_in(_SHRINKING)
         options: list[Edit] = [extents.smaller] if is_to_shrink else self._edits
         for _ in range(_ATTEMPTS):
-            edited = choices.pick(options)(choices, self._space, case)
+            try:
+                edited = choices.pick(options)(choices, self._space, case)
+            except BadInput:  # someone's op cannot be drawn for a shape that an earlier edit gave
+                continue
             if edited and edited != case and size_of(edited) <= room and self._space.is_within_rows(edited):
                 return edited
         return case

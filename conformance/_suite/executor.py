@@ -14,7 +14,7 @@ from tensor_conformance._diagnosis.failure import Failure
 from tensor_conformance._diagnosis.investigator import Investigator
 from tensor_conformance._diagnosis.known import Known
 from tensor_conformance._diagnosis.symptom import Symptom
-from tensor_conformance._engine.outcome import FATAL, Fault, Outcome
+from tensor_conformance._engine.outcome import FATAL, Fault, Outcome, symptom
 from tensor_conformance._errors import BadInput
 from tensor_conformance._suite.declines import Declines
 from tensor_conformance._suite.request import Request
@@ -68,7 +68,9 @@ class Executor:
         self._declines, self._can_rerun = Declines(worker), can_rerun
         self._caseless: dict[str, Failure] = {}  # by message
         self._failed_kinds: set[str] = set()
-        worker.known_kinds = self._known_kinds
+        self._seen: dict[str, tuple[Steps, Fault]] = {}  # the first of each sort of symptom, whoever ran the case
+        self._filed_sorts: set[str] = set()
+        worker.known_kinds, worker.on_fault = self._known_kinds, self._note_seen
 
     def execute(self, task: Task, result: Result) -> None:
         """A sequence goes on after a step that fails or is declined."""
@@ -130,7 +132,8 @@ class Executor:
     def retire_worker(self, result: Result) -> None:
         """Ends the backend's turn, and files all that is pending. Raises `BadInput`."""
         try:
-            with suppress(OutOfTime):
+            with suppress(OutOfTime, CannotWork):
+                self._file_unreported(result)
                 if not self._failed_kinds:
                     self._declines.check_where()
             self._retire(result)
@@ -172,6 +175,17 @@ class Executor:
     def _check_decline(self, case: Case, result: Result) -> None:
         if self._can_rerun:
             self._declines.check_after(case, partial(self._rerun, result))
+
+    def _note_seen(self, steps: Steps, fault: Fault) -> None:
+        sort = Symptom.of(fault).sort
+        if sort not in self._seen and symptom(fault.kind) not in map(symptom, self._known_kinds(steps[-1], fault)):
+            self._seen[sort] = steps, fault
+
+    def _file_unreported(self, result: Result) -> None:
+        """A diagnosis passes over failures of other sorts, and one that is rare may not come again."""
+        while sort := next((sort for sort in self._seen if sort not in self._filed_sorts), None):
+            self._filed_sorts.add(sort)
+            self._file_failure(*self._seen[sort], result, "first met while another failure was diagnosed")
 
     def _file_mishaps(self, mishaps: Sequence[Mishap], result: Result) -> None:
         for mishap in mishaps:
@@ -254,7 +268,7 @@ class Executor:
         is_dead = self.worker.is_fresh  # only a death leaves it so after a case
         case, known = steps[-1], self._known(steps, fault, result)
         is_first_error = self._may_not_work and fault.kind == "error"
-        if not known and not is_first_error and (culprit := failing_link(self.worker, case, fault)):
+        if not known and not is_first_error and (culprit := self._failing_link(steps, fault, result)):
             steps, fault = culprit
             known, note = self._known(steps, fault, result), "found in a chain, of which this op fails by itself"
         if known:
@@ -265,6 +279,7 @@ class Executor:
         self._failed_kinds.add(fault.kind)
         self._count(case, FAILED, result)
         failure = self._investigator.recognise(steps, fault) or self._investigate(steps, fault, result)
+        self._filed_sorts |= {Symptom.of(fault).sort, failure.symptom.sort}
         failure.meet(steps[-1], case.op.name)
         failure.notes += (note,) if note and not failure.found_by else ()
         reported = len(result.failures)
@@ -278,11 +293,30 @@ class Executor:
             failure.notes += ("a sample of every op fails with this error too, so the run was stopped",)
             raise CannotWork
 
-    def _investigate(self, steps: Steps, fault: Fault, result: Result) -> Failure:
-        # On record at once, in case the investigation is cut short.
+    def _failing_link(self, steps: Steps, fault: Fault, result: Result) -> tuple[Steps, Fault] | None:
+        if not links_alone(steps[-1]):
+            return None
+        may_be_known = bool(self._known_kinds(steps[-1], fault))
+        found = None if may_be_known or self._failed_kinds else self._put_on_record(steps, fault, result)
+        try:
+            culprit = failing_link(self.worker, steps[-1], fault)
+        except OutOfTime:
+            if may_be_known:
+                raise
+            culprit = None
+        if found:
+            del result.failures[found.id]
+        return culprit
+
+    def _put_on_record(self, steps: Steps, fault: Fault, result: Result) -> Failure:
+        """At once, in case what follows is cut short."""
         found = Failure(fault, steps, notes=("not shrunk: the run ended first",), found_by=result.job)
         result.failures[found.id] = found
         self._report_progress(result)
+        return found
+
+    def _investigate(self, steps: Steps, fault: Fault, result: Result) -> Failure:
+        found = self._put_on_record(steps, fault, result)
         start = time.monotonic()
         try:
             # A replay has too few cases to be worth stopping, but its verdict must not blame a kernel for the set-up.

@@ -12,6 +12,7 @@ from tensor_conformance._engine.outcome import Outcome
 from tensor_conformance._errors import BadInput
 from tensor_conformance._fuzz.folder import Folder
 from tensor_conformance._fuzz.fuzzer import Fuzzer
+from tensor_conformance._soundness import UnfitReference
 from tensor_conformance._suite.executor import Executor
 from tensor_conformance._suite.jobs import BOUNDARIES, Fuzz, Generated
 from tensor_conformance._suite.options import Options
@@ -81,7 +82,12 @@ class Fuzzing:
         if is_over_budget and any(map(self._executor.is_likely_to_fail, task.steps)):
             result.not_tested[op, _REPORTED] += 1
             return
-        self._executor.execute(task, result)
+        try:
+            self._executor.execute(task, result)
+        except UnfitReference:
+            if not self._fuzzer.is_varying:
+                raise
+            result.not_tested[op, "an edit of a case that the op's reference cannot take"] += 1
         if self._executor.failed > failed and result.failures.keys() <= self._bugs:
             self._repeat_seconds[op] = spent + time.monotonic() - start
 

@@ -13,6 +13,7 @@ from tensor_conformance._engine.fences import SIDES, pass_in_words, touch_in_wor
 from tensor_conformance._engine.outcome import FATAL, Fault, Outcome, symptom
 from tensor_conformance._engine.pages import touches_show
 from tensor_conformance._errors import BadInput
+from tensor_conformance._soundness import UnfitReference
 from tensor_conformance._worker.host import Description
 from tensor_conformance._worker.identity import Identity
 from tensor_conformance._worker.mishaps import Mishap, Mishaps
@@ -69,6 +70,7 @@ class Worker:
         self._latest: Case | None = None  # that this process has run
         self._asks_where = True  # until that kills a fresh worker, as it would then again and again
         self.mishaps = Mishaps()
+        self.on_fault: Callable[[Steps, Fault], None] = lambda steps, fault: None  # but a hang that was hurried
         # Of a case that has failed in this way: the kinds of failure that are known of it, which may hide others.
         self.known_kinds: Callable[[Case, Fault], Collection[str]] = lambda case, fault: ()
         self._prepared: set[Steps] = set()  # and not yet run
@@ -217,19 +219,27 @@ class Worker:
         only_call: int | None = None,
         hurry: bool = False,
         ignoring: Collection[str] = (),
+        is_edit: bool = False,
     ) -> Outcome:
         """With `hurry`, a call that takes far longer than any case so far already counts as a hang.
 
         Damage of the kinds in `ignoring` does not count. A known kind of failure is given only if it hides no other.
+        A case that the suite has edited is excluded if the op's reference cannot take it.
         """
         if self.batch > 1 and only_call is None and not self.is_prepared(steps):
             self._prepared.update(self._prepare([steps], hurry))
         try:
             outcome = self._look_past_known(Order(steps, explained, only_call, ignoring), hurry)
+        except UnfitReference:
+            if not is_edit:
+                raise
+            return Outcome("excluded")
         finally:
             self._prepared.discard(steps)
-        if outcome.fault:
-            self._require_blameless_machine(outcome.fault)
+        if fault := outcome.fault:
+            self._require_blameless_machine(fault)
+            if not (hurry and fault.kind == "timeout"):
+                self.on_fault(steps[: fault.step + 1], fault)
         if outcome.status == "passed" and self._canary is None and not ignoring:
             self._canary = steps[:1]
         return outcome
@@ -262,7 +272,10 @@ class Worker:
             return outcome
         if fault.kind == "crash" and self._protects:
             # On open fences, a touch tells which tensor it was, and a crash with another cause comes again.
-            second = self._attempt(order, hurry, protects=False)
+            try:
+                second = self._attempt(order, hurry, protects=False)
+            except OutOfTime:
+                second = outcome
             if second.fault and second.fault.kind == "out_of_bounds":
                 self._protects = False  # they find the same, and spare each further case of this bug a new worker
                 return second

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 from tensor_conformance._dtypes import Array, DType
+from tensor_conformance._errors import raised
 from tensor_conformance._fields import MAX_RANK, Exact, Shape, field_types, fields_of, per_dim, refuse
 from tensor_conformance.ops import _from_arguments, _pad_value
 
@@ -77,7 +78,10 @@ class Op(Exact):
             refuse("inputs", f"{self.name} takes {wanted}, not {len(shapes)}")
         for field in self.axis_fields:
             _require_dims(field, getattr(self, field), self.axis_count(len(shapes[0])))
-        outputs = self.infer_shapes(shapes)
+        try:
+            outputs = self.infer_shapes(shapes)
+        except (ArithmeticError, LookupError, AssertionError) as error:  # how someone's op meets a count of 0, say
+            refuse("inputs", f"{self!r} does not fit them: infer_shapes {raised(error)}")
         if (rank := max(map(len, outputs))) > MAX_RANK:
             refuse("inputs", f"the output would have rank {rank}, above the limit of {MAX_RANK}")
         return outputs
