@@ -8,7 +8,7 @@ import numpy as np
 
 from tensor_conformance._case import Case
 from tensor_conformance._fields import MAX_RANK, Shape, swapped
-from tensor_conformance._soundness import reference_of
+from tensor_conformance._soundness import UnfitReference, reference_of
 from tensor_conformance.layouts._base import H, W, extent
 from tensor_conformance.ops import (
     Chain,
@@ -81,7 +81,10 @@ def _is_left_alone(case: Case, op: Op, boxes: Sequence[Box], touched: Sequence[i
     if boxes or not 0 < prod(shape) <= _MOST_TO_TRY:
         return False
     numbers = np.arange(1, prod(shape) + 1, dtype=np.int32).reshape(shape)
-    return np.array_equal(reference_of(op._with_values(lambda _: 0), [numbers])[0], numbers)
+    try:
+        return np.array_equal(reference_of(op._with_values(lambda _: 0), [numbers])[0], numbers)
+    except UnfitReference:  # an edit of a case, which will not run
+        return False
 
 
 def permutation_of(op: Op, rank: int) -> Shape | None:
