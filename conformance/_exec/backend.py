@@ -2,13 +2,12 @@
 
 import shlex
 from collections.abc import Sequence
-from contextlib import suppress
 
 from tensor_conformance._backend import LooksAhead, Unavailable, Violation
 from tensor_conformance._case import Steps
 from tensor_conformance._command_line import words_of
 from tensor_conformance._errors import BadInput
-from tensor_conformance._exec.calls import Request, tag_of
+from tensor_conformance._exec.calls import Request
 from tensor_conformance._exec.framing import Malformed
 from tensor_conformance._exec.program import Program
 from tensor_conformance._exec.remote import Remote, requests_of
@@ -37,6 +36,7 @@ class ExecBackend(Remote, LooksAhead):
         self._command, self._wanted_batch, self._patience = _words(command), batch, patience
         self._latency = 0.0
         self._early: dict[bytes, bytes] = {}  # answers that came before their turn, by tag
+        self._early_crashes: dict[bytes, str] = {}  # likewise, since a call that is sent again may not crash
 
     def setup(self) -> None:
         if not self._command:
@@ -56,6 +56,9 @@ class ExecBackend(Remote, LooksAhead):
                 self._program.finish()
         finally:
             self._program.kill()
+        if self._early_crashes:
+            _, crash = self._early_crashes.popitem()
+            raise Violation("crash", f"{crash}, in a call that was sent ahead and then not needed")
 
     def _conformance_expect(self, work: Sequence[Steps]) -> int:
         room = _MOST_BYTES_AHEAD
@@ -68,6 +71,8 @@ class ExecBackend(Remote, LooksAhead):
         return len(work)
 
     def answer_to(self, request: Request) -> bytes:
+        if request.tag in self._early_crashes:
+            raise Violation("crash", self._early_crashes.pop(request.tag))
         before = self._program.calls_before(request)
         if before is None and request.tag in self._early:
             return self._early.pop(request.tag)
@@ -82,11 +87,14 @@ class ExecBackend(Remote, LooksAhead):
         """Takes the answers to so many calls that nobody has asked for yet. False if one of them crashes or hangs."""
         if not count:
             return True
-        with suppress(Malformed, Violation):
-            while count and self._program.answers_within(_PATIENCE_WITH_UNWANTED + 2 * self._latency):
-                answer = self._program.next_answer()
-                self._early[tag_of(answer)] = answer
-                count -= 1
+        while count and self._program.answers_within(_PATIENCE_WITH_UNWANTED + 2 * self._latency):
+            tag = self._program.next_tag
+            try:
+                self._early[tag] = self._program.next_answer()
+            except (Malformed, Violation) as error:
+                self._early_crashes[tag] = _said(error)
+                break
+            count -= 1
         kept = sum(map(len, self._early.values()))
         while kept > _MOST_BYTES_AHEAD:
             kept -= len(self._early.pop(next(iter(self._early))))

@@ -40,6 +40,10 @@ class Program:
     def unanswered(self) -> int:
         return len(self._awaited)
 
+    @property
+    def next_tag(self) -> bytes:
+        return self._awaited[0][0]
+
     def answers_within(self, seconds: float) -> bool:
         return self._link.wait(seconds)
 

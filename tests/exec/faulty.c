@@ -6,15 +6,17 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 static const char capabilities[] =
-    TC_JSON([{"ops": ["clone"], "dtypes": ["int32"], "min_rank": 1, "max_rank": 1, "overread": 0}]);
+    TC_JSON([{"ops": ["clone"], "dtypes": ["int32"], "min_rank": 1, "max_rank": 1}]);
+static const char aligned[] = TC_JSON([{"ops": ["clone"], "dtypes": ["int32"], "align": 1024}]);
 
 static int has(const char *fault) { return getenv("FAULT") && !strcmp(getenv("FAULT"), fault); }
 
 static void run(const tc_call *call) {
-    static volatile int32_t *first_input;
+    static volatile int32_t *first_input, *kept;
     volatile int32_t *source = call->inputs[0].data, *destination = call->outputs[0].data;
     int64_t count = call->inputs[0].shape[0];
     printf("copying %d\n", (int)count);
@@ -22,7 +24,17 @@ static void run(const tc_call *call) {
     tc_reached("any");
     if (has("stale")) source = first_input = first_input ? first_input : source;
     for (int64_t i = 0; i < count; i++) destination[i] = source[i];
+    if (has("aligned") && ((uintptr_t)source | (uintptr_t)destination) % 1024) abort();
+    if (has("aligned")) (void)source[count <= 256 ? 255 : 512];
+    if (has("stale write") && !kept && count == 1) kept = destination;
     if (count < 5) return;
+    if (has("stale write") && kept) kept[0]++;
+    if (has("row")) destination[2 * count] = 0;
+    if (has("fail, decline")) tc_fail("the driver said no"), tc_decline("no kernel");
+    if (has("guard, decline")) destination[count] = 0, tc_decline("bad argument");
+    if (has("input, decline")) source[0]++, tc_decline("bad argument");
+    if (has("after, decline")) (void)source[count], tc_decline("bad argument");
+    if (has("crash once") && mkdir(getenv("ONCE"), 0700) == 0) abort();
     if (has("wrong")) destination[4] = source[3];
     if (has("guard")) destination[count] = 0;
     if (has("input")) source[0]++;
@@ -38,7 +50,7 @@ static void run(const tc_call *call) {
 }
 
 int main(int argc, char **argv) {
-    tc_backend backend = {"faulty", "a test", capabilities, run};
+    tc_backend backend = {"faulty", "a test", has("aligned") ? aligned : capabilities, run};
     puts("a banner before the greeting");
     fflush(stdout);
     return tc_main(argc, argv, &backend);

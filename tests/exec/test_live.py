@@ -34,6 +34,9 @@ def is_running(pid):
         ("after", "out_of_bounds", "past the end of in0's storage", ""),
         ("before", "out_of_bounds", "before the start of out's storage", ""),
         ("fail", "error", "the driver said no", ""),
+        ("fail, decline", "error", "the driver said no", ""),
+        ("guard, decline", "out_of_bounds", "wrote 1 element outside out", ""),
+        ("input, decline", "input_modified", "of in0", ""),
         ("crash", "crash", "the program was killed by SIGABRT", "last words"),
         ("heap", "crash", "the program exited with status 1", "faulty.c"),
         ("overflow", "crash", "the program exited with status 1", "signed integer overflow"),
@@ -53,6 +56,29 @@ def test_a_declined_case_is_no_pass_and_a_stale_pointer_is_no_luck(faulty, start
     outcome = start(faulty, fault="decline").run((clone(5),))
     assert (outcome.status, outcome.reason) == ("unsupported", "too long")
     assert start(faulty, fault="stale").run((clone(4),)).fault.call == 1
+
+
+def test_a_write_to_the_output_of_an_earlier_case_is_seen(faulty, start):
+    worker = start(faulty, fault="stale write")
+    assert [worker.run((clone(count),)).status for count in (1, 2, 3)] == ["passed"] * 3
+    fault = worker.run((clone(5),)).fault
+    assert (fault.kind, "an earlier call's tensors" in fault.message) == ("out_of_bounds", True)
+
+
+def test_the_guards_that_travel_grow_with_the_tensor(faulty, start):
+    assert start(faulty, fault="row").run((clone(100_000),)).fault.message == "wrote 1 element outside out"
+
+
+def test_every_pass_honours_align_and_the_fence_follows_it(faulty, start):
+    worker = start(faulty, fault="aligned")
+    assert worker.run((clone(3),)).status == "passed"
+    assert "past the end of in0's storage" in worker.run((clone(257),)).fault.message
+
+
+@pytest.mark.parametrize("fault", ["after", "before", "after, decline"])
+def test_the_guards_hide_nothing_from_address_sanitizer(built, start, fault):
+    found = start(built("tests/exec/faulty.c", *SANITIZERS), fault=fault).run((clone(5),)).fault
+    assert (found.kind, "AddressSanitizer" in found.printed) == ("crash", True), found
 
 
 def test_a_program_that_died_is_started_again_without_a_worker_process_too(faulty, monkeypatch):
@@ -101,7 +127,15 @@ def test_a_case_that_was_sent_ahead_in_vain_harms_no_other(faulty, start, fault)
     worker = start(faulty, fault=fault, batch=8)
     worker.prepare([clone(1), clone(5), clone(2)])
     assert [worker.run((clone(count),)).status for count in (2, 3, 1)] == ["passed"] * 3
-    assert worker.retire() is None
+    ending = worker.retire()
+    assert "in a call that was sent ahead" in ending.message if fault == "crash" else ending is None
+
+
+def test_a_crash_before_its_turn_counts_though_it_would_not_come_again(faulty, start, tmp_path):
+    worker = start("env", f"ONCE={tmp_path / 'once'}", faulty, fault="crash once", batch=8)
+    worker.prepare([clone(5), clone(2)])
+    assert worker.run((clone(2),)).status == "passed"
+    assert worker.run((clone(5),)).fault.kind == "crash"
 
 
 def test_coverage_tells_branches_apart_and_is_the_same_in_each_process(built, start):
