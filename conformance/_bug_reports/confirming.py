@@ -64,27 +64,25 @@ def _script(backend: Backend, steps: Steps, fault: Fault, timeout: float, strict
     is_compared = fault.kind in ("wrong_value", "unwritten") and not steps[-1]._is_past_32_bits
     has_leeway = relax - {"nan_payload"} or steps[-1]._conversions()  # out of range, several results may be right
     margins = Margins.of(rows)
-    saturates = margins.saturates and bool(steps[-1]._conversions())
     return Script(
         steps,
         fault,
         cache(partial(code_of, backend)),
         backend.environment,
         timeout,
-        overread=margins.overread,
+        margins,
         keeps_nan_bits="nan_payload" not in relax and not steps[-1]._conversions(),
-        only=_wrong_element(backend, steps, fault, relax, saturates) if is_compared and has_leeway else None,
-        saturates=saturates,
+        only=_wrong_element(backend, steps, fault, relax, margins) if is_compared and has_leeway else None,
     )
 
 
 def _wrong_element(
-    backend: Backend, steps: Steps, fault: Fault, relax: Collection[str], saturates: bool
+    backend: Backend, steps: Steps, fault: Fault, relax: Collection[str], margins: Margins
 ) -> Element | None:
     """One that no relaxation excuses."""
     assert isinstance(backend, NativeBackend)
     for step, case in enumerate(steps):
-        call = Call(Plan(case, step, Margins(saturates=saturates)), fault.call if step == len(steps) - 1 else 0)
+        call = Call(Plan(case, step, margins), fault.call if step == len(steps) - 1 else 0)
         tell_case(backend, case)
         backend.run(case.op, *call.tensors())
         call.collect()

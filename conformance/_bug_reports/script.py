@@ -51,10 +51,9 @@ class Script:
     code_of: Callable[[Case], NativeCode]
     environment: Mapping[str, str | None]
     timeout: float
-    overread: int | None
+    margins: Margins
     keeps_nan_bits: bool
     only: Element | None  # is compared, where relaxations may excuse the others
-    saturates: bool  # which the formula of a conversion does not
 
     def details(self) -> list[Detail]:
         """Those that it can be written at."""
@@ -98,7 +97,7 @@ class Script:
             yield _lines(f"# An earlier call: {one_line(str(case))}", code.build)
             if repeats:  # what builds up from call to call
                 once = _paragraphs(*self._call(step, 0, detail, is_checked=False))
-                fenced = 0 if self.overread is None else len(_FENCES)  # the last step has such passes too
+                fenced = 0 if self.margins.overread is None else len(_FENCES)  # the last step has such passes too
                 calls = (1 + len(repeats)) * (passes + fenced) + fenced
                 yield f"for _ in range({calls}):\n{textwrap.indent(once, ' ' * 4)}"
             else:
@@ -119,8 +118,8 @@ class Script:
     def _call(self, step: int, number: int, detail: Detail, *, is_checked: bool) -> Iterator[str]:
         """Its paragraphs: the tensors, the runtime's code, and the checks."""
         case = self.steps[step]
-        code, margins = self.code_of(case), Margins(saturates=self.saturates)
-        call = None if detail is Detail.COUNTING else Call(Plan(case, step, margins), number)
+        code = self.code_of(case)
+        call = None if detail is Detail.COUNTING else Call(Plan(case, step, self.margins), number)
         tensors = self._tensors(case, detail)
         outputs = tensors[len(case.inputs) :]
         distinct = list({tensor.name: tensor for tensor in tensors}.values())
@@ -132,7 +131,7 @@ class Script:
             written = [tensor.name for tensor in outputs]
             checks = [line for t in distinct for line in t.checking_memory(is_output=t.name in written)]
         else:
-            is_formula_right = has_formula(case) and not self.saturates
+            is_formula_right = has_formula(case) and not (self.margins.saturates and case._conversions())
             making += expected_lines(case) if call is None or is_formula_right else [_recorded(call)]
             checks = list(self._comparing(case, outputs, call))
         if self._watches_earlier_calls:
@@ -143,7 +142,8 @@ class Script:
 
     def _tensors(self, case: Case, detail: Detail) -> list[ScriptTensor]:
         inputs, outputs = operands_of(case)
-        place = self._fence or (Place.ALIGNED if detail is Detail.EVERY_PASS else Place.ANYWHERE)
+        is_aligned = detail is Detail.EVERY_PASS or self.margins.align > 1
+        place = self._fence or (Place.ALIGNED if is_aligned else Place.ANYWHERE)
         return [
             ScriptTensor(
                 operand,
@@ -152,7 +152,7 @@ class Script:
                 is_watched=self._watches_memory,
                 is_vast=case._is_vast(spec),
                 place=place,
-                overread=self.overread or 0,
+                margins=self.margins,
             )
             for operand, spec in zip(inputs + outputs, case._tensors, strict=True)
         ]

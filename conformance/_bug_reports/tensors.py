@@ -8,8 +8,9 @@ from math import prod
 import numpy as np
 
 from tensor_conformance._dtypes import BY_DTYPE, Array, ElementType
+from tensor_conformance._engine.margins import Margins
 from tensor_conformance._errors import BadInput
-from tensor_conformance._guards import ALIGNMENT, guard_slots
+from tensor_conformance._guards import guard_slots
 from tensor_conformance._native.backend import has_view
 from tensor_conformance._native.code import Operand
 from tensor_conformance._native.literals import dtype_literal, literal, reshaping
@@ -38,7 +39,7 @@ class ScriptTensor:
     is_watched: bool  # for stray writes
     is_vast: bool
     place: Place
-    overread: int  # bytes
+    margins: Margins
 
     @property
     def name(self) -> str:
@@ -123,9 +124,10 @@ class ScriptTensor:
 
     @property
     def _guard(self) -> int:
+        unit = 8 * self.margins.alignment // self._type.bits
         if self.is_vast:
-            return 8 * ALIGNMENT // self._type.bits
-        return guard_slots(self.operand.layout, self.operand.allocated, self._type.bits)
+            return unit
+        return rounded_up(guard_slots(self.operand.layout, self.operand.allocated, self._type.bits), unit)
 
     @property
     def _lead(self) -> int:
@@ -138,8 +140,10 @@ class ScriptTensor:
 
     @property
     def _trail(self) -> int:
-        allowed = 8 * rounded_up(self.overread, self.operand.dtype.itemsize) // self._type.bits
-        return allowed if self.place is Place.BEFORE_A_FENCE else self._guard
+        if self.place is not Place.BEFORE_A_FENCE:
+            return self._guard
+        bits = self._type.bits
+        return 8 * self.margins.slack(self._size * bits // 8, self.operand.dtype.itemsize) // bits
 
     @property
     def _storage(self) -> str:

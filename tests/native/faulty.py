@@ -18,6 +18,7 @@ FAULTS = {
     "cache": "result = cache.setdefault(x.size, x.shape)\nresult = x.reshape(result)",
     "stale": "result = cache.setdefault('first', x.copy())",
     "overread": "out[...] = x\nctypes.string_at(x.ctypes.data, x.nbytes + 1)",
+    "aligned_overread": "assert x.ctypes.data % 512 == 0\nout[...] = x\nctypes.string_at(x.ctypes.data, 513)",
     "late_write": "out[...] = x\ncache.get('out', x.copy())[...] = 5\ncache['out'] = out",
     "leak": "cache[len(cache)] = 1\nresult = x if len(cache) < 20 else x[0, 0, 0]",
     "storage": "out_storage[:] = x_storage[::-1]",
