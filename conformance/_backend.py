@@ -24,8 +24,8 @@ KINDS = (
     *("crash", "timeout", "error", "wrong_shape", "wrong_dtype", "out_of_bounds"),
     *("input_modified", "unwritten", "wrong_value", "bad_padding", "flaky"),
 )
-# Checks that cannot be made on every case: for reads outside a tensor's storage, and for writes outside the outputs.
-READS, STRAY_WRITES = "reads", "stray writes"
+# What cannot be looked at in every case, in the words of the verdict.
+READS, STRAY_WRITES = "reads outside the inputs", "writes outside the outputs"
 _SHOWN_FRAMES = 4
 
 
@@ -152,7 +152,7 @@ class HasOwnMemory(Backend):
     _conformance_fences: Any = None  # like `Fences`, if it can place some there
 
     def _conformance_unchecked(self, case: Case) -> Collection[str] | None:
-        """Which of READS and STRAY_WRITES it cannot see there. None if the kernels get the suite's memory after all."""
+        """What it cannot see there, such as READS. None if the kernels get the suite's memory after all."""
         raise NotImplementedError
 
 

@@ -29,7 +29,7 @@ class Tensor(Addressed):
         self.offset = offset
         self._storage = allocation[offset : offset + size]
         self._is_packed = dtype is not None and BY_DTYPE[dtype].is_packed
-        self._taken: set[str] = set()  # the ways to its raw memory that the backend has used
+        self._taken: set[str] = set()  # the ways to its memory that the backend has used; all are raw but "copy"
 
     @cached_property
     def storage(self) -> Array:
@@ -51,6 +51,7 @@ class Tensor(Addressed):
     @not_the_backends("reading a tensor for the backend")
     def numpy(self) -> Array:
         """A fresh C-contiguous array of the logical values."""
+        self._taken.add("copy")
         if self._is_packed_view():
             byte, half = np.divmod(self.layout.positions(self.shape), 2)
             values = np.asarray(self._storage[byte] >> 4 * half & 0xF, np.uint8).view(self.dtype)
@@ -69,6 +70,7 @@ class Tensor(Addressed):
             raise Violation("wrong_shape", f"the result has shape {list(values.shape)}, not {list(self.shape)}")
         if values.dtype != self.dtype:
             raise Violation("wrong_dtype", f"the result has dtype {values.dtype}, not {self.dtype}")
+        self._taken.add("copy")
         self._store(values)
 
     @not_the_backends("storing the backend's result")

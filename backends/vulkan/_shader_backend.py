@@ -126,8 +126,12 @@ class ShaderBackend(HasControl, CompilesElsewhere, HasOwnMemory):
         return min(self._runner.measure(candidate_copies(nbytes, self._limits), [], [], rounds), key=median)
 
     def _conformance_unchecked(self, case: Case) -> Collection[str]:
-        writes_an_image = any(isinstance(spec.layout, layouts.Texture) for spec in case.outputs)
-        return [READS, STRAY_WRITES] if writes_an_image and not self.image_margin else [READS]
+        unchecked = [READS, "races and writes outside a binding"]
+        if not self.image_margin and any(isinstance(spec.layout, layouts.Texture) for spec in case.outputs):
+            unchecked.append(STRAY_WRITES)
+        if not self._validate:
+            unchecked.append("misuse of Vulkan, which validate=true finds")
+        return unchecked
 
     def _conformance_stray_write(self, message: str) -> None:
         if not accepts(self, WRITES_OUTSIDE_IMAGE):

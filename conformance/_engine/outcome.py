@@ -37,7 +37,7 @@ class Outcome:
     declined_step: int = 0
     paths: tuple[str, ...] = ()
     relaxed: tuple[str, ...] = ()
-    unchecked: frozenset[str] = frozenset()  # of a case that passed: READS and STRAY_WRITES, where they were not seen
+    unchecked: frozenset[str] = frozenset()  # what was not looked at in a case that passed, such as READS
 
 
 def symptom(kind: str) -> str:

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -22,6 +22,7 @@ from tensor_conformance._backend import (
     tell_case,
 )
 from tensor_conformance._case import Case, Steps
+from tensor_conformance._engine import pages
 from tensor_conformance._engine.call import Call
 from tensor_conformance._engine.check import inspect, inspect_abandoned
 from tensor_conformance._engine.control import hold_against_control
@@ -34,7 +35,7 @@ from tensor_conformance._engine.fences import SIDES, Fences, pass_in_words
 from tensor_conformance._engine.float_mode import FloatMode
 from tensor_conformance._engine.free_memory import memory_to_itself, require_memory
 from tensor_conformance._engine.margins import margins_for
-from tensor_conformance._engine.outcome import READS, Fault, Outcome, symptom
+from tensor_conformance._engine.outcome import READS, STRAY_WRITES, Fault, Outcome, symptom
 from tensor_conformance._engine.plan import Plan
 from tensor_conformance._engine.raised import backend_traceback, is_about_setup, summary
 from tensor_conformance._engine.second_look import Invoke, depends_on_padding, may_equal_poison, really_unwritten
@@ -50,6 +51,9 @@ _RECHECKED_CALLS = 100
 _LARGE_BYTES = 1 << 26
 _COPIES = 4  # of a call's memory: as it was, as it is, the expected results, and masks
 _LONGEST_REASON = 300  # reports list many of them
+# What was not looked at, beside READS and STRAY_WRITES.
+_AROUND_COPIES = "reads and writes around the backend's copies of tensors"
+_VAST_READS = "reads outside tensors past 32 bits"
 
 _Placing = Callable[[Sequence[Tensor]], AbstractContextManager[list[Tensor]]]  # lends copies of a call's tensors
 
@@ -74,7 +78,7 @@ class Trial:
         # Of the run in hand.
         self._mode = FloatMode()
         self._ignoring: Collection[str] = ()
-        self._taken: set[str] = set()  # the backend's ways to raw memory in this step, as in `Tensor`
+        self._taken: set[str] = set()  # the backend's ways to memory in this step, as in `Tensor`
 
     def admits(self, case: Case) -> bool:
         return any(self._is_in(row, case) for row in self.rows)
@@ -226,27 +230,30 @@ class Trial:
 
     def _look_for_reads(
         self, passed: Evidence, relax: Collection[str], stop: float, fences: Fences, explained: bool
-    ) -> Collection[str]:
-        """Runs the passes of `overread`, where they can see something. Returns the checks that were not made."""
+    ) -> Iterator[str]:
+        """Runs the passes of `overread`, where they can see something. Yields what was not looked at."""
         plan, backend = passed.plan, self.backend
-        unchecked = backend._conformance_unchecked(plan.case) if isinstance(backend, HasOwnMemory) else None
-        if unchecked is not None:
-            assert isinstance(backend, HasOwnMemory)
-            if READS in unchecked or not backend._conformance_fences:
-                return unchecked
-            fences = backend._conformance_fences
-        elif not self._taken:
-            return ()
-        elif plan.margins.overread is None:
-            return [READS]
-        if plan.case._is_past_32_bits or "out_of_bounds" in self._ignoring:
-            return unchecked or ()
         rerun = partial(self._rerun, passed, relax, stop, explained)
-        if unchecked is None and (not fences.show_touches or self._copies_allocations(plan, rerun)):
-            return [READS]
+        if isinstance(backend, HasOwnMemory) and (unchecked := backend._conformance_unchecked(plan.case)) is not None:
+            yield from unchecked
+            if READS in unchecked or not backend._conformance_fences:
+                return
+            fences = backend._conformance_fences
+        else:
+            if "copy" in self._taken:
+                yield _AROUND_COPIES
+            if self._taken <= {"copy"}:
+                return
+            if plan.case._is_past_32_bits:
+                yield from [_VAST_READS] if pages.touches_show() else [_VAST_READS, STRAY_WRITES]
+                return
+            if plan.margins.overread is None or not fences.show_touches or self._copies_allocations(plan, rerun):
+                yield READS
+                return
+        if "out_of_bounds" in self._ignoring:
+            return
         for side in SIDES:
             rerun(partial(fences.around, plan, side), side)
-        return unchecked or ()
 
     def _copies_allocations(self, plan: Plan, rerun: Callable[[_Placing, int], None]) -> bool:
         """It is asked once for each op."""
@@ -279,6 +286,8 @@ class Trial:
             fault = self._judge(evidence, passes, explained, invoke)
         except _Failed as failed:
             fault = failed.fault
+        except Unsupported as decline:
+            raise Unsupported(f"{_reason(decline)} ({pass_in_words(side)})") if side in SIDES else decline from None
         if fault:
             notes = [pass_in_words(side)] if side in SIDES else []
             raise _Failed(replace(fault, call=0, details=(*fault.details, *notes)))

@@ -60,7 +60,7 @@ def test_what_is_allowed_is_rounded_up_to_whole_elements(library):
         check(Peeks(library(), at=5, overread=1), clone("float32", 3))
 
 
-def test_nothing_is_checked_by_default(library):
+def test_none_turns_the_check_off(library):
     check(Vectors(library(), overread=None), clone("int8", 3))
     with pytest.raises(ValueError, match="overread: -1 is less than 0"):
         Supports(overread=-1)
