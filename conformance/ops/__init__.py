@@ -61,13 +61,16 @@ __all__ = [
     "Unsqueeze",
 ]
 
-# A row gets these sixteen unless it says otherwise, so the list never changes.
+# Those of a row that names none.
 _DEFAULT = (
     *("permute", "transpose", "copy_offset", "slice", "select", "index_select", "split", "concat"),
     *("expand", "repeat", "reshape", "squeeze", "unsqueeze", "flip", "pad", "clone"),
 )
-# Chains come last, so that a fault in one op is met in that op first.
-_OPT_IN = ("take", "gather", "index_copy", "scatter", "roll", "depth_to_space", "space_to_depth", "convert", "chain")
-_BUILT_IN = classes_in(__name__, Op, "name", _DEFAULT + _OPT_IN)
+# The order of a run. Chains come last, so that a fault in one op is met in that op first.
+_ORDER = (
+    *_DEFAULT,
+    *("take", "gather", "index_copy", "scatter", "roll", "depth_to_space", "space_to_depth", "convert", "chain"),
+)
+_BUILT_IN = classes_in(__name__, Op, "name", _ORDER)
 globals().update({op.__name__: op for op in _BUILT_IN.values()})
 __all__ += [op.__name__ for op in _BUILT_IN.values() if op.__name__ not in __all__]

@@ -15,14 +15,15 @@ from tensor_conformance.strategies._space import Space
 from tensor_conformance.strategies._twins import edits_for, twin_of
 from tensor_conformance.testing import check
 
-LINKS = [name for name in ops._BUILT_IN if name not in ("chain", "concat", "split", "copy_offset", *ops._OPT_IN[:4])]
+INDEXED = [name for name, op in ops._BUILT_IN.items() if issubclass(op, ops.Indexed)]
+LINKS = [name for name in ops._BUILT_IN if name not in ("chain", "concat", "split", "copy_offset", *INDEXED)]
 
 
 def traits(row, op):
     return [traits_of((case,)) for case in strategies.boundaries(row, op=op)]
 
 
-@pytest.mark.parametrize("op", ops._OPT_IN[:4])
+@pytest.mark.parametrize("op", INDEXED)
 def test_boundaries_hold_every_sort_of_indices(op):
     found = [t for t in traits(Supports(ops=[op], layouts=[layouts.Strided]), op) if t["index_count"] > 3]
     sorts = ["negative_index", "has_first_index", "has_last_index", "indices_sorted", "indices_reversed"]

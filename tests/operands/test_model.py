@@ -23,7 +23,7 @@ from tensor_conformance.strategies._space import Space
 from tensor_conformance.testing import check
 
 SCHEMA = json.loads((Path(__file__).parents[2] / "docs/case-file.schema.json").read_text())
-WITH_NEW_OPERANDS = (*ops._OPT_IN, "pad", "concat", "copy_offset")
+WITH_NEW_OPERANDS = (*(op for op in ops._BUILT_IN if op not in Supports().ops), "pad", "concat", "copy_offset")
 X, IN_PLACE = TensorSpec((4,)), ops.CopyOffset((2,), (0,), (1,), (4,))
 
 
