@@ -7,6 +7,7 @@ import ctypes
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -57,8 +58,21 @@ class FloatMode:
         self._environment, self._on_errors = present, np.seterr(**self._on_errors)
 
 
+_set_aside: list[FloatMode] = []  # by `default_float_mode`, the outermost first
+
+
 @contextmanager
 def default_float_mode() -> Iterator[None]:
-    """Also a decorator, for the parts of the oracle that are called from outside a trial."""
-    with FloatMode().swapped_in():
-        yield
+    """Also a decorator, for the parts of the suite that are called from outside a trial."""
+    _set_aside.append(mode := FloatMode())
+    try:
+        with mode.swapped_in():
+            yield
+    finally:
+        _set_aside.remove(mode)
+
+
+def users_float_mode() -> FloatMode:
+    """As the user's imports have left it, also where the suite has set it aside since."""
+    with default_float_mode():
+        return copy(_set_aside[0])

@@ -265,7 +265,7 @@ class Op(Exact):
     def _identity(self) -> Hashable:
         """A pad value counts by its bits, since a case turns 1, 1.0 and True into the one value of its dtype."""
         fields = fields_of(self).items()
-        return self.name, *[_pad_value.identity(v) if k in self.value_fields else repr(v) for k, v in fields]
+        return self.name, *[_pad_value.exact_identity(v) if k in self.value_fields else repr(v) for k, v in fields]
 
 
 def _require_dims(field: str, value: int | tuple[int, ...], rank: int) -> None:

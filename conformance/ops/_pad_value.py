@@ -2,6 +2,7 @@
 
 import cmath
 import math
+import struct
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ PadValue = Any
 
 _PLAIN_INTEGERS, _PLAIN_FLOATS = (7, 1, 0, 100), (7.0, -1.5, 0.0, 0.375)
 _BUSY_BITS = 0x3FA5C39E5B7D1F63  # cut to any width, an ordinary float or integer in which no byte is zero or repeats
+_SMALLEST_NORMAL = 1 << 52  # of float64, as bits
 
 
 def check(field: str, value: object) -> PadValue:
@@ -58,6 +60,13 @@ def identity(value: PadValue) -> object:
     # A format with no infinity has one NaN of each sign, which stands for the plain quiet one.
     mantissa = bits % (1 << width) if element.has_infinity else 1 << (width - 1)
     return "nan", bits // element.sign, mantissa << (64 - width)
+
+
+def exact_identity(value: PadValue) -> object:
+    """It also holds in a backend's process, where subnormals may compare equal to zero."""
+    parts = (value.real, value.imag) if isinstance(value, (float, complex)) else ()
+    magnitudes = (int.from_bytes(struct.pack(">d", abs(part))) for part in parts)
+    return identity(value), *((n, bits) for n, bits in enumerate(magnitudes) if 0 < bits < _SMALLEST_NORMAL)
 
 
 def sort_of(value: PadValue) -> str:
