@@ -11,6 +11,7 @@ from tensor_conformance._suite.jobs import Job
 from tensor_conformance._suite.options import Options
 from tensor_conformance._vocabulary import Vocabulary
 from tensor_conformance._worker.in_process import InProcessWorker
+from tensor_conformance._worker.isolated import IsolatedWorker
 from tensor_conformance._worker.target import Target
 from tensor_conformance._worker.worker import Worker
 
@@ -38,7 +39,7 @@ class Agenda:
                 backend_class=backend_class,
             )
         else:
-            worker = Worker(
+            worker = IsolatedWorker(
                 self.target,
                 timeout=options.timeout,
                 strict=options.strict,

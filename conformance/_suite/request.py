@@ -24,8 +24,8 @@ from tensor_conformance._suite.sizes import is_left_out, require_within
 from tensor_conformance._vocabulary import BUILT_IN, Vocabulary
 from tensor_conformance._worker.host import identify
 from tensor_conformance._worker.identity import Identity
+from tensor_conformance._worker.isolated import identify_in_worker
 from tensor_conformance._worker.target import Target, default_names, parse
-from tensor_conformance._worker.worker import identify_in_worker
 
 T = TypeVar("T")
 

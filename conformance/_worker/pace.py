@@ -13,9 +13,6 @@ class Pace:
         self._slowest_cold = 0.0
         self._slowest_warm: list[float] = []  # two, so that one stall excuses no later call
 
-    def __bool__(self) -> bool:
-        return self._slowest_cold > 0
-
     def note(self, seconds: float, *, is_cold: bool) -> None:
         if is_cold:
             self._slowest_cold = max(self._slowest_cold, seconds)

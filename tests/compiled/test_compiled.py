@@ -8,9 +8,9 @@ from tensor_conformance._diagnosis.investigator import Investigator
 from tensor_conformance._diagnosis.traits import all_traits
 from tensor_conformance._errors import BadInput
 from tensor_conformance._worker.in_process import InProcessWorker
+from tensor_conformance._worker.isolated import IsolatedWorker
 from tensor_conformance._worker.loading import load_class
 from tensor_conformance._worker.target import parse, with_options
-from tensor_conformance._worker.worker import Worker
 from tensor_conformance.testing import check
 
 COMPILER = f"{Path(__file__).with_name('backends.py')}:Compiler"
@@ -54,7 +54,7 @@ def test_shrinking_and_varying_compile_in_batches_too(tmp_path):
     ],
 )
 def test_a_batch_that_fails_is_split_until_one_case_is_to_blame(tmp_path, fault, result):
-    kind = Worker if result in ("crash", "timeout") else InProcessWorker
+    kind = IsolatedWorker if result in ("crash", "timeout") else InProcessWorker
     worker, results = kind(target(fault=fault, log=str(tmp_path / "log"))), []
     worker.timeout = 0.25 if fault == "hangs" else 30
     try:

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from tensor_conformance._worker.isolated import IsolatedWorker
 from tensor_conformance._worker.target import parse
-from tensor_conformance._worker.worker import Worker
 
 ROOT = Path(__file__).parents[2]
 
@@ -35,7 +35,7 @@ def faulty(built):
 @pytest.fixture(scope="module")
 def start():
     """Each is a restart of one worker, which takes a fraction of the time of a new one."""
-    worker = Worker(parse("numpy"))
+    worker = IsolatedWorker(parse("numpy"))
 
     def start(*command, fault="", timeout=30, **options):
         options["command"] = list(map(str, command))

@@ -5,8 +5,8 @@ import pytest
 
 from tensor_conformance import Case, Supports, TensorSpec, Unsupported, layouts, ops
 from tensor_conformance._engine import pages
+from tensor_conformance._worker.isolated import IsolatedWorker
 from tensor_conformance._worker.target import parse, with_options
-from tensor_conformance._worker.worker import Worker
 from tensor_conformance.testing import check
 
 from .c_backends import Peeks, Vectors
@@ -22,7 +22,7 @@ def clone(dtype, *shape, layout=None):
 
 
 def in_worker(name, cases, **options):
-    worker = Worker(parse(with_options(f"{BACKENDS}:{name}", options)))
+    worker = IsolatedWorker(parse(with_options(f"{BACKENDS}:{name}", options)))
     try:
         return [worker.run((case,), explained=True).fault for case in cases]
     finally:

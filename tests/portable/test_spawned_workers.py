@@ -9,8 +9,8 @@ import pytest
 from tensor_conformance import Case, TensorSpec, ops
 from tensor_conformance._command_line import words_of
 from tensor_conformance._worker import process
+from tensor_conformance._worker.isolated import IsolatedWorker
 from tensor_conformance._worker.target import parse
-from tensor_conformance._worker.worker import Worker
 
 IS_WINDOWS = sys.platform == "win32"
 PLUGIN = """
@@ -51,7 +51,7 @@ def clone(count):
 @pytest.mark.parametrize(("fault", "kind"), [("crash", "crash"), ("hang", "timeout"), ("overread", "out_of_bounds")])
 def test_a_worker_that_is_lost_is_replaced(project, monkeypatch, fault, kind):
     monkeypatch.setattr(process, "can_fork", lambda: False)
-    worker = Worker(replace(parse(project.plugin(PLUGIN), project.folder), options={"fault": fault}))
+    worker = IsolatedWorker(replace(parse(project.plugin(PLUGIN), project.folder), options={"fault": fault}))
     try:
         assert type(worker._process) is process.Process
         worker.timeout = 1 if fault == "hang" else 30

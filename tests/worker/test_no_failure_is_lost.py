@@ -24,10 +24,10 @@ from tensor_conformance._suite.result import About, Result
 from tensor_conformance._suite.work import Task
 from tensor_conformance._vocabulary import BUILT_IN
 from tensor_conformance._worker.in_process import InProcessWorker
+from tensor_conformance._worker.isolated import IsolatedWorker
 from tensor_conformance._worker.mishaps import Mishap, Mishaps
 from tensor_conformance._worker.pace import Pace
 from tensor_conformance._worker.target import parse
-from tensor_conformance._worker.worker import Worker
 
 UNSTEADY = Path(__file__).with_name("unsteady.py")
 CASES = [Case(ops.Clone(), "int32", [TensorSpec([count])]) for count in range(1, 9)]
@@ -72,7 +72,7 @@ def known_of(backend, kind, case):
 
 @pytest.mark.parametrize("kind", ["crash", "timeout", "error"])
 def test_a_batch_that_fails_is_a_failure_though_each_case_passes(open_worker, kind):
-    worker = open_worker(f"BadAtBatches,how={kind}", InProcessWorker if kind == "error" else Worker)
+    worker = open_worker(f"BadAtBatches,how={kind}", InProcessWorker if kind == "error" else IsolatedWorker)
     worker.timeout = 1 if kind == "timeout" else 30
     result = run(worker)
     (failure,) = result.failures.values()
@@ -135,7 +135,7 @@ def test_a_steady_decline_is_only_counted(open_worker):
 
 
 def test_a_worker_that_dies_between_cases_is_replaced(open_worker):
-    worker = open_worker("DiesInWhere", Worker)
+    worker = open_worker("DiesInWhere", IsolatedWorker)
     result = run(worker)
     assert {kind for kind, _ in found(result)} <= {"crash", "flaky"} and result.failures
     assert result.count("passed") >= len(CASES) - 1
@@ -144,7 +144,7 @@ def test_a_worker_that_dies_between_cases_is_replaced(open_worker):
 
 
 def test_a_where_that_always_dies_is_the_crash_of_that_case(open_worker):
-    worker = open_worker("DiesInWhere,always=true", Worker)
+    worker = open_worker("DiesInWhere,always=true", IsolatedWorker)
     assert all(map(worker.admits, CASES))
     result = run(worker)
     assert ("crash", (THREE,)) in found(result) and result.count("passed") == len(CASES) - 1
@@ -208,11 +208,11 @@ def test_a_backend_with_nowhere_to_write_is_not_blamed(open_worker, tmp_path, mo
 def test_a_worker_needs_a_temporary_folder(open_worker, tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "gone"))
     with pytest.raises(BadInput, match="temporary folder"):
-        open_worker("Right", Worker)
+        open_worker("Right", IsolatedWorker)
 
 
 def test_neither_a_slow_import_nor_an_exception_of_ours_is_the_backends_failure(open_worker):
-    worker = open_worker("SlowImport", Worker)
+    worker = open_worker("SlowImport", IsolatedWorker)
     worker.timeout = 1
     assert worker.run((THREE,)).status == "passed"
     with pytest.raises(BadInput, match="the suite itself broke down"):
