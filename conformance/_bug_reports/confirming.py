@@ -19,6 +19,7 @@ from tensor_conformance._bug_reports.script import WRONG, Element, Script
 from tensor_conformance._case import Steps
 from tensor_conformance._engine.call import Call
 from tensor_conformance._engine.check import inspect
+from tensor_conformance._engine.float_mode import FloatMode
 from tensor_conformance._engine.margins import Margins
 from tensor_conformance._engine.outcome import Fault
 from tensor_conformance._engine.plan import Plan
@@ -81,12 +82,14 @@ def _wrong_element(
 ) -> Element | None:
     """One that no relaxation excuses."""
     assert isinstance(backend, NativeBackend)
-    for step, case in enumerate(steps):
-        call = Call(Plan(case, step, margins), fault.call if step == len(steps) - 1 else 0)
-        tell_case(backend, case)
-        backend.run(case.op, *call.tensors())
-        call.collect()
-    masks = inspect(call, relax).wrong.items()
+    with (mode := FloatMode()).swapped_in():
+        for step, case in enumerate(steps):
+            call = Call(Plan(case, step, margins), fault.call if step == len(steps) - 1 else 0)
+            tell_case(backend, case)
+            with mode.swapped_in():
+                backend.run(case.op, *call.tensors())
+            call.collect()
+        masks = inspect(call, relax).wrong.items()
     return next((Element(output, tuple(np.argwhere(mask)[0].tolist())) for output, mask in masks), None)
 
 

@@ -16,6 +16,7 @@ from tensor_conformance._bug_reports.tensors import Place, ScriptTensor
 from tensor_conformance._case import Case, Steps
 from tensor_conformance._engine.call import Call
 from tensor_conformance._engine.fences import AFTER, BEFORE, pass_in_words
+from tensor_conformance._engine.float_mode import default_float_mode
 from tensor_conformance._engine.margins import Margins
 from tensor_conformance._engine.outcome import Fault
 from tensor_conformance._engine.plan import Plan
@@ -61,6 +62,7 @@ class Script:
             return [Detail.COUNTING]
         return list(Detail) if has_formula(self.steps[-1]) else [Detail.FAILING_PASS, Detail.EVERY_PASS]
 
+    @default_float_mode()
     def text(self, detail: Detail, title: str) -> str:
         setups = dict.fromkeys(self.code_of(case).setup.strip() for case in self.steps)
         body = _paragraphs(*self._earlier_steps(detail), *self._last_step(detail))

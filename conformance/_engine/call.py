@@ -5,7 +5,6 @@ from copy import copy
 import numpy as np
 
 from tensor_conformance._dtypes import Array, ElementType, pack_nibbles, resized_bits, unpack_nibbles
-from tensor_conformance._engine.float_mode import default_float_mode
 from tensor_conformance._engine.overflow import saturated
 from tensor_conformance._engine.plan import Plan, Region
 from tensor_conformance._engine.rounding import Rounding, results_by
@@ -18,7 +17,6 @@ from tensor_conformance._tensor import Tensor
 class Call:
     """`before` is the memory as the backend gets it, and `memory` as it leaves it. Each item is one slot's bits."""
 
-    @default_float_mode()
     def __init__(self, plan: Plan, number: int) -> None:
         self.plan = plan
         self.number = number

@@ -8,7 +8,6 @@ import numpy as np
 from tensor_conformance._dtypes import Array, resized_bits
 from tensor_conformance._engine.call import Call
 from tensor_conformance._engine.conversion_changes import excused_by_rounding
-from tensor_conformance._engine.float_mode import default_float_mode
 from tensor_conformance._engine.plan import Region
 from tensor_conformance._engine.value_changes import excused
 
@@ -29,7 +28,6 @@ class Damage:
         return bool(self.wrong) or not (self.stray is None and self.modified is None and self.bad_padding is None)
 
 
-@default_float_mode()
 def inspect(call: Call, relax: Collection[str]) -> Damage:
     damage = _surroundings(call, call.plan.outputs)
     for index, (region, expected) in enumerate(zip(call.plan.outputs, call.expected, strict=True)):

@@ -12,7 +12,6 @@ import numpy as np
 from tensor_conformance._case import Case, TensorSpec
 from tensor_conformance._dtypes import Array, ElementType, resized_bits
 from tensor_conformance._engine.data import Data
-from tensor_conformance._engine.float_mode import default_float_mode
 from tensor_conformance._engine.islands import Islands
 from tensor_conformance._engine.margins import UNDECLARED, Margins
 from tensor_conformance._engine.vast_storage import VastStorage
@@ -99,7 +98,6 @@ class Region(NamedTuple):
 class Plan:
     """One step's tensors side by side in one block, so that a far stray write lands in memory that is checked."""
 
-    @default_float_mode()
     def __init__(self, case: Case, step: int, margins: Margins = UNDECLARED) -> None:
         self.case, self.step, self.type = case, step, case._type
         self.margins = margins
