@@ -154,6 +154,8 @@ class Trial:
             if evidence.platform_fault:  # only now, so that every pass has had its chance to find a fault
                 return _not_run(Unsupported(evidence.platform_fault), step)
             relaxed |= evidence.relaxed
+            self.watcher.note(step, 0, is_in_backend=False)
+            self.admits(case)  # damage that would kill the next `where` is this case's doing, and here it can be shrunk
         return Outcome("passed", relaxed=tuple(sorted(relaxed)), unchecked=frozenset(unchecked))
 
     def _judge(self, evidence: Evidence, passes: Callable[[], None], explained: bool, invoke: Invoke) -> Fault | None:
