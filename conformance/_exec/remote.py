@@ -6,7 +6,6 @@ from contextlib import contextmanager
 
 from tensor_conformance._backend import (
     READS,
-    STRAY_WRITES,
     HasOwnMemory,
     KnowsItsCase,
     StrayWrite,
@@ -25,6 +24,8 @@ from tensor_conformance._exec.greeting import Greeting
 from tensor_conformance._supports import Supports
 from tensor_conformance._tensor import Tensor
 from tensor_conformance.ops import Op
+
+_STALE_WRITES = "writes to the tensors of earlier calls, which the current tensor_conformance.h finds"
 
 
 class TargetFences:
@@ -81,7 +82,7 @@ class Remote(HasOwnMemory, KnowsItsCase):
             raise Unsupported(answer.message)
 
     def _conformance_unchecked(self, case: Case) -> Collection[str]:
-        is_checked = {READS: self._margins(case).overread is not None, STRAY_WRITES: self.greeting.rechecks}
+        is_checked = {READS: self._margins(case).overread is not None, _STALE_WRITES: self.greeting.rechecks}
         return [check for check in is_checked if not is_checked[check]]
 
     def _margins(self, case: Case) -> Margins:

@@ -8,9 +8,9 @@
 
 static const char capabilities[] = TC_JSON([
     {"ops": ["permute"], "dtypes": ["float32", "int32"], "min_rank": 2, "max_rank": 2,
-     "raw_arguments": false, "overread": 0},
+     "raw_arguments": false},
     {"ops": ["flip"], "dtypes": ["int8", "uint8"], "min_rank": 1, "max_rank": 2,
-     "raw_arguments": false, "overread": 0}
+     "raw_arguments": false}
 ]);
 
 static void transpose_tile(const uint32_t *source, int64_t source_pitch, uint32_t *destination, int64_t pitch) {

@@ -66,7 +66,8 @@ def test_each_half_of_a_complex_number_is_checked_and_relaxed_by_itself():
 def test_four_bit_storage_is_packed_with_the_even_slot_low(name):
     def run(x, out):
         nibbles = x.numpy().view(np.uint8) & 0xF
-        assert (x.dtype, x.storage.dtype, x.storage.size, x.offset) == (getattr(ml_dtypes, name), np.uint8, 3, 256)
+        assert (x.dtype, x.storage.dtype, x.storage.size) == (getattr(ml_dtypes, name), np.uint8, 3)
+        assert x.allocation[x.offset :].ctypes.data == x.storage.ctypes.data
         assert x.storage[:2].tolist() == (nibbles[0:4:2] | nibbles[1:4:2] << 4).tolist()
         out.storage[:] = x.storage  # the spare half of the last byte too, which is padding
 
