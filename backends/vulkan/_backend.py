@@ -6,7 +6,7 @@ from math import prod
 from typing import NamedTuple
 
 from tensor_conformance import Case, Tensor, Unavailable, ops
-from tensor_conformance.backends.vulkan._capabilities import capabilities_for, without_opt_ins
+from tensor_conformance.backends.vulkan._capabilities import capabilities_for
 from tensor_conformance.backends.vulkan._dispatch import Dispatch
 from tensor_conformance.backends.vulkan._kernels.schedule import schedule
 from tensor_conformance.backends.vulkan._kernels.stages import intermediates
@@ -55,8 +55,7 @@ class VulkanBackend(ShaderBackend):
         widths = tuple(width for width, features in _FOR_RAGGED.items() if all(map(self.device_has, features)))
         if widths != self._tuning.ragged.widths:
             self._tuning = replace(self._tuning, ragged=self._tuning.ragged._replace(widths=widths))
-        rows = capabilities_for(self._limits.element_widths, self.fits)
-        self.capabilities = rows if type(self) is VulkanBackend else without_opt_ins(rows)
+        self.capabilities = capabilities_for(self._limits.element_widths, self.fits)
 
     def _chosen_tuning(self) -> Tuning:
         if self._wanted_tuning == "auto":

@@ -1,7 +1,6 @@
 """What the `vulkan` backend declares on a device."""
 
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Collection
 from functools import partial
 
 from tensor_conformance import Case, Supports, layouts
@@ -28,7 +27,7 @@ _OTHER_OPS = (
 )
 _TAGS_OF_OTHER_OPS = (layouts.Tagged("aBcd16b"), layouts.Tagged("aBc8b", padding="zero"))
 
-# On buffers and strided buffers only. A chain is made of the ops of its own row, so that row has the older ones too.
+# On buffers and strided buffers only. A chain is made of the ops of its own row, so that row has the others too.
 _BUFFER_OPS = ("take", "gather", "index_copy", "scatter", "roll", "depth_to_space", "space_to_depth", "chain")
 _NEVER_IN_A_CHAIN = ("concat", "split", "copy_offset", "take", "gather", "index_copy", "scatter")
 _PAD_MODES = ("constant", "reflect", "symmetric", "edge", "wrap")
@@ -56,20 +55,4 @@ def capabilities_for(widths: Collection[int], fits: Callable[[Case], bool]) -> l
         *rows,
         plain_row(ops=every_op, dtypes=every, index_dtypes=_INDEX_DTYPES, aliasing=_ALIASING),
         plain_row(ops=["convert", *links], dtypes=[name for name in FLOAT_FORMATS if name in every]),
-    ]
-
-
-def without_opt_ins(rows: Sequence[Supports]) -> list[Supports]:
-    """For a subclass. It may bring kernels of its own, so it must state rows itself to get what is opt-in."""
-    usual = Supports()
-    return [
-        replace(
-            row,
-            dtypes=[name for name in row.dtypes if name in usual.dtypes],
-            layouts=[layout for layout in row.layouts if layout.kind != layouts.Tagged.kind],
-            negative_strides=False,
-            zero_padding=False,
-        )
-        for row in rows
-        if set(row.ops) <= set(usual.ops)  # the other rows are there for what is opt-in
     ]
