@@ -1,12 +1,14 @@
 """`python -m benchmarks.faults`, from the repository's root."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from pathlib import Path
 from typing import TextIO
 
 import click
 
+from benchmarks.faults import recorded
 from benchmarks.faults.catalog import SETS, BrokenFault, load_faults
 from benchmarks.faults.command import NotJudged
 from benchmarks.faults.planting import clean_copy
@@ -30,6 +32,9 @@ class _NoResult(click.ClickException):
 @click.option("--all-ops", is_flag=True, help="Do not restrict each run to the fault's ops.")
 @click.option("--show", is_flag=True, help="Print what the suite says about each fault.")
 @click.option("--json", "json_file", type=click.File("w"), help="Write every score, with its cases, as JSON lines.")
+@click.option("-n", "processes", default=1, type=click.IntRange(1), help="Faults to try side by side.")
+@click.option("--compare", is_flag=True, help="Judge the first seed by the recorded catches, which have some misses.")
+@click.option("--record", is_flag=True, help="Make the first seed's catches the recorded ones.")
 def main(
     names: tuple[str, ...],
     seeds: int,
@@ -40,23 +45,29 @@ def main(
     all_ops: bool,
     show: bool,
     json_file: TextIO | None,
+    processes: int,
+    compare: bool,
+    record: bool,
 ) -> None:
     """Plant each fault in a copy of the package, and run the suite on it without the corpus.
 
     Exit status: 0 the default profile caught every fault on every seed; 1 it did not; 2 a fault is broken.
+    With --compare, 1 means that it missed a fault which it is recorded to catch.
     """
     faults = load_faults()
     if unknown := set(names) - {*SETS, *(fault.name for fault in faults)}:
         raise click.UsageError(f"there is no fault or set named {', '.join(sorted(unknown))}")
+    if (compare or record) and (not seeds or all_ops):
+        raise click.UsageError("the recorded catches are those of seed 0, restricted to each fault's ops")
     faults = [fault for fault in faults if not names or fault.name in names or fault.set in names]
     protocol = Protocol(range(seeds), quick, case_lists, max_elements, all_ops, shrink)
 
     scores, broken = [], []
     click.echo(f"{HEADER}\n{RULE}")
-    with clean_copy() as clean:
-        for fault in faults:
+    with clean_copy() as clean, ThreadPoolExecutor(processes) as pool:
+        for fault, scoring in [(fault, pool.submit(score_fault, fault, clean, protocol)) for fault in faults]:
             try:
-                score = score_fault(fault, clean, protocol)
+                score = scoring.result()
             except (BrokenFault, NotJudged) as error:
                 broken.append(f"{fault.name}: {error}")
                 continue
@@ -71,6 +82,13 @@ def main(
     if broken:
         raise _NoResult("\n\n".join(broken))
     click.echo(f"\n{totals(scores)}")
+    if compare:
+        lost, gained = recorded.differences(scores)
+        click.echo(f"\nNo longer caught: {', '.join(lost) or 'none'}\nNewly caught: {', '.join(gained) or 'none'}")
+    if record:
+        recorded.update(scores)
+    if compare:
+        raise SystemExit(1 if lost else 0)
     raise SystemExit(0 if all(all(score.default.values()) for score in scores) else 1)
 
 
