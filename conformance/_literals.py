@@ -1,9 +1,11 @@
 """The integers that a function's code mentions. A `where` that admits only heads of 80 has to say 80 somewhere."""
 
 import inspect
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import partial
 from types import CodeType
+from typing import Any
 
 Literal = int | tuple[int, ...]
 
@@ -12,8 +14,21 @@ _MOST_LITERALS = 64
 _LONGEST_TABLE = 256
 
 
+@dataclass(frozen=True)
+class StandIn:
+    """For a function in another process, whose code cannot be read from here."""
+
+    call: Callable[[Any], object]
+    literals: tuple[Literal, ...]
+
+    def __call__(self, argument: Any) -> object:
+        return self.call(argument)
+
+
 def literals_in(function: object) -> tuple[Literal, ...]:
     """Single integers, and tuples of them. Those nearest to the function itself come first."""
+    if isinstance(function, StandIn):
+        return function.literals
     found: list[Literal] = []
     values, seen = [function], set()
     for _ in range(_MOST_DEPTH):

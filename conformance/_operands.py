@@ -12,7 +12,7 @@ from tensor_conformance._dtypes import BY_DTYPE, TYPES, Array, DType, ElementTyp
 from tensor_conformance._fields import Shape, refuse
 from tensor_conformance._tensor_spec import TensorSpec
 from tensor_conformance.layouts import Layout
-from tensor_conformance.ops import Indexed, Op
+from tensor_conformance.ops import _BUILT_IN, Indexed, Op
 from tensor_conformance.ops._index_values import Indices, Pattern, Signs
 
 INDEX_DTYPES = tuple(name for name, element in TYPES.items() if element.category == "integer" and not element.is_packed)
@@ -45,9 +45,16 @@ def checked_inputs(op: Op, element: ElementType, inputs: tuple[TensorSpec, ...])
     return tuple(checked)
 
 
+def can_run_in_place(op_type: type[Op]) -> bool:
+    """Someone's own op of one input can, wherever its output has the input's shape."""
+    return op_type._can_run_in_place or (op_type not in _BUILT_IN.values() and op_type.input_counts == range(1, 2))
+
+
 def require_in_place(op: Op, inputs: Sequence[TensorSpec], output: Shape, same_as: object) -> None:
-    if not op._can_run_in_place:
+    if not can_run_in_place(type(op)):
         refuse("output_same_as", f"{op.name} cannot run within one tensor; copy_offset can")
+    if len(op.output_shapes([inputs[0].shape])) > 1:
+        refuse("output_same_as", f"{op.name} has several outputs here")
     if type(same_as) is not int or same_as != 0:
         refuse("output_same_as", f"there is only input 0, not {same_as!r}")
     if output != inputs[0].shape:

@@ -6,7 +6,7 @@ from math import gcd, prod
 import numpy as np
 
 from tensor_conformance._case import Case, Steps, TensorSpec
-from tensor_conformance._operands import index_rules
+from tensor_conformance._operands import can_run_in_place, index_rules
 from tensor_conformance.layouts._base import C, H, W, blocks_of, extent
 from tensor_conformance.ops import Chain, Convert
 from tensor_conformance.ops._base import Box, Traits, dims_named_by
@@ -77,7 +77,8 @@ def _operand_traits(case: Case) -> Traits:
         return _index_traits(case, case._index)
     if isinstance(case.op, (Convert, Chain)):
         return _conversion_traits(case)
-    return {"aliasing": case._aliasing(), **_shift_traits(case)} if case.op._aliasing() else {}
+    can_alias = case.op._aliasing() or can_run_in_place(type(case.op))
+    return {"aliasing": case._aliasing(), **_shift_traits(case)} if can_alias else {}
 
 
 def _index_traits(case: Case, spec: TensorSpec) -> Traits:

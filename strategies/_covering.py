@@ -31,7 +31,7 @@ _TRAIT_PAIRS = (
 )
 _CANDIDATES = 6  # weighed for each case
 _COST_OF_LARGE = 2  # in pairs: large cases are slow, so one must be well worth it
-_ATTEMPTS = 32  # cases built for a pair before it is left as a gap
+_ATTEMPTS = 32  # cases built for a pair before it is taken as refused
 _HOPELESS = 20  # pairs that are tried before any case is admitted
 
 
@@ -105,9 +105,14 @@ class _Candidate(NamedTuple):
 
 
 class Covering:
-    """`leader` is the covering of the op's first kind of layout, if this is another kind's."""
+    """`leader` is the covering of the op's first kind of layout, if this is another kind's.
 
-    def __init__(self, space: Space, leader: "Covering | None" = None) -> None:
+    The keywords of the rows allow the pairs that are `possible`. Once `cases` has ended, `refused` has those of them
+    for which no admitted case could be built.
+    """
+
+    def __init__(self, space: Space, leader: "Covering | None" = None, refused: set[Pair] | None = None) -> None:
+        self.refused = set() if refused is None else refused
         allowing = self._allowing = _allowing(space)
         possible = [
             ((a, first), (b, second))
@@ -123,13 +128,14 @@ class Covering:
         missing, choices = set(self.possible), space.fixed_choices("covering")
         for number, pair in enumerate(choices.some(self.possible, len(self.possible))):
             if number >= _HOPELESS and len(missing) == len(self.possible):
-                return
+                break
             for _ in range(_ATTEMPTS if pair in missing else 0):
                 case = self._build(choices, space, pair, missing)
                 if case and pair in (covered := pairs_of(case)) and space.admits(case):
                     missing -= covered
                     yield case
                     break
+        self.refused |= missing
 
     def _build(self, choices: Choices, space: Space, pair: Pair, missing: set[Pair]) -> Case | None:
         allowing = sorted(set.intersection(*(self._allowing[trait][value] for trait, value in pair)))

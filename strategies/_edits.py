@@ -54,7 +54,7 @@ def rebuilt(
         if case._index and isinstance(op, Indexed):
             specs[1] = _with_indices_of(case, op, specs, moved[1])
         return assembled(op, case.dtype if dtype is None else dtype, specs, len(shapes))
-    except (ValueError, IndexError, OverflowError):
+    except Exception:  # someone's op may refuse an edit in any way
         return None
 
 
@@ -78,7 +78,7 @@ def with_specs(case: Case, specs: Sequence[TensorSpec]) -> Case | None:
     """Other tensors for the same op: its inputs, and then its outputs."""
     try:
         return assembled(case.op, case.dtype, specs, len(specs) - len(case.outputs))
-    except (ValueError, IndexError):
+    except Exception:  # as in `rebuilt`
         return None
 
 

@@ -1,4 +1,4 @@
-"""The cases of rows with `past_32_bits`: vast views of few elements, and for the deep profile, dense tensors."""
+"""The cases of rows with `past_32_bits`: vast views of few elements, and dense tensors."""
 
 from collections.abc import Iterator, Sequence
 from itertools import cycle, islice, product
@@ -41,6 +41,7 @@ _DENSE_SHAPES = (
 _DENSE_ELEMENTS, _DENSE_EXCESS = 1 << 31, 1 << 22
 _MOST_DENSE_COPIES = 5.5  # of so many elements, in memory at once: 2^31 bytes then fit in 12 GB
 _DENSE_ATTEMPTS = 48
+_MINIATURE, _MOST_MINIATURE_ELEMENTS = 8, 1 << 20  # the extents of one, and its largest tensor
 
 
 def sparse_cases(space: Space) -> Iterator[Case]:
@@ -135,20 +136,42 @@ def _farthest_used(case: Case, position: int) -> Shape | None:
 
 def dense_cases(space: Space) -> Iterator[Case]:
     """At most three: enough for an input, an output and an extent to have over 2^31 elements."""
+    wanted = {"input", "output", "extent"}
+    for case in _all_dense_cases(space):
+        if met := wanted & _past_the_limit(case):
+            wanted -= met
+            yield case
+        if not wanted:
+            return
+
+
+def cheapest_dense_case(space: Space) -> Case | None:
+    """One that moves whole rows, if there is one: at this size, a transpose takes the reference minutes."""
+    return min(_all_dense_cases(space), key=_cost, default=None)
+
+
+def _cost(case: Case) -> tuple[bool, bool, int]:
+    """Judged on a miniature of the case. A plain copy comes last of the cheap ones, as a kernel may skip it."""
+    shape = case.inputs[0].shape
+    small = edits.with_dims(case, range(len(shape)), {dim: min(n, _MINIATURE) for dim, n in enumerate(shape)})
+    if small is None or small._largest() > _MOST_MINIATURE_ELEMENTS:
+        return True, True, bytes_needed(case)
+    steps = np.diff(Places(Plan(small, 0)).sources[0].reshape(-1))
+    return bool(np.count_nonzero(abs(steps) > 1) * 2 > steps.size), bool((steps == 1).all()), bytes_needed(case)
+
+
+def _all_dense_cases(space: Space) -> Iterator[Case]:
     settings = [s for s in _declaring(space) if s.source.example == s.target.example == Buffer()]
     names = without_bool([name for s in settings for name in s.dtypes if not TYPES[name].is_packed])
     # Without `infer_shapes`, only to learn the shape of a result takes running the reference at full size.
     if not names or space.op_type.infer_shapes is Op.infer_shapes:
         return
     dtype, choices = min(names, key=lambda name: TYPES[name].bits), space.fixed_choices("dense")
-    settings, wanted = [s for s in settings if dtype in s.dtypes], {"input", "output", "extent"}
+    settings = [s for s in settings if dtype in s.dtypes]
     for shape in islice(cycle(_DENSE_SHAPES), _DENSE_ATTEMPTS):
         case = _dense_case(space, choices, *_for_shape(choices, settings, shape), dtype)
-        if case and (met := wanted & _past_the_limit(case)) and space.admits(case):
-            wanted -= met
+        if case and _past_the_limit(case) and space.admits(case):
             yield case
-        if not wanted:
-            return
 
 
 def _dense_case(space: Space, choices: Choices, setting: Setting, shape: Shape, dtype: str) -> Case | None:

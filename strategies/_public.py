@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 Rows = Supports | Sequence[Supports] | None
 
-# What `packings` draws from by default. Later layouts are opt-in, here as anywhere.
+# What `packings` draws from by default.
 _FOR_ANY_DTYPE = (layouts.Buffer, layouts.Strided, layouts.Texture, layouts.RowMajor, layouts.Tiled)
 
 

@@ -1,11 +1,12 @@
 """Edits that bring a case within the limits that real kernels state in `where`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
 from tensor_conformance._case import Case
-from tensor_conformance._fields import swapped, with_extent
+from tensor_conformance._fields import MAX_RANK, Shape, field_types, swapped, with_extent
+from tensor_conformance._literals import Literal
 from tensor_conformance._spans import rounded_up
 from tensor_conformance.layouts import Strided
 from tensor_conformance.ops import Chain, Op
@@ -16,6 +17,8 @@ Repair = Callable[[Case], Case | None]
 
 _FACTORS = (4, 8, 16, 32, 64)  # of an extent: vectors, warps and quantisation blocks
 _LONGEST = (64, 16, 4)
+_RARE_EXTENTS = range(5, (1 << 17) + 1)  # shorter ones come up all the time, and longer ones are limits
+_NAMED_DIMS = (-4, -3, -2, -1)
 _PARTS = (slice(-1, None), slice(-2), slice(None))  # of the dims: the last, all but an image's two, and all
 
 
@@ -46,6 +49,29 @@ def repairs_for(op_type: type[Op], has_views: bool) -> list[Group]:
         )
         groups.append(Group([partial(_relaid, make=Strided._at_the_start, side=side)]))
     return groups
+
+
+def repairs_from(literals: Sequence[Literal], op_type: type[Op]) -> list[Group]:
+    """Those that put a number which the `where` itself mentions into an extent or an argument, or a tuple of them."""
+    numbers = [literal for literal in literals if isinstance(literal, int)]
+    tuples = [literal for literal in literals if isinstance(literal, tuple) and len(literal) <= MAX_RANK]
+    extents = [extent for n in numbers if n in _RARE_EXTENTS for extent in (n, n, n + 1)]  # the last is for `> n`
+    groups = [Group([partial(_with_shape, shape=shape) for shape in tuples if min(shape) > 0], False)]
+    groups += [Group([partial(_with_extent, dim=dim, extent=n) for n in extents], dim == -1) for dim in _NAMED_DIMS]
+    for field, kind in field_types(op_type).items():
+        values: Sequence[Literal] = tuples if kind == tuple[int, ...] else numbers if kind is int else ()
+        groups.append(Group([partial(edits.with_changes, changes={field: value}) for value in values], False))
+    return [group for group in groups if group.repairs]
+
+
+def _with_shape(case: Case, shape: Shape) -> Case | None:
+    if len(shape) != len(case.inputs[0].shape):
+        return None
+    return edits.with_dims(case, range(len(shape)), dict(enumerate(shape)))
+
+
+def _with_extent(case: Case, dim: int, extent: int) -> Case | None:
+    return edits.resized(case, dim, extent) if -dim <= len(case.inputs[0].shape) else None
 
 
 def _with_inputs(case: Case, count: int) -> Case | None:

@@ -5,6 +5,7 @@ from itertools import chain, groupby, product
 from typing import NamedTuple, TypeVar
 
 from tensor_conformance._case import Case
+from tensor_conformance._operands import can_run_in_place
 from tensor_conformance._supports import Supports
 from tensor_conformance.layouts import Family
 from tensor_conformance.ops import Convert, Indexed, Op
@@ -79,8 +80,8 @@ def _features(
     features: dict[str, tuple[str, ...]] = {}
     if forms := op_type.forms_in(row):
         features[FORM] = tuple(form for form in forms if op_type is not Convert or target._holds(form))
-    if kinds := [kind for kind in op_type._aliasing() if kind in row._aliasing]:
-        features[ALIASING] = ("none", *(kinds if can_be_one_tensor or not op_type._can_run_in_place else ()))
+    if kinds := _aliasing_in(row, op_type):
+        features[ALIASING] = ("none", *(kinds if can_be_one_tensor or not can_run_in_place(op_type) else ()))
     if issubclass(op_type, Indexed):
         features[INDEX_DTYPE] = tuple(row.index_dtypes)
     if row.dynamic_shapes:
@@ -88,9 +89,17 @@ def _features(
     return features
 
 
+def _aliasing_in(row: Supports, op_type: type[Op]) -> list[str]:
+    """In a row that has `copy_offset`, `in_place` is about that op alone."""
+    kinds = op_type._aliasing()
+    if can_run_in_place(op_type) and not any(other._can_run_in_place for other in row._op_types.values()):
+        kinds = ("in_place",)
+    return [kind for kind in kinds if kind in row._aliasing]
+
+
 def features_of(case: Case) -> dict[str, str]:
     """Those that its op has."""
-    aliasing = case._aliasing() if case.op._aliasing() else ""
+    aliasing = case._aliasing() if case.op._aliasing() or can_run_in_place(type(case.op)) else ""
     values = {
         FORM: case.op.form_name(),
         ALIASING: aliasing,

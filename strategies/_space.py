@@ -9,6 +9,7 @@ from zlib import crc32
 
 from tensor_conformance._case import Case
 from tensor_conformance._choices import Choices, Fixed
+from tensor_conformance._deadline import require_time
 from tensor_conformance._dtypes import TYPES
 from tensor_conformance._fields import Shape
 from tensor_conformance._size_classes import EMPTY, LARGE, LONG_ROW, MANY_ROWS, SMALL, least_rank
@@ -61,6 +62,11 @@ class Space:
 
     def __bool__(self) -> bool:
         return any(self._settings())
+
+    def narrowed_to(self, settings: list[Setting]) -> "Space":
+        narrowed = Space(self.rows, self.op, self.kind, self.admits)
+        narrowed.settings = settings
+        return narrowed
 
     def is_within_rows(self, case: Case) -> bool:
         """Whatever `where` says."""
@@ -159,6 +165,7 @@ class Space:
         features: Mapping[str, str] | None = None,
     ) -> Case | None:
         """A case on about this shape, cut down to the room for its `size`, if it has one."""
+        require_time()
         aim(choices, setting)
         dtype = dtype or _draw_dtype(choices, setting, is_large=size == LARGE)
         counts = self.op_type.input_counts

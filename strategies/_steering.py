@@ -8,8 +8,10 @@ from typing import TypeVar
 
 from tensor_conformance._case import Case
 from tensor_conformance._choices import Choices
+from tensor_conformance._literals import literals_in
 from tensor_conformance._size_classes import SMALL
-from tensor_conformance.strategies._repairs import Repair, repairs_for
+from tensor_conformance._supports import Supports
+from tensor_conformance.strategies._repairs import Repair, repairs_for, repairs_from
 from tensor_conformance.strategies._space import Space
 from tensor_conformance.strategies._twins import as_offered, room_for_twins
 
@@ -17,6 +19,8 @@ T = TypeVar("T")
 Recipe = dict[int, Repair]  # by the number of its group
 
 _TRIALS = 200  # in a row that find nothing, before it is taken that no repair helps
+_TRIALS_WITH_LITERALS = 600  # after those, where the `where` mentions numbers; they leave a case less variety
+_ROOM_FOR_LITERALS = 1 << 19  # elements: a kernel for one shape of a model takes nothing smaller
 _TRIALS_A_CASE = 8  # the case itself may be what no repair can help, as when its dtype is refused
 _ENOUGH_TO_TRUST = 60  # cases in a row; a `where` that admits them all only sets limits, and asking it takes time
 _MOST_CHANGES = 16  # more than there are groups; a `where` that keeps changing the recipe follows none
@@ -35,8 +39,8 @@ def steered(space: Space, purpose: str) -> Space:
 def trained(space: Space) -> Space:
     """Like `steered`, having learned beforehand: the same choices then always give the same case."""
     steering, choices = _Steering(space, "training"), space.fixed_choices("lessons")
-    for lesson in range(_LESSONS):
-        if lesson == _FIRST_LESSONS and not steering.refusals:
+    for lesson in range(_LESSONS * len(space.rows)):
+        if lesson == _FIRST_LESSONS * len(space.rows) ** 2 and not steering.refusals:
             break
         steering.space.draw(choices, SMALL)
     steering.is_learning = False
@@ -64,36 +68,58 @@ def small_cases(space: Space, purpose: str) -> Iterator[Case]:
 
 
 class _Steering:
+    """Each row has a recipe of its own, so that a narrow row gets cases beside a broad one."""
+
     def __init__(self, space: Space, purpose: str) -> None:
-        families = (family for source, settings in space.by_source.items() for family in (source, *settings.targets))
-        has_views = any(family.example.has_gaps for family in families)
-        self._groups = repairs_for(space.op_type, has_views)
-        self._choices = space.fixed_choices(f"steering {purpose}")
-        self._recipe: Recipe = {}  # all that has been found to be needed
-        self._uses = self._successes = self._changes = self._asked = 0  # the first two, since the recipe last changed
-        self._trials_left = _TRIALS
-        self.is_learning, self.refusals = True, 0
+        self.is_learning, self.refusals, self._asked = True, 0, 0
         self.space = copy(space)
         self.space.admits = lru_cache(1)(space.admits)  # asking the worker takes time, and callers ask again
         self.space.steer = self._steer
+        self._learners = [_Learner(self.space, row, purpose) for row in space.rows]
 
     def _steer(self, choices: Choices, case: Case) -> Case:
         """The case itself, where nothing is needed or nothing helps."""
-        if self.is_learning and not self.refusals and self._asked >= _ENOUGH_TO_TRUST:
+        if not self.refusals and (not self.is_learning or self._asked >= _ENOUGH_TO_TRUST * len(self._learners)):
             return case
         self._asked += 1
-        if self.space.admits(case) or not self.space.is_within_rows(case):
+        learners = [learner for learner in self._learners if learner.row._keywords_admit(case)]
+        if not learners or (learner := learners[case._digest % len(learners)]).admits(case):
             return case
         self.refusals += 1
+        return learner.repaired(case, choices, may_learn=self.is_learning) or case
+
+
+class _Learner:
+    """Finds the repairs that one row's `where` needs."""
+
+    def __init__(self, space: Space, row: Supports, purpose: str) -> None:
+        self._space, self.row = space, row
+        families = (family for source, settings in space.by_source.items() for family in (source, *settings.targets))
+        self._groups = repairs_for(space.op_type, any(family.example.has_gaps for family in families))
+        self._usual_groups = len(self._groups)
+        self._choices = space.fixed_choices(f"steering {purpose}")
+        self._recipe: Recipe = {}  # all that has been found to be needed
+        self._uses = self._successes = self._changes = 0  # the first two, since the recipe last changed
+        self._trials_left, self._has_literals = _TRIALS, False
+
+    def admits(self, case: Case) -> bool:
+        return self._space.admits(case) and (len(self._space.rows) == 1 or self.row.admits(case))
+
+    def repaired(self, case: Case, choices: Choices, *, may_learn: bool) -> Case | None:
         repaired = self._repaired(case, self._recipe, choices) if self._recipe else None
-        if self.is_learning:
-            self._uses += 1
-            self._successes += bool(repaired)
-            if self._uses > _PROBATION and self._successes * _WORTH_KEEPING < self._uses:
-                self._recipe = {}  # it was luck, and would only take variety from the cases
-        return repaired or (self._learn_from(case) if self.is_learning else None) or case
+        if not may_learn:
+            return repaired
+        self._uses += 1
+        self._successes += bool(repaired)
+        if self._uses > _PROBATION and self._successes * _WORTH_KEEPING < self._uses:
+            self._recipe = {}  # it was luck, and would only take variety from the cases
+        return repaired or self._learn_from(case)
 
     def _learn_from(self, case: Case) -> Case | None:
+        if not self._trials_left and not self._recipe and not self._has_literals:
+            self._has_literals = True
+            self._groups += repairs_from(literals_in(self.row.where), self._space.op_type)
+            self._trials_left = _TRIALS_WITH_LITERALS if self._groups[self._usual_groups :] else 0
         for _ in range(min(_TRIALS_A_CASE, self._trials_left)):
             self._trials_left -= 1
             recipe = self._guess()
@@ -125,7 +151,8 @@ class _Steering:
         for _, repair in sorted(recipe.items()):
             repaired = repair(repaired) or repaired
         # While learning, each trial has the same choices, so that only the recipe differs.
-        offered = as_offered(choices or self.space.fixed_choices("offered"), case, repaired)
-        if offered is None or offered == case or offered._largest() > room_for_twins(case):
+        offered = as_offered(choices or self._space.fixed_choices("offered"), case, repaired)
+        room = max(room_for_twins(case), _ROOM_FOR_LITERALS if max(recipe, default=0) >= self._usual_groups else 0)
+        if offered is None or offered == case or offered._largest() > room:
             return None
-        return offered if self.space.admits(offered) else None
+        return offered if self.admits(offered) else None

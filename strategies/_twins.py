@@ -6,6 +6,7 @@ from dataclasses import replace
 from tensor_conformance._case import Case, TensorSpec
 from tensor_conformance._choices import Choices
 from tensor_conformance._dtypes import TYPES
+from tensor_conformance._errors import BadInput
 from tensor_conformance._fields import fields_of, swapped, with_extent
 from tensor_conformance._size_classes import SMALL
 from tensor_conformance.layouts import Family
@@ -50,7 +51,10 @@ def as_offered(choices: Choices, case: Case, edited: Case | None) -> Case | None
         return None
     shape, op = edited.inputs[0].shape, None
     for _ in range(_ATTEMPTS):
-        op = choices.example(strategy_for(type(case.op), shape))
+        try:
+            op = choices.example(strategy_for(type(case.op), shape))
+        except BadInput:  # `arguments` need not take a shape that only an edit gives
+            return None
         if op is None or op == edited.op:
             break
     return None if op is None else edits.with_op(edited, op, shape)

@@ -8,6 +8,7 @@ from tensor_conformance._diagnosis.words import trigger_in_words
 from tensor_conformance._dtypes import TYPES
 from tensor_conformance._files.case_writer import to_entry
 from tensor_conformance._report import wording
+from tensor_conformance._report.blind_spots import not_looked_at
 from tensor_conformance._report.item import Item
 from tensor_conformance._report.saving import replay_command
 from tensor_conformance._report.summary import BackendSummary, Summary
@@ -19,6 +20,7 @@ from tensor_conformance._suite.result import About
 from tensor_conformance._vocabulary import BUILT_IN
 
 FORMAT = 1
+_NEVER_RAN = "ops", "dtypes", "layouts", "stages", "claims"
 
 
 def report_data(summary: Summary) -> Data:
@@ -67,7 +69,9 @@ def _backend(backend: BackendSummary, verdict: BackendVerdict, options: Options)
         "bugs": [bug_data(bug) for bug in bugs],
         "stale_known": backend.stale,
         "problems": backend.problems + verdict.shortfalls,
-        "never_ran": {what: verdict.never_ran.get(what, []) for what in ("ops", "dtypes", "layouts", "stages")},
+        "never_ran": {what: verdict.never_ran.get(what, []) for what in _NEVER_RAN},
+        "not_looked_at": not_looked_at(backend),
+        "is_whole": backend.is_whole,
         "unjudged_ops": verdict.unjudged_ops,
         "known": _counted(backend.known, "reason"),
         "declared": {"ops": about.ops, "layouts": about.layouts, "dtypes": about.dtypes},
@@ -82,6 +86,7 @@ def _backend(backend: BackendSummary, verdict: BackendVerdict, options: Options)
         "coverage": {
             "possible_pairs": possible,
             "covered_pairs": covered,
+            "refused_pairs": sum(map(len, backend.possible.values())) - possible,
             "gaps": [{"op": op, **dict(pair)} for op, pair in backend.gaps()],
         },
         "paths": _counted(backend.paths, "path"),

@@ -45,7 +45,7 @@ class Merger(Recorder):
     def _require_alike(self, parts: Sequence[Part]) -> None:
         """Or some of the backend's cases were no shard's."""
         abouts = [part.selection.about for part in parts]
-        declared = {(about.ops, about.layouts, about.dtypes) for about in abouts if about.ops or about.unavailable}
+        declared = {(a.rows, a.ops, a.layouts, a.dtypes) for a in abouts if a.ops or a.unavailable}
         if len(declared) > 1:
             problem = f"backend {abouts[0].target} was unavailable in some shards, or declared other capabilities"
             self.summary.of(abouts[0]).problems.append(problem)

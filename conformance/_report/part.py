@@ -5,17 +5,21 @@ release that wrote it reads it, and it is packed into one string, as nobody else
 """
 
 import base64
+import json
 import zlib
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from hashlib import sha256
 
 from pydantic import TypeAdapter
 
 from tensor_conformance._report.summary import BackendSummary, Summary
 from tensor_conformance._suite.jobs import Generated
+from tensor_conformance._suite.request import Request
 from tensor_conformance._suite.result import About, Cell, Result, Selection
+from tensor_conformance._suite.scope import Scope
 from tensor_conformance.strategies._covering import Pair
 
 _LARGEST = 1 << 30  # bytes unpacked: those of tens of millions of cases
@@ -42,8 +46,10 @@ class Part:
     counters: dict[str, dict[str, int]]
     possible: dict[str, set[Pair]]
     covered: dict[str, set[Pair]]
-    wrote_cells: set[Cell] = field(default_factory=set)
-    wrote: set[str] = field(default_factory=set)  # older reports have only the ops of those cells
+    refused: dict[str, set[Pair]]
+    wrote_cells: set[Cell]
+    scope: Scope
+    plan: dict[str, str]  # what decides which jobs the shards have between them, besides the fields of the report
 
     def results(self, about: About) -> Iterator[Result]:
         """Without their failures. The first carries what is kept only for the whole backend."""
@@ -53,15 +59,13 @@ class Part:
             result.not_tested.update({(op, reason): count for op, reason, count in item.not_tested})
             if number == 0:
                 result.problems, result.stale = self.problems, self.stale
-                result.wrote_cells = self.wrote_cells or self._cells_of(self.wrote)
+                result.wrote_cells, result.scope = self.wrote_cells, self.scope
+                result.refused.update(self.refused)
                 result.possible.update(self.possible)
                 result.covered.update(self.covered)
                 for name in _COUNTERS:
                     getattr(result, name).update(self.counters.get(name, {}))
             yield result
-
-    def _cells_of(self, ops: set[str]) -> set[Cell]:
-        return {cell for item in self.items.values() for cell, *_ in item.digests if cell.op in ops}
 
 
 _COUNTERS = "held_back", "known", "paths", "relaxed"  # by their names in both a result and a summary
@@ -71,7 +75,8 @@ _PARTS = TypeAdapter(list[Part])
 class Parts:
     """Gathers them while a shard runs."""
 
-    def __init__(self) -> None:
+    def __init__(self, request: Request) -> None:
+        self._plan = _plan_of(request)
         self._tables: dict[str, str | None] = {}
         self._digests: defaultdict[tuple[str, str], dict[tuple[Cell, str], array[int]]] = defaultdict(dict)
         self._not_tested: defaultdict[tuple[str, str], Counter[tuple[str, str]]] = defaultdict(Counter)
@@ -97,8 +102,32 @@ class Parts:
         about = replace(backend.about, options={})  # they can be any objects, and the report has them as text
         selection = Selection(about, (*items, *backend.awaited), backend.is_whole, self._tables.get(target))
         counters = {name: getattr(backend, name) for name in _COUNTERS}
-        pairs = dict(backend.possible), dict(backend.covered)
-        return Part(selection, items, backend.problems, backend.stale, counters, *pairs, backend.wrote_cells)
+        return Part(
+            selection=selection,
+            items=items,
+            problems=backend.problems,
+            stale=backend.stale,
+            counters=counters,
+            possible=dict(backend.possible),
+            covered=dict(backend.covered),
+            refused=dict(backend.refused),
+            wrote_cells=backend.wrote_cells,
+            scope=backend.scope,
+            plan=self._plan,
+        )
+
+
+def _plan_of(request: Request) -> dict[str, str]:
+    """Jobs are dealt out by their positions, so if shards differ in these, some job is in none of them."""
+    stored = [entry.data for job in request.replays for entry in job.entries]
+    digest = sha256(json.dumps(stored, sort_keys=True).encode()).hexdigest()[:12]
+    return {
+        "command": "fuzz" if request.fuzz else "replay" if request.is_replay else "run",
+        "--no-corpus": "given" if request.options.no_corpus else "not given",
+        "--no-known": "given" if request.options.no_known else "not given",
+        "--max-elements": str(request.options.max_elements or "not given"),
+        "corpus": f"{len(stored):,} stored cases (hash {digest})",
+    }
 
 
 def unpacked(packed: str) -> list[Part]:

@@ -26,7 +26,7 @@ class Recorder:
         self._request = request
         self._running: dict[tuple[str, str], Result] = {}  # the latest word from each job that has not ended
         self._tables: set[str | None] = set()
-        self._parts = Parts() if request.options.shard and request.options.json else None
+        self._parts = Parts(request) if request.options.shard and request.options.json else None
         self._drafts = Drafts(request.options)
         self.junit: Path | None = None
         self.summary = Summary(request.options, request.is_replay)

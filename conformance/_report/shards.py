@@ -66,7 +66,9 @@ class Shard:
     def facts(self) -> dict[str, Any]:
         """Those that all shards of one run share."""
         backends = [part.selection.about.target for part in self.parts]
-        return {"number of shards": self.count, "backends": backends, **{key: self.report[key] for key in _MUST_AGREE}}
+        plan = self.parts[0].plan if self.parts else {}
+        fields = {key: self.report[key] for key in _MUST_AGREE}
+        return {"number of shards": self.count, "backends": backends, **plan, **fields}
 
 
 def read_shards(paths: Sequence[Path]) -> list[Shard]:

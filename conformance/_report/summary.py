@@ -15,6 +15,7 @@ from tensor_conformance._report.item import Item
 from tensor_conformance._suite.jobs import FUZZ
 from tensor_conformance._suite.options import Options
 from tensor_conformance._suite.result import STATUSES, UNSUPPORTED, About, Cell, Fuzzed, Result, Selection
+from tensor_conformance._suite.scope import Scope
 from tensor_conformance.strategies._covering import Pair
 
 _TIMED_CASES = 100  # enough for a steady median
@@ -42,6 +43,8 @@ class BackendSummary:
         self.relaxed: Counter[str] = Counter()
         self.possible: defaultdict[str, set[Pair]] = defaultdict(set)  # by op
         self.covered: defaultdict[str, set[Pair]] = defaultdict(set)
+        self.refused: defaultdict[str, set[Pair]] = defaultdict(set)
+        self.scope = Scope()
         self.stage_seconds: defaultdict[str, float] = defaultdict(float)
         self.case_seconds: list[float] = []
         self.fuzzed: Fuzzed | None = None
@@ -95,6 +98,9 @@ class BackendSummary:
             self.possible[op] |= pairs
         for op, pairs in result.covered.items():
             self.covered[op] |= pairs
+        for op, pairs in result.refused.items():
+            self.refused[op] |= pairs
+        self.scope.update(result.scope)
         if result.fuzzed:  # a process that starts late may find the first cases of the others
             resumed = min(result.fuzzed.resumed, (self.fuzzed or result.fuzzed).resumed)
             self.fuzzed = result.fuzzed._replace(resumed=resumed)
@@ -169,13 +175,17 @@ class BackendSummary:
         held = _distinct(sum(self._stage_digests.values(), array("Q")))
         return (int(held.sum()) + self._sum_of_counted) % (1 << 64)
 
+    def supported(self) -> dict[str, set[Pair]]:
+        """By op: the trait pairs that the rows' keywords allow, less those of which the rows admit no case."""
+        return {op: pairs - (self.refused[op] - self.covered[op]) for op, pairs in self.possible.items()}
+
     def gaps(self) -> list[tuple[str, Pair]]:
-        return [(op, pair) for op, pairs in self.possible.items() for pair in sorted(pairs - self.covered[op])]
+        return [(op, pair) for op, pairs in self.supported().items() for pair in sorted(pairs - self.covered[op])]
 
     def coverage(self) -> tuple[int, int]:
         """The trait pairs that were executed, and those that the rows support."""
-        covered = sum(len(pairs & self.covered[op]) for op, pairs in self.possible.items())
-        return covered, sum(map(len, self.possible.values()))
+        supported = self.supported()
+        return sum(len(pairs & self.covered[op]) for op, pairs in supported.items()), sum(map(len, supported.values()))
 
     def cut_short(self) -> dict[str, list[str]]:
         """Jobs, by reason."""

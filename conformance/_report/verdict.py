@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from tensor_conformance._report.item import Item
 from tensor_conformance._report.summary import BackendSummary, Summary
+from tensor_conformance._report.unmet import Unmet
 from tensor_conformance._suite.jobs import FUZZ, OPENING
 from tensor_conformance._suite.result import FAILED, KNOWN, NO_MEMORY, PASSED, UNSUPPORTED, Cell
 from tensor_conformance.strategies._covering import Pair
@@ -21,7 +22,7 @@ ENOUGH_PASSES = 10
 class BackendVerdict:
     status: int
     shortfalls: list[str]  # why it could not be judged, besides the problems that its jobs met
-    never_ran: dict[str, list[str]] = field(default_factory=dict)  # ops, dtypes, layouts and stages
+    never_ran: dict[str, list[str]] = field(default_factory=dict)  # ops, dtypes, layouts, stages and other claims
     unjudged_ops: list[str] = field(default_factory=list)  # only named: known failures or other shards account for them
 
 
@@ -104,6 +105,7 @@ class _Judge:
         self._name = f"backend {backend.about.label}"
         self._is_part = bool(self._options.shard) or not backend.is_whole
         self._cells = backend.cells()
+        self._unmet = Unmet(backend, is_part=self._is_part, is_replay=summary.is_replay)
         self._ops: defaultdict[str, _OpRecord] = defaultdict(_OpRecord)
         for cell, counts in self._cells.items():
             self._ops[cell.op].cases += counts
@@ -130,7 +132,7 @@ class _Judge:
         short = {op: record for op, record in self._ops.items() if self._falls_short(record)}
         named = [op for op, record in short.items() if self._is_accounted_for(op, record)]
         shortfalls = self._lacks({op: record for op, record in short.items() if op not in named})
-        shortfalls = shortfalls or self._no_pass() or self._low_coverage()
+        shortfalls = shortfalls or self._no_pass() or self._unmet.shortfalls() or self._low_coverage()
         return BackendVerdict(COULD_NOT_JUDGE if shortfalls else CONFORMS, shortfalls, self._never_ran(), named)
 
     def _missing_items(self) -> str:
@@ -192,10 +194,11 @@ class _Judge:
             "layouts": [
                 *_without([*self._options.layout, *kinds], layouts),
                 *(name for name in self._missing_variants() if name.partition("(")[0] in layouts),
-                *self._missing_combinations(executed),
             ],
             "stages": _without([item.stage for item in tried], backend.stage_cases()),
         }
+        if not backend.found:  # a case that fails meets no claim, yet it has run
+            missing["claims"] = self._unmet.in_words(besides={*missing["dtypes"], *missing["layouts"]})
         return missing if tried else {}
 
     def _has_run(self, cell: Cell) -> bool:
@@ -204,19 +207,13 @@ class _Judge:
         is_telling = cell in self._backend.wrote_cells or not counts[UNSUPPORTED]
         return bool(counts[FAILED] or counts[KNOWN] or (counts[PASSED] and is_telling))
 
-    def _missing_combinations(self, executed: list[Cell]) -> list[str]:
-        """The layouts that some ops ran in, and that another declined throughout."""
-        ops, layouts = {cell.op for cell in executed}, {cell.layout for cell in executed}
-        met = [f"{cell.layout} in {cell.op}" for cell in self._cells if cell.op in ops and cell.layout in layouts]
-        return [] if self._summary.is_replay else _without(met, {f"{cell.layout} in {cell.op}" for cell in executed})
-
     def _missing_variants(self) -> list[str]:
         """Such as `texture(height)`, as a first input."""
 
         def variants(pairs_by_op: dict[str, set[Pair]]) -> set[str]:
             return {value for pairs in pairs_by_op.values() for (trait, value), _ in pairs if trait == "layout"}
 
-        return sorted(variants(self._backend.possible) - variants(self._backend.covered))
+        return sorted(variants(self._backend.supported()) - variants(self._backend.covered))
 
 
 def _without(names: Iterable[str], others: Container[str]) -> list[str]:

@@ -41,7 +41,7 @@ def failure_lines(failure: Data) -> Iterator[str]:
         yield from (f"  {line}" for line in failure["printed"].splitlines()[-_MOST_PRINTED_LINES:])
     if failure["replay"]:
         yield f"replay: {failure['replay']}"
-    if failure.get("bug_report"):  # reports of earlier releases lack it
+    if failure["bug_report"]:
         yield f"bug report: {failure['bug_report']}"
 
 
@@ -108,7 +108,9 @@ def facts(backend: Data, strict: bool, most_paths: int = 12) -> Iterator[tuple[s
         yield "stages", ", ".join(f"{s['stage']} {s['cases']:,} ({s['seconds']:.1f} s)" for s in backend["stages"])
     coverage = backend["coverage"]
     if coverage["possible_pairs"]:
-        yield "coverage", f"{coverage['covered_pairs']:,} of {coverage['possible_pairs']:,} supported trait pairs"
+        refused = f" (the rows admit no case of {coverage['refused_pairs']:,} more)" * bool(coverage["refused_pairs"])
+        pairs = f"{coverage['covered_pairs']:,} of {coverage['possible_pairs']:,} supported trait pairs"
+        yield "coverage", pairs + refused
     if coverage["gaps"]:
         yield "gaps", _some([gap_text(gap) for gap in coverage["gaps"]], "; ", 3)
     if backend["paths"]:
@@ -129,6 +131,8 @@ def facts(backend: Data, strict: bool, most_paths: int = 12) -> Iterator[tuple[s
     yield from (("not tested", reason) for reason in reasons[:_MOST_LISTED])
     if len(reasons) > _MOST_LISTED:
         yield "not tested", f"for {len(reasons) - _MOST_LISTED} more reasons; the JSON and HTML reports list them"
+    if backend["not_looked_at"]:
+        yield "not looked at", ", ".join(backend["not_looked_at"])
 
 
 def not_tested(backend: Data) -> list[str]:
@@ -181,10 +185,12 @@ def closing(report: Data) -> str:
 def _caveats(backend: Data) -> Iterator[str]:
     if not backend["matrix"]:
         yield "this shard holds none of its cases"
-    if never_ran := [
-        f"{what} {_some(names, ', ', _MOST_NAMED)}" for what, names in backend["never_ran"].items() if names
-    ]:
-        yield f"never ran: {' and '.join(never_ran)}"
+    if not backend["is_whole"]:
+        yield "pytest left some of its items out"
+    never_ran = {what: _some(names, ", ", _MOST_NAMED) for what, names in backend["never_ran"].items() if names}
+    if never_ran:
+        lists = (names if what == "claims" else f"{what} {names}" for what, names in never_ran.items())
+        yield f"never ran: {' and '.join(lists)}"
     if backend["unjudged_ops"]:
         yield f"not judged: {', '.join(backend['unjudged_ops'])}"
     if cut := sum(len(entry["items"]) for entry in backend["not_run"]):

@@ -19,6 +19,7 @@ def describe(about: About, description: Description) -> About:
         name=description.name,
         label=description.label,
         device=description.device,
+        rows=len(rows),
         ops=tuple(op for op in vocabulary.op_types if any(op in row._op_types for row in rows)),
         layouts=tuple(
             kind for kind in vocabulary.layout_types if any(x.kind == kind for row in rows for x in row.layouts)

@@ -14,8 +14,7 @@ from tensor_conformance._diagnosis.known import Known
 from tensor_conformance._engine.outcome import FATAL, Fault, Outcome
 from tensor_conformance._errors import BadInput
 from tensor_conformance._suite.declines import Declines
-from tensor_conformance._suite.failure_log import CannotWork as CannotWork
-from tensor_conformance._suite.failure_log import FailureLog
+from tensor_conformance._suite.failure_log import CannotWork, FailureLog
 from tensor_conformance._suite.known_failures import KnownFailures
 from tensor_conformance._suite.request import Request
 from tensor_conformance._suite.result import FAILED, KNOWN, NO_MEMORY, PASSED, UNSUPPORTED, Cell, Result

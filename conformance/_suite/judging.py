@@ -15,6 +15,7 @@ from tensor_conformance._suite.executor import Executor
 from tensor_conformance._suite.jobs import BOUNDARIES, CORPUS, Generated
 from tensor_conformance._suite.request import Request
 from tensor_conformance._suite.result import About, Result, Selection
+from tensor_conformance._suite.tally import Tally
 from tensor_conformance._suite.work import Task, Work
 from tensor_conformance._worker.target import parse
 
@@ -32,6 +33,8 @@ class Judging:
         worker = agenda.open(replace(request.options, in_process=True), backend_class=backend)
         self._recording, self._work = recording, Work(worker, request.options)
         self._executor = Executor(worker, request, agenda.known, lambda: iter(()), lambda result: None, can_rerun=False)
+        self._tally = Tally(self._work)
+        self._executor.on_filed = self._tally.note
         about = describe(About.of(agenda.target), worker.description)
         about = replace(about, wanted=self._work.kinds_by_op(), wanted_dtypes=self._work.dtypes())
         generated = {job.id: job for job in agenda.jobs if isinstance(job, Generated)}
@@ -57,6 +60,8 @@ class Judging:
 
     def _begun(self, about: About, item: str, job: Generated | None) -> Result:
         result = Result(about, item, job.stage if job else CORPUS, job)
+        if job:
+            self._tally.begin(job, result)
         if job and job.part == BOUNDARIES:
             result.possible[job.op] = self._work.stages.possible_pairs(job)
         return result

@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 
 from tensor_conformance._case import Case, Steps
+from tensor_conformance._deadline import TooLate
 from tensor_conformance._suite.jobs import Job
 from tensor_conformance._suite.work import LeftOut, Refused, Task, Work
 from tensor_conformance._worker.helpers import Helpers
-from tensor_conformance._worker.worker import Worker
+from tensor_conformance._worker.worker import OutOfTime, Worker
 
 Entry = Task | LeftOut | Refused
 
@@ -17,7 +18,15 @@ class Tasks:
     """Those of one job that have yet to run. They are made only when someone looks at them."""
 
     def __init__(self, source: Iterator[Entry]) -> None:
-        self._source, self._seen = source, deque[Entry]()
+        self._source, self._seen = self._watched(source), deque[Entry]()
+        self.is_broken = False  # the deadline stopped their source, which cannot go on
+
+    def _watched(self, source: Iterator[Entry]) -> Iterator[Entry]:
+        try:
+            yield from source
+        except (TooLate, OutOfTime):
+            self.is_broken = True
+            raise
 
     def __iter__(self) -> Iterator[Entry]:
         """Looks, and takes none."""
@@ -78,7 +87,7 @@ class Lookahead:
         return filter(None, (self._runnable(entry) for entry in entries if isinstance(entry, Task)))
 
     def _tasks_of(self, job: Job) -> Tasks:
-        if job.id not in self._tasks:
+        if job.id not in self._tasks or self._tasks[job.id].is_broken:
             self._tasks[job.id] = Tasks(self._work.of(job))
         return self._tasks[job.id]
 

@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 from tensor_conformance._case import Case
 from tensor_conformance._diagnosis.failure import Failure
 from tensor_conformance._suite.jobs import FUZZ, Generated
+from tensor_conformance._suite.scope import Scope
 from tensor_conformance._worker.target import Target
 from tensor_conformance.strategies._covering import Pair
 
@@ -47,6 +48,7 @@ class About:
     optional: bool = False
     device: str = ""
     unavailable: str | None = None
+    rows: int = 0  # of its capabilities
     ops: tuple[str, ...] = ()
     layouts: tuple[str, ...] = ()
     dtypes: tuple[str, ...] = ()
@@ -105,6 +107,8 @@ class Result:
     relaxed: Counter[str] = field(default_factory=Counter)
     possible: defaultdict[str, set[Pair]] = field(default_factory=lambda: defaultdict(set))  # by op
     covered: defaultdict[str, set[Pair]] = field(default_factory=lambda: defaultdict(set))
+    refused: defaultdict[str, set[Pair]] = field(default_factory=lambda: defaultdict(set))  # as in `Covering`
+    scope: Scope = field(default_factory=Scope)
     fuzzed: Fuzzed | None = None
     warnings: list[str] = field(default_factory=list)
     seconds: float = 0

@@ -6,18 +6,20 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from tensor_conformance._backend import Backend, Unavailable
+from tensor_conformance._deadline import TooLate, until
 from tensor_conformance._errors import BadInput
 from tensor_conformance._suite.about import describe
 from tensor_conformance._suite.agenda import Agenda
 from tensor_conformance._suite.budget import Shares
-from tensor_conformance._suite.executor import CannotWork, Executor
-from tensor_conformance._suite.fatal import KnownFatal
+from tensor_conformance._suite.executor import Executor
+from tensor_conformance._suite.failure_log import CannotWork
 from tensor_conformance._suite.fuzzing import Fuzzing
 from tensor_conformance._suite.jobs import BOUNDARIES, OPENING, Fuzz, Generated, Job, Replay, Witness
 from tensor_conformance._suite.lookahead import Lookahead, Tasks
 from tensor_conformance._suite.ordering import likeliest_to_fail_first
 from tensor_conformance._suite.request import Request
 from tensor_conformance._suite.result import OUT_OF_TIME, UNSUPPORTED, About, Result
+from tensor_conformance._suite.tally import Tally
 from tensor_conformance._suite.work import LeftOut, Refused, Task, Work
 from tensor_conformance._worker.helpers import Helpers, spare_cores
 from tensor_conformance._worker.worker import OutOfTime
@@ -29,6 +31,7 @@ _WITNESS_WEIGHT = 10  # in cases: a witness may need a fresh worker
 # far longer to run than to make, and for a job that has several times that second.
 _SLOW_CASE, _WORTH_ORDERING = 0.05, 3
 _SHUTDOWN = "shutdown"
+_LAST_DRAW = 3  # seconds past the deadline. A diagnosis makes cases too, and its worker stops it more gently by then.
 
 
 class Runner:
@@ -57,7 +60,10 @@ class Runner:
         self._corpus_seconds = math.inf if request.is_replay else (deadline - time.monotonic()) * _CORPUS_SHARE
         self._busy_seconds = 0.0
         try:
-            worker = agenda.open(request.options, deadline, backend_class)
+            with until(deadline + _LAST_DRAW):
+                worker = agenda.open(request.options, deadline, backend_class)
+        except TooLate:
+            self._problem = f"backend {agenda.target} executed no case: {OUT_OF_TIME} in drawing its own ops"
         except Unavailable as reason:
             self.about = replace(self.about, unavailable=str(reason) or "no reason given")
             self._problem = None if self.about.optional else f"backend {agenda.target} is unavailable: {reason}"
@@ -66,10 +72,11 @@ class Runner:
         else:
             self._work = Work(worker, request.options)
             self._executor = Executor(worker, request, agenda.known, self._work.sample, on_progress)
+            self._tally = Tally(self._work)
+            self._executor.on_filed = self._tally.note
             own_jobs = jobs if processes == 1 else ()  # others are dealt out as the run goes
             self._helpers = Helpers(worker, 0 if request.options.in_process else spare_cores(processes))
-            is_fatal = KnownFatal(agenda, worker.description).covers
-            self._ahead = Lookahead(worker, self._helpers, self._work, own_jobs, is_fatal)
+            self._ahead = Lookahead(worker, self._helpers, self._work, own_jobs, self._executor.known.fatal_to)
             openings = {job.id for job in jobs if isinstance(job, Generated) and job.part == OPENING}
             self._shares = Shares({job.id: self._expected_cases(job) for job in jobs}, openings, processes)
             self.about = replace(
@@ -108,7 +115,10 @@ class Runner:
         try:
             if self._executor:
                 self._executor.worker.deadline = deadline
-                self._run(self._executor, job, result, share)
+                with until(deadline + _LAST_DRAW):
+                    self._run(self._executor, job, result, share)
+        except TooLate:
+            self._postpone(job, result)
         except OutOfTime as detail:
             result.cut_short = f"{OUT_OF_TIME} {detail}".strip()
         except CannotWork:
@@ -165,10 +175,13 @@ class Runner:
         if min(share, self._left) <= 0 and self._is_costly_to_list(job) and not tasks.has_been_looked_at:
             self._postpone(job, result)
         else:
+            if isinstance(job, Generated):
+                self._tally.begin(job, result)
             if not is_resumed and self._is_worth_ordering(job, share):
                 tasks.reorder(likeliest_to_fail_first)
             self._execute(executor, job, tasks, result, allowance)
         if isinstance(job, Generated):
+            result.refused[job.op] |= self._work.stages.refused_pairs[job.op]
             self._shares.settle(job.id, allowance.left, is_finished=job.id not in self._unfinished)
 
     def _execute(self, executor: Executor, job: Job, tasks: Tasks, result: Result, allowance: "_Allowance") -> None:

@@ -1,6 +1,7 @@
 """The cases of each generated job: a function of the seed, the job and the backend's capabilities."""
 
 import itertools
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, lru_cache
 from itertools import chain, islice, product, zip_longest
@@ -36,6 +37,7 @@ _PAGED_SHARE = 0.35  # of a search: a page costs a transfer, whatever it holds
 _CASES_PER_SEQUENCE = 32  # searched cases for each drawn sequence, which has about ten steps
 _SAMPLED_SEQUENCES = 2
 _BATCH = 250  # examples from one run of Hypothesis
+_FIRST_OWN_BATCH = 16  # someone's strategies may be slow, and a batch that the deadline stops is lost
 # So few of the examples are by Hypothesis's own choices. They find equal values, and otherwise have less than half the
 # variety. Someone's own strategy gets none, since they would differ between processes.
 _NATIVE_ONE_IN = 8
@@ -56,6 +58,7 @@ class Stages:
             for op, kind in product(self._vocabulary.op_types, self._vocabulary.layout_types)
             if any(op in row._op_types and layout.kind == kind for row in rows for layout in row.layouts)
         ]
+        self.refused_pairs: defaultdict[str, set[Pair]] = defaultdict(set)  # by op, as far as cases have been made
         self._space = cache(self._new_space)
         self._covering = lru_cache(maxsize=2)(self._new_covering)  # that of the job in hand, and its leader
 
@@ -70,7 +73,8 @@ class Stages:
 
     def _new_covering(self, op: str, kind: str) -> Covering:
         space = self._space(op, kind)
-        return Covering(space, self._covering(op, self._kinds_that_share(op)[0]) if space.takes_turns else None)
+        leader = self._covering(op, self._kinds_that_share(op)[0]) if space.takes_turns else None
+        return Covering(space, leader, self.refused_pairs[op])
 
     @property
     def ops(self) -> list[str]:
@@ -165,6 +169,8 @@ class Stages:
             yield from random_examples(strategy, next(seeds), native + 1)[1:]  # the first is the same for every seed
             count -= native
         size = count + count // 12 + 1  # a few more, for repeats
+        if self._vocabulary.own:
+            size = min(size, _FIRST_OWN_BATCH)
         for seed in seeds:
             size = min(size, _BATCH)
             yield from steered_examples(strategy, Fixed(seed), size + 1)[1:]

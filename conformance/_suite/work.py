@@ -1,6 +1,8 @@
 """What each job asks of one backend: the one list of a run's cases."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
@@ -8,7 +10,9 @@ from tensor_conformance._case import Case, Steps
 from tensor_conformance._dtypes import TYPES
 from tensor_conformance._errors import BadInput, UnknownName
 from tensor_conformance._files.entry import Entry
-from tensor_conformance._suite.jobs import SEARCH, Generated, Job, Replay
+from tensor_conformance._literals import StandIn
+from tensor_conformance._suite.jobs import OPENING, SEARCH, Generated, Job, Replay
+from tensor_conformance._suite.obligations import Obligations
 from tensor_conformance._suite.options import PROFILES, Options
 from tensor_conformance._suite.sizes import is_left_out, past_size_limit
 from tensor_conformance._suite.stages import Stages, distinct, in_turn
@@ -45,8 +49,10 @@ class Work:
     def __init__(self, worker: Worker, options: Options) -> None:
         self._worker, self._options = worker, options
         self.vocabulary = Vocabulary.of(worker.description.rows)
-        self.rows = _narrowed(worker.description.rows, options)
+        rows = _narrowed(_asking(worker), options)
+        self.rows = list(rows.values())
         self.stages = Stages(self.rows, self.admits, options.profile, options.seed, options.layout)
+        self.obligations = Obligations(rows, self._has_right_type, options)
 
     def kinds_by_op(self) -> dict[str, tuple[str, ...]]:
         """The ops that are declared and that the filters leave, each with its kinds of layout."""
@@ -63,9 +69,19 @@ class Work:
         """A row's `where` may still exclude a generated case."""
         if isinstance(job, Replay):
             return self._stored(job)
-        if isinstance(job, Generated) and self.stages.has_cases(job):
-            return map(Task, islice(distinct(self.stages.cases(job)), self._most_cases(job)))
+        if isinstance(job, Generated):
+            return map(Task, islice(distinct(self._generated(job)), self._most_cases(job)))
         return iter(())
+
+    def _generated(self, job: Generated) -> Iterator[Steps]:
+        if not self.stages.has_cases(job):
+            return
+        opening: list[Case] = []
+        for steps in self.stages.cases(job):
+            opening += steps if job.part == OPENING else ()
+            yield steps
+        if job.part == OPENING:
+            yield from zip(self.obligations.cases((job.op, job.kind), opening), strict=True)
 
     def _most_cases(self, job: Generated) -> int | None:
         if job.part != SEARCH or not self._worker.description.compiles:
@@ -83,6 +99,9 @@ class Work:
 
     def admits(self, case: Case) -> bool:
         return self._has_right_type(case) and self._worker.admits(case)
+
+    def is_in_row(self, case: Case, number: int) -> bool:
+        return self._worker.admits(case, number)
 
     def tasks_in(self, entry: Entry) -> Iterator[Task]:
         """Of a stored case that nobody asked for, and that may no longer concern the backend."""
@@ -129,7 +148,15 @@ def _note(entry: Entry, is_wanted: bool) -> str:
     return f"found by {entry.origin}, noted as: {entry.note}" if entry.note else f"found by {entry.origin}"
 
 
-def _narrowed(rows: Sequence[Supports], options: Options) -> list[Supports]:
+def _asking(worker: Worker) -> list[Supports]:
+    """The backend's rows, each with a `where` that asks the worker."""
+    rows = list(worker.description.rows)
+    for number, literals in worker.description.wheres.items():
+        rows[number] = replace(rows[number], where=StandIn(partial(worker.admits, row=number), literals))
+    return rows
+
+
+def _narrowed(rows: Sequence[Supports], options: Options) -> dict[int, Supports]:
     """`--dtype` steers generation, as a row does, so that the dtypes that are left get a full run."""
-    kept = ((row, [name for name in row.dtypes if options.selects(dtype=name)]) for row in rows)
-    return [row._for_inputs_of(dtypes) for row, dtypes in kept if dtypes]
+    kept = ([name for name in row.dtypes if options.selects(dtype=name)] for row in rows)
+    return {number: rows[number]._for_inputs_of(dtypes) for number, dtypes in enumerate(kept) if dtypes}

@@ -12,6 +12,7 @@ from tensor_conformance._dtypes import DType
 from tensor_conformance._fields import MAX_RANK, Shape
 from tensor_conformance.ops._base import Op
 from tensor_conformance.ops._frame import Frame
+from tensor_conformance.ops._from_arguments import strategy_for
 from tensor_conformance.ops._undoing import undoing
 from tensor_conformance.ops.convert import Convert
 
@@ -72,6 +73,10 @@ class Draft:
     def add(self, choices: Choices, op_type: type[Op]) -> None:
         is_first = not self.links
         shape = self.frame.shape if is_first else self.shapes[-1]
+        if not is_first and 0 in shape and not op_type.takes_any_arguments:  # it cannot be drawn full and then fitted
+            if op := choices.example(strategy_for(op_type, shape)):
+                self._append(op, shape)
+            return
         rank, empty = len(shape), is_first and self.frame.empty
         raw = self.frame.raw and bool(op_type.output_ranks(rank, True, empty)) and not choices.one_in(3)
         ranks = [after for after in op_type.output_ranks(rank, raw, empty) if after in self._next_ranks()]

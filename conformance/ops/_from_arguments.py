@@ -12,6 +12,7 @@ import numpy as np
 
 from tensor_conformance._caching import cached
 from tensor_conformance._choices import Choices, Fixed
+from tensor_conformance._deadline import require_time
 from tensor_conformance._errors import BadInput, raised
 from tensor_conformance._fields import Shape, fields_of, is_plain, with_extent
 from tensor_conformance._spans import rounded_up
@@ -54,8 +55,10 @@ def shapes_by_reference(op: Op, shapes: tuple[Shape, ...]) -> tuple[Shape, ...]:
         given = " and ".join(str(list(shape)) for shape in shapes)
         raise ValueError(f"{op!r} does not fit {given}: its reference {raised(error)}") from error
     is_list = isinstance(results, (list, tuple)) and all(isinstance(x, (np.ndarray, np.generic)) for x in results)
-    if not is_list or not results:
+    if not is_list:
         raise BadInput(f"op {type(op).__name__}: reference must return a list of arrays, not {type(results).__name__}")
+    if not results:
+        raise ValueError(f"{op!r} has no output for these inputs")
     return tuple(result.shape for result in results)
 
 
@@ -77,6 +80,7 @@ def strategy_for(op_type: type[Op], shape: Shape) -> SearchStrategy[Op]:
 
     @st.composite
     def checked(draw: st.DrawFn) -> Op:
+        require_time()
         with blamed():
             op = draw(strategy)
             if type(op) is not op_type:
@@ -84,6 +88,7 @@ def strategy_for(op_type: type[Op], shape: Shape) -> SearchStrategy[Op]:
         _require_plain_fields(op)
         return op
 
+    require_time()
     with blamed("; return st.nothing() for a shape that has no op"):
         strategy = op_type.arguments(shape)
         if not isinstance(strategy, st.SearchStrategy):

@@ -1,6 +1,6 @@
 """The base of the ops whose second input is a tensor of indices."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from math import prod
 from typing import Any, ClassVar
@@ -45,6 +45,11 @@ class Indexed(Op):
         if needed > limit:
             refuse("inputs", f"{self.name} needs {needed} different indices here, and has only {limit} to choose from")
         return outputs
+
+    @classmethod
+    def output_ranks(cls, rank: int, raw: bool, empty: bool) -> Collection[int]:
+        """A negative index makes a case raw, whatever the op's fields are."""
+        return super().output_ranks(rank, False, empty)
 
     @classmethod
     def _aliasing(cls) -> tuple[str, ...]:

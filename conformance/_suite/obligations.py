@@ -1,0 +1,94 @@
+"""Deals the claims of a backend's rows out to its opening jobs, which make a case for each that theirs do not meet."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache, cached_property
+
+from tensor_conformance._case import Case
+from tensor_conformance._suite.options import Options
+from tensor_conformance._supports import Supports
+from tensor_conformance._vocabulary import Vocabulary
+from tensor_conformance.strategies._claims import ANY_CASE, Claim, claims_of, counts_for, is_by_default
+from tensor_conformance.strategies._first_cases import case_with, is_open
+from tensor_conformance.strategies._space import Admits, Space
+
+Place = tuple[str, str]  # an op and a kind of layout, which have one opening job
+
+_CASES_OF_AN_OP = 3  # for a row that the opening cases miss altogether
+
+
+class Obligations:
+    """`rows` are those that `--dtype` leaves, by their positions among the capabilities."""
+
+    def __init__(self, rows: Mapping[int, Supports], is_selected: Admits, options: Options) -> None:
+        self._rows, self._is_selected, self._options = rows, is_selected, options
+        self._vocabulary = Vocabulary.of(list(rows.values()))
+        self._space = cache(self._new_space)
+        self._owner = cache(self._find_owner)
+
+    @cached_property
+    def claims(self) -> list[Claim]:
+        return [claim for number, row in self._rows.items() for claim in claims_of(number, row)]
+
+    def of(self, place: Place) -> list[Claim]:
+        return [claim for claim in self._basic_claims[place[0]] if self._owner(claim) == place]
+
+    def is_binding(self, claim: Claim) -> bool:
+        """Whether some case must meet it, even if the row seems to admit none. A filter may have taken those away."""
+        options = self._options
+        is_filtered = options.dtype or options.layout or (options.op and not claim.op)
+        return not is_filtered and not is_by_default(self._rows[claim.row], claim.feature)
+
+    def cases(self, place: Place, opening: Sequence[Case]) -> Iterator[Case]:
+        made = list(opening)
+        for claim in self.of(place):
+            row = self._rows[claim.row]
+            if not any(counts_for(claim.feature, case) and row.admits(case) for case in made):
+                for case in self._cases_for(claim):
+                    made.append(case)
+                    yield case
+
+    def _cases_for(self, claim: Claim) -> Iterator[Case]:
+        """From the first place in which the row's `where` admits some."""
+        for place in self._open_places(claim):
+            space = self._space(claim.row, *place)
+            if first := case_with(space, claim.feature, 0):
+                yield first
+                others = range(1, _CASES_OF_AN_OP if claim.feature == ANY_CASE else 1)
+                yield from filter(None, (case_with(space, claim.feature, number) for number in others))
+                return
+
+    @cached_property
+    def _basic_claims(self) -> Mapping[str, list[Claim]]:
+        """By each op that might meet them."""
+        by_op = defaultdict(list)
+        for claim in self.claims:
+            for op in self._ops(claim) if claim.is_basic else ():
+                by_op[op].append(claim)
+        return by_op
+
+    def _find_owner(self, claim: Claim) -> Place | None:
+        """One that no case can meet goes to the row's first job, to be reported, unless another row makes it good."""
+        if place := next(self._open_places(claim), None):
+            return place
+        alike = (other for other in self.claims if (other.op, other.feature) == (claim.op, claim.feature))
+        if not self.is_binding(claim) or any(any(self._open_places(other)) for other in alike):
+            return None
+        return next(self._places(claim), None)
+
+    def _ops(self, claim: Claim) -> list[str]:
+        """In the order in which their jobs run."""
+        declared = [claim.op] if claim.op else self._rows[claim.row]._op_types
+        return [op for op in self._vocabulary.op_types if op in declared and self._options.selects(op=op)]
+
+    def _places(self, claim: Claim) -> Iterator[Place]:
+        declared = {layout.kind for layout in self._rows[claim.row].layouts}
+        kinds = [kind for kind in self._vocabulary.layout_types if kind in declared]
+        return ((op, kind) for op in self._ops(claim) for kind in kinds if self._options.selects(layout=kind))
+
+    def _open_places(self, claim: Claim) -> Iterator[Place]:
+        return (place for place in self._places(claim) if is_open(self._space(claim.row, *place), claim.feature))
+
+    def _new_space(self, number: int, op: str, kind: str) -> Space:
+        row = self._rows[number]
+        return Space([row], op, kind, lambda case: self._is_selected(case) and row.admits(case))

@@ -1,0 +1,102 @@
+"""What a capability row declares, as single claims. A run has no verdict until a case has met each of them."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tensor_conformance._case import Case
+from tensor_conformance._dtypes import DEFAULT_DTYPES
+from tensor_conformance._supports import Supports
+from tensor_conformance.layouts import Layout
+from tensor_conformance.ops import Pad
+
+# The keywords of `Supports` that name several things, and those that switch one kind of case on.
+DTYPES, LAYOUTS, INDEX_DTYPES, PAD_MODES, ALIASING = "dtypes", "layouts", "index_dtypes", "pad_modes", "aliasing"
+PAD_VALUE, SHARDED, DYNAMIC_SHAPES = "pad_value", "sharded", "dynamic_shapes"
+NEGATIVE_STRIDES, ZERO_PADDING = "negative_strides", "zero_padding"
+PAST_32_BITS, SATURATES, OVERREAD = "past_32_bits", "saturates", "overread"
+_SWITCHES = PAD_VALUE, SHARDED, DYNAMIC_SHAPES, NEGATIVE_STRIDES, ZERO_PADDING, PAST_32_BITS, SATURATES
+
+
+class Feature(NamedTuple):
+    """Something that a case may have, in the words of a row: `("dtypes", "int8")`, or `("sharded", "")`."""
+
+    keyword: str = ""
+    value: str = ""
+
+
+ANY_CASE = Feature()
+
+
+class Claim(NamedTuple):
+    """That the backend runs cases of this row which have this feature: in one op, or in any where `op` is empty."""
+
+    row: int  # its position among the capabilities
+    op: str
+    feature: Feature
+
+    @property
+    def is_basic(self) -> bool:
+        """Whether cases are made just to meet it. The others, such as one dtype in one op, come up in the search."""
+        is_about_each_op = self.feature in (ANY_CASE, Feature(PAST_32_BITS))
+        return is_about_each_op == bool(self.op)
+
+    def in_words(self) -> str:
+        keyword, value = self.feature
+        what = value if keyword in (DTYPES, LAYOUTS) else f"{keyword} {value}".strip()
+        return " in ".join(filter(None, [what, self.op]))
+
+
+def claims_of(number: int, row: Supports) -> list[Claim]:
+    features = [ANY_CASE, *_declared(row)]
+    return [Claim(number, op, feature) for op in (*row._op_types, "") for feature in features if op or feature.keyword]
+
+
+def _declared(row: Supports) -> Iterator[Feature]:
+    yield from (Feature(DTYPES, name) for name in row.dtypes)
+    yield from (Feature(LAYOUTS, kind) for kind in dict.fromkeys(layout.kind for layout in row.layouts))
+    yield from (Feature(INDEX_DTYPES, name) for name in row.index_dtypes)
+    yield from (Feature(PAD_MODES, mode) for mode in row.pad_modes)
+    yield from (Feature(ALIASING, kind) for kind in row.aliasing)
+    yield from (Feature(keyword) for keyword in _SWITCHES if getattr(row, keyword))
+    if row._states_overread:
+        yield Feature(OVERREAD)
+
+
+def is_by_default(row: Supports, feature: Feature) -> bool:
+    """Whether the row has it without naming it. Then its `where` is free to refuse every such case."""
+    defaults = {DTYPES: DEFAULT_DTYPES, INDEX_DTYPES: Supports.index_dtypes, PAD_MODES: Supports.pad_modes}
+    return feature.keyword in defaults and tuple(getattr(row, feature.keyword)) == tuple(defaults[feature.keyword])
+
+
+def features_in(case: Case) -> set[Feature]:
+    found = {ANY_CASE, Feature(OVERREAD), Feature(ALIASING, case._aliasing())}
+    found.update(Feature(DTYPES, element.name) for element in (case._type, *case._conversions()))
+    found.update(Feature(PAD_MODES, link.mode) for link in case.op._links if isinstance(link, Pad))
+    if case._index:
+        found.add(Feature(INDEX_DTYPES, case._index._dtype_name()))
+    found.update(*(features_of_layout(spec.layout) for spec in case._data_tensors))
+    switches = {
+        PAD_VALUE: case.op.output_padding() is not None,
+        DYNAMIC_SHAPES: case._is_dynamic(),
+        PAST_32_BITS: case._is_past_32_bits,
+        SATURATES: bool(case._conversions()),
+    }
+    return found | _switched_on(switches)
+
+
+def features_of_layout(layout: Layout) -> set[Feature]:
+    switches = {
+        SHARDED: bool(getattr(layout, "shard", None)),
+        NEGATIVE_STRIDES: layout.runs_backwards,
+        ZERO_PADDING: layout.pads_with_zeros,
+    }
+    return {Feature(LAYOUTS, layout.kind), *_switched_on(switches)}
+
+
+def _switched_on(switches: dict[str, bool]) -> set[Feature]:
+    return {Feature(keyword) for keyword, is_on in switches.items() if is_on}
+
+
+def counts_for(feature: Feature, case: Case) -> bool:
+    """A case that writes nothing shows nothing about a kernel."""
+    return feature in features_in(case) and case._writes()

@@ -1,0 +1,69 @@
+"""Makes cases that have one given feature, so that nothing which a row declares is left to the luck of the search."""
+
+from collections.abc import Iterator
+from itertools import count
+
+from tensor_conformance._case import Case
+from tensor_conformance._size_classes import SMALL
+from tensor_conformance.ops import Convert, Op, Pad
+from tensor_conformance.strategies import _claims as claims
+from tensor_conformance.strategies._claims import Feature
+from tensor_conformance.strategies._past_32_bits import cheapest_dense_case, sparse_cases
+from tensor_conformance.strategies._settings import ALIASING, ALLOCATION, FORM, INDEX_DTYPE, Setting
+from tensor_conformance.strategies._space import Space
+from tensor_conformance.strategies._steering import admitted, steered
+
+_SMALL_DRAWS = 300  # before cases of any size are tried
+
+
+def is_open(space: Space, feature: Feature) -> bool:
+    """Whether the keywords of the space's row allow a case with the feature. Its `where` may still refuse them all."""
+    return any(_settings_with(space, feature))
+
+
+def case_with(space: Space, feature: Feature, number: int) -> Case | None:
+    """An admitted one, if any can be found. Each `number` starts afresh, and may find another way past the `where`."""
+    if feature.keyword == claims.PAST_32_BITS:
+        space = steered(space, "past 32 bits")
+        return next(filter(Case._writes, sparse_cases(space)), None) or cheapest_dense_case(space)
+    purpose = f"{feature.keyword} {feature.value} {number}"
+    space = steered(space.narrowed_to(list(_settings_with(space, feature))), purpose)
+    choices = space.fixed_choices(purpose)
+    drawn = (space.draw(choices, SMALL if draw < _SMALL_DRAWS else None) for draw in count())
+    return next(admitted(drawn, lambda case: claims.counts_for(feature, case) and space.admits(case)), None)
+
+
+def _settings_with(space: Space, feature: Feature) -> Iterator[Setting]:
+    for setting in space.settings:
+        if not setting.empty:
+            yield from _narrowed(space, setting, feature)
+
+
+def _narrowed(space: Space, setting: Setting, feature: Feature) -> list[Setting]:
+    """The ways in which a case of this setting can have the feature."""
+
+    def choosing(name: str, value: str) -> list[Setting]:
+        is_allowed = value in setting.features.get(name, ())
+        return [setting._replace(features={**setting.features, name: (value,)})] if is_allowed else []
+
+    keyword, value = feature
+    match keyword:
+        case claims.DTYPES:
+            as_input = [setting._replace(dtypes=(value,))] if value in setting.dtypes else []
+            return as_input + (choosing(FORM, value) if space.op_type is Convert else [])
+        case claims.INDEX_DTYPES:
+            return choosing(INDEX_DTYPE, value)
+        case claims.PAD_MODES:
+            return choosing(FORM, value) if issubclass(space.op_type, Pad) else []
+        case claims.ALIASING:
+            return choosing(ALIASING, value)
+        case claims.DYNAMIC_SHAPES:
+            return choosing(ALLOCATION, "dynamic")
+        case claims.SATURATES:
+            return [setting] if space.op_type is Convert else []
+        case claims.PAD_VALUE:
+            return [setting] if space.op_type.output_padding is not Op.output_padding else []
+        case claims.LAYOUTS | claims.SHARDED | claims.NEGATIVE_STRIDES | claims.ZERO_PADDING:
+            layouts = setting.source.example, setting.target.example
+            return [setting] if any(feature in claims.features_of_layout(layout) for layout in layouts) else []
+    return [setting]

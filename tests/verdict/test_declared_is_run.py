@@ -1,0 +1,205 @@
+"""Whatever a row declares gets cases, or the run has no verdict."""
+
+import json
+import os
+
+import pytest
+
+from tensor_conformance import Supports, layouts
+from tensor_conformance._literals import literals_in
+from tensor_conformance._suite.obligations import Obligations
+from tensor_conformance._suite.options import Options
+from tensor_conformance.strategies._claims import counts_for
+
+OWN_OPS = """
+from dataclasses import dataclass
+from hypothesis import strategies as st
+
+@dataclass(frozen=True)
+class Reverse(ops.Op):
+    name = "reverse"
+
+    @classmethod
+    def arguments(cls, shape):
+        time.sleep(float(os.environ.get("SECONDS_TO_DRAW", 0)))
+        return st.just(cls()) if shape else st.nothing()
+
+    def reference(self, inputs):
+        return [inputs[0][::-1]]
+
+@dataclass(frozen=True)
+class Rows(ops.Indexed):
+    name = "rows"
+
+    @classmethod
+    def arguments(cls, shape):
+        return st.just(cls()) if shape and shape[0] else st.nothing()
+
+    def input_shapes(self, shape):
+        return [shape, (3,)]
+
+    def index_limit(self, shapes):
+        return shapes[0][0]
+
+    def reference(self, inputs):
+        return [inputs[0][inputs[1]]]
+"""
+HEADS = (72, 144)
+
+
+def backend(*rows, body="pass", prelude=""):
+    """Right, unless `body` returns or raises first."""
+    return f"""{prelude}
+class Mine(Backend):
+    capabilities = [{", ".join(f"Supports({row})" for row in rows)}]
+
+    def run(self, op, inputs, outputs):
+        x, out = inputs[0], outputs[0]
+        {body}
+        out.assign(op.reference([tensor.numpy() for tensor in inputs])[0])
+"""
+
+
+def made_for(row):
+    """Each claim that the row's jobs owe, and whether one of their cases meets it."""
+    obligations, kinds = Obligations({0: row}, bool, Options()), {layout.kind for layout in row.layouts}
+    places = [(op, kind) for op in row.ops for kind in kinds]
+    cases = [case for place in places for case in obligations.cases(place, [])]
+    assert all(map(row.admits, cases))
+    owed = [claim for place in places for claim in obligations.of(place)]
+    return {claim.in_words(): any(counts_for(claim.feature, case) for case in cases) for claim in owed}
+
+
+def test_each_thing_that_a_row_names_gets_a_case():
+    row = Supports(
+        ops=["permute", "copy_offset", "concat", "pad", "gather"],
+        dtypes=["int8", "float64"],
+        layouts=[layouts.Strided, layouts.Tagged, layouts.Tiled],
+        **dict.fromkeys(["pad_value", "sharded", "dynamic_shapes", "negative_strides", "zero_padding"], True),
+        past_32_bits=True,
+        overread=16,
+        index_dtypes=["uint8"],
+        pad_modes=["wrap"],
+        aliasing=["inputs", "in_place", "overlap"],
+    )
+    assert made_for(row) == dict.fromkeys(
+        [
+            *(*row.ops, *(f"past_32_bits in {op}" for op in row.ops), "int8", "float64", "strided", "tagged", "tiled"),
+            *("pad_value", "sharded", "dynamic_shapes", "negative_strides", "zero_padding", "overread"),
+            *("index_dtypes uint8", "pad_modes wrap", "aliasing inputs", "aliasing in_place", "aliasing overlap"),
+        ],
+        True,
+    )
+
+
+def test_a_row_of_buffers_gets_a_dense_case_past_32_bits():
+    assert made_for(Supports(ops=["flip"], dtypes=["int8"], past_32_bits=True))["past_32_bits in flip"]
+
+
+@pytest.mark.parametrize(
+    "where",
+    [
+        lambda case: case.op.dims == (2, 0, 3, 1) and case.inputs[0].shape[-1] in HEADS,
+        lambda case: case.inputs[0].shape == (1, 3, 224, 224),
+        lambda case: case.inputs[0].shape[-1] % 1000 == 0,
+        lambda case: case.inputs[0].shape[1] == 197 and case.inputs[0].shape[3] == 88,
+    ],
+    ids=["dims and heads", "one shape", "thousands", "two extents"],
+)
+def test_the_numbers_in_a_where_lead_to_its_cases(where):
+    assert all(made_for(Supports(ops=["permute"], dtypes=["int8"], min_rank=4, max_rank=4, where=where)).values())
+
+
+def test_numbers_are_found_wherever_a_function_keeps_them():
+    class Kernel:
+        tile = 33
+
+        def fits(self, case, most=44):
+            return case in {55, 66} or case in HEADS or case == self.tile or near(case)
+
+    limit = 77
+
+    def near(case):
+        return any(n < limit + 88 for n in case)
+
+    assert set(literals_in(Kernel().fits)) == {33, 44, 55, 66, *HEADS, HEADS, 77, 88}
+
+
+def test_a_narrow_row_beside_a_broad_one_is_searched(project):
+    narrow = 'ops=["flip"], dtypes=["int8"], min_rank=1, where=lambda case: case.inputs[0].shape[-1] == 200'
+    source = backend('ops=["flip"], dtypes=["int8"]', narrow, body="if x.shape[-1:] == (200,): return")
+    run = project.run(source, "--shrink-time=0")
+    assert run.status == 1 and run.backend["counts"]["failed"] >= 10
+
+
+@pytest.mark.parametrize(
+    ("rows", "body", "words"),
+    [
+        (
+            ['ops=["flip"], dtypes=["int8"]', 'ops=["flip"], dtypes=["int8"], where=lambda case: False'],
+            "pass",
+            "declares flip, int8, buffer in row 2, but the suite can make no such case",
+        ),
+        (
+            ['ops=["flip"], dtypes=["int8"], aliasing=["in_place"], negative_strides=True'],
+            "pass",
+            "declares aliasing in_place, negative_strides, but the suite can make no such case",
+        ),
+        (
+            ['ops=["flip", "clone"], dtypes=["int8", "int16"]'],
+            'if (op.name, x.dtype) == ("clone", "int16"): raise Unsupported("not yet")',
+            "declares int16 in clone, but declined every such case: not yet",
+        ),
+        (
+            ['ops=["pad"], dtypes=["int8"], pad_modes=["constant", "edge"]'],
+            'if op.mode == "edge": raise Unsupported("not yet")',
+            "declares pad_modes edge, but declined every such case: not yet",
+        ),
+    ],
+    ids=["a row", "keywords", "a dtype in one op", "a mode"],
+)
+def test_what_is_declared_and_never_runs_leaves_no_verdict(project, rows, body, words):
+    run = project.run(backend(*rows, body=body))
+    assert run.status == 2 and words in run.output
+
+
+def test_a_filter_narrows_the_claim(project):
+    source = backend('ops=["flip"], dtypes=["int8", "int16"]', body='if x.dtype == "int16": raise Unsupported("no")')
+    assert project.run(source, "--dtype=int8").status == 0
+
+
+def test_a_stored_case_meets_a_claim_that_no_generated_one_can(project):
+    where = 'lambda case: str(case.inputs[0].shape) == "(31, 59)"'
+    source = backend('ops=["clone"], dtypes=["int8"]', f'ops=["clone"], dtypes=["int8"], where={where}')
+    case = {"op": {"name": "clone"}, "dtype": "int8", "inputs": [{"shape": [31, 59]}]}
+    project.write("corpus/one.json", {"format": 1, "cases": [case]})
+    project.write("pyproject.toml", '[tool.tensor-conformance]\ncorpus = "corpus"\n')
+    assert project.run(source).status == 0
+
+
+@pytest.mark.parametrize(
+    ("row", "body", "trait"),
+    [
+        ('ops=[Reverse], aliasing=["in_place"]', "if out is x: return", "aliasing"),
+        ("ops=[Rows]", "if (inputs[1].numpy() < 0).any(): return", "negative_index"),
+    ],
+)
+def test_an_op_of_ones_own_gets_what_its_row_allows(project, row, body, trait):
+    run = project.run(backend(row + ', dtypes=["int8"], max_rank=2', body=body, prelude=OWN_OPS), "--shrink-time=3")
+    assert run.status == 1 and trait in json.dumps(run.failures[0]["when"])
+
+
+def test_a_narrow_kernel_reaches_full_coverage_and_hears_what_was_not_looked_at(project):
+    where = "lambda case: case.dtype.itemsize == 4 and case.op.dims == (1, 0) and all(case.inputs[0].shape)"
+    source = backend(f'ops=["permute"], max_rank=3, where={where}')
+    run = project.run(source, "--profile=ci", "--min-coverage=100")
+    assert run.status == 0 and run.backend["coverage"]["refused_pairs"] > 0, run.output
+    unseen = {"views", "offsets past 32 bits", "empty tensors", "negative dims and indices", "ranks above 2"}
+    assert unseen < set(run.backend["not_looked_at"]) and "\nnot looked at: " in run.output
+
+
+def test_time_stops_the_making_of_cases(project):
+    """The op takes so long over each shape that its first cases would outlast the test run."""
+    source = backend('ops=[Reverse], dtypes=["int8"]', prelude=OWN_OPS)
+    run = project.run(source, "--time=2", env={**os.environ, "SECONDS_TO_DRAW": "2"})
+    assert run.status == 2 and "--time" in run.output and not run.backend["counts"]["passed"]
