@@ -1,22 +1,35 @@
 """What the adapters of C libraries share."""
 
 import ctypes
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from importlib.resources import files
 
-from tensor_conformance import NativeBackend, Tensor, TensorSpec, Unavailable, Unsupported, layouts, ops
+from tensor_conformance import NativeBackend, Supports, Tensor, TensorSpec, Unavailable, Unsupported, layouts, ops
+from tensor_conformance.backends._probing import run_on_zeros, without_missing_kernels
 
 
 class CLibraryBackend(NativeBackend):
     """Its code calls bindings that raise NotImplementedError for what the library declines."""
 
     def run(self, op: ops.Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
-        try:
+        with _declining():
             variables = self.execute(inputs, outputs)
-        except NotImplementedError as refusal:
-            raise Unsupported(str(refusal)) from None
         if "implementation" in variables:
             self.reached(variables["implementation"])
+
+    def _drop_missing_kernels(self, shipped: Sequence[Supports]) -> None:
+        if type(self).capabilities is shipped:  # rows that a subclass states are its own claim
+            self.capabilities = without_missing_kernels(shipped, _declining()(partial(run_on_zeros, self)))
+
+
+@contextmanager
+def _declining() -> Iterator[None]:
+    try:
+        yield
+    except NotImplementedError as refusal:
+        raise Unsupported(str(refusal)) from None
 
 
 def bindings(module: str) -> str:

@@ -31,12 +31,12 @@ class Ggml(ExitStack):
         super().__init__()
         self.base = ctypes.CDLL(os.path.join(folder, "libggml-base.so"))
         self.library = ctypes.CDLL(os.path.join(folder, f"libggml-{device}.so"))
-        registry = self.call("backend_cpu_reg" if device == "cpu" else "backend_vk_reg")
+        registry = self.call("backend_vk_reg" if device == "vulkan" else "backend_cpu_reg")
         if not registry or not self.call("backend_reg_dev_count", registry):
             raise NotImplementedError(f"ggml finds no {device} device")
         self.device = self.call("backend_reg_dev_get", registry, 0)
         self.backend = self.call("backend_dev_init", self.device, None)
-        if device == "cpu":
+        if device != "vulkan":
             self.call("backend_cpu_set_n_threads", self.backend, THREADS)
 
     def call(self, name: str, *arguments: Any, returns: Any = Pointer) -> Any:

@@ -31,8 +31,6 @@ class OneDnn(ExitStack):
         super().__init__()
         self.c = ctypes.CDLL(library)
         self.c.dnnl_status2str.restype = self.c.dnnl_fmt_tag2str.restype = ctypes.c_char_p
-        self.c.dnnl_version.restype = ctypes.POINTER(ctypes.c_int * 3)
-        self.version = tuple(self.c.dnnl_version().contents)
         names = (self.c.dnnl_fmt_tag2str(tag).decode() for tag in count(FIRST_TAG))
         self.tags = dict(zip(takewhile(str.isalnum, names), count(FIRST_TAG)))
         self.engine, self.stream = Handle(), Handle()

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from importlib import import_module
 from itertools import accumulate
 from typing import Any
 
@@ -13,6 +14,7 @@ from tensor_conformance import Case, NativeBackend, NativeCode, Operand, Support
 from tensor_conformance.backends._array_api_dialects import dialect_of
 from tensor_conformance.backends._links import Shape, links_in, links_of
 from tensor_conformance.backends._python_source import WITH_DESTINATION, along, box, cuts, function, storing
+from tensor_conformance.backends._versions import require_recent
 
 __all__ = ["ArrayApiBackend"]
 
@@ -37,14 +39,22 @@ class ArrayApiBackend(NativeBackend):
 
     def setup(self) -> None:
         dialect, variables = self._dialect, dict[str, Any](np=np)
+        package = dialect.module.partition(".")[0]
+        try:
+            self._xp = import_module(dialect.module)
+        except Exception as error:
+            raise Unavailable(f"cannot import {dialect.module}: {type(error).__name__}: {error}") from None
+        version = getattr(self._xp, "__version__", None) or getattr(sys.modules[package], "__version__", "")
+        if dialect.follows_numpy:
+            require_recent(package, version)
+        elif hasattr(self._xp, "__array_api_version__"):
+            require_recent("the array API standard", self._xp.__array_api_version__)
         try:
             exec(dialect.setup, variables)
             variables["download"](variables["upload"](np.zeros(1, np.float32)))
             device = eval(dialect.device, variables)
         except Exception as error:
             raise Unavailable(f"{dialect.module} cannot hold an array: {type(error).__name__}: {error}") from None
-        self._xp, package = variables["xp"], dialect.module.partition(".")[0]
-        version = getattr(self._xp, "__version__", None) or getattr(sys.modules[package], "__version__", "")
         self.device = f"{device}, {package} {version}".strip()
         self._flushes = bool(eval(dialect.flushes, variables))
 

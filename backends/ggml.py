@@ -5,12 +5,14 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
+from pathlib import Path
 from typing import ClassVar
 
 from tensor_conformance import Case, NativeCode, Operand, Supports, TensorSpec, Unavailable, layouts, ops
 from tensor_conformance.backends._c_library import CLibraryBackend, bindings, is_nested, load
 from tensor_conformance.backends._ggml_calls import RANK, Ggml, fastest_first
 from tensor_conformance.backends._links import pads_within_extents
+from tensor_conformance.backends._versions import require_recent
 
 __all__ = ["GgmlBackend"]
 
@@ -23,15 +25,17 @@ def _has_dense_rows(tensor: TensorSpec) -> bool:
 
 
 def _meets_preconditions(case: Case) -> bool:
-    """What ggml.h says of each op, and what ggml asserts when the op is added to a graph."""
+    """What ggml.h says of each op, and what ggml asserts of its operands."""
     op, x, out = case.op, case.inputs[0], case.outputs[0]
     if not all(map(is_nested, case.inputs)) or not (isinstance(op, _WRITE_TO_VIEWS) or out.layout == layouts.Buffer()):
         return False
     match op:
         case ops.Concat():
             return len(case.inputs) == 2
+        case ops.Repeat():
+            return _has_dense_rows(x)
         case ops.Take(dim):
-            return dim == 0 and len(x.shape) == 2 and len(case.inputs[1].shape) == 1
+            return dim == 0 and len(x.shape) == 2 and len(case.inputs[1].shape) == 1 and _has_dense_rows(x)
         case ops.IndexCopy(dim):
             return dim == len(x.shape) - 2 and _has_dense_rows(x) and _has_dense_rows(out)
         case ops.Roll(dims, shifts):
@@ -78,16 +82,20 @@ class GgmlBackend(CLibraryBackend):
 
     def setup(self) -> None:
         advice = "install ggml, such as conda-forge's llama.cpp, and give library=FOLDER"
-        for part in "base", self._device:
-            load(os.path.join(self._folder, f"libggml-{part}.so"), advice)
+        base = load(os.path.join(self._folder, "libggml-base.so"), advice)
+        version = _version_of(base)
+        require_recent("ggml", version)
+        part = _best_cpu_variant(self._folder, advice) if self._device == "cpu" else self._device
+        load(os.path.join(self._folder, f"libggml-{part}.so"), advice)
         try:
-            ggml = Ggml(self._folder, self._device)
+            ggml = Ggml(self._folder, part)
         except NotImplementedError as error:
             raise Unavailable(f"{error}; it takes a software driver only with GGML_VK_VISIBLE_DEVICES=0") from None
         description = ggml.call("backend_dev_description", ggml.device, returns=ctypes.c_char_p).decode()
-        self.device = f"{description.strip()}, ggml {ggml.call('version', returns=ctypes.c_char_p).decode()}"
+        self.device = f"{description.strip()}, ggml {version}"
         ggml.call("backend_free", ggml.backend)
-        self._setup = f"{bindings('_ggml_calls')}\n\nggml = Ggml({self._folder!r}, {self._device!r})"
+        self._setup = f"{bindings('_ggml_calls')}\n\nggml = Ggml({self._folder!r}, {part!r})"
+        self._drop_missing_kernels(GgmlBackend.capabilities)
 
     def native_code(self, op: ops.Op, inputs: Sequence[Operand], outputs: Sequence[Operand]) -> NativeCode:
         lines = [f"{tensor.name}_buffer = ggml.upload({tensor.name}_memory)" for tensor in [*inputs, *outputs]]
@@ -95,6 +103,22 @@ class GgmlBackend(CLibraryBackend):
         result = "node" if isinstance(op, _WRITE_TO_VIEWS) else "out_buffer.place(node, out_offset)"
         lines.append(f"ggml.compute({result})")
         return NativeCode(setup=self._setup, call="\n    ".join(["with ggml:", *lines]))
+
+
+def _version_of(base: ctypes.CDLL) -> str:
+    if not hasattr(base, "ggml_version"):
+        return "with no version"
+    base.ggml_version.restype = ctypes.c_char_p
+    return str(base.ggml_version().decode())
+
+
+def _best_cpu_variant(folder: str, advice: str) -> str:
+    """A build for several CPUs has a library for each, which scores itself on this one."""
+    files = Path(folder).glob("libggml-cpu-*.so") if folder else ()
+    scores = {
+        file.stem.removeprefix("libggml-"): load(str(file.absolute()), advice).ggml_backend_score() for file in files
+    }
+    return max(scores, key=scores.__getitem__, default="cpu")
 
 
 def _node(op: ops.Op, inputs: Sequence[Operand], out: Operand) -> list[object]:

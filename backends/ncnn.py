@@ -8,6 +8,7 @@ import numpy as np
 
 from tensor_conformance import Case, NativeBackend, NativeCode, Operand, Supports, Tensor, Unavailable, Unsupported, ops
 from tensor_conformance.backends._ncnn_param import Shape, param_text
+from tensor_conformance.backends._versions import imported
 
 __all__ = ["NcnnBackend"]
 
@@ -41,10 +42,7 @@ class NcnnBackend(NativeBackend):
         self._gpu = gpu
 
     def setup(self) -> None:
-        try:
-            import ncnn
-        except ImportError as error:
-            raise Unavailable(f"{error}; install tensor-conformance with its `ncnn` extra") from None
+        ncnn = imported("ncnn", extra="ncnn")
         if (count := ncnn.get_gpu_count()) == 0:
             raise Unavailable("ncnn finds no Vulkan device; install a driver, such as Debian's mesa-vulkan-drivers")
         if self._gpu is None:

@@ -1,5 +1,6 @@
 """oneDNN's reorder and concat on the CPU. They work in the suite's own memory."""
 
+import ctypes
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import accumulate
@@ -7,7 +8,7 @@ from string import ascii_lowercase
 
 from tensor_conformance import Case, NativeCode, Operand, Supports, Unavailable, layouts, ops
 from tensor_conformance.backends._c_library import CLibraryBackend, bindings, is_nested, load
-from tensor_conformance.backends._onednn_calls import OneDnn
+from tensor_conformance.backends._versions import require_recent
 
 __all__ = ["OneDnnBackend"]
 
@@ -64,10 +65,14 @@ class OneDnnBackend(CLibraryBackend):
 
     def setup(self) -> None:
         library = load(self._library, "install oneDNN 3, such as conda-forge's onednn, and give library=FILE")
-        if not hasattr(library, "dnnl_memory_desc_create_with_tag"):
-            raise Unavailable(f"{self._library} is not oneDNN 3: it has no dnnl_memory_desc_create_with_tag")
-        self.device = "CPU, oneDNN {}.{}.{}".format(*OneDnn(self._library).version)
+        if not hasattr(library, "dnnl_version"):
+            raise Unavailable(f"{self._library} is not oneDNN: it has no dnnl_version")
+        library.dnnl_version.restype = ctypes.POINTER(ctypes.c_int * 3)
+        version = ".".join(map(str, library.dnnl_version().contents))
+        require_recent("onednn", version)
+        self.device = f"CPU, oneDNN {version}"
         self._setup = f"{bindings('_onednn_calls')}\n\ndnnl = OneDnn({self._library!r})"
+        self._drop_missing_kernels(OneDnnBackend.capabilities)
 
     def native_code(self, op: ops.Op, inputs: Sequence[Operand], outputs: Sequence[Operand]) -> NativeCode:
         lines = [f"{tensor.name}_desc = {_descriptor(tensor)}" for tensor in dict.fromkeys([*inputs, *outputs])]

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
-from importlib import import_module
 from importlib.metadata import version
 from typing import Any, ClassVar
 
@@ -11,12 +10,15 @@ import numpy as np
 
 from tensor_conformance import Case, NativeBackend, NativeCode, Operand, Supports, Tensor, Unavailable, Unsupported, ops
 from tensor_conformance.backends._links import pads_within_extents
+from tensor_conformance.backends._probing import without_missing_kernels
 from tensor_conformance.backends._python_source import WITH_DESTINATION
+from tensor_conformance.backends._versions import imported
 
 __all__ = ["OnnxRuntimeBackend", "WebGpuBackend"]
 
 # The runtime says which dtypes an op has only when a model loads, in one of these ways.
 _REFUSALS = ("NOT_IMPLEMENTED", "Provider type for", "fallback to CPU EP has been explicitly disabled")
+_FATAL = 4
 _NO_SCALARS = ("slice", "pad", "copy_offset")
 
 _SETUP = """\
@@ -64,7 +66,6 @@ def _optimisation(op: ops.Op) -> str:
 
 _TENSORS = Supports(min_rank=1)
 _SCALARS = Supports(ops=[op for op in _TENSORS.ops if op not in _NO_SCALARS])
-_INHERITED = (_TENSORS, _SCALARS)
 
 _ROUNDING = ["double_rounding"]  # ONNX does not say how a cast to float16 rounds, and float64 goes through float32
 _ALL_TENSORS = replace(
@@ -89,6 +90,7 @@ _EVERYTHING = (
     Supports(ops=["convert"], dtypes=[*_TENSORS.dtypes, "int4"], relax=["nearest_integer"], where=_converts_int4),
 )
 _WIDENED = tuple(replace(row, dtypes=["float16"], relax=["nan_payload"], where=_is_widened) for row in _EVERYTHING[:2])
+_ON_THE_CPU = _EVERYTHING + _WIDENED
 
 
 class OnnxRuntimeBackend(NativeBackend):
@@ -96,23 +98,20 @@ class OnnxRuntimeBackend(NativeBackend):
 
     name = "onnxruntime"
     environment: ClassVar = {"ORT_DISABLE_TELEMETRY": "1"}
-    capabilities: Sequence[Supports] = _EVERYTHING + _WIDENED
+    capabilities: Sequence[Supports] = _ON_THE_CPU
+    _extra = "onnxruntime"
     _provider_source = 'providers = ["CPUExecutionProvider"]'
 
-    def __init_subclass__(cls, **kwargs: Any) -> None:
-        """A subclass may bring another provider, so what is opt-in stays so: it must state these rows to get them."""
-        super().__init_subclass__(**kwargs)
-        owner = next(base for base in cls.__mro__ if "capabilities" in vars(base))
-        if owner is not cls and owner.__module__ == __name__:
-            cls.capabilities = _INHERITED
-
     def setup(self) -> None:
-        self._ort, self._onnx = self._require("onnxruntime"), self._require("onnx")
+        self._ort, self._onnx = imported("onnxruntime", self._extra), imported("onnx", self._extra)
         self._options = self._ort.SessionOptions()
         self._options.intra_op_num_threads = 2  # the threaded paths, whatever the host has
         self._options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        self._options.log_severity_level = _FATAL  # it would log each refusal, which it also raises
         self._session = lru_cache(maxsize=1)(self._load)  # a case is run several times, with new data
         self.device = f"{self._choose_device()}, ONNX Runtime {self._ort.__version__}"
+        if type(self).capabilities in (_ON_THE_CPU, _EVERYTHING):  # rows that a subclass states are its own claim
+            self.capabilities = without_missing_kernels(self.capabilities, self._load_sample)
 
     def teardown(self) -> None:
         self._session.cache_clear()
@@ -145,15 +144,13 @@ class OnnxRuntimeBackend(NativeBackend):
         call = binding_source(fed, inputs, outputs)
         return NativeCode(setup=_SETUP + self._provider_source, build="\n".join(build), call="\n".join(call))
 
-    def _require(self, module: str) -> Any:
-        try:
-            return import_module(module)
-        except ImportError as error:
-            raise Unavailable(f"{error}; install tensor-conformance with its `{self.name}` extra") from None
-
     def _choose_device(self) -> str:
         self._providers: list[str] | None = ["CPUExecutionProvider"]
         return "CPU"
+
+    def _load_sample(self, case: Case) -> None:
+        fed = [*case.inputs, *case.outputs] if isinstance(case.op, WITH_DESTINATION) else case.inputs
+        self._load(case.op, tuple((f"x{i}", x.shape, np.dtype(x.dtype or case.dtype)) for i, x in enumerate(fed)))
 
     def _load(self, op: ops.Op, operands: tuple[_Value, ...]) -> Any:
         from tensor_conformance.backends._onnx_model import Value, model
@@ -176,10 +173,15 @@ class WebGpuBackend(OnnxRuntimeBackend):
     name = "onnxruntime-webgpu"
     environment: ClassVar = {**OnnxRuntimeBackend.environment, "ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER": "1"}
     capabilities = _EVERYTHING
+    _extra = "onnxruntime-webgpu"
     _provider_source = _WEBGPU_SETUP
 
+    def teardown(self) -> None:
+        super().teardown()
+        self._first_session = None
+
     def _choose_device(self) -> str:
-        plugin = self._require("onnxruntime_ep_webgpu")
+        plugin = imported("onnxruntime_ep_webgpu", self._extra)
         if not any(found.ep_name == plugin.get_ep_name() for found in self._ort.get_ep_devices()):
             self._ort.register_execution_provider_library("webgpu", plugin.get_library_path())
         devices = [found for found in self._ort.get_ep_devices() if found.ep_name == plugin.get_ep_name()]
@@ -191,7 +193,9 @@ class WebGpuBackend(OnnxRuntimeBackend):
         self._options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
         try:  # a listed device may still be unusable
             x = np.ones((2, 3), np.float32)
-            self._load(ops.Permute((1, 0)), (("x", x.shape, x.dtype),)).run(None, {"x": x})
+            # The device is open while any session lives, and is slow to open.
+            self._first_session = self._load(ops.Permute((1, 0)), (("x", x.shape, x.dtype),))
+            self._first_session.run(None, {"x": x})
         except Exception as error:
             raise Unavailable(f"the WebGPU provider cannot run a transpose; {advice}. It said: {error}") from None
         return f"WebGPU provider {version('onnxruntime-ep-webgpu')}"

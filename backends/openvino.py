@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from tensor_conformance import Case, CompiledBackend, NativeBackend, NativeCode, Operand, Supports, Unavailable, ops
+from tensor_conformance import Case, CompiledBackend, NativeBackend, NativeCode, Operand, Supports, ops
 from tensor_conformance.backends._links import Shape, links_in, links_of, pads_within_extents, reflects_nothing
 from tensor_conformance.backends._python_source import WITH_DESTINATION
+from tensor_conformance.backends._versions import imported
 
 __all__ = ["OpenVinoBackend"]
 
@@ -70,10 +71,7 @@ class OpenVinoBackend(CompiledBackend, NativeBackend):
 
     def setup(self) -> None:
         sys.modules.setdefault(_CONVERTER, None)  # type: ignore[arg-type]  # None makes its import fail
-        try:
-            import openvino
-        except ImportError as error:
-            raise Unavailable(f"{error}; install tensor-conformance with its `openvino` extra") from None
+        openvino = imported("openvino", extra="openvino")
         processor = openvino.Core().get_property("CPU", "FULL_DEVICE_NAME").strip()
         self.device = f"{processor}, OpenVINO {openvino.__version__.partition('-')[0]}"
 

@@ -10,6 +10,7 @@ import numpy as np
 from tensor_conformance import Case, CompiledBackend, NativeBackend, NativeCode, Operand, Supports, Unavailable, ops
 from tensor_conformance.backends._links import links_in, links_of, pads_within_extents, reflects_nothing
 from tensor_conformance.backends._python_source import WITH_DESTINATION, along, box, cuts
+from tensor_conformance.backends._versions import imported
 
 __all__ = ["TinygradBackend"]
 
@@ -61,10 +62,7 @@ class TinygradBackend(CompiledBackend, NativeBackend):
         self._device = str(device).upper()
 
     def setup(self) -> None:
-        try:
-            import tinygrad
-        except ImportError as error:
-            raise Unavailable(f"{error}; install tensor-conformance with its `tinygrad` extra") from None
+        tinygrad = imported("tinygrad", extra="tinygrad")
         try:
             tinygrad.Tensor([1.0, 2.0], device=self._device).cast("bfloat16").contiguous().realize()
         except Exception as error:

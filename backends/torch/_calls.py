@@ -109,10 +109,12 @@ def _narrowing(op: ops.Slice, x: str, shape: Shape) -> str | None:
 
 def _padding(op: ops.Pad, x: str, dtype: np.dtype[Any]) -> str:
     amounts = tuple(n for sides in zip(op.before[::-1], op.after[::-1], strict=True) for n in sides)
-    if op.mode == "constant":  # `pad` would take the value as a float, which cannot hold every int64
+    if op.mode == "constant":
         value = np.array(op.value, dtype).item()
         source = repr(value) if np.isfinite(complex(value)) and dtype.kind != "c" else _parsed(value)
-        return f"torch.constant_pad_nd({x}, {amounts}, {source})"
+        if dtype.kind == "c":  # `pad` takes only a real value
+            return f"torch.constant_pad_nd({x}, {amounts}, {source})"
+        return f"torch.nn.functional.pad({x}, {amounts}, value={source})"
     count = padded_dims(op)
     needs_batch = count == len(op.before)
     call = f'torch.nn.functional.pad({x}{"[None]" * needs_batch}, {amounts[: 2 * count]}, "{PAD_MODES[op.mode]}")'

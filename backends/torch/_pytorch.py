@@ -1,12 +1,15 @@
 """PyTorch's own kernels, eager or compiled."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property, partial
 from typing import ClassVar
 
 from tensor_conformance import NativeBackend, NativeCode, Operand, Supports, Tensor, Unavailable, Unsupported, ops
+from tensor_conformance.backends._probing import run_on_zeros, without_missing_kernels
 from tensor_conformance.backends._python_source import function, storing
+from tensor_conformance.backends._versions import imported
 from tensor_conformance.backends.torch._backend import TorchBackend
 from tensor_conformance.backends.torch._calls import statements
 from tensor_conformance.backends.torch._capabilities import rows
@@ -34,6 +37,7 @@ class PyTorchBackend(NativeBackend, TorchBackend):
         self._compiles, self._uses_out = compile, (form or forms[0]) == "out"
 
     def setup(self) -> None:
+        imported("torch", extra="torch")
         super().setup()
         if type(self).launch is not TorchBackend.launch:  # it would never be called, and pass untested
             raise TypeError("to test kernels of your own, subclass TorchBackend and not PyTorchBackend")
@@ -45,7 +49,10 @@ class PyTorchBackend(NativeBackend, TorchBackend):
 
     @cached_property
     def capabilities(self) -> Sequence[Supports]:  # type: ignore[override]
-        return rows(on_cpu=self._device.type == "cpu", compiles=self._compiles)
+        documented = rows(on_cpu=self._device.type == "cpu", compiles=self._compiles)
+        if self._compiles:  # Inductor writes its own kernels, and to try each would take many minutes
+            return documented
+        return without_missing_kernels(documented, _declining()(partial(run_on_zeros, self)))
 
     def native_code(self, op: ops.Op, inputs: Sequence[Operand], outputs: Sequence[Operand]) -> NativeCode:
         operands = {operand.name: operand for operand in [*inputs, *outputs]}.values()
@@ -63,17 +70,22 @@ class PyTorchBackend(NativeBackend, TorchBackend):
         )
 
     def run(self, op: ops.Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
-        try:
-            with self._watching_the_device():
-                self.execute(inputs, outputs)
-        except RuntimeError as error:
-            if _NO_KERNEL.search(str(error)):
-                raise Unsupported(str(error)) from None
-            raise
+        with _declining(), self._watching_the_device():
+            self.execute(inputs, outputs)
 
     def measure(self, op: ops.Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor], rounds: int) -> list[float]:
         variables = self.execute(inputs, outputs)
         return self._timed(partial(variables["move"], *variables["tensors"]), rounds)
+
+
+@contextmanager
+def _declining() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        if _NO_KERNEL.search(str(error)):
+            raise Unsupported(str(error)) from None
+        raise
 
 
 def _view(x: Operand) -> str:

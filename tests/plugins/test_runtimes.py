@@ -1,24 +1,29 @@
 """The adapters on the real runtimes. Nothing here skips: the `ncnn` and `onnxruntime` extras must be installed."""
 
+import itertools
 import json
 import os
 import re
 import subprocess
 import sys
 import tomllib
-from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import onnx
 import pytest
 
-from tensor_conformance import Case, Supports, TensorSpec, Unavailable, ops
+from tensor_conformance import Case, Supports, TensorSpec, Unavailable, Unsupported, ops
+from tensor_conformance.backends._probing import without_missing_kernels
+from tensor_conformance.backends._versions import OLDEST
+from tensor_conformance.backends.array_api import ArrayApiBackend
 from tensor_conformance.backends.ggml import GgmlBackend
 from tensor_conformance.backends.ncnn import NcnnBackend
 from tensor_conformance.backends.onednn import OneDnnBackend
 from tensor_conformance.backends.onnxruntime import OnnxRuntimeBackend, WebGpuBackend
 from tensor_conformance.backends.openvino import OpenVinoBackend
 from tensor_conformance.backends.tinygrad import TinygradBackend
+from tensor_conformance.backends.torch import PyTorchBackend
 from tensor_conformance.testing import check
 
 ROOT = Path(__file__).parents[2]
@@ -78,22 +83,90 @@ def test_the_opening_cases_find_only_known_faults_in_ncnn(project):
     assert_only_known_faults(done.backend, "ncnn")
 
 
-@pytest.mark.parametrize("backend", [OnnxRuntimeBackend, WebGpuBackend])
-def test_a_subclass_gets_nothing_opt_in_unless_it_states_the_rows(backend):
-    class Inherits(backend):
-        pass
+def test_setup_drops_what_the_runtime_lacks_but_not_from_the_rows_of_a_subclass(monkeypatch):
+    monkeypatch.setenv("ORT_DISABLE_TELEMETRY", "1")
 
-    class States(backend):
-        capabilities = backend.capabilities
+    class States(OnnxRuntimeBackend):
+        capabilities = (Supports(ops=["pad"], dtypes=["int16", "int32"]),)
 
-    class Grandchild(States):
-        pass
+    def declares_a_pad_of(dtype, backend):
+        return any(row.admits(Case(ops.Pad((1,), (0,), 0), dtype, [TensorSpec((2,))])) for row in backend.capabilities)
 
-    default = Supports()
-    for row in Inherits.capabilities:
-        assert set(row.ops) <= set(default.ops)
-        assert replace(row, ops=default.ops, min_rank=0) == default
-    assert any("chain" in row.ops for row in Grandchild.capabilities)
+    shipped, stated = OnnxRuntimeBackend(), States()
+    shipped.setup()
+    stated.setup()
+    assert declares_a_pad_of("int32", shipped)
+    assert not declares_a_pad_of("int16", shipped)
+    assert declares_a_pad_of("int16", stated)
+
+
+def test_a_name_goes_with_its_last_kernel_and_a_chain_with_any_of_its_own():
+    def attempt(case):
+        if case.op.name == "roll" or case.dtype == "int8" or (case.op.name, case.dtype) == ("flip", "int16"):
+            raise Unsupported("no kernel")
+        if case.op.name == "clone":
+            raise RuntimeError("a fault, which is no reason to leave the op out")
+
+    rows = [Supports(ops=["flip", "roll", "clone", "chain"], dtypes=["int8", "int16", "int32"]), Supports(ops=["roll"])]
+    [row] = without_missing_kernels(rows, attempt)
+    assert (row.ops, row.dtypes) == (("flip", "clone", "chain"), ("int16", "int32"))
+    chain = ops.Chain((ops.Clone(), ops.Flip((0,))))
+    assert [row.admits(Case(chain, dtype, [TensorSpec((2,))])) for dtype in row.dtypes] == [False, True]
+
+
+def test_every_built_in_op_is_asked_about():
+    def attempt(case):
+        raise Unsupported("no kernel")
+
+    single = [name for name in ops._BUILT_IN if name != "chain"]
+    assert without_missing_kernels([Supports(ops=[name], dtypes=["int8"]) for name in single], attempt) == []
+
+
+@pytest.mark.parametrize(
+    ("make", "module", "release"),
+    [
+        (OnnxRuntimeBackend, "onnxruntime", "1.9.2"),
+        (NcnnBackend, "ncnn", "1.0.20250503"),
+        (OpenVinoBackend, "openvino", "2024.6.0-17404-4c0f47d2335-releases/2024/6"),
+        (TinygradBackend, "tinygrad", "0.9.2"),
+        (PyTorchBackend, "torch", "2.5.1+cpu"),
+        (lambda: ArrayApiBackend("cupy"), "cupy", "13.6.0"),
+    ],
+)
+def test_a_runtime_that_is_too_old_names_the_version_that_is_needed(monkeypatch, make, module, release):
+    monkeypatch.setitem(sys.modules, module, SimpleNamespace(__version__=release))
+    with pytest.raises(Unavailable, match=f"{module} {re.escape(release)} is too old.*needs {OLDEST[module]} or"):
+        make().setup()
+
+
+def test_a_module_of_an_older_array_api_standard_is_too_old(monkeypatch):
+    monkeypatch.setitem(sys.modules, "arrays", SimpleNamespace(__array_api_version__="2023.12"))
+    with pytest.raises(Unavailable, match=r"needs 2024\.12"):
+        ArrayApiBackend("arrays").setup()
+
+
+@pytest.mark.parametrize(
+    ("name", "source", "reason"),
+    [
+        ("ggml", 'const char *ggml_version(void) { return "0.9.4"; }', "ggml 0.9.4 is too old"),
+        ("ggml", "int unrelated;", "ggml with no version is too old"),
+        ("onednn", "int *dnnl_version(void) { static int v[] = {2, 6, 3}; return v; }", "onednn 2.6.3 is too old"),
+    ],
+)
+def test_a_library_that_is_too_old_names_the_version_that_is_needed(tmp_path, name, source, reason):
+    file = tmp_path / "libggml-base.so"
+    subprocess.run(["gcc", "-shared", "-fPIC", "-xc", "-", "-o", file], input=source, text=True, check=True)
+    backend = GgmlBackend(tmp_path) if name == "ggml" else OneDnnBackend(file)
+    with pytest.raises(Unavailable, match=f"{reason}.*needs {OLDEST[name]} or"):
+        backend.setup()
+
+
+def test_the_adapters_and_the_installer_have_the_same_lower_bounds():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    extras = [needs for extra, needs in project["optional-dependencies"].items() if extra not in ("dev", "plot")]
+    for requirement in itertools.chain(*extras):
+        name, bound = requirement.split(">=")
+        assert OLDEST[name.replace("-", "_")] == bound
 
 
 @pytest.mark.parametrize(
@@ -146,7 +219,7 @@ def test_a_missing_runtime_names_its_extra(monkeypatch, backend):
     ("backend", "library", "reason"),
     [
         (OneDnnBackend, "no-such-file.so", "no-such-file.so.*give library=FILE"),
-        (OneDnnBackend, "libm.so.6", "libm.so.6 is not oneDNN 3"),
+        (OneDnnBackend, "libm.so.6", "libm.so.6 is not oneDNN"),
         (GgmlBackend, "no-such-folder", "no-such-folder/libggml-base.so.*give library=FOLDER"),
     ],
 )

@@ -1,0 +1,97 @@
+"""Finds out which kernels a runtime lacks, so that its adapter does not declare them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from tensor_conformance import Case, NativeBackend, Supports, Tensor, TensorSpec, Unsupported, ops
+from tensor_conformance.backends._links import links_in
+
+_MATRIX = TensorSpec((2, 2))
+_OF_A_MATRIX = (
+    *(ops.Clone(), ops.Permute((1, 0)), ops.Transpose(0, 1), ops.Reshape((4,)), ops.Unsqueeze(0), ops.Flip((0,))),
+    *(ops.Slice((0, 0), (1, 2), (1, 1)), ops.Select(0, 0), ops.IndexSelect(0, (1,)), ops.Split(0, (1, 1))),
+    *(ops.Expand((2, 2, 2)), ops.Repeat((2, 1)), ops.Roll((0,), (1,)), ops.CopyOffset((1, 1), (0, 0), (1, 1), (2, 2))),
+)
+
+
+class _Kernel(NamedTuple):
+    op: str
+    dtype: str
+    variant: str  # a conversion's result, an op's mode or an index's dtype
+
+
+def without_missing_kernels(rows: Sequence[Supports], attempt: Callable[[Case], object]) -> list[Supports]:
+    """`attempt` gets one small case for each kernel, and raises `Unsupported` if the runtime has none."""
+
+    @cache
+    def is_declined(sample: Case) -> bool:
+        try:
+            attempt(sample)
+        except Exception as error:  # any other error is a fault, which the run must meet
+            return isinstance(error, Unsupported)
+        return False
+
+    admitted = [list(filter(row.admits, _samples(row))) for row in rows]
+    missing = {_kernels_of(sample)[0] for samples in admitted for sample in samples if is_declined(sample)}
+    narrowed = (_narrowed(row, samples, missing) for row, samples in zip(rows, admitted, strict=True))
+    return [row for row in narrowed if row is not None]
+
+
+def run_on_zeros(backend: NativeBackend, case: Case) -> None:
+    def zeros(spec: TensorSpec) -> Tensor:
+        size = prod(spec.shape)
+        return Tensor(spec, np.zeros(size, spec.dtype or case.dtype), 0, size)
+
+    backend.program(case)(list(map(zeros, case.inputs)), list(map(zeros, case.outputs)))
+
+
+def _narrowed(row: Supports, samples: Sequence[Case], missing: set[_Kernel]) -> Supports | None:
+    """A name goes when all of its kernels are missing, and `where` keeps out the other missing ones."""
+    asked = {_kernels_of(sample)[0] for sample in samples}
+    present = asked - missing
+    lost_ops = {kernel.op for kernel in asked} - {kernel.op for kernel in present}
+    lost_dtypes = {kernel.dtype for kernel in asked} - {kernel.dtype for kernel in present}
+    kept_ops = [op for op in row.ops if op not in lost_ops]
+    kept_dtypes = [dtype for dtype in row.dtypes if dtype not in lost_dtypes]
+    if not kept_ops or not kept_dtypes:
+        return None
+
+    def has_kernels(case: Case) -> bool:
+        return missing.isdisjoint(_kernels_of(case)) and (row.where is None or bool(row.where(case)))
+
+    return replace(row, ops=kept_ops, dtypes=kept_dtypes, where=has_kernels if missing else row.where)
+
+
+def _kernels_of(case: Case) -> list[_Kernel]:
+    return [_Kernel(link.name, dtype.name, _variant(link, case)) for link, _, dtype in links_in(case)]
+
+
+def _variant(op: ops.Op, case: Case) -> str:
+    match op:
+        case ops.Convert():
+            return op.to
+        case ops.Pad() | ops.DepthToSpace() | ops.SpaceToDepth():
+            return op.mode
+        case ops.Indexed():
+            return np.dtype(case.inputs[1].dtype).name
+    return ""
+
+
+def _samples(row: Supports) -> Iterator[Case]:
+    calls: list[tuple[ops.Op, list[TensorSpec]]] = [(op, [_MATRIX]) for op in _OF_A_MATRIX]
+    calls += [(ops.Concat(0), [_MATRIX, _MATRIX]), (ops.Squeeze((0,)), [TensorSpec((1, 2))])]
+    calls += [(ops.Convert(to), [_MATRIX]) for to in row.dtypes]
+    calls += [(ops.Pad((0, 1), (0, 1), 0, mode), [_MATRIX]) for mode in row.pad_modes]  # type: ignore[arg-type]
+    for mode in "DCR", "CRD":
+        calls += [(op(2, mode), [TensorSpec((1, 4, 2, 2))]) for op in (ops.DepthToSpace, ops.SpaceToDepth)]
+    for dtype in row.index_dtypes:
+        a_row, a_list = TensorSpec((1, 2)), TensorSpec((1,), dtype=dtype, values=[0])
+        by_element = TensorSpec((1, 2), dtype=dtype, values=[0, 0])
+        calls += [(ops.Take(0), [_MATRIX, a_list]), (ops.IndexCopy(0, (2, 2)), [a_row, a_list])]
+        calls += [(ops.Gather(0), [_MATRIX, by_element]), (ops.Scatter(0, (2, 2)), [a_row, by_element])]
+    return (Case(op, dtype, inputs) for op, inputs in calls if op.name in row.ops for dtype in row.dtypes)
