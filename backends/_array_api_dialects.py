@@ -44,6 +44,7 @@ _JAX = Dialect(
     "jax.numpy",
     prelude="""\
 import os
+from functools import partial
 import jax
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # or one process takes most of a GPU
@@ -53,7 +54,7 @@ jax.config.update("jax_enable_x64", True)
     download="np.asarray(array)",
     device="jax.devices()[0].device_kind",
     # As one program, so that XLA merges a chain. Without the option it may skip a conversion to a narrow float.
-    decorator='@jax.jit(compiler_options={"xla_allow_excess_precision": False})',
+    decorator='@partial(jax.jit, compiler_options={"xla_allow_excess_precision": False})',
     assignment="{target} = {target}.at[{where}].set({value})",
     widened=("bfloat16", "float8_e4m3fn", "float8_e5m2"),
     flushes='jax.default_backend() == "cpu"',

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,8 +21,8 @@ _OF_A_MATRIX = (
 
 class _Kernel(NamedTuple):
     op: str
-    dtype: str
-    variant: str  # a conversion's result, an op's mode or an index's dtype
+    dtypes: tuple[str, str]  # of its input and its result
+    variant: str  # its mode, or the dtype of its indices
 
 
 def without_missing_kernels(rows: Sequence[Supports], attempt: Callable[[Case], object]) -> list[Supports]:
@@ -54,27 +54,37 @@ def _narrowed(row: Supports, samples: Sequence[Case], missing: set[_Kernel]) -> 
     """A name goes when all of its kernels are missing, and `where` keeps out the other missing ones."""
     asked = {_kernels_of(sample)[0] for sample in samples}
     present = asked - missing
-    lost_ops = {kernel.op for kernel in asked} - {kernel.op for kernel in present}
-    lost_dtypes = {kernel.dtype for kernel in asked} - {kernel.dtype for kernel in present}
-    kept_ops = [op for op in row.ops if op not in lost_ops]
-    kept_dtypes = [dtype for dtype in row.dtypes if dtype not in lost_dtypes]
-    if not kept_ops or not kept_dtypes:
+
+    def kept(names: Sequence[Any], is_about: Callable[[_Kernel, Any], bool]) -> list[Any]:
+        """One that no sample has, such as `chain`, stays."""
+        about = {name: {kernel for kernel in asked if is_about(kernel, name)} for name in names}
+        return [name for name, kernels in about.items() if not kernels or kernels & present]
+
+    names: dict[str, Any] = {
+        "ops": kept(row.ops, lambda kernel, op: kernel.op == op),
+        "dtypes": kept(row.dtypes, lambda kernel, dtype: dtype in kernel.dtypes),
+        "pad_modes": kept(row.pad_modes, lambda kernel, mode: kernel.variant == mode),
+        "index_dtypes": kept(row.index_dtypes, lambda kernel, dtype: kernel.variant == dtype),
+    }
+    if not names["ops"] or not names["dtypes"]:
         return None
+    names = {keyword: values for keyword, values in names.items() if values}  # else their ops have gone too
 
     def has_kernels(case: Case) -> bool:
         return missing.isdisjoint(_kernels_of(case)) and (row.where is None or bool(row.where(case)))
 
-    return replace(row, ops=kept_ops, dtypes=kept_dtypes, where=has_kernels if missing else row.where)
+    return replace(row, **names, where=has_kernels if missing else row.where)
 
 
 def _kernels_of(case: Case) -> list[_Kernel]:
-    return [_Kernel(link.name, dtype.name, _variant(link, case)) for link, _, dtype in links_in(case)]
+    return [
+        _Kernel(link.name, (dtype.name, link.result_dtype(dtype).name), _variant(link, case))
+        for link, _, dtype in links_in(case)
+    ]
 
 
 def _variant(op: ops.Op, case: Case) -> str:
     match op:
-        case ops.Convert():
-            return op.to
         case ops.Pad() | ops.DepthToSpace() | ops.SpaceToDepth():
             return op.mode
         case ops.Indexed():

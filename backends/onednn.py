@@ -23,6 +23,10 @@ def _has_descriptors(case: Case) -> bool:
     return not has_steps and all(map(is_nested, case.inputs))
 
 
+def _gives_integers(case: Case) -> bool:
+    return case.op.result_dtype(case.dtype).kind in "iu"
+
+
 _COPIES = Supports(
     ops=["clone", "permute", "reshape", "slice", "split", "copy_offset", "concat"],
     dtypes=["int8", "uint8", "int32"],
@@ -40,11 +44,17 @@ _COPIES = Supports(
 )
 # oneDNN documents that any value may be scaled and shifted in float32 on its way.
 _THROUGH_FLOAT32 = ["nan_payload", "signed_zero"]
+_CONVERSIONS = replace(_COPIES, ops=["convert"], dtypes=_CONVERTED, relax=[*_THROUGH_FLOAT32, "double_rounding"])
 _DENSE = (
     _COPIES,
     replace(_COPIES, dtypes=["float32", "float16", "float8_e5m2", "float8_e4m3fn"], relax=_THROUGH_FLOAT32),
+    replace(_CONVERSIONS, where=lambda case: _has_descriptors(case) and not _gives_integers(case)),
+    # It documents that these saturate, and that those to floats do not.
     replace(
-        _COPIES, ops=["convert"], dtypes=_CONVERTED, relax=[*_THROUGH_FLOAT32, "nearest_integer", "double_rounding"]
+        _CONVERSIONS,
+        relax=["nearest_integer"],
+        saturates=True,
+        where=lambda case: _has_descriptors(case) and _gives_integers(case),
     ),
     # Its bfloat16 is Intel's, which has no subnormals.
     replace(_COPIES, dtypes=["bfloat16"], relax=[*_THROUGH_FLOAT32, "subnormals"]),

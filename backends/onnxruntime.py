@@ -12,7 +12,7 @@ from tensor_conformance import Case, NativeBackend, NativeCode, Operand, Support
 from tensor_conformance.backends._links import pads_within_extents
 from tensor_conformance.backends._probing import without_missing_kernels
 from tensor_conformance.backends._python_source import WITH_DESTINATION
-from tensor_conformance.backends._versions import imported
+from tensor_conformance.backends._versions import imported, require_recent
 
 __all__ = ["OnnxRuntimeBackend", "WebGpuBackend"]
 
@@ -181,6 +181,7 @@ class WebGpuBackend(OnnxRuntimeBackend):
         self._first_session = None
 
     def _choose_device(self) -> str:
+        require_recent("onnxruntime for WebGPU", self._ort.__version__)
         plugin = imported("onnxruntime_ep_webgpu", self._extra)
         if not any(found.ep_name == plugin.get_ep_name() for found in self._ort.get_ep_devices()):
             self._ort.register_execution_provider_library("webgpu", plugin.get_library_path())

@@ -64,10 +64,11 @@ def rows(*, on_cpu: bool, compiles: bool) -> list[Supports]:
     indexed = [replace(most, ops=["take"]), with_long_indices]
     if is_eager_on_cpu:  # where these two kernels convert to float32 and back
         indexed.append(replace(with_long_indices, ops=["gather", "scatter"], dtypes=_HALVES, relax=["nan_payload"]))
+    constant_pads = replace(most, ops=["pad"], dtypes=_FLOATS, pad_modes=["constant"], past_32_bits=False)
     return [
         replace(most, relax=["double_rounding"]),  # a narrow float is made from float32 only
         *[replace(most, dtypes=_HALVES, relax=["nan_payload"])] * compiles,  # Inductor computes these in float32
         *(replace(row, raw_arguments=False, where=None) for row in indexed),
         *(replace(row, where=_takes_its_raw_arguments) for row in indexed),
-        replace(most, ops=["pad"], dtypes=_FLOATS, relax=["nan_payload"], where=lambda case: _pads_with_nan(case.op)),
+        replace(constant_pads, relax=["nan_payload"], where=lambda case: _pads_with_nan(case.op)),
     ]

@@ -1,0 +1,45 @@
+"""Each backend on the oldest release of its runtime, in the environment that ci/lowest makes."""
+
+import os
+from collections import Counter
+
+import pytest
+
+from tensor_conformance.backends._versions import OLDEST
+
+RUNTIMES = {
+    "onnxruntime": "onnxruntime",
+    "onnxruntime-webgpu": "onnxruntime_ep_webgpu",
+    "ncnn": "ncnn",
+    "onednn": "onednn",
+    "ggml,device=cpu": "ggml",
+    "ggml,device=vulkan": "ggml",
+    "openvino": "openvino",
+    "tinygrad": "tinygrad",
+    "torch,device=cpu": "torch",
+    "array-api,module=numpy": "numpy",
+    "array-api,module=jax": "jax",
+    "array-api,module=mlx": "mlx",
+}
+
+
+@pytest.mark.parametrize("backend", ["numpy", "tile", "vulkan"])
+def test_a_built_in_backend_conforms(project, backend):
+    ran = project.conformance("run", "-b", backend, "--profile", "quick")
+    assert ran.status == 0, ran.output
+
+
+@pytest.mark.parametrize("backend", RUNTIMES)
+def test_an_adapter_drives_the_oldest_runtime_that_it_admits(project, backend):
+    """An old release has bugs of its own, which take a few cases. A call that it lacks takes a whole op or dtype."""
+    older = {"PYTHONPATH": os.environ["OLDEST_ONNXRUNTIME"]} if backend == "onnxruntime" else {}
+    ran = project.conformance("run", "-b", backend, "--profile", "quick", "--shrink-time", 0, env=os.environ | older)
+    print(ran.output)
+    assert ran.status in (0, 1)
+    assert f" {OLDEST[RUNTIMES[backend]]}" in ran.backend["device"]
+    passed, failed = Counter(), Counter()
+    for cell in ran.backend["matrix"]:
+        for name in cell["op"], cell["dtype"]:
+            passed[name] += cell["passed"]
+            failed[name] += cell["failed"]
+    assert [name for name in passed if passed[name] <= failed[name]] == []
