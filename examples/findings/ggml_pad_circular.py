@@ -1,4 +1,4 @@
-"""ggml 0.12.0: a circular pad by more than the extent reads before the tensor.
+"""ggml 1.0.0: a circular pad by more than the extent reads before the tensor.
 
 Written by --bug-reports. It fails while the fault is there.
 """

@@ -1,4 +1,4 @@
-"""ggml 0.12.0 on Vulkan: a NaN becomes an infinity in bfloat16.
+"""ggml 1.0.0 on Vulkan: a NaN becomes an infinity in bfloat16.
 
 Written by --bug-reports. It fails while the fault is there.
 """

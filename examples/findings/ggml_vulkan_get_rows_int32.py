@@ -1,4 +1,4 @@
-"""ggml 0.12.0 on Vulkan: get_rows leaves out part of a long int32 row.
+"""ggml 1.0.0 on Vulkan: get_rows leaves out part of a long int32 row.
 
 Written by --bug-reports. It fails while the fault is there.
 """

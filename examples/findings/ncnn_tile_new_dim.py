@@ -1,6 +1,6 @@
 """ncnn's Tile takes a 3-D tensor to 4-D by adding the second dim, where numpy and PyTorch add the first.
 
-Needs ncnn and a Vulkan driver. Exits 1 while the fault is there.
+Needs ncnn and a Vulkan driver. Exits 1 while the runtime behaves so.
 """
 
 import ncnn

@@ -1,6 +1,6 @@
-"""oneDNN 3.13.4: a transposing reorder of int32 rounds through float32.
+"""oneDNN 3.13.4: a transposing reorder of int32 rounds through float32, as its page on data types allows.
 
-It fails while the fault is there.
+It fails while the runtime behaves so.
 """
 
 import ctypes

@@ -1,6 +1,6 @@
-"""OpenVINO 2026.5.1: a backward Slice from before the first element takes it.
+"""OpenVINO 2026.5.1: a backward Slice from before the first element takes it, as in ONNX. Python takes nothing.
 
-Written by --bug-reports. It fails while the fault is there.
+It fails while the runtime behaves so.
 """
 
 import sys
@@ -11,24 +11,12 @@ sys.modules["openvino.tools.ovc"] = None  # importing the converter would send t
 import openvino as ov
 import openvino.opset15 as opset
 
-core = ov.Core()
-# Without this hint, a CPU that has bfloat16 would use it for float32.
-config = {"EXECUTION_MODE_HINT": "ACCURACY", "INFERENCE_NUM_THREADS": 2, "ENABLE_CPU_PINNING": False}
-
 x_node = opset.parameter([1], ov.Type.f32)
-node = opset.slice(x_node, np.int64([-2]), np.int64([-9223372036854775808]), np.int64([-1]))
-model = ov.Model(node.outputs(), [x_node])
-request = core.compile_model(model, "CPU", config).create_infer_request()
+node = opset.slice(x_node, np.int64([-2]), np.int64([-(2**63)]), np.int64([-1]))
+model = ov.Core().compile_model(ov.Model(node.outputs(), [x_node]), "CPU")
 
-x = np.arange(1, 2).astype(np.float32)
-out = np.full((0,), 99, np.float32)
-expected = np.array(x[-2::-1])
-
-request.set_input_tensor(0, ov.Tensor(x, ov.Shape([1]), ov.Type.f32))
-request.set_output_tensor(0, ov.Tensor(out, ov.Shape([0]), ov.Type.f32))
-request.infer()
-
-actual = out
-print("expected", expected.tolist())
-print("actual", actual.tolist())
-assert actual.tobytes() == expected.tobytes(), "wrong elements"
+x = np.array([1], np.float32)
+expected, actual = x[-2::-1].tolist(), model(x)[0].tolist()
+print("expected", expected)
+print("actual", actual)
+raise SystemExit(actual != expected)

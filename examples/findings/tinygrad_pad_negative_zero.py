@@ -1,6 +1,6 @@
 """tinygrad 0.14.0: pad takes -0 for 0.
 
-Written by --bug-reports. It fails while the fault is there.
+Written by --bug-reports. It fails while the runtime behaves so.
 """
 
 import numpy as np

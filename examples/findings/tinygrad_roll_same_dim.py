@@ -1,6 +1,6 @@
 """tinygrad 0.14.0: roll keeps only the last shift of a dim that is named twice.
 
-Written by --bug-reports. It fails while the fault is there.
+Written by --bug-reports. It fails while the runtime behaves so.
 """
 
 import numpy as np

@@ -1,14 +1,7 @@
-# NVIDIA H200, PyTorch 2.11.0+cu130: error in slice: NotImplementedError: Could not run 'aten::narrow_copy.out' with
-# arguments from the 'CUDA' backend. This could be because the operator doesn't exist for this backend, or was omitted
-# during the selective/custom build process (if using custom build). If you are a Facebook employee using PyTorch on
-# mobile, please visit https://fburl.com/ptmfixes for possible resolutions. 'aten::narrow_copy.out' is only available
-# for these backends: [CPU, Meta, BackendSelect, Python, FuncTorchDynamicLayerBackMode, Functionalize, Named,
-# Conjugate, Negative, ZeroTensor, ADInplaceOrView, AutogradOther, AutogradCPU, AutogradCUDA, AutogradHIP,
-# AutogradXLA, AutogradMPS, AutogradIPU, AutogradXPU, AutogradHPU, AutogradVE, AutogradLazy, AutogradMTIA,
-# AutogradMAIA, AutogradPrivateUse1, AutogradPrivateUse2, AutogradPrivateUse3, AutogradMeta, AutogradNestedTensor,
-# Tracer, AutocastCPU, AutocastMTIA, AutocastMAIA, AutocastXPU, AutocastMPS, AutocastCUDA, FuncTorchBatched,
-# BatchedNestedTensor, FuncTorchVmapMode, Batched, VmapMode, FuncTorchGradWrapper, PythonTLSSnapshot,
-# FuncTorchDynamicLayerFrontMode, PreDispatch, PythonDispatcher].
+"""PyTorch 2.11.0: narrow_copy has no out= form on CUDA, and raises NotImplementedError.
+
+Written by --bug-reports. It fails while the runtime behaves so.
+"""
 
 import os
 

@@ -1,26 +1,41 @@
 """Each adapter that needs no GPU on its real runtime, in the environment that ci/adapters makes."""
 
 import re
+import signal
 import subprocess
 import sys
-import tomllib
 from pathlib import Path
 
 import pytest
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 SETTINGS, FINDINGS = EXAMPLES / "runtimes.toml", EXAMPLES / "findings"
-KNOWN = tomllib.loads(SETTINGS.read_text())["tool"]["tensor-conformance"]["known"]
-KINDS = {re.search(r"\((\w+\.py)\)$", entry["reason"])[1]: entry["kind"] for entry in reversed(KNOWN)}
 
 BACKENDS = [
     *("onnxruntime", "onnxruntime-webgpu", "ncnn", "onednn", "ggml,device=cpu", "ggml,device=vulkan"),
     *("openvino", "tinygrad", "torch,device=cpu", "array-api,module=numpy", "array-api,module=jax"),
     "array-api,module=mlx",
 ]
-OPTIONS = {"onnxruntime-webgpu": ["--dtype", "float32", "--dtype", "int32"]}  # it has few kernels for the others
 NEED_A_GPU = ("cuda", "cupy")  # in a script's name
 SCRIPTS = sorted(script.name for script in FINDINGS.glob("*.py") if not any(x in script.name for x in NEED_A_GPU))
+
+# A script prints what it expected and what it got, unless its claim is one of these.
+SIGNALS = {
+    "mlx_roll_large_shift.py": signal.SIGABRT,
+    "onednn_concat_empty.py": signal.SIGSEGV,
+    "openvino_broadcast_empty.py": signal.SIGFPE,
+    "openvino_gather_empty.py": signal.SIGFPE,
+}
+ERRORS = {
+    "mlx_assign_no_indices.py": "Updates with shape",
+    "tinygrad_scatter_long.py": "Timeout (",
+    "tinygrad_scatter_nothing.py": "IndexError: shape mismatch",
+    "torch_compile_complex_roll.py": "expected size",
+    "torch_pixel_unshuffle_empty.py": "the result has shape [0, 0, 0, 2]",
+    "webgpu_expand_scalar.py": "while running Expand node",
+    "webgpu_split_many.py": "Too many storage buffers",
+    "webgpu_tile_scalar.py": "while running Tile node",
+}
 
 SCRIPTED = """
 from tensor_conformance import NativeBackend, Unsupported
@@ -37,9 +52,9 @@ class Scripted({base}):
 """
 
 
-def conforms_at_quick(project, backend, *options):
+def conforms_at_quick(project, backend):
     """A witness that no longer fails would fail the run."""
-    ran = project.conformance("run", "-b", backend, "--profile", "quick", "--settings", SETTINGS, *options)
+    ran = project.conformance("run", "-b", backend, "--profile", "quick", "--settings", SETTINGS)
     assert ran.status == 0, ran.output
     for op in ran.backend["declared"]["ops"]:
         assert any(cell["passed"] for cell in ran.backend["matrix"] if cell["op"] == op), op
@@ -48,7 +63,7 @@ def conforms_at_quick(project, backend, *options):
 
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_the_quick_profile_finds_only_known_faults(project, backend):
-    conforms_at_quick(project, backend, *OPTIONS.get(backend, ()))
+    conforms_at_quick(project, backend)
 
 
 @pytest.mark.parametrize(("module", "base"), [("onnxruntime", "OnnxRuntimeBackend"), ("ncnn", "NcnnBackend")])
@@ -73,10 +88,11 @@ def test_the_wgsl_example_sees_a_stray_write(project):
 @pytest.mark.parametrize("script", SCRIPTS)
 def test_a_finding_shows_without_the_suite(script):
     done = subprocess.run([sys.executable, FINDINGS / script], capture_output=True, text=True)
-    has_compared = done.returncode == 1 and "expected" in done.stdout
-    signs = {
-        "crash": done.returncode < 0,
-        "timeout": "Timeout (" in done.stderr,
-        "error": re.search(r"^(Assertion|Index|Runtime|Value)Error", done.stderr, re.MULTILINE),
-    }
-    assert has_compared or signs.get(KINDS.get(script)), done.stdout + done.stderr
+    print(done.stdout, done.stderr)
+    if script in SIGNALS:
+        assert done.returncode == -SIGNALS[script]
+    elif script in ERRORS:
+        assert done.returncode == 1 and ERRORS[script] in done.stderr
+    else:
+        assert done.returncode == 1 and "expected" in done.stdout
+        assert "Traceback" not in done.stderr or re.search("^AssertionError: wrong", done.stderr, re.MULTILINE)

@@ -1,6 +1,5 @@
 """The adapters on the real runtimes. Nothing here skips: the `ncnn` and `onnxruntime` extras must be installed."""
 
-import itertools
 import json
 import os
 import re
@@ -163,10 +162,11 @@ def test_a_library_that_is_too_old_names_the_version_that_is_needed(tmp_path, na
 
 def test_the_adapters_and_the_installer_have_the_same_lower_bounds():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    extras = [needs for extra, needs in project["optional-dependencies"].items() if extra not in ("dev", "plot")]
-    for requirement in itertools.chain(*extras):
-        name, bound = requirement.split(">=")
-        assert OLDEST[name.replace("-", "_")] == bound
+    extras = {extra: needs for extra, needs in project["optional-dependencies"].items() if extra not in ("dev", "plot")}
+    for extra, needs in extras.items():
+        for name, bound in (requirement.split(">=") for requirement in needs):
+            is_for_webgpu = (extra, name) == ("onnxruntime-webgpu", "onnxruntime")
+            assert OLDEST["onnxruntime for WebGPU" if is_for_webgpu else name.replace("-", "_")] == bound
 
 
 @pytest.mark.parametrize(
@@ -291,3 +291,14 @@ def test_each_known_fault_has_a_standalone_script_and_a_place_in_the_docs():
     for name, text in scripts.items():
         assert "tensor_conformance" not in text
         assert name in (ROOT / "docs" / "runtimes.md").read_text()
+
+
+def test_the_findings_are_counted_as_they_are_listed_and_each_names_its_contract():
+    page = (ROOT / "docs" / "runtimes.md").read_text()
+    tables = page[page.index("### Wrong data") : page.index("### Differences that are not")].split("### ")[1:]
+    rows = [re.findall(r"^\|.*\.py` \|$", table, re.MULTILINE) for table in tables]
+    assert all(row.split("|")[-4].strip() for table in rows for row in table)
+    wrong, damage, errors, special = counts = list(map(len, rows))
+    assert re.search(f"{sum(counts)} findings in .*; {wrong + damage} are wrong", (ROOT / "README.md").read_text())
+    results = " ".join((ROOT / "docs" / "results.md").read_text().split())
+    assert re.search(f"number {sum(counts)}: {wrong} give .*, {damage} damage .*, {errors} are .* {special} c", results)
