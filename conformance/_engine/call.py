@@ -36,6 +36,7 @@ class Call:
         # What the backend gets of each tensor, where its slots are narrower than the items of `memory`.
         self._packed: list[Array] = []
         self._snapshot: list[bytes] = []
+        self.moved: list[tuple[Array, Array]] = []  # storage that the backend got elsewhere: ours, and that place
         self._islands: dict[int, Array] = {}  # the items of each vast view, while the backend has them
 
     def again(self) -> "Call":
@@ -77,6 +78,8 @@ class Call:
 
     def changed_since(self) -> Array | None:
         """The slots that the backend has written since `remember`, if any."""
+        for ours, elsewhere in self.moved:
+            ours[...] = elsewhere
         if self._snapshot == [items.tobytes() for items in self._packed or [self.memory]]:
             return None
         then = self.memory.copy() if self._packed else np.frombuffer(self._snapshot[0], self.memory.dtype)

@@ -31,7 +31,7 @@ from tensor_conformance._engine.dense import bytes_needed, check_dense, is_dense
 from tensor_conformance._engine.effects import with_effect
 from tensor_conformance._engine.evidence import Evidence
 from tensor_conformance._engine.explain import explain
-from tensor_conformance._engine.fences import SIDES, Fences, pass_in_words
+from tensor_conformance._engine.fences import AFTER, BEFORE, SIDES, Fences, pass_in_words
 from tensor_conformance._engine.float_mode import FloatMode
 from tensor_conformance._engine.free_memory import memory_to_itself, require_memory
 from tensor_conformance._engine.margins import margins_for
@@ -142,7 +142,7 @@ class Trial:
                 if fault := self._judge(evidence, passes, explained, self._invoke):
                     return Outcome("failed", fault)
                 if only_call is None:
-                    unchecked.update(self._look_for_reads(evidence, relax, stop, fences, explained))
+                    unchecked.update(self._look_for_reads(evidence, relax, stop, fences, explained, is_last_step))
             except _Failed as failed:
                 return Outcome("failed", failed.fault)
             except (Unsupported, MemoryError, _TimeIsUp) as obstacle:
@@ -231,7 +231,7 @@ class Trial:
                 raise _Failed(fault)
 
     def _look_for_reads(
-        self, passed: Evidence, relax: Collection[str], stop: float, fences: Fences, explained: bool
+        self, passed: Evidence, relax: Collection[str], stop: float, fences: Fences, explained: bool, is_last_step: bool
     ) -> Iterator[str]:
         """Runs the passes of `overread`, where they can see something. Yields what was not looked at."""
         plan, backend = passed.plan, self.backend
@@ -254,10 +254,14 @@ class Trial:
                 return
         if "out_of_bounds" in self._ignoring:
             return
-        for side in SIDES:
-            rerun(partial(fences.around, plan, side), side)
+        passed.earlier[:] = [call for call in passed.earlier if not call.moved]  # its places are about to be reused
+        rerun(partial(fences.around, plan, AFTER), AFTER)
+        last = rerun(partial(fences.around, plan, BEFORE), BEFORE)
+        if last.moved and not is_last_step:  # a pointer that the backend keeps for the next step points there
+            last.remember()
+            passed.earlier.append(last)
 
-    def _copies_allocations(self, plan: Plan, rerun: Callable[[_Placing, int], None]) -> bool:
+    def _copies_allocations(self, plan: Plan, rerun: Callable[[_Placing, int], Call]) -> bool:
         """It is asked once for each op."""
         op = plan.case.op.name
         if "allocation" in self._taken and op not in self._copies and self._fences[False].show_touches:
@@ -270,20 +274,24 @@ class Trial:
 
     def _rerun(
         self, passed: Evidence, relax: Collection[str], stop: float, explained: bool, placing: _Placing, side: int
-    ) -> None:
+    ) -> Call:
         """The first pass again, with its tensors in other places."""
         _require_time(stop)
         plan = passed.plan
         invoke, evidence = partial(self._invoke_placed, placing, side), Evidence(plan, [], self._ignoring)
 
+        def again(number: int) -> Call:
+            return passed.calls[number].again() if passed.calls else Call(plan, number)
+
         def passes() -> None:
             for number in range(plan.data.passes):  # past the first only to tell what went wrong in it
-                call = passed.calls[number].again() if passed.calls else Call(plan, number)
+                call = again(number) if number else first
                 self._run_pass(evidence, call, invoke, relax)
                 evidence.calls += [call] if passed.calls else []
                 if not evidence:
                     break
 
+        first = again(0)
         try:
             fault = self._judge(evidence, passes, explained, invoke)
         except _Failed as failed:
@@ -294,6 +302,7 @@ class Trial:
             notes = [pass_in_words(side)] if side in SIDES else []
             raise _Failed(replace(fault, call=0, details=(*fault.details, *notes)))
         passed.relaxed |= evidence.relaxed
+        return first
 
     def _invoke(self, call: Call) -> None:
         try:
@@ -307,6 +316,7 @@ class Trial:
         try:
             with placing(list(operands.values())) as copies:
                 moved = dict(zip(operands, copies, strict=True))
+                call.moved = [(x._storage, moved[at]._storage) for at, x in operands.items() if x is not moved[at]]
                 inputs, outputs = ([moved[r.start] for r in regions] for regions in (plan.inputs, plan.outputs))
                 self._call_backend(plan, side, inputs, outputs)
         except Violation as touch:

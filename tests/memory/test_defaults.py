@@ -153,7 +153,23 @@ def test_a_later_decline_excuses_neither_a_wrong_pass_nor_a_stale_write():
         outputs.append(out.storage)
 
     assert outcome_of(wrong_at_first, clone(3)).fault.kind == "unwritten"
-    assert "earlier call" in outcome_of(stale, clone(3), clone(2), overread=None).fault.message
+    assert "earlier call" in outcome_of(stale, clone(3), clone(2)).fault.message
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int4"])
+@pytest.mark.parametrize("size", [3, 1 << 20])
+def test_a_write_to_the_latest_output_of_the_step_before_is_seen(dtype, size):
+    latest = {}
+
+    def kernel(x, out):
+        by_storage(x, out)
+        if latest and x.shape not in latest:  # it flushes a cached descriptor
+            latest.popitem()[1].view(np.uint8)[0] ^= 1
+        latest[x.shape] = out.storage
+
+    assert outcome_of(kernel, clone(size, dtype=dtype), clone(size, dtype=dtype)).status == "passed"
+    fault = outcome_of(kernel, clone(size, dtype=dtype), clone(2)).fault
+    assert (fault.step, fault.kind, "earlier call" in fault.message) == (1, "out_of_bounds", True)
 
 
 @needs_open_fences

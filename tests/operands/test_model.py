@@ -4,6 +4,7 @@ import io
 import json
 import re
 import warnings
+from dataclasses import replace
 from pathlib import Path
 
 import jsonschema
@@ -86,7 +87,7 @@ def test_aliased_operands_are_one_tensor_and_each_has_its_own_dtype():
     seen = []
 
     class Looks(NumpyBackend):
-        capabilities = NumpyBackend.capabilities
+        capabilities = (replace(NumpyBackend.capabilities[0], align=256),)
 
         def run(self, op, inputs, outputs):
             tensors = [*inputs, *outputs]
