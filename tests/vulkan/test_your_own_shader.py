@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 
 from tensor_conformance import Case, Supports, TensorSpec, Unsupported, ops, strategies
+from tensor_conformance._engine.outcome import READS
+from tensor_conformance._engine.trial import Trial
 from tensor_conformance.backends.vulkan import Allocation, Dispatch, Scratch, Shader, ShaderBackend, ShaderError
 from tensor_conformance.layouts import Buffer, Texture
 from tensor_conformance.shaders._shader import compile_glsl
@@ -102,6 +104,17 @@ def test_include_folders_and_a_substitute_for_a_users_include(write, run, script
 def test_damage_comes_back_from_the_device(write, run, body, kind):
     with pytest.raises(AssertionError, match=f"^{kind}"):
         run(write(body))
+
+
+@pytest.mark.parametrize("validate", [False, True])
+def test_a_pass_says_what_a_device_cannot_show(write, opened, validate):
+    backend = opened(Scripted(validate=validate))
+    backend.shader, backend.bind, backend.options = write(), lambda *tensors: tensors, {}
+    unchecked = Trial(backend, backend.capabilities).run([CLONE]).unchecked
+    assert READS in unchecked and any("validate=true" in words for words in unchecked) != validate
+    backend.capabilities = [Supports(overread=0)]
+    with pytest.raises(Unsupported, match="`overread` cannot be checked"):
+        check(backend, CLONE)
 
 
 def test_an_allocation_has_its_leading_guard_in_range(write, run):
