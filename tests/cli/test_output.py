@@ -22,7 +22,7 @@ from tensor_conformance._worker import target
 CASE = {"op": {"name": "clone"}, "dtype": "int8", "inputs": [{"shape": [2], "layout": {"kind": "buffer"}}]}
 CASES = json.dumps({"format": 1, "cases": [CASE]})
 COST = "cost --op clone --shape 32,32"
-RELEASED = Path(__file__).parents[1] / "released" / "0.1.0"
+RELEASED = Path(__file__).parents[1] / "released" / "0ee4e39"
 
 
 @pytest.fixture

@@ -1,0 +1,617 @@
+/* Puts kernels in C99 or C++ under tensor-conformance. It needs only the C library.
+ *
+ * In one file, define TC_IMPLEMENTATION and include this before any other header. Then call tc_main from main.
+ * The suite's manual describes the structs in docs/c-kernels.md, and the messages in docs/protocol.md.
+ *
+ * SPDX-License-Identifier: Apache-2.0
+ */
+#ifndef TENSOR_CONFORMANCE_H
+#define TENSOR_CONFORMANCE_H
+
+#if defined(TC_IMPLEMENTATION) && defined(__linux__) && !defined(_DEFAULT_SOURCE)
+#define _DEFAULT_SOURCE /* -std=c99 would hide sigaction */
+#endif
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define TC_MAX_RANK 8
+#define TC_NONE INT64_MIN         /* a slice's start or stop that was left out */
+#define TC_JSON(...) #__VA_ARGS__ /* JSON as a string, without backslashes */
+
+typedef struct {
+    void *data;  /* storage, between guards. Aliased tensors have the same */
+    size_t size; /* of storage in bytes, padding and gaps included */
+    const char *dtype;
+    int bits;            /* of an element: 4 to 128 */
+    const char *layout;  /* its kind, such as "buffer" */
+    const char *variant; /* such as "width", or a format tag */
+    int rank;
+    const int64_t *shape;
+    const int64_t *allocated; /* the same as shape, unless the tensor is dynamic */
+    const int64_t *strides;   /* in elements. NULL for a layout with blocks */
+    int64_t offset;           /* element i is at offset + sum(i * strides) */
+} tc_tensor;
+
+typedef struct {
+    const char *name;
+    const char *text; /* of a mode or a dtype; otherwise empty */
+    int count;
+    const int64_t *values; /* of a pad value: its bytes, ready for memcpy */
+} tc_argument;
+
+typedef struct {
+    const char *name;
+    int argument_count;
+    const tc_argument *arguments;
+} tc_op;
+
+/* It is valid only during run. */
+typedef struct {
+    tc_op op;
+    int link_count; /* 0, except in a chain */
+    const tc_op *links;
+    int input_count, output_count;
+    const tc_tensor *inputs, *outputs;
+} tc_call;
+
+typedef struct {
+    const char *name;
+    const char *device;
+    const char *capabilities; /* a JSON list of rows, with the keywords of Supports */
+    void (*run)(const tc_call *call);
+} tc_backend;
+
+/* Serves calls until there are no more, and returns an exit status. With no arguments it uses standard input and
+ * output, and with two it reads the file that the first names and writes the second. */
+int tc_main(int argc, char **argv, const tc_backend *backend);
+
+/* These end the program if the op has no such argument. */
+const tc_argument *tc_arg(const tc_op *op, const char *name);
+const int64_t *tc_ints(const tc_op *op, const char *name);
+int64_t tc_int(const tc_op *op, const char *name);
+
+/* For run to call, from its own thread. They copy the text. */
+void tc_decline(const char *reason); /* the case is unsupported, which is never a pass */
+void tc_fail(const char *message);   /* the case fails with an error */
+void tc_reached(const char *path);   /* names the code path that serves the case */
+
+#ifdef __cplusplus
+}
+#endif
+#endif /* TENSOR_CONFORMANCE_H */
+
+#if defined(TC_IMPLEMENTATION) && !defined(TC_IMPLEMENTED)
+#define TC_IMPLEMENTED
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#if defined(__unix__) || defined(__APPLE__)
+#define TC_POSIX
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <unistd.h>
+#elif defined(_WIN32)
+#include <fcntl.h>
+#include <io.h>
+#endif
+
+#if defined(__BYTE_ORDER__) && __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
+#error "tensor-conformance needs a little-endian target"
+#endif
+
+/* Coverage is of the kernels alone, and the functions that record it must not record themselves. */
+#if defined(__clang__)
+#define TC_UNTRACED __attribute__((no_sanitize("coverage")))
+#elif defined(__GNUC__) && __GNUC__ >= 12
+#define TC_UNTRACED __attribute__((no_sanitize_coverage))
+#else
+#define TC_UNTRACED
+#define TC_NO_COVERAGE
+#endif
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+enum { TC_PROTOCOL = 1, TC_MAGIC = 0x0A0D43D4 }; /* a link that rewrites line ends or drops the top bit breaks it */
+enum { TC_GREETING = 1, TC_CALL, TC_ANSWER, TC_ECHO, TC_END };
+enum { TC_DONE, TC_DECLINED, TC_FAILED, TC_TOUCHED };
+enum { TC_NO_FENCE, TC_FENCE_AFTER, TC_FENCE_BEFORE };
+enum {
+    TC_LARGEST_MESSAGE = 1 << 30,
+    TC_ALIGNMENT = 256,    /* of storage, as for a backend in Python */
+    TC_FENCE = 1 << 18,    /* bytes: whole pages of any size, and more than a long row */
+    TC_KEPT_CALLS = 4,     /* stay allocated, so that a stale pointer cannot work by luck */
+    TC_EDGES = 1 << 14,    /* that coverage tells apart; a kernel has some hundreds */
+    TC_LONGEST_TEXT = 4096 /* of a reason, and of all the paths of a call */
+};
+
+/* One tensor's guards and storage: where they came in the message, and the part of them that the kernel has. */
+typedef struct {
+    unsigned char *sent, *kept, *placed, *storage, *fence;
+    size_t size, guard, storage_size, element_size, kept_size;
+} tc_memory;
+
+typedef struct tc_chunk {
+    struct tc_chunk *next;
+} tc_chunk;
+
+static struct {
+    FILE *in, *out;
+    unsigned char *next, *end; /* of the message being read */
+    unsigned char *reply;
+    size_t reply_size, reply_room;
+    tc_chunk *chunks[TC_KEPT_CALLS]; /* all that each of the latest calls allocated */
+    int turn;
+    tc_memory *memories;
+    int memory_count;
+    int status;
+    volatile int touched; /* the memory whose fence was, or -1 */
+    char message[TC_LONGEST_TEXT], paths[TC_LONGEST_TEXT];
+    int is_tracing;
+    uint32_t last_block;
+    unsigned char edges[TC_EDGES / 8];
+} tc_state;
+
+/* ---- Writing messages ---- */
+
+TC_UNTRACED static void tc_die(const char *what, const char *detail) {
+    fprintf(stderr, "tensor_conformance.h: %s%s\n", what, detail);
+    exit(2);
+}
+
+TC_UNTRACED static uint32_t tc_adler32(const unsigned char *data, size_t size) {
+    uint32_t low = 1, high = 0;
+    while (size) {
+        size_t run = size < 5552 ? size : 5552; /* the most bytes that cannot overflow the sums */
+        for (size -= run; run--; high += low) low += *data++;
+        low %= 65521;
+        high %= 65521;
+    }
+    return high << 16 | low;
+}
+
+TC_UNTRACED static void tc_put(const void *data, size_t size) {
+    if (tc_state.reply_size + size > tc_state.reply_room) {
+        tc_state.reply_room = tc_state.reply_size + size + tc_state.reply_room / 2;
+        tc_state.reply = (unsigned char *)realloc(tc_state.reply, tc_state.reply_room);
+        if (!tc_state.reply) tc_die("out of memory", "");
+    }
+    if (size) memcpy(tc_state.reply + tc_state.reply_size, data, size);
+    tc_state.reply_size += size;
+}
+
+TC_UNTRACED static void tc_put_int(int64_t value) { tc_put(&value, sizeof value); }
+
+TC_UNTRACED static void tc_put_bytes(const void *data, size_t size) {
+    static const char zeros[8] = {0};
+    tc_put_int((int64_t)size);
+    tc_put(data, size);
+    tc_put(zeros, 8 - size % 8);
+}
+
+TC_UNTRACED static void tc_put_text(const char *text) { tc_put_bytes(text, text ? strlen(text) : 0); }
+
+TC_UNTRACED static void tc_send(uint32_t kind) {
+    size_t size = tc_state.reply_size;
+    uint32_t header[4] = {TC_MAGIC, kind, (uint32_t)size, tc_adler32(tc_state.reply, size)};
+    tc_state.reply_size = 0;
+    fflush(stdout); /* what the kernel printed belongs with this call */
+    if (fwrite(header, sizeof header, 1, tc_state.out) != 1 || fwrite(tc_state.reply, 1, size, tc_state.out) != size ||
+        fflush(tc_state.out))
+        tc_die("cannot write a reply", "");
+}
+
+/* Ends the program for something that is not the kernel's fault. */
+TC_UNTRACED static void tc_give_up(const char *reason) {
+    tc_state.reply_size = 0;
+    tc_put_text(reason);
+    tc_send(TC_END);
+    tc_die(reason, "");
+}
+
+/* ---- Reading messages ---- */
+
+TC_UNTRACED static void *tc_allocate(size_t size, size_t alignment) {
+    tc_chunk *chunk = (tc_chunk *)malloc(sizeof *chunk + alignment - 1 + size);
+    if (!chunk) tc_give_up("the target is out of memory");
+    chunk->next = tc_state.chunks[tc_state.turn];
+    tc_state.chunks[tc_state.turn] = chunk;
+    return (unsigned char *)(chunk + 1) + (0 - (uintptr_t)(chunk + 1)) % alignment;
+}
+
+#define TC_NEW(type, count) ((type *)tc_allocate(sizeof(type) * (size_t)(count), 8))
+
+TC_UNTRACED static void tc_free_oldest_call(void) {
+    tc_chunk **chunks = &tc_state.chunks[tc_state.turn = (tc_state.turn + 1) % TC_KEPT_CALLS];
+    while (*chunks) {
+        tc_chunk *chunk = *chunks;
+        *chunks = chunk->next;
+        free(chunk);
+    }
+}
+
+/* Returns the message's kind, or 0 where the input ends. */
+TC_UNTRACED static uint32_t tc_receive(void) {
+    uint32_t header[4];
+    size_t got = fread(header, 1, sizeof header, tc_state.in);
+    if (!got) return 0;
+    if (got < sizeof header) tc_give_up("the input ends in the middle of a message");
+    if (header[0] != TC_MAGIC || !header[1] || header[2] > TC_LARGEST_MESSAGE)
+        tc_give_up("the input is not a message of the suite");
+    tc_state.next = TC_NEW(unsigned char, header[2]);
+    tc_state.end = tc_state.next + header[2];
+    if (fread(tc_state.next, 1, header[2], tc_state.in) != header[2])
+        tc_give_up("the input ends in the middle of a message");
+    if (tc_adler32(tc_state.next, header[2]) != header[3]) tc_give_up("a message was damaged on its way");
+    return header[1];
+}
+
+TC_UNTRACED static void tc_require(int condition) {
+    if (!condition) tc_give_up("a call is malformed");
+}
+
+TC_UNTRACED static unsigned char *tc_take(size_t size) {
+    tc_require(size <= (size_t)(tc_state.end - tc_state.next));
+    tc_state.next += size;
+    return tc_state.next - size;
+}
+
+TC_UNTRACED static int64_t tc_take_int(void) { return *(const int64_t *)(void *)tc_take(8); }
+
+TC_UNTRACED static int tc_take_up_to(int64_t most) {
+    int64_t value = tc_take_int();
+    tc_require(0 <= value && value <= most);
+    return (int)value;
+}
+
+/* Of things that take at least eight bytes each. */
+TC_UNTRACED static int tc_take_count(void) { return tc_take_up_to((tc_state.end - tc_state.next) / 8); }
+
+TC_UNTRACED static unsigned char *tc_take_bytes(size_t *size) {
+    unsigned char *bytes;
+    *size = (size_t)tc_take_up_to(TC_LARGEST_MESSAGE);
+    bytes = tc_take(*size + 8 - *size % 8);
+    tc_require(!bytes[*size]);
+    return bytes;
+}
+
+TC_UNTRACED static const char *tc_take_text(void) {
+    size_t size;
+    return (const char *)tc_take_bytes(&size);
+}
+
+TC_UNTRACED static const int64_t *tc_take_ints(int count) {
+    return (const int64_t *)(void *)tc_take(8 * (size_t)count);
+}
+
+TC_UNTRACED static tc_op tc_take_op(void) {
+    tc_op op;
+    tc_argument *argument;
+    op.name = tc_take_text();
+    op.argument_count = tc_take_count();
+    op.arguments = argument = TC_NEW(tc_argument, op.argument_count);
+    for (; argument < op.arguments + op.argument_count; argument++) {
+        argument->name = tc_take_text();
+        argument->text = tc_take_text();
+        argument->count = tc_take_count();
+        argument->values = tc_take_ints(argument->count);
+    }
+    return op;
+}
+
+TC_UNTRACED static void tc_take_memories(void) {
+    int i;
+    tc_state.memory_count = tc_take_count();
+    tc_state.memories = TC_NEW(tc_memory, tc_state.memory_count);
+    for (i = 0; i < tc_state.memory_count; i++) {
+        tc_memory *memory = &tc_state.memories[i];
+        memset(memory, 0, sizeof *memory);
+        memory->sent = tc_take_bytes(&memory->size);
+        memory->guard = (size_t)tc_take_up_to((int64_t)memory->size);
+        memory->storage_size = (size_t)tc_take_up_to((int64_t)(memory->size - memory->guard));
+        memory->element_size = (size_t)tc_take_up_to(TC_ALIGNMENT);
+        tc_require(memory->element_size > 0);
+    }
+}
+
+TC_UNTRACED static const tc_tensor *tc_take_tensors(int *count) {
+    tc_tensor *tensors = TC_NEW(tc_tensor, *count = tc_take_count()), *tensor;
+    for (tensor = tensors; tensor < tensors + *count; tensor++) {
+        const tc_memory *memory = &tc_state.memories[tc_take_up_to(tc_state.memory_count - 1)];
+        tensor->data = memory->storage;
+        tensor->size = memory->storage_size;
+        tensor->dtype = tc_take_text();
+        tensor->bits = (int)tc_take_int();
+        tensor->layout = tc_take_text();
+        tensor->variant = tc_take_text();
+        tensor->rank = tc_take_up_to(TC_MAX_RANK);
+        tensor->shape = tc_take_ints(tensor->rank);
+        tensor->allocated = tc_take_ints(tensor->rank);
+        tensor->strides = tc_take_int() ? tc_take_ints(tensor->rank) : NULL;
+        tensor->offset = tc_take_int();
+    }
+    return tensors;
+}
+
+/* ---- Placing tensors ---- */
+
+TC_UNTRACED static size_t tc_round_up(size_t size, size_t unit) { return (size + unit - 1) / unit * unit; }
+
+/* Copies `size` bytes of the tensor's memory, from its byte `first` on, to where the kernel gets them. */
+TC_UNTRACED static void tc_place(tc_memory *memory, unsigned char *place, size_t first, size_t size) {
+    memory->kept = memory->sent + first;
+    memory->kept_size = size < memory->size - first ? size : memory->size - first;
+    memory->placed = (unsigned char *)memcpy(place, memory->kept, memory->kept_size);
+    memory->storage = place + memory->guard - first;
+}
+
+/* In one block, so that a far stray write lands in memory that is checked. */
+TC_UNTRACED static void tc_place_side_by_side(void) {
+    tc_memory *memory, *end = tc_state.memories + tc_state.memory_count;
+    unsigned char *place;
+    size_t total = 0;
+    for (memory = tc_state.memories; memory < end; memory++) total += tc_round_up(memory->size, TC_ALIGNMENT);
+    place = (unsigned char *)tc_allocate(total, TC_ALIGNMENT);
+    for (memory = tc_state.memories; memory < end; memory++) {
+        tc_place(memory, place, 0, memory->size);
+        place += tc_round_up(memory->size, TC_ALIGNMENT);
+    }
+}
+
+#if defined(TC_POSIX) && defined(SA_SIGINFO)
+enum { TC_HAS_FENCES = 1 };
+static const int tc_fault_signals[2] = {SIGSEGV, SIGBUS}; /* macOS sends the second */
+static struct sigaction tc_earlier_actions[2];
+
+TC_UNTRACED static void tc_restore_signals(void) {
+    int i;
+    for (i = 0; i < 2; i++) sigaction(tc_fault_signals[i], &tc_earlier_actions[i], NULL);
+}
+
+/* Opens a fence that was touched, so that the kernel goes on. Any other fault comes again, and ends the program. */
+TC_UNTRACED static void tc_on_fault(int number, siginfo_t *info, void *context) {
+    int i;
+    (void)number, (void)context;
+    for (i = 0; i < tc_state.memory_count; i++) {
+        unsigned char *fence = tc_state.memories[i].fence;
+        int is_inside = (uintptr_t)info->si_addr - (uintptr_t)fence < TC_FENCE;
+        if (is_inside && !mprotect(fence, TC_FENCE, PROT_READ | PROT_WRITE)) {
+            if (tc_state.touched < 0) tc_state.touched = i;
+            return;
+        }
+    }
+    tc_restore_signals();
+}
+
+TC_UNTRACED static void tc_raise_fences(int side, size_t overread) {
+    size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    struct sigaction action;
+    int i;
+    for (i = 0; i < tc_state.memory_count; i++) {
+        tc_memory *memory = &tc_state.memories[i];
+        size_t reach = memory->guard + memory->storage_size + tc_round_up(overread, memory->element_size);
+        size_t room = tc_round_up(side == TC_FENCE_AFTER ? reach : memory->size, page);
+        unsigned char *pen = (unsigned char *)tc_allocate(room + TC_FENCE, page);
+        memory->fence = side == TC_FENCE_AFTER ? pen + room : pen;
+        if (side == TC_FENCE_AFTER) tc_place(memory, memory->fence - reach, 0, reach);
+        else tc_place(memory, pen + TC_FENCE, memory->guard, memory->size);
+        if (mprotect(memory->fence, TC_FENCE, PROT_NONE)) tc_give_up("the target cannot protect a page for `overread`");
+    }
+    memset(&action, 0, sizeof action);
+    action.sa_sigaction = tc_on_fault;
+    action.sa_flags = SA_SIGINFO;
+    for (i = 0; i < 2; i++) sigaction(tc_fault_signals[i], &action, &tc_earlier_actions[i]);
+}
+
+TC_UNTRACED static void tc_lower_fences(void) {
+    int i;
+    for (i = 0; i < tc_state.memory_count; i++) mprotect(tc_state.memories[i].fence, TC_FENCE, PROT_READ | PROT_WRITE);
+    tc_restore_signals();
+}
+#else
+enum { TC_HAS_FENCES = 0 };
+
+TC_UNTRACED static void tc_raise_fences(int side, size_t overread) {
+    (void)side, (void)overread;
+    tc_give_up("this build has no fences for `overread`");
+}
+
+TC_UNTRACED static void tc_lower_fences(void) {}
+#endif
+
+/* ---- Hooks that the compiler's instrumentation calls ---- */
+
+#ifndef TC_NO_COVERAGE
+void __sanitizer_cov_trace_pc(void);
+TC_UNTRACED __attribute__((noinline)) void __sanitizer_cov_trace_pc(void) {
+    /* Counted from a function of the program, a block has the same number wherever the program is loaded. */
+    uint32_t distance = (uint32_t)((uintptr_t)__builtin_return_address(0) - (uintptr_t)tc_main);
+    uint32_t block = (uint32_t)((uint64_t)distance * 0x9E3779B1u >> 16) % TC_EDGES; /* Fibonacci hashing */
+    uint32_t edge = block ^ tc_state.last_block >> 1; /* the shift tells A to B from B to A */
+    tc_state.last_block = block;
+    tc_state.edges[edge / 8] |= (unsigned char)(tc_state.is_tracing << edge % 8);
+}
+#endif
+
+#if defined(__GNUC__) && defined(TC_POSIX)
+/* By default it would only print, and the case would pass. */
+const char *__ubsan_default_options(void);
+TC_UNTRACED __attribute__((weak)) const char *__ubsan_default_options(void) { return "halt_on_error=1"; }
+#endif
+
+/* ---- What a kernel calls ---- */
+
+TC_UNTRACED const tc_argument *tc_arg(const tc_op *op, const char *name) {
+    int i;
+    for (i = 0; i < op->argument_count; i++)
+        if (!strcmp(op->arguments[i].name, name)) return &op->arguments[i];
+    tc_die("the op has no argument named ", name);
+    return NULL;
+}
+
+TC_UNTRACED const int64_t *tc_ints(const tc_op *op, const char *name) { return tc_arg(op, name)->values; }
+
+TC_UNTRACED int64_t tc_int(const tc_op *op, const char *name) {
+    if (tc_arg(op, name)->count != 1) tc_die("this argument is not one integer: ", name);
+    return *tc_ints(op, name);
+}
+
+TC_UNTRACED static void tc_conclude(int status, const char *message) {
+    tc_state.status = status;
+    snprintf(tc_state.message, sizeof tc_state.message, "%s", message);
+}
+
+TC_UNTRACED void tc_decline(const char *reason) { tc_conclude(TC_DECLINED, reason); }
+
+TC_UNTRACED void tc_fail(const char *message) { tc_conclude(TC_FAILED, message); }
+
+TC_UNTRACED void tc_reached(const char *path) {
+    size_t length = strlen(path);
+    char *line;
+    for (line = tc_state.paths; *line; line = strchr(line, '\n') + 1)
+        if (!strncmp(line, path, length) && line[length] == '\n') return; /* as in a loop */
+    if (length + 2 <= sizeof tc_state.paths - (size_t)(line - tc_state.paths)) {
+        memcpy(line, path, length);
+        memcpy(line + length, "\n", 2);
+    }
+}
+
+/* ---- Serving ---- */
+
+TC_UNTRACED static void tc_run(const tc_backend *backend, const tc_call *call) {
+    tc_conclude(TC_DONE, "");
+    tc_state.touched = -1;
+    tc_state.paths[0] = 0;
+    tc_state.last_block = 0;
+    memset(tc_state.edges, 0, sizeof tc_state.edges);
+    tc_state.is_tracing = 1;
+    backend->run(call);
+    tc_state.is_tracing = 0;
+}
+
+TC_UNTRACED static void tc_put_edges(void) {
+    size_t size = sizeof tc_state.edges; /* without coverage they are all zero, and none is sent */
+    static const unsigned char none[sizeof tc_state.edges] = {0};
+    tc_put_bytes(tc_state.edges, memcmp(tc_state.edges, none, size) ? size : 0);
+}
+
+TC_UNTRACED static void tc_answer(const tc_backend *backend) {
+    int64_t tag = tc_take_int();
+    int i, side = tc_take_up_to(TC_FENCE_BEFORE), overread = tc_take_up_to(TC_LARGEST_MESSAGE);
+    tc_call call;
+    tc_op *links;
+    call.op = tc_take_op();
+    call.links = links = TC_NEW(tc_op, call.link_count = tc_take_count());
+    for (i = 0; i < call.link_count; i++) links[i] = tc_take_op();
+    tc_take_memories();
+    if (side) tc_raise_fences(side, (size_t)overread);
+    else tc_place_side_by_side();
+    call.inputs = tc_take_tensors(&call.input_count);
+    call.outputs = tc_take_tensors(&call.output_count);
+
+    tc_run(backend, &call);
+
+    if (side) tc_lower_fences();
+    tc_put_int(tag);
+    tc_put_int(tc_state.touched < 0 ? tc_state.status : (int)TC_TOUCHED);
+    tc_put_int(tc_state.touched);
+    tc_put_text(tc_state.message);
+    tc_put_text(tc_state.paths);
+    tc_put_edges();
+    tc_put_int(tc_state.memory_count);
+    for (i = 0; i < tc_state.memory_count; i++) {
+        tc_memory *memory = &tc_state.memories[i];
+        memcpy(memory->kept, memory->placed, memory->kept_size);
+        tc_put_bytes(memory->sent, memory->size);
+    }
+    tc_send(TC_ANSWER);
+}
+
+#ifdef TC_POSIX
+/* Closing ssh or adb does not end a kernel that hangs. This small process does, once nobody reads the replies. */
+TC_UNTRACED static void tc_end_with_the_link(int replies) {
+    pid_t program = getpid();
+    struct pollfd watched[2];
+    int alive[2];
+    if (pipe(alive)) return;
+    if (fork()) {
+        close(alive[0]);
+        return;
+    }
+    close(alive[1]);
+    memset(watched, 0, sizeof watched);
+    watched[0].fd = replies;
+    watched[1].fd = alive[0];
+    watched[1].events = POLLIN;
+    if (poll(watched, 2, -1) > 0 && !watched[1].revents && watched[0].revents & (POLLERR | POLLHUP))
+        kill(program, SIGKILL);
+    _exit(0);
+}
+#endif
+
+/* Keeps standard input and output for the messages. What the kernels print then goes to standard error. */
+TC_UNTRACED static void tc_take_standard_streams(void) {
+#if defined(TC_POSIX)
+    tc_state.in = fdopen(dup(0), "rb");
+    tc_state.out = fdopen(dup(1), "wb");
+    dup2(2, 1);
+    if (!freopen("/dev/null", "r", stdin)) tc_die("cannot open ", "/dev/null");
+    if (tc_state.out) tc_end_with_the_link(fileno(tc_state.out));
+#elif defined(_WIN32)
+    _setmode(0, _O_BINARY);
+    _setmode(1, _O_BINARY);
+    tc_state.in = _fdopen(_dup(0), "rb");
+    tc_state.out = _fdopen(_dup(1), "wb");
+    _dup2(2, 1);
+#else
+    tc_state.in = stdin;
+    tc_state.out = stdout;
+#endif
+    if (!tc_state.in || !tc_state.out) tc_die("cannot use standard input and output", "");
+}
+
+TC_UNTRACED int tc_main(int argc, char **argv, const tc_backend *backend) {
+    uint32_t kind;
+    int i;
+    if (argc <= 1) tc_take_standard_streams();
+    else if (argc != 3 || !strcmp(argv[1], argv[2])) tc_die("give it no arguments, or two files: ", "SUITE RESULTS");
+    else if (!(tc_state.in = fopen(argv[1], "rb"))) tc_die("cannot read ", argv[1]);
+    else if (!(tc_state.out = fopen(argv[2], "wb"))) tc_die("cannot write ", argv[2]);
+
+    tc_put_int(TC_PROTOCOL);
+    tc_put_text(backend->name);
+    tc_put_text(backend->device);
+    tc_put_text(backend->capabilities);
+    tc_put_int(TC_HAS_FENCES);
+    tc_send(TC_GREETING);
+    for (; (kind = tc_receive()) != 0; tc_free_oldest_call()) {
+        if (kind == TC_CALL) {
+            tc_answer(backend);
+        } else if (kind == TC_ECHO) {
+            tc_put(tc_state.next, (size_t)(tc_state.end - tc_state.next));
+            tc_send(TC_ECHO);
+        } else {
+            tc_give_up("a message is of a kind that this header does not know");
+        }
+    }
+    for (i = 0; i < TC_KEPT_CALLS; i++) tc_free_oldest_call(); /* damage to the heap may show only now */
+    tc_put_text("");
+    tc_send(TC_END);
+    free(tc_state.reply);
+    return 0;
+}
+
+#ifdef __cplusplus
+}
+#endif
+#endif /* TC_IMPLEMENTATION */
