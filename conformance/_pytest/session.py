@@ -12,6 +12,7 @@ from dataclasses import replace
 import pytest
 
 from tensor_conformance._backend import Backend
+from tensor_conformance._engine.float_mode import default_float_mode
 from tensor_conformance._errors import BadInput
 from tensor_conformance._pytest.plugin import CHANNEL, IDLE, job_of, ledger_of, process_number
 from tensor_conformance._pytest.shared import (
@@ -38,6 +39,8 @@ _WORTH_RESUMING = 0.5  # seconds; less would go on opening the backend again
 
 
 class Session:
+    """Cases are read and made in the default float mode, which any test file's imports may have changed."""
+
     def __init__(self, config: pytest.Config) -> None:
         self.request = request_of(config)
         self.collected: dict[Agenda, str] = {}  # with the id of its test
@@ -53,6 +56,7 @@ class Session:
         self._refusal: BadInput | None = None  # of the whole request; each backend's first item reports it
         self._budget = Budget(self.request.options.time)
 
+    @default_float_mode()
     def select(self, session: pytest.Session) -> None:
         """Notes the items that pytest has left to run."""
         self._pytest_session = session
@@ -137,6 +141,7 @@ class Session:
         elif not self._is_interrupted:
             _interrupt_main_thread()
 
+    @default_float_mode()
     def _open(self, agenda: Agenda, deadline: float, backend_class: type[Backend] | None) -> Runner:
         target = replace(agenda.target, process=process_number(self._config))
         return Runner(
@@ -149,6 +154,7 @@ class Session:
             on_progress=self._report_progress,
         )
 
+    @default_float_mode()
     def _run(self, runner: Runner, job: Job, deadline: float, share: float | None = None) -> Result:
         result = self._running = Result(runner.about, job.id, job.stage)
         runner.run(job, result, deadline, share)
@@ -186,6 +192,7 @@ class Session:
                 result = self._run(runner, job, deadline, share=(deadline - time.monotonic()) / (len(jobs) - done))
             yield result
 
+    @default_float_mode()
     def _close(self, agendas: list[Agenda]) -> list[Result]:
         with self._budget.spending():
             deadline = time.monotonic() + max(self._budget.left, 0)

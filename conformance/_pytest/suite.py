@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import pytest
 
 from tensor_conformance._backend import Backend
+from tensor_conformance._engine.float_mode import default_float_mode
 from tensor_conformance._errors import BadInput
 from tensor_conformance._pytest.plugin import PARAMETER, SHARED, session_of
 from tensor_conformance._pytest.roll_call import SUITES
@@ -47,6 +48,7 @@ class ConformanceSuite:
         items = [pytest.param((agenda, job), id=prefix + job.id) for prefix, agenda in agendas for job in agenda.jobs]
         metafunc.parametrize(PARAMETER, items)
 
+    @default_float_mode()  # as in `Session`
     def _agendas(self, config: pytest.Config) -> list[tuple[str, Agenda]]:
         """Each with what its items' ids start with."""
         backend, request = getattr(self, "backend", None), session_of(config).request

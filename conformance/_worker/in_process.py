@@ -1,12 +1,11 @@
 """A backend in the suite's own process."""
 
 import math
-from copy import copy
 from typing import Any
 
 from tensor_conformance._backend import Backend
 from tensor_conformance._case import Case, Steps
-from tensor_conformance._engine.float_mode import FloatMode
+from tensor_conformance._engine.float_mode import users_float_mode
 from tensor_conformance._engine.outcome import FATAL, Fault, Outcome
 from tensor_conformance._errors import BadInput
 from tensor_conformance._worker.host import Description, Host, Progress
@@ -37,8 +36,7 @@ class InProcessWorker(Worker):
         self._class = backend_class
         self._host: Host | None = None
         self._progress = _LatestStep()
-        with (held := FloatMode()).swapped_in():
-            self._float_mode = copy(held)  # the backend's: it starts as its import has left it
+        self._float_mode = users_float_mode()  # the backend's: it starts as its import has left it
         super().__init__(target, strict=strict, deadline=deadline, size_limit=size_limit)
 
     def _run(self, order: Order, hurry: bool) -> Outcome:

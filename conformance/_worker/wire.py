@@ -12,6 +12,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from tensor_conformance._engine.float_mode import default_float_mode
 from tensor_conformance._engine.raised import summary
 from tensor_conformance._errors import BadInput
 from tensor_conformance._worker.loading import load_module
@@ -62,7 +63,8 @@ def _module(name: str, file: str) -> ModuleType:
         if isinstance(other, str) and other.endswith(path.name) and Path(other).resolve() == path:
             return module
     try:
-        return load_module(name, Path(file))
+        with default_float_mode():  # which drops what the import does to it
+            return load_module(name, Path(file))
     except Exception as error:
         raise BadInput(
             f"the suite makes the cases, so it must import the ops and layouts of {file} itself, and that raised "
