@@ -135,16 +135,20 @@ def test_a_steady_decline_is_only_counted(open_worker):
 
 
 def test_a_worker_that_dies_between_cases_is_replaced(open_worker):
-    worker = open_worker("DiesInWhere", IsolatedWorker)
+    worker = open_worker("DiesInWhere,when=later", IsolatedWorker)
     result = run(worker)
-    assert {kind for kind, _ in found(result)} <= {"crash", "flaky"} and result.failures
-    assert result.count("passed") >= len(CASES) - 1
+    assert (found(result), result.count("passed")) == ([("crash", ())], len(CASES))
     worker.run((THREE,))
     assert worker.admits(CASES[0])
 
 
+def test_damage_that_kills_a_where_is_the_crash_of_the_case_that_did_it(open_worker):
+    result = run(open_worker("DiesInWhere,when=after", IsolatedWorker))
+    assert (found(result), result.count("passed")) == ([("crash", (THREE,))], len(CASES) - 1)
+
+
 def test_a_where_that_always_dies_is_the_crash_of_that_case(open_worker):
-    worker = open_worker("DiesInWhere,always=true", IsolatedWorker)
+    worker = open_worker("DiesInWhere,when=always", IsolatedWorker)
     assert all(map(worker.admits, CASES))
     result = run(worker)
     assert ("crash", (THREE,)) in found(result) and result.count("passed") == len(CASES) - 1

@@ -69,14 +69,15 @@ class LosesDevice(Right):
 
 
 class DiesInWhere(Right):
-    """When it is asked about three elements, or else about anything after it has run them."""
+    """When it is asked about three elements: `always`, or `after` it has run them. Or `later`, about the next case."""
 
-    def __init__(self, always=False):
-        self.always, self.is_damaged = always, False
+    def __init__(self, when):
+        self.when, self.is_damaged = when, False
         self.capabilities = [Supports(**ROW, where=self.survives)]
 
     def survives(self, case):
-        if self.is_damaged or (self.always and case.inputs[0].shape == (3,)):
+        is_three = case.inputs[0].shape == (3,)
+        if {"always": is_three, "after": self.is_damaged, "later": self.is_damaged and not is_three}[self.when]:
             os.abort()
         return True
 
