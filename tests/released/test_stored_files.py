@@ -179,6 +179,13 @@ def test_each_kind_of_known_failure_covers_its_cases(configured, release):
     assert reasons(finished.backend) == reasons(stored(release / "reports/known.json")["backends"][0])
 
 
+@pytest.mark.parametrize(("shape", "status"), [("[3,5,6,8]", 0), ("[3,5,6,4]", 2)])
+def test_each_form_of_a_condition_is_read(project, shape, status):
+    settings = project.write("s.toml", (LATEST / "conditions.toml").read_text().replace("[3,5,6,8]", shape))
+    result = CliRunner().invoke(main, ["backends", "-b", "numpy", "--in-process", "--settings", str(settings)])
+    assert (result.exit_code, "does not meet `when`" in result.output) == (status, bool(status)), result.output
+
+
 @only(FIRST)
 def test_the_size_limit_of_the_settings_applies(configured):
     case = {"op": {"name": "clone"}, "dtype": "int8", "inputs": [{"shape": [50_000_001]}]}
