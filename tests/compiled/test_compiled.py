@@ -28,7 +28,7 @@ def batches(log):
 def test_a_run_compiles_in_batches_that_span_its_items(project):
     done = project.conformance("run", "-b", f"{COMPILER},log=log,batch=40", "--profile=quick")
     sizes, cases = batches(project.folder / "log"), done.backend["counts"]["passed"]
-    assert done.status == 0, done.output
+    assert done.status == 0 and done.last_line.startswith("Conforms ("), done.output
     assert max(sizes) == 40
     assert sum(sizes) < 1.1 * cases  # though each case makes several calls
     assert len(sizes) < cases / 20  # a batch is short of the cases that it has compiled before

@@ -21,6 +21,7 @@ def test_the_scaffold_conforms(project, make, arguments):
     subprocess.run(["make", *make], cwd=project.folder, check=True)
     done = project.conformance("run", "--profile=quick", *arguments)
     assert (done.status, done.backend["name"], done.backend["counts"]["unsupported"]) == (0, "acme", 0), done.output
+    assert done.last_line.startswith("Conforms ("), done.output
 
 
 def test_the_neon_tail_bug_is_explained_live_and_from_files(project, built):

@@ -160,7 +160,8 @@ class Edgy(Backend):
 @pytest.mark.parametrize("example", ["im2col.py:Im2ColBackend", "swizzled.py:SwizzledBackend"])
 def test_the_examples_conform(project, example):
     run = project.conformance("run", "-b", EXAMPLES / example, "--profile", "quick")
-    assert run.status == 0 and run.backend["counts"]["passed"] > 80, run.output
+    assert run.status == 0 and run.last_line.startswith("Conforms ("), run.output
+    assert run.backend["counts"]["passed"] > 80
 
 
 def test_a_built_in_op_or_layout_is_one_file(project, documented):

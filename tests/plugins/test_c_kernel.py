@@ -3,7 +3,7 @@ BACKEND = "examples/c_kernel/backend.py:FlipRows"
 
 def test_the_kernel_conforms(conformance):
     status, printed, report = conformance("run", "-b", BACKEND, "--profile", "quick")
-    assert status == 0, printed
+    assert status == 0 and "\nConforms (" in printed, printed
     assert report["counts"]["passed"] >= 50
 
 
