@@ -47,6 +47,7 @@ class TargetFences:
 class Remote(HasOwnMemory, KnowsItsCase):
     def __init__(self) -> None:
         self._conformance_fences = TargetFences()
+        self._latest: tuple[Case, Margins] | None = None  # each pass of a case asks for them
 
     def answer_to(self, request: Request) -> bytes:
         """The answer's payload. Raises `Malformed`, or what `run` may."""
@@ -86,7 +87,9 @@ class Remote(HasOwnMemory, KnowsItsCase):
         return [check for check in is_checked if not is_checked[check]]
 
     def _margins(self, case: Case) -> Margins:
-        return margins_for(self, [row for row in self.capabilities if row.admits(case)])
+        if self._latest is None or self._latest[0] is not case:
+            self._latest = case, margins_for(self, [row for row in self.capabilities if row.admits(case)])
+        return self._latest[1]
 
 
 def requests_of(steps: Steps, rows: Sequence[Supports]) -> Iterator[Request]:
