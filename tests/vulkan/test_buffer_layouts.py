@@ -180,7 +180,7 @@ def test_nibbles_in_your_own_backend_fit_at_two_a_byte(opened, tmp_path, layout)
             yield Dispatch(Shader(tmp_path / "copy.comp"), [outputs[0], inputs[0]], outputs[0].storage.size // 4)
 
     backend = opened(Mine(validate=True))
-    limits = backend._limits._replace(buffer_bytes=1024)
+    limits = backend._limits._replace(buffer_bytes=512 + 2 * 768)  # its guards are longer than a vector
     backend._runner.device.limits = limits
     backend._runner._context = backend._runner._context._replace(limits=limits)
     largest, too_large = (Case(ops.Clone(), "int4", [TensorSpec([n], layout)], layout) for n in (1024, 1025))

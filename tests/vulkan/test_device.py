@@ -127,11 +127,11 @@ def test_the_buffer_limit_is_exact(opened):
     limits = backend._limits._replace(buffer_bytes=4096)
     backend._runner.device.limits = limits
     backend._runner._context = backend._runner._context._replace(limits=limits)
-    check(backend, clone([896]))
-    assert not backend.fits(clone([897]))
+    check(backend, clone([896, 1]))
+    assert not backend.fits(clone([897, 1]))
     backend.capabilities = [Supports()]
     with pytest.raises(Unsupported, match="past the device's limit of 4096"):
-        check(backend, clone([897]))
+        check(backend, clone([897, 1]))
 
 
 def test_the_pool_stays_bounded(backends):

@@ -5,7 +5,7 @@ from itertools import permutations, product
 import numpy as np
 import pytest
 
-from tensor_conformance import Case, Supports, Tensor, TensorSpec, ops
+from tensor_conformance import Case, Tensor, TensorSpec, ops
 from tensor_conformance.backends.vulkan import VulkanBackend
 from tensor_conformance.backends.vulkan._runtime.runner import Runner
 from tensor_conformance.layouts import Buffer, Strided
@@ -151,11 +151,9 @@ def test_a_copy_within_one_tensor(backend, dtype, start, path):
         assert not {"in_place", "shifted_rows"} <= paths  # it reads past its rows
 
 
-def test_a_subclass_inherits_nothing_new(opened):
+def test_a_subclass_inherits_every_row(opened, backends):
     class Mine(VulkanBackend):
         pass
 
-    usual = Supports()
-    for row in opened(Mine()).capabilities:
-        assert set(row.ops) <= set(usual.ops)
-        assert (row.index_dtypes, row.pad_modes, row.aliasing) == (usual.index_dtypes, usual.pad_modes, usual.aliasing)
+    ours, theirs = ([row._without_where() for row in one.capabilities] for one in (backends["tuned"], opened(Mine())))
+    assert theirs == ours
