@@ -30,7 +30,7 @@ def literals_in(function: object) -> tuple[Literal, ...]:
     if isinstance(function, StandIn):
         return function.literals
     found: list[Literal] = []
-    values, seen = [function], set()
+    values, seen = [function], set[int]()
     for _ in range(_MOST_DEPTH):
         found += [value for value in values if isinstance(value, int) and type(value) is int]
         found += [tuple(value) for value in values if isinstance(value, (tuple, list)) and _are_integers(value)]

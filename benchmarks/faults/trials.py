@@ -70,16 +70,23 @@ def score_fault(fault: Fault, clean: Path, protocol: Protocol) -> Score:
             generate = ["run", *chosen, "--no-corpus", f"--seed={seed}"]
             is_first = seed == protocol.seeds[0]
             run = conformance(copy, *generate, *(["--exit-first"] if is_first and protocol.shrinks else _FIRST_CATCH))
-            score.default[seed] = _first_catch(fault, run)
+            score.default[seed] = _catch_in(fault, run)
             score.printed = score.printed or run.printed
             if is_first and protocol.quick:
-                score.quick[seed] = _first_catch(fault, conformance(copy, *generate, "--profile=quick", *_FIRST_CATCH))
+                score.quick[seed] = _catch_in(fault, conformance(copy, *generate, "--profile=quick", *_FIRST_CATCH))
         for path in protocol.case_lists:
             score.case_lists[path.name] = None
             if not ops or ops_in(path).intersection(ops):
                 replay = ["replay", str(path.resolve()), *chosen, f"--max-elements={protocol.max_elements}"]
-                score.case_lists[path.name] = _first_catch(fault, conformance(copy, *replay, *_FIRST_CATCH))
+                score.case_lists[path.name] = _catch_in(fault, conformance(copy, *replay, *_FIRST_CATCH))
     return score
+
+
+def first_catch(fault: Fault, clean: Path) -> Catch | None:
+    """By the default profile at seed 0. This takes the fault's witness and control on trust."""
+    with planted(fault, clean) as copy:
+        ops = [f"--op={op}" for op in fault.ops]
+        return _catch_in(fault, conformance(copy, "run", "-b", fault.backend, *ops, "--no-corpus", *_FIRST_CATCH))
 
 
 def require_clean_passes(scores: Iterable[Score], clean: Path) -> None:
@@ -96,7 +103,7 @@ def require_clean_passes(scores: Iterable[Score], clean: Path) -> None:
 
 def _require_witness_and_control(fault: Fault, copy: Path) -> None:
     run = _replay(copy, fault.backend, [fault.control, fault.witness])
-    catch = _first_catch(fault, run)
+    catch = _catch_in(fault, run)
     if not catch or catch.found_by != "replay-case-2" or not run.report["counts"]["passed"]:
         raise BrokenFault(f"case 1, the control, must pass, and case 2, the witness, must fail:\n{run.printed}")
 
@@ -105,7 +112,7 @@ def _replay(copy: Path, backend: str, cases: Iterable[str]) -> Run:
     return conformance(copy, "replay", "--backend", backend, "--shrink-time=0", *(f"--case={case}" for case in cases))
 
 
-def _first_catch(fault: Fault, run: Run) -> Catch | None:
+def _catch_in(fault: Fault, run: Run) -> Catch | None:
     failures = [failure for failure in run.report["failures"] if failure["cases"]]
     if not failures:
         if run.report["status"] == 1:

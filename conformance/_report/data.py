@@ -74,6 +74,7 @@ def _backend(backend: BackendSummary, verdict: BackendVerdict, options: Options)
         "is_whole": backend.is_whole,
         "unjudged_ops": verdict.unjudged_ops,
         "known": _counted(backend.known, "reason"),
+        "held_back": backend.held_back.total(),
         "declared": {"ops": about.ops, "layouts": about.layouts, "dtypes": about.dtypes},
         "matrix": [{**cell._asdict(), **counts} for cell, counts in cells],
         "stages": [

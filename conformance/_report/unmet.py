@@ -5,7 +5,7 @@ from collections.abc import Container
 
 from tensor_conformance._report.summary import BackendSummary
 from tensor_conformance._suite.scope import DECLINED, TELLING_DECLINES
-from tensor_conformance.strategies._claims import Claim
+from tensor_conformance.strategies._claims import ANY_CASE, Claim
 
 _NO_CASE = (
     "the suite can make no such case that the row admits and that writes an element. "
@@ -20,12 +20,16 @@ class Unmet:
     def __init__(self, backend: BackendSummary, *, is_part: bool, is_replay: bool) -> None:
         self._about, self._binding, self._is_part = backend.about, backend.scope.binding, is_part
         unmet = {} if is_replay else backend.scope.unmet()
-        # Where a row's dtype ran in no op, it is enough to say that once.
-        self._reasons = {
-            claim: reasons
-            for claim, reasons in unmet.items()
-            if not (claim.op and claim.feature.keyword) or claim._replace(op="") not in unmet
-        }
+        rows_that_ran = {claim.row for claim in backend.scope.met}
+        idle_rows = {claim.row for claim in unmet if claim.feature == ANY_CASE} - rows_that_ran
+
+        def goes_without_saying(claim: Claim) -> bool:
+            """Of a row that never ran, its ops are named; and a dtype that ran in no op is named once."""
+            if claim.feature == ANY_CASE:
+                return False
+            return claim.row in idle_rows or (bool(claim.op) and claim._replace(op="") in unmet)
+
+        self._reasons = {claim: reasons for claim, reasons in unmet.items() if not goes_without_saying(claim)}
 
     def shortfalls(self) -> list[str]:
         """Those that leave the run without a verdict."""

@@ -198,6 +198,8 @@ def _caveats(backend: Data) -> Iterator[str]:
         yield f"{cut:,} of its items were cut short" + (
             f", at {100 * covered // possible}% coverage" if possible else ""
         )
+    if backend["held_back"]:
+        yield f"known crashes or hangs kept {backend['held_back']:,} of its cases from running"
     if too_large := sum(entry["cases"] for entry in backend["not_tested"] if entry["reason"] == NO_MEMORY):
         yield f"{too_large:,} cases did not run, as {NO_MEMORY}"
 

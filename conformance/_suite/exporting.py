@@ -14,8 +14,8 @@ from tensor_conformance._exec.notes import Asked, CaseNote, Contents, ItemNote
 from tensor_conformance._exec.remote import requests_of
 from tensor_conformance._files.case_writer import to_entry
 from tensor_conformance._suite.agenda import Agenda
-from tensor_conformance._suite.fatal import KnownFatal
 from tensor_conformance._suite.jobs import Generated, Job, Replay
+from tensor_conformance._suite.known_failures import KnownFailures
 from tensor_conformance._suite.options import Options
 from tensor_conformance._suite.work import LeftOut, Refused, Task, Work
 from tensor_conformance._worker.worker import Worker
@@ -31,7 +31,7 @@ class Export:
 
     def __init__(self, worker: Worker, agenda: Agenda, options: Options) -> None:
         self._work, self._options = Work(worker, options), options
-        self._rows, self._fatal = worker.description.rows, KnownFatal(agenda, worker.description)
+        self._rows, self._known = worker.description.rows, KnownFailures(agenda.known, worker.description)
         self._listed: list[_Listed] = []
         self._contents = Contents(
             edition=2,
@@ -51,7 +51,7 @@ class Export:
         """The smallest case first: nothing can shrink a failure later, and a crash ends the results."""
         yield self._contents.message()
         for item, (steps, found_by) in sorted(self._listed, key=lambda listed: _size(listed.task.steps)):
-            runnable = tuple(case for case in steps if not self._fatal.covers(case))
+            runnable = tuple(case for case in steps if not self._known.fatal_to(case))
             calls = [request.message for request in requests_of(runnable, self._rows)]
             yield CaseNote(item=item, entry=to_entry(steps), calls=len(calls), found_by=found_by).message()
             yield from calls

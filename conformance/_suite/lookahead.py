@@ -56,7 +56,7 @@ class Lookahead:
     """`jobs` are those that this process is sure to run, in order. A case that `is_held_back` is never prepared."""
 
     def __init__(
-        self, worker: Worker, helpers: Helpers, work: Work, jobs: Sequence[Job], is_held_back: Callable[[Case], bool]
+        self, worker: Worker, helpers: Helpers, work: Work, jobs: Sequence[Job], is_held_back: Callable[[Case], object]
     ) -> None:
         self._worker, self._helpers, self._work, self._is_held_back = worker, helpers, work, is_held_back
         self._waiting = {job.id: job for job in jobs}

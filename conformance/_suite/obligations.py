@@ -3,12 +3,15 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, cached_property
+from itertools import islice
 
 from tensor_conformance._case import Case
+from tensor_conformance._dtypes import TYPES
 from tensor_conformance._suite.options import Options
 from tensor_conformance._supports import Supports
 from tensor_conformance._vocabulary import Vocabulary
-from tensor_conformance.strategies._claims import ANY_CASE, Claim, claims_of, counts_for, is_by_default
+from tensor_conformance.strategies._claims import ANY_CASE, DTYPES, Claim, claims_of, counts_for, is_by_default
+from tensor_conformance.strategies._edits import rebuilt
 from tensor_conformance.strategies._first_cases import case_with, is_open
 from tensor_conformance.strategies._space import Admits, Space
 
@@ -41,22 +44,37 @@ class Obligations:
 
     def cases(self, place: Place, opening: Sequence[Case]) -> Iterator[Case]:
         made = list(opening)
+        barren: set[tuple[int, Place]] = set()  # where a row has no case at all, a search for one feature is wasted
         for claim in self.of(place):
             row = self._rows[claim.row]
-            if not any(counts_for(claim.feature, case) and row.admits(case) for case in made):
-                for case in self._cases_for(claim):
-                    made.append(case)
-                    yield case
+            if any(counts_for(claim.feature, case) and row.admits(case) for case in made):
+                continue
+            if row.where and claim.feature.keyword == DTYPES and is_by_default(row, claim.feature):
+                found = self._retyped(made, claim)
+            else:
+                found = self._searched(claim, barren)
+            made += found
+            yield from found
 
-    def _cases_for(self, claim: Claim) -> Iterator[Case]:
-        """From the first place in which the row's `where` admits some."""
+    def _retyped(self, cases: Sequence[Case], claim: Claim) -> list[Case]:
+        """Far cheaper than a search, for a dtype that the row's `where` is free to refuse."""
+        row, dtype = self._rows[claim.row], TYPES[claim.feature.value].dtype
+        edited = filter(None, (rebuilt(case, dtype=dtype) for case in cases))
+        fitting = (case for case in edited if case._writes() and self._is_selected(case) and row.admits(case))
+        return list(islice(fitting, 1))
+
+    def _searched(self, claim: Claim, barren: set[tuple[int, Place]]) -> list[Case]:
+        """In the first place in which the row's `where` admits some."""
         for place in self._open_places(claim):
+            if (claim.row, place) in barren:
+                continue
             space = self._space(claim.row, *place)
             if first := case_with(space, claim.feature, 0):
-                yield first
                 others = range(1, _CASES_OF_AN_OP if claim.feature == ANY_CASE else 1)
-                yield from filter(None, (case_with(space, claim.feature, number) for number in others))
-                return
+                return [first, *filter(None, (case_with(space, claim.feature, number) for number in others))]
+            if claim.feature == ANY_CASE:
+                barren.add((claim.row, place))
+        return []
 
     @cached_property
     def _basic_claims(self) -> Mapping[str, list[Claim]]:

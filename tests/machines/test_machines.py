@@ -1,17 +1,14 @@
 """One run on several machines: as shards that are merged, and through xdist's gateways."""
 
-import base64
 import json
 import subprocess
 import sys
-import zlib
 from contextlib import ExitStack
 
 import pytest
 from click.testing import CliRunner
 
 from tensor_conformance._cli import main
-from tensor_conformance._suite.result import Cell
 
 from ..conftest import Project
 
@@ -87,14 +84,21 @@ def test_merged_shards_are_the_whole_run(merge, shards, whole):
     assert merge(shards, "--min-coverage=100")[0].exit_code == (2 if whole["coverage"]["gaps"] else 0)
 
 
-def test_older_shards_that_name_only_the_ops_that_wrote_still_merge(merge, shards):
-    def older(report):
-        (part,) = json.loads(zlib.decompress(base64.b64decode(report["part"])))
-        part["wrote"] = sorted({Cell(*cell).op for cell in part.pop("wrote_cells")})
-        return report | {"part": base64.b64encode(zlib.compress(json.dumps([part]).encode())).decode()}
-
-    done, _ = merge(list(map(older, shards)))
-    assert done.exit_code == 0, done.output
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["run", *QUICK, "--no-corpus"], "differ in --no-corpus"),
+        (["run", *QUICK, "--settings=other.toml"], "differ in corpus"),
+        (["replay"], "differ in command"),
+    ],
+)
+def test_shards_that_dealt_out_other_jobs_do_not_merge(project, merge, shards, arguments, message):
+    case = {"op": {"name": "clone"}, "dtype": "int8", "inputs": [{"shape": [2]}]}
+    project.write("more/one.json", {"format": 1, "cases": [case]})
+    project.write("other.toml", '[tool.tensor-conformance]\ncorpus = "more"\n')
+    other = project.conformance(*arguments, "-b", "mine.py:Mine", "--shard=2/2").report
+    done, _ = merge([shards[0], other])
+    assert (done.exit_code, message in done.output) == (2, True), done.output
 
 
 def test_a_failure_in_any_shard_is_the_verdict_and_is_shown_once(project, merge, shards, monkeypatch):

@@ -60,6 +60,13 @@ class LosesItsDevice(Right):
         return x.transpose(dims)
 
 
+class RunsOnlyScalars(Right):
+    def permuted(self, x, dims):
+        if x.ndim:
+            raise Unsupported("no kernel")
+        return x
+
+
 class RunsOnlyEmpty(Right):
     def permuted(self, x, dims):
         if x.size:
@@ -79,6 +86,13 @@ class DeclinesFloats(Right):
     def permuted(self, x, dims):
         if x.dtype == np.float32:
             raise Unsupported("integers only")
+        return x.transpose(dims)
+
+
+class DeclinesHighRanks(Right):
+    def permuted(self, x, dims):
+        if x.ndim > 3:
+            raise Unsupported("up to three dims")
         return x.transpose(dims)
 
 

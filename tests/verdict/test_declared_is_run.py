@@ -44,6 +44,7 @@ class Rows(ops.Indexed):
     def reference(self, inputs):
         return [inputs[0][inputs[1]]]
 """
+SHAPE = "def shape(case): return case.inputs[0].shape"
 HEADS = (72, 144)
 
 
@@ -138,7 +139,7 @@ def test_a_narrow_row_beside_a_broad_one_is_searched(project):
         (
             ['ops=["flip"], dtypes=["int8"]', 'ops=["flip"], dtypes=["int8"], where=lambda case: False'],
             "pass",
-            "declares flip, int8, buffer in row 2, but the suite can make no such case",
+            "declares flip in row 2, but the suite can make no such case",
         ),
         (
             ['ops=["flip"], dtypes=["int8"], aliasing=["in_place"], negative_strides=True'],
@@ -181,7 +182,7 @@ def test_a_stored_case_meets_a_claim_that_no_generated_one_can(project):
     ("row", "body", "trait"),
     [
         ('ops=[Reverse], aliasing=["in_place"]', "if out is x: return", "aliasing"),
-        ("ops=[Rows]", "if (inputs[1].numpy() < 0).any(): return", "negative_index"),
+        ("ops=[Rows]", "if (inputs[1].numpy() < 0).any(): return", "raw_arguments"),
     ],
 )
 def test_an_op_of_ones_own_gets_what_its_row_allows(project, row, body, trait):
@@ -190,10 +191,11 @@ def test_an_op_of_ones_own_gets_what_its_row_allows(project, row, body, trait):
 
 
 def test_a_narrow_kernel_reaches_full_coverage_and_hears_what_was_not_looked_at(project):
-    where = "lambda case: case.dtype.itemsize == 4 and case.op.dims == (1, 0) and all(case.inputs[0].shape)"
-    source = backend(f'ops=["permute"], max_rank=3, where={where}')
-    run = project.run(source, "--profile=ci", "--min-coverage=100")
+    where = "lambda case: case.dtype.itemsize < 8 and case.op.dims == (1, 0) and all(0 < n < 99 for n in shape(case))"
+    source = backend(f'ops=["permute"], min_rank=2, max_rank=2, where={where}', prelude=SHAPE)
+    run = project.run(source, "--min-coverage=100", "--in-process")
     assert run.status == 0 and run.backend["coverage"]["refused_pairs"] > 0, run.output
+    assert run.backend["never_ran"]["dtypes"] == ["int64", "float64"]
     unseen = {"views", "offsets past 32 bits", "empty tensors", "negative dims and indices", "ranks above 2"}
     assert unseen < set(run.backend["not_looked_at"]) and "\nnot looked at: " in run.output
 

@@ -24,7 +24,8 @@ QUICK = "--conformance-profile=quick", "--conformance-no-corpus"
 @pytest.mark.parametrize(
     ("name", "words"),
     [
-        ("LosesItsDevice", "only 1 of its cases passed, where 10 are needed: running on the host"),
+        ("LosesItsDevice", "has begun to decline what it passed before: running on the host"),
+        ("RunsOnlyScalars", "of its cases passed, where 10 are needed: no kernel"),
         ("RunsOnlyEmpty", "no case of it that passed writes an element: no kernel"),
         ("AdmitsOnlyEmpty", "no case of it that passed writes an element"),
     ],
@@ -39,14 +40,14 @@ def test_an_op_that_was_not_judged_exits_2_in_every_report(project, name, words)
 
 @pytest.mark.parametrize("processes", ["-n0", "-n2"])
 def test_pytest_takes_the_same_status(project, processes):
-    project.suites("LosesItsDevice")
+    project.suites("RunsOnlyScalars")
     run = project.pytest(*QUICK, processes, "--junit-xml=r.xml")
     assert (run.status, run.report["status"]) == (2, 2)
     assert "where 10 are needed" in ElementTree.parse(project.folder / "r.xml").find("*/testcase/failure").text
 
 
 def test_a_shard_is_judged_for_what_it_can_know(project):
-    assert project.quick("LosesItsDevice", "--shard", "1/2").status == 2
+    assert project.quick("RunsOnlyScalars", "--shard", "1/2").status == 2
     empty = project.quick("Right", "--shard", "5/6")
     assert empty.status == 0 and "this shard holds none of its cases" in empty.last_line
 
@@ -67,6 +68,7 @@ def test_an_op_that_known_failures_keep_from_being_judged_is_named(project):
     project.write("pyproject.toml", CRASH.format(backend="CrashesInFlip", **flip))
     run = project.quick("CrashesInFlip")
     assert (run.status, run.backend["unjudged_ops"]) == (0, ["flip"]) and "not judged: flip" in run.last_line
+    assert f"kept {run.backend['held_back']} of its cases from running" in run.last_line
 
 
 @pytest.mark.parametrize(
@@ -91,11 +93,11 @@ def test_leaving_out_the_whole_class_or_some_stages_is_the_users_choice(project,
     assert project.pytest(*QUICK, *arguments).status == 0
 
 
-def test_the_last_line_names_what_never_ran(project):
+def test_a_dtype_that_never_ran_is_named_and_leaves_no_verdict(project):
     assert re.fullmatch(r"Conforms \([^;]*\)", project.quick("Right").last_line)
     run = project.quick("DeclinesFloats")
-    assert run.status == 0 and re.match(r"Conforms as far as tested .*never ran: dtypes float32", run.last_line)
-    assert run.backend["never_ran"] == {"ops": [], "dtypes": ["float32"], "layouts": [], "stages": []}
+    assert run.status == 2 and "declares float32, but declined every such case: integers only" in run.output
+    assert run.backend["never_ran"] == {"ops": [], "dtypes": ["float32"], "layouts": [], "stages": [], "claims": []}
 
 
 def test_a_dtype_has_not_run_if_only_its_empty_cases_have(project):
@@ -110,7 +112,7 @@ def test_a_dtype_has_not_run_if_only_its_empty_cases_have(project):
         """
     run = project.run(source)
     assert any(cell["dtype"] == "int8" and cell["passed"] for cell in run.backend["matrix"])
-    assert run.status == 0 and "never ran: dtypes int8;" in run.last_line
+    assert run.status == 2 and "declares int8, but declined every such case" in run.output
 
 
 @pytest.mark.parametrize(("named", "is_warned"), [("Mnie", True), ("Mine,depth=2", True), ("vulkan", False)])
@@ -129,26 +131,32 @@ def test_a_known_failure_that_nearly_names_a_failing_backend_is_pointed_out(proj
     assert run.status == 1 and (f"of '{named}' do not apply to 'Mine'" in run.output) is is_warned
 
 
-def test_the_last_line_names_a_declined_layout_of_one_op_and_filters_that_match_nothing(project):
+def test_a_layout_that_one_op_declines_leaves_no_verdict(project):
     source = """
         class Mine(NumpyBackend):
             kinds = [layouts.Buffer(), layouts.Tiled()]
             capabilities = [Supports(ops=["flip", "clone"], dtypes=["int8"], layouts=kinds)]
 
             def run(self, op, inputs, outputs):
-                if (op.name, inputs[0].layout.kind) == ("clone", "tiled"):
+                if op.name == "clone" and "tiled" in (inputs[0].layout.kind, outputs[0].layout.kind):
                     raise Unsupported("not yet")
                 super().run(op, inputs, outputs)
         """
-    run = project.run(source, "--op=flip", "--op=clone", "--op=pad", "--dtype=int8", "--dtype=int16")
-    assert run.status == 0 and "never ran: ops pad and dtypes int16 and layouts tiled in clone" in run.last_line
+    run = project.run(source)
+    assert run.status == 2 and "declares tiled in clone, but declined every such case: not yet" in run.output
 
 
-def test_a_minimum_coverage_makes_that_a_failure_to_judge(project):
+def test_the_last_line_names_filters_that_match_nothing(project):
+    run = project.quick("Right", "--op=permute", "--op=pad", "--dtype=int8", "--dtype=int16")
+    assert run.status == 0 and "never ran: ops pad and dtypes int16" in run.last_line
+
+
+def test_a_minimum_coverage_makes_declined_cases_a_failure_to_judge(project):
     project.write("pyproject.toml", "[tool.tensor-conformance]\nmin-coverage = 90\n")
-    run = project.quick("DeclinesFloats")
+    run = project.quick("DeclinesHighRanks")
     assert run.status == 2 and "under the minimum coverage of 90%" in run.output
-    assert project.quick("DeclinesFloats", "--min-coverage", 50).status == 0
+    run = project.quick("DeclinesHighRanks", "--min-coverage", 30)
+    assert run.status == 0 and "ranks above 3" in run.backend["not_looked_at"]
 
 
 def test_a_run_with_no_time_for_its_opening_cases_is_not_judged(project):
