@@ -1,6 +1,7 @@
 """The suite in the first process of a pytest run: it gathers the results, and gives pytest the verdict."""
 
 import io
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext, suppress
 from functools import partial
@@ -10,6 +11,7 @@ from typing import Any
 import pytest
 
 from tensor_conformance._diagnosis.failure import Failure
+from tensor_conformance._engine.float_mode import default_float_mode
 from tensor_conformance._errors import BadInput
 from tensor_conformance._files.outputs import JUNIT, remove_earlier
 from tensor_conformance._pytest.shared import (
@@ -33,6 +35,7 @@ from tensor_conformance._worker import wire
 
 _WIDTH = 120  # of the summary's table
 _VERDICT = "verdict"  # the item for what no other could report
+_LAST_WORDS = 2  # seconds that interrupted processes have for them
 _LAST_FAILED = "cache/lastfailed"
 _OVERRULED = (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.NO_TESTS_COLLECTED)
 
@@ -56,6 +59,7 @@ class Ledger:
     def receive_encoded(self, encoded: bytes) -> None:
         self.receive(wire.loads(encoded))
 
+    @default_float_mode()  # it reads and saves cases, as does `finish`
     def receive(self, message: Message) -> None:
         match message:
             case Selected(selection, test):
@@ -89,6 +93,10 @@ class Ledger:
         """Passes it on to xdist's workers, since a signal may have reached this process alone."""
         self.recorder.summary.interrupted = True
         _tell(channels, None)
+        end = time.monotonic() + _LAST_WORDS
+        for channel in channels:  # each closes its own, once it has sent the item that it was in
+            with suppress(OSError, EOFError, channel.RemoteError):
+                channel.waitclose(max(end - time.monotonic(), 0))
 
     def stop_searches_if_failing(self, channels: Sequence[Any]) -> None:
         """For -x, since xdist stops a process only between items, and a search is one item."""
@@ -97,6 +105,7 @@ class Ledger:
             if self._has_stopped:
                 _tell(channels, STOP)
 
+    @default_float_mode()
     def finish(self, session: pytest.Session, *, items_failed: bool, other_tests_failed: bool) -> None:
         summary, unfinished = self.recorder.summary, self.recorder.add_unfinished()
         summary.backends = {key: backend for key, backend in summary.backends.items() if not backend.is_withdrawn}

@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+import threading
 import time
 from collections import defaultdict
 from collections.abc import Iterator
@@ -74,6 +75,8 @@ class Session:
         if self._selected and not self.request.agendas:  # the command has checked its own
             self._check_names()
         if self._selected and CHANNEL in self._worker_input:
+            if threading.current_thread() is threading.main_thread():
+                signal.signal(signal.SIGINT, self._interrupt_once)
             self._worker_input[CHANNEL].setcallback(self._hear)
         if self.request.agendas:  # all of a command's time is the suite's
             self._budget = Budget(self.request.options.time, spent=time.time() - self.request.started)
@@ -127,12 +130,20 @@ class Session:
         self._is_interrupted = True
         if self._running:
             self._send(Progress(self._running))
+        if CHANNEL in self._worker_input:
+            self._worker_input[CHANNEL].close()
 
     def _check_names(self) -> None:
         try:
             self.request.check_names(list(self.collected))
         except BadInput as error:
             self._refusal = error
+
+    def _interrupt_once(self, *_: object) -> None:
+        """Ctrl-C comes from the terminal and again from the first process, and must not cut its own handling short."""
+        if not self._is_interrupted:
+            self._is_interrupted = True
+            raise KeyboardInterrupt
 
     def _hear(self, message: str | None) -> None:
         """From the first process, on one of execnet's threads. None is an interrupt."""

@@ -13,11 +13,12 @@ HANGS_IN_FLIP = """
 class Mine(NumpyBackend):
     capabilities = [Supports(ops=["permute", "flip"])]
 
-    calls = 0
+    permutes = set()
 
     def run(self, op, inputs, outputs):
-        self.calls += op.name == "permute"
-        if self.calls == 20:
+        if op.name == "permute":
+            self.permutes.add((op, inputs[0].shape))
+        if len(self.permutes) == 4:  # so three have passed
             open("some-passed", "w").close()
         if op.name == "flip":
             import ctypes
@@ -154,7 +155,7 @@ def test_ctrl_c_leaves_a_partial_report(project, processes):
     output = process.communicate()[0]
     report = json.loads((project.folder / "partial.json").read_text())
     assert (process.returncode, report["interrupted"]) == (2, True)
-    assert report["backends"][0]["counts"]["passed"] > 0 and "Traceback" not in output
+    assert report["backends"][0]["counts"]["passed"] >= 3 and "Traceback" not in output
     assert project.eventually(lambda: not processes_in(project.folder))
 
 
