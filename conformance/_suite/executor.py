@@ -228,8 +228,13 @@ class Executor:
             return
         self.deaths += is_dead
         self.failed += 1
-        self._count(case, FAILED, result)
-        self._failures.add(steps, fault, result, op=case.op.name, after=self.executed[case.op.name], note=note)
+        try:
+            self._count(case, FAILED, result)
+            self._failures.add(steps, fault, result, op=case.op.name, after=self.executed[case.op.name], note=note)
+        except KeyboardInterrupt:
+            if not result.failures:  # it came just before the draft, or as that was being replaced
+                self._failures.draft(steps, fault, result)
+            raise
 
     def _report_progress(self, result: Result) -> None:
         self._last_progress = time.monotonic()

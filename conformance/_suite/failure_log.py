@@ -106,7 +106,7 @@ class FailureLog:
         if not links_alone(steps[-1]) or (self.may_not_work and fault.kind == "error"):
             return None
         may_be_known = bool(self._known.kinds_in(steps[-1], fault))
-        draft = None if may_be_known or self.kinds else self._draft(steps, fault, result)
+        draft = None if may_be_known or self.kinds else self.draft(steps, fault, result)
         try:
             culprit = failing_link(self._worker, steps[-1], fault)
         except OutOfTime:
@@ -117,7 +117,7 @@ class FailureLog:
             del result.failures[draft.id]
         return culprit
 
-    def _draft(self, steps: Steps, fault: Fault, result: Result) -> Failure:
+    def draft(self, steps: Steps, fault: Fault, result: Result) -> Failure:
         """On record at once, in case what follows is cut short."""
         draft = Failure(fault, steps, notes=("not shrunk: the run ended first",), found_by=result.job)
         result.failures[draft.id] = draft
@@ -125,7 +125,7 @@ class FailureLog:
         return draft
 
     def _investigate(self, steps: Steps, fault: Fault, result: Result) -> Failure:
-        draft = self._draft(steps, fault, result)
+        draft = self.draft(steps, fault, result)
         start = time.monotonic()
         try:
             # A replay has too few cases to be worth stopping, but its verdict must not blame a kernel for the set-up.

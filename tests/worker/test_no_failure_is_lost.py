@@ -14,6 +14,7 @@ from tensor_conformance import Case, TensorSpec, ops
 from tensor_conformance._cli.proposals import Proposals
 from tensor_conformance._diagnosis.condition import Clause, Condition
 from tensor_conformance._diagnosis.failure import Failure
+from tensor_conformance._diagnosis.investigator import Investigator
 from tensor_conformance._diagnosis.known import Known
 from tensor_conformance._diagnosis.trigger import Trigger
 from tensor_conformance._engine.outcome import Fault
@@ -158,6 +159,19 @@ def test_a_failure_that_is_seen_once_is_explained_and_says_so(open_worker):
     (failure,) = run(open_worker("FailsOnce"), shrink_time=math.inf).failures.values()
     assert (failure.fault.kind, failure.steps) == ("flaky", (CASES[1],))
     assert "out[0] should be in0[0]" in failure.fault.details[0] and "a replay may well pass" in failure.notes[1]
+
+
+def test_an_interrupt_just_after_a_failure_keeps_it(open_worker, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Investigator, "recognise", interrupt)
+    worker = open_worker("Overruns")
+    executor = Executor(worker, make_request({}, Path.cwd()), (), lambda: iter(CASES), lambda result: None)
+    result = Result(About.of(worker.target), "job", "search")
+    with pytest.raises(KeyboardInterrupt):
+        executor.execute(Task((THREE,)), result)
+    assert found(result) == [("out_of_bounds", (THREE,))]
 
 
 def test_accept_is_not_satisfied_by_a_later_run_that_passes(project):
