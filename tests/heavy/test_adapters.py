@@ -25,6 +25,7 @@ SIGNALS = {
     "onednn_concat_empty.py": signal.SIGSEGV,
     "openvino_broadcast_empty.py": signal.SIGFPE,
     "openvino_gather_empty.py": signal.SIGFPE,
+    "openvino_gather_overread.py": signal.SIGSEGV,
 }
 ERRORS = {
     "mlx_assign_no_indices.py": "Updates with shape",
