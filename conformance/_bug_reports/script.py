@@ -15,7 +15,7 @@ from tensor_conformance._bug_reports.helpers import functions_for, imports_for
 from tensor_conformance._bug_reports.tensors import Place, ScriptTensor
 from tensor_conformance._case import Case, Steps
 from tensor_conformance._engine.call import Call
-from tensor_conformance._engine.fences import AFTER, BEFORE, pass_in_words
+from tensor_conformance._engine.fences import BEFORE, SIDES, margins_at, pass_in_words, sides_of
 from tensor_conformance._engine.float_mode import default_float_mode
 from tensor_conformance._engine.margins import Margins
 from tensor_conformance._engine.outcome import Fault
@@ -27,7 +27,7 @@ from tensor_conformance._text import one_line
 WRONG = "wrong"  # begins the message of each assertion
 _MOST_SLOTS = 1 << 24  # of a case whose own data is worked out again
 _MOST_PRINTED = 100  # elements, in full and on one line
-_FENCES = {pass_in_words(AFTER): Place.BEFORE_A_FENCE, pass_in_words(BEFORE): Place.AFTER_A_FENCE}
+_SIDES = {pass_in_words(side): side for side in SIDES}
 _APART = 10  # each tensor and each step counts from another number, so that a stale element shows
 
 
@@ -79,8 +79,14 @@ class Script:
         return f"{comment}\n\n{imports_for(rest)}{joint}{rest}\n"
 
     @property
+    def _side(self) -> int | None:
+        return next((_SIDES[line] for line in self.fault.details if line in _SIDES), None)
+
+    @property
     def _fence(self) -> Place | None:
-        return next((_FENCES[line] for line in self.fault.details if line in _FENCES), None)
+        if self._side is None:
+            return None
+        return Place.AFTER_A_FENCE if self._side == BEFORE else Place.BEFORE_A_FENCE
 
     @property
     def _watches_memory(self) -> bool:
@@ -99,7 +105,8 @@ class Script:
             yield _lines(f"# An earlier call: {one_line(str(case))}", code.build)
             if repeats:  # what builds up from call to call
                 once = _paragraphs(*self._call(step, 0, detail, is_checked=False))
-                fenced = 0 if self.margins.overread is None else len(_FENCES)  # the last step has such passes too
+                sides = [] if self.margins.overread is None else sides_of(Plan(case, step, self.margins))
+                fenced = len(sides)  # the last step has such passes too
                 calls = (1 + len(repeats)) * (passes + fenced) + fenced
                 yield f"for _ in range({calls}):\n{textwrap.indent(once, ' ' * 4)}"
             else:
@@ -154,7 +161,7 @@ class Script:
                 is_watched=self._watches_memory,
                 is_vast=case._is_vast(spec),
                 place=place,
-                margins=self.margins,
+                margins=margins_at(self._side, self.margins, is_input=operand in inputs),
             )
             for operand, spec in zip(inputs + outputs, case._tensors, strict=True)
         ]

@@ -15,13 +15,38 @@ from tensor_conformance._dtypes import Array
 from tensor_conformance._engine import pages
 from tensor_conformance._engine.margins import Margins
 from tensor_conformance._engine.plan import Plan, Region
+from tensor_conformance._spans import rounded_up
 from tensor_conformance._tensor import Tensor
 
-# The two passes, by the numbers that a watcher is told. Those of the ordinary passes count up from 0.
-AFTER, BEFORE = SIDES = -1, -2
+# The passes, by the numbers that a watcher is told. Those of the ordinary passes count up from 0.
+# The skewed ones have the fence after storage too, and leave only the inputs or only the outputs unaligned.
+AFTER, BEFORE, SKEWED_INPUTS, SKEWED_OUTPUTS = SIDES = -1, -2, -3, -4
+_SKEWED = {SKEWED_INPUTS: "inputs", SKEWED_OUTPUTS: "outputs"}
 
 FENCE = 1 << 18  # bytes; one page would miss a read that is a long row too far
 _LEAST_ROOM = 1 << 20  # bytes between two fences. Nearly every tensor fits, so that nearly no case maps anything.
+_WORD, _VECTOR, _WIDEST_VECTOR = 8, 16, 64  # bytes
+
+
+def sides_of(plan: Plan) -> list[int]:
+    """The passes that a case gets, in order. Storage of whole vectors is still aligned when it ends at a fence."""
+
+    def is_aligned_by_luck(region: Region) -> bool:
+        size, item = (region.last - region.first) * region.type.bits // 8, region.type.dtype.itemsize
+        reach = size + plan.margins.slack(size, item)
+        return size > 0 and reach % max(_VECTOR, 2 * item, 2 * plan.margins.align) == 0
+
+    needs_skew = not plan.margins.is_first_edition and any(map(is_aligned_by_luck, plan.allocations))
+    return [AFTER, *_SKEWED, BEFORE] if needs_skew else [AFTER, BEFORE]
+
+
+def margins_at(side: int | None, margins: Margins, *, is_input: bool) -> Margins:
+    """Those by which a tensor is placed. One byte past whole words moves storage by an element, or by `align`."""
+    if side not in _SKEWED:
+        return margins
+    is_skewed = is_input == (side == SKEWED_INPUTS)
+    align = margins.align if is_skewed else max(margins.align, _WIDEST_VECTOR)
+    return margins._replace(overread=rounded_up(margins.overread or 0, _WORD) + 1, align=align)
 
 
 class Fences:
@@ -39,8 +64,9 @@ class Fences:
     def around(self, plan: Plan, side: int, tensors: Sequence[Tensor]) -> Iterator[list[Tensor]]:
         """Copies of the tensors, which are copied back. Raises `Violation` if an open fence was touched."""
         allowed = plan.margins.overread or 0
+        margins = [margins_at(side, plan.margins, is_input=region in plan.inputs) for region in plan.allocations]
         pens = [self._pen(number, tensor._allocation.nbytes + allowed) for number, tensor in enumerate(tensors)]
-        placed = [pen.place(tensor, side, plan.margins) for pen, tensor in zip(pens, tensors, strict=True)]
+        placed = [pen.place(tensor, side, own) for pen, tensor, own in zip(pens, tensors, margins, strict=True)]
         try:
             yield [copy for copy, _ in placed]
         finally:  # a touch comes before whatever the backend went on to raise
@@ -65,9 +91,10 @@ class _Pen:
     def __init__(self, count: int, is_protected: bool) -> None:
         block = pages.mapped(count + 2 * FENCE)
         self.room = block[FENCE:-FENCE]
-        self.fences = {BEFORE: block[:FENCE], AFTER: block[-FENCE:]}
-        for fence in self.fences.values() if is_protected else ():
-            pages.protect(fence)
+        self.fences = {side: block[:FENCE] if side == BEFORE else block[-FENCE:] for side in SIDES}
+        if is_protected:
+            pages.protect(self.fences[BEFORE])
+            pages.protect(self.fences[AFTER])
 
     def place(self, tensor: Tensor, side: int, margins: Margins) -> tuple[Tensor, Array]:
         """A copy with as much of its guards as the fence leaves, and the bytes of the original that it stands for."""
@@ -93,5 +120,11 @@ def touch_in_words(whose: str, side: int, allowed: int | None = None) -> str:
 
 
 def pass_in_words(side: int) -> str:
-    where = "starts just after" if side == BEFORE else "need not be aligned beyond `align`, and ends just before"
-    return f"only in the pass for `overread` in which storage {where} a page that must not be touched"
+    if side == BEFORE:
+        return "only in the pass for `overread` in which storage starts just after a page that must not be touched"
+    if side in _SKEWED:
+        return f"only in the pass in which the {_SKEWED[side]} alone need not be aligned beyond the row's `align`"
+    return (
+        "only in the pass in which storage need not be aligned beyond `align`, and ends just before a page that must "
+        "not be touched; a row states `overread` for a read that is meant, and `align` for a need"
+    )

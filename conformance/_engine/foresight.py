@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from tensor_conformance._case import Steps
 from tensor_conformance._engine.call import Call
-from tensor_conformance._engine.fences import SIDES
+from tensor_conformance._engine.fences import sides_of
 from tensor_conformance._engine.margins import Margins
 from tensor_conformance._engine.plan import Plan
 from tensor_conformance._supports import Supports
@@ -23,4 +23,4 @@ def calls_of(steps: Steps, rows: Sequence[Supports]) -> Iterator[tuple[Call, int
         yield first, None
         yield from ((Call(plan, number), None) for number in range(1, plan.data.passes))
         if plan.margins.overread is not None:
-            yield from ((first, side) for side in SIDES)
+            yield from ((first, side) for side in sides_of(plan))

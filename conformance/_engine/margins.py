@@ -18,10 +18,13 @@ class Margins(NamedTuple):
 
     @classmethod
     def of(cls, rows: Sequence[Supports], *, is_first_edition: bool = False) -> Self:
-        """Of the rows that admit a case. What one of them states goes before a default, and the most lenient holds."""
+        """Of the rows that admit a case. A stated `overread` goes before a default, and the largest holds.
+
+        Each row says that the kernel takes the case as little aligned as that row allows, so the least `align` holds.
+        """
         stated = [row.overread for row in rows if row._states_overread and row.overread is not None]
         is_off = is_first_edition or any(row.overread is None for row in rows)
-        align = max((row.align or 1 for row in rows), default=1)
+        align = min((row.align or 1 for row in rows), default=1)
         saturates = any(row.saturates for row in rows)
         return cls(max(stated, default=None if is_off else 0), align, is_first_edition, saturates)
 

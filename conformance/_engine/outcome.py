@@ -1,5 +1,6 @@
 """What running one case or sequence comes to. Plain data, since it crosses from the worker to its parent."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal
 
@@ -25,6 +26,15 @@ class Fault:
     is_about_setup: bool = False  # an error such as a missing library or a failed build
     effect: str = ""  # on the first damaged element: one of those below, or where a stray write went
     measures: tuple[str, ...] = ()  # of the effect, such as a displacement, in each of the ways in which it can be put
+
+    @property
+    def changes(self) -> tuple[str, ...]:
+        """The relaxations that account for all of its wrong values, if some do."""
+        return self.measures if self.effect == SPECIAL else ()
+
+    def is_among(self, damage: Collection[str]) -> bool:
+        """`damage` has kinds of failure, and names of relaxations."""
+        return symptom(self.kind) in map(symptom, damage) or any(name in damage for name in self.changes)
 
 
 @dataclass(frozen=True)

@@ -31,7 +31,7 @@ from tensor_conformance._engine.dense import bytes_needed, check_dense, is_dense
 from tensor_conformance._engine.effects import with_effect
 from tensor_conformance._engine.evidence import Evidence
 from tensor_conformance._engine.explain import explain
-from tensor_conformance._engine.fences import AFTER, BEFORE, SIDES, Fences, pass_in_words
+from tensor_conformance._engine.fences import SIDES, Fences, pass_in_words, sides_of
 from tensor_conformance._engine.float_mode import FloatMode
 from tensor_conformance._engine.free_memory import memory_to_itself, require_memory
 from tensor_conformance._engine.margins import margins_for
@@ -40,7 +40,7 @@ from tensor_conformance._engine.plan import Plan
 from tensor_conformance._engine.raised import backend_traceback, is_about_setup, summary
 from tensor_conformance._engine.second_look import Invoke, depends_on_padding, may_equal_poison, really_unwritten
 from tensor_conformance._errors import BadInput, abridged
-from tensor_conformance._supports import Supports
+from tensor_conformance._supports import RELAXATIONS, Supports
 from tensor_conformance._tensor import Tensor
 
 # Earlier calls stay allocated, so that a stale pointer cannot work by luck. Large steps keep only their last call.
@@ -52,8 +52,8 @@ _LARGE_BYTES = 1 << 26
 _COPIES = 4  # of a call's memory: as it was, as it is, the expected results, and masks
 _LONGEST_REASON = 300  # reports list many of them
 # What was not looked at, beside READS and STRAY_WRITES.
-_AROUND_COPIES = "reads and writes around the backend's copies of tensors"
-_VAST_READS = "reads outside tensors past 32 bits"
+_AROUND_COPIES = "stray reads and writes in its own copies of tensors"
+_VAST_READS, _UNALIGNED = "reads outside tensors past 32 bits", "unaligned storage"
 
 _Placing = Callable[[Sequence[Tensor]], AbstractContextManager[list[Tensor]]]  # lends copies of a call's tensors
 
@@ -107,8 +107,9 @@ class Trial:
         """`explained` adds the diagnosis, which costs time. `only_call` runs that one pass alone.
 
         No pass begins after `stop`, a time on the monotonic clock. With `may_die`, the fences of `overread` are
-        protected, so that a touch kills this process. Damage of the kinds in `ignoring` does not count, so that
-        what it hides is found. An exception of the oracle's is raised as `BadInput`.
+        protected, so that a touch kills this process. `ignoring` has kinds of damage and names of relaxations
+        that do not count, so that what they hide is found.
+        An exception of the oracle's is raised as `BadInput`.
         """
         rows = [[row for row in self.rows if self._is_in(row, case)] for case in steps]
         if not all(rows):
@@ -133,7 +134,8 @@ class Trial:
         unchecked: set[str] = set()
         for step, (case, rows) in enumerate(zip(steps, rows_by_step, strict=True)):
             try:
-                relax = () if self.strict else sorted({name for row in rows for name in row.relax})
+                declared = set() if self.strict else {name for row in rows for name in row.relax}
+                relax = sorted(declared.union(name for name in RELAXATIONS if name in self._ignoring))
                 evidence = Evidence(Plan(case, step, margins_for(self.backend, rows)), earlier, self._ignoring)
                 relax_checks(self.backend, relax, evidence.relaxed)
                 self._taken.clear()
@@ -250,13 +252,15 @@ class Trial:
                 yield from [_VAST_READS] if pages.touches_show() else [_VAST_READS, STRAY_WRITES]
                 return
             if plan.margins.overread is None or not fences.show_touches or self._copies_allocations(plan, rerun):
-                yield READS
+                yield from (READS, _UNALIGNED)
                 return
+        if plan.margins.overread:
+            yield f"reads up to {plan.margins.overread:,} bytes past the end"
         if "out_of_bounds" in self._ignoring:
             return
         passed.earlier[:] = [call for call in passed.earlier if not call.moved]  # its places are about to be reused
-        rerun(partial(fences.around, plan, AFTER), AFTER)
-        last = rerun(partial(fences.around, plan, BEFORE), BEFORE)
+        for side in sides_of(plan):
+            last = rerun(partial(fences.around, plan, side), side)
         if last.moved and not is_last_step:  # a pointer that the backend keeps for the next step points there
             last.remember()
             passed.earlier.append(last)

@@ -10,7 +10,7 @@ import numpy as np
 
 from tensor_conformance._backend import Unsupported
 from tensor_conformance._dtypes import BY_DTYPE, DType
-from tensor_conformance._engine.fences import AFTER, BEFORE
+from tensor_conformance._engine.fences import BEFORE, margins_at
 from tensor_conformance._engine.margins import UNDECLARED, Margins
 from tensor_conformance._exec.framing import (
     LARGEST_MESSAGE,
@@ -27,7 +27,7 @@ from tensor_conformance._tensor import Tensor
 from tensor_conformance.ops import Chain, Op
 
 _NONE, _LARGEST = -(1 << 63), (1 << 63) - 1
-_SIDES = {AFTER: 1, BEFORE: 2}
+_FENCE_AFTER, _FENCE_BEFORE = 1, 2
 _TAG_BYTES = 8
 _PAD_VALUE_BYTES = 16  # the widest element
 
@@ -57,11 +57,13 @@ class Request(NamedTuple):
         if sum(tensor.allocation.nbytes for tensor in tensors) > LARGEST_MESSAGE - LARGEST_SMALL_MESSAGE:
             raise Unsupported("its tensors take over 1 GiB, which is the most that one message holds")
         dtype, numbers = inputs[0].dtype, {id(tensor): number for number, tensor in enumerate(tensors)}
+        placed = [margins_at(side, margins, is_input=tensor in inputs) for tensor in tensors]
+        fence = _FENCE_BEFORE if side == BEFORE else _FENCE_AFTER
         parts = [
-            integers(_SIDES[side], margins.overread or 0) if side else integers(0, 0),
+            integers(fence, placed[0].overread or 0) if side else integers(0, 0),
             _op(op, dtype),
             listed(list(map(_op, op.ops, op._dtypes_along(dtype))) if isinstance(op, Chain) else []),
-            listed([_memory(tensor, margins.align) for tensor in tensors]),
+            listed([_memory(tensor, own.align) for tensor, own in zip(tensors, placed, strict=True)]),
             *(listed([_tensor(tensor, numbers[id(tensor)]) for tensor in some]) for some in (inputs, outputs)),
         ]
         if not margins.is_first_edition:

@@ -7,6 +7,7 @@ import pytest
 
 from tensor_conformance import Backend, Case, Supports, TensorSpec, Unsupported, layouts, ops, strategies
 from tensor_conformance._engine import pages
+from tensor_conformance._engine.margins import Margins
 from tensor_conformance._engine.outcome import READS
 from tensor_conformance._engine.trial import Trial
 
@@ -73,9 +74,9 @@ def test_a_backend_that_takes_no_raw_storage_is_spared_the_fences():
     ("kernel", "keywords", "unchecked"),
     [
         (by_storage, {}, set()),
-        (by_storage, {"overread": None}, {READS}),
-        (by_a_device, {}, {READS}),
-        (by_values, {}, {"reads and writes around the backend's copies of tensors"}),
+        (by_storage, {"overread": None}, {READS, "unaligned storage"}),
+        (by_a_device, {}, {READS, "unaligned storage"}),
+        (by_values, {}, {"stray reads and writes in its own copies of tensors"}),
     ],
 )
 def test_a_pass_says_what_was_not_looked_at(kernel, keywords, unchecked):
@@ -181,6 +182,30 @@ def test_a_decline_of_unaligned_storage_names_the_keyword():
 
     assert "`align`" in outcome_of(kernel, clone(3)).reason
     assert outcome_of(kernel, clone(3), align=16).status == "passed"
+
+
+@pytest.mark.parametrize("overread", [0, 15, 16])
+@pytest.mark.parametrize(("need", "align"), [(8, None), (16, None), (64, 32)])
+def test_storage_of_whole_vectors_is_unaligned_in_some_pass_too(need, align, overread):
+    def kernel(x, out):
+        assert x.address % need == out.address % need == 0
+        by_storage(x, out)
+
+    assert outcome_of(kernel, clone(64), align=align, overread=overread).fault
+    assert not outcome_of(kernel, clone(64), align=need, overread=overread).fault
+
+
+@pytest.mark.parametrize("tested", [0, 1])
+def test_a_kernel_that_tests_the_alignment_of_one_tensor_alone_fails(tested):
+    def kernel(*tensors):
+        assert tensors[tested].address % 16 or tensors[1 - tested].address % 16 == 0
+        by_storage(*tensors)
+
+    assert "`align`" in outcome_of(kernel, clone(4)).fault.details[-1]
+
+
+def test_one_rows_align_does_not_weaken_another_row():
+    assert Margins.of([Supports(), Supports(align=16)]).align == 1
 
 
 @pytest.mark.parametrize("align", [16, 1024])
