@@ -3,6 +3,7 @@
 from collections import defaultdict
 from dataclasses import replace
 from datetime import date
+from itertools import chain
 
 from tensor_conformance._diagnosis.condition import Condition
 from tensor_conformance._diagnosis.failure import MOST_PINNED, Failure
@@ -79,16 +80,20 @@ class Proposals:
             raise _NeedsAPerson("no case brings it back reliably")
         exact = [(f, f.trigger.when) for f in failures if f.trigger and f.trigger.tried and not f.trigger.passes]
         if symptom not in self._inexact and len(exact) == len(failures):
-            return list({str(when): self._known(label, failure, when) for failure, when in exact}.values())
+            entries = (self._known(label, failure, when) for failure, when in exact)
+            return list({(str(known.when), known.changes): known for known in entries}.values())
         cases = dict.fromkeys(case for failure in failures for case in (*failure.steps, *failure.met))
         # Damage that one op has done may be met in a case of any other.
         if any(len(failure.steps) > 1 for failure in failures) or any(case.op.name != op for case in cases):
             raise _NeedsAPerson("no condition fits it exactly, and it depends on earlier calls")
         if len(cases) > MOST_PINNED:
             raise _NeedsAPerson(f"no condition fits it exactly, and over {MOST_PINNED} cases fail")
-        return [replace(self._known(label, first, Condition()), cases=tuple(cases)[1:])]
+        changes = [failure.fault.changes for failure in failures]
+        named = tuple(dict.fromkeys(chain.from_iterable(changes))) if all(changes) else ()
+        return [replace(self._known(label, first, Condition()), cases=tuple(cases)[1:], changes=named)]
 
     def _known(self, label: str, failure: Failure, when: Condition) -> Known:
-        message = failure.fault.message.partition("\n")[0]
+        fault = failure.fault
+        message = fault.message.partition("\n")[0]
         reason = self._reason or f"accepted on {date.today()}: {message:.120}"
-        return Known(label, failure.fault.kind, reason, when, failure.steps, is_proposed=True)
+        return Known(label, fault.kind, reason, when, failure.steps, is_proposed=True, changes=fault.changes)

@@ -22,10 +22,15 @@ class Known:
     origin: str = ""
     number: int = 0
     is_proposed: bool = False  # by `accept`, which writes it only if no passing case meets `when`
+    changes: tuple[str, ...] = ()  # names of relaxations: the only wrong values that it stands for, if there are any
 
     @property
     def op(self) -> str:
         return self.witness[-1].op.name
+
+    @property
+    def damage(self) -> tuple[str, ...]:
+        return self.changes or (self.kind,)
 
     def has_kind(self, kind: str) -> bool:
         return symptom(kind) == symptom(self.kind)
@@ -43,11 +48,12 @@ class Known:
         return could_show(all_traits((passed,)), all_traits(self.witness), symptom(self.kind))
 
     def in_words(self) -> str:
+        what = f"{self.kind} ({', '.join(self.changes)})" if self.changes else self.kind
         if self.cases is not None:
             why = "no condition fits exactly, so another seed or profile will meet more"
-            return f"{self.kind} in {self.op}, in just these {len(self.cases) + 1} cases: {why}"
+            return f"{what} in {self.op}, in just these {len(self.cases) + 1} cases: {why}"
         when = condition_in_words(self.when, self.op)
-        return f"{self.kind} in {self.op}, {f'when {when}' if when else 'in every case'}"
+        return f"{what} in {self.op}, {f'when {when}' if when else 'in every case'}"
 
     def on_one_step(self) -> Self:
         """Without what it says of earlier steps."""

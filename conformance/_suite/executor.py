@@ -52,7 +52,7 @@ class Executor:
         self._failures = FailureLog(worker, request, self.known, sample, self._report_progress)
         self._declines, self._can_rerun = Declines(worker), can_rerun
         self._generation = worker.generation
-        worker.known_kinds, worker.on_fault = self.known.kinds_in, self._failures.note_seen
+        worker.known_damage, worker.on_fault = self.known.damage_in, self._failures.note_seen
 
     @property
     def diagnosis_seconds(self) -> float:
@@ -81,7 +81,7 @@ class Executor:
     def check_witness(self, known: Known, result: Result) -> None:
         outcome = self._run_witness(known, result)
         fault = outcome.fault
-        if fault and known.has_kind(fault.kind):
+        if fault and fault.is_among(known.damage):
             self._count_known(known.witness[-1], known, result)
             return
         if outcome.status == "no_memory":
@@ -109,7 +109,10 @@ class Executor:
         """Whether the witness still has its own kind of damage, beside that which is reported of it."""
         if known.kind in FATAL or reported.kind in FATAL:
             return False
-        fault = self._run_witness(known, result, [kind for kind in KINDS if not known.has_kind(kind)]).fault
+        others = [kind for kind in KINDS if not known.has_kind(kind)]
+        if known.changes:
+            others += [name for other in self.known for name in other.changes if name not in known.changes]
+        fault = self._run_witness(known, result, others).fault
         return bool(fault and known.has_kind(fault.kind))
 
     def is_likely_to_fail(self, case: Case) -> bool:
@@ -252,11 +255,11 @@ class Executor:
         if known:
             result.not_tested[case.op.name, f"a known {known.kind}: {known.reason}"] += 1
             result.held_back[case.op.name] += 1
-            self.on_filed(case, Outcome("failed"), result)
+            self.on_filed(case, Outcome("excluded"), result)
         return known is not None
 
     def _known(self, steps: Steps, fault: Fault, result: Result) -> Known | None:
-        like = self.known.of_kind(fault.kind)
+        like = self.known.like(fault)
         for known in like:
             if len(known.witness) == 1 and known.covers(steps[-1:]):
                 return known

@@ -10,7 +10,7 @@ from tensor_conformance._diagnosis.blame import failing_link, links_alone
 from tensor_conformance._diagnosis.failure import Failure
 from tensor_conformance._diagnosis.investigator import Investigator
 from tensor_conformance._diagnosis.symptom import Symptom
-from tensor_conformance._engine.outcome import Fault, symptom
+from tensor_conformance._engine.outcome import Fault
 from tensor_conformance._errors import BadInput
 from tensor_conformance._suite.known_failures import KnownFailures
 from tensor_conformance._suite.request import Request
@@ -76,14 +76,14 @@ class FailureLog:
 
     def is_likely_explained(self, mishap: Mishap) -> bool:
         """By a suspect that never had its turn, and that would fail in a way that is reported or known."""
-        like = self._known.of_kind(mishap.fault.kind)
+        like = self._known.like(mishap.fault)
         is_known = any(known.covers((case,)) for known in like for steps in mishap.suspects for case in steps)
         return is_known or (bool(mishap.suspects) and mishap.fault.kind in self.kinds)
 
     def note_seen(self, steps: Steps, fault: Fault) -> None:
         """Of any case that fails, also in a diagnosis."""
         sort = Symptom.of(fault).sort
-        if sort not in self._seen and symptom(fault.kind) not in map(symptom, self._known.kinds_in(steps[-1], fault)):
+        if sort not in self._seen and not fault.is_among(self._known.damage_in(steps[-1], fault)):
             self._seen[sort] = steps, fault
 
     def passed_over(self) -> Iterator[tuple[Steps, Fault]]:
@@ -105,7 +105,7 @@ class FailureLog:
         """An op of a chain that accounts for the chain's failure."""
         if not links_alone(steps[-1]) or (self.may_not_work and fault.kind == "error"):
             return None
-        may_be_known = bool(self._known.kinds_in(steps[-1], fault))
+        may_be_known = bool(self._known.damage_in(steps[-1], fault))
         draft = None if may_be_known or self.kinds else self.draft(steps, fault, result)
         try:
             culprit = failing_link(self._worker, steps[-1], fault)

@@ -20,16 +20,16 @@ class KnownFailures:
     def __iter__(self) -> Iterator[Known]:
         return iter(self._entries)
 
-    def of_kind(self, kind: str) -> list[Known]:
-        return [known for known in self if known.has_kind(kind)]
+    def like(self, fault: Fault) -> list[Known]:
+        return [known for known in self if fault.is_among(known.damage)]
 
-    def kinds_in(self, case: Case, fault: Fault) -> set[str]:
+    def damage_in(self, case: Case, fault: Fault) -> set[str]:
         """For a case that has failed in this way. An entry for a sequence excuses only what it has been seen to."""
         entries = [known.on_one_step() for known in self if len(known.witness) == 1 or known.has_kind(fault.kind)]
-        return {known.kind for known in entries if _covers_a_part(known, case)}
+        return {name for known in entries if _covers_a_part(known, case) for name in known.damage}
 
     def may_hang(self, case: Case) -> bool:
-        return any(known.covers((case,)) for known in self.of_kind("timeout"))
+        return any(known.covers((case,)) for known in self if known.kind == "timeout")
 
     def fatal_to(self, case: Case) -> Known | None:
         """Known crashes and hangs are too slow to repeat. Their witnesses stand for them."""

@@ -2,7 +2,7 @@
 
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, TypeAdapter
 
@@ -12,6 +12,7 @@ from tensor_conformance._diagnosis.condition import Condition, split_trait
 from tensor_conformance._diagnosis.known import Known
 from tensor_conformance._diagnosis.quantifiers import quantifier_of
 from tensor_conformance._diagnosis.traits import CaseTraits, all_traits
+from tensor_conformance._engine.outcome import symptom
 from tensor_conformance._errors import BadInput, UnknownName, unknown
 from tensor_conformance._files.case_reader import blamed_on, read_line
 from tensor_conformance._files.case_writer import to_line
@@ -26,6 +27,7 @@ class _Known(Model):
     when: dict[str, Any] = Field(default_factory=dict)
     witness: str
     cases: list[str] | None = None
+    changes: list[Literal["nan_payload", "nan_to_inf", "signed_zero", "subnormals"]] = Field(default_factory=list)
 
 
 def read_known(data: Any, file: Path, number: int, vocabulary: Vocabulary) -> Known:
@@ -35,6 +37,8 @@ def read_known(data: Any, file: Path, number: int, vocabulary: Vocabulary) -> Kn
         kinds = [kind for kind in KINDS if kind != "flaky"]  # a witness that sometimes passes pins nothing
         if model.kind not in kinds:
             raise ValueError(unknown("kind", model.kind, kinds))
+        if model.changes and symptom(model.kind) != "wrong_value":
+            raise ValueError(f"changes: these are of wrong values, and the kind is {model.kind}")
         witness = _steps(model.witness, "witness", vocabulary)
         cases = None if model.cases is None else _pinned(model, witness, vocabulary)
         traits = all_traits(witness)
@@ -42,7 +46,8 @@ def read_known(data: Any, file: Path, number: int, vocabulary: Vocabulary) -> Kn
         if not when.holds(traits):
             found = ", ".join(f"{name} = {_values_of(name, traits)!r}" for name in when.clauses)
             raise ValueError(f"the witness does not meet `when`: it has {found}")
-    return Known(model.backend, model.kind, model.reason, when, witness, cases, origin, number)
+    changes = tuple(model.changes)
+    return Known(model.backend, model.kind, model.reason, when, witness, cases, origin, number, changes=changes)
 
 
 def _values_of(trait: str, traits: CaseTraits) -> Any:
@@ -92,6 +97,8 @@ def written_known(known: Known) -> str:
         return table
 
     fields: dict[str, Any] = {"backend": known.backend, "kind": known.kind, "reason": known.reason}
+    if known.changes:
+        fields["changes"] = list(known.changes)
     if known.cases is None:
         fields["when"] = on_one_line(known.when.to_data())
     fields["witness"] = as_string(known.witness)

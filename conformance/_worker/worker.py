@@ -58,7 +58,7 @@ class Worker(ABC):
         self.mishaps = Mishaps()
         self.on_fault: Callable[[Steps, Fault], None] = lambda steps, fault: None  # but a hang that was hurried
         # Of a case that has failed in this way: the kinds of failure that are known of it, which may hide others.
-        self.known_kinds: Callable[[Case, Fault], Collection[str]] = lambda case, fault: ()
+        self.known_damage: Callable[[Case, Fault], Collection[str]] = lambda case, fault: ()
         self._prepared: set[Steps] = set()  # and not yet run
         self._suspects: set[Steps] = set()  # the latest batch that failed
         self.is_fresh = True  # no case has run since it started
@@ -202,13 +202,13 @@ class Worker(ABC):
         fault = outcome.fault
         if fault is None or fault.kind in FATAL or order.ignoring:
             return outcome
-        known = set(map(symptom, self.known_kinds(order.steps[fault.step], fault))).difference(FATAL)
-        if symptom(fault.kind) not in known:
+        known = set(map(symptom, self.known_damage(order.steps[fault.step], fault))).difference(FATAL)
+        if not fault.is_among(known):
             return outcome
-        if symptom(fault.kind) == "wrong_value":
+        if symptom(fault.kind) == "wrong_value" and "wrong_value" in known:
             known.add("unwritten")  # which would have come first, had there been any
         beyond = self._finished(order._replace(steps=order.steps[: fault.step + 1], ignoring=known), hurry)
-        return beyond if beyond.fault and symptom(beyond.fault.kind) not in known else outcome
+        return beyond if beyond.fault and not beyond.fault.is_among(known) else outcome
 
     def _finished(self, order: Order, hurry: bool) -> Outcome:
         outcome = self._run(order, hurry)
