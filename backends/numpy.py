@@ -4,9 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tensor_conformance import Backend, Supports, Tensor, ops
+from tensor_conformance import Backend, Supports, Tensor, layouts, ops
 from tensor_conformance.backends._numpy_kernels import results_of
-from tensor_conformance.layouts import Blocked, Buffer, RowMajor, Strided, Tagged, Texture, Tiled
 
 __all__ = ["NumpyBackend"]
 
@@ -21,7 +20,15 @@ _EVERYTHING = Supports(
         *("float4_e2m1fn", "float8_e4m3fn", "float8_e5m2", "float16", "bfloat16", "float32", "float64"),
         *("complex64", "complex128"),
     ],
-    layouts=[Buffer, Strided, Texture, Blocked, RowMajor, Tiled, Tagged],
+    layouts=[
+        layouts.Buffer,
+        layouts.Strided,
+        layouts.Texture,
+        layouts.Blocked,
+        layouts.RowMajor,
+        layouts.Tiled,
+        layouts.Tagged,
+    ],
     dynamic_shapes=True,
     negative_strides=True,
     zero_padding=True,
