@@ -64,6 +64,13 @@ def repairs_from(literals: Sequence[Literal], op_type: type[Op]) -> list[Group]:
     return [group for group in groups if group.repairs]
 
 
+def other_extents(literals: Sequence[Literal], shape: Shape) -> list[Repair]:
+    """Where an extent is one of the numbers that the `where` mentions, each of the others in its place."""
+    numbers = [n for n in literals if isinstance(n, int) and n in _RARE_EXTENTS]
+    dims = [dim for dim in range(-len(shape), 0) if shape[dim] in numbers]
+    return [partial(_with_extent, dim=dim, extent=n) for dim in dims for n in numbers]
+
+
 def _with_shape(case: Case, shape: Shape) -> Case | None:
     if len(shape) != len(case.inputs[0].shape):
         return None

@@ -11,7 +11,7 @@ from tensor_conformance._choices import Choices
 from tensor_conformance._literals import literals_in
 from tensor_conformance._size_classes import SMALL
 from tensor_conformance._supports import Supports
-from tensor_conformance.strategies._repairs import Repair, repairs_for, repairs_from
+from tensor_conformance.strategies._repairs import Repair, other_extents, repairs_for, repairs_from
 from tensor_conformance.strategies._space import Space
 from tensor_conformance.strategies._twins import as_offered, room_for_twins
 
@@ -86,7 +86,8 @@ class _Steering:
         if not learners or (learner := learners[case._digest % len(learners)]).admits(case):
             return case
         self.refusals += 1
-        return learner.repaired(case, choices, may_learn=self.is_learning) or case
+        repaired = learner.repaired(case, choices, may_learn=self.is_learning)
+        return learner.varied(repaired, choices) if repaired else case
 
 
 class _Learner:
@@ -96,7 +97,7 @@ class _Learner:
         self._space, self.row = space, row
         families = (family for source, settings in space.by_source.items() for family in (source, *settings.targets))
         self._groups = repairs_for(space.op_type, any(family.example.has_gaps for family in families))
-        self._usual_groups = len(self._groups)
+        self._usual_groups, self._literals = len(self._groups), literals_in(row.where)
         self._choices = space.fixed_choices(f"steering {purpose}")
         self._recipe: Recipe = {}  # all that has been found to be needed
         self._uses = self._successes = self._changes = 0  # the first two, since the recipe last changed
@@ -115,10 +116,16 @@ class _Learner:
             self._recipe = {}  # it was luck, and would only take variety from the cases
         return repaired or self._learn_from(case)
 
+    def varied(self, case: Case, choices: Choices) -> Case:
+        """A recipe settles on one of the sizes that a `where` lists, and each may have a kernel of its own."""
+        others = other_extents(self._literals, case.inputs[0].shape)
+        varied = self._repaired(case, {self._usual_groups: choices.pick(others)}, choices) if others else None
+        return varied or case
+
     def _learn_from(self, case: Case) -> Case | None:
         if not self._trials_left and not self._recipe and not self._has_literals:
             self._has_literals = True
-            self._groups += repairs_from(literals_in(self.row.where), self._space.op_type)
+            self._groups += repairs_from(self._literals, self._space.op_type)
             self._trials_left = _TRIALS_WITH_LITERALS if self._groups[self._usual_groups :] else 0
         for _ in range(min(_TRIALS_A_CASE, self._trials_left)):
             self._trials_left -= 1

@@ -5,16 +5,22 @@ from collections.abc import Iterator
 from tensor_conformance._fields import MAX_RANK
 from tensor_conformance._report.summary import BackendSummary
 from tensor_conformance._suite.scope import EMPTY, RAW_ARGUMENTS, Scope
+from tensor_conformance._supports import ALIASING
 from tensor_conformance.layouts import Strided
+from tensor_conformance.ops import _BUILT_IN
 from tensor_conformance.strategies import _claims as claims
 from tensor_conformance.strategies._claims import Feature
 
 _VIEWS = Feature(claims.LAYOUTS, Strided.kind)
-_OF_EACH_OP = {"views": _VIEWS, "offsets past 32 bits": Feature(claims.PAST_32_BITS)}
+_OF_EACH_OP = {
+    "views": [_VIEWS],
+    "offsets past 32 bits": [Feature(claims.PAST_32_BITS)],
+    "tensors that share memory": [Feature(claims.ALIASING, kind) for kind in ALIASING],
+}
 
 
 def not_looked_at(backend: BackendSummary) -> list[str]:
-    """Only cases that passed count as looked at, so there is nothing to say of a backend that fails."""
+    """Nothing, for a backend that fails: only passes and known failures are counted."""
     scope = backend.scope
     ops = {op for op, feature in scope.seen if feature == claims.ANY_CASE}
     if backend.found or not ops:
@@ -22,26 +28,36 @@ def not_looked_at(backend: BackendSummary) -> list[str]:
     return [
         *sorted(scope.unchecked),
         *_of_each_op(scope, ops),
-        *_of_any_op({feature for _, feature in scope.seen}),
-        *([f"ranks above {scope.highest_rank}"] if scope.highest_rank < MAX_RANK else []),
+        *_of_any_op({feature for _, feature in scope.seen}, ops),
+        *_ranks(min(scope.ranks), max(scope.ranks)),
         f"tensors of over {scope.most_elements:,} elements",
+        *(["arguments that an op's reference refuses"] if backend.about.warnings else []),
         "memory that the backend allocates itself",
         "what its rows do not admit",
     ]
 
 
 def _of_each_op(scope: Scope, ops: set[str]) -> Iterator[str]:
-    for words, feature in _OF_EACH_OP.items():
-        if lacking := {op for op in ops if (op, feature) not in scope.seen}:
+    for words, features in _OF_EACH_OP.items():
+        if lacking := {op for op in ops if not any((op, feature) in scope.seen for feature in features)}:
             yield words if lacking == ops else f"{words} (in {len(lacking)} of {len(ops)} ops)"
 
 
-def _of_any_op(seen: set[Feature]) -> Iterator[str]:
+def _of_any_op(seen: set[Feature], ops: set[str]) -> Iterator[str]:
     if _VIEWS in seen and Feature(claims.NEGATIVE_STRIDES) not in seen:
         yield "negative strides"
-    if not any(feature.keyword == claims.ALIASING and feature.value != "none" for feature in seen):
-        yield "tensors that share memory"
     if EMPTY not in seen:
         yield "empty tensors"
-    if RAW_ARGUMENTS not in seen:
+    if RAW_ARGUMENTS not in seen and any(map(_may_be_raw, ops)):
         yield "negative dims and indices"
+
+
+def _may_be_raw(op: str) -> bool:
+    return op not in _BUILT_IN or any(_BUILT_IN[op].output_ranks(rank, True, False) for rank in range(MAX_RANK + 1))
+
+
+def _ranks(lowest: int, highest: int) -> list[str]:
+    sides = [f"below {lowest}"] if lowest else []
+    if highest < MAX_RANK:
+        sides.append(f"above {highest}")
+    return [f"ranks {' and '.join(sides)}"] if sides else []

@@ -9,7 +9,7 @@ from tensor_conformance.strategies._claims import ANY_CASE, Claim
 
 _NO_CASE = (
     "the suite can make no such case that the row admits and that writes an element. "
-    "Declare only what the row's ops, layouts and `where` allow, or put such a case in the corpus"
+    "Declare only what the row's ops, layouts and `where` allow. If they do allow it, put a case in the corpus"
 )
 _MOST_NAMED = 12
 

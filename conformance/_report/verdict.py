@@ -93,7 +93,7 @@ class _OpRecord:
         if self.cut_opening:
             return f"not all of its opening cases were tried: {self.cut_opening}"
         if not self.cases[PASSED]:
-            return f"executed no case of it{why or ': its rows admit no case'}"
+            return f"executed no case of it{why or ': its rows admit no case; see their `where`'}"
         if not self.wrote:
             return f"no case of it that passed writes an element{why}"
         return f"only {self.cases[PASSED]} of its cases passed, where {ENOUGH_PASSES} are needed{why}"

@@ -17,10 +17,10 @@ class Scope:
     binding: set[Claim] = field(default_factory=set)  # those of them that no filter or default excuses
     met: set[Claim] = field(default_factory=set)  # by a case that passed or is a known failure
     missed: list[tuple[Claim, str]] = field(default_factory=list)  # the first cases that did not meet one, and why
-    # Of the cases that passed: their features, each with its op, and the checks that could not be made on some.
+    # Of the cases that ran: their features, each with its op, and the checks that could not be made on some.
     seen: set[tuple[str, Feature]] = field(default_factory=set)
     unchecked: set[str] = field(default_factory=set)
-    highest_rank: int = 0
+    ranks: set[int] = field(default_factory=set)
     most_elements: int = 0
 
     def update(self, other: "Scope") -> None:
@@ -30,7 +30,7 @@ class Scope:
         self.missed += other.missed
         self.seen |= other.seen
         self.unchecked |= other.unchecked
-        self.highest_rank = max(self.highest_rank, other.highest_rank)
+        self.ranks |= other.ranks
         self.most_elements = max(self.most_elements, other.most_elements)
 
     def unmet(self) -> dict[Claim, Counter[str]]:

@@ -29,17 +29,18 @@ class Tally:
         result.scope.binding.update(filter(self._work.obligations.is_binding, owed))
 
     def note(self, case: Case, outcome: Outcome, result: Result) -> None:
-        op, has_passed, scope = case.op.name, outcome.status == "passed", result.scope
-        if has_passed and case._is_empty():
+        """A case that failed here is a known failure, and one that is excluded was held back by one."""
+        op, has_run, scope = case.op.name, outcome.status in ("passed", "failed"), result.scope
+        scope.unchecked.update(outcome.unchecked)
+        if has_run and case._is_empty():
             scope.seen.add((op, EMPTY))
         if not case._writes():
             return
         features = features_in(case)
-        if has_passed:
+        if has_run:
             scope.seen.update((op, feature) for feature in features)
             scope.seen.update([(op, RAW_ARGUMENTS)] if case._has_raw_arguments() else [])
-            scope.unchecked.update(outcome.unchecked)
-            scope.highest_rank = max(scope.highest_rank, *(len(spec.shape) for spec in case._data_tensors))
+            scope.ranks.update(len(spec.shape) for spec in case._data_tensors)
             scope.most_elements = max(scope.most_elements, case._elements())
         for claim in self._claims_on(case, features):
             if not (reason := _why_not_met(claim, outcome)):

@@ -149,11 +149,11 @@ class FailsThenHangs(WrongFromRank5):
     """Hangs while its first failure is being diagnosed, so that the item which found it never ends."""
 
     def permuted(self, x, dims):
-        if Path("failed").exists() and x.size <= 2:
+        if Path(f"failed-{os.getppid()}").exists() and x.size <= 2:
             Path("hung").touch()
             time.sleep(600)
         if x.ndim >= 5 and not np.array_equal(super().permuted(x, dims), x.transpose(dims), equal_nan=True):
-            Path("failed").touch()
+            Path(f"failed-{os.getppid()}").touch()
         return super().permuted(x, dims)
 
 

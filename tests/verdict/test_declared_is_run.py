@@ -2,6 +2,7 @@
 
 import json
 import os
+from itertools import islice
 
 import pytest
 
@@ -10,6 +11,8 @@ from tensor_conformance._literals import literals_in
 from tensor_conformance._suite.obligations import Obligations
 from tensor_conformance._suite.options import Options
 from tensor_conformance.strategies._claims import counts_for
+from tensor_conformance.strategies._space import Space
+from tensor_conformance.strategies._steering import small_cases, steered
 
 OWN_OPS = """
 from dataclasses import dataclass
@@ -111,6 +114,13 @@ def test_the_numbers_in_a_where_lead_to_its_cases(where):
     assert all(made_for(Supports(ops=["permute"], dtypes=["int8"], min_rank=4, max_rank=4, where=where)).values())
 
 
+def test_each_size_that_a_where_lists_is_searched():
+    heads = {64, 80, 96, 112, 160, 200}
+    row = Supports(ops=["clone"], dtypes=["int8"], min_rank=2, where=lambda case: case.inputs[0].shape[-1] in heads)
+    cases = islice(small_cases(steered(Space([row], "clone", "buffer", row.admits), "test"), "test"), 60)
+    assert {case.inputs[0].shape[-1] for case in cases} == heads
+
+
 def test_numbers_are_found_wherever_a_function_keeps_them():
     class Kernel:
         tile = 33
@@ -196,7 +206,13 @@ def test_a_narrow_kernel_reaches_full_coverage_and_hears_what_was_not_looked_at(
     run = project.run(source, "--min-coverage=100", "--in-process")
     assert run.status == 0 and run.backend["coverage"]["refused_pairs"] > 0, run.output
     assert run.backend["never_ran"]["dtypes"] == ["int64", "float64"]
-    unseen = {"views", "offsets past 32 bits", "empty tensors", "negative dims and indices", "ranks above 2"}
+    unseen = {
+        "views",
+        "offsets past 32 bits",
+        "empty tensors",
+        "negative dims and indices",
+        "ranks below 2 and above 2",
+    }
     assert unseen < set(run.backend["not_looked_at"]) and "\nnot looked at: " in run.output
 
 
