@@ -81,19 +81,19 @@ class Proposals:
         exact = [(f, f.trigger.when) for f in failures if f.trigger and f.trigger.tried and not f.trigger.passes]
         if symptom not in self._inexact and len(exact) == len(failures):
             entries = (self._known(label, failure, when) for failure, when in exact)
-            return list({(str(known.when), known.changes): known for known in entries}.values())
+            return list({(str(known.when), known.only): known for known in entries}.values())
         cases = dict.fromkeys(case for failure in failures for case in (*failure.steps, *failure.met))
         # Damage that one op has done may be met in a case of any other.
         if any(len(failure.steps) > 1 for failure in failures) or any(case.op.name != op for case in cases):
             raise _NeedsAPerson("no condition fits it exactly, and it depends on earlier calls")
         if len(cases) > MOST_PINNED:
             raise _NeedsAPerson(f"no condition fits it exactly, and over {MOST_PINNED} cases fail")
-        changes = [failure.fault.changes for failure in failures]
-        named = tuple(dict.fromkeys(chain.from_iterable(changes))) if all(changes) else ()
-        return [replace(self._known(label, first, Condition()), cases=tuple(cases)[1:], changes=named)]
+        particulars = [failure.fault.particulars for failure in failures]
+        named = tuple(dict.fromkeys(chain.from_iterable(particulars))) if all(particulars) else ()
+        return [replace(self._known(label, first, Condition()), cases=tuple(cases)[1:], only=named)]
 
     def _known(self, label: str, failure: Failure, when: Condition) -> Known:
         fault = failure.fault
         message = fault.message.partition("\n")[0]
         reason = self._reason or f"accepted on {date.today()}: {message:.120}"
-        return Known(label, fault.kind, reason, when, failure.steps, is_proposed=True, changes=fault.changes)
+        return Known(label, fault.kind, reason, when, failure.steps, is_proposed=True, only=fault.particulars)

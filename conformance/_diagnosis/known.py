@@ -22,7 +22,7 @@ class Known:
     origin: str = ""
     number: int = 0
     is_proposed: bool = False  # by `accept`, which writes it only if no passing case meets `when`
-    changes: tuple[str, ...] = ()  # names of relaxations: the only wrong values that it stands for, if there are any
+    only: tuple[str, ...] = ()  # the particulars of a fault that it stands for; with none, for its whole kind
 
     @property
     def op(self) -> str:
@@ -30,7 +30,7 @@ class Known:
 
     @property
     def damage(self) -> tuple[str, ...]:
-        return self.changes or (self.kind,)
+        return self.only or (self.kind,)
 
     def has_kind(self, kind: str) -> bool:
         return symptom(kind) == symptom(self.kind)
@@ -48,7 +48,7 @@ class Known:
         return could_show(all_traits((passed,)), all_traits(self.witness), symptom(self.kind))
 
     def in_words(self) -> str:
-        what = f"{self.kind} ({', '.join(self.changes)})" if self.changes else self.kind
+        what = f"{self.kind} ({', '.join(self.only)})" if self.only else self.kind
         if self.cases is not None:
             why = "no condition fits exactly, so another seed or profile will meet more"
             return f"{what} in {self.op}, in just these {len(self.cases) + 1} cases: {why}"

@@ -14,6 +14,7 @@ from tensor_conformance._backend import Violation
 from tensor_conformance._dtypes import Array
 from tensor_conformance._engine import pages
 from tensor_conformance._engine.margins import Margins
+from tensor_conformance._engine.outcome import TOUCHED
 from tensor_conformance._engine.plan import Plan, Region
 from tensor_conformance._spans import rounded_up
 from tensor_conformance._tensor import Tensor
@@ -114,9 +115,9 @@ class _Pen:
 
 def touch_in_words(whose: str, side: int, allowed: int | None = None) -> str:
     if side == BEFORE:
-        return f"touched memory before the start of {whose} storage"
+        return f"{TOUCHED} before the start of {whose} storage"
     limit = f", beyond the {allowed} bytes that `overread` allows" if allowed else ""
-    return f"touched memory past the end of {whose} storage{limit}"
+    return f"{TOUCHED} past the end of {whose} storage{limit}"
 
 
 def pass_in_words(side: int) -> str:

@@ -1,5 +1,6 @@
 """What running one case or sequence comes to. Plain data, since it crosses from the worker to its parent."""
 
+import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal
@@ -11,6 +12,9 @@ from tensor_conformance._backend import STRAY_WRITES as STRAY_WRITES
 FATAL = ("crash", "timeout")
 # A wrong element is another one, or zero, or the right one with another value, or changed as a relaxation allows.
 MISPLACED, ZEROED, CHANGED, SPECIAL = "misplaced", "zeroed", "changed", "special value"
+TOUCHED = "touched memory"  # begins the message of a fault at a fence
+STRAY_READ = "read"
+_EXCEPTION_TYPE = re.compile(r"^(?:[\w.<>]+\.)?([A-Z]\w*)(?::|$)")
 
 
 @dataclass(frozen=True)
@@ -28,13 +32,17 @@ class Fault:
     measures: tuple[str, ...] = ()  # of the effect, such as a displacement, in each of the ways in which it can be put
 
     @property
-    def changes(self) -> tuple[str, ...]:
-        """The relaxations that account for all of its wrong values, if some do."""
+    def particulars(self) -> tuple[str, ...]:
+        """Narrower than its kind: the relaxations that account for it, a read, or the type of an exception."""
+        if self.kind == "error":
+            return tuple(_EXCEPTION_TYPE.findall(self.message))
+        if self.kind == "out_of_bounds" and self.message.startswith(TOUCHED):
+            return (STRAY_READ,)
         return self.measures if self.effect == SPECIAL else ()
 
     def is_among(self, damage: Collection[str]) -> bool:
-        """`damage` has kinds of failure, and names of relaxations."""
-        return symptom(self.kind) in map(symptom, damage) or any(name in damage for name in self.changes)
+        """`damage` has kinds of failure, and particulars."""
+        return symptom(self.kind) in map(symptom, damage) or any(name in damage for name in self.particulars)
 
 
 @dataclass(frozen=True)

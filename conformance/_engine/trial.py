@@ -35,7 +35,7 @@ from tensor_conformance._engine.fences import SIDES, Fences, pass_in_words, side
 from tensor_conformance._engine.float_mode import FloatMode
 from tensor_conformance._engine.free_memory import memory_to_itself, require_memory
 from tensor_conformance._engine.margins import margins_for
-from tensor_conformance._engine.outcome import READS, STRAY_WRITES, Fault, Outcome, symptom
+from tensor_conformance._engine.outcome import READS, STRAY_READ, STRAY_WRITES, Fault, Outcome, symptom
 from tensor_conformance._engine.plan import Plan
 from tensor_conformance._engine.raised import backend_traceback, is_about_setup, summary
 from tensor_conformance._engine.second_look import Invoke, depends_on_padding, may_equal_poison, really_unwritten
@@ -107,9 +107,8 @@ class Trial:
         """`explained` adds the diagnosis, which costs time. `only_call` runs that one pass alone.
 
         No pass begins after `stop`, a time on the monotonic clock. With `may_die`, the fences of `overread` are
-        protected, so that a touch kills this process. `ignoring` has kinds of damage and names of relaxations
-        that do not count, so that what they hide is found.
-        An exception of the oracle's is raised as `BadInput`.
+        protected, so that a touch kills this process. Damage of the kinds and particulars in `ignoring` does not
+        count, so that what it hides is found. An exception of the oracle's is raised as `BadInput`.
         """
         rows = [[row for row in self.rows if self._is_in(row, case)] for case in steps]
         if not all(rows):
@@ -166,7 +165,7 @@ class Trial:
         try:
             passes()
         except _Failed as failed:
-            if not (evidence and symptom(failed.fault.kind) in self._ignoring):
+            if not (evidence and failed.fault.is_among(self._ignoring)):
                 raise
         except (Unsupported, MemoryError, _TimeIsUp) as obstacle:
             if not evidence:
@@ -256,7 +255,7 @@ class Trial:
                 return
         if plan.margins.overread:
             yield f"reads up to {plan.margins.overread:,} bytes past the end"
-        if "out_of_bounds" in self._ignoring:
+        if "out_of_bounds" in self._ignoring or STRAY_READ in self._ignoring:
             return
         passed.earlier[:] = [call for call in passed.earlier if not call.moved]  # its places are about to be reused
         for side in sides_of(plan):

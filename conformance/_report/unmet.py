@@ -54,7 +54,7 @@ class Unmet:
         return not may_be_bad_luck or (claim.is_basic and not self._is_part)
 
     def _place(self, row: int) -> str:
-        return f" in row {row + 1}" if self._about.rows > 1 else ""
+        return f" in row {row + 1}" if len(self._about.rows) > 1 else ""
 
 
 def _why(reasons: Counter[str]) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from zlib import crc32
 
 from tensor_conformance._dtypes import DEFAULT_DTYPES, TYPES
 from tensor_conformance._soundness import untested_arguments
@@ -19,7 +20,7 @@ def describe(about: About, description: Description) -> About:
         name=description.name,
         label=description.label,
         device=description.device,
-        rows=len(rows),
+        rows=tuple(crc32(repr(row).encode()) for row in rows),
         ops=tuple(op for op in vocabulary.op_types if any(op in row._op_types for row in rows)),
         layouts=tuple(
             kind for kind in vocabulary.layout_types if any(x.kind == kind for row in rows for x in row.layouts)

@@ -10,7 +10,7 @@ from tensor_conformance._suite.result import Cell
 from tensor_conformance._worker.worker import Worker
 
 _SMALL, _MODEST = 1 << 16, 1 << 22  # elements, of a case that is run again often, and of one that is run again once
-_MOST_RETRIED = 16
+_MOST_RETRIED, _MOST_ASKED_AGAIN = 16, 256
 
 Run = Callable[[Case], Outcome]
 
@@ -21,6 +21,7 @@ class Declines:
     def __init__(self, worker: Worker) -> None:
         self._worker = worker
         self._passed: dict[Cell, Case] = {}  # the latest of each cell, the oldest first
+        self._earliest: list[Case] = []  # that passed, to ask a `where` about again
         self._declined: dict[tuple[str, str], Case] = {}  # likewise, by op and reason
         self._in_a_row: Counter[Cell] = Counter()
 
@@ -30,6 +31,8 @@ class Declines:
             cell = Cell.of(first)
             self._passed.pop(cell, None)
             self._passed[cell], self._in_a_row[cell] = first, 0
+            if len(self._earliest) < _MOST_ASKED_AGAIN:
+                self._earliest.append(first)
         elif outcome.status == "unsupported" and not outcome.declined_step and first._largest_with_gaps() <= _MODEST:
             self._declined.pop((first.op.name, outcome.reason), None)
             self._declined[first.op.name, outcome.reason] = first
@@ -49,7 +52,7 @@ class Declines:
 
     def check_where(self) -> None:
         """A `where` that turns false steers generation away, and so no case is declined."""
-        for passed in self._passed.values():
+        for passed in (*self._passed.values(), *self._earliest):
             if not self._worker.admits(passed):
                 raise self._now_declines(passed, "its `where` no longer admits it")
 

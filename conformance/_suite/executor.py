@@ -110,8 +110,8 @@ class Executor:
         if known.kind in FATAL or reported.kind in FATAL:
             return False
         others = [kind for kind in KINDS if not known.has_kind(kind)]
-        if known.changes:
-            others += [name for other in self.known for name in other.changes if name not in known.changes]
+        if known.only:
+            others += [name for other in self.known for name in other.only if name not in known.only]
         fault = self._run_witness(known, result, others).fault
         return bool(fault and known.has_kind(fault.kind))
 

@@ -2,7 +2,7 @@
 
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import Field, TypeAdapter
 
@@ -12,12 +12,17 @@ from tensor_conformance._diagnosis.condition import Condition, split_trait
 from tensor_conformance._diagnosis.known import Known
 from tensor_conformance._diagnosis.quantifiers import quantifier_of
 from tensor_conformance._diagnosis.traits import CaseTraits, all_traits
-from tensor_conformance._engine.outcome import symptom
+from tensor_conformance._engine.outcome import STRAY_READ, symptom
 from tensor_conformance._errors import BadInput, UnknownName, unknown
 from tensor_conformance._files.case_reader import blamed_on, read_line
 from tensor_conformance._files.case_writer import to_line
 from tensor_conformance._files.validation import Model, validated
 from tensor_conformance._vocabulary import Vocabulary
+
+_PARTICULARS = {
+    "wrong_value": ("nan_payload", "nan_to_inf", "signed_zero", "subnormals"),
+    "out_of_bounds": (STRAY_READ,),
+}
 
 
 class _Known(Model):
@@ -27,7 +32,7 @@ class _Known(Model):
     when: dict[str, Any] = Field(default_factory=dict)
     witness: str
     cases: list[str] | None = None
-    changes: list[Literal["nan_payload", "nan_to_inf", "signed_zero", "subnormals"]] = Field(default_factory=list)
+    only: list[str] = Field(default_factory=list)
 
 
 def read_known(data: Any, file: Path, number: int, vocabulary: Vocabulary) -> Known:
@@ -37,8 +42,7 @@ def read_known(data: Any, file: Path, number: int, vocabulary: Vocabulary) -> Kn
         kinds = [kind for kind in KINDS if kind != "flaky"]  # a witness that sometimes passes pins nothing
         if model.kind not in kinds:
             raise ValueError(unknown("kind", model.kind, kinds))
-        if model.changes and symptom(model.kind) != "wrong_value":
-            raise ValueError(f"changes: these are of wrong values, and the kind is {model.kind}")
+        _require_particulars(model.only, model.kind)
         witness = _steps(model.witness, "witness", vocabulary)
         cases = None if model.cases is None else _pinned(model, witness, vocabulary)
         traits = all_traits(witness)
@@ -46,8 +50,15 @@ def read_known(data: Any, file: Path, number: int, vocabulary: Vocabulary) -> Kn
         if not when.holds(traits):
             found = ", ".join(f"{name} = {_values_of(name, traits)!r}" for name in when.clauses)
             raise ValueError(f"the witness does not meet `when`: it has {found}")
-    changes = tuple(model.changes)
-    return Known(model.backend, model.kind, model.reason, when, witness, cases, origin, number, changes=changes)
+    return Known(model.backend, model.kind, model.reason, when, witness, cases, origin, number, only=tuple(model.only))
+
+
+def _require_particulars(names: list[str], kind: str) -> None:
+    allowed = _PARTICULARS.get(symptom(kind), ())
+    for name in names:
+        if name in allowed or (kind == "error" and name.isidentifier() and name[0].isupper()):
+            continue
+        raise ValueError(unknown("`only`", name, allowed) if allowed else f"only: {name!r} is no sort of {kind}")
 
 
 def _values_of(trait: str, traits: CaseTraits) -> Any:
@@ -97,8 +108,8 @@ def written_known(known: Known) -> str:
         return table
 
     fields: dict[str, Any] = {"backend": known.backend, "kind": known.kind, "reason": known.reason}
-    if known.changes:
-        fields["changes"] = list(known.changes)
+    if known.only:
+        fields["only"] = list(known.only)
     if known.cases is None:
         fields["when"] = on_one_line(known.when.to_data())
     fields["witness"] = as_string(known.witness)

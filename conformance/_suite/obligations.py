@@ -38,9 +38,13 @@ class Obligations:
 
     def is_binding(self, claim: Claim) -> bool:
         """Whether some case must meet it, even if the row seems to admit none. A filter may have taken those away."""
-        options = self._options
-        is_filtered = options.dtype or options.layout or (options.op and not claim.op)
-        return not is_filtered and not is_by_default(self._rows[claim.row], claim.feature)
+        row, selects = self._rows[claim.row], self._options.selects
+        is_whole = (
+            all(selects(dtype=name) for name in row._result_dtypes)
+            and all(selects(layout=layout.kind) for layout in row.layouts)
+            and all(selects(op=op) for op in ([claim.op] if claim.op else row._op_types))
+        )
+        return is_whole and not is_by_default(row, claim.feature)
 
     def cases(self, place: Place, opening: Sequence[Case]) -> Iterator[Case]:
         made = list(opening)

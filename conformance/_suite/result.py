@@ -48,7 +48,7 @@ class About:
     optional: bool = False
     device: str = ""
     unavailable: str | None = None
-    rows: int = 0  # of its capabilities
+    rows: tuple[int, ...] = ()  # a checksum of the keywords of each
     ops: tuple[str, ...] = ()
     layouts: tuple[str, ...] = ()
     dtypes: tuple[str, ...] = ()

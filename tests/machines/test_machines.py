@@ -14,7 +14,7 @@ from ..conftest import Project
 
 PLUGIN = """
 class Mine(NumpyBackend):
-    capabilities = [Supports(ops=["clone", "flip"], dtypes=["int8"], max_rank=2)]
+    capabilities = [Supports(ops=["clone", "flip"], dtypes=["int8"], max_rank=int(os.environ.get("RANK", 2)))]
 
     def __init__(self, gpu="any"):
         self.gpu = gpu
@@ -99,6 +99,12 @@ def test_shards_that_dealt_out_other_jobs_do_not_merge(project, merge, shards, a
     other = project.conformance(*arguments, "-b", "mine.py:Mine", "--shard=2/2").report
     done, _ = merge([shards[0], other])
     assert (done.exit_code, message in done.output) == (2, True), done.output
+
+
+def test_shards_with_other_rows_do_not_merge(project, merge, shards, monkeypatch):
+    monkeypatch.setenv("RANK", "1")
+    done, _ = merge([shards[0], project.conformance("run", "-b", "mine.py:Mine", *QUICK, "--shard=2/2").report])
+    assert (done.exit_code, "declared other capabilities" in done.output) == (2, True), done.output
 
 
 def test_a_failure_in_any_shard_is_the_verdict_and_is_shown_once(project, merge, shards, monkeypatch):

@@ -179,6 +179,20 @@ def test_a_filter_narrows_the_claim(project):
     assert project.run(source, "--dtype=int8").status == 0
 
 
+def test_a_filter_that_takes_nothing_from_a_row_excuses_nothing():
+    def is_binding(**filters):
+        obligations = Obligations({0: Supports(ops=["flip"], dtypes=["int8"])}, bool, Options(**filters))
+        return obligations.is_binding(obligations.claims[0])
+
+    assert is_binding(op=("flip",), dtype=("int8",), layout=("buffer",)) and not is_binding(layout=("tiled",))
+
+
+def test_a_where_that_narrows_in_mid_run_leaves_no_verdict(project):
+    row = 'ops=["flip"], dtypes=["int8"], where=lambda case: len(CALLS) < 60 or len(case.inputs[0].shape) < 3'
+    run = project.run(backend(row, body="CALLS.append(1)", prelude="CALLS = []"))
+    assert run.status == 2 and "its `where` no longer admits it" in run.output
+
+
 def test_a_stored_case_meets_a_claim_that_no_generated_one_can(project):
     where = 'lambda case: str(case.inputs[0].shape) == "(31, 59)"'
     source = backend('ops=["clone"], dtypes=["int8"]', f'ops=["clone"], dtypes=["int8"], where={where}')
