@@ -1,10 +1,13 @@
 """What a capability row declares, as single claims. A run has no verdict until a case has met each of them."""
 
+from collections import Counter
 from collections.abc import Iterator
+from itertools import pairwise, starmap
 from typing import NamedTuple
 
 from tensor_conformance._case import Case
 from tensor_conformance._dtypes import DEFAULT_DTYPES
+from tensor_conformance._engine.overflow import can_overflow
 from tensor_conformance._supports import Supports
 from tensor_conformance.layouts import Layout
 from tensor_conformance.ops import Pad
@@ -54,6 +57,9 @@ def claims_of(number: int, row: Supports) -> list[Claim]:
 def _declared(row: Supports) -> Iterator[Feature]:
     yield from (Feature(DTYPES, name) for name in row.dtypes)
     yield from (Feature(LAYOUTS, kind) for kind in dict.fromkeys(layout.kind for layout in row.layouts))
+    variants = [layout for layout in row.layouts if isinstance(layout, Layout)]
+    kinds = Counter(layout.kind for layout in variants)
+    yield from dict.fromkeys(Feature(LAYOUTS, layout.family_name()) for layout in variants if kinds[layout.kind] > 1)
     yield from (Feature(INDEX_DTYPES, name) for name in row.index_dtypes)
     yield from (Feature(PAD_MODES, mode) for mode in row.pad_modes)
     yield from (Feature(ALIASING, kind) for kind in row.aliasing)
@@ -79,7 +85,7 @@ def features_in(case: Case) -> set[Feature]:
         PAD_VALUE: case.op.output_padding() is not None,
         DYNAMIC_SHAPES: case._is_dynamic(),
         PAST_32_BITS: case._is_past_32_bits,
-        SATURATES: bool(case._conversions()),
+        SATURATES: any(starmap(can_overflow, pairwise((case._type, *case._conversions())))),
     }
     return found | _switched_on(switches)
 
@@ -90,7 +96,7 @@ def features_of_layout(layout: Layout) -> set[Feature]:
         NEGATIVE_STRIDES: layout.runs_backwards,
         ZERO_PADDING: layout.pads_with_zeros,
     }
-    return {Feature(LAYOUTS, layout.kind), *_switched_on(switches)}
+    return {Feature(LAYOUTS, layout.kind), Feature(LAYOUTS, layout.family_name()), *_switched_on(switches)}
 
 
 def _switched_on(switches: dict[str, bool]) -> set[Feature]:

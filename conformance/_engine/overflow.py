@@ -31,6 +31,13 @@ def saturated(number: float, source: ElementType, to: ElementType) -> list[float
     return [number, _clamped(number, to)] if math.isinf(number) and to.has_infinity else [_clamped(number, to)]
 
 
+def can_overflow(source: ElementType, to: ElementType) -> bool:
+    if {source.category, to.category} - {"float", "integer"}:
+        return False
+    (least, largest), (lowest, highest) = _ends(source), _ends(to)
+    return least < lowest or largest > highest
+
+
 def _of_a_cast(number: float, to: ElementType) -> list[float]:
     """From a float to an integer. C and ONNX leave it undefined, so the libraries give what the processor does."""
     results = [_clamped(number, to)]

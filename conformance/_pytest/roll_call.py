@@ -60,7 +60,10 @@ class RollCall:
                 config.hook.pytest_collectreport(report=pytest.CollectReport(nodeid, "failed", text, []))
 
     def _is_passed_over(self, suite: type) -> bool:
-        return hasattr(suite, "backend") and suite not in self._collected and not suite.__subclasses__()
+        """A base class is heard through a subclass that keeps its backend."""
+        if not hasattr(suite, "backend") or suite in self._collected:
+            return False
+        return all(getattr(heir, "backend", None) != suite.backend for heir in suite.__subclasses__())
 
     def _files_of(self, suite: type) -> set[Path]:
         module = SUITES[suite]

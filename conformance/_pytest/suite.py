@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from difflib import get_close_matches
 from typing import Any, ClassVar
 
 import pytest
@@ -16,6 +17,9 @@ from tensor_conformance._suite.agenda import Agenda
 from tensor_conformance._suite.jobs import Job
 from tensor_conformance._text import printable
 from tensor_conformance._worker.target import of_class, parse
+
+_SETTINGS = "options", "optional"
+_NEAR = 0.85  # as `option` is to `options`, and `my_options` is not
 
 
 class ConformanceSuite:
@@ -52,6 +56,9 @@ class ConformanceSuite:
     def _agendas(self, config: pytest.Config) -> list[tuple[str, Agenda]]:
         """Each with what its items' ids start with."""
         backend, request = getattr(self, "backend", None), session_of(config).request
+        for name in (name for name in dir(self) if name not in _SETTINGS and not name.startswith("_")):
+            if meant := get_close_matches(name, _SETTINGS, cutoff=_NEAR):
+                raise BadInput(f"`{name}` would be ignored; did you mean `{meant[0]}`?")
         if isinstance(backend, str):
             target = parse(backend)
             target = replace(target, options={**target.options, **self.options})

@@ -4,19 +4,12 @@ from collections.abc import Iterator
 
 from tensor_conformance._fields import MAX_RANK
 from tensor_conformance._report.summary import BackendSummary
-from tensor_conformance._suite.scope import EMPTY, RAW_ARGUMENTS, Scope
-from tensor_conformance._supports import ALIASING
-from tensor_conformance.layouts import Strided
+from tensor_conformance._suite.scope import BACKWARDS, EMPTY, PAST_32_BITS, RAW_ARGUMENTS, SHARING, VIEWS, Scope
 from tensor_conformance.ops import _BUILT_IN
 from tensor_conformance.strategies import _claims as claims
 from tensor_conformance.strategies._claims import Feature
 
-_VIEWS = Feature(claims.LAYOUTS, Strided.kind)
-_OF_EACH_OP = {
-    "views": [_VIEWS],
-    "offsets past 32 bits": [Feature(claims.PAST_32_BITS)],
-    "tensors that share memory": [Feature(claims.ALIASING, kind) for kind in ALIASING],
-}
+_OF_EACH_OP = {"views": [VIEWS], "offsets past 32 bits": [PAST_32_BITS], "tensors that share memory": SHARING}
 
 
 def not_looked_at(backend: BackendSummary) -> list[str]:
@@ -44,7 +37,7 @@ def _of_each_op(scope: Scope, ops: set[str]) -> Iterator[str]:
 
 
 def _of_any_op(seen: set[Feature], ops: set[str]) -> Iterator[str]:
-    if _VIEWS in seen and Feature(claims.NEGATIVE_STRIDES) not in seen:
+    if VIEWS in seen and BACKWARDS not in seen:
         yield "negative strides"
     if EMPTY not in seen:
         yield "empty tensors"

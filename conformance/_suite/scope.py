@@ -3,12 +3,20 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
+from tensor_conformance._supports import ALIASING
+from tensor_conformance.layouts import Strided
+from tensor_conformance.strategies import _claims as claims
 from tensor_conformance.strategies._claims import Claim, Feature
 
 # So many of a claim's cases, all declined, show that the backend lacks it. Fewer may be bad luck.
 TELLING_DECLINES = 10
 DECLINED = "declined: "
 EMPTY, RAW_ARGUMENTS = Feature("empty"), Feature("raw_arguments")
+# Those whose absence the verdict names.
+VIEWS, BACKWARDS = Feature(claims.LAYOUTS, Strided.kind), Feature(claims.NEGATIVE_STRIDES)
+PAST_32_BITS = Feature(claims.PAST_32_BITS)
+SHARING = [Feature(claims.ALIASING, kind) for kind in ALIASING]
+OF_NOTE = {claims.ANY_CASE, VIEWS, BACKWARDS, PAST_32_BITS, *SHARING}
 
 
 @dataclass

@@ -7,7 +7,7 @@ from tensor_conformance._case import Case
 from tensor_conformance._engine.outcome import READS, Outcome
 from tensor_conformance._suite.jobs import OPENING, Generated
 from tensor_conformance._suite.result import NO_MEMORY, Result
-from tensor_conformance._suite.scope import DECLINED, EMPTY, RAW_ARGUMENTS, TELLING_DECLINES
+from tensor_conformance._suite.scope import DECLINED, EMPTY, OF_NOTE, RAW_ARGUMENTS, TELLING_DECLINES
 from tensor_conformance._suite.work import Work
 from tensor_conformance.strategies._claims import OVERREAD, Claim, Feature, features_in
 
@@ -38,7 +38,7 @@ class Tally:
             return
         features = features_in(case)
         if has_run:
-            scope.seen.update((op, feature) for feature in features)
+            scope.seen.update((op, feature) for feature in features if feature in OF_NOTE)
             scope.seen.update([(op, RAW_ARGUMENTS)] if case._has_raw_arguments() else [])
             scope.ranks.update(len(spec.shape) for spec in case._data_tensors)
             scope.most_elements = max(scope.most_elements, case._elements())

@@ -132,3 +132,15 @@ def test_a_class_that_is_not_collected_spoils_the_verdict_of_the_others(run):
     source = suite("Right") + "class Mine(ConformanceSuite):\n    backend = Wrong"
     result = run(source, "--continue-on-collection-errors")  # as xdist does
     assert result.ret == 2 and "Could not judge" in result.stdout.str()
+
+
+@pytest.mark.parametrize(
+    ("more", "words"),
+    [
+        ("class Base(ConformanceSuite): backend = Wrong\nclass TestB(Base): backend = Right", "Base names a backend"),
+        ("class TestB(ConformanceSuite): backend, option = Right, {}", "did you mean `options`"),
+    ],
+)
+def test_what_a_class_says_is_never_dropped(run, more, words):
+    result = run(suite("Right") + more)
+    assert result.ret == 2 and words in result.stdout.str()

@@ -166,8 +166,18 @@ def test_a_narrow_row_beside_a_broad_one_is_searched(project):
             'if op.mode == "edge": raise Unsupported("not yet")',
             "declares pad_modes edge, but declined every such case: not yet",
         ),
+        (
+            ['ops=["clone"], dtypes=["int8"], layouts=[layouts.Texture("width"), layouts.Texture("height")]'],
+            'if "height" in (x.layout.packed, out.layout.packed): raise Unsupported("not yet")',
+            "declares texture(height), but declined every such case: not yet",
+        ),
+        (
+            ['ops=["convert"], dtypes=["int8", "int16"], saturates=True'],
+            'if out.dtype.itemsize < x.dtype.itemsize: raise Unsupported("not yet")',
+            "declares saturates, but declined every such case: not yet",
+        ),
     ],
-    ids=["a row", "keywords", "a dtype in one op", "a mode"],
+    ids=["a row", "keywords", "a dtype in one op", "a mode", "a variant", "saturation"],
 )
 def test_what_is_declared_and_never_runs_leaves_no_verdict(project, rows, body, words):
     run = project.run(backend(*rows, body=body))
