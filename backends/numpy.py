@@ -16,9 +16,9 @@ _EVERYTHING = Supports(
         *("scatter", "roll", "depth_to_space", "space_to_depth", "convert", "chain"),
     ],
     dtypes=[
-        *("bool", "int4", "uint4", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64"),
-        *("float4_e2m1fn", "float8_e4m3fn", "float8_e5m2", "float16", "bfloat16", "float32", "float64"),
-        *("complex64", "complex128"),
+        *("bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "float16", "bfloat16", "float32"),
+        *("float64", "uint64", "complex64", "complex128", "float8_e4m3fn", "float8_e5m2", "int4", "uint4"),
+        "float4_e2m1fn",
     ],
     layouts=[
         layouts.Buffer,
