@@ -1,7 +1,7 @@
 """What a capability row declares, as single claims. A run has no verdict until a case has met each of them."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import pairwise, starmap
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from tensor_conformance._dtypes import DEFAULT_DTYPES
 from tensor_conformance._engine.overflow import can_overflow
 from tensor_conformance._supports import Supports
 from tensor_conformance.layouts import Layout
-from tensor_conformance.ops import Pad
+from tensor_conformance.ops import Chain, Pad
 
 # The keywords of `Supports` that name several things, and those that switch one kind of case on.
 DTYPES, LAYOUTS, INDEX_DTYPES, PAD_MODES, ALIASING = "dtypes", "layouts", "index_dtypes", "pad_modes", "aliasing"
@@ -40,18 +40,35 @@ class Claim(NamedTuple):
     @property
     def is_basic(self) -> bool:
         """Whether cases are made just to meet it. The others, such as one dtype in one op, come up in the search."""
-        is_about_each_op = self.feature in (ANY_CASE, Feature(PAST_32_BITS))
-        return is_about_each_op == bool(self.op)
+        return self.feature == ANY_CASE or (self.feature.keyword == PAST_32_BITS) == bool(self.op)
 
     def in_words(self) -> str:
         keyword, value = self.feature
         what = value if keyword in (DTYPES, LAYOUTS) else f"{keyword} {value}".strip()
-        return " in ".join(filter(None, [what, self.op]))
+        return " in ".join(filter(None, [what, self.op])) or "cases"
 
 
-def claims_of(number: int, row: Supports) -> list[Claim]:
+def claims_of(rows: Mapping[int, Supports]) -> list[Claim]:
+    """Of rows by their positions. Each row claims some case, and each op before that."""
+    declared = {number: _ops_and_features(row) for number, row in rows.items()}
+    claims = []
+    for number in rows:
+        repeated = {pair for other in rows if _builds_on(rows, number, other) for pair in declared[other]}
+        claims += [Claim(number, *pair) for pair in declared[number] if pair not in repeated]
+        claims.append(Claim(number, "", ANY_CASE))
+    return claims
+
+
+def _ops_and_features(row: Supports) -> list[tuple[str, Feature]]:
     features = [ANY_CASE, *_declared(row)]
-    return [Claim(number, op, feature) for op in (*row._op_types, "") for feature in features if op or feature.keyword]
+    return [(op, feature) for op in (*row._op_types, "") for feature in features if op or feature.keyword]
+
+
+def _builds_on(rows: Mapping[int, Supports], number: int, other: int) -> bool:
+    """Whether a row picks out cases to relax or to chain. It must then name ops that it has no case of by itself."""
+    row, base = rows[number], rows[other]
+    adds_something = set(row.relax) - set(base.relax) or Chain.name in row._op_types
+    return bool(row.where and adds_something) and (other < number or not base.where)
 
 
 def _declared(row: Supports) -> Iterator[Feature]:
@@ -68,10 +85,13 @@ def _declared(row: Supports) -> Iterator[Feature]:
         yield Feature(OVERREAD)
 
 
-def is_by_default(row: Supports, feature: Feature) -> bool:
+def is_by_default(row: Supports, claim: Claim) -> bool:
     """Whether the row has it without naming it. Then its `where` is free to refuse every such case."""
+    if claim.op and row.where and tuple(row.ops) == tuple(Supports().ops):
+        return True
     defaults = {DTYPES: DEFAULT_DTYPES, INDEX_DTYPES: Supports.index_dtypes, PAD_MODES: Supports.pad_modes}
-    return feature.keyword in defaults and tuple(getattr(row, feature.keyword)) == tuple(defaults[feature.keyword])
+    keyword = claim.feature.keyword
+    return keyword in defaults and tuple(getattr(row, keyword)) == tuple(defaults[keyword])
 
 
 def features_in(case: Case) -> set[Feature]:

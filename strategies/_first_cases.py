@@ -13,12 +13,19 @@ from tensor_conformance.strategies._settings import ALIASING, ALLOCATION, FORM, 
 from tensor_conformance.strategies._space import Space
 from tensor_conformance.strategies._steering import admitted, steered
 
+_PLAIN_DRAWS = 12
 _SMALL_DRAWS = 300  # before cases of any size are tried
 
 
 def is_open(space: Space, feature: Feature) -> bool:
     """Whether the keywords of the space's row allow a case with the feature. Its `where` may still refuse them all."""
     return any(_settings_with(space, feature))
+
+
+def admits_readily(space: Space) -> bool:
+    """Whether a few plain draws get past the `where`. It is a cheap way to choose where to search."""
+    choices = space.fixed_choices("readily")
+    return any(map(space.admits, filter(None, (space.draw(choices, SMALL) for _ in range(_PLAIN_DRAWS)))))
 
 
 def case_with(space: Space, feature: Feature, number: int) -> Case | None:

@@ -22,11 +22,12 @@ class Unmet:
         unmet = {} if is_replay else backend.scope.unmet()
         rows_that_ran = {claim.row for claim in backend.scope.met}
         idle_rows = {claim.row for claim in unmet if claim.feature == ANY_CASE} - rows_that_ran
+        rows_with_ops = {claim.row for claim in self._binding if claim.op and claim.feature == ANY_CASE}
 
         def goes_without_saying(claim: Claim) -> bool:
             """Of a row that never ran, its ops are named; and a dtype that ran in no op is named once."""
             if claim.feature == ANY_CASE:
-                return False
+                return not claim.op and claim.row in rows_with_ops
             return claim.row in idle_rows or (bool(claim.op) and claim._replace(op="") in unmet)
 
         self._reasons = {claim: reasons for claim, reasons in unmet.items() if not goes_without_saying(claim)}

@@ -12,7 +12,7 @@ from tensor_conformance._supports import Supports
 from tensor_conformance._vocabulary import Vocabulary
 from tensor_conformance.strategies._claims import ANY_CASE, DTYPES, Claim, claims_of, counts_for, is_by_default
 from tensor_conformance.strategies._edits import rebuilt
-from tensor_conformance.strategies._first_cases import case_with, is_open
+from tensor_conformance.strategies._first_cases import admits_readily, case_with, is_open
 from tensor_conformance.strategies._space import Admits, Space
 
 Place = tuple[str, str]  # an op and a kind of layout, which have one opening job
@@ -28,10 +28,11 @@ class Obligations:
         self._vocabulary = Vocabulary.of(list(rows.values()))
         self._space = cache(self._new_space)
         self._owner = cache(self._find_owner)
+        self._is_easy = cache(lambda number, place: admits_readily(self._space(number, *place)))
 
     @cached_property
     def claims(self) -> list[Claim]:
-        return [claim for number, row in self._rows.items() for claim in claims_of(number, row)]
+        return claims_of(self._rows)
 
     def of(self, place: Place) -> list[Claim]:
         return [claim for claim in self._basic_claims[place[0]] if self._owner(claim) == place]
@@ -44,7 +45,7 @@ class Obligations:
             and all(selects(layout=layout.kind) for layout in row.layouts)
             and all(selects(op=op) for op in ([claim.op] if claim.op else row._op_types))
         )
-        return is_whole and not is_by_default(row, claim.feature)
+        return is_whole and not is_by_default(row, claim)
 
     def cases(self, place: Place, opening: Sequence[Case]) -> Iterator[Case]:
         made = list(opening)
@@ -53,7 +54,7 @@ class Obligations:
             row = self._rows[claim.row]
             if any(counts_for(claim.feature, case) and row.admits(case) for case in made):
                 continue
-            if row.where and claim.feature.keyword == DTYPES and is_by_default(row, claim.feature):
+            if row.where and claim.feature.keyword == DTYPES and is_by_default(row, claim):
                 found = self._retyped(made, claim)
             else:
                 found = self._searched(claim, barren)
@@ -69,7 +70,9 @@ class Obligations:
 
     def _searched(self, claim: Claim, barren: set[tuple[int, Place]]) -> list[Case]:
         """In the first place in which the row's `where` admits some."""
-        for place in self._open_places(claim):
+        places = list(self._open_places(claim))
+        easy = (place for place in places if self._is_easy(claim.row, place))
+        for place in dict.fromkeys([*islice(easy, 1), *places]):
             if (claim.row, place) in barren:
                 continue
             space = self._space(claim.row, *place)
@@ -93,7 +96,8 @@ class Obligations:
         """One that no case can meet goes to the row's first job, to be reported, unless another row makes it good."""
         if place := next(self._open_places(claim), None):
             return place
-        alike = (other for other in self.claims if (other.op, other.feature) == (claim.op, claim.feature))
+        is_whole_row = not claim.op and claim.feature == ANY_CASE
+        alike = [] if is_whole_row else [other for other in self.claims if other[1:] == claim[1:]]
         if not self.is_binding(claim) or any(any(self._open_places(other)) for other in alike):
             return None
         return next(self._places(claim), None)

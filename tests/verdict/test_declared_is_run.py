@@ -89,6 +89,7 @@ def test_each_thing_that_a_row_names_gets_a_case():
     assert made_for(row) == dict.fromkeys(
         [
             *(*row.ops, *(f"past_32_bits in {op}" for op in row.ops), "int8", "float64", "strided", "tagged", "tiled"),
+            "cases",
             *("pad_value", "sharded", "dynamic_shapes", "negative_strides", "zero_padding", "overread"),
             *("index_dtypes uint8", "pad_modes wrap", "aliasing inputs", "aliasing in_place", "aliasing overlap"),
         ],
@@ -182,6 +183,14 @@ def test_a_narrow_row_beside_a_broad_one_is_searched(project):
 def test_what_is_declared_and_never_runs_leaves_no_verdict(project, rows, body, words):
     run = project.run(backend(*rows, body=body))
     assert run.status == 2 and words in run.output
+
+
+@pytest.mark.parametrize(("where", "status"), [('case.op.name == "flip"', 0), ("False", 2)])
+def test_a_row_that_relaxes_some_cases_of_another_needs_just_one_of_them(project, where, status):
+    row = 'ops=["clone", "flip"], dtypes=["int8", "float16"], max_rank=2'
+    run = project.run(backend(row, f'{row}, relax=["nan_payload"], where=lambda case: {where}'), "--in-process")
+    assert (run.status, "declares cases in row 2" in run.output) == (status, status == 2), run.output
+    assert status or run.last_line.startswith("Conforms (")
 
 
 def test_a_filter_narrows_the_claim(project):
