@@ -11,6 +11,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from .launcher import launch
+
 # The benchmarks are not installed. At the end of the path, the repository's other folders shadow nothing.
 sys.path.append(str(Path(__file__).parents[1]))
 
@@ -81,9 +83,13 @@ class Project:
         report = self.folder / "report.json"
         report.unlink(missing_ok=True)
         wants_report = report_option and not any(str(argument).startswith(report_option) for argument in arguments)
-        process = self.start(*arguments, *([f"{report_option}={report}"] if wants_report else []), **keywords)
-        output = process.communicate()[0]
-        return Finished(process.returncode, output, json.loads(report.read_text()) if report.exists() else None)
+        arguments = [*map(str, arguments), *([f"{report_option}={report}"] if wants_report else [])]
+        if keywords or sys.platform != "linux":
+            process = self.start(*arguments, **keywords)
+            output, status = process.communicate()[0], process.returncode
+        else:
+            status, output = launch(arguments, self.folder)
+        return Finished(status, output, json.loads(report.read_text()) if report.exists() else None)
 
     @staticmethod
     def eventually(condition):

@@ -113,7 +113,7 @@ def test_an_index_op_of_your_own():
 
         def run(self, op, inputs, outputs):
             rows = outputs[0].storage.reshape(op.pages * op.page_size, -1)
-            rows[inputs[1].numpy() - self.shift] = inputs[0].numpy()
+            rows[(inputs[1].numpy() - self.shift) % len(rows)] = inputs[0].numpy()
 
     backend, cases = Cache(), list(strategies.boundaries(Cache.capabilities))
     for case in cases:
