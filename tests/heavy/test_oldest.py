@@ -33,7 +33,8 @@ def test_a_built_in_backend_conforms(project, backend):
 def test_an_adapter_drives_the_oldest_runtime_that_it_admits(project, backend):
     """An old release has bugs of its own, which take a few cases. A call that it lacks takes a whole op or dtype."""
     older = {"PYTHONPATH": os.environ["OLDEST_ONNXRUNTIME"]} if backend == "onnxruntime" else {}
-    ran = project.conformance("run", "-b", backend, "--profile", "quick", "--shrink-time", 0, env=os.environ | older)
+    options = "--profile", "quick", "--time", 45, "--shrink-time", 0  # all that is declared runs, whatever the time
+    ran = project.conformance("run", "-b", backend, *options, env=os.environ | older)
     print(ran.output)
     assert ran.status in (0, 1)
     assert f" {OLDEST[RUNTIMES[backend]]}" in ran.backend["device"]
