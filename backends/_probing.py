@@ -23,6 +23,7 @@ class _Kernel(NamedTuple):
     op: str
     dtypes: tuple[str, str]  # of its input and its result
     variant: str  # its mode, or the dtype of its indices
+    takes_a_list: bool  # a `take` may have one kernel for a list of indices, and another for other ranks
 
 
 def without_missing_kernels(rows: Sequence[Supports], attempt: Callable[[Case], object]) -> list[Supports]:
@@ -77,8 +78,9 @@ def _narrowed(row: Supports, samples: Sequence[Case], missing: set[_Kernel]) -> 
 
 
 def _kernels_of(case: Case) -> list[_Kernel]:
+    takes_a_list = isinstance(case.op, ops.Take) and len(case.inputs[1].shape) == 1
     return [
-        _Kernel(link.name, (dtype.name, link.result_dtype(dtype).name), _variant(link, case))
+        _Kernel(link.name, (dtype.name, link.result_dtype(dtype).name), _variant(link, case), takes_a_list)
         for link, _, dtype in links_in(case)
     ]
 
@@ -102,6 +104,7 @@ def _samples(row: Supports) -> Iterator[Case]:
     for dtype in row.index_dtypes:
         a_row, a_list = TensorSpec((1, 2)), TensorSpec((1,), dtype=dtype, values=[0])
         by_element = TensorSpec((1, 2), dtype=dtype, values=[0, 0])
-        calls += [(ops.Take(0), [_MATRIX, a_list]), (ops.IndexCopy(0, (2, 2)), [a_row, a_list])]
+        calls += [(ops.Take(0), [_MATRIX, indices]) for indices in (a_list, by_element)]
+        calls += [(ops.IndexCopy(0, (2, 2)), [a_row, a_list])]
         calls += [(ops.Gather(0), [_MATRIX, by_element]), (ops.Scatter(0, (2, 2)), [a_row, by_element])]
     return (Case(op, dtype, inputs) for op, inputs in calls if op.name in row.ops for dtype in row.dtypes)

@@ -8,6 +8,7 @@ import numpy as np
 
 from tensor_conformance import Case, NativeBackend, NativeCode, Operand, Supports, Tensor, Unavailable, Unsupported, ops
 from tensor_conformance.backends._ncnn_param import Shape, param_text
+from tensor_conformance.backends._probing import without_missing_kernels
 from tensor_conformance.backends._versions import imported
 
 __all__ = ["NcnnBackend"]
@@ -36,7 +37,10 @@ class NcnnBackend(NativeBackend):
     name = "ncnn"
     # A net takes and gives float32. The 16-bit dtypes are its storage modes, and the conversions may change a NaN.
     # For a discrete GPU it converts on the host, and flushes subnormals there on purpose.
-    capabilities = (_row(["float32"]), _row(["float16", "bfloat16"], relax=["nan_payload", "subnormals"]))
+    capabilities: Sequence[Supports] = (
+        _row(["float32"]),
+        _row(["float16", "bfloat16"], relax=["nan_payload", "subnormals"]),
+    )
 
     def __init__(self, gpu: int | None = None) -> None:
         self._gpu = gpu
@@ -52,6 +56,8 @@ class NcnnBackend(NativeBackend):
         self._ncnn = ncnn
         self._net = lru_cache(maxsize=1)(self._load)  # a case is run several times, with new data
         self.device = f"{ncnn.get_gpu_info(self._gpu).device_name()}, ncnn {ncnn.__version__}"
+        if type(self).capabilities is NcnnBackend.capabilities:  # rows that a subclass states are its own claim
+            self.capabilities = without_missing_kernels(self.capabilities, self._load_sample)
 
     def teardown(self) -> None:
         self._net.cache_clear()
@@ -89,6 +95,9 @@ class NcnnBackend(NativeBackend):
             f"    result = [{', '.join(results)}]" if isinstance(op, ops.Split) else f"    result = {results[0]}",
         ]
         return NativeCode(setup="import ncnn", build="\n".join(build), call="\n".join(call), cleanup="net.clear()")
+
+    def _load_sample(self, case: Case) -> None:
+        self._load(case.op, tuple(x.shape for x in case.inputs), case.dtype.name)
 
     def _load(self, op: ops.Op, shapes: tuple[Shape, ...], dtype: str) -> Any:
         net = self._ncnn.Net()

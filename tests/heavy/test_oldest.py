@@ -21,6 +21,12 @@ RUNTIMES = {
     "array-api,module=jax": "jax",
     "array-api,module=mlx": "mlx",
 }
+SUITE = """
+from tensor_conformance.testing import ConformanceSuite
+
+class TestIt(ConformanceSuite):
+    backend = {!r}
+"""
 
 
 @pytest.mark.parametrize("backend", ["numpy", "tile", "vulkan"])
@@ -33,11 +39,13 @@ def test_a_built_in_backend_conforms(project, backend):
 def test_an_adapter_drives_the_oldest_runtime_that_it_admits(project, backend):
     """An old release has bugs of its own, which take a few cases. A call that it lacks takes a whole op or dtype."""
     older = {"PYTHONPATH": os.environ["OLDEST_ONNXRUNTIME"]} if backend == "onnxruntime" else {}
-    options = "--profile", "quick", "--time", 45, "--shrink-time", 0  # all that is declared runs, whatever the time
-    ran = project.conformance("run", "-b", backend, *options, env=os.environ | older)
+    project.write("test_it.py", SUITE.format(backend))
+    options = "-k", "opening", "--conformance-profile=quick", "--conformance-shrink-time=0"
+    ran = project.pytest(*options, env=os.environ | older)
     print(ran.output)
     assert ran.status in (0, 1)
     assert f" {OLDEST[RUNTIMES[backend]]}" in ran.backend["device"]
+    assert ran.backend["counts"]["passed"] >= 5 * len(ran.backend["declared"]["ops"])
     passed, failed = Counter(), Counter()
     for cell in ran.backend["matrix"]:
         for name in cell["op"], cell["dtype"]:

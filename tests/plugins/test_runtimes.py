@@ -113,6 +113,16 @@ def test_a_name_goes_with_its_last_kernel_and_a_chain_with_any_of_its_own():
     assert [row.admits(Case(chain, dtype, [TensorSpec((2,))])) for dtype in row.dtypes] == [False, True]
 
 
+def test_a_take_of_a_list_is_another_kernel_than_that_of_a_matrix():
+    def attempt(case):
+        if len(case.inputs[1].shape) != 1:
+            raise Unsupported("no kernel")
+
+    [row] = without_missing_kernels([Supports(ops=["take"], dtypes=["int8"])], attempt)
+    indices = [TensorSpec(shape, dtype="int32", values=[0]) for shape in [(1,), (1, 1)]]
+    assert [row.admits(Case(ops.Take(0), "int8", [TensorSpec((2,)), x])) for x in indices] == [True, False]
+
+
 def test_every_built_in_op_is_asked_about():
     def attempt(case):
         raise Unsupported("no kernel")
