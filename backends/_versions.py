@@ -19,7 +19,7 @@ OLDEST = {
     "onnx": "1.19",
     "onnxruntime": "1.20",
     "onnxruntime for WebGPU": "1.24.4",
-    "onnxruntime_ep_webgpu": "0.3",
+    "onnxruntime_ep_webgpu": "0.4",  # the first that takes a software driver
     "openvino": "2025.0",
     "tinygrad": "0.13",
     "torch": "2.6",

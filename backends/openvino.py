@@ -102,7 +102,8 @@ def _type(dtype: np.dtype[Any]) -> str:
 def _tensor(array: str, shape: Shape, dtype: np.dtype[Any]) -> str:
     """It shares the array's memory, and does not keep the array alive."""
     bits = ".view(np.uint16)" if dtype.name == "bfloat16" else ""
-    return f"ov.Tensor({array}{bits}, ov.Shape({list(shape)}), {_type(dtype)})"
+    with_a_dim = "" if shape else ".reshape(1)"  # older bindings take no 0-D array
+    return f"ov.Tensor({array}{with_a_dim}{bits}, ov.Shape({list(shape)}), {_type(dtype)})"
 
 
 def _int64(numbers: int | Sequence[int]) -> str:
