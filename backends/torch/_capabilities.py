@@ -60,11 +60,12 @@ def rows(*, on_cpu: bool, compiles: bool) -> list[Supports]:
         overread=0 if is_eager_on_cpu else None,
         where=_is_documented,
     )
-    with_long_indices = replace(most, ops=["gather", "index_copy", "scatter"], index_dtypes=["int64"])
-    indexed = [replace(most, ops=["take"]), with_long_indices]
+    plain = replace(most, pad_modes=["constant"], aliasing=())  # for rows whose ops can have neither
+    with_long_indices = replace(plain, ops=["gather", "index_copy", "scatter"], index_dtypes=["int64"])
+    indexed = [replace(plain, ops=["take"]), with_long_indices]
     if is_eager_on_cpu:  # where these two kernels convert to float32 and back
         indexed.append(replace(with_long_indices, ops=["gather", "scatter"], dtypes=_HALVES, relax=["nan_payload"]))
-    constant_pads = replace(most, ops=["pad"], dtypes=_FLOATS, pad_modes=["constant"], past_32_bits=False)
+    constant_pads = replace(plain, ops=["pad"], dtypes=_FLOATS, past_32_bits=False)
     return [
         replace(most, relax=["double_rounding"]),  # a narrow float is made from float32 only
         *[replace(most, dtypes=_HALVES, relax=["nan_payload"])] * compiles,  # Inductor computes these in float32
