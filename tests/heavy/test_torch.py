@@ -99,9 +99,12 @@ def test_a_launch_that_would_never_run_is_refused():
         type("Mine", (PyTorchBackend,), {"launch": copy})().setup()
 
 
-def test_an_op_without_a_kernel_for_the_dtype_is_unsupported():
+def test_a_missing_kernel_is_not_declared_and_one_that_only_some_shapes_lack_is_unsupported():
+    backend = opened()
+    shuffle = Case(ops.DepthToSpace(2, "CRD"), "uint16", [TensorSpec((1, 4, 1, 1))])
+    assert not any(row.admits(shuffle) for row in backend.capabilities)
     with pytest.raises(Unsupported, match="not implemented for 'UInt16'"):
-        check(opened(), Case(ops.DepthToSpace(2, "CRD"), "uint16", [TensorSpec((1, 4, 1, 1))]))
+        check(backend, Case(ops.Flip((1,)), "uint16", [TensorSpec((2, 3))]))
 
 
 @pytest.mark.parametrize(("form", "call"), [("out", "split_with_sizes_copy"), ("functional", "split_with_sizes")])
