@@ -18,7 +18,7 @@ class Margins(NamedTuple):
 
     @classmethod
     def of(cls, rows: Sequence[Supports], *, is_first_edition: bool = False) -> Self:
-        """Of the rows that admit a case. A stated `overread` goes before a default, and the largest holds.
+        """Of the rows that admit a case. The largest `overread` that one states holds.
 
         Each row says that the kernel takes the case as little aligned as that row allows, so the least `align` holds.
         """

@@ -96,6 +96,9 @@ class Obligations:
         """One that no case can meet goes to the row's first job, to be reported, unless another row makes it good."""
         if place := next(self._open_places(claim), None):
             return place
+        options = self._options
+        if claim.feature.keyword and (options.op or options.dtype or options.layout):
+            return None  # the filters may have taken away the row that makes it good
         is_whole_row = not claim.op and claim.feature == ANY_CASE
         alike = [] if is_whole_row else [other for other in self.claims if other[1:] == claim[1:]]
         if not self.is_binding(claim) or any(any(self._open_places(other)) for other in alike):

@@ -206,6 +206,12 @@ def test_a_filter_that_takes_nothing_from_a_row_excuses_nothing():
     assert is_binding(op=("flip",), dtype=("int8",), layout=("buffer",)) and not is_binding(layout=("tiled",))
 
 
+def test_a_keyword_that_rows_share_is_excused_where_a_filter_leaves_only_a_row_that_cannot_use_it():
+    rows = [Supports(ops=[op], pad_modes=["edge"]) for op in ("pad", "flip")]
+    owed = Obligations(dict(enumerate(rows)), bool, Options(op=("flip",))).of(("flip", "buffer"))
+    assert {"flip", "pad_modes edge"} & {claim.in_words() for claim in owed} == {"flip"}
+
+
 def test_a_where_that_narrows_in_mid_run_leaves_no_verdict(project):
     row = 'ops=["flip"], dtypes=["int8"], where=lambda case: len(CALLS) < 60 or len(case.inputs[0].shape) < 3'
     run = project.run(backend(row, body="CALLS.append(1)", prelude="CALLS = []"))
