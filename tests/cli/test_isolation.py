@@ -119,6 +119,7 @@ def test_a_lost_device_does_not_fail_the_cases_after_it(project):
     assert [(f["op"], f["when"]) for f in run.failures] == [("permute", {"rank": 3})]
 
 
+@pytest.mark.slow
 def test_the_worker_runs_under_a_wrapper_with_its_environment(project):
     project.write(
         "pyproject.toml",

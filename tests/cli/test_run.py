@@ -15,6 +15,7 @@ class Mine(NumpyBackend):
 """
 
 
+@pytest.mark.slow
 def test_processes_and_shards_execute_the_same_cases_as_one_process(project):
     def executed(*arguments, **keywords):
         run = project.run(SMALL, "--seed", 5, *arguments, **keywords)

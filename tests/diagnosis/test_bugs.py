@@ -87,6 +87,7 @@ def test_a_condition_that_no_trait_states_does_not_come_apart(few_rounds):
     assert len(run.bugs) == 1 and all(failure.trigger.when.clauses for failure in run.failures)
 
 
+@pytest.mark.slow
 def test_a_trigger_that_is_not_exact_does_not_hide_a_second_bug_with_its_symptom(few_rounds):
     def is_vague(shape):
         return len(shape) >= 2 and (shape[-1] + shape[-2]) % 5 < 2

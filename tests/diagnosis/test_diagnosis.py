@@ -43,6 +43,7 @@ def test_each_kind_shrinks_to_its_known_minimum(project, kind, damage):
     assert failure["when"]["rank"] == {"min": 3}
 
 
+@pytest.mark.slow
 def test_the_trigger_of_a_lane_offset_fault_is_named_and_its_command_replays(project):
     run = project.run(
         """
@@ -66,6 +67,7 @@ def test_the_trigger_of_a_lane_offset_fault_is_named_and_its_command_replays(pro
     assert project.conformance(*shlex.split(failure["replay"])[1:]).failures[0]["cases"] == failure["cases"]
 
 
+@pytest.mark.slow
 def test_a_failure_that_needs_history_is_cut_down_to_two_steps(project):
     run = project.run(
         """

@@ -97,6 +97,7 @@ def test_an_op_that_happens_to_change_nothing_is_a_plain_copy(shift, is_plain):
     assert all_traits((Case(ops.Roll([1], [shift]), "int8", [TensorSpec([2, 5])]),))["plain_copy"] is is_plain
 
 
+@pytest.mark.slow
 def test_where_no_condition_fits_none_is_made_up():
     run = Run(Supports(ops=["clone"], **FEW), when((lambda case, shape: case._digest % 3 == 0, SHIFTED)))
     assert {trigger.partition(":")[0] for trigger in run.triggers} == {"not known"} and len(run.bugs) == 1

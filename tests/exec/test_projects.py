@@ -24,6 +24,7 @@ def test_the_scaffold_conforms(project, make, arguments):
     assert done.last_line.startswith("Conforms ("), done.output
 
 
+@pytest.mark.slow
 def test_the_neon_tail_bug_is_explained_live_and_from_files(project, built):
     program = built("examples/neon/kernels.c", "-O2", "-static", "-DTAIL_BUG", compiler=ARM)
     options = "-b", f"exec,command=qemu-aarch64 {program}", "--profile=quick", "--dtype=int8", "--dtype=int32"

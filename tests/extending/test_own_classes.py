@@ -60,6 +60,7 @@ def test_a_wrong_kernel_fails_shrinks_is_explained_saved_and_replayed(project, d
     assert project.conformance("replay", "cases", "-b", "mine.py:Mine").status == 0
 
 
+@pytest.mark.slow
 def test_under_pytest(project, documented):
     """In one process. The command's test above has two, and is a front over pytest."""
     project.write("mine.py", documented + WRONG)
@@ -101,6 +102,7 @@ def test_stored_cases_open_wherever_their_backend_is_given(project, documented):
     assert other.status == 0 and "that this backend does not have" in other.output
 
 
+@pytest.mark.slow
 def test_strings_bools_none_and_further_inputs_shrink_and_are_saved(project):
     run = project.run(
         """
@@ -164,6 +166,7 @@ def test_the_examples_conform(project, example):
     assert run.backend["counts"]["passed"] > 80
 
 
+@pytest.mark.slow
 def test_a_built_in_op_or_layout_is_one_file(project, documented):
     package = project.folder / "site/tensor_conformance"
     shutil.copytree(Path(tensor_conformance.__file__).parent, package, ignore=shutil.ignore_patterns("spirv"))

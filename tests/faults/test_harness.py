@@ -23,6 +23,7 @@ def benchmark_command(*arguments):
 
 
 @pytest.mark.parametrize("name", ["lane-offset-previous-texel", "stale-cache"])
+@pytest.mark.slow
 def test_the_suite_catches_the_fault_and_reports_a_small_case(name, clean):
     score = score_fault(FAULTS[name], clean, Protocol(seeds=[0], quick=False))
     reported, smallest = score.sizes

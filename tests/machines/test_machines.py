@@ -138,6 +138,7 @@ def test_what_is_not_one_whole_run_is_never_green(merge, shards, second, message
     assert (done.exit_code, message in done.output) == (2, True), done.output
 
 
+@pytest.mark.slow
 def test_remote_gateways_give_one_report_of_the_same_cases_with_a_gpu_each(project, whole):
     places = ", ".join(f'{{ options = {{ gpu = {n} }}, environment = {{ VISIBLE = "{n}" }} }}' for n in (4, 5))
     project.write("gpus.toml", f"[tool.tensor-conformance.backend.Mine]\nprocesses = [{places}]")

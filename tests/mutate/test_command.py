@@ -107,6 +107,7 @@ def test_an_edit_to_an_included_file_voids_earlier_kills(first, folder, judged):
     assert len(judged) == 4
 
 
+@pytest.mark.slow
 def test_a_sample_of_our_own_shaders_says_that_it_is_one(folder):
     arguments = ("--op", "copy_offset", "--file", "offset_copy.comp", "--sample", 2, "--max-cases", 5, "--min-score", 0)
     assert "These are 2 of " in mutate(folder, *arguments, backend="vulkan,variant=simple", status=0)

@@ -44,6 +44,7 @@ def mutate(folder, *arguments, status):
     return result.output
 
 
+@pytest.mark.slow
 def test_copies_are_one_shader_and_code_that_no_case_enters_is_unused(tmp_path):
     (tmp_path / "backend.py").write_text(BACKEND)
     for name in "int", "uint":

@@ -34,6 +34,7 @@ def plain(monkeypatch):
     return module
 
 
+@pytest.mark.slow
 def test_each_op_is_right_in_numpy(plain):
     backends, passed = [opened("numpy"), opened("plain")], set()
     for op in backends[0].capabilities[0].ops:

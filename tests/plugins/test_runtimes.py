@@ -68,6 +68,7 @@ def assert_only_known_faults(report, backend):
         assert sum(cell["passed"] for cell in report["matrix"] if cell["op"] == op) >= LEAST_PASSED, op
 
 
+@pytest.mark.slow
 def test_the_quick_profile_finds_only_known_faults_in_onnx_runtime(conformance):
     status, printed, report = conformance("run", "-b", "onnxruntime", "--profile", "quick", "--settings", SETTINGS)
     assert status == 0, printed

@@ -35,6 +35,7 @@ def cases_by_part(row, profile, parts):
 
 
 @pytest.mark.parametrize("row", NARROW.values(), ids=NARROW)
+@pytest.mark.slow
 def test_a_narrow_where_gets_its_full_count(row):
     parts = [jobs.OPENING, jobs.SEARCH]
     narrow, free = cases_by_part(row, "quick", parts), cases_by_part(row._without_where(), "quick", parts)
@@ -50,6 +51,7 @@ def test_a_repair_takes_no_more_variety_than_it_must():
     assert sum(spec.layout.offset > 0 for spec in views) > len(views) / 3
 
 
+@pytest.mark.slow
 def test_boundaries_and_sequences_are_repaired_too():
     row, parts = NARROW["two inputs, axis 0, unit inner stride"], [jobs.BOUNDARIES, jobs.SEQUENCES]
     narrow, free = cases_by_part(row, "quick", parts), cases_by_part(row._without_where(), "quick", parts)

@@ -57,6 +57,7 @@ def is_quick_permute(run):
     return run.ns < 500_000 or run.dims == (2, 3, 0, 1)
 
 
+@pytest.mark.slow
 def test_the_model_matches_the_measured_permutes():
     """benchmarks/tile_cost does all of them, and all of the reports."""
     runs = list(filter(is_quick_permute, load_permutes()))
@@ -73,6 +74,7 @@ def is_quick_or_telling(run):
     return run.tiles <= 256 or (run.passes == 2 and run.block == 16 and run.cores == 8)
 
 
+@pytest.mark.slow
 def test_the_model_matches_the_example_reports():
     runs = list(filter(is_quick_or_telling, load_streams()))
     assert len(runs) > 60

@@ -198,6 +198,7 @@ def test_a_witness_does_not_cost_the_run_its_shutdown(project, name, arguments, 
 
 
 @pytest.mark.parametrize("runner", ["command", "pytest"])
+@pytest.mark.slow
 def test_a_run_that_lost_a_process_does_not_conform(project, runner):
     project.suites("KillsItsXdistProcess")
     if runner == "pytest":
@@ -224,6 +225,7 @@ def test_a_settings_table_that_matches_nothing_is_named(project):
     assert "backend.Rihgt] was not used" in warning and "did you mean 'Right'" in warning and warning in run.output
 
 
+@pytest.mark.slow
 def test_accept_pins_cases_that_no_condition_fits_and_hides_no_other_bug(project):
     accepted = project.quick("Scattered", "--shrink-time", 4, command="accept")
     known = tomllib.loads((project.folder / "pyproject.toml").read_text())["tool"]["tensor-conformance"]["known"]
@@ -236,6 +238,7 @@ def test_accept_pins_cases_that_no_condition_fits_and_hides_no_other_bug(project
     assert second.status == 1 and second.backend["counts"]["failed"] > 5
 
 
+@pytest.mark.slow
 def test_accept_leaves_too_many_such_cases_to_a_person(project):
     run = project.quick("Scattered", "--profile", "ci", "--shrink-time", 2, command="accept")
     assert run.status == 1 and "needs a person: wrong_value in permute on Scattered" in run.output

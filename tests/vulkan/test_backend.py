@@ -99,6 +99,7 @@ def test_more_groups_than_an_axis_holds(backend):
     check(backend, case)
 
 
+@pytest.mark.slow
 def test_the_default_run_reaches_every_tuned_shader(backends):
     """The boundary stage alone does, so no seed can miss one."""
     tuned = backends["tuned"]

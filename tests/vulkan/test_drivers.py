@@ -65,6 +65,7 @@ def sources(shaders):
     return {shader.path.stem for shader in shaders}
 
 
+@pytest.mark.slow
 def test_swiftshader(swiftshader, current_layer, opened, boundaries):
     backend = opened(VulkanBackend(validate=True))
     assert backend.device.startswith("SwiftShader")
@@ -72,6 +73,7 @@ def test_swiftshader(swiftshader, current_layer, opened, boundaries):
     assert sources(ran) == sources(filter(backend.device_runs, SHIPPED)) - SIMPLE_ONLY
 
 
+@pytest.mark.slow
 def test_the_gpu_tuning_on_lavapipe(opened, boundaries):
     backend = opened(VulkanBackend(validate=True, tuning="gpu"))
     assert backend._tuning is tuning.GPU
@@ -91,6 +93,7 @@ def assisted(current_layer, opened, monkeypatch):
     return opened(VulkanBackend(validate=True))
 
 
+@pytest.mark.slow
 def test_gpu_assisted_validation_finds_nothing(assisted, boundaries):
     words = [case for case in boundaries if case.dtype.itemsize == 4]
     assert {"tiles", "ragged_tiles"} <= sources(run_all(assisted, sample(assisted, words, pipelines=1, runs=8)))
