@@ -63,7 +63,8 @@ class RollCall:
         """A base class is heard through a subclass that keeps its backend."""
         if not hasattr(suite, "backend") or suite in self._collected:
             return False
-        return all(getattr(heir, "backend", None) != suite.backend for heir in suite.__subclasses__())
+        heirs: list[type] = suite.__subclasses__()
+        return all(getattr(heir, "backend", None) != suite.backend for heir in heirs)
 
     def _files_of(self, suite: type) -> set[Path]:
         module = SUITES[suite]
