@@ -144,8 +144,8 @@ PathsOf = Callable[[Case], tuple[str, ...]]
 
 
 def _by_fuzzer(row: Supports, paths_of: PathsOf, count: int, seed: int) -> None:
-    from tensor_conformance._engine.outcome import Outcome
-    from tensor_conformance._fuzz.fuzzer import Fuzzer
+    from tensor_conformance._check.outcome import Outcome
+    from tensor_conformance.strategies._fuzz.fuzzer import Fuzzer
 
     fuzzer = Fuzzer([row], {str(row.ops[0]): [layout.kind for layout in row.layouts]}, row.admits, seed)
     for steps in islice((steps for steps in fuzzer.proposals() if len(steps) == 1), count):

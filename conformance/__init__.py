@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from tensor_conformance import layouts, ops
-    from tensor_conformance._backend import Backend, Unavailable, Unsupported, Violation
-    from tensor_conformance._case import Case, TensorSpec
-    from tensor_conformance._compiled import CompiledBackend
-    from tensor_conformance._native.backend import NativeBackend
-    from tensor_conformance._native.code import NativeCode, Operand
-    from tensor_conformance._supports import Supports
-    from tensor_conformance._tensor import Tensor
+    from tensor_conformance._host.compiled import CompiledBackend
+    from tensor_conformance._host.native.backend import NativeBackend
+    from tensor_conformance._host.native.code import NativeCode, Operand
+    from tensor_conformance._model.backend import Backend, Unavailable, Unsupported, Violation
+    from tensor_conformance._model.case import Case, TensorSpec
+    from tensor_conformance._model.supports import Supports
+    from tensor_conformance._model.tensor import Tensor
 
 __all__ = [
     "Backend",
@@ -32,18 +32,18 @@ __all__ = [
 
 # Every pytest run imports this package for its plugin, and must not pay for numpy. So names load on first use.
 _MODULES = {
-    "Backend": "_backend",
-    "Case": "_case",
-    "CompiledBackend": "_compiled",
-    "NativeBackend": "_native.backend",
-    "NativeCode": "_native.code",
-    "Operand": "_native.code",
-    "Supports": "_supports",
-    "Tensor": "_tensor",
-    "TensorSpec": "_case",
-    "Unavailable": "_backend",
-    "Unsupported": "_backend",
-    "Violation": "_backend",
+    "Backend": "_model.backend",
+    "Case": "_model.case",
+    "CompiledBackend": "_host.compiled",
+    "NativeBackend": "_host.native.backend",
+    "NativeCode": "_host.native.code",
+    "Operand": "_host.native.code",
+    "Supports": "_model.supports",
+    "Tensor": "_model.tensor",
+    "TensorSpec": "_model.case",
+    "Unavailable": "_model.backend",
+    "Unsupported": "_model.backend",
+    "Violation": "_model.backend",
 }
 
 if not TYPE_CHECKING:

@@ -1,3 +1,3 @@
-from tensor_conformance._cli import main
+from tensor_conformance._front.cli import main
 
 main(prog_name="conformance")

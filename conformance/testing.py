@@ -1,10 +1,10 @@
 """The suite in your own tests."""
 
-from tensor_conformance._backend import READS, Backend, Unsupported
-from tensor_conformance._case import Case
-from tensor_conformance._engine.trial import Trial
-from tensor_conformance._pytest.suite import ConformanceSuite
-from tensor_conformance._soundness import require_sound
+from tensor_conformance._check.trial import Trial
+from tensor_conformance._front.pytest.suite import ConformanceSuite
+from tensor_conformance._model.backend import READS, Backend, Unsupported
+from tensor_conformance._model.case import Case
+from tensor_conformance._model.soundness import require_sound
 
 __all__ = ["ConformanceSuite", "check"]
 

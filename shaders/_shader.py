@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from tensor_conformance._errors import SetupError
+from tensor_conformance._basics.errors import SetupError
 
 StrPath = str | os.PathLike[str]
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from itertools import chain, cycle, islice
 
-from tensor_conformance._case import Case
-from tensor_conformance._choices import Choices, Plainest
-from tensor_conformance._dtypes import TYPES
-from tensor_conformance._fields import Shape
-from tensor_conformance._spans import rounded_up
+from tensor_conformance._basics.choices import Choices, Plainest
+from tensor_conformance._basics.dtypes import TYPES
+from tensor_conformance._basics.fields import Shape
+from tensor_conformance._basics.spans import rounded_up
+from tensor_conformance._model.case import Case
 from tensor_conformance.layouts import Layout
 from tensor_conformance.ops._edges import at_nearest_rank, period_of
 from tensor_conformance.strategies import _chains

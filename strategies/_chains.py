@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from tensor_conformance import ops
-from tensor_conformance._case import Case
-from tensor_conformance._choices import Choices
-from tensor_conformance._dtypes import TYPES
-from tensor_conformance._fields import Shape
-from tensor_conformance._supports import Supports
+from tensor_conformance._basics.choices import Choices
+from tensor_conformance._basics.dtypes import TYPES
+from tensor_conformance._basics.fields import Shape
+from tensor_conformance._model.case import Case
+from tensor_conformance._model.supports import Supports
 from tensor_conformance.ops._chain_drawing import Draft, linkable
 from tensor_conformance.strategies._settings import Setting
 from tensor_conformance.strategies._share import Share

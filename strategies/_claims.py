@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping
 from itertools import pairwise, starmap
 from typing import NamedTuple
 
-from tensor_conformance._case import Case
-from tensor_conformance._dtypes import DEFAULT_DTYPES
-from tensor_conformance._engine.overflow import can_overflow
-from tensor_conformance._supports import Supports
+from tensor_conformance._basics.dtypes import DEFAULT_DTYPES
+from tensor_conformance._check.overflow import can_overflow
+from tensor_conformance._model.case import Case
+from tensor_conformance._model.supports import Supports
 from tensor_conformance.layouts import Layout
 from tensor_conformance.ops import Chain, Pad
 

@@ -10,10 +10,10 @@ from functools import cache
 from itertools import combinations, product
 from typing import NamedTuple
 
-from tensor_conformance._case import Case
-from tensor_conformance._choices import Choices
-from tensor_conformance._dtypes import TYPES
-from tensor_conformance._size_classes import EMPTY, LARGE, SIZES, least_rank, size_class
+from tensor_conformance._basics.choices import Choices
+from tensor_conformance._basics.dtypes import TYPES
+from tensor_conformance._basics.size_classes import EMPTY, LARGE, SIZES, least_rank, size_class
+from tensor_conformance._model.case import Case
 from tensor_conformance.strategies import _extents as extents
 from tensor_conformance.strategies._settings import FEATURES, FORM, Setting, features_of
 from tensor_conformance.strategies._space import Space, aim, without_bool

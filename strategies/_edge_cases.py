@@ -8,10 +8,10 @@ from math import gcd
 from typing import NamedTuple
 
 from tensor_conformance import ops
-from tensor_conformance._case import Case
-from tensor_conformance._choices import Choices
-from tensor_conformance._errors import BadInput, raised
-from tensor_conformance._fields import with_extent
+from tensor_conformance._basics.choices import Choices
+from tensor_conformance._basics.errors import BadInput, raised
+from tensor_conformance._basics.fields import with_extent
+from tensor_conformance._model.case import Case
 from tensor_conformance.layouts import Family
 from tensor_conformance.ops import Boundary, Edges, _pad_value
 from tensor_conformance.strategies import _edits as edits

@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from tensor_conformance._case import Case, TensorSpec
-from tensor_conformance._choices import Choices
-from tensor_conformance._dtypes import DType
-from tensor_conformance._fields import Shape, fields_of, with_extent
-from tensor_conformance._operands import index_rules
-from tensor_conformance._soundness import field_against_its_annotation
+from tensor_conformance._basics.choices import Choices
+from tensor_conformance._basics.dtypes import DType
+from tensor_conformance._basics.fields import Shape, fields_of, with_extent
+from tensor_conformance._model.case import Case, TensorSpec
+from tensor_conformance._model.operands import index_rules
+from tensor_conformance._model.soundness import field_against_its_annotation
 from tensor_conformance.layouts import Layout
 from tensor_conformance.ops import Convert, Indexed, Op
 from tensor_conformance.strategies._operands import MOST_LISTED, holding

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from itertools import count
 
-from tensor_conformance._case import Case
-from tensor_conformance._size_classes import SMALL
+from tensor_conformance._basics.size_classes import SMALL
+from tensor_conformance._model.case import Case
 from tensor_conformance.ops import Convert, Op, Pad
 from tensor_conformance.strategies import _claims as claims
 from tensor_conformance.strategies._claims import Feature

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
-from tensor_conformance._case import Case, TensorSpec
-from tensor_conformance._choices import Choices
-from tensor_conformance._fields import Shape
-from tensor_conformance._supports import Supports
+from tensor_conformance._basics.choices import Choices
+from tensor_conformance._basics.fields import Shape
+from tensor_conformance._model.case import Case, TensorSpec
+from tensor_conformance._model.supports import Supports
 from tensor_conformance.layouts import Family, Layout
 from tensor_conformance.ops import Indexed
 from tensor_conformance.ops._base import Call

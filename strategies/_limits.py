@@ -3,9 +3,9 @@
 from bisect import bisect_left
 from collections.abc import Iterator
 
-from tensor_conformance._case import Case
-from tensor_conformance._choices import Choices, Fixed
-from tensor_conformance._fields import with_extent
+from tensor_conformance._basics.choices import Choices, Fixed
+from tensor_conformance._basics.fields import with_extent
+from tensor_conformance._model.case import Case
 from tensor_conformance.layouts import Family
 from tensor_conformance.strategies import _extents as extents
 from tensor_conformance.strategies._past_32_bits import dense_cases, sparse_cases

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from tensor_conformance._case import Case, TensorSpec
-from tensor_conformance._fields import Shape
+from tensor_conformance._basics.fields import Shape
+from tensor_conformance._model.case import Case, TensorSpec
 from tensor_conformance.ops import Chain, Op
 from tensor_conformance.strategies import _edits as edits
 

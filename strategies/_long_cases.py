@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from itertools import product
 from math import prod
 
-from tensor_conformance._case import Case
-from tensor_conformance._choices import Choices
-from tensor_conformance._dtypes import TYPES
-from tensor_conformance._fields import Shape, with_extent
-from tensor_conformance._spans import MOST_GROUPS, WARP, one_of_each_width
+from tensor_conformance._basics.choices import Choices
+from tensor_conformance._basics.dtypes import TYPES
+from tensor_conformance._basics.fields import Shape, with_extent
+from tensor_conformance._basics.spans import MOST_GROUPS, WARP, one_of_each_width
+from tensor_conformance._model.case import Case
 from tensor_conformance.layouts import Family
 from tensor_conformance.strategies._space import Space, without_bool
 

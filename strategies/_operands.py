@@ -5,12 +5,12 @@ from dataclasses import replace
 from itertools import permutations
 from math import prod
 
-from tensor_conformance._case import TensorSpec
-from tensor_conformance._choices import Choices
-from tensor_conformance._dtypes import TYPES, Array
-from tensor_conformance._fields import Shape
-from tensor_conformance._operands import as_held, index_rules
-from tensor_conformance._supports import Supports
+from tensor_conformance._basics.choices import Choices
+from tensor_conformance._basics.dtypes import TYPES, Array
+from tensor_conformance._basics.fields import Shape
+from tensor_conformance._model.case import TensorSpec
+from tensor_conformance._model.operands import as_held, index_rules
+from tensor_conformance._model.supports import Supports
 from tensor_conformance.layouts import Buffer
 from tensor_conformance.ops import Indexed
 from tensor_conformance.ops._index_values import Pattern, Signs

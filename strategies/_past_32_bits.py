@@ -6,14 +6,14 @@ from math import prod
 
 import numpy as np
 
-from tensor_conformance._case import Case
-from tensor_conformance._choices import Choices
-from tensor_conformance._dtypes import TYPES
-from tensor_conformance._engine.dense import bytes_needed, is_dense
-from tensor_conformance._engine.places import KEPT, Places
-from tensor_conformance._engine.plan import Plan
-from tensor_conformance._fields import Shape
-from tensor_conformance._operands import index_rules
+from tensor_conformance._basics.choices import Choices
+from tensor_conformance._basics.dtypes import TYPES
+from tensor_conformance._basics.fields import Shape
+from tensor_conformance._check.dense import bytes_needed, is_dense
+from tensor_conformance._check.places import KEPT, Places
+from tensor_conformance._check.plan import Plan
+from tensor_conformance._model.case import Case
+from tensor_conformance._model.operands import index_rules
 from tensor_conformance.layouts import Buffer, Family, Strided
 from tensor_conformance.ops import Convert, Indexed, Op
 from tensor_conformance.ops._edges import at_nearest_rank

@@ -6,14 +6,14 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from tensor_conformance import layouts
-from tensor_conformance._case import Case
-from tensor_conformance._choices import Choices
-from tensor_conformance._errors import BadInput, unknown
-from tensor_conformance._fields import MAX_RANK, Shape, integer, per_dim, refuse, with_extent
-from tensor_conformance._size_classes import LONG_ROW, SMALL
-from tensor_conformance._soundness import require_sound
-from tensor_conformance._supports import Supports
-from tensor_conformance._vocabulary import Vocabulary
+from tensor_conformance._basics.choices import Choices
+from tensor_conformance._basics.errors import BadInput, unknown
+from tensor_conformance._basics.fields import MAX_RANK, Shape, integer, per_dim, refuse, with_extent
+from tensor_conformance._basics.size_classes import LONG_ROW, SMALL
+from tensor_conformance._model.case import Case
+from tensor_conformance._model.soundness import require_sound
+from tensor_conformance._model.supports import Supports
+from tensor_conformance._model.vocabulary import Vocabulary
 from tensor_conformance.ops.permute import permutation
 from tensor_conformance.strategies import _boundaries, _extents
 from tensor_conformance.strategies._covering import Covering

@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from tensor_conformance._case import Case
-from tensor_conformance._fields import MAX_RANK, Shape, field_types, swapped, with_extent
-from tensor_conformance._literals import Literal
-from tensor_conformance._spans import rounded_up
+from tensor_conformance._basics.fields import MAX_RANK, Shape, field_types, swapped, with_extent
+from tensor_conformance._basics.literals import Literal
+from tensor_conformance._basics.spans import rounded_up
+from tensor_conformance._model.case import Case
 from tensor_conformance.layouts import Strided
 from tensor_conformance.ops import Chain, Op
 from tensor_conformance.ops._base import dims_named_by

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
-from tensor_conformance._case import Case, Steps
-from tensor_conformance._choices import Choices, Drawn
+from tensor_conformance._basics.choices import Choices, Drawn
+from tensor_conformance._model.case import Case, Steps
 from tensor_conformance.strategies import _sequences
 from tensor_conformance.strategies._space import Space
 from tensor_conformance.strategies._steering import trained

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator
 from itertools import product
 
-from tensor_conformance._case import Case, Steps
-from tensor_conformance._choices import Choices
-from tensor_conformance._fields import Shape
-from tensor_conformance._size_classes import SMALL
+from tensor_conformance._basics.choices import Choices
+from tensor_conformance._basics.fields import Shape
+from tensor_conformance._basics.size_classes import SMALL
+from tensor_conformance._model.case import Case, Steps
 from tensor_conformance.layouts import Family
 from tensor_conformance.ops import _pad_value
 from tensor_conformance.ops._base import dims_named_by

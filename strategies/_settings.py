@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, groupby, product
 from typing import NamedTuple, TypeVar
 
-from tensor_conformance._case import Case
-from tensor_conformance._operands import can_run_in_place
-from tensor_conformance._supports import Supports
+from tensor_conformance._model.case import Case
+from tensor_conformance._model.operands import can_run_in_place
+from tensor_conformance._model.supports import Supports
 from tensor_conformance.layouts import Family
 from tensor_conformance.ops import Convert, Indexed, Op
 

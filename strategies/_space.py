@@ -7,14 +7,14 @@ from itertools import groupby
 from math import prod
 from zlib import crc32
 
-from tensor_conformance._case import Case
-from tensor_conformance._choices import Choices, Fixed
-from tensor_conformance._deadline import require_time
-from tensor_conformance._dtypes import TYPES
-from tensor_conformance._fields import Shape
-from tensor_conformance._size_classes import EMPTY, LARGE, LONG_ROW, MANY_ROWS, SMALL, least_rank
-from tensor_conformance._supports import Supports
-from tensor_conformance._vocabulary import Vocabulary
+from tensor_conformance._basics.choices import Choices, Fixed
+from tensor_conformance._basics.deadline import require_time
+from tensor_conformance._basics.dtypes import TYPES
+from tensor_conformance._basics.fields import Shape
+from tensor_conformance._basics.size_classes import EMPTY, LARGE, LONG_ROW, MANY_ROWS, SMALL, least_rank
+from tensor_conformance._model.case import Case
+from tensor_conformance._model.supports import Supports
+from tensor_conformance._model.vocabulary import Vocabulary
 from tensor_conformance.layouts import Family
 from tensor_conformance.ops import Convert, Frame, Indexed
 from tensor_conformance.ops._base import Call, takes_edits

@@ -6,11 +6,11 @@ from functools import lru_cache
 from itertools import count
 from typing import TypeVar
 
-from tensor_conformance._case import Case
-from tensor_conformance._choices import Choices
-from tensor_conformance._literals import literals_in
-from tensor_conformance._size_classes import SMALL
-from tensor_conformance._supports import Supports
+from tensor_conformance._basics.choices import Choices
+from tensor_conformance._basics.literals import literals_in
+from tensor_conformance._basics.size_classes import SMALL
+from tensor_conformance._model.case import Case
+from tensor_conformance._model.supports import Supports
 from tensor_conformance.strategies._repairs import Repair, other_extents, repairs_for, repairs_from
 from tensor_conformance.strategies._space import Space
 from tensor_conformance.strategies._twins import as_offered, room_for_twins

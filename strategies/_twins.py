@@ -3,12 +3,12 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from tensor_conformance._case import Case, TensorSpec
-from tensor_conformance._choices import Choices
-from tensor_conformance._dtypes import TYPES
-from tensor_conformance._errors import BadInput
-from tensor_conformance._fields import fields_of, swapped, with_extent
-from tensor_conformance._size_classes import SMALL
+from tensor_conformance._basics.choices import Choices
+from tensor_conformance._basics.dtypes import TYPES
+from tensor_conformance._basics.errors import BadInput
+from tensor_conformance._basics.fields import fields_of, swapped, with_extent
+from tensor_conformance._basics.size_classes import SMALL
+from tensor_conformance._model.case import Case, TensorSpec
 from tensor_conformance.layouts import Family
 from tensor_conformance.ops import Chain, Frame, Indexed, _pad_value
 from tensor_conformance.ops._base import takes_edits

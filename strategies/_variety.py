@@ -4,10 +4,10 @@ from collections.abc import Hashable, Iterable, Iterator
 from heapq import heapify, heappop, heappush
 from itertools import product
 
-from tensor_conformance._case import Case
-from tensor_conformance._fields import MAX_RANK
-from tensor_conformance._size_classes import size_class
-from tensor_conformance._traits import traits_of
+from tensor_conformance._basics.fields import MAX_RANK
+from tensor_conformance._basics.size_classes import size_class
+from tensor_conformance._model.case import Case
+from tensor_conformance._model.traits import traits_of
 from tensor_conformance.layouts._base import blocks_of, extent
 from tensor_conformance.ops._base import Traits
 from tensor_conformance.strategies._room import is_coarse

@@ -6,9 +6,9 @@ from enum import Enum, auto
 from itertools import permutations
 from math import prod
 
-from tensor_conformance._case import Case, TensorSpec
-from tensor_conformance._dtypes import ElementType
-from tensor_conformance._fields import Shape, with_extent
+from tensor_conformance._basics.dtypes import ElementType
+from tensor_conformance._basics.fields import Shape, with_extent
+from tensor_conformance._model.case import Case, TensorSpec
 from tensor_conformance.layouts import Strided
 from tensor_conformance.strategies import _edits as edits
 

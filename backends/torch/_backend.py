@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tensor_conformance import Case, Tensor, Unavailable, Unsupported, Violation, ops
-from tensor_conformance._backend import READS, HasOwnMemory
+from tensor_conformance._model.backend import READS, HasOwnMemory
 
 # Cleared before each timed round. That empties a GPU's cache, and keeps it busy while the host launches the kernel.
 _BALLAST_BYTES = 1 << 29

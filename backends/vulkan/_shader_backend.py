@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 from numpy.typing import NDArray
 
 from tensor_conformance import Case, Tensor, Unavailable, layouts
-from tensor_conformance._backend import (
+from tensor_conformance._basics.errors import unknown
+from tensor_conformance._model.backend import (
     READS,
     STRAY_WRITES,
     CompilesElsewhere,
@@ -20,9 +21,8 @@ from tensor_conformance._backend import (
     StrayWrite,
     accepts,
 )
-from tensor_conformance._errors import unknown
-from tensor_conformance._guards import allocation_bytes
-from tensor_conformance._supports import WRITES_OUTSIDE_IMAGE
+from tensor_conformance._model.guards import allocation_bytes
+from tensor_conformance._model.supports import WRITES_OUTSIDE_IMAGE
 from tensor_conformance.backends.vulkan._cache import cache_folder
 from tensor_conformance.backends.vulkan._dispatch import Dispatch
 from tensor_conformance.backends.vulkan._elements import bits_of

@@ -21,7 +21,7 @@ from dataclasses import dataclass
 from math import prod
 from pathlib import Path
 
-from tensor_conformance._files.case_reader import read_file, read_line
+from tensor_conformance._formats.case_reader import read_file, read_line
 
 SETS = ("reported", "blind", "held-out", "operands", "fast-paths")
 

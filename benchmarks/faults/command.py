@@ -45,9 +45,9 @@ def _main(copy: Path, log: Path, arguments: list[str], before: Callable[[], None
         os.dup2(file.fileno(), 1)
         os.dup2(file.fileno(), 2)
 
-    from tensor_conformance import _cli
+    from tensor_conformance._front import cli
 
-    assert Path(_cli.__file__).is_relative_to(copy), "the installed package was imported in place of the copy"
+    assert Path(cli.__file__).is_relative_to(copy), "the installed package was imported in place of the copy"
     if before:
         before()
-    _cli.main(arguments, prog_name="conformance")
+    cli.main(arguments, prog_name="conformance")

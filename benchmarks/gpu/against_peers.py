@@ -18,8 +18,8 @@ import peers
 import torch
 
 from tensor_conformance import Tensor, layouts, ops
-from tensor_conformance._bench.sets import load, random_set
-from tensor_conformance._bench.timing import written_bytes
+from tensor_conformance._tools.bench.sets import load, random_set
+from tensor_conformance._tools.bench.timing import written_bytes
 from tensor_conformance.backends.vulkan import VulkanBackend
 
 RANDOM_DTYPES = ("float32", "float16", "int8", "float64")

@@ -12,12 +12,12 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.triggers.modelled import Fault, Faulty, right
 from tensor_conformance import Backend, Case
-from tensor_conformance._choices import Fixed
-from tensor_conformance._diagnosis.condition import Condition
-from tensor_conformance._diagnosis.traits import all_traits
-from tensor_conformance._engine.trial import Trial
-from tensor_conformance._files.case_reader import read_line
-from tensor_conformance._vocabulary import Vocabulary
+from tensor_conformance._basics.choices import Fixed
+from tensor_conformance._check.trial import Trial
+from tensor_conformance._diagnose.condition import Condition
+from tensor_conformance._diagnose.traits import all_traits
+from tensor_conformance._formats.case_reader import read_line
+from tensor_conformance._model.vocabulary import Vocabulary
 from tensor_conformance.strategies._space import Space
 
 ROOT = Path(__file__).parents[2]

@@ -3,14 +3,14 @@
 import shlex
 from collections.abc import Sequence
 
-from tensor_conformance._backend import LooksAhead, Unavailable, Violation
-from tensor_conformance._case import Steps
-from tensor_conformance._command_line import words_of
-from tensor_conformance._errors import BadInput
+from tensor_conformance._basics.command_line import words_of
+from tensor_conformance._basics.errors import BadInput
 from tensor_conformance._exec.calls import Request
 from tensor_conformance._exec.framing import Malformed
 from tensor_conformance._exec.program import Program
 from tensor_conformance._exec.remote import Remote, requests_of
+from tensor_conformance._model.backend import LooksAhead, Unavailable, Violation
+from tensor_conformance._model.case import Steps
 
 # Sending ahead makes each call's data twice, which costs about this long a call. A quicker link is better without.
 _WORTH_SENDING_AHEAD = 0.001

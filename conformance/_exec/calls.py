@@ -8,10 +8,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from tensor_conformance._backend import Unsupported
-from tensor_conformance._dtypes import BY_DTYPE, DType
-from tensor_conformance._engine.fences import BEFORE, margins_at
-from tensor_conformance._engine.margins import UNDECLARED, Margins
+from tensor_conformance._basics.dtypes import BY_DTYPE, DType
+from tensor_conformance._check.fences import BEFORE, margins_at
+from tensor_conformance._check.margins import UNDECLARED, Margins
 from tensor_conformance._exec.framing import (
     LARGEST_MESSAGE,
     LARGEST_SMALL_MESSAGE,
@@ -23,7 +22,8 @@ from tensor_conformance._exec.framing import (
     listed,
     string,
 )
-from tensor_conformance._tensor import Tensor
+from tensor_conformance._model.backend import Unsupported
+from tensor_conformance._model.tensor import Tensor
 from tensor_conformance.ops import Chain, Op
 
 _NONE, _LARGEST = -(1 << 63), (1 << 63) - 1

@@ -4,11 +4,11 @@ import json
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self, get_type_hints
 
-from tensor_conformance._dtypes import TYPES
-from tensor_conformance._errors import BadInput, unknown
+from tensor_conformance._basics.dtypes import TYPES
+from tensor_conformance._basics.errors import BadInput, unknown
 from tensor_conformance._exec.framing import Fields, Kind, Malformed, Message
-from tensor_conformance._supports import Supports
-from tensor_conformance._vocabulary import BUILT_IN
+from tensor_conformance._model.supports import Supports
+from tensor_conformance._model.vocabulary import BUILT_IN
 
 PROTOCOL = 1
 _KEYWORDS = [field.name for field in fields(Supports)]
@@ -74,7 +74,7 @@ def _layout(declared: Any) -> Any:
     """A kind stands for its class, and an object for one layout, as in a case file."""
     classes = BUILT_IN.layout_types
     if isinstance(declared, dict):
-        from tensor_conformance._files.case_reader import _named  # slow to import, and diagnosis needs many workers
+        from tensor_conformance._formats.case_reader import _named  # slow to import, and diagnosis needs many workers
 
         return _named("layout", "kind", classes, declared, "layouts", TYPES["int8"])  # no layout has a pad value
     if not isinstance(declared, str) or declared not in classes:

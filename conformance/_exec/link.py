@@ -10,7 +10,7 @@ from contextlib import suppress
 from functools import partial
 
 from tensor_conformance._exec.framing import MAGIC, Malformed, Message, Truncated, read_message
-from tensor_conformance._worker.system import Tethered, in_words
+from tensor_conformance._host.worker.system import Tethered, in_words
 
 _CHUNK = 1 << 16  # what a pipe holds
 _MOST_CHUNKS = 1024  # waiting to be read; a program that floods its output then has to wait

@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeVar
 from pydantic import BaseModel, ConfigDict, NonNegativeInt, TypeAdapter
 
 from tensor_conformance._exec.framing import Kind, Malformed, Message
-from tensor_conformance._files.validation import validated
+from tensor_conformance._formats.validation import validated
 
 
 class Note(BaseModel):

@@ -5,12 +5,12 @@ import time
 from collections import deque
 from collections.abc import Sequence
 
-from tensor_conformance._backend import Unavailable, Violation
-from tensor_conformance._errors import BadInput, abridged
+from tensor_conformance._basics.errors import BadInput, abridged
 from tensor_conformance._exec.calls import Request, tag_of
 from tensor_conformance._exec.framing import LARGEST_SMALL_MESSAGE, Fields, Kind, Malformed, Message, Truncated
 from tensor_conformance._exec.greeting import Greeting
 from tensor_conformance._exec.link import Link
+from tensor_conformance._model.backend import Unavailable, Violation
 
 
 class Program:

@@ -5,14 +5,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from tensor_conformance._backend import Backend, Unsupported, Violation
-from tensor_conformance._errors import BadInput, abridged
+from tensor_conformance._basics.errors import BadInput, abridged
 from tensor_conformance._exec.calls import Request, tag_of
 from tensor_conformance._exec.framing import LARGEST_MESSAGE, MAGIC, Fields, Kind, Malformed, Message, read_message
 from tensor_conformance._exec.greeting import Greeting
 from tensor_conformance._exec.link import MOST_NOISE
 from tensor_conformance._exec.notes import CaseNote, Contents, note_in
 from tensor_conformance._exec.remote import Remote
+from tensor_conformance._model.backend import Backend, Unsupported, Violation
 
 
 class Recording:

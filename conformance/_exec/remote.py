@@ -4,7 +4,14 @@ import struct
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 
-from tensor_conformance._backend import (
+from tensor_conformance._check.fences import touch_in_words
+from tensor_conformance._check.foresight import calls_of
+from tensor_conformance._check.margins import Margins, margins_for
+from tensor_conformance._check.plan import Plan
+from tensor_conformance._exec.calls import Answer, Request, Status, distinct
+from tensor_conformance._exec.framing import Malformed
+from tensor_conformance._exec.greeting import Greeting
+from tensor_conformance._model.backend import (
     READS,
     HasOwnMemory,
     KnowsItsCase,
@@ -13,16 +20,9 @@ from tensor_conformance._backend import (
     Violation,
     oracle_error,
 )
-from tensor_conformance._case import Case, Steps
-from tensor_conformance._engine.fences import touch_in_words
-from tensor_conformance._engine.foresight import calls_of
-from tensor_conformance._engine.margins import Margins, margins_for
-from tensor_conformance._engine.plan import Plan
-from tensor_conformance._exec.calls import Answer, Request, Status, distinct
-from tensor_conformance._exec.framing import Malformed
-from tensor_conformance._exec.greeting import Greeting
-from tensor_conformance._supports import Supports
-from tensor_conformance._tensor import Tensor
+from tensor_conformance._model.case import Case, Steps
+from tensor_conformance._model.supports import Supports
+from tensor_conformance._model.tensor import Tensor
 from tensor_conformance.ops import Op
 
 _STALE_WRITES = "writes to the tensors of earlier calls, which the current tensor_conformance.h finds"

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from tensor_conformance._fields import MAX_RANK
+from tensor_conformance._basics.fields import MAX_RANK
 from tensor_conformance._report.summary import BackendSummary
-from tensor_conformance._suite.scope import BACKWARDS, EMPTY, PAST_32_BITS, RAW_ARGUMENTS, SHARING, VIEWS, Scope
+from tensor_conformance._run.scope import BACKWARDS, EMPTY, PAST_32_BITS, RAW_ARGUMENTS, SHARING, VIEWS, Scope
 from tensor_conformance.ops import _BUILT_IN
 from tensor_conformance.strategies import _claims as claims
 from tensor_conformance.strategies._claims import Feature

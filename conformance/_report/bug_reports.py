@@ -3,22 +3,22 @@
 from importlib.metadata import version
 from pathlib import Path
 
-from tensor_conformance._backend import Unavailable
-from tensor_conformance._bug_reports.confirming import START_SECONDS, Attempt, has_native_code, plainest_script
-from tensor_conformance._bug_reports.script import Detail
-from tensor_conformance._diagnosis.failure import Failure
-from tensor_conformance._errors import BadInput
-from tensor_conformance._files.corpus import name_of
-from tensor_conformance._files.writing import write_atomically
+from tensor_conformance._basics.errors import BadInput
+from tensor_conformance._diagnose.failure import Failure
+from tensor_conformance._formats.corpus import name_of
+from tensor_conformance._formats.writing import write_atomically
+from tensor_conformance._host.worker.target import parse
+from tensor_conformance._host.worker.worker import Worker
+from tensor_conformance._model.backend import Unavailable
 from tensor_conformance._report import wording
 from tensor_conformance._report.data import failure_data
 from tensor_conformance._report.pages import fill
+from tensor_conformance._report.scripts.confirming import START_SECONDS, Attempt, has_native_code, plainest_script
+from tensor_conformance._report.scripts.script import Detail
 from tensor_conformance._report.summary import BackendSummary, Summary
-from tensor_conformance._suite.options import Options
-from tensor_conformance._suite.request import Request
-from tensor_conformance._suite.result import About
-from tensor_conformance._worker.target import parse
-from tensor_conformance._worker.worker import Worker
+from tensor_conformance._run.options import Options
+from tensor_conformance._run.request import Request
+from tensor_conformance._run.result import About
 
 
 def write_bug_reports(summary: Summary, request: Request) -> None:

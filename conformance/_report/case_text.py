@@ -5,13 +5,13 @@ from math import prod
 
 import numpy as np
 
-from tensor_conformance._case import Case
-from tensor_conformance._diagnosis.condition import split_trait
-from tensor_conformance._diagnosis.traits import all_traits
-from tensor_conformance._engine.places import CONSTANT, KEPT, Places, element
-from tensor_conformance._engine.plan import Plan
-from tensor_conformance._files.entry import Entry
-from tensor_conformance._files.script import formula
+from tensor_conformance._check.places import CONSTANT, KEPT, Places, element
+from tensor_conformance._check.plan import Plan
+from tensor_conformance._diagnose.condition import split_trait
+from tensor_conformance._diagnose.traits import all_traits
+from tensor_conformance._formats.entry import Entry
+from tensor_conformance._formats.script import formula
+from tensor_conformance._model.case import Case
 from tensor_conformance.ops._base import Traits
 
 _MAPPED = 6  # output elements whose source is shown

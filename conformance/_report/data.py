@@ -3,10 +3,11 @@
 from collections import Counter
 from importlib.metadata import version
 
-from tensor_conformance._diagnosis.failure import Failure
-from tensor_conformance._diagnosis.words import trigger_in_words
-from tensor_conformance._dtypes import TYPES
-from tensor_conformance._files.case_writer import to_entry
+from tensor_conformance._basics.dtypes import TYPES
+from tensor_conformance._diagnose.failure import Failure
+from tensor_conformance._diagnose.words import trigger_in_words
+from tensor_conformance._formats.case_writer import to_entry
+from tensor_conformance._model.vocabulary import BUILT_IN
 from tensor_conformance._report import wording
 from tensor_conformance._report.blind_spots import not_looked_at
 from tensor_conformance._report.item import Item
@@ -14,10 +15,9 @@ from tensor_conformance._report.saving import replay_command
 from tensor_conformance._report.summary import BackendSummary, Summary
 from tensor_conformance._report.verdict import BackendVerdict, judge
 from tensor_conformance._report.wording import Data as Data
-from tensor_conformance._suite.about import relaxations_in_words
-from tensor_conformance._suite.options import Options
-from tensor_conformance._suite.result import About
-from tensor_conformance._vocabulary import BUILT_IN
+from tensor_conformance._run.about import relaxations_in_words
+from tensor_conformance._run.options import Options
+from tensor_conformance._run.result import About
 
 FORMAT = 1
 _NEVER_RAN = "ops", "dtypes", "layouts", "stages", "claims"

@@ -5,11 +5,11 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from tensor_conformance._diagnosis.failure import Failure
-from tensor_conformance._errors import BadInput
+from tensor_conformance._basics.errors import BadInput
+from tensor_conformance._diagnose.failure import Failure
 from tensor_conformance._report.saving import save
-from tensor_conformance._suite.options import Options
-from tensor_conformance._suite.result import About
+from tensor_conformance._run.options import Options
+from tensor_conformance._run.result import About
 
 
 class Drafts:

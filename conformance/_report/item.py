@@ -3,8 +3,8 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from tensor_conformance._suite.jobs import Generated
-from tensor_conformance._suite.result import PASSED, Result
+from tensor_conformance._run.jobs import Generated
+from tensor_conformance._run.result import PASSED, Result
 
 
 @dataclass

@@ -3,11 +3,11 @@
 from datetime import datetime
 from xml.etree.ElementTree import Element, SubElement, tostring
 
+from tensor_conformance._basics.text import printable
 from tensor_conformance._report import wording
 from tensor_conformance._report.data import Data, complaints
 from tensor_conformance._report.summary import Summary
 from tensor_conformance._report.verdict import COULD_NOT_JUDGE
-from tensor_conformance._text import printable
 
 _CLASS = "command_items.TestBackends"
 

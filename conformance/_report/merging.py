@@ -6,14 +6,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from tensor_conformance._diagnosis.failure import Failure
-from tensor_conformance._engine.outcome import Fault
+from tensor_conformance._check.outcome import Fault
+from tensor_conformance._diagnose.failure import Failure
 from tensor_conformance._report.data import Data, bug_data
 from tensor_conformance._report.merged_bugs import merged_bugs
 from tensor_conformance._report.part import Part
 from tensor_conformance._report.recorder import Recorder
 from tensor_conformance._report.shards import Shard
-from tensor_conformance._suite.request import make_request
+from tensor_conformance._run.request import make_request
 
 
 class Merger(Recorder):

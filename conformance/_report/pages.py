@@ -5,9 +5,9 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from tensor_conformance._basics.text import printable
 from tensor_conformance._report import wording
 from tensor_conformance._report.data import Data
-from tensor_conformance._text import printable
 
 
 def render(template: str, report: Data) -> str:

@@ -16,10 +16,10 @@ from hashlib import sha256
 from pydantic import TypeAdapter
 
 from tensor_conformance._report.summary import BackendSummary, Summary
-from tensor_conformance._suite.jobs import Generated
-from tensor_conformance._suite.request import Request
-from tensor_conformance._suite.result import About, Cell, Result, Selection
-from tensor_conformance._suite.scope import Scope
+from tensor_conformance._run.jobs import Generated
+from tensor_conformance._run.request import Request
+from tensor_conformance._run.result import About, Cell, Result, Selection
+from tensor_conformance._run.scope import Scope
 from tensor_conformance.strategies._covering import Pair
 
 _LARGEST = 1 << 30  # bytes unpacked: those of tens of millions of cases

@@ -6,10 +6,10 @@ from statistics import median
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
+from tensor_conformance._basics.text import one_line
 from tensor_conformance._report.summary import BackendSummary
 from tensor_conformance._report.terminal import line
-from tensor_conformance._suite.result import Result
-from tensor_conformance._text import one_line
+from tensor_conformance._run.result import Result
 
 _LOG_EVERY = 10  # seconds
 _SLOW_RUN = 180  # seconds

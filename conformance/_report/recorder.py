@@ -5,18 +5,18 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from tensor_conformance._diagnosis.failure import Failure
-from tensor_conformance._errors import BadInput
-from tensor_conformance._files.writing import is_stream, write_atomically
+from tensor_conformance._basics.errors import BadInput
+from tensor_conformance._basics.text import defused
+from tensor_conformance._diagnose.failure import Failure
+from tensor_conformance._formats.writing import is_stream, write_atomically
 from tensor_conformance._report.data import Data, report_data
 from tensor_conformance._report.drafts import Drafts
 from tensor_conformance._report.junit import render_junit
 from tensor_conformance._report.part import Parts
 from tensor_conformance._report.saving import save
 from tensor_conformance._report.summary import BackendSummary, Summary
-from tensor_conformance._suite.request import Request
-from tensor_conformance._suite.result import Result, Selection
-from tensor_conformance._text import defused
+from tensor_conformance._run.request import Request
+from tensor_conformance._run.result import Result, Selection
 
 
 class Recorder:

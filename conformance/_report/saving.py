@@ -3,11 +3,11 @@
 import shlex
 from pathlib import Path
 
-from tensor_conformance._diagnosis.failure import Failure
-from tensor_conformance._files import corpus
-from tensor_conformance._files.case_writer import to_line
-from tensor_conformance._suite.options import Options
-from tensor_conformance._suite.result import About
+from tensor_conformance._diagnose.failure import Failure
+from tensor_conformance._formats import corpus
+from tensor_conformance._formats.case_writer import to_line
+from tensor_conformance._run.options import Options
+from tensor_conformance._run.result import About
 
 # A terminal takes a pasted line of 4,095 bytes, and the rest of the command needs some of them.
 _LONGEST_LINE = 3000

@@ -9,12 +9,12 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, TypeAdapter
 
-from tensor_conformance._errors import BadInput
-from tensor_conformance._files.case_reader import blamed_on
-from tensor_conformance._files.validation import read_bytes, validated
+from tensor_conformance._basics.errors import BadInput
+from tensor_conformance._formats.case_reader import blamed_on
+from tensor_conformance._formats.validation import read_bytes, validated
 from tensor_conformance._report.data import Data
 from tensor_conformance._report.part import Part, unpacked
-from tensor_conformance._suite.options import FLAGS
+from tensor_conformance._run.options import FLAGS
 
 _MUST_AGREE = "hypothesis_version", "profile", "seed", "strict", "filters"
 _MOST_NAMED = 10  # missing shards

@@ -7,15 +7,15 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from tensor_conformance._diagnosis.bugs import are_duplicates, bugs_among
-from tensor_conformance._diagnosis.failure import Failure
-from tensor_conformance._diagnosis.plainness import size
-from tensor_conformance._dtypes import Array
+from tensor_conformance._basics.dtypes import Array
+from tensor_conformance._diagnose.bugs import are_duplicates, bugs_among
+from tensor_conformance._diagnose.failure import Failure
+from tensor_conformance._diagnose.plainness import size
 from tensor_conformance._report.item import Item
-from tensor_conformance._suite.jobs import FUZZ
-from tensor_conformance._suite.options import Options
-from tensor_conformance._suite.result import STATUSES, UNSUPPORTED, About, Cell, Fuzzed, Result, Selection
-from tensor_conformance._suite.scope import Scope
+from tensor_conformance._run.jobs import FUZZ
+from tensor_conformance._run.options import Options
+from tensor_conformance._run.result import STATUSES, UNSUPPORTED, About, Cell, Fuzzed, Result, Selection
+from tensor_conformance._run.scope import Scope
 from tensor_conformance.strategies._covering import Pair
 
 _TIMED_CASES = 100  # enough for a steady median

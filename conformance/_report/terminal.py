@@ -5,9 +5,9 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from tensor_conformance._basics.text import printable
 from tensor_conformance._report import wording
 from tensor_conformance._report.data import Data
-from tensor_conformance._text import printable
 
 _COLOURS = ("green", "red", "yellow")  # by status
 

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Container
 
 from tensor_conformance._report.summary import BackendSummary
-from tensor_conformance._suite.scope import DECLINED, TELLING_DECLINES
+from tensor_conformance._run.scope import DECLINED, TELLING_DECLINES
 from tensor_conformance.strategies._claims import ANY_CASE, Claim
 
 _NO_CASE = (

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from tensor_conformance._report.item import Item
 from tensor_conformance._report.summary import BackendSummary, Summary
 from tensor_conformance._report.unmet import Unmet
-from tensor_conformance._suite.jobs import FUZZ, OPENING
-from tensor_conformance._suite.result import FAILED, KNOWN, NO_MEMORY, PASSED, UNSUPPORTED, Cell
+from tensor_conformance._run.jobs import FUZZ, OPENING
+from tensor_conformance._run.result import FAILED, KNOWN, NO_MEMORY, PASSED, UNSUPPORTED, Cell
 from tensor_conformance.strategies._covering import Pair
 from tensor_conformance.strategies._settings import FORM
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
-from tensor_conformance._dtypes import TYPES
-from tensor_conformance._suite.result import NO_MEMORY
-from tensor_conformance._vocabulary import BUILT_IN
+from tensor_conformance._basics.dtypes import TYPES
+from tensor_conformance._model.vocabulary import BUILT_IN
+from tensor_conformance._run.result import NO_MEMORY
 
 Data = dict[str, Any]  # a part of the JSON report
 

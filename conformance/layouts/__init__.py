@@ -1,6 +1,6 @@
 """How a tensor's elements lie in storage: immutable, hashable plain data."""
 
-from tensor_conformance._discovery import classes_in
+from tensor_conformance._basics.discovery import classes_in
 from tensor_conformance.layouts._base import Family, Layout
 from tensor_conformance.layouts.packed import Blocked, Buffer, Texture
 from tensor_conformance.layouts.paged import RowMajor, Shard, Tiled

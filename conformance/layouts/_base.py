@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from tensor_conformance._dtypes import BY_DTYPE, Array, DType
-from tensor_conformance._errors import BadInput, raised
-from tensor_conformance._fields import MAX_RANK, Exact, Shape, fields_of, refuse
+from tensor_conformance._basics.dtypes import BY_DTYPE, Array, DType
+from tensor_conformance._basics.errors import BadInput, raised
+from tensor_conformance._basics.fields import MAX_RANK, Exact, Shape, fields_of, refuse
 
 if TYPE_CHECKING:
-    from tensor_conformance._choices import Choices
-    from tensor_conformance._supports import Supports
+    from tensor_conformance._basics.choices import Choices
+    from tensor_conformance._model.supports import Supports
 
 # Dims are named from the innermost, so that a dim the tensor lacks can be treated as one of extent 1.
 W, H, C, N = -1, -2, -3, -4

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tensor_conformance._dtypes import Array
-from tensor_conformance._fields import Shape
+from tensor_conformance._basics.dtypes import Array
+from tensor_conformance._basics.fields import Shape
 from tensor_conformance.layouts._base import Layout, extent
 
 # A storage index is a mixed-radix number. Each digit is (dim, radix), slowest first; a dim that is cut into blocks

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from tensor_conformance._choices import Choices
-from tensor_conformance._fields import Shape, swapped, with_extent
+from tensor_conformance._basics.choices import Choices
+from tensor_conformance._basics.fields import Shape, swapped, with_extent
 
 _ALIGNED = 16  # elements, which are whole vectors in any dtype
 _ODD_STRIDES = (0, 1, 7, 1000)  # that a dim of extent 1 may be left with; it never takes a step

@@ -7,8 +7,8 @@ from typing import Self
 
 import numpy as np
 
-from tensor_conformance._dtypes import Array
-from tensor_conformance._fields import Shape, one_of
+from tensor_conformance._basics.dtypes import Array
+from tensor_conformance._basics.fields import Shape, one_of
 from tensor_conformance.layouts._base import C, H, N, W, extent
 from tensor_conformance.layouts._nested import Digits, Nested, block_shape_of, blocks, plain_digits
 

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from tensor_conformance._choices import Choices
-from tensor_conformance._fields import MAX_RANK, Shape, integers, one_of, refuse, settle
+from tensor_conformance._basics.choices import Choices
+from tensor_conformance._basics.fields import MAX_RANK, Shape, integers, one_of, refuse, settle
 from tensor_conformance.layouts._base import Family, H, Layout, W
 from tensor_conformance.layouts._nested import Digits, Nested, blocks, plain_digits
 
 if TYPE_CHECKING:
-    from tensor_conformance._supports import Supports
+    from tensor_conformance._model.supports import Supports
 
 TILE = 32
 FACE = 16

@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from tensor_conformance._choices import Choices
-from tensor_conformance._dtypes import Array, DType
-from tensor_conformance._fields import MAX_RANK, Shape, integer, per_dim, refuse, settle, with_extent
+from tensor_conformance._basics.choices import Choices
+from tensor_conformance._basics.dtypes import Array, DType
+from tensor_conformance._basics.fields import MAX_RANK, Shape, integer, per_dim, refuse, settle, with_extent
 from tensor_conformance.layouts import _views
 from tensor_conformance.layouts._base import Family, Layout
 
 if TYPE_CHECKING:
-    from tensor_conformance._supports import Supports
+    from tensor_conformance._model.supports import Supports
 
 # Strides that interleave can only be cleared of overlap by listing every element.
 _MOST_TO_LIST = 1 << 22

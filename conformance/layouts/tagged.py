@@ -10,12 +10,12 @@ from math import prod
 from string import ascii_lowercase
 from typing import TYPE_CHECKING, Self
 
-from tensor_conformance._fields import MAX_RANK, Shape, one_of, refuse
+from tensor_conformance._basics.fields import MAX_RANK, Shape, one_of, refuse
 from tensor_conformance.layouts._base import Family, Layout
 from tensor_conformance.layouts._nested import Digits, Nested, block_shape_of, blocks
 
 if TYPE_CHECKING:
-    from tensor_conformance._supports import Supports
+    from tensor_conformance._model.supports import Supports
 
 _TAG = re.compile(r"([a-zA-Z]+)((?:[1-9][0-9]{0,8}[a-z])*)")
 _MOST_BLOCKS = 12  # as in oneDNN

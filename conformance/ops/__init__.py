@@ -1,7 +1,7 @@
 """The data-movement ops: immutable, hashable plain data. Each file holds all that the suite knows of its ops."""
 
-from tensor_conformance._choices import Choices
-from tensor_conformance._discovery import classes_in
+from tensor_conformance._basics.choices import Choices
+from tensor_conformance._basics.discovery import classes_in
 from tensor_conformance.ops._base import Box, Op
 from tensor_conformance.ops._edges import Boundary, Edges
 from tensor_conformance.ops._frame import Frame

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from tensor_conformance._choices import Choices
-from tensor_conformance._fields import Shape, integer, refuse, settle, with_extent
+from tensor_conformance._basics.choices import Choices
+from tensor_conformance._basics.fields import Shape, integer, refuse, settle, with_extent
 from tensor_conformance.ops._frame import Frame, is_wide
 from tensor_conformance.ops._indexed import Indexed
 from tensor_conformance.ops._steered import Steered

@@ -6,16 +6,16 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
-from tensor_conformance._dtypes import Array, DType
-from tensor_conformance._errors import raised
-from tensor_conformance._fields import MAX_RANK, Exact, Shape, field_types, fields_of, per_dim, refuse
+from tensor_conformance._basics.dtypes import Array, DType
+from tensor_conformance._basics.errors import raised
+from tensor_conformance._basics.fields import MAX_RANK, Exact, Shape, field_types, fields_of, per_dim, refuse
 from tensor_conformance.ops import _from_arguments, _pad_value
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
 
-    from tensor_conformance._choices import Choices
-    from tensor_conformance._supports import Supports
+    from tensor_conformance._basics.choices import Choices
+    from tensor_conformance._model.supports import Supports
     from tensor_conformance.ops._edges import Boundary, Edges
     from tensor_conformance.ops._frame import Frame
 

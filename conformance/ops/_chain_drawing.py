@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 from math import prod
 from typing import TYPE_CHECKING
 
-from tensor_conformance._choices import Choices
-from tensor_conformance._dtypes import DType
-from tensor_conformance._fields import MAX_RANK, Shape
+from tensor_conformance._basics.choices import Choices
+from tensor_conformance._basics.dtypes import DType
+from tensor_conformance._basics.fields import MAX_RANK, Shape
 from tensor_conformance.ops._base import Op
 from tensor_conformance.ops._frame import Frame
 from tensor_conformance.ops._from_arguments import strategy_for
@@ -17,7 +17,7 @@ from tensor_conformance.ops._undoing import undoing
 from tensor_conformance.ops.convert import Convert
 
 if TYPE_CHECKING:
-    from tensor_conformance._supports import Supports
+    from tensor_conformance._model.supports import Supports
 
 Drawn = tuple[list[Op], Shape]  # the links, and the shape of the input
 

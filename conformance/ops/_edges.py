@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Literal, NamedTuple
 
-from tensor_conformance._choices import Choices
-from tensor_conformance._fields import Shape
-from tensor_conformance._spans import SECTOR, VECTOR, WORD, elements_in, one_of_each_width
+from tensor_conformance._basics.choices import Choices
+from tensor_conformance._basics.fields import Shape
+from tensor_conformance._basics.spans import SECTOR, VECTOR, WORD, elements_in, one_of_each_width
 from tensor_conformance.layouts._base import Family, Layout, blocks_of
 from tensor_conformance.ops._base import Op
 

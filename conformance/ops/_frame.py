@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 from math import prod
 from typing import TYPE_CHECKING, Any
 
-from tensor_conformance._choices import Choices
-from tensor_conformance._dtypes import DType
-from tensor_conformance._fields import Shape, with_extent
-from tensor_conformance._size_classes import LARGE_ELEMENTS
+from tensor_conformance._basics.choices import Choices
+from tensor_conformance._basics.dtypes import DType
+from tensor_conformance._basics.fields import Shape, with_extent
+from tensor_conformance._basics.size_classes import LARGE_ELEMENTS
 
 if TYPE_CHECKING:
-    from tensor_conformance._supports import Supports
+    from tensor_conformance._model.supports import Supports
 
 _SIGN_BITS = 6  # a longer list of dims or indices repeats its pattern of signs, so that one small choice decides them
 _WIDE_SLAB = 200  # elements across the other dims

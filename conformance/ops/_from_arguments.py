@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from tensor_conformance._caching import cached
-from tensor_conformance._choices import Choices, Fixed
-from tensor_conformance._deadline import require_time
-from tensor_conformance._errors import BadInput, raised
-from tensor_conformance._fields import Shape, fields_of, is_plain, with_extent
-from tensor_conformance._spans import rounded_up
+from tensor_conformance._basics.caching import cached
+from tensor_conformance._basics.choices import Choices, Fixed
+from tensor_conformance._basics.deadline import require_time
+from tensor_conformance._basics.errors import BadInput, raised
+from tensor_conformance._basics.fields import Shape, fields_of, is_plain, with_extent
+from tensor_conformance._basics.spans import rounded_up
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tensor_conformance._dtypes import BY_DTYPE, Array, DType
-from tensor_conformance._fields import Shape, refuse
+from tensor_conformance._basics.dtypes import BY_DTYPE, Array, DType
+from tensor_conformance._basics.fields import Shape, refuse
 
 _FEW = 3  # different values, in a tensor that is about repeats
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from math import prod
 from typing import Any, ClassVar
 
-from tensor_conformance._dtypes import Array
-from tensor_conformance._fields import Shape, refuse
+from tensor_conformance._basics.dtypes import Array
+from tensor_conformance._basics.fields import Shape, refuse
 from tensor_conformance.ops._base import Op, Shapes
 
 

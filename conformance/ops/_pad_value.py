@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from tensor_conformance._choices import Choices
-from tensor_conformance._dtypes import BY_DTYPE, DType, ElementType
-from tensor_conformance._fields import refuse
+from tensor_conformance._basics.choices import Choices
+from tensor_conformance._basics.dtypes import BY_DTYPE, DType, ElementType
+from tensor_conformance._basics.fields import refuse
 
 # A Python number, except that a NaN is a numpy scalar, because only that keeps its payload.
 PadValue = Any

@@ -7,9 +7,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, Self, cast
 
-from tensor_conformance._choices import Choices, Drawn, Fixed
-from tensor_conformance._dtypes import TYPES
-from tensor_conformance._fields import MAX_RANK, Shape
+from tensor_conformance._basics.choices import Choices, Drawn, Fixed
+from tensor_conformance._basics.dtypes import TYPES
+from tensor_conformance._basics.fields import MAX_RANK, Shape
 from tensor_conformance.ops._base import Op, Shapes, Traits
 from tensor_conformance.ops._frame import Frame
 

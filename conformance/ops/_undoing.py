@@ -1,8 +1,8 @@
 """Ops that take back another, or nearly do. An optimiser must cancel the first kind and leave the second alone."""
 
-from tensor_conformance._choices import Choices
-from tensor_conformance._dtypes import BY_DTYPE, DType
-from tensor_conformance._fields import Shape, swapped, with_extent
+from tensor_conformance._basics.choices import Choices
+from tensor_conformance._basics.dtypes import BY_DTYPE, DType
+from tensor_conformance._basics.fields import Shape, swapped, with_extent
 from tensor_conformance.ops._base import Op
 from tensor_conformance.ops.convert import Convert
 from tensor_conformance.ops.depth_to_space import DepthToSpace, SpaceToDepth

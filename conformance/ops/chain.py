@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from tensor_conformance._choices import Choices
-from tensor_conformance._dtypes import Array, DType
-from tensor_conformance._fields import MAX_RANK, Shape, refuse, sequence, settle
+from tensor_conformance._basics.choices import Choices
+from tensor_conformance._basics.dtypes import Array, DType
+from tensor_conformance._basics.fields import MAX_RANK, Shape, refuse, sequence, settle
 from tensor_conformance.ops import _chain_drawing
 from tensor_conformance.ops._base import Call, Op, Shapes, Traits
 from tensor_conformance.ops._edges import Boundary, Edges
@@ -20,7 +20,7 @@ from tensor_conformance.ops._steered import Steered
 from tensor_conformance.ops.permute import Permute
 
 if TYPE_CHECKING:
-    from tensor_conformance._supports import Supports
+    from tensor_conformance._model.supports import Supports
 
 LENGTHS = range(2, 7)
 LINK_SEPARATOR = " > "

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 
-from tensor_conformance._choices import Choices
-from tensor_conformance._dtypes import Array
-from tensor_conformance._fields import Shape
-from tensor_conformance._size_classes import LONG
+from tensor_conformance._basics.choices import Choices
+from tensor_conformance._basics.dtypes import Array
+from tensor_conformance._basics.fields import Shape
+from tensor_conformance._basics.size_classes import LONG
 from tensor_conformance.ops._base import Call, Shapes
 from tensor_conformance.ops._edges import Boundary, Edges
 from tensor_conformance.ops._frame import Frame

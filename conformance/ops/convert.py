@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tensor_conformance._choices import Choices
-from tensor_conformance._dtypes import BY_DTYPE, DEFAULT_DTYPES, TYPES, Array, DType, ElementType, element_type
-from tensor_conformance._fields import Shape, settle
+from tensor_conformance._basics.choices import Choices
+from tensor_conformance._basics.dtypes import BY_DTYPE, DEFAULT_DTYPES, TYPES, Array, DType, ElementType, element_type
+from tensor_conformance._basics.fields import Shape, settle
 from tensor_conformance.ops._base import Call, Shapes
 from tensor_conformance.ops._edges import Boundary, Edges
 from tensor_conformance.ops._frame import Frame
 from tensor_conformance.ops._steered import Steered
 
 if TYPE_CHECKING:
-    from tensor_conformance._supports import Supports
+    from tensor_conformance._model.supports import Supports
 
 _VECTOR_ROW = 64  # elements that fill whole vectors of any width
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any, Self
 
-from tensor_conformance._choices import Choices
-from tensor_conformance._dtypes import Array
-from tensor_conformance._fields import Shape, per_dim, refuse, settle, with_extent
+from tensor_conformance._basics.choices import Choices
+from tensor_conformance._basics.dtypes import Array
+from tensor_conformance._basics.fields import Shape, per_dim, refuse, settle, with_extent
 from tensor_conformance.ops._base import Box, Call, Shapes, Traits, region, require_rank
 from tensor_conformance.ops._edges import Boundary, Edges
 from tensor_conformance.ops._frame import Frame, columns, dims_to_change, emptied_by_arguments, interval, margins

@@ -5,18 +5,18 @@ from dataclasses import dataclass
 from itertools import product
 from typing import TYPE_CHECKING, ClassVar, Literal
 
-from tensor_conformance._choices import Choices
-from tensor_conformance._dtypes import Array
-from tensor_conformance._fields import Shape, integer, one_of, refuse, settle
-from tensor_conformance._size_classes import SHORT
-from tensor_conformance._spans import rounded_up
+from tensor_conformance._basics.choices import Choices
+from tensor_conformance._basics.dtypes import Array
+from tensor_conformance._basics.fields import Shape, integer, one_of, refuse, settle
+from tensor_conformance._basics.size_classes import SHORT
+from tensor_conformance._basics.spans import rounded_up
 from tensor_conformance.ops._base import Call, Shapes, Traits
 from tensor_conformance.ops._edges import Boundary, Edges
 from tensor_conformance.ops._frame import Frame
 from tensor_conformance.ops._steered import Steered
 
 if TYPE_CHECKING:
-    from tensor_conformance._supports import Supports
+    from tensor_conformance._model.supports import Supports
 
 _RANK = 4
 _MODES: tuple[Literal["DCR", "CRD"], ...] = ("DCR", "CRD")

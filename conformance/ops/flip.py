@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tensor_conformance._choices import Choices
-from tensor_conformance._dtypes import Array
-from tensor_conformance._fields import Shape, settle
+from tensor_conformance._basics.choices import Choices
+from tensor_conformance._basics.dtypes import Array
+from tensor_conformance._basics.fields import Shape, settle
 from tensor_conformance.ops._base import Call, Shapes, Traits, distinct_dims
 from tensor_conformance.ops._frame import Frame, dims_as_written, dims_to_change
 from tensor_conformance.ops._steered import Steered

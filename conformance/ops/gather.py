@@ -6,9 +6,9 @@ from math import prod
 
 import numpy as np
 
-from tensor_conformance._choices import Choices
-from tensor_conformance._dtypes import Array
-from tensor_conformance._fields import MAX_RANK, Shape, with_extent
+from tensor_conformance._basics.choices import Choices
+from tensor_conformance._basics.dtypes import Array
+from tensor_conformance._basics.fields import MAX_RANK, Shape, with_extent
 from tensor_conformance.ops._along_dim import LONG_LISTS, WIDE_TABLES, AlongDim, index_count, require_same_off_dim
 from tensor_conformance.ops._base import Call, Shapes
 from tensor_conformance.ops._edges import Boundary, Edges

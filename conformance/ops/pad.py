@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Literal, Self, get_args
 
 import numpy as np
 
-from tensor_conformance._choices import Choices
-from tensor_conformance._dtypes import TYPES, Array
-from tensor_conformance._fields import Shape, one_of, per_dim, refuse, settle, with_extent
+from tensor_conformance._basics.choices import Choices
+from tensor_conformance._basics.dtypes import TYPES, Array
+from tensor_conformance._basics.fields import Shape, one_of, per_dim, refuse, settle, with_extent
 from tensor_conformance.ops import _pad_value
 from tensor_conformance.ops._base import Box, Call, Shapes, Traits, region, require_rank
 from tensor_conformance.ops._edges import Boundary, Edges
@@ -17,7 +17,7 @@ from tensor_conformance.ops._frame import Frame, columns, dims_to_change, margin
 from tensor_conformance.ops._steered import Steered
 
 if TYPE_CHECKING:
-    from tensor_conformance._supports import Supports
+    from tensor_conformance._model.supports import Supports
 
 Mode = Literal["constant", "reflect", "symmetric", "edge", "wrap"]
 MODES: tuple[Mode, ...] = get_args(Mode)

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from itertools import permutations, product
 from typing import TYPE_CHECKING
 
-from tensor_conformance._choices import Choices, Fixed
-from tensor_conformance._dtypes import TYPES, Array
-from tensor_conformance._fields import Shape, integer, per_dim, refuse, settle, swapped, with_extent
+from tensor_conformance._basics.choices import Choices, Fixed
+from tensor_conformance._basics.dtypes import TYPES, Array
+from tensor_conformance._basics.fields import Shape, integer, per_dim, refuse, settle, swapped, with_extent
 from tensor_conformance.ops import _pad_value
 from tensor_conformance.ops._base import Call, Shapes, Traits, require_rank
 from tensor_conformance.ops._edges import Boundary, Edges
@@ -22,7 +22,7 @@ from tensor_conformance.ops._merged_permutes import (
 from tensor_conformance.ops._steered import Steered
 
 if TYPE_CHECKING:
-    from tensor_conformance._supports import Supports
+    from tensor_conformance._model.supports import Supports
 
 _EVERY_PERMUTATION_UP_TO = 5  # rank; there are 120 at five, and 720 at six
 _DISTINCT_EXTENTS = (2, 3, 5, 6, 4)

@@ -6,9 +6,9 @@ from itertools import permutations
 from math import gcd, prod
 from typing import Self
 
-from tensor_conformance._choices import Choices
-from tensor_conformance._dtypes import Array
-from tensor_conformance._fields import MAX_RANK, Shape, per_dim, refuse, settle
+from tensor_conformance._basics.choices import Choices
+from tensor_conformance._basics.dtypes import Array
+from tensor_conformance._basics.fields import MAX_RANK, Shape, per_dim, refuse, settle
 from tensor_conformance.ops._base import Call, Shapes, Traits
 from tensor_conformance.ops._frame import Frame
 from tensor_conformance.ops._steered import Steered

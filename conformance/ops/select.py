@@ -6,9 +6,9 @@ from typing import Self
 
 import numpy as np
 
-from tensor_conformance._choices import Choices
-from tensor_conformance._dtypes import Array
-from tensor_conformance._fields import Shape, integer, integers, refuse, settle, with_extent
+from tensor_conformance._basics.choices import Choices
+from tensor_conformance._basics.dtypes import Array
+from tensor_conformance._basics.fields import Shape, integer, integers, refuse, settle, with_extent
 from tensor_conformance.ops._along_dim import LONG_LISTS, WIDE_TABLES, few_indices
 from tensor_conformance.ops._base import Box, Call, Shapes, Traits
 from tensor_conformance.ops._edges import Boundary, Edges

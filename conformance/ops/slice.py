@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from itertools import product
 from typing import TYPE_CHECKING, Self
 
-from tensor_conformance._choices import Choices
-from tensor_conformance._dtypes import Array
-from tensor_conformance._fields import Shape, integer, per_dim, refuse, sequence, settle, with_extent
+from tensor_conformance._basics.choices import Choices
+from tensor_conformance._basics.dtypes import Array
+from tensor_conformance._basics.fields import Shape, integer, per_dim, refuse, sequence, settle, with_extent
 from tensor_conformance.ops._base import Box, Call, Shapes, Traits, require_rank
 from tensor_conformance.ops._edges import Boundary, Edges
 from tensor_conformance.ops._frame import Frame, columns, dims_to_change, emptied_by_arguments, interval
 from tensor_conformance.ops._steered import Steered
 
 if TYPE_CHECKING:
-    from tensor_conformance._supports import Supports
+    from tensor_conformance._model.supports import Supports
 
 _INT32_MAX, _INT64_MAX = (1 << 31) - 1, (1 << 63) - 1  # what exporters write for "to the end"
 _STEPS = (2, 1, 3, 4, 2, 5, 33)  # within a vector, across one, and across a tile

@@ -6,10 +6,10 @@ from typing import Self
 
 import numpy as np
 
-from tensor_conformance._choices import Choices
-from tensor_conformance._dtypes import Array
-from tensor_conformance._fields import MAX_RANK, Shape, integer, refuse, settle
-from tensor_conformance._size_classes import SHORT
+from tensor_conformance._basics.choices import Choices
+from tensor_conformance._basics.dtypes import Array
+from tensor_conformance._basics.fields import MAX_RANK, Shape, integer, refuse, settle
+from tensor_conformance._basics.size_classes import SHORT
 from tensor_conformance.ops._base import Call, Shapes, Traits, distinct_dims
 from tensor_conformance.ops._frame import Frame, as_written, dims_as_written
 from tensor_conformance.ops._steered import Steered

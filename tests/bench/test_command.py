@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from tensor_conformance._cli import main
+from tensor_conformance._front.cli import main
 
 CLOCKED = f"{Path(__file__).with_name('clocked.py')}:Clocked"
 FOUR = ("rank4", "--max-elements", "1024", "-k", " 3")  # 3021, 3120, 3201 and 3210 of 1x1x32x32

@@ -1,5 +1,5 @@
-from tensor_conformance._bench.comparison import comparisons
-from tensor_conformance._bench.results import Run
+from tensor_conformance._tools.bench.comparison import comparisons
+from tensor_conformance._tools.bench.results import Run
 
 
 def labels(*runs):

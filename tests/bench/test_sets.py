@@ -5,8 +5,8 @@ from math import prod
 
 import pytest
 
-from tensor_conformance._bench.sets import SETS, load
-from tensor_conformance._bench.timing import written_bytes
+from tensor_conformance._tools.bench.sets import SETS, load
+from tensor_conformance._tools.bench.timing import written_bytes
 
 
 def cases(name):

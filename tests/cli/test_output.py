@@ -12,12 +12,12 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from tensor_conformance._cli import main
-from tensor_conformance._cli.log import Log
-from tensor_conformance._files import outputs
-from tensor_conformance._suite.request import make_request
-from tensor_conformance._text import printable
-from tensor_conformance._worker import target
+from tensor_conformance._basics.text import printable
+from tensor_conformance._formats import outputs
+from tensor_conformance._front.cli import main
+from tensor_conformance._front.cli.log import Log
+from tensor_conformance._host.worker import target
+from tensor_conformance._run.request import make_request
 
 CASE = {"op": {"name": "clone"}, "dtype": "int8", "inputs": [{"shape": [2], "layout": {"kind": "buffer"}}]}
 CASES = json.dumps({"format": 1, "cases": [CASE]})
@@ -95,7 +95,7 @@ def test_a_closed_pipe_is_status_2(project):
 
 
 def test_an_error_of_ours_is_status_2(command, monkeypatch):
-    monkeypatch.setattr("tensor_conformance._suite.request.make_request", lambda *arguments: 1 / 0)
+    monkeypatch.setattr("tensor_conformance._run.request.make_request", lambda *arguments: 1 / 0)
     assert command("run").exit_code == 2
 
 
@@ -180,7 +180,7 @@ def test_only_built_in_backends_that_nobody_named_may_be_absent(tmp_path, monkey
     points = [target.EntryPoint(name, "no_driver:Mine", target.GROUP) for name in ("mine", "tile")]
     points += target.entry_points(group=target.GROUP)
     monkeypatch.setattr(target, "entry_points", lambda group: points)
-    monkeypatch.setattr("tensor_conformance._suite.request.Request.check_names", lambda *arguments: None)
+    monkeypatch.setattr("tensor_conformance._run.request.Request.check_names", lambda *arguments: None)
     request = make_request({"in_process": True}, tmp_path, replay=[])
 
     def optional(*names):

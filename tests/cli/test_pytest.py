@@ -90,7 +90,7 @@ def test_an_unrelated_run_imports_nothing_heavy(pytester, monkeypatch):
         import sys
 
         def test_modules():
-            assert "tensor_conformance._pytest.plugin" in sys.modules
+            assert "tensor_conformance._front.pytest.plugin" in sys.modules
             assert not {"numpy", "hypothesis", "vulkan", "pydantic", "rich"} & sys.modules.keys()
         """)
     pytester.runpytest_subprocess("-p", "tensor_conformance").assert_outcomes(passed=1)

@@ -5,8 +5,8 @@ import json
 import pytest
 
 # Loaded once, and not anew by each of the runs inside this process.
-import tensor_conformance._pytest.ledger
-import tensor_conformance._pytest.session
+import tensor_conformance._front.pytest.ledger
+import tensor_conformance._front.pytest.session
 import tensor_conformance._report.terminal
 import tensor_conformance.testing  # noqa: F401
 
@@ -56,7 +56,7 @@ def run(pytester, monkeypatch):
 
     def run(source, *arguments):
         pytester.makepyfile(test_mine=HEADER + source)
-        plugin = "-ptensor_conformance._pytest.plugin"
+        plugin = "-ptensor_conformance._front.pytest.plugin"
         return pytester.runpytest_inprocess(plugin, *(f"--conformance-{option}" for option in options), *arguments)
 
     return run

@@ -4,13 +4,13 @@ from pathlib import Path
 import pytest
 
 from tensor_conformance import Case, CompiledBackend, TensorSpec, ops
-from tensor_conformance._diagnosis.investigator import Investigator
-from tensor_conformance._diagnosis.traits import all_traits
-from tensor_conformance._errors import BadInput
-from tensor_conformance._worker.in_process import InProcessWorker
-from tensor_conformance._worker.isolated import IsolatedWorker
-from tensor_conformance._worker.loading import load_class
-from tensor_conformance._worker.target import parse, with_options
+from tensor_conformance._basics.errors import BadInput
+from tensor_conformance._diagnose.investigator import Investigator
+from tensor_conformance._diagnose.traits import all_traits
+from tensor_conformance._host.worker.in_process import InProcessWorker
+from tensor_conformance._host.worker.isolated import IsolatedWorker
+from tensor_conformance._host.worker.loading import load_class
+from tensor_conformance._host.worker.target import parse, with_options
 from tensor_conformance.testing import check
 
 COMPILER = f"{Path(__file__).with_name('backends.py')}:Compiler"

@@ -5,8 +5,8 @@ from collections import Counter
 import pytest
 
 from tensor_conformance import Case, TensorSpec, ops
-from tensor_conformance._suite.budget import Shares
-from tensor_conformance._suite.ordering import likeliest_to_fail_first
+from tensor_conformance._run.budget import Shares
+from tensor_conformance._run.ordering import likeliest_to_fail_first
 
 SIZES = {"opening": 10, "boundaries": 200, "search": 250, "sequences": 125}
 JOBS = {f"{op} {stage}": size for stage, size in SIZES.items() for op in range(16)}

@@ -3,11 +3,11 @@
 import math
 from types import SimpleNamespace
 
-from tensor_conformance._choices import Fixed
-from tensor_conformance._diagnosis.bugs import bugs_among
-from tensor_conformance._diagnosis.investigator import Investigator
-from tensor_conformance._diagnosis.words import trigger_in_words
-from tensor_conformance._engine.outcome import CHANGED, MISPLACED, SPECIAL, Fault, Outcome
+from tensor_conformance._basics.choices import Fixed
+from tensor_conformance._check.outcome import CHANGED, MISPLACED, SPECIAL, Fault, Outcome
+from tensor_conformance._diagnose.bugs import bugs_among
+from tensor_conformance._diagnose.investigator import Investigator
+from tensor_conformance._diagnose.words import trigger_in_words
 from tensor_conformance.strategies._space import Space
 
 SHIFTED = Fault("wrong_value", "shifted", effect=MISPLACED, measures=("+1 slots",))

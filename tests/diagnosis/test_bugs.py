@@ -5,7 +5,7 @@ from math import prod
 import pytest
 
 from tensor_conformance import Case, Supports, TensorSpec, ops
-from tensor_conformance._engine.outcome import ZEROED, Fault
+from tensor_conformance._check.outcome import ZEROED, Fault
 from tests.diagnosis.predicates import FAR_OFF, OVERRUN, PLUS_ZERO, ROUNDED, SHIFTED, UNWRITTEN, Run, when
 
 FLIP = Supports(ops=["flip"], dtypes=["float32", "float16", "int32", "int8"], max_rank=4)
@@ -79,7 +79,7 @@ def test_a_zero_that_passes_for_a_flush_is_no_second_bug():
 @pytest.fixture
 def few_rounds(monkeypatch):
     """A condition that is not exact never settles, and would take them all."""
-    monkeypatch.setattr("tensor_conformance._diagnosis.experiments._MOST_ROUNDS", 2)
+    monkeypatch.setattr("tensor_conformance._diagnose.experiments._MOST_ROUNDS", 2)
 
 
 def test_a_condition_that_no_trait_states_does_not_come_apart(few_rounds):
@@ -105,7 +105,7 @@ def test_with_no_time_each_kind_is_listed_with_a_case_that_fails():
 
 
 def test_past_the_most_findings_every_failure_is_still_shown(monkeypatch):
-    monkeypatch.setattr("tensor_conformance._diagnosis.inquiry._MOST_FINDINGS", 1)
+    monkeypatch.setattr("tensor_conformance._diagnose.inquiry._MOST_FINDINGS", 1)
 
     def error(case, earlier):
         return Fault("error", f"Error{prod(case.inputs[0].shape) % 4}: no")

@@ -3,14 +3,14 @@ from math import inf, prod
 import pytest
 
 from tensor_conformance import Case, Supports, TensorSpec, layouts, ops
-from tensor_conformance._choices import Fixed
-from tensor_conformance._diagnosis.condition import Condition
-from tensor_conformance._diagnosis.shrink import shrink
-from tensor_conformance._diagnosis.symptom import Symptom
-from tensor_conformance._diagnosis.traits import all_traits
-from tensor_conformance._diagnosis.trigger import Trigger
-from tensor_conformance._diagnosis.words import condition_in_words, trigger_in_words
-from tensor_conformance._fuzz.mutation import Mutator
+from tensor_conformance._basics.choices import Fixed
+from tensor_conformance._diagnose.condition import Condition
+from tensor_conformance._diagnose.shrink import shrink
+from tensor_conformance._diagnose.symptom import Symptom
+from tensor_conformance._diagnose.traits import all_traits
+from tensor_conformance._diagnose.trigger import Trigger
+from tensor_conformance._diagnose.words import condition_in_words, trigger_in_words
+from tensor_conformance.strategies._fuzz.mutation import Mutator
 from tensor_conformance.strategies._space import Space
 from tests.diagnosis.predicates import SHIFTED, Run, drawn, when
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 
 from tensor_conformance import Case, Supports, TensorSpec, Unsupported, Violation, layouts, ops, strategies
-from tensor_conformance._dtypes import BY_DTYPE, TYPES
+from tensor_conformance._basics.dtypes import BY_DTYPE, TYPES
 from tensor_conformance.backends.numpy import NumpyBackend
 from tensor_conformance.layouts import Strided, Texture, Tiled
 from tensor_conformance.testing import check

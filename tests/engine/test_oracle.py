@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 from tensor_conformance import Backend, Case, CompiledBackend, Supports, TensorSpec, layouts, ops
-from tensor_conformance._engine import trial
-from tensor_conformance._engine.float_mode import default_float_mode, users_float_mode
-from tensor_conformance._errors import BadInput
+from tensor_conformance._basics.errors import BadInput
+from tensor_conformance._check import trial
+from tensor_conformance._check.float_mode import default_float_mode, users_float_mode
 from tensor_conformance.testing import check
 
 # Bits of MXCSR.
@@ -125,7 +125,7 @@ def test_an_exception_in_the_oracle_gives_no_verdict(monkeypatch, owner, name):
 
 def test_an_exception_in_the_oracle_is_status_2(project):
     finished = project.run("""
-        from tensor_conformance._engine import trial
+        from tensor_conformance._check import trial
 
         class Mine(NumpyBackend):
             capabilities = [Supports(ops=["clone"], dtypes=["int8"])]

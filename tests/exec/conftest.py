@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from tensor_conformance._worker.isolated import IsolatedWorker
-from tensor_conformance._worker.target import parse
+from tensor_conformance._host.worker.isolated import IsolatedWorker
+from tensor_conformance._host.worker.target import parse
 
 ROOT = Path(__file__).parents[2]
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from tensor_conformance._cli import main
+from tensor_conformance._front.cli import main
 
 SMALL = "--profile", "quick", "--no-corpus", "--max-elements", 64
 

@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 
 from tensor_conformance import Case, TensorSpec, Unavailable, layouts, ops
-from tensor_conformance._errors import BadInput
+from tensor_conformance._basics.errors import BadInput
 from tensor_conformance._exec.backend import ExecBackend
-from tensor_conformance._worker.in_process import InProcessWorker
-from tensor_conformance._worker.target import parse
+from tensor_conformance._host.worker.in_process import InProcessWorker
+from tensor_conformance._host.worker.target import parse
 
 DELAYED = [sys.executable, Path(__file__).parents[2] / "benchmarks/delayed.py"]
 SANITIZERS = "-g", "-fsanitize=address,undefined"

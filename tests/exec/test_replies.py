@@ -11,9 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tensor_conformance import Case, TensorSpec, Violation, ops
-from tensor_conformance._engine.call import Call
-from tensor_conformance._engine.plan import Plan
-from tensor_conformance._errors import BadInput
+from tensor_conformance._basics.errors import BadInput
+from tensor_conformance._check.call import Call
+from tensor_conformance._check.plan import Plan
 from tensor_conformance._exec import link
 from tensor_conformance._exec.calls import Answer, Request
 from tensor_conformance._exec.framing import MAGIC, Kind, Malformed, Message, Truncated, integers, read_message, string

@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tensor_conformance import Case, Supports, TensorSpec, Unsupported, layouts, ops, strategies
-from tensor_conformance._errors import BadInput
-from tensor_conformance._soundness import untested_arguments
+from tensor_conformance._basics.errors import BadInput
+from tensor_conformance._model.soundness import untested_arguments
 from tensor_conformance.backends.numpy import NumpyBackend
 from tensor_conformance.testing import check
 

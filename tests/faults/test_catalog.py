@@ -6,7 +6,7 @@ import pytest
 
 from benchmarks.faults.catalog import BrokenFault, Patch, elements, load_faults
 from benchmarks.faults.planting import PACKAGE, patched_texts
-from tensor_conformance._files.case_reader import read_line
+from tensor_conformance._formats.case_reader import read_line
 
 FAULTS = load_faults()
 every_fault = pytest.mark.parametrize("fault", FAULTS, ids=lambda fault: fault.name)

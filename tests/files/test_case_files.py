@@ -7,16 +7,16 @@ import pytest
 from hypothesis import given
 
 from tensor_conformance import Supports, layouts, strategies
-from tensor_conformance._dtypes import TYPES
-from tensor_conformance._engine.call import Call
-from tensor_conformance._engine.plan import Plan
-from tensor_conformance._errors import BadInput
-from tensor_conformance._files import corpus
-from tensor_conformance._files.case_reader import SHIPPED_CORPUS, read_file, read_line, read_paths, stored_in
-from tensor_conformance._files.case_schema import json_schema
-from tensor_conformance._files.case_writer import to_entry, to_line
-from tensor_conformance._suite.request import make_request
-from tensor_conformance._vocabulary import BUILT_IN
+from tensor_conformance._basics.dtypes import TYPES
+from tensor_conformance._basics.errors import BadInput
+from tensor_conformance._check.call import Call
+from tensor_conformance._check.plan import Plan
+from tensor_conformance._formats import corpus
+from tensor_conformance._formats.case_reader import SHIPPED_CORPUS, read_file, read_line, read_paths, stored_in
+from tensor_conformance._formats.case_schema import json_schema
+from tensor_conformance._formats.case_writer import to_entry, to_line
+from tensor_conformance._model.vocabulary import BUILT_IN
+from tensor_conformance._run.request import make_request
 
 PUBLISHED = json.loads((Path(__file__).parents[2] / "docs" / "case-file.schema.json").read_text())
 VALIDATOR = jsonschema.Draft202012Validator(PUBLISHED)

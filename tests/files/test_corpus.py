@@ -2,8 +2,8 @@
 
 import pytest
 
-from tensor_conformance._errors import BadInput
-from tensor_conformance._suite.request import make_request
+from tensor_conformance._basics.errors import BadInput
+from tensor_conformance._run.request import make_request
 
 CASES = {"format": 1, "cases": [{"op": {"name": "clone"}, "dtype": "int8", "inputs": [{"shape": [2]}]}]}
 

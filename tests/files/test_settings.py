@@ -1,9 +1,9 @@
 import pytest
 
-from tensor_conformance._errors import BadInput
-from tensor_conformance._suite import settings
-from tensor_conformance._suite.request import make_request
-from tensor_conformance._worker.target import parse
+from tensor_conformance._basics.errors import BadInput
+from tensor_conformance._host.worker.target import parse
+from tensor_conformance._run import settings
+from tensor_conformance._run.request import make_request
 
 WITNESS = """witness = '{"op":{"name":"clone"},"dtype":"int8","inputs":[{"shape":[2],"layout":{"kind":"buffer"}}]}'"""
 KNOWN = f'[[tool.tensor-conformance.known]]\nbackend = "mine"\nreason = "r"\n{WITNESS}\n'

@@ -6,7 +6,7 @@ from importlib.metadata import version
 
 from click.testing import CliRunner
 
-from tensor_conformance._cli import main
+from tensor_conformance._front.cli import main
 
 # No opening case has a row of 77. The search meets one in its folder.
 BACKEND = """

@@ -7,17 +7,17 @@ from itertools import islice
 from hypothesis import strategies as st
 
 from tensor_conformance import Case, Supports, TensorSpec, layouts, ops
-from tensor_conformance._choices import Fixed
-from tensor_conformance._engine.outcome import Fault, Outcome
-from tensor_conformance._fuzz.arguments import with_argument
-from tensor_conformance._fuzz.extents import within_room
-from tensor_conformance._fuzz.fuzzer import Fuzzer
-from tensor_conformance._fuzz.mutation import Mutator
-from tensor_conformance._fuzz.pool import Pool
-from tensor_conformance._fuzz.recent import Recent
-from tensor_conformance._fuzz.size import SMALL, size_of
-from tensor_conformance._fuzz.views import one_view
+from tensor_conformance._basics.choices import Fixed
+from tensor_conformance._check.outcome import Fault, Outcome
 from tensor_conformance.backends.numpy import NumpyBackend
+from tensor_conformance.strategies._fuzz.arguments import with_argument
+from tensor_conformance.strategies._fuzz.extents import within_room
+from tensor_conformance.strategies._fuzz.fuzzer import Fuzzer
+from tensor_conformance.strategies._fuzz.mutation import Mutator
+from tensor_conformance.strategies._fuzz.pool import Pool
+from tensor_conformance.strategies._fuzz.recent import Recent
+from tensor_conformance.strategies._fuzz.size import SMALL, size_of
+from tensor_conformance.strategies._fuzz.views import one_view
 from tensor_conformance.strategies._space import Space
 
 VIEWS = Supports(ops=["clone"], layouts=[layouts.Strided])

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 import pytest
 from click.testing import CliRunner
 
-from tensor_conformance._cli import main
+from tensor_conformance._front.cli import main
 
 from ..conftest import Project
 

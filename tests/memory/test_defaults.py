@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from tensor_conformance import Backend, Case, Supports, TensorSpec, Unsupported, layouts, ops, strategies
-from tensor_conformance._engine import pages
-from tensor_conformance._engine.margins import Margins
-from tensor_conformance._engine.outcome import READS
-from tensor_conformance._engine.trial import Trial
+from tensor_conformance._check import pages
+from tensor_conformance._check.margins import Margins
+from tensor_conformance._check.outcome import READS
+from tensor_conformance._check.trial import Trial
 
 needs_open_fences = pytest.mark.skipif(not pages.touches_show(), reason="this system hides which pages were read")
 

@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 
 from tensor_conformance import Case, Supports, TensorSpec, Unsupported, layouts, ops
-from tensor_conformance._engine import pages
-from tensor_conformance._worker.isolated import IsolatedWorker
-from tensor_conformance._worker.target import parse, with_options
+from tensor_conformance._check import pages
+from tensor_conformance._host.worker.isolated import IsolatedWorker
+from tensor_conformance._host.worker.target import parse, with_options
 from tensor_conformance.testing import check
 
 from .c_backends import Peeks, Vectors

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from tensor_conformance import Case, Supports, TensorSpec, layouts, ops
-from tensor_conformance._diagnosis.shrink import shrink
-from tensor_conformance._engine import dense, free_memory, pages
-from tensor_conformance._engine.plan import Plan
-from tensor_conformance._engine.trial import Trial
+from tensor_conformance._check import dense, free_memory, pages
+from tensor_conformance._check.plan import Plan
+from tensor_conformance._check.trial import Trial
+from tensor_conformance._diagnose.shrink import shrink
 from tensor_conformance.backends.numpy import NumpyBackend
 from tensor_conformance.strategies._past_32_bits import dense_cases, sparse_cases
 from tensor_conformance.strategies._space import Space

@@ -15,12 +15,12 @@ from onnx.reference import ReferenceEvaluator
 from onnx.reference.op_run import OpRun
 
 from tensor_conformance import Case, Supports, TensorSpec, ops
-from tensor_conformance._choices import Fixed
-from tensor_conformance._dtypes import TYPES
-from tensor_conformance._engine.call import Call
-from tensor_conformance._engine.plan import Plan
-from tensor_conformance._engine.value_changes import excused
-from tensor_conformance._size_classes import EMPTY, SMALL
+from tensor_conformance._basics.choices import Fixed
+from tensor_conformance._basics.dtypes import TYPES
+from tensor_conformance._basics.size_classes import EMPTY, SMALL
+from tensor_conformance._check.call import Call
+from tensor_conformance._check.plan import Plan
+from tensor_conformance._check.value_changes import excused
 from tensor_conformance.backends._onnx_model import CRD_OPSET, Value, model
 from tensor_conformance.backends.onnxruntime import _reflects_once
 from tensor_conformance.strategies._space import Space

@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 
 from tensor_conformance import Backend, Case, Supports, TensorSpec, layouts, ops
-from tensor_conformance._dtypes import TYPES
-from tensor_conformance._engine.value_changes import excused
+from tensor_conformance._basics.dtypes import TYPES
+from tensor_conformance._check.value_changes import excused
 from tensor_conformance.testing import check
 
 NARROW_FLOATS = [name for name, element in TYPES.items() if element.is_float and element.bits <= 16]

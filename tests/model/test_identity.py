@@ -10,7 +10,7 @@ import pytest
 from hypothesis import strategies as st
 
 from tensor_conformance import Case, CompiledBackend, Supports, TensorSpec, layouts, ops
-from tensor_conformance._engine.trial import Trial
+from tensor_conformance._check.trial import Trial
 
 NANS = list(np.array([0x7FC00000, 0x7FC00001, 0xFFC00000], np.uint32).view(np.float32))
 

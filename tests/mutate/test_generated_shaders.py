@@ -6,10 +6,10 @@ from contextlib import chdir
 import pytest
 from click.testing import CliRunner
 
-from tensor_conformance._cli import main
-from tensor_conformance._mutate.copies import find_copies, merged
-from tensor_conformance._mutate.mutants import mutants_of
-from tensor_conformance._mutate.usage import blocks_of
+from tensor_conformance._front.cli import main
+from tensor_conformance._tools.mutate.copies import find_copies, merged
+from tensor_conformance._tools.mutate.mutants import mutants_of
+from tensor_conformance._tools.mutate.usage import blocks_of
 
 TEMPLATE = """#version 450
 layout(binding = 0) writeonly buffer Output {{ {type} outputs[]; }};

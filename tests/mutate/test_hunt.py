@@ -5,10 +5,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from tensor_conformance._engine.outcome import Fault, Outcome
-from tensor_conformance._errors import BadInput
-from tensor_conformance._mutate.hunt import FIRST_ROUND, Hunter
-from tensor_conformance._mutate.reach import Reach
+from tensor_conformance._basics.errors import BadInput
+from tensor_conformance._check.outcome import Fault, Outcome
+from tensor_conformance._tools.mutate.hunt import FIRST_ROUND, Hunter
+from tensor_conformance._tools.mutate.reach import Reach
 from tensor_conformance.backends.vulkan import Shader, ShaderError
 
 PATH = Path(__file__).resolve().parent / "user" / "clone.comp"

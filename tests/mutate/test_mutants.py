@@ -1,6 +1,6 @@
 import pytest
 
-from tensor_conformance._mutate.mutants import mutants_of
+from tensor_conformance._tools.mutate.mutants import mutants_of
 
 
 @pytest.fixture

@@ -12,14 +12,14 @@ import numpy as np
 import pytest
 
 from tensor_conformance import Case, CompiledBackend, NativeBackend, NativeCode, TensorSpec, ops, strategies
-from tensor_conformance._bug_reports.confirming import _script, plainest_script
-from tensor_conformance._bug_reports.expected import expected_lines
-from tensor_conformance._dtypes import TYPES
-from tensor_conformance._engine.call import Call
-from tensor_conformance._engine.outcome import Fault
-from tensor_conformance._engine.plan import Plan
-from tensor_conformance._engine.trial import Trial
-from tensor_conformance._native.code import gives_a_list, operands_of
+from tensor_conformance._basics.dtypes import TYPES
+from tensor_conformance._check.call import Call
+from tensor_conformance._check.outcome import Fault
+from tensor_conformance._check.plan import Plan
+from tensor_conformance._check.trial import Trial
+from tensor_conformance._host.native.code import gives_a_list, operands_of
+from tensor_conformance._report.scripts.confirming import _script, plainest_script
+from tensor_conformance._report.scripts.expected import expected_lines
 from tensor_conformance.backends.numpy import NumpyBackend
 from tensor_conformance.layouts import Buffer, Strided, Tagged, Texture
 from tensor_conformance.testing import check

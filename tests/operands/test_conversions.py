@@ -6,9 +6,9 @@ from itertools import permutations
 import numpy as np
 import pytest
 
-from tensor_conformance._dtypes import TYPES
-from tensor_conformance._engine.conversion_data import alphabet_for, specials_for
-from tensor_conformance._engine.rounding import Rounding, away_from_zero, ties_away, toward_zero
+from tensor_conformance._basics.dtypes import TYPES
+from tensor_conformance._check.conversion_data import alphabet_for, specials_for
+from tensor_conformance._check.rounding import Rounding, away_from_zero, ties_away, toward_zero
 from tensor_conformance.ops.convert import converted
 
 FLOAT16, FLOAT32, FLOAT64 = (TYPES[name] for name in ("float16", "float32", "float64"))

@@ -6,12 +6,12 @@ from dataclasses import replace
 import pytest
 
 from tensor_conformance import Case, Supports, TensorSpec, layouts, ops, strategies
-from tensor_conformance._diagnosis.shrink import shrink
-from tensor_conformance._dtypes import TYPES
-from tensor_conformance._engine.rounding import Rounding, toward_zero
-from tensor_conformance._engine.trial import Trial
-from tensor_conformance._files.case_writer import to_line
-from tensor_conformance._supports import RELAXATIONS
+from tensor_conformance._basics.dtypes import TYPES
+from tensor_conformance._check.rounding import Rounding, toward_zero
+from tensor_conformance._check.trial import Trial
+from tensor_conformance._diagnose.shrink import shrink
+from tensor_conformance._formats.case_writer import to_line
+from tensor_conformance._model.supports import RELAXATIONS
 from tensor_conformance.strategies._sequences import fixed_sequences
 from tensor_conformance.strategies._space import Space
 

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import strategies as st
 
 from tensor_conformance import Backend, Case, Supports, TensorSpec, layouts, ops, strategies
-from tensor_conformance._choices import Fixed
-from tensor_conformance._traits import traits_of
+from tensor_conformance._basics.choices import Fixed
+from tensor_conformance._model.traits import traits_of
 from tensor_conformance.strategies._chains import enumerated
 from tensor_conformance.strategies._space import Space
 from tensor_conformance.strategies._twins import edits_for, twin_of

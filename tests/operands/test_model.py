@@ -12,13 +12,13 @@ import numpy as np
 import pytest
 
 from tensor_conformance import Case, Supports, TensorSpec, layouts, ops
-from tensor_conformance._choices import Fixed
-from tensor_conformance._errors import BadInput
-from tensor_conformance._files.case_reader import read_line
-from tensor_conformance._files.case_writer import to_entry, to_line
-from tensor_conformance._files.export import to_npz
-from tensor_conformance._files.script import to_script
-from tensor_conformance._size_classes import SMALL
+from tensor_conformance._basics.choices import Fixed
+from tensor_conformance._basics.errors import BadInput
+from tensor_conformance._basics.size_classes import SMALL
+from tensor_conformance._formats.case_reader import read_line
+from tensor_conformance._formats.case_writer import to_entry, to_line
+from tensor_conformance._formats.export import to_npz
+from tensor_conformance._formats.script import to_script
 from tensor_conformance.backends.numpy import NumpyBackend
 from tensor_conformance.strategies._space import Space
 from tensor_conformance.testing import check

@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 
 from tensor_conformance import Backend, Case, Supports, TensorSpec, ops
-from tensor_conformance._dtypes import TYPES
-from tensor_conformance._engine.call import Call
-from tensor_conformance._engine.conversion_data import sweep_for
-from tensor_conformance._engine.plan import Plan
-from tensor_conformance._engine.rounding import Rounding
-from tensor_conformance._engine.trial import Trial
-from tensor_conformance._engine.value_changes import excused
+from tensor_conformance._basics.dtypes import TYPES
+from tensor_conformance._check.call import Call
+from tensor_conformance._check.conversion_data import sweep_for
+from tensor_conformance._check.plan import Plan
+from tensor_conformance._check.rounding import Rounding
+from tensor_conformance._check.trial import Trial
+from tensor_conformance._check.value_changes import excused
 from tensor_conformance._exec.greeting import _rows
 from tensor_conformance.ops.convert import converted
 

@@ -13,7 +13,7 @@ from click.testing import CliRunner
 from hypothesis import given, settings
 
 from tensor_conformance import Case, TensorSpec, layouts, ops, strategies
-from tensor_conformance._cli import main
+from tensor_conformance._front.cli import main
 from tensor_conformance.backends import tile
 from tensor_conformance.testing import check
 

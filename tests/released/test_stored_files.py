@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from tensor_conformance._cli import main
+from tensor_conformance._front.cli import main
 
 FIRST, LATEST = RELEASES = [Path(__file__).with_name(commit) for commit in ("0ee4e39", "74ff3a0")]
 # What is inside these follows from the cases that a run happens to generate, and is no part of the format.

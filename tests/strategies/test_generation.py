@@ -7,13 +7,13 @@ from hypothesis import find, given, settings
 from hypothesis import strategies as st
 
 from tensor_conformance import Supports, layouts, ops, strategies
-from tensor_conformance._choices import Fixed
-from tensor_conformance._dtypes import TYPES
-from tensor_conformance._suite import jobs
-from tensor_conformance._suite.options import Options
-from tensor_conformance._suite.stages import Stages
-from tensor_conformance._traits import traits_of
-from tensor_conformance._vocabulary import BUILT_IN
+from tensor_conformance._basics.choices import Fixed
+from tensor_conformance._basics.dtypes import TYPES
+from tensor_conformance._model.traits import traits_of
+from tensor_conformance._model.vocabulary import BUILT_IN
+from tensor_conformance._run import jobs
+from tensor_conformance._run.options import Options
+from tensor_conformance._run.stages import Stages
 from tensor_conformance.layouts import Blocked, Buffer, RowMajor, Strided, Texture, Tiled
 from tensor_conformance.ops._base import dims_named_by
 from tensor_conformance.strategies._covering import pairs_of

@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given, settings
 
 from tensor_conformance import Supports, layouts, strategies
-from tensor_conformance._suite import jobs
-from tensor_conformance._suite.options import Options
-from tensor_conformance._suite.stages import Stages
-from tensor_conformance._vocabulary import BUILT_IN
+from tensor_conformance._model.vocabulary import BUILT_IN
+from tensor_conformance._run import jobs
+from tensor_conformance._run.options import Options
+from tensor_conformance._run.stages import Stages
 
 
 def has_unit_inner_strides(case):

@@ -9,11 +9,11 @@ import pytest
 
 from benchmarks import missed
 from tensor_conformance import Supports, layouts, ops, strategies
-from tensor_conformance._choices import Fixed
-from tensor_conformance._suite import jobs
-from tensor_conformance._suite.options import Options
-from tensor_conformance._suite.stages import Stages
-from tensor_conformance._vocabulary import BUILT_IN
+from tensor_conformance._basics.choices import Fixed
+from tensor_conformance._model.vocabulary import BUILT_IN
+from tensor_conformance._run import jobs
+from tensor_conformance._run.options import Options
+from tensor_conformance._run.stages import Stages
 from tensor_conformance.layouts import _views
 from tensor_conformance.ops._merged_permutes import Merged, unmergeable
 from tensor_conformance.strategies._covering import pairs_of

@@ -15,7 +15,7 @@ from benchmarks.tile_cost.others import BY_CORES, read_shards
 from benchmarks.tile_cost.permutes import load_permutes
 from benchmarks.tile_cost.reports import load_streams
 from tensor_conformance import Case, TensorSpec, ops
-from tensor_conformance._cli import main
+from tensor_conformance._front.cli import main
 from tensor_conformance.backends.tile import (
     BLACKHOLE,
     WORMHOLE,

@@ -7,9 +7,9 @@ from itertools import islice
 import pytest
 
 from tensor_conformance import Supports, layouts
-from tensor_conformance._literals import literals_in
-from tensor_conformance._suite.obligations import Obligations
-from tensor_conformance._suite.options import Options
+from tensor_conformance._basics.literals import literals_in
+from tensor_conformance._run.obligations import Obligations
+from tensor_conformance._run.options import Options
 from tensor_conformance.strategies._claims import counts_for
 from tensor_conformance.strategies._space import Space
 from tensor_conformance.strategies._steering import small_cases, steered

@@ -129,7 +129,7 @@ def test_compiling_ahead_launches_nothing_on_a_gpu(opened, monkeypatch, is_cpu):
 
 SLOW_TO_COMPILE = """
     from pathlib import Path
-    from tensor_conformance._backend import CompilesElsewhere
+    from tensor_conformance._model.backend import CompilesElsewhere
 
     class Mine(NumpyBackend, CompilesElsewhere):
         capabilities = [Supports(ops=["permute"], dtypes=["float32"], max_rank=3)]

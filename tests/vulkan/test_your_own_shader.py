@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from tensor_conformance import Case, Supports, TensorSpec, Unsupported, ops, strategies
-from tensor_conformance._engine.outcome import READS
-from tensor_conformance._engine.trial import Trial
+from tensor_conformance._check.outcome import READS
+from tensor_conformance._check.trial import Trial
 from tensor_conformance.backends.vulkan import Allocation, Dispatch, Scratch, Shader, ShaderBackend, ShaderError
 from tensor_conformance.layouts import Buffer, Texture
 from tensor_conformance.shaders._shader import compile_glsl

@@ -8,10 +8,10 @@ import pytest
 from hypothesis import strategies as st
 
 from tensor_conformance import Backend, Case, Supports, TensorSpec, ops
-from tensor_conformance._diagnosis.investigator import Investigator
-from tensor_conformance._errors import BadInput
-from tensor_conformance._worker.in_process import InProcessWorker
-from tensor_conformance._worker.target import parse
+from tensor_conformance._basics.errors import BadInput
+from tensor_conformance._diagnose.investigator import Investigator
+from tensor_conformance._host.worker.in_process import InProcessWorker
+from tensor_conformance._host.worker.target import parse
 
 
 @dataclass(frozen=True)

@@ -11,24 +11,24 @@ from types import SimpleNamespace
 import pytest
 
 from tensor_conformance import Case, TensorSpec, ops
-from tensor_conformance._cli.proposals import Proposals
-from tensor_conformance._diagnosis.condition import Clause, Condition
-from tensor_conformance._diagnosis.failure import Failure
-from tensor_conformance._diagnosis.investigator import Investigator
-from tensor_conformance._diagnosis.known import Known
-from tensor_conformance._diagnosis.trigger import Trigger
-from tensor_conformance._engine.outcome import Fault
-from tensor_conformance._errors import BadInput
-from tensor_conformance._suite.executor import Executor
-from tensor_conformance._suite.request import make_request
-from tensor_conformance._suite.result import About, Result
-from tensor_conformance._suite.work import Task
-from tensor_conformance._vocabulary import BUILT_IN
-from tensor_conformance._worker.in_process import InProcessWorker
-from tensor_conformance._worker.isolated import IsolatedWorker
-from tensor_conformance._worker.mishaps import Mishap, Mishaps
-from tensor_conformance._worker.pace import Pace
-from tensor_conformance._worker.target import parse
+from tensor_conformance._basics.errors import BadInput
+from tensor_conformance._check.outcome import Fault
+from tensor_conformance._diagnose.condition import Clause, Condition
+from tensor_conformance._diagnose.failure import Failure
+from tensor_conformance._diagnose.investigator import Investigator
+from tensor_conformance._diagnose.known import Known
+from tensor_conformance._diagnose.trigger import Trigger
+from tensor_conformance._front.cli.proposals import Proposals
+from tensor_conformance._host.worker.in_process import InProcessWorker
+from tensor_conformance._host.worker.isolated import IsolatedWorker
+from tensor_conformance._host.worker.mishaps import Mishap, Mishaps
+from tensor_conformance._host.worker.pace import Pace
+from tensor_conformance._host.worker.target import parse
+from tensor_conformance._model.vocabulary import BUILT_IN
+from tensor_conformance._run.executor import Executor
+from tensor_conformance._run.request import make_request
+from tensor_conformance._run.result import About, Result
+from tensor_conformance._run.work import Task
 
 UNSTEADY = Path(__file__).with_name("unsteady.py")
 CASES = [Case(ops.Clone(), "int32", [TensorSpec([count])]) for count in range(1, 9)]

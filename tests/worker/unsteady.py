@@ -9,8 +9,8 @@ import time
 from pathlib import Path
 
 from tensor_conformance import Backend, CompiledBackend, Supports, Unsupported
-from tensor_conformance._native.backend import NativeBackend
-from tensor_conformance._native.code import NativeCode
+from tensor_conformance._host.native.backend import NativeBackend
+from tensor_conformance._host.native.code import NativeCode
 
 ROW = {"ops": ["clone"], "dtypes": ["int32"], "min_rank": 1, "max_rank": 1}
 

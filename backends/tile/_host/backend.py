@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tensor_conformance import Case, Supports, Tensor, TensorSpec, Unsupported, Violation, layouts, ops
-from tensor_conformance._backend import HasOwnMemory
+from tensor_conformance._model.backend import HasOwnMemory
 from tensor_conformance.backends.tile._cost.estimate import Cost, estimate
 from tensor_conformance.backends.tile._device.chip import CHIPS, FIRMWARE_BYTES, TILE, ceil_div
 from tensor_conformance.backends.tile._device.device import Device, has_grid

@@ -8,7 +8,7 @@ SECONDS_A_CASE = 1000  # on the run's clock: beside it, the real time is nothing
 
 def slow_down() -> None:
     """In the command's process: each case moves the clock on."""
-    from tensor_conformance._worker.worker import Worker
+    from tensor_conformance._host.worker.worker import Worker
 
     real_clock, real_run, skipped = time.monotonic, Worker.run, 0
 

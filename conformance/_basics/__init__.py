@@ -1,0 +1,1 @@
+"""What every layer uses: dtypes, errors, checks of fields, and sources of choices."""

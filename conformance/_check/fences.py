@@ -1,0 +1,131 @@
+"""The extra passes of `overread`: each tensor's storage lies against a fence of pages that no kernel may touch.
+
+A protected fence kills the process that touches it. An open one can be read, and is asked afterwards whether it was:
+that is safe in the user's own process, and tells which tensor it was.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+
+import numpy as np
+
+from tensor_conformance._basics.dtypes import Array
+from tensor_conformance._basics.spans import rounded_up
+from tensor_conformance._check import pages
+from tensor_conformance._check.margins import Margins
+from tensor_conformance._check.outcome import TOUCHED
+from tensor_conformance._check.plan import Plan, Region
+from tensor_conformance._model.backend import Violation
+from tensor_conformance._model.tensor import Tensor
+
+# The passes, by the numbers that a watcher is told. Those of the ordinary passes count up from 0.
+# The skewed ones have the fence after storage too, and leave only the inputs or only the outputs unaligned.
+AFTER, BEFORE, SKEWED_INPUTS, SKEWED_OUTPUTS = SIDES = -1, -2, -3, -4
+_SKEWED = {SKEWED_INPUTS: "inputs", SKEWED_OUTPUTS: "outputs"}
+
+FENCE = 1 << 18  # bytes; one page would miss a read that is a long row too far
+_LEAST_ROOM = 1 << 20  # bytes between two fences. Nearly every tensor fits, so that nearly no case maps anything.
+_WORD, _VECTOR, _WIDEST_VECTOR = 8, 16, 64  # bytes
+
+
+def sides_of(plan: Plan) -> list[int]:
+    """The passes that a case gets, in order. Storage of whole vectors is still aligned when it ends at a fence."""
+
+    def is_aligned_by_luck(region: Region) -> bool:
+        size, item = (region.last - region.first) * region.type.bits // 8, region.type.dtype.itemsize
+        reach = size + plan.margins.slack(size, item)
+        return size > 0 and reach % max(_VECTOR, 2 * item, 2 * plan.margins.align) == 0
+
+    needs_skew = not plan.margins.is_first_edition and any(map(is_aligned_by_luck, plan.allocations))
+    return [AFTER, *_SKEWED, BEFORE] if needs_skew else [AFTER, BEFORE]
+
+
+def margins_at(side: int | None, margins: Margins, *, is_input: bool) -> Margins:
+    """Those by which a tensor is placed. One byte past whole words moves storage by an element, or by `align`."""
+    if side not in _SKEWED:
+        return margins
+    is_skewed = is_input == (side == SKEWED_INPUTS)
+    align = margins.align if is_skewed else max(margins.align, _WIDEST_VECTOR)
+    return margins._replace(overread=rounded_up(margins.overread or 0, _WORD) + 1, align=align)
+
+
+class Fences:
+    """A pen for each tensor of a call, kept from case to case."""
+
+    def __init__(self, *, is_protected: bool) -> None:
+        self._is_protected = is_protected
+        self._pens: dict[int, _Pen] = {}
+
+    @cached_property
+    def show_touches(self) -> bool:
+        return self._is_protected or pages.touches_show()
+
+    @contextmanager
+    def around(self, plan: Plan, side: int, tensors: Sequence[Tensor]) -> Iterator[list[Tensor]]:
+        """Copies of the tensors, which are copied back. Raises `Violation` if an open fence was touched."""
+        allowed = plan.margins.overread or 0
+        margins = [margins_at(side, plan.margins, is_input=region in plan.inputs) for region in plan.allocations]
+        pens = [self._pen(number, tensor._allocation.nbytes + allowed) for number, tensor in enumerate(tensors)]
+        placed = [pen.place(tensor, side, own) for pen, tensor, own in zip(pens, tensors, margins, strict=True)]
+        try:
+            yield [copy for copy, _ in placed]
+        finally:  # a touch comes before whatever the backend went on to raise
+            for copy, original in placed:
+                original[...] = copy._allocation.view(np.uint8)
+            if not self._is_protected:
+                self._require_untouched(plan.allocations, pens, side, allowed)
+
+    def _pen(self, number: int, count: int) -> "_Pen":
+        if number not in self._pens or len(self._pens[number].room) < count + pages.PAGE:
+            self._pens[number] = _Pen(max(count + pages.PAGE, _LEAST_ROOM), self._is_protected)
+        return self._pens[number]
+
+    def _require_untouched(self, regions: Sequence[Region], pens: Sequence["_Pen"], side: int, allowed: int) -> None:
+        names = [region.name for region, pen in zip(regions, pens, strict=True) if pages.touched(pen.fences[side])]
+        if names:
+            self._pens.clear()  # a page stays touched
+            raise Violation("out_of_bounds", touch_in_words(" and ".join(f"{name}'s" for name in names), side, allowed))
+
+
+class _Pen:
+    def __init__(self, count: int, is_protected: bool) -> None:
+        block = pages.mapped(count + 2 * FENCE)
+        self.room = block[FENCE:-FENCE]
+        self.fences = {side: block[:FENCE] if side == BEFORE else block[-FENCE:] for side in SIDES}
+        if is_protected:
+            pages.protect(self.fences[BEFORE])
+            pages.protect(self.fences[AFTER])
+
+    def place(self, tensor: Tensor, side: int, margins: Margins) -> tuple[Tensor, Array]:
+        """A copy with as much of its guards as the fence leaves, and the bytes of the original that it stands for."""
+        item, whole = tensor._allocation.itemsize, tensor._allocation.view(np.uint8)
+        first, size = tensor.offset * item, tensor._storage.nbytes
+        if side == BEFORE:
+            lead, kept, start = 0, whole[first:], 0
+        else:
+            slack = margins.slack(size, item)
+            # numpy points an empty slice at the start of its array, so that is where empty storage has to be.
+            lead = first if size else 0
+            kept, start = whole[first - lead : first + size + slack], len(self.room) - slack - size - lead
+        allocation = np.ndarray(len(kept) // item, tensor._allocation.dtype, self.room.data, start)
+        allocation.view(np.uint8)[...] = kept
+        return tensor._moved_to(allocation, lead // item), kept
+
+
+def touch_in_words(whose: str, side: int, allowed: int | None = None) -> str:
+    if side == BEFORE:
+        return f"{TOUCHED} before the start of {whose} storage"
+    limit = f", beyond the {allowed} bytes that `overread` allows" if allowed else ""
+    return f"{TOUCHED} past the end of {whose} storage{limit}"
+
+
+def pass_in_words(side: int) -> str:
+    if side == BEFORE:
+        return "only in the pass for `overread` in which storage starts just after a page that must not be touched"
+    if side in _SKEWED:
+        return f"only in the pass in which the {_SKEWED[side]} alone need not be aligned beyond the row's `align`"
+    return (
+        "only in the pass in which storage need not be aligned beyond `align`, and ends just before a page that must "
+        "not be touched; a row states `overread` for a read that is meant, and `align` for a need"
+    )

@@ -1,0 +1,45 @@
+"""What a case's rows ask of the memory around its tensors, and of values beyond the range of a dtype."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+from tensor_conformance._basics.spans import rounded_up
+from tensor_conformance._model.backend import Backend
+from tensor_conformance._model.guards import ALIGNMENT
+from tensor_conformance._model.supports import Supports
+
+
+class Margins(NamedTuple):
+    overread: int | None = None  # bytes past the end of storage that may be read; None: any
+    align: int = 1  # bytes; storage is also aligned to its elements
+    # For results that were recorded by 0.1.0, whose calls must be made again byte for byte.
+    is_first_edition: bool = False
+    saturates: bool = False
+
+    @classmethod
+    def of(cls, rows: Sequence[Supports], *, is_first_edition: bool = False) -> Self:
+        """Of the rows that admit a case. The largest `overread` that one states holds.
+
+        Each row says that the kernel takes the case as little aligned as that row allows, so the least `align` holds.
+        """
+        stated = [row.overread for row in rows if row._states_overread and row.overread is not None]
+        is_off = is_first_edition or any(row.overread is None for row in rows)
+        align = min((row.align or 1 for row in rows), default=1)
+        saturates = any(row.saturates for row in rows)
+        return cls(max(stated, default=None if is_off else 0), align, is_first_edition, saturates)
+
+    @property
+    def alignment(self) -> int:
+        """Of storage, in bytes, in the passes that have no fence."""
+        return max(ALIGNMENT, self.align)
+
+    def slack(self, size: int, item: int) -> int:
+        """The bytes between aligned storage of `size` bytes and the nearest place for a fence after it."""
+        return rounded_up(size + (self.overread or 0), max(item, self.align)) - size
+
+
+UNDECLARED = Margins()  # for a look at a case apart from any backend
+
+
+def margins_for(backend: Backend, rows: Sequence[Supports]) -> Margins:
+    return Margins.of(rows, is_first_edition=getattr(backend, "_conformance_is_first_edition", False))

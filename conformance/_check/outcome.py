@@ -1,0 +1,63 @@
+"""What running one case or sequence comes to. Plain data, since it crosses from the worker to its parent."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Literal
+
+from tensor_conformance._model.backend import READS as READS
+from tensor_conformance._model.backend import STRAY_WRITES as STRAY_WRITES
+
+# After one of these the worker is gone.
+FATAL = ("crash", "timeout")
+# A wrong element is another one, or zero, or the right one with another value, or changed as a relaxation allows.
+MISPLACED, ZEROED, CHANGED, SPECIAL = "misplaced", "zeroed", "changed", "special value"
+TOUCHED = "touched memory"  # begins the message of a fault at a fence
+STRAY_READ = "read"
+_EXCEPTION_TYPE = re.compile(r"^(?:[\w.<>]+\.)?([A-Z]\w*)(?::|$)")
+
+
+@dataclass(frozen=True)
+class Fault:
+    kind: str
+    message: str
+    step: int = 0
+    call: int = 0  # which pass of the step failed first
+    details: tuple[str, ...] = ()
+    picture: tuple[str, ...] = ()
+    cause: str = ""  # how the values changed, where they are the right elements
+    printed: str = ""
+    is_about_setup: bool = False  # an error such as a missing library or a failed build
+    effect: str = ""  # on the first damaged element: one of those below, or where a stray write went
+    measures: tuple[str, ...] = ()  # of the effect, such as a displacement, in each of the ways in which it can be put
+
+    @property
+    def particulars(self) -> tuple[str, ...]:
+        """Narrower than its kind: the relaxations that account for it, a read, or the type of an exception."""
+        if self.kind == "error":
+            return tuple(_EXCEPTION_TYPE.findall(self.message))
+        if self.kind == "out_of_bounds" and self.message.startswith(TOUCHED):
+            return (STRAY_READ,)
+        return self.measures if self.effect == SPECIAL else ()
+
+    def is_among(self, damage: Collection[str]) -> bool:
+        """`damage` has kinds of failure, and particulars."""
+        return symptom(self.kind) in map(symptom, damage) or any(name in damage for name in self.particulars)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    # "excluded": no capability row admits it. "unsupported": the backend itself declined.
+    # "no_memory": the machine cannot hold the case. "unfinished": the run's time was up.
+    status: Literal["passed", "failed", "unsupported", "excluded", "no_memory", "unfinished"]
+    fault: Fault | None = None
+    reason: str = ""
+    declined_step: int = 0
+    paths: tuple[str, ...] = ()
+    relaxed: tuple[str, ...] = ()
+    unchecked: frozenset[str] = frozenset()  # what was not looked at in a case that passed, such as READS
+
+
+def symptom(kind: str) -> str:
+    """The kind as far as it tells bugs apart: one bad index reads padding in one case and a neighbour in the next."""
+    return "wrong_value" if kind == "bad_padding" else kind

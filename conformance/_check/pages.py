@@ -1,0 +1,64 @@
+"""Memory straight from the operating system: mapped lazily, protected, and asked which of its pages were touched."""
+
+import ctypes
+import mmap
+import os
+import sys
+
+import numpy as np
+
+from tensor_conformance._basics.dtypes import Array
+from tensor_conformance._basics.spans import rounded_up
+
+PAGE = mmap.PAGESIZE
+# Python names it only from 3.13. Without it, Linux refuses a mapping that is larger than its memory.
+_NO_RESERVE = getattr(mmap, "MAP_NORESERVE", 0x4000 if sys.platform == "linux" else 0)
+_NO_ACCESS = 0
+_BYTES_A_QUERY = PAGE << 18  # the answer has a byte for each page, and then stays in the cache
+
+if sys.platform == "win32":
+    from tensor_conformance._check.windows_memory import make_inaccessible
+else:
+    _libc = ctypes.CDLL(None, use_errno=True)
+    _libc.mprotect.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
+    _libc.mincore.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_void_p
+
+
+def mapped(count: int) -> Array:
+    """At least so many zero bytes, in whole pages that take no memory until they are touched."""
+    try:
+        flags = () if sys.platform == "win32" else (mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _NO_RESERVE,)
+        mapping = mmap.mmap(-1, rounded_up(count, PAGE), *flags)
+    except OSError as error:
+        raise MemoryError(f"cannot map {count:,} bytes: {error.strerror}") from None
+    if hasattr(mmap, "MADV_NOHUGEPAGE") and os.path.isdir("/sys/kernel/mm/transparent_hugepage"):
+        mapping.madvise(mmap.MADV_NOHUGEPAGE)  # or one touch would bring in hundreds of pages
+    return np.frombuffer(mapping, np.uint8)
+
+
+def protect(pages: Array) -> None:
+    """Any touch of them will kill the process."""
+    if sys.platform == "win32":
+        make_inaccessible(pages)
+    elif _libc.mprotect(pages.ctypes.data, pages.nbytes, _NO_ACCESS):
+        raise MemoryError(f"cannot protect a page: {os.strerror(ctypes.get_errno())}")
+
+
+def touched(pages: Array) -> list[int]:
+    """Where each page starts that has been read or written. See `touches_show`."""
+    found: list[int] = []
+    address, answer = pages.ctypes.data, np.empty(min(pages.nbytes, _BYTES_A_QUERY) // PAGE, np.uint8)
+    for start in range(0, pages.nbytes, _BYTES_A_QUERY):
+        length = min(_BYTES_A_QUERY, pages.nbytes - start)
+        if _libc.mincore(address + start, length, answer.ctypes.data) == 0 and answer[: length // PAGE].max():
+            found += (start + PAGE * np.flatnonzero(answer[: length // PAGE] & 1 == 1)).tolist()
+    return found
+
+
+def touches_show() -> bool:
+    """Some sandboxes call every page touched, as does a process with locked memory. Windows does not say."""
+    if sys.platform == "win32":
+        return False
+    pages = mapped(2 * PAGE)
+    pages[PAGE].item()
+    return touched(pages) == [PAGE]

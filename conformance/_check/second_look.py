@@ -1,0 +1,63 @@
+"""Repeats a failing call with one thing changed, to settle which kind of failure it is."""
+
+from collections.abc import Callable
+from math import prod
+
+import numpy as np
+
+from tensor_conformance._basics.dtypes import Array, resized_bits
+from tensor_conformance._check.call import Call
+from tensor_conformance._check.evidence import Evidence
+from tensor_conformance._check.plan import Plan
+
+Invoke = Callable[[Call], None]
+
+
+def may_equal_poison(plan: Plan) -> bool:
+    """Whether a wrong element can do so in every pass that shows it: any bool, or a value that is rounded wrongly."""
+    return plan.converts or plan.type.category == "bool"
+
+
+def really_unwritten(evidence: Evidence, invoke: Invoke) -> dict[int, Array]:
+    """An element that is merely unwritten comes out right if it starts out right."""
+    if evidence.plan.case.outputs[0].same_as is not None:
+        return {}  # the output cannot be changed without the input, so there is no telling
+    call = Call(evidence.plan, evidence.first["wrong_value"][0].number)
+    outputs = evidence.plan.outputs
+    for region, expected in zip(outputs, call.expected, strict=True):
+        region.store(call.memory, expected)
+    invoke(call)
+    masks = {i: mask & (outputs[i].bits(call.memory) == call.expected[i]) for i, mask in evidence.unwritten.items()}
+    return {index: np.asarray(mask) for index, mask in masks.items() if mask.any()}
+
+
+def depends_on_padding(evidence: Evidence, invoke: Invoke) -> bool:
+    """Whether every wrong element changes when nothing but the inputs' padding does."""
+    plan = evidence.plan
+    poisoned = [r for r in plan.data_inputs if not r.spec.layout.has_gaps and not r.spec.layout.pads_with_zeros]
+    padded = [r for r in poisoned if r.last - r.first > prod(r.spec.shape)]
+    if not padded:
+        return False
+    failed, damage = evidence.first["wrong_value"]
+
+    def stay_the_same(change: Callable[[Array], Array]) -> Array:
+        again = Call(plan, failed.number)
+        for region in padded:
+            region.storage(again.memory)[...] = change(region.storage(again.memory))
+            region.write(again.memory, region.read(again.before))
+        invoke(again)
+        same = (
+            (plan.outputs[index].read(again.memory) == plan.outputs[index].read(failed.memory))[wrong]
+            for index, wrong in damage.wrong.items()
+        )
+        return np.concatenate(list(same))
+
+    def inverted(bits: Array) -> Array:
+        own = resized_bits(bits, plan.type.raw)
+        return resized_bits((plan.type.parts(own) ^ plan.type.part.all_ones).view(own.dtype)[..., 0], bits.dtype)
+
+    independent = stay_the_same(inverted)
+    if independent.all():  # unless the kernel only counts on zeros there
+        independent = stay_the_same(np.zeros_like)
+    # The last call is the control: a backend that answers differently every time proves nothing.
+    return not independent.any() and bool(stay_the_same(np.copy).all())

@@ -1,0 +1,390 @@
+"""Runs a case or sequence through a live backend, pass by pass, and judges it."""
+
+import math
+import time
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+
+from tensor_conformance._basics.errors import BadInput, abridged
+from tensor_conformance._check import pages
+from tensor_conformance._check.call import Call
+from tensor_conformance._check.check import inspect, inspect_abandoned
+from tensor_conformance._check.control import hold_against_control
+from tensor_conformance._check.copy_probe import CopyProbe
+from tensor_conformance._check.dense import bytes_needed, check_dense, is_dense
+from tensor_conformance._check.effects import with_effect
+from tensor_conformance._check.evidence import Evidence
+from tensor_conformance._check.explain import explain
+from tensor_conformance._check.fences import SIDES, Fences, pass_in_words, sides_of
+from tensor_conformance._check.float_mode import FloatMode
+from tensor_conformance._check.free_memory import memory_to_itself, require_memory
+from tensor_conformance._check.margins import margins_for
+from tensor_conformance._check.outcome import READS, STRAY_READ, STRAY_WRITES, Fault, Outcome, symptom
+from tensor_conformance._check.plan import Plan
+from tensor_conformance._check.raised import backend_traceback, is_about_setup, summary
+from tensor_conformance._check.second_look import Invoke, depends_on_padding, may_equal_poison, really_unwritten
+from tensor_conformance._model.backend import (
+    Backend,
+    HasControl,
+    HasOwnMemory,
+    StrayWrite,
+    Unsupported,
+    Violation,
+    oracle_error,
+    relax_checks,
+    take_paths,
+    tell_case,
+)
+from tensor_conformance._model.case import Case, Steps
+from tensor_conformance._model.supports import RELAXATIONS, Supports
+from tensor_conformance._model.tensor import Tensor
+
+# Earlier calls stay allocated, so that a stale pointer cannot work by luck. Large steps keep only their last call.
+_RETAINED_BYTES = 1 << 23
+# Checked again after each step. Those before them wait for the last step, or a long history would take hours.
+_RECHECKED_CALLS = 100
+# From this size the suite's own copies of a case may be what leaves the backend short of memory.
+_LARGE_BYTES = 1 << 26
+_COPIES = 4  # of a call's memory: as it was, as it is, the expected results, and masks
+_LONGEST_REASON = 300  # reports list many of them
+# What was not looked at, beside READS and STRAY_WRITES.
+_AROUND_COPIES = "stray reads and writes in its own copies of tensors"
+_VAST_READS, _UNALIGNED = "reads outside tensors past 32 bits", "unaligned storage"
+
+_Placing = Callable[[Sequence[Tensor]], AbstractContextManager[list[Tensor]]]  # lends copies of a call's tensors
+
+
+class Watcher:
+    """Is told as each call of the backend begins and ends."""
+
+    def note(self, step: int, call: int, *, is_in_backend: bool) -> None:
+        pass
+
+
+@dataclass
+class Trial:
+    backend: Backend
+    rows: Sequence[Supports]
+    strict: bool = False
+    watcher: Watcher = field(default_factory=Watcher)
+
+    def __post_init__(self) -> None:
+        self._fences = {is_protected: Fences(is_protected=is_protected) for is_protected in (False, True)}
+        self._copies: dict[str, bool] = {}  # by op: whether the backend copies whole allocations
+        # Of the run in hand.
+        self._mode = FloatMode()
+        self._ignoring: Collection[str] = ()
+        self._taken: set[str] = set()  # the backend's ways to memory in this step, as in `Tensor`
+
+    def admits(self, case: Case) -> bool:
+        return any(self._is_in(row, case) for row in self.rows)
+
+    def _is_in(self, row: Supports, case: Case) -> bool:
+        try:
+            return row.admits(case)
+        except Exception as error:
+            lines = [
+                f"a `where` of {self.backend.name} raised {summary(error)}",
+                f"for {case}",
+                *backend_traceback(error),
+            ]
+            raise BadInput("\n  ".join(lines)) from None
+
+    def run(
+        self,
+        steps: Steps,
+        *,
+        explained: bool = False,
+        only_call: int | None = None,
+        stop: float = math.inf,
+        may_die: bool = False,
+        ignoring: Collection[str] = (),
+    ) -> Outcome:
+        """`explained` adds the diagnosis, which costs time. `only_call` runs that one pass alone.
+
+        No pass begins after `stop`, a time on the monotonic clock. With `may_die`, the fences of `overread` are
+        protected, so that a touch kills this process. Damage of the kinds and particulars in `ignoring` does not
+        count, so that what it hides is found. An exception of the oracle's is raised as `BadInput`.
+        """
+        rows = [[row for row in self.rows if self._is_in(row, case)] for case in steps]
+        if not all(rows):
+            return Outcome("excluded")
+        self._mode, self._ignoring = FloatMode(), set(map(symptom, ignoring))
+        with self._mode.swapped_in():  # it then holds the backend's own mode, for its calls
+            outcome = self._run_steps(steps, rows, explained, only_call, stop, self._fences[may_die])
+        paths = take_paths(self.backend)
+        return replace(outcome, paths=paths) if outcome.status in ("passed", "failed") else outcome
+
+    def _run_steps(
+        self,
+        steps: Steps,
+        rows_by_step: list[list[Supports]],
+        explained: bool,
+        only_call: int | None,
+        stop: float,
+        fences: Fences,
+    ) -> Outcome:
+        earlier: list[Call] = []
+        relaxed: set[str] = set()
+        unchecked: set[str] = set()
+        for step, (case, rows) in enumerate(zip(steps, rows_by_step, strict=True)):
+            try:
+                declared = set() if self.strict else {name for row in rows for name in row.relax}
+                relax = sorted(declared.union(name for name in RELAXATIONS if name in self._ignoring))
+                evidence = Evidence(Plan(case, step, margins_for(self.backend, rows)), earlier, self._ignoring)
+                relax_checks(self.backend, relax, evidence.relaxed)
+                self._taken.clear()
+                is_last_step = step == len(steps) - 1
+                passes = partial(self._run_passes, evidence, relax, only_call, stop, is_last_step=is_last_step)
+                if fault := self._judge(evidence, passes, explained, self._invoke):
+                    return Outcome("failed", fault)
+                if only_call is None:
+                    unchecked.update(self._look_for_reads(evidence, relax, stop, fences, explained, is_last_step))
+            except _Failed as failed:
+                return Outcome("failed", failed.fault)
+            except (Unsupported, MemoryError, _TimeIsUp) as obstacle:
+                return _not_run(obstacle, step)
+            except BadInput:
+                raise
+            except Exception as error:  # the backend's own have become `_Failed`
+                raise oracle_error(f"checking {case}", error) from None
+            if evidence.platform_fault:  # only now, so that every pass has had its chance to find a fault
+                return _not_run(Unsupported(evidence.platform_fault), step)
+            relaxed |= evidence.relaxed
+            self.watcher.note(step, 0, is_in_backend=False)
+            self.admits(case)  # damage that would kill the next `where` is this case's doing, and here it can be shrunk
+        return Outcome("passed", relaxed=tuple(sorted(relaxed)), unchecked=frozenset(unchecked))
+
+    def _judge(self, evidence: Evidence, passes: Callable[[], None], explained: bool, invoke: Invoke) -> Fault | None:
+        """Damage counts whatever ended the passes. Without any, that goes on to the caller."""
+        notes: list[str] = []
+        try:
+            passes()
+        except _Failed as failed:
+            if not (evidence and failed.fault.is_among(self._ignoring)):
+                raise
+        except (Unsupported, MemoryError, _TimeIsUp) as obstacle:
+            if not evidence:
+                raise
+            if isinstance(obstacle, Unsupported):
+                notes.append(f"the backend went on to decline the case: {_reason(obstacle)}")
+        if not evidence:
+            return None
+        fault = self._fault(evidence, explained, invoke)
+        if symptom(fault.kind) in self._ignoring:  # as a second look has shown
+            return None
+        return replace(fault, details=(*fault.details, *notes))
+
+    def _run_passes(
+        self, evidence: Evidence, relax: Collection[str], only_call: int | None, stop: float, *, is_last_step: bool
+    ) -> None:
+        plan = evidence.plan
+        if is_dense(plan.case):
+            self._run_dense(evidence, relax, stop)
+            return
+        is_small = plan.nbytes * plan.data.passes <= _RETAINED_BYTES
+        if plan.case._is_past_32_bits and plan.nbytes >= _LARGE_BYTES:
+            require_memory(_COPIES * plan.nbytes)
+
+        def stays_allocated(number: int) -> bool:
+            if number == plan.data.passes - 1:
+                return not is_last_step
+            return is_small and len(evidence.earlier) < _RECHECKED_CALLS
+
+        is_last_look = True  # as it is too if a call gives up
+        try:
+            for number in range(plan.data.passes) if only_call is None else [only_call]:
+                _require_time(stop)
+                call = Call(plan, number)
+                self._run_pass(evidence, call, self._invoke, relax)
+                if stays_allocated(number):
+                    call.remember()
+                    evidence.earlier.append(call)
+                if is_small:
+                    evidence.calls.append(call)
+                del call  # or a large case would hold two calls' memory at once
+            is_last_look = is_last_step
+        finally:
+            evidence.recheck(evidence.earlier if is_last_look else evidence.earlier[-_RECHECKED_CALLS:])
+            evidence.search_vast_views()
+
+    def _run_pass(self, evidence: Evidence, call: Call, invoke: Invoke, relax: Collection[str]) -> None:
+        try:
+            invoke(call)
+        except (Unsupported, MemoryError, _Failed):
+            evidence.add(call, inspect_abandoned(call))
+            raise
+        damage = inspect(call, relax)
+        if damage.wrong and isinstance(self.backend, HasControl):
+            hold_against_control(self.backend, call, damage, self._mode)
+        evidence.add(call, damage)
+
+    def _run_dense(self, evidence: Evidence, relax: Collection[str], stop: float) -> None:
+        plan = evidence.plan
+        with memory_to_itself(bytes_needed(plan.case)):
+            _require_time(stop)
+            invoke = partial(self._call_backend, plan, 0)
+            if fault := check_dense(plan, invoke, relax, evidence.relaxed, self._ignoring):
+                raise _Failed(fault)
+
+    def _look_for_reads(
+        self, passed: Evidence, relax: Collection[str], stop: float, fences: Fences, explained: bool, is_last_step: bool
+    ) -> Iterator[str]:
+        """Runs the passes of `overread`, where they can see something. Yields what was not looked at."""
+        plan, backend = passed.plan, self.backend
+        rerun = partial(self._rerun, passed, relax, stop, explained)
+        if isinstance(backend, HasOwnMemory) and (unchecked := backend._conformance_unchecked(plan.case)) is not None:
+            yield from unchecked
+            if READS in unchecked or not backend._conformance_fences:
+                return
+            fences = backend._conformance_fences
+        else:
+            if "copy" in self._taken:
+                yield _AROUND_COPIES
+            if self._taken <= {"copy"}:
+                return
+            if plan.case._is_past_32_bits:
+                yield from [_VAST_READS] if pages.touches_show() else [_VAST_READS, STRAY_WRITES]
+                return
+            if plan.margins.overread is None or not fences.show_touches or self._copies_allocations(plan, rerun):
+                yield from (READS, _UNALIGNED)
+                return
+        if plan.margins.overread:
+            yield f"reads up to {plan.margins.overread:,} bytes past the end"
+        if "out_of_bounds" in self._ignoring or STRAY_READ in self._ignoring:
+            return
+        passed.earlier[:] = [call for call in passed.earlier if not call.moved]  # its places are about to be reused
+        for side in sides_of(plan):
+            last = rerun(partial(fences.around, plan, side), side)
+        if last.moved and not is_last_step:  # a pointer that the backend keeps for the next step points there
+            last.remember()
+            passed.earlier.append(last)
+
+    def _copies_allocations(self, plan: Plan, rerun: Callable[[_Placing, int], Call]) -> bool:
+        """It is asked once for each op."""
+        op = plan.case.op.name
+        if "allocation" in self._taken and op not in self._copies and self._fences[False].show_touches:
+            probe = CopyProbe(plan.margins.overread or 0)
+            rerun(probe.around, 0)
+            if plan.case._is_empty():  # a backend may do nothing at all for this one
+                return probe.saw_a_copy
+            self._copies[op] = probe.saw_a_copy
+        return self._copies.get(op, False)
+
+    def _rerun(
+        self, passed: Evidence, relax: Collection[str], stop: float, explained: bool, placing: _Placing, side: int
+    ) -> Call:
+        """The first pass again, with its tensors in other places."""
+        _require_time(stop)
+        plan = passed.plan
+        invoke, evidence = partial(self._invoke_placed, placing, side), Evidence(plan, [], self._ignoring)
+
+        def again(number: int) -> Call:
+            return passed.calls[number].again() if passed.calls else Call(plan, number)
+
+        def passes() -> None:
+            for number in range(plan.data.passes):  # past the first only to tell what went wrong in it
+                call = again(number) if number else first
+                self._run_pass(evidence, call, invoke, relax)
+                evidence.calls += [call] if passed.calls else []
+                if not evidence:
+                    break
+
+        first = again(0)
+        try:
+            fault = self._judge(evidence, passes, explained, invoke)
+        except _Failed as failed:
+            fault = failed.fault
+        except Unsupported as decline:
+            raise Unsupported(f"{_reason(decline)} ({pass_in_words(side)})") if side in SIDES else decline from None
+        if fault:
+            notes = [pass_in_words(side)] if side in SIDES else []
+            raise _Failed(replace(fault, call=0, details=(*fault.details, *notes)))
+        passed.relaxed |= evidence.relaxed
+        return first
+
+    def _invoke(self, call: Call) -> None:
+        try:
+            call.was_returned = self._call_backend(call.plan, call.number, *call.tensors())
+        finally:
+            call.collect()
+
+    def _invoke_placed(self, placing: _Placing, side: int, call: Call) -> None:
+        plan, (inputs, outputs) = call.plan, call.tensors()
+        operands = {region.start: tensor for region, tensor in zip(plan.regions, inputs + outputs, strict=True)}
+        try:
+            with placing(list(operands.values())) as copies:
+                moved = dict(zip(operands, copies, strict=True))
+                call.moved = [(x._storage, moved[at]._storage) for at, x in operands.items() if x is not moved[at]]
+                inputs, outputs = ([moved[r.start] for r in regions] for regions in (plan.inputs, plan.outputs))
+                self._call_backend(plan, side, inputs, outputs)
+        except Violation as touch:
+            raise _Failed(Fault(touch.kind, touch.message, plan.step)) from None
+        finally:
+            call.collect()
+
+    def _call_backend(self, plan: Plan, number: int, inputs: list[Tensor], outputs: list[Tensor]) -> bool:
+        """Whether it gave a result back."""
+        tell_case(self.backend, plan.case)
+        self.watcher.note(plan.step, number, is_in_backend=True)
+        try:
+            run: Callable[..., object] = self.backend.run
+            with self._mode.swapped_in():
+                return isinstance(run(plan.case.op, inputs, outputs), (np.ndarray, list))
+        except (Unsupported, BadInput):  # the second is the suite's, or from a layout that breaks the rules
+            raise
+        except Violation as violation:
+            if isinstance(violation, StrayWrite) and violation.kind in self._ignoring:
+                return False
+            raise _Failed(Fault(violation.kind, abridged(violation.message), plan.step, number)) from None
+        except Exception as error:
+            if isinstance(error, MemoryError) and (plan.nbytes >= _LARGE_BYTES or plan.case._is_past_32_bits):
+                raise
+            fault = Fault("error", summary(error), plan.step, number, backend_traceback(error))
+            raise _Failed(replace(fault, is_about_setup=is_about_setup(error))) from None
+        finally:
+            self.watcher.note(plan.step, number, is_in_backend=False)
+            self._taken.update(*(tensor._taken for tensor in (*inputs, *outputs)))
+
+    def _fault(self, evidence: Evidence, explained: bool, invoke: Invoke) -> Fault:
+        fault = evidence.fault()
+        with suppress(_Failed, Unsupported, MemoryError):  # a second look that goes wrong leaves the first
+            if fault.kind == "unwritten" and may_equal_poison(evidence.plan):
+                evidence.unwritten = really_unwritten(evidence, invoke)
+                fault = evidence.fault() if evidence else replace(fault, kind="wrong_value")
+            # The two kinds are one symptom, so telling them apart can wait for the report.
+            if explained and fault.kind == "wrong_value" and depends_on_padding(evidence, invoke):
+                fault = replace(fault, kind="bad_padding", message=f"{fault.message}, and depend on input padding")
+        try:
+            fault = with_effect(evidence, fault)
+            return explain(evidence, fault) if explained else fault
+        except MemoryError:
+            return replace(fault, details=("there is not enough memory to say more",))
+
+
+class _Failed(Exception):
+    def __init__(self, fault: Fault) -> None:
+        self.fault = fault
+
+
+class _TimeIsUp(Exception):
+    pass
+
+
+def _require_time(stop: float) -> None:
+    if time.monotonic() > stop:
+        raise _TimeIsUp
+
+
+def _not_run(obstacle: Exception, step: int) -> Outcome:
+    if isinstance(obstacle, _TimeIsUp):
+        return Outcome("unfinished", declined_step=step)
+    return Outcome("no_memory" if isinstance(obstacle, MemoryError) else "unsupported", None, _reason(obstacle), step)
+
+
+def _reason(obstacle: Exception) -> str:
+    return abridged(str(obstacle), _LONGEST_REASON) or "no reason given"

@@ -1,0 +1,291 @@
+"""Sorts the failing cases of one op into findings, so that each is shrunk and explained once."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+
+from tensor_conformance._check.outcome import FATAL
+from tensor_conformance._diagnose import kinship
+from tensor_conformance._diagnose.condition import Clause, Condition
+from tensor_conformance._diagnose.experiments import Experiments
+from tensor_conformance._diagnose.failure import Failure
+from tensor_conformance._diagnose.finding import Finding
+from tensor_conformance._diagnose.known import Known
+from tensor_conformance._diagnose.logbook import Failed, Logbook, could_show, least_like
+from tensor_conformance._diagnose.plainness import size
+from tensor_conformance._diagnose.reproduce import Reproducer
+from tensor_conformance._diagnose.state_notes import builds_up, state_notes
+from tensor_conformance._diagnose.symptom import Symptom
+from tensor_conformance._diagnose.traits import all_traits
+from tensor_conformance._diagnose.trigger import Trigger, infer
+from tensor_conformance._diagnose.walk import walks
+from tensor_conformance._host.worker.worker import Worker
+from tensor_conformance._model.case import Case, Steps
+
+_MOST_FINDINGS = 8  # in one op. Past that, its failures are listed as not diagnosed
+_MOST_CONDITIONS = 3  # for one symptom in one op. The last takes in all that is left, even if it is then inexact
+_MOST_LEADS = 4  # failures that a diagnosis comes across and goes on to explain
+_MOST_REFUTATIONS = 3  # by the run's own cases, for which a condition is tested anew
+_FLAKY_TRIALS = 3
+_SEEN_ONCE = "it did not fail so again on a fresh backend, alone or after the same earlier cases"
+_UNSTEADY = "it failed again on a fresh backend, but not every time"
+_REPLAY_MAY_PASS = (
+    "a replay may well pass, which does not clear it: look for a race, or for memory that is not initialised"
+)
+
+
+class Inquiry:
+    """`seconds` gives the time for one phase of a diagnosis. `familiar` gives the clauses of other ops' findings."""
+
+    def __init__(
+        self,
+        op: str,
+        worker: Worker,
+        known: Sequence[Known],
+        seconds: Callable[[], float],
+        familiar: Callable[[], set[tuple[str, Clause]]],
+    ) -> None:
+        self._worker, self._known, self._seconds, self._familiar = worker, known, seconds, familiar
+        self._logbook = Logbook.for_op(op, worker.description.rows)
+        self.findings: list[Finding] = []
+        self._undiagnosed: list[Failure] = []
+        self._flaky: dict[str, Failure] = {}  # by the sort of symptom
+
+    @property
+    def failures(self) -> Iterator[Failure]:
+        yield from (failure for finding in self.findings for failure in finding.failures)
+        yield from [*self._undiagnosed, *self._flaky.values()]
+
+    def recognise(self, steps: Steps, failed: Failed) -> Failure | None:
+        """The failure already reported that accounts for one of the last step, alone or after the others."""
+        for view in [failed] if len(steps) == 1 else [failed, Failed.of(steps, failed.fault)]:
+            for finding in self._accounting_for(view):
+                if failure := finding.shown_as(view):
+                    return failure
+        return None if self._can_diagnose else self._listed_as(failed)
+
+    def investigate(self, failed: Failed, history: Sequence[Case]) -> Failure:
+        """For a failure that was not recognised. It may still prove to be one already reported."""
+        if not self._can_diagnose:
+            return self._not_diagnosed(failed)
+        flaky = self._flaky.get(failed.symptom.sort)
+        if flaky and not all(self._worker.run(failed.steps, hurry=True).fault for _ in range(_FLAKY_TRIALS)):
+            return flaky
+        again = Reproducer(self._worker, self._seconds()).again(failed, history)
+        if again is None or self._is_another(again, failed):
+            return self._not_reproduced(failed, _SEEN_ONCE)
+        for finding in self._accounting_for(again):
+            finding.rediscovered += finding.needs_state
+        deadline = time.monotonic() + self._seconds()
+        shown = self._shown_as(again) or self._explain(again)
+        if shown is None:
+            return self._not_reproduced(failed, _UNSTEADY)
+        for _ in range(_MOST_LEADS if len(again.steps) == 1 else 0):
+            lead = self._next_lead(again) if self._can_diagnose and time.monotonic() < deadline else None
+            if lead is None or not self._explain(lead):
+                break
+        self._look_behind_inexact_triggers(deadline)
+        # Shrinking may have slipped into another bug, and then the case itself is still to be explained.
+        return self._shown_as(again) or self._adopt(again, shown) or self._left_over(again, shown)
+
+    def note_pass(self, case: Case) -> bool:
+        """Of a case of the run. True if it has refuted a condition, which is then tested anew."""
+        refuted = [
+            finding
+            for finding in self.findings
+            if finding.refuted < _MOST_REFUTATIONS and finding.trigger.is_exact and not finding.needs_state
+            if finding.trigger.when.holds(traits := all_traits((case,)))
+            if could_show(traits, finding.smallest.traits, finding.smallest.symptom.kind)
+        ]
+        for finding in refuted:
+            self._logbook.add((case,), None)
+            finding.refuted += 1
+            anew = partial(self._infer, finding.anchors, own=[finding])
+            finding.trigger = self._experiments(finding.smallest).tested(anew(finding.trigger.when), anew)
+            finding.publish()
+        return bool(refuted)
+
+    @property
+    def _can_diagnose(self) -> bool:
+        return self._seconds() > 0 and len(self.findings) < _MOST_FINDINGS
+
+    def _accounting_for(self, failed: Failed) -> list[Finding]:
+        """Where two bugs meet, the damage may be like that of neither."""
+        met = [f for f in self.findings if f.trigger.is_exact and f.trigger.when.holds(failed.traits)]
+        mixed = [f for f in met if f.shown_as(failed)] if len({finding.bug for finding in met}) > 1 else []
+        return [finding for finding in self.findings if finding.accounts_for(failed)] or mixed
+
+    def _shown_as(self, failed: Failed) -> Failure | None:
+        return next(filter(None, (finding.shown_as(failed) for finding in self._accounting_for(failed))), None)
+
+    def _next_lead(self, first: Failed) -> Failed | None:
+        """The case that began it, or else the smallest like failure that nothing shows yet."""
+        if not self._shown_as(first):
+            return first
+        alike = (f for f in self._logbook.failures if f.symptom.sort == first.symptom.sort and len(f.steps) == 1)
+        leads = [failed for failed in alike if not self._shown_as(failed) and not self._is_spared(failed, failed.steps)]
+        return min(leads, key=lambda failed: size(failed.steps), default=None)
+
+    def _look_behind_inexact_triggers(self, deadline: float) -> None:
+        """Such a trigger is no evidence that the failures which meet it are one bug, so the least alike are tried."""
+        while self._can_diagnose and time.monotonic() < deadline:
+            finding = next((finding for finding in self.findings if finding.may_hide_another), None)
+            if finding is None:
+                return
+            finding.looked_behind += 1
+            covered = [failed for failed in self._logbook.failures if self._accounting_for(failed) == [finding]]
+            if stranger := least_like(finding.anchors, covered):
+                self._explain(stranger, doubted=finding)
+
+    def _explain(self, failed: Failed, doubted: Finding | None = None) -> Failure | None:
+        """Shrinks it, and gives it a finding unless one accounts for it. None if it does not fail reliably."""
+
+        def others_accounting_for(case: Failed) -> list[Finding]:
+            return [finding for finding in self._accounting_for(case) if finding is not doubted]
+
+        finding = next(iter(others_accounting_for(failed)), None)
+        is_spared, reproducer = partial(self._is_spared, failed), Reproducer(self._worker, self._seconds())
+        is_wanted = finding.accounts_for if finding else lambda smaller: not others_accounting_for(smaller)
+        smallest = reproducer.smallest(failed, is_spared, is_wanted)
+        if smallest is None:
+            return None
+        for steps, fault in [(failed.steps, failed.fault), (smallest.steps, smallest.fault), *reproducer.tried]:
+            self._logbook.add(steps, fault)
+        if doubted and doubted.has_reached(smallest):
+            return doubted.shown_as(smallest)
+        notes = state_notes(self._worker, smallest, reproducer.finished)
+        notes += () if reproducer.finished else ("not fully shrunk: --shrink-time ran out",)
+        if finding is None and builds_up(smallest, reproducer.finished):
+            after_many = Condition({"earlier_steps": Clause(min=len(smallest.steps) - 1)})
+            finding = Finding(
+                [smallest], Trigger(after_many, smallest.symptom.as_steady_in([]), failures=1), builds_up=True
+            )
+            self.findings.append(finding)
+        elif finding is None:
+            experiments = self._experiments(smallest)
+            new = Finding([smallest], experiments.find_trigger(partial(self._infer, [smallest])))
+            new.neighbours = experiments.neighbours()
+            if new.trigger.is_a_leftover and (alike := self._failing_like(new)):
+                with_theirs = partial(self._infer, [smallest], own=alike)
+                new.trigger = experiments.tested(with_theirs(Condition()), with_theirs)
+            finding = self._placed(new, experiments)
+            self._absorb_parts(finding)
+        if not finding.shown_as(smallest) or (doubted and not finding.trigger.is_sufficient):
+            finding.failures.append(Failure(smallest.fault, smallest.steps, notes=notes))
+        shown = finding.shown_as(smallest)
+        self._absorb_leftovers()
+        for each in self.findings:
+            each.publish()
+        return shown
+
+    def _experiments(self, smallest: Failed) -> Experiments:
+        deadline = time.monotonic() + self._seconds() / 2
+        return Experiments(self._worker, self._logbook, smallest, partial(self._is_spared, smallest), deadline)
+
+    def _placed(self, new: Finding, experiments: Experiments) -> Finding:
+        """The finding that it is, or becomes."""
+        joint = {old: self._infer([*old.anchors, new.smallest], old.trigger.when, [old]) for old in self.findings}
+        for old, trigger in joint.items():
+            if kinship.may_be_one_finding(old, new) and kinship.are_one_finding(old, new, trigger, self._logbook):
+                if trigger.when not in (old.trigger.when, new.trigger.when):
+                    trigger = experiments.tested(trigger, partial(self._infer, [*old.anchors, new.smallest], own=[old]))
+                if kinship.are_one_finding(old, new, trigger, self._logbook):
+                    return self._widened(old, new.smallest, trigger)
+        self.findings.append(new)
+        for old in (old for old in joint if not old.trigger.symptom.agrees_with(new.trigger.symptom)):
+            # Some of what it took for its own failures may be the new one's
+            old.trigger = self._infer(old.anchors, old.trigger.when, [old])
+        walks_to = partial(walks, self._worker, new, seconds=self._seconds() / 4)
+        kin = [old for old in joint if kinship.are_one_bug(old, new, joint[old], self._logbook, partial(walks_to, old))]
+        self._join({old.bug for old in kin}, new)
+        return new
+
+    def _failing_like(self, new: Finding) -> list[Finding]:
+        return [old for old in self.findings if old.trigger.symptom.agrees_with(new.trigger.symptom)]
+
+    def _absorb_parts(self, whole: Finding) -> None:
+        for part in [other for other in self.findings if other is not whole]:
+            if kinship.is_part_of(part, whole, self._logbook):
+                self._absorb(part, whole)
+
+    def _absorb_leftovers(self) -> None:
+        """A finding whose failures another has taken, with its own case, has nothing left to say."""
+        for part in [finding for finding in self.findings if finding.trigger.is_a_leftover and not finding.needs_state]:
+            if others := [other for other in self.findings if other is not part and other.accounts_for(part.smallest)]:
+                self._absorb(part, others[0])
+
+    def _absorb(self, part: Finding, whole: Finding) -> None:
+        self.findings.remove(part)
+        whole.failures += part.failures
+        self._join({part.bug}, whole)
+
+    def _join(self, bugs: set[str], into: Finding) -> None:
+        for finding in (finding for finding in self.findings if finding.bug in bugs):
+            finding.bug = into.bug
+
+    def _adopt(self, failed: Failed, shown: Failure) -> Failure | None:
+        """The failure that it shrank to takes it in, if they are alike and one condition fits both as well."""
+        finding = next(finding for finding in self.findings if any(shown is other for other in finding.failures))
+        if not finding.trigger.symptom.agrees_with(failed.symptom):
+            return None
+        joint = self._infer([*finding.anchors, failed], finding.trigger.when, [finding])
+        if not kinship.are_one_finding(finding, finding, joint, self._logbook):
+            return None
+        self._widened(finding, failed, joint).publish()
+        return shown
+
+    def _left_over(self, failed: Failed, shown: Failure) -> Failure:
+        """It keeps a case of its own. Having shrunk to a bug whose condition it meets, it is listed under that."""
+        failure = self._not_diagnosed(failed)
+        if shown.trigger and shown.trigger.when.holds(failed.traits) and not failed.symptom.changes_values:
+            failure.bug = shown.bug
+        return failure
+
+    def _widened(self, finding: Finding, anchor: Failed, trigger: Trigger) -> Finding:
+        finding.anchors.append(anchor)
+        finding.trigger = trigger
+        return finding
+
+    def _infer(self, anchors: Sequence[Failed], earlier: Condition, own: Sequence[Finding] = ()) -> Trigger:
+        others = [finding for finding in self.findings if finding not in own]
+
+        def is_taken(failed: Failed) -> bool:
+            return any(finding.trigger.accounts_for(failed) for finding in others)
+
+        alike = sum(finding.trigger.symptom.agrees_with(anchors[0].symptom) for finding in others)
+        return infer(anchors, self._logbook, is_taken, earlier, _MOST_CONDITIONS - alike, self._familiar())
+
+    def _is_spared(self, failed: Failed, steps: Steps) -> bool:
+        """Whether a diagnosis of this failure should keep clear of a case: a known one, or one that costs a worker."""
+        if any(k.covers(steps) for k in self._known if failed.fault.is_among(k.damage) or k.kind in FATAL):
+            return True
+        fatal = (f.trigger for f in self.findings if f.trigger.symptom.kind in FATAL and f.trigger.when.clauses)
+        return any(trigger.when.holds(all_traits(steps)) for trigger in fatal)
+
+    def _is_another(self, again: Failed, failed: Failed) -> bool:
+        """Whether what has come back is an earlier case that fails by itself, or a known failure of another kind."""
+        if len(again.steps) == 1 and again.steps[-1] != failed.steps[-1]:
+            return True
+        others = (known for known in self._known if not failed.fault.is_among(known.damage))
+        return any(again.fault.is_among(known.damage) and known.covers(again.steps) for known in others)
+
+    def _listed_as(self, failed: Failed) -> Failure | None:
+        return next((failure for failure in self._undiagnosed if failed.symptom.is_shown_by(failure.symptom)), None)
+
+    def _not_diagnosed(self, failed: Failed) -> Failure:
+        if listed := self._listed_as(failed):
+            return listed
+        again = failed.fault if failed.fault.kind in FATAL else self._worker.run(failed.steps, explained=True).fault
+        fault = again if again and failed.symptom.is_shown_by(Symptom.of(again)) else failed.fault
+        notes = () if again else ("it did not fail when it was run again at once, so a replay may pass",)
+        self._undiagnosed.append(Failure(fault, failed.steps, notes=notes))
+        return self._undiagnosed[-1]
+
+    def _not_reproduced(self, failed: Failed, note: str) -> Failure:
+        # Only so much history can be replayed, so a bug that needs a long one does not always come back.
+        for finding in self.findings:
+            if finding.needs_state and (failure := finding.shown_as(failed)):
+                return failure
+        fault = replace(failed.fault, kind="flaky", message=f"{failed.fault.kind}: {failed.fault.message}")
+        return self._flaky.setdefault(failed.symptom.sort, Failure(fault, failed.steps, notes=(note, _REPLAY_MAY_PASS)))

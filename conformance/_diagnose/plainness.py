@@ -1,0 +1,115 @@
+"""What shrinking aims at: the order of cases from plain to involved, and of numbers from small to large."""
+
+from collections.abc import Callable, Sequence
+from itertools import combinations
+from math import prod
+from typing import Any
+
+from tensor_conformance import layouts
+from tensor_conformance._basics.dtypes import TYPES
+from tensor_conformance._basics.errors import BadInput
+from tensor_conformance._basics.fields import Shape, fields_of
+from tensor_conformance._check.dense import is_dense
+from tensor_conformance._model.case import Case, Steps
+from tensor_conformance._model.operands import INDEX_DTYPES
+from tensor_conformance.ops import Clone, Op, Pad
+from tensor_conformance.ops._from_arguments import strategy_for
+from tensor_conformance.strategies import _edits as edits
+
+Edit = Callable[[Case], Case | None]
+
+PLAINEST_DTYPES = [
+    element.dtype
+    for element in sorted(TYPES.values(), key=lambda e: (e.name != "float32", e.name != "int32", e.name == "bool"))
+]
+PLAINEST_INDEX_DTYPES = [TYPES[name].dtype for name in dict.fromkeys(["int32", "int64", *INDEX_DTYPES])]
+_PAST_8_BITS = 257
+_MOST_SPARE = 1 << 20  # elements that a dynamic case may grow to
+_MODEST = 1 << 22  # elements; a case of so many takes a fraction of a second
+
+
+def lower(number: int, periods: Sequence[int]) -> list[int]:
+    """Smaller numbers: the smallest, the first two with the same phase, and ever nearer ones."""
+    n = abs(number)
+    same_phase = sorted(n % period + count * period for period in periods for count in (0, 1))
+    halfway, *nearer = [n - (n >> shift) for shift in range(1, n.bit_length())] or [0]
+    one_period_less = [n - period for period in reversed(periods)]
+    candidates = [0, 1, 2, 3, *same_phase, _PAST_8_BITS, halfway, *one_period_less, *nearer, n - 2, n - 1]
+    return [m if number > 0 else -m for m in dict.fromkeys(candidates) if 0 <= m < n]
+
+
+def size(steps: Steps) -> tuple[Any, ...]:
+    sizes = [_size(case) for case in steps]
+    return len(steps), *(sum(column) for column in zip(*sizes, strict=True)), [case._shapes for case in steps]
+
+
+def _size(case: Case) -> tuple[int, ...]:
+    tensors, along = case._tensors, case.op._shapes_along(case.inputs[0].shape)
+    arguments = map(_arguments_size, case.op._links, [case._shapes] if len(along) == 1 else [[s] for s in along])
+    return (
+        len(along),
+        sum(prod(spec.shape) for spec in tensors) + sum(map(prod, along[1:])),
+        sum(len(spec.shape) + 1 for spec in tensors) + sum(map(len, along[1:])),
+        sum(sum(spec.allocated) for spec in tensors),
+        len({spec.layout.kind for spec in tensors}),
+        sum(_layout_size(spec.layout) for spec in tensors),
+        case._aliasing() != "none",
+        case._has_raw_arguments(),
+        *map(sum, zip(*arguments, strict=True)),
+        *_index_size(case),
+        PLAINEST_DTYPES.index(case.dtype),
+        sum(PLAINEST_DTYPES.index(element.dtype) for element in case._conversions()),
+    )
+
+
+def _arguments_size(op: Op, shapes: Sequence[Shape]) -> tuple[int, ...]:
+    arguments = [abs(number) for _, _, number in edits.integer_arguments(op)]
+    normal = fields_of(op.normalized(shapes))
+    dim_lists = [normal[field] for field in op.axis_fields if isinstance(normal[field], tuple)]
+    return (
+        op.is_raw(shapes),
+        isinstance(op, Pad) and op.mode != "constant",
+        sum(arguments) + len(arguments) + (not isinstance(op, Clone)),
+        sum(a > b for dims in dim_lists for a, b in combinations(dims, 2)) + sum(v is True for v in normal.values()),
+        sum(1 + (getattr(op, field) != 1) for field in op.value_fields if getattr(op, field) is not None),
+    )
+
+
+def _index_size(case: Case) -> tuple[int, ...]:
+    """Listed values are plainer than those that a reader would have to look up."""
+    if case._index is None:
+        return 0, 0, 0, 0
+    values, dtype = case._index.values or (), case._type_of(case._index).dtype
+    negative = sum(value < 0 for value in values)
+    return case._index.values is None, negative, sum(map(abs, values)), PLAINEST_INDEX_DTYPES.index(dtype)
+
+
+def _layout_size(layout: layouts.Layout) -> int:
+    """By its kind, with someone's own after the built-in ones, and then within its kind."""
+    kinds = list(layouts._BUILT_IN)
+    return ((kinds.index(layout.kind) if layout.kind in kinds else len(kinds)) << 32) + layout.complexity()
+
+
+def is_affordable(case: Case, edited: Case) -> bool:
+    """Just short of 32 bits, a case takes gigabytes that the same case past them does not."""
+    if not case._is_past_32_bits or is_dense(edited):
+        return True
+    return edited._largest() <= (_MODEST if is_dense(case) else max(case._largest(), _MODEST))
+
+
+def applied(edit: Edit, case: Case) -> Case | None:
+    try:
+        edited = edit(case)
+    except Exception:  # an edit made for one step need not suit another, and someone's op may refuse it in any way
+        return None
+    if edited is None or (edited._moves_nothing() and not case._moves_nothing()):
+        return None  # an empty case is no easier to read, and tends to be another bug
+    if not is_affordable(case, edited):
+        return None
+    if edited._is_dynamic() and edited._largest() > max(case._largest(), _MOST_SPARE):
+        return None  # a tensor keeps its allocation along each dim while dims come and go, which can multiply it
+    try:
+        has_arguments = case.op.takes_any_arguments or not strategy_for(type(case.op), edited.inputs[0].shape).is_empty
+    except BadInput:
+        return None
+    return edited if has_arguments else None

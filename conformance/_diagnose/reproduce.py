@@ -1,0 +1,129 @@
+"""Finds the least that brings a failure back on a fresh worker."""
+
+import time
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+
+from tensor_conformance._check.outcome import Fault
+from tensor_conformance._diagnose.logbook import Failed
+from tensor_conformance._diagnose.plainness import size
+from tensor_conformance._diagnose.reductions import without_some
+from tensor_conformance._diagnose.shrink import shrink
+from tensor_conformance._host.worker.worker import Worker
+from tensor_conformance._model.case import Case, Steps
+from tensor_conformance.strategies import _edits as edits
+
+MOST_FOR_A_CACHE = 3  # steps: one fills an entry, one may change it, and one finds it
+_CONFIRMATIONS = 3
+_REPEATS = 2  # times the history: a plain case may take fewer calls than those in it
+_MOST_HISTORY_BYTES = 1 << 30  # all steps of a sequence stay in memory
+_COPIES = 8  # of a step's largest tensor, roughly: inputs and outputs, as they were, as they are and as they should be
+
+
+class Reproducer:
+    """Each of its methods may take `seconds`."""
+
+    def __init__(self, worker: Worker, seconds: float) -> None:
+        self._worker, self._seconds = worker, seconds
+        self.finished = False  # whether shrinking ran out of candidates rather than time
+        self.tried: list[tuple[Steps, Fault | None]] = []  # by shrinking. They are the nearest misses that there are
+
+    def again(self, failed: Failed, history: Sequence[Case]) -> Failed | None:
+        """By itself, or after as few of the cases before it as it needs. None if it does not come back."""
+        # The full timeout has been spent on this hang once, and will be again on its smallest case.
+        steps, hurry = failed.steps, failed.fault.kind == "timeout"
+        alone = self._on_fresh_worker(steps[-1:], hurry)
+        if alone:
+            return alone
+        found = self._on_fresh_worker(steps, hurry) if len(steps) > 1 else None
+        return self._shortened(found or self._after(history, steps))
+
+    def smallest(
+        self, failed: Failed, is_spared: Callable[[Steps], bool], is_wanted: Callable[[Failed], bool]
+    ) -> Failed | None:
+        """It keeps its kind of failure, and runs no case that `is_spared`. None if it does not fail reliably."""
+        families = list(dict.fromkeys(family for row in self._worker.description.rows for family in row._families))
+
+        def ahead(candidates: Iterable[Steps]) -> Iterable[Steps]:
+            allowed = (steps for steps in candidates if not is_spared(steps) and all(map(self._worker.admits, steps)))
+            # A batch is paid for as a whole, so it may as well begin with its boldest step.
+            return self._worker.ahead(allowed, size) if failed.spares_the_worker else allowed
+
+        def fails(candidate: Steps, afresh: bool) -> bool:
+            fault = self._fault_of(candidate, afresh)
+            again = fault and Failed.of(candidate, fault)
+            return bool(again and failed.symptom.is_shown_by(again.symptom) and is_wanted(again))
+
+        # A live worker is far faster, but the candidates before may be what makes one fail.
+        deadline = time.monotonic() + self._seconds
+        for afresh in (False, True) if len(failed.steps) == 1 else (True,):
+            self.tried = []
+            small = shrink(failed.steps, partial(fails, afresh=afresh), families, deadline, ahead)
+            self.finished = time.monotonic() < deadline
+            confirmed = self._on_fresh_worker(small)
+            if confirmed and failed.symptom.is_shown_by(confirmed.symptom):
+                return confirmed if self._is_steady(confirmed.steps) else None
+        self.finished, self.tried = False, []
+        return self._on_fresh_worker(failed.steps)
+
+    def _fault_of(self, steps: Steps, afresh: bool) -> Fault | None:
+        """In the last step."""
+        was_fresh, outcome = self._worker.is_fresh, self._worker.run(steps, hurry=True, is_edit=True)
+        if outcome.fault and afresh and not was_fresh:
+            self._worker.refresh()
+            outcome = self._worker.run(steps, hurry=True)
+        fault = outcome.fault if outcome.fault and outcome.fault.step == len(steps) - 1 else None
+        if fault or (outcome.status == "passed" and (was_fresh or not afresh)):
+            self.tried.append((steps, fault))
+        return fault
+
+    def _is_steady(self, steps: Steps) -> bool:
+        """Shrinking tries so many candidates that a failure by chance is sure to meet some."""
+        if len(steps) == 1 and all(self._worker.run(steps, hurry=True).fault for _ in range(_CONFIRMATIONS)):
+            return True
+        return all(self._on_fresh_worker(steps, hurry=True) for _ in range(_CONFIRMATIONS))
+
+    def _after(self, history: Sequence[Case], steps: Steps) -> Failed | None:
+        if not history:
+            return None
+        same_op = [case for case in history if case.op.name == steps[-1].op.name]
+        tries = dict.fromkeys(_affordable(past) for past in ([history[-1]], same_op, list(history)))
+        return next(filter(None, (self._on_fresh_worker((*past, *steps)) for past in tries)), None)
+
+    def _shortened(self, found: Failed | None) -> Failed | None:
+        deadline = time.monotonic() + self._seconds
+        if found and len(found.steps) > MOST_FOR_A_CACHE and (repeated := self._by_repeating(found)):
+            return repeated
+        while found and time.monotonic() < deadline:
+            in_time = (fewer for fewer in without_some(found.steps) if time.monotonic() < deadline)
+            shorter = next(filter(None, (self._on_fresh_worker(fewer, hurry=True) for fewer in in_time)), None)
+            if shorter is None:
+                break
+            found = shorter
+        return found
+
+    def _by_repeating(self, failed: Failed) -> Failed | None:
+        """What builds up from call to call does so with any case, and the plainest will do."""
+        last = failed.steps[-1]
+        for case in dict.fromkeys(filter(None, (edits.capped(last, 1), last))):
+            repeats = _affordable((case,) * _REPEATS * len(failed.steps)) if self._worker.admits(case) else ()
+            again = self._on_fresh_worker(repeats, hurry=True) if repeats else None
+            if again and len(again.steps) > MOST_FOR_A_CACHE and failed.symptom.agrees_with(again.symptom):
+                return again
+        return None
+
+    def _on_fresh_worker(self, steps: Steps, hurry: bool = False) -> Failed | None:
+        self._worker.refresh()
+        fault = self._worker.run(steps, explained=True, hurry=hurry, is_edit=True).fault
+        return Failed.of(steps[: fault.step + 1], fault) if fault else None
+
+
+def _affordable(history: Sequence[Case]) -> Steps:
+    """The latest steps that fit in memory together."""
+    room, count = _MOST_HISTORY_BYTES, 0
+    for case in reversed(history):
+        room -= _COPIES * case._largest() * case.dtype.itemsize
+        if room < 0:
+            break
+        count += 1
+    return tuple(history[len(history) - count :])

@@ -1,0 +1,46 @@
+"""The smaller sequences that shrinking tries. Steps that have something in common must mostly keep it."""
+
+from collections.abc import Iterator, Sequence
+
+from tensor_conformance._basics.fields import Shape
+from tensor_conformance._diagnose.plainness import applied
+from tensor_conformance._diagnose.reductions import reductions, without_some
+from tensor_conformance._model.case import Steps
+from tensor_conformance.layouts import Family
+from tensor_conformance.strategies import _edits as edits
+
+_MOST_EDITED_ALONE = 4  # steps; in a longer sequence it is their number that counts
+
+
+def sequence_reductions(steps: Steps, families: Sequence[Family]) -> Iterator[Steps]:
+    yield from without_some(steps)
+    for edited in _edited(steps, families):
+        if shared := _in_shared_allocations(steps, edited):
+            yield shared
+        yield edited
+
+
+def _edited(steps: Steps, families: Sequence[Family]) -> Iterator[Steps]:
+    yield steps
+    for leader in dict.fromkeys([steps[-1], steps[0]]):
+        for edit in reductions(leader, families):
+            each = {case: applied(edit, case) for case in set(steps)}
+            if len(together := tuple(filter(None, (each[case] for case in steps)))) == len(steps):
+                yield together
+    for position, case in enumerate(steps) if len(steps) <= _MOST_EDITED_ALONE else ():
+        for edit in reductions(case, families):
+            if edited := applied(edit, case):
+                yield *steps[:position], edited, *steps[position + 1 :]
+
+
+def _in_shared_allocations(before: Steps, after: Steps) -> Steps | None:
+    """Steps that ran in the same allocations do so still, in the least that hold them all."""
+    if not any(case._is_dynamic() for case in before) or len({len(case._tensors) for case in after}) > 1:
+        return None
+    sizes = [_least_holding([spec.shape for spec in specs]) for specs in zip(*(c._tensors for c in after), strict=True)]
+    shared = tuple(filter(None, (edits.allocated_at(case, sizes) for case in after)))
+    return shared if len(shared) == len(after) else None
+
+
+def _least_holding(shapes: Sequence[Shape]) -> Shape:
+    return tuple(map(max, zip(*shapes, strict=False)))

@@ -1,0 +1,42 @@
+"""Makes a failing case or sequence as small and plain as it will go.
+
+This works on the case itself rather than on Hypothesis's choices, so boundary cases, corpus entries and a worker's
+history shrink just as searched cases do.
+"""
+
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import takewhile
+
+from tensor_conformance._diagnose.plainness import applied, size
+from tensor_conformance._diagnose.reductions import reductions
+from tensor_conformance._diagnose.sequence_reductions import sequence_reductions
+from tensor_conformance._model.case import Steps
+from tensor_conformance.layouts import Family
+
+Ahead = Callable[[Iterable[Steps]], Iterable[Steps]]
+
+
+def shrink(
+    steps: Steps, fails: Callable[[Steps], bool], families: Sequence[Family], deadline: float, ahead: Ahead = iter
+) -> Steps:
+    """The candidates go through `ahead` on their way to `fails`, so that a backend can compile them together."""
+    tried = {steps}
+    while True:
+        current = size(steps)
+        in_time = takewhile(lambda _: time.monotonic() <= deadline, _candidates(steps, families))
+        for candidate in ahead(new for new in in_time if new not in tried and size(new) < current):
+            if time.monotonic() > deadline:
+                return steps
+            tried.add(candidate)
+            if fails(candidate):
+                steps = candidate
+                break
+        else:
+            return steps
+
+
+def _candidates(steps: Steps, families: Sequence[Family]) -> Iterator[Steps]:
+    if len(steps) > 1:
+        return sequence_reductions(steps, families)
+    return ((edited,) for edit in reductions(steps[0], families) if (edited := applied(edit, steps[0])))

@@ -1,0 +1,42 @@
+"""Says what sort of state a failure needs from earlier calls, and so where to look."""
+
+from tensor_conformance._diagnose.logbook import Failed
+from tensor_conformance._diagnose.reproduce import MOST_FOR_A_CACHE
+from tensor_conformance._host.worker.worker import Worker
+
+_NEEDS_STATE = "needs state from an earlier call"
+_OLD_TENSORS = "look for a cache that keeps old addresses or data"
+_LEAK = "look for something that builds up, such as a leak, a counter or a pool that runs out"
+
+
+def builds_up(failed: Failed, is_smallest: bool) -> bool:
+    """Whether it needs so many earlier calls, rather than a certain one."""
+    return len(failed.steps) > MOST_FOR_A_CACHE and (is_smallest or len(set(failed.steps)) == 1)
+
+
+def state_notes(worker: Worker, failed: Failed, is_smallest: bool) -> tuple[str, ...]:
+    steps, call = failed.steps, failed.fault.call
+    if builds_up(failed, is_smallest) or (len(steps) > 1 and _is_exhausted(failed)):
+        return (f"needs many earlier calls: step {len(steps)} passes alone on a fresh backend; {_LEAK}",)
+    if len(steps) > MOST_FOR_A_CACHE:
+        return (f"{_NEEDS_STATE}: step {len(steps)} passes alone on a fresh backend",)
+    if len(steps) > 1:
+        start = f"{_NEEDS_STATE}: step {len(steps)} passes alone on a fresh backend"
+        change = failed.traits["step_change"]
+        if change == "data":
+            return (f"{start}, and is the step before on new tensors; {_OLD_TENSORS}",)
+        advice = "look for a cache whose key leaves that out"
+        return (f"{start}, and differs from the step before in its {change}; {advice}",)
+    if call:
+        worker.refresh()
+        if worker.run(steps, only_call=call, hurry=True).status == "passed":
+            return (
+                f"{_NEEDS_STATE}: call {call + 1} of this case, on new tensors, fails, "
+                f"yet passes alone on a fresh backend; {_LEAK if _is_exhausted(failed) else _OLD_TENSORS}",
+            )
+    return ()
+
+
+def _is_exhausted(failed: Failed) -> bool:
+    """Old tensors would have shown in a step's second call, and a wrong key in its first."""
+    return failed.fault.call > 1 and failed.symptom.kind in ("error", "crash", "timeout")

@@ -1,0 +1,77 @@
+"""How a case failed, from the coarsest that can be said of it to the finest."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+from tensor_conformance._check.outcome import CHANGED, SPECIAL, Fault, symptom
+
+# One wrong address gives any of these, as it happens to land on an element, in padding or in a guard.
+_DAMAGE = "damage"
+_KINDS_OF_DAMAGE = ("out_of_bounds", "input_modified", "unwritten", "wrong_value")
+_STEADY = 0.85  # of a bug's failures. The rest may be corners, or cases that another bug has too
+LEAST_FOR_A_PATTERN = 8  # failures; fewer are alike by chance
+
+
+@dataclass(frozen=True)
+class Symptom:
+    """A part that is blank is unknown, or varies among the failures of a bug, and agrees with anything."""
+
+    sort: str  # failures of two sorts are never counted as one
+    kind: str = ""
+    effect: str = ""
+    measures: frozenset[str] = frozenset()
+
+    @classmethod
+    def of(cls, fault: Fault) -> Self:
+        kind = symptom(fault.kind)
+        if kind == "error":
+            places = [line for line in fault.details if line.startswith("File ")]
+            return cls(f"error {fault.message.partition(':')[0]}", kind, "".join(places[-1:]))
+        sort = SPECIAL if fault.effect == SPECIAL else _DAMAGE if kind in _KINDS_OF_DAMAGE else kind
+        return cls(sort, kind, fault.effect, frozenset(fault.measures))
+
+    @property
+    def changes_values(self) -> bool:
+        return self.effect in (CHANGED, SPECIAL)
+
+    def is_shown_by(self, other: "Symptom") -> bool:
+        """Each kind of a bug's failures is shown by a case of its own, and a change of value apart from the rest."""
+        is_same_kind = (self.sort, self.kind) == (other.sort, other.kind)
+        return is_same_kind and (not self.effect or self.changes_values == other.changes_values)
+
+    def agrees_with(self, other: "Symptom") -> bool:
+        named = (self.sort, other.sort), (self.kind, other.kind), (self.effect, other.effect)
+        if any(mine and theirs and mine != theirs for mine, theirs in named):
+            return False
+        return not self.measures or not other.measures or bool(self.measures & other.measures)
+
+    def shared_with(self, other: "Symptom") -> "Symptom":
+        """Of two of one sort: the finest that agrees with both."""
+        if self.agrees_with(other):
+            return self
+        if other.kind not in ("", self.kind):
+            return Symptom(self.sort)
+        return Symptom(self.sort, self.kind, self.effect if other.effect in ("", self.effect) else "")
+
+    def as_steady_in(self, failures: Sequence["Symptom"]) -> "Symptom":
+        """Only the parts of it that nearly all these failures share."""
+        if len(failures) < LEAST_FOR_A_PATTERN:
+            return replace(self, effect=self.effect if self.changes_values else "", measures=frozenset())
+        if not _is_steady([failure.kind == self.kind for failure in failures]):
+            return Symptom(self.sort)
+        effects = [failure.effect for failure in failures if failure.effect and failure.kind == self.kind]
+        effect = self.effect or next(iter(effects), "")
+        if not _is_steady([other == effect for other in effects]):
+            return Symptom(self.sort, self.kind)
+        measured = [failure.measures for failure in failures if failure.measures and failure.effect == effect]
+        counts = Counter(measure for measures in measured for measure in measures)
+        steady = {measure for measure, count in counts.items() if count >= _STEADY * len(measured)}
+        if len(measured) < LEAST_FOR_A_PATTERN or (self.measures and not steady & self.measures):
+            steady = set()
+        return Symptom(self.sort, self.kind, effect, frozenset(steady))
+
+
+def _is_steady(agreements: Sequence[bool]) -> bool:
+    return bool(agreements) and sum(agreements) >= _STEADY * len(agreements)

@@ -1,0 +1,150 @@
+"""The cases with which a diagnosis experiments."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from itertools import zip_longest
+
+from tensor_conformance._basics.choices import Choices, Fixed
+from tensor_conformance._basics.fields import swapped, with_extent
+from tensor_conformance._basics.size_classes import SMALL
+from tensor_conformance._diagnose.condition import Condition
+from tensor_conformance._diagnose.plainness import is_affordable
+from tensor_conformance._diagnose.single_changes import single_changes
+from tensor_conformance._diagnose.traits import all_traits
+from tensor_conformance._model.case import Case, Steps
+from tensor_conformance.strategies import _edits as edits
+from tensor_conformance.strategies._fuzz.mutation import Mutator
+from tensor_conformance.strategies._space import Space
+from tensor_conformance.strategies._twins import Edit, as_offered, edits_for, twin_of
+from tensor_conformance.strategies._vast_views import Way, limits_for, vast_views, with_view, without_vast_views
+
+# The cases of one round: those that meet the condition, those that miss one clause, and others.
+_INSIDE, _NEAR_MISSES, _OUTSIDE = 45, 45, 15
+_BUILT_A_ROUND = 500  # building a variation costs far less than running it
+_RECENT = 30  # of the cases that meet the condition; going on from the latest ones lets the walk get far
+_FRESH_ONE_IN, _TWIN_ONE_IN = 3, 4  # the other variations are the fuzzer's, which go further
+_ONE_STEP_ONE_IN = 3  # of a sequence's; an edit of all its steps keeps what they have in common
+_ANY_SIZE_ONE_IN = 4  # of fresh cases. The others are small, and so quick
+_ROOM_TO_WALK, _GROWTH = 4096, 4  # a walk goes on from cases of so many elements, or so many times the smallest
+_GROWTHS = (1, 1, 2, 3, 4, -1, 16)  # each phase of a vector, and a step to the next face
+_SEEDS = 1 << 12
+
+
+class Variations:
+    """Of the smallest case or sequence of a bug. Only those that are `wanted` come out."""
+
+    def __init__(self, space: Space, smallest: Steps, is_wanted: Callable[[Steps], bool]) -> None:
+        self._space, self._smallest, self._is_wanted = space, smallest, is_wanted
+        self._same_kind = Space(space.rows, space.op, smallest[-1].inputs[0].layout.kind, space.admits)
+        self._choices, self._mutator = Fixed(smallest[-1]._digest), Mutator(space)
+        self._edits: list[Edit] = [*edits_for(space), _stretched, _stretched, _shifted]
+        self._room = max(_ROOM_TO_WALK, _GROWTH * smallest[-1]._largest())
+
+    def one_change_each(self) -> Iterator[Steps]:
+        """The likeliest causes first, since a slow backend gets through few."""
+        if len(self._smallest) > 1:
+            yield from filter(self._is_worth_running, [self._smallest[-1:], self._smallest[-1:] * 2])
+        yield from filter(self._is_worth_running, self.neighbours())
+
+    def neighbours(self) -> Iterator[Steps]:
+        for variation in zip_longest(*(single_changes(self._space, case) for case in self._smallest)):
+            steps = tuple(filter(None, map(self._as_offered, self._smallest, variation)))
+            if len(steps) == len(self._smallest):
+                yield steps
+
+    def testing(self, when: Condition, starts: Sequence[Steps]) -> Iterator[Steps]:
+        """Cases that could refute the condition, from both sides. They differ from those so far in all else."""
+        inside = [self._smallest, *(steps for steps in starts if steps[-1]._largest() <= self._room)]
+        wanted: Counter[tuple[str, ...] | None] = Counter({(): _INSIDE, None: _OUTSIDE * (len(when.parts) > 1)})
+        wanted.update({(part,): _NEAR_MISSES // len(when.parts) for part in when.parts})
+        for _ in range(_BUILT_A_ROUND):
+            variation = self._next(inside)
+            if variation is None or not self._is_worth_running(variation):
+                continue
+            unmet = tuple(when.unmet(all_traits(variation)))
+            if not unmet and variation[-1]._largest() <= self._room:
+                inside.append(variation)
+            side = unmet if unmet in wanted else None
+            if wanted[side]:
+                wanted[side] -= 1
+                yield variation
+            if not wanted.total():
+                return
+
+    def _as_offered(self, case: Case, edited: Case | None) -> Case | None:
+        offered = as_offered(self._choices, case, edited)
+        return offered if offered and self._space.admits(offered) else None
+
+    def _is_worth_running(self, variation: Steps) -> bool:
+        last = self._smallest[-1]
+        if variation[-1]._moves_nothing() and not last._moves_nothing():
+            return False
+        return all(is_affordable(last, case) for case in variation) and self._is_wanted(variation)
+
+    def _next(self, inside: Sequence[Steps]) -> Steps | None:
+        choices = self._choices
+        start = choices.pick(inside[-_RECENT:] if choices.one_in(2) else inside)
+        if start[-1]._is_past_32_bits and choices.one_in(2):  # other edits seldom move an offset to another limit
+            return self._edited(start, _with_another_reach)
+        if len(start) > 1 and choices.one_in(_ONE_STEP_ONE_IN):
+            position = choices.below(len(start))
+            edited = self._edited(start[position : position + 1], choices.pick(self._edits))
+            return edited and (*start[:position], *edited, *start[position + 1 :])
+        if len(start) > 1 or start[-1]._is_past_32_bits or choices.one_in(_TWIN_ONE_IN):
+            return self._edited(start, choices.pick(self._edits))
+        case = self._fresh(start[0]) if choices.one_in(_FRESH_ONE_IN) else self._mutator.variation(choices, start[0])
+        return (case,) if case else None
+
+    def _fresh(self, like: Case) -> Case | None:
+        """Half of them with the dtype and the kind of layout that are known to fail."""
+        choices, size = self._choices, None if self._choices.one_in(_ANY_SIZE_ONE_IN) else SMALL
+        if choices.one_in(2):
+            case = self._space.draw(choices, size)
+        else:
+            case = self._same_kind.draw(choices, size)
+            case = case and edits.with_dtype(case, like.dtype)
+        return case if case and self._space.admits(case) else None
+
+    def _edited(self, steps: Steps, edit: Edit) -> Steps | None:
+        """The same edit, with the same choices, on every step."""
+        seed = self._choices.below(_SEEDS)
+        edited = tuple(filter(None, (twin_of(Fixed(seed), self._space, case, edit) for case in steps)))
+        return edited if len(edited) == len(steps) else None
+
+
+def _stretched(choices: Choices, space: Space, case: Case) -> Case | None:
+    """An extent and some of the arguments along its dim, grown by the same amount."""
+    shape, by = case.inputs[0].shape, choices.pick(_GROWTHS)
+    if not shape:
+        return None
+    dim = choices.inner_dim(len(shape)) - len(shape)
+    changes = {}
+    for field in case.op.per_dim_fields:
+        values = list(getattr(case.op, field))
+        if values[dim] is not None and choices.one_in(2):
+            values[dim] += by
+            changes[field] = tuple(values)
+    shapes = [with_extent(s, dim, s[dim] + by) if len(s) == len(shape) else s for s in case._shapes]
+    return edits.with_changes(case, changes, shapes) or edits.rebuilt(case, shapes=shapes)
+
+
+def _with_another_reach(choices: Choices, space: Space, case: Case) -> Case | None:
+    """Any one tensor as a vast view, in any way."""
+    near = without_vast_views(case)
+    if near is None or near._is_past_32_bits:
+        return None
+    position = choices.below(len(near._tensors))
+    limit = choices.pick(limits_for(near._type_of(near._tensors[position])))
+    views = [view for way in Way for view in vast_views(near._tensors[position], way, limit)]
+    return with_view(near, position, choices.pick(views))
+
+
+def _shifted(choices: Choices, space: Space, case: Case) -> Case | None:
+    """Two dims exchanged, and often the packing with them."""
+    dims = range(len(case.inputs[0].shape))
+    if len(dims) < 2:
+        return None
+    moved = edits.with_dims(case, swapped(dims, *choices.some(dims, 2)))
+    layout = case.inputs[0].layout
+    alike = [family.example for family in space.families if family.example.kind == layout.kind and not layout.has_gaps]
+    return edits.rebuilt(moved, layouts=[choices.pick(alike)]) if moved and alike else moved

@@ -1,0 +1,82 @@
+"""The base of backends that compile a program for each case."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from tensor_conformance._basics.errors import BadInput
+from tensor_conformance._model.backend import LooksAhead, Unsupported
+from tensor_conformance._model.case import Case, Steps
+from tensor_conformance._model.tensor import Tensor
+from tensor_conformance.ops import Op
+
+Program = Callable[[Sequence[Tensor], Sequence[Tensor]], object]
+
+# The programs that are kept: a few batches, since shrinking comes back to cases, and at least a long sequence's.
+_KEPT_BATCHES, _LEAST_KEPT = 4, 256
+
+
+class CompiledBackend(LooksAhead):
+    """Write `compile` in place of `run`. The suite compiles ahead, and keeps a program for all passes of its case."""
+
+    batch: int = 50
+    """The most cases that `compile` takes at once. Read after `setup`."""
+
+    def compile(self, cases: Sequence[Case]) -> Sequence[Program | Unsupported]:
+        """One result a case: a function `program(inputs, outputs)` that fills the outputs, or an `Unsupported`."""
+        raise NotImplementedError(f"{type(self).__name__} has no compile(cases) method")
+
+    def run(self, op: Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
+        """Calls the program of the case that the suite is running."""
+        case, programs = self._conformance_case, _programs_of(self)
+        if case not in programs:
+            _compile(self, [case])
+        program = programs[case] = programs.pop(case)  # now the latest to be used
+        if isinstance(program, Exception):
+            if not isinstance(program, Unsupported):
+                del programs[case]  # to learn whether an error comes again, it must be compiled again
+            raise program
+        return program(inputs, outputs)  # type: ignore[return-value]  # a result given back is a mistake worth a hint
+
+    def _conformance_expect(self, work: Sequence[Steps]) -> int:
+        programs, cases = _programs_of(self), dict.fromkeys(case for steps in work for case in steps)
+        for case in cases.keys() & programs.keys():
+            programs[case] = programs.pop(case)
+        missing = [case for case in cases if case not in programs]
+        for start in range(0, len(missing), self.batch):
+            _compile(self, missing[start : start + self.batch])
+        return len(work)
+
+
+def _programs_of(backend: CompiledBackend) -> dict[Case, Program | Exception]:
+    """The least recently used first. They are made here, since a subclass need not call our `__init__`."""
+    programs: dict[Case, Program | Exception] = vars(backend).setdefault("_conformance_programs", {})
+    return programs
+
+
+def _compile(backend: CompiledBackend, cases: list[Case]) -> None:
+    """An exception for several cases belongs to none of them, and goes to the caller."""
+    results: Sequence[Program | Exception]
+    try:
+        results = _checked(backend, backend.compile(list(cases)), len(cases))
+    except BadInput:
+        raise
+    except Exception as error:
+        if len(cases) > 1:
+            raise
+        results = [error]
+    programs = _programs_of(backend)
+    programs.update(zip(cases, results, strict=True))
+    while len(programs) > max(_KEPT_BATCHES * backend.batch, _LEAST_KEPT):
+        del programs[next(iter(programs))]
+
+
+def _checked(backend: CompiledBackend, returned: object, count: int) -> list[Program | Unsupported]:
+    rule = f"backend {backend.name}: compile must give a program or an Unsupported(reason) for each case"
+    if not isinstance(returned, Iterable):
+        raise BadInput(f"{rule}, in a list, not {returned!r:.60}")
+    results = list(returned)
+    if len(results) != count:
+        raise BadInput(f"{rule}, and gave {len(results)} results for {count} cases")
+    for result in results:
+        if result is Unsupported or not (callable(result) or isinstance(result, Unsupported)):
+            raise BadInput(f"{rule}, not {result!r:.60}")
+    return results

@@ -1,0 +1,204 @@
+"""Opens a backend and serves trials. This is all that a worker process does."""
+
+import inspect
+import os
+import time
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from dataclasses import dataclass
+from difflib import get_close_matches
+from typing import Any
+
+from tensor_conformance._basics.errors import BadInput, abridged, unknown
+from tensor_conformance._basics.literals import Literal, literals_in
+from tensor_conformance._check.call import Call
+from tensor_conformance._check.outcome import Fault, Outcome
+from tensor_conformance._check.plan import Plan
+from tensor_conformance._check.raised import backend_traceback, summary
+from tensor_conformance._check.trial import Trial, Watcher
+from tensor_conformance._host.compiled import CompiledBackend
+from tensor_conformance._host.worker.identity import Identity
+from tensor_conformance._host.worker.loading import load_class
+from tensor_conformance._host.worker.target import Target, with_options
+from tensor_conformance._model.backend import (
+    Backend,
+    CompilesElsewhere,
+    LooksAhead,
+    Unavailable,
+    Unsupported,
+    Violation,
+)
+from tensor_conformance._model.case import Case, Steps
+from tensor_conformance._model.supports import Supports
+
+
+@dataclass(frozen=True)
+class Description:
+    """What the parent knows of a backend that is open."""
+
+    name: str
+    label: str  # the name with its options
+    device: str
+    rows: tuple[Supports, ...]  # without `where`, which does not pickle
+    wheres: dict[int, tuple[Literal, ...]]  # the literals in each `where`, by the position of its row
+    clock: str
+    batch: int  # 1 unless it looks ahead
+    compiles: bool
+    shares_compilations: bool
+
+    def is_called(self, text: str) -> bool:
+        """As a known failure names its backend: with any options, or with just these."""
+        return text in (self.name, self.label)
+
+
+class Progress(Watcher):
+    def setting_up(self) -> AbstractContextManager[None]:
+        """For a part of the backend's set-up that falls inside a call, such as a native backend's imports."""
+        return nullcontext()
+
+
+def identify(target: Target, backend_class: type[Backend] | None = None) -> Identity:
+    with _failing_to("import", target):
+        return Identity.of(backend_class or load_class(target))
+
+
+class Host:
+    """Raises `Unavailable` where there is no device, and `BadInput` for whatever else stops the backend opening."""
+
+    def __init__(
+        self,
+        target: Target,
+        *,
+        strict: bool = False,
+        size_limit: int = 0,
+        progress: Progress | None = None,
+        backend_class: type[Backend] | None = None,
+    ) -> None:
+        progress = progress or Progress()
+        with _failing_to("import", target):
+            backend_class = backend_class or load_class(target)
+            _set_environment({**backend_class.environment, **target.all_variables})
+            _check_options(backend_class, target)
+        with _failing_to("start", target):
+            self.backend = backend_class(**target.all_options)
+            vars(self.backend)["_conformance_setting_up"] = progress.setting_up
+            self.backend.setup()
+            rows = [row._under_size_limit(size_limit) for row in _rows(self.backend)]
+        self._target, self._progress = target, progress
+        self._trial = Trial(self.backend, rows, strict, progress)
+
+    def describe(self) -> Description:
+        backend, rows = self.backend, self._trial.rows
+        return Description(
+            name=str(backend.name),
+            label=with_options(str(backend.name), self._target.options),
+            device=str(backend.device or ""),
+            rows=tuple(row._without_where() for row in rows),
+            wheres={position: literals_in(row.where) for position, row in enumerate(rows) if row.where},
+            clock=backend.clock,
+            batch=_batch(backend),
+            compiles=isinstance(backend, CompiledBackend),
+            shares_compilations=isinstance(backend, CompilesElsewhere) and backend._conformance_shares_compilations(),
+        )
+
+    def admits(self, case: Case, row: int | None = None) -> bool:
+        return self._trial.admits(case) if row is None else self._trial._is_in(self._trial.rows[row], case)
+
+    def prepare(self, work: Sequence[Steps]) -> int | Fault:
+        """How many of these the backend has taken, or how it failed. The rows must admit them all."""
+        assert isinstance(self.backend, LooksAhead)
+        try:
+            return self.backend._conformance_expect(work)
+        except Unsupported:
+            return 0
+        except Violation as violation:
+            return Fault(violation.kind, abridged(violation.message))
+        except Exception as error:
+            if isinstance(error, BadInput) or not isinstance(self.backend, CompiledBackend):  # only ours has run
+                raise
+            return Fault("error", summary(error), details=backend_traceback(error))
+
+    def compile(self, case: Case) -> float:
+        """For the worker that will run the case, and that will report any error. Returns the seconds that it took."""
+        assert isinstance(self.backend, CompilesElsewhere)
+        start = time.monotonic()
+        with suppress(Exception):
+            self.backend._conformance_compile(case.op, *Call(Plan(case, 0), 0).tensors())
+        return time.monotonic() - start
+
+    def run(
+        self,
+        steps: Steps,
+        explained: bool,
+        only_call: int | None,
+        ignoring: Collection[str],
+        seconds: float,
+        may_die: bool = False,
+    ) -> Outcome:
+        """No call of the backend begins after `seconds`."""
+        stop = time.monotonic() + seconds
+        if any(row.where for row in self._trial.rows) and not all(map(self.admits, steps)):
+            return Outcome("excluded")
+        self._progress.note(0, 0, is_in_backend=False)  # a death before this is none of these cases' doing
+        return self._trial.run(
+            steps, explained=explained, only_call=only_call, stop=stop, may_die=may_die, ignoring=ignoring
+        )
+
+    def apply(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """`function(backend, *arguments)`, for work other than trials. It must be importable, so that it pickles."""
+        return function(self.backend, *arguments)
+
+    def close(self) -> str | None:
+        """What went wrong in `teardown`, if anything."""
+        try:
+            self.backend.teardown()
+        except (Exception, SystemExit) as error:
+            return summary(error)
+        return None
+
+
+@contextmanager
+def _failing_to(action: str, target: Target) -> Iterator[None]:
+    try:
+        yield
+    except Unavailable as reason:  # not itself: the parent may be unable to import a subclass
+        raise Unavailable(abridged(str(reason))) from None
+    except BadInput:
+        raise
+    except (Exception, SystemExit) as error:
+        lines = [f"backend {target} failed to {action}: {summary(error)}", *backend_traceback(error)]
+        raise BadInput("\n  ".join(lines)) from None
+
+
+def _set_environment(variables: dict[str, str | None]) -> None:
+    for name, value in variables.items():
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value
+
+
+def _check_options(backend_class: type[Backend], target: Target) -> None:
+    parameters = inspect.signature(backend_class).parameters
+    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
+        return
+    for option in target.all_options:
+        if option not in parameters:
+            raise BadInput(f"backend {target.reference}: {unknown('option', option, parameters)}")
+
+
+def _batch(backend: Backend) -> int:
+    batch = backend.batch if isinstance(backend, LooksAhead) else 1
+    if type(batch) is not int or batch < 1:
+        raise BadInput(f"backend {backend.name}: batch must be a positive integer, not {batch!r}")
+    return batch
+
+
+def _rows(backend: Backend) -> list[Supports]:
+    rows = backend.capabilities
+    names = [name for name in dir(backend) if name != "capabilities"]
+    if rows is Backend.capabilities and (typo := get_close_matches("capabilities", names, n=1, cutoff=0.8)):
+        raise BadInput(f"backend {backend.name} has {typo[0]!r}; did you mean 'capabilities'?")
+    if not isinstance(rows, (list, tuple)) or not all(isinstance(row, Supports) for row in rows):
+        raise BadInput(f"backend {backend.name}: capabilities must be a list of Supports rows, not {rows!r}")
+    return list(rows)

@@ -1,0 +1,233 @@
+"""A backend in a process of its own, where a crash or a hang is only a failure."""
+
+import math
+import time
+from dataclasses import replace
+from typing import Any
+
+from tensor_conformance._basics.errors import BadInput
+from tensor_conformance._check.fences import SIDES, pass_in_words, touch_in_words
+from tensor_conformance._check.outcome import FATAL, Fault, Outcome
+from tensor_conformance._check.pages import touches_show
+from tensor_conformance._host.worker.host import Description
+from tensor_conformance._host.worker.identity import Identity
+from tensor_conformance._host.worker.pace import Pace
+from tensor_conformance._host.worker.process import SETUP_SECONDS, Died, Overdue, Process, start
+from tensor_conformance._host.worker.serve import IDENTIFY, OPEN
+from tensor_conformance._host.worker.target import Target
+from tensor_conformance._host.worker.worker import ELEMENTS_PER_TIMEOUT, Order, OutOfTime, Worker
+from tensor_conformance._model.case import Case, Steps
+
+# Seconds, however short the timeout, for a `where` or to shut down: either may import, or be under a memory checker.
+_LEAST_PATIENCE = 5
+_CASES_PER_TIMEOUT = 10  # so many in a batch add the timeout once more: together they cost far less than each alone
+_LAST_ANSWER, _LAST_SHUTDOWN = 3, 6  # seconds past a deadline, for the call in hand and for shutting down
+_OUTSIDE = "that was outside any call of the backend: in `where`, or from damage that an earlier call did"
+
+
+class IsolatedWorker(Worker):
+    """It takes the keywords of `Worker`."""
+
+    def __init__(self, target: Target, **keywords: Any) -> None:
+        self._process: Process | None = None
+        self._is_open = False  # whether the process has a live backend
+        self._protects = True  # whether a touch of a fence of `overread` kills the worker
+        self._canary: Steps | None = None  # a case that has passed
+        self._pace, self._batch_pace = Pace(), Pace()
+        self._warm: set[object] = set()  # the kinds of work that this process has done
+        super().__init__(target, **keywords)
+
+    def _run(self, order: Order, hurry: bool) -> Outcome:
+        outcome = self._attempt(order, hurry, self._protects)
+        fault = outcome.fault
+        if fault is None or fault.call not in SIDES:
+            return outcome
+        if fault.kind == "crash" and self._protects:
+            # On open fences, a touch tells which tensor it was, and a crash with another cause comes again.
+            try:
+                second = self._attempt(order, hurry, protects=False)
+            except OutOfTime:
+                second = outcome
+            if second.fault and second.fault.kind == "out_of_bounds":
+                self._protects = False  # they find the same, and spare each further case of this bug a new worker
+                return second
+            if not second.fault and not touches_show():
+                fault = Fault("out_of_bounds", touch_in_words("a tensor's", fault.call), fault.step, fault.call)
+            self.discard()
+        return replace(outcome, fault=replace(fault, call=0, details=(pass_in_words(fault.call),)))
+
+    def _attempt(self, order: Order, hurry: bool, protects: bool) -> Outcome:
+        steps, process, began = order.steps, self._running(), time.monotonic()
+        kernels = {(case.op.name, case.dtype) for case in steps}
+        scale, is_cold = 1 + max(case._largest() for case in steps) // ELEMENTS_PER_TIMEOUT, not kernels <= self._warm
+        hurried = self._pace.hung_after(is_cold=is_cold)
+        if steps not in self._prepared:  # or it may have run, and printed, before its turn
+            hurried = max(hurried, self._batch_pace.hung_after(is_cold=True))  # it may have to be compiled first
+            process.forget_printed()
+        timeout = scale * min(self.timeout, hurried if hurry else math.inf)
+        self.is_fresh = False
+        try:
+            outcome: Outcome = self._request(process, "run", (*order, self._seconds, protects), timeout)
+        except Died as died:
+            step, call, is_in_backend = process.position()
+            if self._latest and not process.has_begun:
+                self._note_between_cases(Fault(died.kind, str(died), printed=process.printed()), self._latest)
+                self.discard()
+                return self._attempt(order, hurry, protects)
+            if died.may_lack_memory and (not is_in_backend or steps[step]._is_past_32_bits):
+                self.discard()
+                return Outcome("no_memory", reason=str(died), declined_step=step)
+            outcome = Outcome("failed", Fault(died.kind, str(died), step, call, () if is_in_backend else (_OUTSIDE,)))
+        except Overdue as overdue:
+            step, _, is_in_backend = process.position()
+            self.kill()
+            if is_in_backend and overdue.seconds > scale * self._pace.suspect_after(is_cold=is_cold):
+                raise self._may_hang(overdue, str(steps[step])) from None
+            raise OutOfTime("in the middle of a call, so the backend's teardown did not run") from None
+        else:
+            self._pace.note((time.monotonic() - began) / scale / (1 if is_cold else len(steps)), is_cold=is_cold)
+            if outcome.status in ("passed", "failed"):  # one that is declined has warmed nothing up
+                self._warm |= kernels
+            if outcome.status == "passed" and self._canary is None and not order.ignoring:
+                self._canary = steps[:1]
+        if fault := outcome.fault:
+            outcome = replace(outcome, fault=replace(fault, printed=process.printed()))
+            if fault.kind in FATAL or (fault.kind == "error" and not self._still_works(process, timeout)):
+                self.discard()
+        return outcome
+
+    def _still_works(self, process: Process, timeout: float) -> bool:
+        """After an exception: a backend that has lost its device would go on to fail every case."""
+        if self._canary is None:
+            return True
+        try:
+            return not self._request(process, "run", (*Order(self._canary, only_call=0), math.inf), timeout).fault
+        except (Died, Overdue):
+            return False
+
+    def _send_batch(self, work: list[Steps], hurry: bool) -> int | Fault:
+        process, began, is_cold = self._running(), time.monotonic(), "prepare" not in self._warm
+        if self._seconds < 0:
+            raise OutOfTime
+        scale = 1 + sum(map(len, work)) / _CASES_PER_TIMEOUT
+        timeout = min(self.timeout, self._batch_pace.hung_after(is_cold=is_cold) if hurry else math.inf)
+        self.is_fresh = False
+        process.forget_printed()
+        try:
+            reply: int | Fault = self._request(process, "prepare", (work,), scale * timeout)
+        except Died as died:
+            reply = Fault(died.kind, str(died))
+        except Overdue as overdue:
+            self.kill()
+            if overdue.seconds > scale * self._batch_pace.suspect_after(is_cold=is_cold):
+                raise self._may_hang(overdue, f"a batch that begins with {work[0][0]}") from None
+            raise OutOfTime("in the middle of a batch, so the backend's teardown did not run") from None
+        if isinstance(reply, Fault):
+            return replace(reply, printed=process.printed())
+        self._batch_pace.note((time.monotonic() - began) / scale, is_cold=is_cold)
+        self._warm.add("prepare")
+        return reply
+
+    def _may_hang(self, overdue: Overdue, work: str) -> BadInput:
+        advice = "To tell, give it more --time than --timeout"
+        return BadInput(f"backend {self.target} may hang: {overdue}, in {work}. {advice}")
+
+    def _ask_where(self, case: Case, row: int | None) -> bool | Fault:
+        process = self._running()
+        try:
+            return bool(self._request(process, "admits", (case, row), max(self.timeout, _LEAST_PATIENCE)))
+        except Died as died:
+            return Fault(died.kind, str(died), printed=process.printed())
+        except Overdue as overdue:
+            raise self._lost(process, f"stopped in `where`: {overdue}") from None
+
+    def call(self, method: str, *arguments: Any, timeout: float = SETUP_SECONDS) -> Any:
+        process = self._running()
+        process.forget_printed()
+        try:
+            return self._request(process, method, arguments, timeout)
+        except (Died, Overdue) as error:
+            raise self._lost(process, f"stopped in {method}: {error}") from None
+
+    def _request(self, process: Process, method: str, arguments: tuple[Any, ...], timeout: float) -> Any:
+        return process.request((method, arguments), timeout, self.deadline + _LAST_ANSWER)
+
+    def discard(self) -> None:
+        self._is_open, self._warm = False, set()
+        super().discard()
+
+    def retire(self) -> Fault | None:
+        try:
+            fault = self._shut_down(self._process) if self._process and self._is_open else None
+        finally:
+            self.discard()
+        if fault:
+            self._require_blameless_machine(fault)
+        return fault
+
+    def _shut_down(self, process: Process) -> Fault | None:
+        patience, stop = max(self.timeout, _LEAST_PATIENCE), self.deadline + _LAST_SHUTDOWN
+        process.forget_printed()
+        try:
+            if error := process.request(("close", ()), patience, stop):
+                return Fault("error", f"teardown raised {error}", printed=process.printed())
+            ending = process.ending(patience, stop)
+        except Died as died:
+            return Fault(died.kind, f"at shutdown: {died}", printed=process.printed())
+        except Overdue as overdue:
+            raise self._lost(process, f"did not shut down: {overdue}") from None
+        return Fault("crash", f"at shutdown the worker {ending}", printed=process.printed()) if ending else None
+
+    def kill(self) -> None:
+        self.discard()
+        self._end_process()
+
+    def _end_process(self) -> None:
+        if self._process:
+            self._process.kill()
+        self._process = None
+
+    def _running(self) -> Process:
+        if not self._is_open:
+            if self._seconds < 0:
+                raise OutOfTime
+            self._start()
+        assert self._process
+        return self._process
+
+    def _start(self) -> Description:
+        stop = self.deadline + _LAST_ANSWER
+        if not (self._process and self._process.revive(stop)):
+            self._end_process()
+            self._process = start(self.target, stop)
+        try:
+            arguments = self.target, self._strict, self._size_limit
+            description: Description = self._request(self._process, OPEN, arguments, SETUP_SECONDS)
+        except (Died, Overdue) as error:
+            if isinstance(error, Overdue) and self.generation:  # it has started before, and only lacks the time
+                self.kill()
+                raise OutOfTime from None
+            raise self._lost(self._process, f"failed to start: {error}") from None
+        except BaseException:
+            self.kill()
+            raise
+        self._is_open = True
+        return description
+
+    def _lost(self, process: Process, what: str) -> BadInput:
+        message = f"backend {self.target} {what}\n{process.printed()}".strip()
+        self.kill()
+        return BadInput(message)
+
+
+def identify_in_worker(target: Target, deadline: float) -> Identity:
+    """Imports the backend in a process of its own. Raises `Unavailable` or `BadInput`."""
+    stop = deadline + _LAST_ANSWER
+    process = start(target, stop)
+    try:
+        identity: Identity = process.request((IDENTIFY, (target,)), SETUP_SECONDS, stop)
+    except (Died, Overdue) as error:
+        raise BadInput(f"backend {target} failed to import: {error}\n{process.printed()}".strip()) from None
+    finally:
+        process.kill()
+    return identity

@@ -1,0 +1,268 @@
+"""A backend that can be asked to run cases, and that comes back after it dies.
+
+This is what holds wherever the backend lives: in a process of its own (`isolated`), or in ours (`in_process`).
+"""
+
+import math
+import os
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterable, Iterator
+from itertools import islice, takewhile
+from typing import Any, NamedTuple
+
+from tensor_conformance._check.outcome import FATAL, Fault, Outcome, symptom
+from tensor_conformance._host.worker.host import Description
+from tensor_conformance._host.worker.mishaps import Mishap, Mishaps
+from tensor_conformance._host.worker.process import SETUP_SECONDS
+from tensor_conformance._host.worker.scratch import require_blameless_machine
+from tensor_conformance._host.worker.target import Target
+from tensor_conformance._model.case import Case, Steps
+from tensor_conformance._model.soundness import UnfitReference
+
+ELEMENTS_PER_TIMEOUT = 1 << 20  # each of these adds the timeout once more
+_SLOW_BATCH = 0.5  # of its timeout. One that timed out was only slow, if its pieces take this long together
+_LAST_CALL = 2  # seconds past a deadline in which the case in hand, and its diagnosis, may still begin calls
+
+
+class OutOfTime(Exception):
+    """The deadline passed in the middle of a case. The message is empty unless there is more to say than that."""
+
+
+class Order(NamedTuple):
+    """The first arguments of `Host.run`."""
+
+    steps: Steps
+    explained: bool = False
+    only_call: int | None = None
+    ignoring: Collection[str] = ()
+
+
+class Worker(ABC):
+    """Starting one raises `Unavailable` or `BadInput`. `deadline` is on the monotonic clock, and may be moved."""
+
+    def __init__(
+        self,
+        target: Target,
+        *,
+        timeout: float = 30,
+        strict: bool = False,
+        deadline: float = math.inf,
+        size_limit: int = 0,
+    ) -> None:
+        self.target, self.timeout, self.deadline, self._strict = target, timeout, deadline, strict
+        self._size_limit = size_limit
+        self._has_prepared = False  # so that there is a pace by which to hurry a batch
+        self._latest: Case | None = None  # that this process has run
+        self._asks_where = True  # until that kills a fresh worker, as it would then again and again
+        self.mishaps = Mishaps()
+        self.on_fault: Callable[[Steps, Fault], None] = lambda steps, fault: None  # but a hang that was hurried
+        # Of a case that has failed in this way: the kinds of failure that are known of it, which may hide others.
+        self.known_damage: Callable[[Case, Fault], Collection[str]] = lambda case, fault: ()
+        self._prepared: set[Steps] = set()  # and not yet run
+        self._suspects: set[Steps] = set()  # the latest batch that failed
+        self.is_fresh = True  # no case has run since it started
+        self.generation = 0  # counts restarts
+        self.description = self._start()
+
+    def admits(self, case: Case, row: int | None = None) -> bool:
+        """Whether any row does, or else the one at this position. A worker that dies of the question is replaced."""
+        rows, wheres = self.description.rows, self.description.wheres
+        admitting = (number for number in (range(len(rows)) if row is None else [row]) if rows[number].admits(case))
+        if (first := next(admitting, None)) is None:
+            return False
+        if first not in wheres or not self._asks_where:
+            return True
+        latest, answer = self._latest, self._ask_where(case, row)
+        if not isinstance(answer, Fault):
+            return answer
+        self.discard()
+        again = self._ask_where(case, row)
+        if isinstance(again, Fault):
+            self.discard()
+            self._asks_where = False  # each trial still asks, and so a case that kills it fails like any other
+            self._note_mishap(Mishap("in `where`", again, f"a fresh backend does the same for {case}", {(case,)}))
+            return True
+        self._note_between_cases(answer, latest)
+        return again
+
+    def _note_between_cases(self, fault: Fault, latest: Case | None) -> None:
+        note = f"an earlier call may have damaged the process. The last case was {latest}"
+        self._note_mishap(Mishap("between cases", fault, note if latest else "it had run no case yet"))
+
+    def _note_mishap(self, mishap: Mishap) -> None:
+        self._require_blameless_machine(mishap.fault)
+        self.mishaps.add(mishap)
+
+    def _require_blameless_machine(self, fault: Fault) -> None:
+        require_blameless_machine(fault, {**os.environ, **self.target.all_variables}.get("TMPDIR") or None)
+
+    @property
+    def batch(self) -> int:
+        """How many cases are worth preparing at once. It is 1 for a backend that gains nothing from that."""
+        return self.description.batch if self._asks_where else 1
+
+    def prepare(self, cases: Iterable[Case]) -> None:
+        """Has the backend compile the first `batch` of these, or start on them. They need not all be run afterwards.
+
+        The worker is then no longer fresh, and a restart undoes it. May raise `OutOfTime`.
+        """
+        self.prepare_steps((case,) for case in cases)
+
+    def prepare_steps(self, work: Iterable[Steps]) -> None:
+        """The same for sequences, of which each step counts as a case."""
+        if self.batch > 1:
+            self._prepared = set(self._prepare(self._one_batch(work), hurry=False))
+
+    def ahead(self, work: Iterable[Steps], order: Callable[[Steps], Any] = len) -> Iterator[Steps]:
+        """The same work, each prepared by the time that it comes out. One batch after another, each in this order."""
+        rest = iter(work)
+        while batch := sorted(islice(rest, self.batch), key=order):
+            for position, steps in enumerate(batch):
+                if self.batch > 1 and not self.is_prepared(steps):
+                    self.prepare_steps(batch[position:])
+                yield steps
+
+    def is_prepared(self, steps: Steps) -> bool:
+        """Whether the backend has compiled these steps, or will never be asked to."""
+        return steps in self._prepared or not steps or not all(map(self.admits, steps))
+
+    def _one_batch(self, work: Iterable[Steps]) -> list[Steps]:
+        batch, cases = list[Steps](), set[Case]()
+        for steps in (steps for steps in work if all(map(self.admits, steps))):
+            cases.update(steps)
+            if batch and len(cases) > self.batch:
+                break
+            batch.append(steps)
+        return batch if self._asks_where else []
+
+    def _prepare(self, work: list[Steps], hurry: bool) -> list[Steps]:
+        """Those that it took. A batch that fails is halved, now and in later calls, until `run` meets any culprit."""
+        while True:
+            if suspects := list(takewhile(self._suspects.__contains__, work)):
+                work, hurry = suspects[: len(suspects) // 2], True
+            if not work:
+                return []
+            if taken := self._expect(work, hurry and self._has_prepared):
+                return work[:taken]
+            self._suspects = set(work)
+
+    def _expect(self, work: list[Steps], hurry: bool) -> int:
+        """How many the backend took: none if it failed."""
+        began = time.monotonic()
+        reply = self._send_batch(work, hurry)
+        if not isinstance(reply, Fault):
+            self.mishaps.note_prepared(work, time.monotonic() - began)
+            self._has_prepared = True
+            return reply
+        if reply.kind in FATAL:
+            self.discard()
+        is_timeout = reply.kind == "timeout"
+        if not (is_timeout and hurry):  # which proves nothing
+            count, took = sum(map(len, work)), time.monotonic() - began
+            note = f"no single case repeated it. The batch had {count}, from {work[0][0]}"
+            self._note_mishap(
+                Mishap("in a batch", reply, note, set(work), _SLOW_BATCH * took if is_timeout else math.inf)
+            )
+        return 0
+
+    def run(
+        self,
+        steps: Steps,
+        *,
+        explained: bool = False,
+        only_call: int | None = None,
+        hurry: bool = False,
+        ignoring: Collection[str] = (),
+        is_edit: bool = False,
+    ) -> Outcome:
+        """With `hurry`, a call that takes far longer than any case so far already counts as a hang.
+
+        Damage of the kinds in `ignoring` does not count. A known kind of failure is given only if it hides no other.
+        A case that the suite has edited is excluded if the op's reference cannot take it.
+        """
+        if self.batch > 1 and only_call is None and not self.is_prepared(steps):
+            self._prepared.update(self._prepare([steps], hurry))
+        try:
+            outcome = self._look_past_known(Order(steps, explained, only_call, ignoring), hurry)
+        except UnfitReference:
+            if not is_edit:
+                raise
+            return Outcome("excluded")
+        finally:
+            self._prepared.discard(steps)
+        if fault := outcome.fault:
+            self._require_blameless_machine(fault)
+            if not (hurry and fault.kind == "timeout"):
+                self.on_fault(steps[: fault.step + 1], fault)
+        return outcome
+
+    def _look_past_known(self, order: Order, hurry: bool) -> Outcome:
+        outcome = self._finished(order, hurry)
+        fault = outcome.fault
+        if fault is None or fault.kind in FATAL or order.ignoring:
+            return outcome
+        known = set(map(symptom, self.known_damage(order.steps[fault.step], fault))).difference(FATAL)
+        if not fault.is_among(known):
+            return outcome
+        if symptom(fault.kind) == "wrong_value" and "wrong_value" in known:
+            known.add("unwritten")  # which would have come first, had there been any
+        beyond = self._finished(order._replace(steps=order.steps[: fault.step + 1], ignoring=known), hurry)
+        return beyond if beyond.fault and not beyond.fault.is_among(known) else outcome
+
+    def _finished(self, order: Order, hurry: bool) -> Outcome:
+        outcome = self._run(order, hurry)
+        if outcome.status == "unfinished":
+            raise OutOfTime
+        if not self.is_fresh:
+            self._latest = order.steps[outcome.fault.step if outcome.fault else -1]
+        return outcome
+
+    @property
+    def _seconds(self) -> float:
+        """In which calls of the backend may still begin."""
+        return self.deadline + _LAST_CALL - time.monotonic()
+
+    def refresh(self) -> None:
+        """Makes sure that the next case meets a backend with no history. See `discard`."""
+        if not self.is_fresh:
+            self.discard()
+
+    def discard(self) -> None:
+        """Gives up the backend as it is, and the next request starts another.
+
+        Its teardown never runs, so a run that might still pass must use `retire` instead.
+        """
+        self.is_fresh, self._prepared, self._latest = True, set(), None
+        self.generation += 1
+
+    def close(self) -> Fault | None:
+        """Retires the backend, and leaves no process behind. Gives any fault that no outcome has had."""
+        try:
+            return self.retire() or next((mishap.fault for mishap in self.mishaps.take_unexplained()), None)
+        finally:
+            self.kill()
+
+    def kill(self) -> None:
+        """As `discard`, and leaves no process behind."""
+        self.discard()
+
+    @abstractmethod
+    def retire(self) -> Fault | None:
+        """Shuts the backend down in good order. Damage to the heap often shows only now."""
+
+    @abstractmethod
+    def call(self, method: str, *arguments: Any, timeout: float = SETUP_SECONDS) -> Any:
+        """Calls a method of the worker's `Host`."""
+
+    @abstractmethod
+    def _start(self) -> Description: ...
+
+    @abstractmethod
+    def _ask_where(self, case: Case, row: int | None) -> bool | Fault: ...
+
+    @abstractmethod
+    def _send_batch(self, work: list[Steps], hurry: bool) -> int | Fault: ...
+
+    @abstractmethod
+    def _run(self, order: Order, hurry: bool) -> Outcome: ...

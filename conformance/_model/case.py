@@ -1,0 +1,236 @@
+"""A case: one op on tensors of given shapes, layouts and dtype. It holds no data."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from hashlib import blake2b
+from itertools import groupby, pairwise
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from tensor_conformance._basics.dtypes import BY_DTYPE, Array, DType, ElementType, element_type
+from tensor_conformance._basics.fields import Shape, refuse, sequence, settle
+from tensor_conformance._model.operands import checked_inputs, indices_of, require_in_place
+from tensor_conformance._model.tensor_spec import TensorSpec as TensorSpec
+from tensor_conformance.layouts import Buffer, Layout, Strided
+from tensor_conformance.ops import Convert, Indexed, Op, _pad_value
+from tensor_conformance.ops.convert import converted, is_defined
+
+_INT32_OFFSETS = 1 << 31
+# A vast view has few elements in much storage, which is mapped lazily. Each element may cost several pages.
+_MOST_VAST_ELEMENTS, _LEAST_VAST_SLOTS = 1 << 18, 1 << 20
+_MOST_VAST_BYTES = 1 << 39  # several times 2^32 of the widest elements, and a small part of the address space
+
+
+@dataclass(frozen=True, init=False)
+class Case:
+    """One call. The outputs' shapes follow from the op; an impossible case raises `ValueError`."""
+
+    op: Op
+    dtype: DType
+    inputs: tuple[TensorSpec, ...]
+    outputs: tuple[TensorSpec, ...]
+
+    def __init__(
+        self,
+        op: Op,
+        dtype: Any,
+        inputs: Sequence[TensorSpec],
+        output_layout: Layout | Sequence[Layout] | None = None,
+        *,
+        output_allocated: Sequence[Sequence[int]] | None = None,
+        output_same_as: int | None = None,
+    ) -> None:
+        element = element_type(dtype)
+        inputs = sequence("inputs", inputs)
+        if not isinstance(op, Op):
+            refuse("op", f"{op!r} is not an op instance")
+        if not all(isinstance(spec, TensorSpec) for spec in inputs):
+            refuse("inputs", "each must be a TensorSpec")
+        shapes = op.output_shapes([spec.shape for spec in inputs])
+        inputs = checked_inputs(op, element, inputs)
+        if output_same_as is not None:
+            require_in_place(op, inputs, shapes[0], output_same_as)
+            output_layout = inputs[0].layout if output_layout is None else output_layout
+            output_allocated = [inputs[0].allocated] if output_allocated is None else output_allocated
+        if output_layout is None:
+            output_layout = default_output_layout(inputs[0].layout)
+        layouts = [output_layout] * len(shapes) if isinstance(output_layout, Layout) else output_layout
+        allocated = shapes if output_allocated is None else output_allocated
+        for field, values in ("output_layout", layouts), ("output_allocated", allocated):
+            if len(sequence(field, values)) != len(shapes):
+                refuse(field, f"has {len(values)} entries for {len(shapes)} outputs")
+        result = op.result_dtype(element.dtype)
+        own_dtype = None if result == element.dtype else result
+        outputs = tuple(
+            TensorSpec(*spec, dtype=own_dtype, same_as=output_same_as)
+            for spec in zip(shapes, layouts, allocated, strict=True)
+        )
+        for spec in outputs:
+            spec.layout.check(spec.shape, result, written=True)
+        if output_same_as is not None and replace(outputs[0], same_as=None) != inputs[0]:
+            refuse("output_same_as", "the output must then have the input's layout and allocation")
+        op = _with_values_in(op, element)
+        padding = op.output_padding()
+        if padding is not None and element.to_bits(padding) and any(spec.layout.pads_with_zeros for spec in outputs):
+            refuse("output_layout", f"its padding must be zero, so it cannot hold {padding!r}")
+        settle(self, op=op, dtype=element.dtype, inputs=inputs, outputs=outputs)
+
+    @property
+    def _type(self) -> ElementType:
+        return BY_DTYPE[self.dtype]
+
+    @property
+    def _tensors(self) -> tuple[TensorSpec, ...]:
+        return self.inputs + self.outputs
+
+    @property
+    def _data_tensors(self) -> tuple[TensorSpec, ...]:
+        """All but an index tensor."""
+        return self.inputs[:1] + self.outputs if self._index else self._tensors
+
+    @property
+    def _index(self) -> TensorSpec | None:
+        return self.inputs[1] if isinstance(self.op, Indexed) else None
+
+    def _indices(self) -> Array:
+        """The index tensor's values, as a read-only array."""
+        return indices_of(self.op, self.inputs)
+
+    def _type_of(self, spec: TensorSpec) -> ElementType:
+        return BY_DTYPE[self.dtype if spec.dtype is None else spec.dtype]
+
+    def _conversions(self) -> tuple[ElementType, ...]:
+        """The types that an element is converted to, in turn."""
+        return tuple(element_type(link.to) for link in self.op._links if isinstance(link, Convert))
+
+    def _aliasing(self) -> str:
+        """As `Supports` names it, or "none"."""
+        if self.outputs[0].same_as is None:
+            return "none" if all(spec.same_as is None for spec in self.inputs) else "inputs"
+        if not self.op._can_run_in_place:  # the whole output is the whole input
+            return "in_place"
+        ((source, destination, extent),) = self.op.boxes(self._shapes)
+        boxes_meet = all(abs(a - b) < n for a, b, n in zip(source, destination, extent, strict=True))
+        return "overlap" if boxes_meet else "in_place"
+
+    def _keeps_destination(self) -> bool:
+        """Whether the output arrives holding data, of which the op writes only some."""
+        return self.op.written_region() is not ... or (isinstance(self.op, Indexed) and self.op.writes_by_index)
+
+    def _written_region(self) -> Any:
+        if isinstance(self.op, Indexed) and self.op.writes_by_index:
+            return self.op.written_at(self._indices())
+        return self.op.written_region()
+
+    @property
+    def _shapes(self) -> list[Shape]:
+        return [spec.shape for spec in self.inputs]
+
+    def _is_empty(self) -> bool:
+        return any(0 in spec.shape for spec in self._tensors)
+
+    def _moves_nothing(self) -> bool:
+        """True as well where just one piece, or the copied box, is empty."""
+        return self._is_empty() or not self._writes()
+
+    def _writes(self) -> bool:
+        """Whether any output element is written."""
+        return any(self._written_counts())
+
+    def _written_counts(self) -> list[int]:
+        """How many elements of each output are written."""
+        region = self._written_region()
+        if region is ...:
+            return [prod(spec.shape) for spec in self.outputs]
+        nothing = np.empty((), np.dtype([]))  # indexing by an array copies, and these items take no memory
+        return [np.broadcast_to(nothing, spec.shape)[region].size for spec in self.outputs]
+
+    def _is_uniform(self) -> bool:
+        """Whether all tensors of data have one layout, or all are views."""
+        first = self.inputs[0].layout
+        return all(spec.layout == first or (first.has_gaps and spec.layout.has_gaps) for spec in self._data_tensors)
+
+    def _is_dynamic(self) -> bool:
+        return any(spec.allocated != spec.shape for spec in self._tensors)
+
+    def _has_raw_arguments(self) -> bool:
+        return self.op.is_raw(self._shapes) or bool(self._index and min(self._index.values or [0]) < 0)
+
+    def _largest(self) -> int:
+        """Elements in the inputs or in the outputs, whichever have more, with padding and gaps counted.
+
+        The gaps of a vast view take no memory, and do not count.
+        """
+        return max(sum(map(self._held, self.inputs)), sum(map(self._held, self.outputs)))
+
+    def _held(self, spec: TensorSpec) -> int:
+        return _extent(spec) if self._is_vast(spec) else max(spec._storage_size(), _extent(spec))
+
+    def _largest_with_gaps(self) -> int:
+        return max(self._largest(), *(spec._storage_size() for spec in self._tensors))
+
+    @cached_property
+    def _is_past_32_bits(self) -> bool:
+        """Whether some offset, in elements or in bytes, is too large for an int32."""
+        return any(s._storage_size() * self._type_of(s).dtype.itemsize > _INT32_OFFSETS for s in self._tensors)
+
+    def _is_vast(self, spec: TensorSpec) -> bool:
+        """Whether this tensor of the case is a vast view."""
+        if not isinstance(spec.layout, Strided) or not self._is_past_32_bits or _extent(spec) > _MOST_VAST_ELEMENTS:
+            return False
+        return _LEAST_VAST_SLOTS < spec._storage_size() <= _MOST_VAST_BYTES // self._type_of(spec).dtype.itemsize
+
+    def _elements(self) -> int:
+        """Logical elements in the largest tensor."""
+        return max(prod(spec.shape) for spec in self._tensors)
+
+    @cached_property
+    def _digest(self) -> int:
+        """Stands for the case in counts and seeds its data, so it must not vary with the host or the release."""
+        text = repr((self.op._key(), self._type.name, [spec._key() for spec in self._tensors]))
+        return int.from_bytes(blake2b(text.encode(), digest_size=8).digest())
+
+    def __str__(self) -> str:
+        return f"{self.op._in_words()} {self._type.name}: {_listed(self.inputs)} -> {_listed(self.outputs)}"
+
+
+# What runs as a unit: one case, or a sequence of them on one live backend.
+Steps = tuple[Case, ...]
+
+
+def _with_values_in(op: Op, element: ElementType) -> Op:
+    """The op with each pad value in the one form that it has in the type that it meets."""
+    if not any(link.value_fields for link in op._links):
+        return op
+    links, types = [], [BY_DTYPE[dtype] for dtype in op._dtypes_along(element.dtype)]
+    for position, link in enumerate(op._links):
+        values = {field: value for field in link.value_fields if (value := getattr(link, field)) is not None}
+        values = {field: _pad_value.bind(field, value, types[position]) for field, value in values.items()}
+        for field, value in values.items():
+            _require_convertible(field, value, types[position:])
+        links.append(replace(link, **values) if values else link)
+    return op._with_links(links)
+
+
+def _require_convertible(field: str, value: Any, types: Sequence[ElementType]) -> None:
+    for before, after in pairwise(types):
+        if after is not before and not is_defined(value, after):
+            refuse(field, f"{value!r} has no defined result in {after.name}, to which the chain converts it")
+        value = converted(np.array(value, before.dtype), after)[()] if after is not before else value
+
+
+def _listed(specs: Sequence[TensorSpec]) -> str:
+    runs = [(spec, len(list(run))) for spec, run in groupby(specs)]
+    return ", ".join(f"{count} x {spec}" if count > 2 else ", ".join([str(spec)] * count) for spec, count in runs)
+
+
+def _extent(spec: TensorSpec) -> int:
+    # An empty tensor's other extents count too: kernels loop over them, and numpy has limits for them.
+    return prod(extent or 1 for extent in spec.shape)
+
+
+def default_output_layout(first_input: Layout) -> Layout:
+    return Buffer() if first_input.has_gaps else first_input

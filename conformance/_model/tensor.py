@@ -1,0 +1,108 @@
+"""What a backend reads and writes."""
+
+from copy import copy
+from functools import cached_property
+
+import numpy as np
+
+from tensor_conformance._basics.dtypes import BY_DTYPE, Array, DType, pack_nibbles, unpack_nibbles
+from tensor_conformance._model.addressing import Addressed
+from tensor_conformance._model.backend import Violation, not_the_backends
+from tensor_conformance._model.case import TensorSpec
+from tensor_conformance.layouts import Strided
+
+
+class Tensor(Addressed):
+    """A tensor in its layout, between guards. The suite makes these, and they are valid only during `run`.
+
+    `storage` is a writable 1-D view of the physical elements in device order, padding and gaps included.
+    `allocation` is `storage` with guard elements on each side: `storage[0]` is `allocation[offset]`.
+    For a 4-bit dtype both are `uint8`, with the even slot in the low half of each byte.
+    """
+
+    def __init__(self, spec: TensorSpec, allocation: Array, offset: int, size: int, dtype: DType | None = None) -> None:
+        self.shape = spec.shape
+        self.layout = spec.layout
+        self.allocated = spec.allocated
+        self.dtype = allocation.dtype if dtype is None else dtype
+        self._allocation = allocation
+        self.offset = offset
+        self._storage = allocation[offset : offset + size]
+        self._is_packed = dtype is not None and BY_DTYPE[dtype].is_packed
+        self._taken: set[str] = set()  # the ways to its memory that the backend has used; all are raw but "copy"
+
+    @cached_property
+    def storage(self) -> Array:
+        self._taken.add("storage")
+        return self._storage.view()
+
+    @cached_property
+    def allocation(self) -> Array:
+        self._taken.add("allocation")
+        return self._allocation.view()
+
+    @property
+    def address(self) -> int:
+        """Of the first element in host memory; for a 4-bit dtype, of the byte that holds it."""
+        self._taken.add("address")
+        items = self.offset + self.storage_offset // (2 if self._is_packed else 1)
+        return self._allocation.ctypes.data + items * self._allocation.itemsize
+
+    @not_the_backends("reading a tensor for the backend")
+    def numpy(self) -> Array:
+        """A fresh C-contiguous array of the logical values."""
+        self._taken.add("copy")
+        if self._is_packed_view():
+            byte, half = np.divmod(self.layout.positions(self.shape), 2)
+            values = np.asarray(self._storage[byte] >> 4 * half & 0xF, np.uint8).view(self.dtype)
+        else:
+            slots = self._slots_in(unpack_nibbles(self._storage)) if self._is_packed else self._storage
+            values = self.layout.read(slots, self.shape, self.allocated)
+        if values.size == 0:
+            # numpy gives a fresh empty array zero strides, which some runtimes refuse.
+            return np.empty([max(n, 1) for n in self.shape], self.dtype)[tuple(map(slice, self.shape))]
+        return values.copy()
+
+    def assign(self, array: Array) -> None:
+        """Stores logical values and leaves padding alone. Nothing is broadcast or cast."""
+        values = np.asarray(array)
+        if values.shape != self.shape:
+            raise Violation("wrong_shape", f"the result has shape {list(values.shape)}, not {list(self.shape)}")
+        if values.dtype != self.dtype:
+            raise Violation("wrong_dtype", f"the result has dtype {values.dtype}, not {self.dtype}")
+        self._taken.add("copy")
+        self._store(values)
+
+    @not_the_backends("storing the backend's result")
+    def _store(self, values: Array) -> None:
+        if self._is_packed_view():
+            byte, half = np.divmod(self.layout.positions(self.shape).ravel(), 2)
+            nibbles = values.ravel().view(np.uint8) & 0xF
+            for shift, chosen in (0, half == 0), (4, half == 1):
+                other_half = self._storage[byte[chosen]] & 0xF0 >> shift
+                self._storage[byte[chosen]] = other_half | nibbles[chosen] << shift
+        elif self._is_packed:
+            nibbles = unpack_nibbles(self._storage)
+            self.layout.write(self._slots_in(nibbles), self.shape, self.allocated, values)
+            self._storage[:] = pack_nibbles(nibbles)
+        else:
+            self.layout.write(self._storage, self.shape, self.allocated, values)
+
+    def _moved_to(self, allocation: Array, offset: int) -> "Tensor":
+        moved = copy(self)
+        for name in "storage", "allocation":
+            vars(moved).pop(name, None)
+        moved._allocation, moved.offset = allocation, offset
+        moved._storage = allocation[offset : offset + len(self._storage)]
+        return moved
+
+    def _is_packed_view(self) -> bool:
+        """Its storage may be vast, so it is never unpacked as a whole."""
+        return self._is_packed and isinstance(self.layout, Strided)
+
+    def _slots_in(self, nibbles: Array) -> Array:
+        """Without the spare last one."""
+        return nibbles[: self.layout.storage_size(self.allocated)].view(self.dtype)
+
+    def __repr__(self) -> str:
+        return f"Tensor({self.dtype} {TensorSpec(self.shape, self.layout, self.allocated)})"

@@ -1,0 +1,94 @@
+"""One tensor of a case, without its data."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from tensor_conformance._basics.dtypes import DType, element_type
+from tensor_conformance._basics.fields import Exact, Shape, fields_of, integer, integers, per_dim, refuse, settle
+from tensor_conformance.layouts import _BUILT_IN, Buffer, Layout
+
+_SHOWN_VALUES = 12  # enough for a shrunk case
+
+
+@dataclass(frozen=True, init=False)
+class TensorSpec(Exact):
+    """A tensor's shape and layout. `allocated` is the larger shape that a dynamic tensor was allocated at."""
+
+    shape: Shape
+    layout: Layout
+    allocated: Shape
+
+    dtype: DType | None
+    """Of an index tensor or a conversion's result. None: that of the case."""
+
+    values: tuple[int, ...] | None
+    """Of an index tensor, in C order. None: they are a fixed function of the op and the shapes."""
+
+    same_as: int | None
+    """The position of the input that is this very tensor."""
+
+    def __init__(
+        self,
+        shape: Sequence[int],
+        layout: Layout | None = None,
+        allocated: Sequence[int] | None = None,
+        *,
+        dtype: Any = None,
+        values: Sequence[int] | None = None,
+        same_as: int | None = None,
+    ) -> None:
+        shape = per_dim("shape", shape)
+        layout = Buffer() if layout is None else layout
+        if not isinstance(layout, Layout):
+            refuse("layout", f"{layout!r} is not a layout instance")
+        allocated = shape if allocated is None else per_dim("allocated", allocated)
+        if allocated != shape:
+            if len(allocated) != len(shape) or any(a < n for a, n in zip(allocated, shape, strict=True)):
+                refuse("allocated", f"shape {list(shape)} does not fit in {list(allocated)}")
+            if layout.has_gaps:
+                refuse("allocated", f"a {layout.kind} tensor cannot be dynamic")
+            if layout.storage_size(shape) > layout.storage_size(allocated):
+                refuse("allocated", f"in {layout}, {list(shape)} takes more storage than {list(allocated)}")
+        settle(
+            self,
+            shape=shape,
+            layout=layout,
+            allocated=allocated,
+            dtype=None if dtype is None else element_type(dtype).dtype,
+            values=None if values is None else integers("values", values),
+            same_as=None if same_as is None else integer("same_as", same_as, minimum=0),
+        )
+
+    def _storage_size(self) -> int:
+        return self._slots
+
+    @cached_property
+    def _slots(self) -> int:
+        return self.layout.storage_size(self.allocated)
+
+    def _identity(self) -> Hashable:
+        """With the dtype by its name, since numpy takes None for float64."""
+        return self.shape, self.layout, self.allocated, self._dtype_name(), self.values, self.same_as
+
+    def _key(self) -> tuple[Any, ...]:
+        """Part of a case's digest, and so the same in every release."""
+        # Someone's own layouts may share their words.
+        layout = str(self.layout) if self.layout.kind in _BUILT_IN else (self.layout.kind, fields_of(self.layout))
+        key = self.shape, layout, self.allocated
+        is_plain = self.dtype is None and self.same_as is None
+        return key if is_plain else (*key, self._dtype_name(), self.values, self.same_as)
+
+    def _dtype_name(self) -> str:
+        return "" if self.dtype is None else element_type(self.dtype).name
+
+    def __str__(self) -> str:
+        if self.same_as is not None:
+            return f"in{self.same_as}"
+        inside = f" in {list(self.allocated)}" if self.allocated != self.shape else ""
+        text = f"{self._dtype_name()} {list(self.shape)}{inside} {self.layout}".lstrip()
+        if self.values is None:
+            return text
+        more = ", ..." if len(self.values) > _SHOWN_VALUES else ""
+        return f"{text} = [{', '.join(map(str, self.values[:_SHOWN_VALUES]))}{more}]"

@@ -1,0 +1,244 @@
+"""A failure as a script that needs only numpy and the runtime."""
+
+import re
+import textwrap
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from enum import Enum, auto
+from itertools import groupby
+
+import numpy as np
+
+from tensor_conformance._basics.text import one_line
+from tensor_conformance._check.call import Call
+from tensor_conformance._check.fences import BEFORE, SIDES, margins_at, pass_in_words, sides_of
+from tensor_conformance._check.float_mode import default_float_mode
+from tensor_conformance._check.margins import Margins
+from tensor_conformance._check.outcome import Fault
+from tensor_conformance._check.plan import Plan
+from tensor_conformance._host.native.code import RESULT, NativeCode, gives_a_list, operands_of
+from tensor_conformance._host.native.literals import literal
+from tensor_conformance._model.case import Case, Steps
+from tensor_conformance._report.scripts import values
+from tensor_conformance._report.scripts.expected import expected_lines, has_formula
+from tensor_conformance._report.scripts.helpers import functions_for, imports_for
+from tensor_conformance._report.scripts.tensors import Place, ScriptTensor
+
+WRONG = "wrong"  # begins the message of each assertion
+_MOST_SLOTS = 1 << 24  # of a case whose own data is worked out again
+_MOST_PRINTED = 100  # elements, in full and on one line
+_SIDES = {pass_in_words(side): side for side in SIDES}
+_APART = 10  # each tensor and each step counts from another number, so that a stale element shows
+
+
+class Detail(Enum):
+    """How closely a script follows the suite. The less closely, the better it reads."""
+
+    COUNTING = auto()  # one call, on the numbers from 1 on
+    FAILING_PASS = auto()  # one call, on the data of the pass that failed
+    EVERY_PASS = auto()  # every call, in aligned memory between guards
+
+
+@dataclass(frozen=True)
+class Element:
+    output: int
+    index: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Script:
+    steps: Steps
+    fault: Fault
+    code_of: Callable[[Case], NativeCode]
+    environment: Mapping[str, str | None]
+    timeout: float
+    margins: Margins
+    keeps_nan_bits: bool
+    only: Element | None  # is compared, where relaxations may excuse the others
+
+    def details(self) -> list[Detail]:
+        """Those that it can be written at."""
+        if any(Plan(case, 0).slots > _MOST_SLOTS for case in self.steps):
+            return [Detail.COUNTING]
+        return list(Detail) if has_formula(self.steps[-1]) else [Detail.FAILING_PASS, Detail.EVERY_PASS]
+
+    @default_float_mode()
+    def text(self, detail: Detail, title: str) -> str:
+        setups = dict.fromkeys(self.code_of(case).setup.strip() for case in self.steps)
+        body = _paragraphs(*self._earlier_steps(detail), *self._last_step(detail))
+        variables = [
+            f"os.environ.pop({name!r}, None)" if value is None else f"os.environ[{name!r}] = {value!r}"
+            for name, value in self.environment.items()
+        ]
+        gap = "\n" if functions_for(body) else ""  # two blank lines round a function
+        functions = [f"{gap}{function}" for function in functions_for(body)]
+        rest = _paragraphs("\n".join(variables), *setups, *functions, gap + body)
+        title = re.sub("coding(?=[:=])", "coding ", one_line(title))  # or Python would take it for the file's encoding
+        comment = textwrap.fill(title, 118, initial_indent="# ", subsequent_indent="# ")
+        joint = "\n" if rest.startswith(("import ", "from ")) else "\n\n"
+        return f"{comment}\n\n{imports_for(rest)}{joint}{rest}\n"
+
+    @property
+    def _side(self) -> int | None:
+        return next((_SIDES[line] for line in self.fault.details if line in _SIDES), None)
+
+    @property
+    def _fence(self) -> Place | None:
+        if self._side is None:
+            return None
+        return Place.AFTER_A_FENCE if self._side == BEFORE else Place.BEFORE_A_FENCE
+
+    @property
+    def _watches_memory(self) -> bool:
+        is_stray = self.fault.kind in ("out_of_bounds", "input_modified")
+        return is_stray and not self._fence and not self.steps[-1]._is_past_32_bits
+
+    @property
+    def _watches_earlier_calls(self) -> bool:
+        return self._watches_memory and "earlier call" in self.fault.message
+
+    def _earlier_steps(self, detail: Detail) -> Iterator[str]:
+        yield "earlier = []" * self._watches_earlier_calls
+        for case, run in groupby(range(len(self.steps) - 1), self.steps.__getitem__):
+            step, *repeats = run
+            code, passes = self.code_of(case), Plan(case, step).data.passes
+            yield _lines(f"# An earlier call: {one_line(str(case))}", code.build)
+            if repeats:  # what builds up from call to call
+                once = _paragraphs(*self._call(step, 0, detail, is_checked=False))
+                sides = [] if self.margins.overread is None else sides_of(Plan(case, step, self.margins))
+                fenced = len(sides)  # the last step has such passes too
+                calls = (1 + len(repeats)) * (passes + fenced) + fenced
+                yield f"for _ in range({calls}):\n{textwrap.indent(once, ' ' * 4)}"
+            else:
+                for number in range(passes if detail is Detail.EVERY_PASS else 1):
+                    yield from self._call(step, number, detail, is_checked=False)
+            yield code.cleanup if self.steps[step + len(repeats) + 1] != case else ""
+
+    def _last_step(self, detail: Detail) -> Iterator[str]:
+        step, case = len(self.steps) - 1, self.steps[-1]
+        code, is_built = self.code_of(case), self.steps[-2:] == (case, case)
+        if self.fault.kind == "timeout":
+            yield f"faulthandler.dump_traceback_later({self.timeout:g}, exit=True)  # or it would hang for good"
+        yield _lines("# The call that fails." if step else "", "" if is_built else code.build)
+        for number in range(Plan(case, step).data.passes) if detail is Detail.EVERY_PASS else [self.fault.call]:
+            yield from self._call(step, number, detail, is_checked=True)
+        yield code.cleanup
+
+    def _call(self, step: int, number: int, detail: Detail, *, is_checked: bool) -> Iterator[str]:
+        """Its paragraphs: the tensors, the runtime's code, and the checks."""
+        case = self.steps[step]
+        code = self.code_of(case)
+        call = None if detail is Detail.COUNTING else Call(Plan(case, step, self.margins), number)
+        tensors = self._tensors(case, detail)
+        outputs = tensors[len(case.inputs) :]
+        distinct = list({tensor.name: tensor for tensor in tensors}.values())
+        making = list(self._making(step, tensors, call))
+        if not is_checked:
+            checks = []
+        elif self._watches_memory:
+            making += [tensor.remembering() for tensor in distinct]
+            written = [tensor.name for tensor in outputs]
+            checks = [line for t in distinct for line in t.checking_memory(is_output=t.name in written)]
+        else:
+            is_formula_right = has_formula(case) and not (self.margins.saturates and case._conversions())
+            making += expected_lines(case) if call is None or is_formula_right else [_recorded(call)]
+            checks = list(self._comparing(case, outputs, call))
+        if self._watches_earlier_calls:
+            memories = ", ".join(f"{tensor.name}_memory" for tensor in distinct)
+            recheck = ["for before, memory in earlier:", '    check_unchanged("an earlier tensor", before, memory, 0)']
+            checks += [*recheck, f"earlier += [(memory.copy(), memory) for memory in [{memories}]]"]
+        yield from (_lines(*making), code.call, _lines(*checks))
+
+    def _tensors(self, case: Case, detail: Detail) -> list[ScriptTensor]:
+        inputs, outputs = operands_of(case)
+        is_aligned = detail is Detail.EVERY_PASS or self.margins.align > 1
+        place = self._fence or (Place.ALIGNED if is_aligned else Place.ANYWHERE)
+        return [
+            ScriptTensor(
+                operand,
+                self.code_of(case)._variables,
+                filler=0 if spec is case._index else values.filler(operand, is_input=operand in inputs),
+                is_watched=self._watches_memory,
+                is_vast=case._is_vast(spec),
+                place=place,
+                margins=margins_at(self._side, self.margins, is_input=operand in inputs),
+            )
+            for operand, spec in zip(inputs + outputs, case._tensors, strict=True)
+        ]
+
+    def _making(self, step: int, tensors: list[ScriptTensor], call: Call | None) -> Iterator[str]:
+        case = self.steps[step]
+        code, start = self.code_of(case), 1 + _APART * step
+        for position, (tensor, spec) in enumerate(zip(tensors, case._tensors, strict=True)):
+            has_data = position < len(case.inputs) or case._keeps_destination()
+            is_needed = has_data or tensor.name in code._variables or RESULT not in code._variables
+            if spec.same_as is not None or not (is_needed or tensor.is_watched or _has_memory_in(code, tensor)):
+                continue
+            if spec is case._index:
+                data: str | None = literal(case._indices().astype(tensor.operand.dtype))
+            elif call and (has_data or self.fault.kind == "unwritten"):
+                data = values.exactly(call.plan.regions[position].bits(call.before).view(tensor.operand.dtype))
+            else:
+                types = case._type, *case._conversions()
+                data = values.counting(tensor.operand, start, types) if has_data else None
+                start += -(-int(np.prod(spec.shape)) // _APART) * _APART
+            yield from tensor.making(data, has_zero_padding=has_data and spec.layout.pads_with_zeros)
+
+    def _comparing(self, case: Case, outputs: list[ScriptTensor], call: Call | None) -> Iterator[str]:
+        sets_result, is_list = RESULT in self.code_of(case)._variables, gives_a_list(case)
+        elements = ", ".join(tensor.elements for tensor in outputs)
+        actual = RESULT if sets_result else f"[{elements}]" if is_list else elements
+        only = self.only if call and call.number == self.fault.call else None
+        if call and self.only and not only:
+            return
+        checks = list(self._comparison(case, only, shows_bits=bool(call and call.is_special)))
+        if only and is_list:
+            yield from (f"expected, actual = expected[{only.output}], {actual}[{only.output}]", *checks)
+        elif is_list:
+            yield from (f"pairs = zip(expected, {actual}, strict=True)", "for expected, actual in pairs:")
+            yield from (f"    {line}" for line in checks)
+        else:
+            yield from (f"actual = {actual}", *checks)
+        for tensor in outputs if self.fault.kind == "bad_padding" and not sets_result else ():
+            value = Plan(case, 0).padding_bits(Plan(case, 0).outputs[outputs.index(tensor)])
+            if value is not None and tensor.operand.strides is None:
+                wanted = literal(np.array(case._type_of(case.outputs[0]).from_bits(value)))
+                yield f"padding, value = {tensor.padding}, {wanted}"
+                yield 'print("expected padding of", value, "actual", padding)'
+                yield f'assert padding.tobytes() == value.tobytes() * padding.size, "{WRONG} padding"'
+
+    def _comparison(self, case: Case, only: Element | None, *, shows_bits: bool) -> Iterator[str]:
+        element = case._type_of(case.outputs[0])
+        if only:
+            yield f"expected, actual = expected[{only.index}], actual[{only.index}]  # one that is wrong"
+        for name in "expected", "actual":
+            has_bits = shows_bits and element.part.is_float and element.bits <= 64
+            bits = f', "bits", *map(hex, {name}.ravel()[:16].view(np.{element.raw}))' * has_bits
+            shown = f"{name}.tolist()" if case._elements() <= _MOST_PRINTED else name
+            yield f'print("{name}", {shown}{bits})'
+        if self.fault.kind in ("wrong_shape", "wrong_dtype"):
+            yield 'print("expected", expected.shape, expected.dtype, "actual", actual.shape, actual.dtype)'
+            yield f'assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype), "{WRONG} shape or dtype"'
+        if element.part.has_nan and shows_bits and not self.keeps_nan_bits:
+            yield "actual = np.where(np.isnan(actual) & np.isnan(expected), expected, actual)  # any NaN will do"
+        if element.is_packed:  # the high half of its byte is undefined
+            yield f'assert not ((actual.view(np.uint8) ^ expected.view(np.uint8)) & 15).any(), "{WRONG} elements"'
+        else:
+            yield f'assert actual.tobytes() == expected.tobytes(), "{WRONG} elements"'
+
+
+def _has_memory_in(code: NativeCode, tensor: ScriptTensor) -> bool:
+    return any(variable.startswith(f"{tensor.name}_") for variable in code._variables)
+
+
+def _recorded(call: Call) -> str:
+    arrays = ", ".join(literal(np.asarray(bits).view(call.plan.outputs[0].type.dtype)) for bits in call.expected)
+    return f"expected = [{arrays}]" if gives_a_list(call.plan.case) else f"expected = {arrays}"
+
+
+def _lines(*lines: str) -> str:
+    return "\n".join(line.strip("\n") for line in lines if line.strip())
+
+
+def _paragraphs(*texts: str) -> str:
+    return "\n\n".join(text.rstrip() for text in texts if text.strip())

@@ -1,0 +1,271 @@
+"""Runs cases on one backend and files each outcome: passed, unsupported, known, or a case of some bug."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import filterfalse
+
+from tensor_conformance._basics.errors import BadInput
+from tensor_conformance._check.outcome import FATAL, Fault, Outcome
+from tensor_conformance._diagnose.failure import Failure
+from tensor_conformance._diagnose.known import Known
+from tensor_conformance._host.worker.mishaps import Mishap
+from tensor_conformance._host.worker.worker import OutOfTime, Worker
+from tensor_conformance._model.backend import KINDS, Unavailable
+from tensor_conformance._model.case import Case, Steps
+from tensor_conformance._run.declines import Declines
+from tensor_conformance._run.failure_log import CannotWork, FailureLog
+from tensor_conformance._run.known_failures import KnownFailures
+from tensor_conformance._run.request import Request
+from tensor_conformance._run.result import FAILED, KNOWN, NO_MEMORY, PASSED, UNSUPPORTED, Cell, Result
+from tensor_conformance._run.work import Task
+from tensor_conformance.strategies._covering import pairs_of
+
+_TIMED_CASES = 12  # of each job, to project how long the run will take
+_PROGRESS_EVERY = 1.0  # seconds
+
+
+class Executor:
+    """`sample` lists a few cases of every op. `on_progress` is as for `Runner`. A recording cannot rerun."""
+
+    def __init__(
+        self,
+        worker: Worker,
+        request: Request,
+        known: Sequence[Known],
+        sample: Callable[[], Iterator[Case]],
+        on_progress: Callable[[Result], None],
+        *,
+        can_rerun: bool = True,
+    ) -> None:
+        self.worker = worker
+        self.known = KnownFailures(known, worker.description)
+        self.deaths = 0  # how often a case has cost the worker its life
+        self.failed = 0  # cases, other than known failures
+        self.on_outcome: Callable[[Steps, Outcome], None] = lambda steps, outcome: None
+        # For a case that has passed, could not run, or is a known failure. It may ask the worker questions.
+        self.on_filed: Callable[[Case, Outcome, Result], None] = lambda case, outcome, result: None
+        self.executed: Counter[str] = Counter()  # by op
+        self._on_progress, self._last_progress = on_progress, time.monotonic()
+        self._failures = FailureLog(worker, request, self.known, sample, self._report_progress)
+        self._declines, self._can_rerun = Declines(worker), can_rerun
+        self._generation = worker.generation
+        worker.known_damage, worker.on_fault = self.known.damage_in, self._failures.note_seen
+
+    @property
+    def diagnosis_seconds(self) -> float:
+        return self._failures.seconds
+
+    def execute(self, task: Task, result: Result) -> None:
+        """A sequence goes on after a step that fails or is declined."""
+        steps = tuple(case for case in task.steps if not self._holds_back(case, result))
+        while steps:
+            start, hurry = time.monotonic(), any(map(self._is_likely_to_hang, steps))
+            outcome = self._run(steps, hurry=hurry, explained=self._would_be_news(steps[-1].op.name))
+            if outcome.status == "excluded":
+                result.not_tested[steps[-1].op.name, "excluded by a row's `where`"] += 1
+                if not self.worker.description.wheres:
+                    self._check_decline(steps[-1], result)
+                break
+            if len(result.case_seconds) < _TIMED_CASES and not outcome.fault:
+                result.case_seconds.append((time.monotonic() - start) / len(steps))
+            self.on_outcome(steps, outcome)
+            self._declines.note(steps[0], outcome)
+            steps = steps[self._file(steps, outcome, result, task.note) :]
+        self._file_mishaps(self.worker.mishaps.take_unexplained(), result)
+        if time.monotonic() > self._last_progress + _PROGRESS_EVERY:
+            self._report_progress(result)
+
+    def check_witness(self, known: Known, result: Result) -> None:
+        outcome = self._run_witness(known, result)
+        fault = outcome.fault
+        if fault and fault.is_among(known.damage):
+            self._count_known(known.witness[-1], known, result)
+            return
+        if outcome.status == "no_memory":
+            result.problems.append(f"{known.origin}: {NO_MEMORY} for its witness: {outcome.reason}")
+            return
+        if outcome.status == "unsupported":  # or a lost device would pass for a stale entry
+            self._check_decline(known.witness[outcome.declined_step], result)
+        if not (fault and self._shows_among_others(known, fault, result)):
+            if known.is_proposed:
+                result.refuted.add(known.number)
+                return
+            now = "passes" if outcome.status == "passed" else "does not run"
+            now = f"fails as {fault.kind}" if fault else now
+            result.stale.append(f"{known.origin} ({known.reason}): its witness now {now}; remove the entry")
+        if fault:
+            self._file_failure(known.witness[: fault.step + 1], fault, result, "")
+
+    def _run_witness(self, known: Known, result: Result, ignoring: Sequence[str] = ()) -> Outcome:
+        if len(known.witness) > 1 or known.kind in (*FATAL, "error"):  # it needs a fresh worker, or may cost this one
+            self._retire(result)
+        # Witnesses run last, when it is known how long a case takes, so a known hang need not cost the whole timeout.
+        return self._run(known.witness, hurry=known.kind == "timeout", ignoring=ignoring)
+
+    def _shows_among_others(self, known: Known, reported: Fault, result: Result) -> bool:
+        """Whether the witness still has its own kind of damage, beside that which is reported of it."""
+        if known.kind in FATAL or reported.kind in FATAL:
+            return False
+        others = [kind for kind in KINDS if not known.has_kind(kind)]
+        if known.only:
+            others += [name for other in self.known for name in other.only if name not in known.only]
+        fault = self._run_witness(known, result, others).fault
+        return bool(fault and known.has_kind(fault.kind))
+
+    def is_likely_to_fail(self, case: Case) -> bool:
+        return self._failures.investigator.is_likely_to_fail(case)
+
+    def retire_worker(self, result: Result) -> None:
+        """Ends the backend's turn, and files all that is pending. Raises `BadInput`."""
+        try:
+            with suppress(OutOfTime, CannotWork):
+                for steps, fault in self._failures.passed_over():
+                    self._file_failure(steps, fault, result, "first met while another failure was diagnosed")
+                if not self._failures.kinds:
+                    self._declines.check_where()
+            self._retire(result)
+            with suppress(OutOfTime, CannotWork):
+                if self._can_rerun and not self._failures.kinds and time.monotonic() < self.worker.deadline:
+                    self._declines.check_afresh(partial(self._rerun, result))
+            self._retire(result)
+        except Unavailable as reason:
+            raise BadInput(f"backend {self.worker.target} became unavailable: {reason}") from None
+        finally:
+            pending = self.worker.mishaps.take_all()
+            self._file_mishaps(filterfalse(self._failures.is_likely_explained, pending), result)
+
+    def _retire(self, result: Result) -> None:
+        """Makes way for a fresh worker, without losing what this one's teardown has to say."""
+        if fault := self.worker.retire():
+            failure = Failure(fault, (), found_by="shutdown")
+            result.failures[failure.id] = failure
+
+    def _run(
+        self, steps: Steps, *, hurry: bool = False, explained: bool = False, ignoring: Sequence[str] = ()
+    ) -> Outcome:
+        if self._generation != self.worker.generation:
+            self._failures.history.clear()
+        self._generation = self.worker.generation
+        outcome = self.worker.run(steps, hurry=hurry, explained=explained, ignoring=ignoring)
+        self.worker.mishaps.note_outcome(steps, outcome.fault)
+        return outcome
+
+    def _rerun(self, result: Result, case: Case) -> Outcome:
+        """It is counted already, unless it now fails."""
+        outcome = self._run((case,))
+        if outcome.fault:
+            self._file((case,), outcome, result, "")
+        elif self._generation == self.worker.generation:
+            self._failures.history.append(case)
+        return outcome
+
+    def _check_decline(self, case: Case, result: Result) -> None:
+        if self._can_rerun:
+            self._declines.check_after(case, partial(self._rerun, result))
+
+    def _file_mishaps(self, mishaps: Iterable[Mishap], result: Result) -> None:
+        for mishap in mishaps:
+            self._failures.add_mishap(mishap, result)
+            self.deaths += mishap.fault.kind in FATAL
+
+    def _file(self, steps: Steps, outcome: Outcome, result: Result, note: str) -> int:
+        """Returns how many of the steps it has dealt with."""
+        passed = outcome.fault.step if outcome.fault else outcome.declined_step if outcome.reason else len(steps)
+        result.paths.update(outcome.paths)
+        result.relaxed.update(outcome.relaxed)
+        for case in steps[:passed]:
+            self._count_pass(case, result)
+        if outcome.fault:
+            self._file_failure(steps[: passed + 1], outcome.fault, result, note)
+        elif outcome.status == "no_memory":
+            self._file_lack_of_memory(steps[passed], outcome.reason, result)
+        elif outcome.reason:
+            result.add(steps[passed], UNSUPPORTED)
+            result.not_tested[steps[passed].op.name, f"declined: {outcome.reason}"] += 1
+        if self._generation == self.worker.generation:
+            self._failures.history += steps[: passed + 1]
+        for case in steps[:passed]:
+            self.on_filed(case, Outcome("passed", unchecked=outcome.unchecked), result)
+            self._failures.try_triggers_on(case, result)
+        if outcome.reason:
+            self.on_filed(steps[passed], outcome, result)
+        if outcome.status == "unsupported":
+            self._check_decline(steps[passed], result)
+        return passed + 1
+
+    def _count(self, case: Case, status: str, result: Result) -> None:
+        result.add(case, status)
+        self.executed[case.op.name] += 1
+        if result.has_generated_cases:
+            result.covered[case.op.name] |= pairs_of(case)
+
+    def _count_pass(self, case: Case, result: Result) -> None:
+        self._count(case, PASSED, result)
+        cell = Cell.of(case)
+        if cell not in result.wrote_cells and case._writes():
+            result.wrote_cells.add(cell)
+            self._failures.may_not_work = False
+        result.refuted |= self.known.refuted_by(case)
+
+    def _count_known(self, case: Case, known: Known, result: Result) -> None:
+        self._count(case, KNOWN, result)
+        result.known[known.reason] += 1
+        self.on_filed(case, Outcome("failed"), result)
+
+    def _file_lack_of_memory(self, case: Case, reason: str, result: Result) -> None:
+        result.not_tested[case.op.name, NO_MEMORY] += 1
+        if not result.has_generated_cases:  # someone asked for this very case
+            result.problems.append(f"{NO_MEMORY} to check {case}: {reason}")
+
+    def _file_failure(self, steps: Steps, fault: Fault, result: Result, note: str) -> None:
+        is_dead = self.worker.is_fresh  # only a death leaves it so after a case
+        case, known = steps[-1], self._known(steps, fault, result)
+        if not known and (culprit := self._failures.failing_link(steps, fault, result)):
+            steps, fault = culprit
+            known, note = self._known(steps, fault, result), "found in a chain, of which this op fails by itself"
+        if known:
+            self._count_known(case, known, result)
+            return
+        self.deaths += is_dead
+        self.failed += 1
+        try:
+            self._count(case, FAILED, result)
+            self._failures.add(steps, fault, result, op=case.op.name, after=self.executed[case.op.name], note=note)
+        except KeyboardInterrupt:
+            if not result.failures:  # it came just before the draft, or as that was being replaced
+                self._failures.draft(steps, fault, result)
+            raise
+
+    def _report_progress(self, result: Result) -> None:
+        self._last_progress = time.monotonic()
+        self._on_progress(result)
+
+    def _would_be_news(self, op: str) -> bool:
+        """If the op failed. That is then explained at once, since it may never come again."""
+        return not self._failures.investigator.failures_of(op) and all(known.op != op for known in self.known)
+
+    def _is_likely_to_hang(self, case: Case) -> bool:
+        return self.known.may_hang(case) or self._failures.investigator.is_likely_to_hang(case)
+
+    def _holds_back(self, case: Case, result: Result) -> bool:
+        known = self.known.holding_back(case)
+        if known:
+            result.not_tested[case.op.name, f"a known {known.kind}: {known.reason}"] += 1
+            result.held_back[case.op.name] += 1
+            self.on_filed(case, Outcome("excluded"), result)
+        return known is not None
+
+    def _known(self, steps: Steps, fault: Fault, result: Result) -> Known | None:
+        like = self.known.like(fault)
+        for known in like:
+            if len(known.witness) == 1 and known.covers(steps[-1:]):
+                return known
+        # A bug that needs earlier calls may excuse only a case that passes without them.
+        for known in like:
+            if len(known.witness) > 1 and known.on_one_step().covers(steps[-1:]):
+                self._retire(result)
+                return None if self.worker.run(steps[-1:], hurry=True).fault else known
+        return None

@@ -1,0 +1,103 @@
+"""The parts of a run. Each becomes one pytest item, and the list does not depend on any device."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar
+
+from tensor_conformance._diagnose.known import Known
+from tensor_conformance._formats.case_reader import Stored
+from tensor_conformance._model.vocabulary import Vocabulary
+from tensor_conformance._run.options import Options
+
+CORPUS, KNOWN, FUZZ = "corpus", "known", "fuzz"
+OPENING, BOUNDARIES, SEARCH, SEQUENCES = _PARTS = ("opening", "boundaries", "search", "sequences")
+# Pytest spends about a millisecond on an item, and a page of results can show only so many.
+_MOST_REPLAYS = 500
+
+
+@dataclass(frozen=True)
+class Job:
+    id: str
+    position: int  # deals jobs out to shards
+
+    @property
+    def stage(self) -> str:
+        return ""
+
+
+NOTHING = Job("nothing", 0)  # stands in where no job is left, so that the backend is still heard from
+
+
+@dataclass(frozen=True)
+class Replay(Job):
+    entries: tuple[Stored, ...]
+    is_wanted: bool  # a user's own entries, as against shipped ones that may not concern the backend
+
+    stage: ClassVar[str] = CORPUS
+
+
+@dataclass(frozen=True)
+class Witness(Job):
+    known: Known
+
+    stage: ClassVar[str] = KNOWN
+
+
+@dataclass(frozen=True)
+class Generated(Job):
+    op: str
+    kind: str
+    part: str
+
+    @property
+    def stage(self) -> str:
+        return BOUNDARIES if self.part == OPENING else self.part
+
+
+@dataclass(frozen=True)
+class Fuzz(Job):
+    """One process's search. It takes all the time that is left."""
+
+    count: int  # of these, in all shards
+    folder: Path
+
+    stage: ClassVar[str] = FUZZ
+
+
+def replays(entries: Sequence[Stored], *, prefix: str, is_wanted: bool) -> list[Replay]:
+    """One an entry, unless there are too many for that."""
+    size = -(-len(entries) // _MOST_REPLAYS) or 1
+    batches = (tuple(entries[start : start + size]) for start in range(0, len(entries), size))
+    return [
+        Replay(f"{prefix}-{batch[0].name}" + (f"-and-{len(batch) - 1}-more" if batch[1:] else ""), n, batch, is_wanted)
+        for n, batch in enumerate(batches)
+    ]
+
+
+def witnesses(entries: Sequence[Known], options: Options) -> list[Witness]:
+    return [Witness(f"known-{k.number}-{k.op}", k.number, k) for k in entries if options.selects(op=k.op)]
+
+
+def openings(vocabulary: Vocabulary, options: Options) -> list[Generated]:
+    return [job for job in generated(vocabulary, options) if job.part == OPENING]
+
+
+def searches(count: int, folder: Path) -> list[Fuzz]:
+    return [Fuzz(f"{FUZZ}-{number + 1}", number, count, folder) for number in range(count)]
+
+
+def generated(vocabulary: Vocabulary, options: Options) -> list[Generated]:
+    """Stage by stage, so that every op and layout is heard from early.
+
+    An op's opening jobs all go to one shard, which so sees it in every layout and can judge it.
+    """
+    return [
+        Generated(
+            f"{op}-{kind}-{part}", op_number + (0 if part == OPENING else part_number + kind_number), op, kind, part
+        )
+        for part_number, part in enumerate(_PARTS)
+        for op_number, op in enumerate(vocabulary.op_types)
+        for kind_number, kind in enumerate(vocabulary.layout_types)
+        if options.selects(op=op, layout=kind)
+    ]

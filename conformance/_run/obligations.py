@@ -1,0 +1,123 @@
+"""Deals the claims of a backend's rows out to its opening jobs, which make a case for each that theirs do not meet."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache, cached_property
+from itertools import islice
+
+from tensor_conformance._basics.dtypes import TYPES
+from tensor_conformance._model.case import Case
+from tensor_conformance._model.supports import Supports
+from tensor_conformance._model.vocabulary import Vocabulary
+from tensor_conformance._run.options import Options
+from tensor_conformance.strategies._claims import ANY_CASE, DTYPES, Claim, claims_of, counts_for, is_by_default
+from tensor_conformance.strategies._edits import rebuilt
+from tensor_conformance.strategies._first_cases import admits_readily, case_with, is_open
+from tensor_conformance.strategies._space import Admits, Space
+
+Place = tuple[str, str]  # an op and a kind of layout, which have one opening job
+
+_CASES_OF_AN_OP = 3  # for a row that the opening cases miss altogether
+
+
+class Obligations:
+    """`rows` are those that `--dtype` leaves, by their positions among the capabilities."""
+
+    def __init__(self, rows: Mapping[int, Supports], is_selected: Admits, options: Options) -> None:
+        self._rows, self._is_selected, self._options = rows, is_selected, options
+        self._vocabulary = Vocabulary.of(list(rows.values()))
+        self._space = cache(self._new_space)
+        self._owner = cache(self._find_owner)
+        self._is_easy = cache(lambda number, place: admits_readily(self._space(number, *place)))
+
+    @cached_property
+    def claims(self) -> list[Claim]:
+        return claims_of(self._rows)
+
+    def of(self, place: Place) -> list[Claim]:
+        return [claim for claim in self._basic_claims[place[0]] if self._owner(claim) == place]
+
+    def is_binding(self, claim: Claim) -> bool:
+        """Whether some case must meet it, even if the row seems to admit none. A filter may have taken those away."""
+        row, selects = self._rows[claim.row], self._options.selects
+        is_whole = (
+            all(selects(dtype=name) for name in row._result_dtypes)
+            and all(selects(layout=layout.kind) for layout in row.layouts)
+            and all(selects(op=op) for op in ([claim.op] if claim.op else row._op_types))
+        )
+        return is_whole and not is_by_default(row, claim)
+
+    def cases(self, place: Place, opening: Sequence[Case]) -> Iterator[Case]:
+        made = list(opening)
+        barren: set[tuple[int, Place]] = set()  # where a row has no case at all, a search for one feature is wasted
+        for claim in self.of(place):
+            row = self._rows[claim.row]
+            if any(counts_for(claim.feature, case) and row.admits(case) for case in made):
+                continue
+            if row.where and claim.feature.keyword == DTYPES and is_by_default(row, claim):
+                found = self._retyped(made, claim)
+            else:
+                found = self._searched(claim, barren)
+            made += found
+            yield from found
+
+    def _retyped(self, cases: Sequence[Case], claim: Claim) -> list[Case]:
+        """Far cheaper than a search, for a dtype that the row's `where` is free to refuse."""
+        row, dtype = self._rows[claim.row], TYPES[claim.feature.value].dtype
+        edited = filter(None, (rebuilt(case, dtype=dtype) for case in cases))
+        fitting = (case for case in edited if case._writes() and self._is_selected(case) and row.admits(case))
+        return list(islice(fitting, 1))
+
+    def _searched(self, claim: Claim, barren: set[tuple[int, Place]]) -> list[Case]:
+        """In the first place in which the row's `where` admits some."""
+        places = list(self._open_places(claim))
+        easy = (place for place in places if self._is_easy(claim.row, place))
+        for place in dict.fromkeys([*islice(easy, 1), *places]):
+            if (claim.row, place) in barren:
+                continue
+            space = self._space(claim.row, *place)
+            if first := case_with(space, claim.feature, 0):
+                others = range(1, _CASES_OF_AN_OP if claim.feature == ANY_CASE else 1)
+                return [first, *filter(None, (case_with(space, claim.feature, number) for number in others))]
+            if claim.feature == ANY_CASE:
+                barren.add((claim.row, place))
+        return []
+
+    @cached_property
+    def _basic_claims(self) -> Mapping[str, list[Claim]]:
+        """By each op that might meet them."""
+        by_op = defaultdict(list)
+        for claim in self.claims:
+            for op in self._ops(claim) if claim.is_basic else ():
+                by_op[op].append(claim)
+        return by_op
+
+    def _find_owner(self, claim: Claim) -> Place | None:
+        """One that no case can meet goes to the row's first job, to be reported, unless another row makes it good."""
+        if place := next(self._open_places(claim), None):
+            return place
+        options = self._options
+        if claim.feature.keyword and (options.op or options.dtype or options.layout):
+            return None  # the filters may have taken away the row that makes it good
+        is_whole_row = not claim.op and claim.feature == ANY_CASE
+        alike = [] if is_whole_row else [other for other in self.claims if other[1:] == claim[1:]]
+        if not self.is_binding(claim) or any(any(self._open_places(other)) for other in alike):
+            return None
+        return next(self._places(claim), None)
+
+    def _ops(self, claim: Claim) -> list[str]:
+        """In the order in which their jobs run."""
+        declared = [claim.op] if claim.op else self._rows[claim.row]._op_types
+        return [op for op in self._vocabulary.op_types if op in declared and self._options.selects(op=op)]
+
+    def _places(self, claim: Claim) -> Iterator[Place]:
+        declared = {layout.kind for layout in self._rows[claim.row].layouts}
+        kinds = [kind for kind in self._vocabulary.layout_types if kind in declared]
+        return ((op, kind) for op in self._ops(claim) for kind in kinds if self._options.selects(layout=kind))
+
+    def _open_places(self, claim: Claim) -> Iterator[Place]:
+        return (place for place in self._places(claim) if is_open(self._space(claim.row, *place), claim.feature))
+
+    def _new_space(self, number: int, op: str, kind: str) -> Space:
+        row = self._rows[number]
+        return Space([row], op, kind, lambda case: self._is_selected(case) and row.admits(case))

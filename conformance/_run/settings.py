@@ -1,0 +1,179 @@
+"""The settings, under `[tool.tensor-conformance]` in `pyproject.toml`."""
+
+import tomllib
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, ConfigDict, Field, TypeAdapter
+
+from tensor_conformance._basics.command_line import words_of
+from tensor_conformance._basics.errors import BadInput, UnknownName, unknown
+from tensor_conformance._diagnose.known import Known
+from tensor_conformance._formats.case_reader import blamed_on
+from tensor_conformance._formats.validation import Model, read_text, read_toml, validated
+from tensor_conformance._formats.writing import write_atomically
+from tensor_conformance._host.worker.target import Place, Target, installed, parse
+from tensor_conformance._model.vocabulary import BUILT_IN, Vocabulary
+from tensor_conformance._run.known_tables import read_known, written_known
+from tensor_conformance._run.options import profile_name
+
+FILE_NAME, TABLE = "pyproject.toml", "tensor-conformance"
+_NEAR_MISS = 0.88  # how alike a table's name must be to ours: two slips of the pen are, "tensor-performance" is not
+_MISSPELT = 0.75  # the same for a backend's name, which may be short: two letters swapped in four
+
+
+class _Table(Model):
+    model_config = ConfigDict(alias_generator=lambda name: name.replace("_", "-"))
+
+
+class _Place(_Table):
+    options: dict[str, Any] = Field(default_factory=dict)
+    environment: dict[str, str | Literal[False]] = Field(default_factory=dict)
+
+    @property
+    def variables(self) -> dict[str, str | None]:
+        return {name: None if value is False else value for name, value in self.environment.items()}
+
+
+class _Backend(_Place):
+    processes: list[_Place] = Field(default_factory=list)
+    wrapper: str = ""
+    python: str | None = None
+
+
+class _Settings(_Table):
+    backends: list[str] = Field(default_factory=list)
+    backend: dict[str, _Backend] = Field(default_factory=dict)
+    corpus: str | None = None
+    profile: Annotated[str, AfterValidator(profile_name)] | None = None
+    seed: int | Literal["random"] | None = None
+    timeout: Annotated[float, Field(gt=0)] | None = None
+    shrink_time: Annotated[float, Field(ge=0)] | None = None
+    size_limit: Annotated[int, Field(gt=0)] | None = None
+    strict: bool | None = None
+    min_coverage: Annotated[float, Field(ge=0, le=100)] | None = None
+    known: list[Any] = Field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Settings:
+    file: Path  # where they were read, or would be written
+    table: _Settings = field(default_factory=_Settings)
+    known: tuple[Known, ...] = ()  # those that name only built-in ops and layouts
+
+    @property
+    def corpus(self) -> Path | None:
+        return None if self.table.corpus is None else self.file.parent / self.table.corpus
+
+    def defaults(self) -> dict[str, Any]:
+        """Those that a command-line option can override."""
+        overridable = {"profile", "seed", "timeout", "shrink_time", "size_limit", "strict", "min_coverage"}
+        return self.table.model_dump(include=overridable, exclude_none=True)
+
+    def targets(self) -> list[Target]:
+        try:
+            return [parse(text, self.file.parent) for text in self.table.backends]
+        except BadInput as error:
+            raise BadInput(f"{self.file}: backends: {error}") from None
+
+    def known_to(self, backend: str, vocabulary: Vocabulary) -> tuple[Known, ...]:
+        """With those of its own entries that name its own ops or layouts. Other backends' entries are not read."""
+        read = {known.number for known in self.known}
+        own = [
+            read_known(item, self.file, number, vocabulary)
+            for number, item in enumerate(self.table.known, start=1)
+            if number not in read and (item["backend"] == backend or item["backend"].startswith(f"{backend},"))
+        ]
+        return *self.known, *own
+
+    def table_for(self, *names: str) -> str | None:
+        """The table `[backend.NAME]` under the first of a backend's names that has one, in any case."""
+        tables = {table.casefold(): table for table in self.table.backend}
+        return next((tables[name.casefold()] for name in names if name.casefold() in tables), None)
+
+    def unused_tables(self, used: Collection[str | None], names: Collection[str]) -> list[str]:
+        """A warning for each table that is not `used` by the backends of these `names`, nor meant for another."""
+        others = [name for point in installed().values() for name in (point.name, point.attr)]
+        others += [text.partition(",")[0].rpartition(":")[2] for text in self.table.backends]
+        unused = self.table.backend.keys() - {*used, *map(self.table_for, filter(None, others))}
+        return [
+            f"{self.file}: [tool.{TABLE}.backend.{table}] was not used: {unknown('backend', table, names)}"
+            for table in sorted(unused)
+        ]
+
+    def near_misses(self, name: str, label: str) -> list[str]:
+        """Warnings for a backend that no known failure names, of those that may be meant for it."""
+        named = dict.fromkeys(entry["backend"] for entry in self.table.known)
+        if name in named or label in named:
+            return []
+        return [
+            f"{self.file}: the known failures of {other!r} do not apply to {label!r}"
+            for other in named
+            if get_close_matches(other.partition(",")[0].casefold(), [name.casefold()], cutoff=_MISSPELT)
+        ]
+
+    def applied_to(self, target: Target, table: str) -> Target:
+        own = self.table.backend[table]
+        with blamed_on(f"{self.file}: wrapper"):
+            wrapper = tuple(words_of(own.wrapper))
+        return replace(
+            target,
+            options={**own.options, **target.options},
+            environment=own.variables,
+            places=tuple(Place(place.options, place.variables) for place in own.processes),
+            wrapper=wrapper,
+            python=own.python and str(self.file.parent / own.python),
+        )
+
+
+def load(file: Path | None, folder: Path) -> Settings:
+    """From `file`, or else from the nearest `pyproject.toml` in or above `folder`."""
+    candidates = (parent / FILE_NAME for parent in (folder, *folder.parents))
+    is_named = file is not None
+    file = file or next((candidate for candidate in candidates if candidate.is_file()), None)
+    if file is None:
+        return Settings(folder / FILE_NAME)
+    with blamed_on(str(file)):
+        document = read_toml(file)
+        if TABLE in document or (isinstance(document.get("tools"), dict) and TABLE in document["tools"]):
+            raise ValueError(f"the settings belong under [tool.{TABLE}]")
+        tools = document.get("tool", {})
+        if not isinstance(tools, dict):
+            raise ValueError("`tool` should be a table")
+        for name in tools.keys() - {TABLE}:
+            if get_close_matches(name.casefold(), [TABLE], cutoff=_NEAR_MISS):
+                raise ValueError(unknown("table", f"tool.{name}", [f"tool.{TABLE}"]))
+        if is_named and TABLE not in tools:
+            raise ValueError(f"it has no [tool.{TABLE}] table")
+    with blamed_on(f"{file}, [tool.{TABLE}]"):
+        table = validated(TypeAdapter(_Settings), tools.get(TABLE, {}))
+    known = []
+    for number, item in enumerate(table.known, start=1):
+        with suppress(UnknownName):  # see `known_to`
+            known.append(read_known(item, file, number, BUILT_IN))
+    return Settings(file.absolute(), table, tuple(known))
+
+
+def start(file: Path) -> None:
+    """Makes the file if there is none, so that it can be read and added to."""
+    if not file.exists() or not file.stat().st_size:
+        write_atomically(file, f"[tool.{TABLE}]\n")
+
+
+def add_known(file: Path, entries: Sequence[Known]) -> None:
+    """Appends entries, and leaves the rest of the file as it was written."""
+    text = read_text(file) if file.exists() else ""
+    tables = [f"\n[[tool.{TABLE}.known]]\n{written_known(entry)}" for entry in entries]
+    addition = ("" if text.endswith("\n") or not text else "\n") + "".join(tables)
+    text = (text + addition.replace("\n", "\r\n" if "\r\n" in text else "\n")) if text else addition.lstrip()
+    try:
+        tomllib.loads(text)
+    except tomllib.TOMLDecodeError:
+        raise BadInput(
+            f"{file}: cannot append to an inline `known`; write it as [[tool.{TABLE}.known]] tables"
+        ) from None
+    write_atomically(file, text)

@@ -1,0 +1,190 @@
+"""The cases of each generated job: a function of the seed, the job and the backend's capabilities."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache, lru_cache
+from itertools import chain, islice, product, zip_longest
+from typing import TYPE_CHECKING, TypeVar
+from zlib import crc32
+
+from tensor_conformance._basics.choices import Fixed
+from tensor_conformance._model.case import Case, Steps
+from tensor_conformance._model.supports import Supports
+from tensor_conformance._model.vocabulary import Vocabulary
+from tensor_conformance._run.jobs import BOUNDARIES, OPENING, SEARCH, Generated
+from tensor_conformance._run.options import PROFILES
+from tensor_conformance.ops import Chain
+from tensor_conformance.strategies import _boundaries, _limits, _sequences
+from tensor_conformance.strategies._covering import Covering, Pair
+from tensor_conformance.strategies._edge_cases import has_own_edges
+from tensor_conformance.strategies._searched import cases_in, sequences_in
+from tensor_conformance.strategies._share import Share
+from tensor_conformance.strategies._space import Admits, Space
+from tensor_conformance.strategies._steering import admitted, steered
+
+if TYPE_CHECKING:
+    from hypothesis.strategies import SearchStrategy
+
+T = TypeVar("T")
+
+# A backend's cases are shared among its ops and layouts, so one with few of them has each tried harder.
+_SEARCHED = Share(4000, least=64, most=1500)
+_SAMPLED = Share(400, least=8, most=40)  # boundary cases of the quick profile
+_OPENING = Share(20, least=4, most=10)  # for one op, among its layouts
+_MOST_WITHOUT_TURNS = 64  # pairs of an op and a kind of layout: the sixteen default ops in four kinds
+_PAGED_SHARE = 0.35  # of a search: a page costs a transfer, whatever it holds
+_CASES_PER_SEQUENCE = 32  # searched cases for each drawn sequence, which has about ten steps
+_SAMPLED_SEQUENCES = 2
+_BATCH = 250  # examples from one run of Hypothesis
+_FIRST_OWN_BATCH = 16  # someone's strategies may be slow, and a batch that the deadline stops is lost
+# So few of the examples are by Hypothesis's own choices. They find equal values, and otherwise have less than half the
+# variety. Someone's own strategy gets none, since they would differ between processes.
+_NATIVE_ONE_IN = 8
+_MOST_REPEATS = 5  # times the count: a small space has few different cases
+_TYPICAL_BOUNDARIES = 200
+
+
+class Stages:
+    def __init__(
+        self, rows: Sequence[Supports], admits: Admits, profile: str, seed: int, layouts: Sequence[str] = ()
+    ) -> None:
+        """`layouts` are the kinds that `--layout` leaves, if it is given."""
+        self._layouts = layouts
+        self._rows, self._admits, self._profile, self._seed = rows, admits, PROFILES[profile], seed
+        self._vocabulary = Vocabulary.of(rows)
+        self._declared = [
+            (op, kind)
+            for op, kind in product(self._vocabulary.op_types, self._vocabulary.layout_types)
+            if any(op in row._op_types and layout.kind == kind for row in rows for layout in row.layouts)
+        ]
+        self.refused_pairs: defaultdict[str, set[Pair]] = defaultdict(set)  # by op, as far as cases have been made
+        self._space = cache(self._new_space)
+        self._covering = lru_cache(maxsize=2)(self._new_covering)  # that of the job in hand, and its leader
+
+    def _new_space(self, op: str, kind: str) -> Space:
+        turns = len(self._declared) > _MOST_WITHOUT_TURNS
+        return Space(self._rows, op, kind, self._admits, self._kinds_that_share(op), turns=turns)
+
+    def _kinds_that_share(self, op: str) -> list[str]:
+        if self._profile.has_all_in_each:
+            return []
+        return [kind for kind in self.kinds(op) if not self._layouts or kind in self._layouts]
+
+    def _new_covering(self, op: str, kind: str) -> Covering:
+        space = self._space(op, kind)
+        leader = self._covering(op, self._kinds_that_share(op)[0]) if space.takes_turns else None
+        return Covering(space, leader, self.refused_pairs[op])
+
+    @property
+    def ops(self) -> list[str]:
+        return list(dict.fromkeys(op for op, _ in self._declared))
+
+    def kinds(self, op: str) -> list[str]:
+        return [kind for declared_op, kind in self._declared if declared_op == op]
+
+    def dtypes(self, op: str, kinds: Sequence[str]) -> set[str]:
+        layouts = ((row, x) for row in self._rows if op in row._op_types for x in row.layouts if x.kind in kinds)
+        return {name for row, layout in layouts for name in row.dtypes if name in (layout.dtypes or row.dtypes)}
+
+    def declares(self, job: Generated) -> bool:
+        return (job.op, job.kind) in self._declared
+
+    def has_cases(self, job: Generated) -> bool:
+        return self.declares(job) and bool(self._space(job.op, job.kind))
+
+    def possible_pairs(self, job: Generated) -> set[Pair]:
+        """The trait pairs that the job's op and layout should cover."""
+        return set(self._covering(job.op, job.kind).possible)
+
+    def sample(self, op: str) -> Iterator[Case]:
+        """The plainest case, then the opening cases of each layout in turn."""
+        yield from filter(None, [_boundaries.trivial(Space(self._rows, op, None, self._admits))])
+        openings = [_boundaries.opening(space) for kind in self.kinds(op) if (space := self._space(op, kind))]
+        yield from in_turn(openings)
+
+    def expected_cases(self, job: Generated) -> int:
+        """Roughly, without generating them."""
+        if not self.declares(job):
+            return 0
+        if job.part == OPENING:
+            return self._opening_count(job)
+        if job.part == BOUNDARIES:
+            return _SAMPLED.among(len(self._declared)) if self._profile.is_sample else _TYPICAL_BOUNDARIES
+        return self._search_count(job) if job.part == SEARCH else self._search_count(job) // 2
+
+    def cases(self, job: Generated) -> Iterator[Steps]:
+        """`where` may still exclude a single case."""
+        if job.part == OPENING:
+            yield from zip(self._opening(job), strict=True)
+            return
+        space = self._space(job.op, job.kind)
+        if job.part == BOUNDARIES:
+            yield from zip(self._boundaries(job, steered(space, job.part)), strict=True)
+        elif job.part == SEARCH:
+            count = self._search_count(job)
+            drawn = islice(admitted(self._drawn(job, cases_in([space]), count), bool), count * _MOST_REPEATS)
+            yield from islice(distinct(zip(drawn, strict=True)), count)
+        else:
+            yield from self._sequences(job, space)
+
+    def _opening(self, job: Generated) -> list[Case]:
+        return _boundaries.opening(self._space(job.op, job.kind), self._opening_count(job))
+
+    def _boundaries(self, job: Generated, space: Space) -> Iterator[Case]:
+        covering = self._covering(job.op, job.kind)
+        if self._profile.is_sample:
+            # The ops that have edges of their own have more kernels too.
+            count = _SAMPLED.among(len(self._declared)) * (2 if has_own_edges(space) or job.op == Chain.name else 1)
+            return _boundaries.sample(space, covering, count, self._opening(job))
+        return chain(
+            _boundaries.whole(space, covering, self._profile.has_limits),
+            _limits.limits(space, self._profile.has_limits),
+        )
+
+    def _sequences(self, job: Generated, space: Space) -> Iterator[Steps]:
+        is_sample = self._profile.is_sample
+        fixed = steered(space, job.part)
+        yield from islice(_sequences.fixed_sequences(fixed), _SAMPLED_SEQUENCES if is_sample else None)
+        # A backend has one way of hashing a shape, whatever the layout, and most likely whatever the op.
+        if job.kind == self.kinds(job.op)[0] and (not is_sample or job.op == self.ops[0]):
+            yield from filter(None, [_sequences.colliding_shapes(fixed)])
+        if count := self._search_count(job) // _CASES_PER_SEQUENCE:
+            yield from islice(admitted(self._drawn(job, sequences_in([space]), count), bool), count)
+
+    def _opening_count(self, job: Generated) -> int:
+        return _OPENING.among(len(self.kinds(job.op)))
+
+    def _search_count(self, job: Generated) -> int:
+        share = _PAGED_SHARE if self._vocabulary.layout_types[job.kind].is_paged else 1
+        return round(_SEARCHED.among(len(self._declared)) * share * self._profile.search)
+
+    def _drawn(self, job: Generated, strategy: "SearchStrategy[T]", count: int) -> Iterator[T]:
+        """Without end. In batches, so that memory stays flat and the search can stop at any time."""
+        # Slow to import, and the first results should not wait for it.
+        from tensor_conformance._basics.examples import random_examples, steered_examples
+
+        seeds = (crc32(f"{self._seed} {job.id} {batch}".encode()) for batch in itertools.count())
+        if not self._vocabulary.own and (native := min(count // _NATIVE_ONE_IN, _BATCH)):
+            yield from random_examples(strategy, next(seeds), native + 1)[1:]  # the first is the same for every seed
+            count -= native
+        size = count + count // 12 + 1  # a few more, for repeats
+        if self._vocabulary.own:
+            size = min(size, _FIRST_OWN_BATCH)
+        for seed in seeds:
+            size = min(size, _BATCH)
+            yield from steered_examples(strategy, Fixed(seed), size + 1)[1:]
+            size *= 2
+
+
+def in_turn(lists: Iterable[Iterable[Case]]) -> Iterator[Case]:
+    """The first of each, then the second of each, and so on."""
+    return filter(None, chain.from_iterable(zip_longest(*lists)))
+
+
+def distinct(cases: Iterator[Steps]) -> Iterator[Steps]:
+    seen = set()
+    for steps in cases:
+        if (key := tuple(case._digest for case in steps)) not in seen:
+            seen.add(key)
+            yield steps

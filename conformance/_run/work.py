@@ -1,0 +1,162 @@
+"""What each job asks of one backend: the one list of a run's cases."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+from typing import NamedTuple
+
+from tensor_conformance._basics.dtypes import TYPES
+from tensor_conformance._basics.errors import BadInput, UnknownName
+from tensor_conformance._basics.literals import StandIn
+from tensor_conformance._formats.entry import Entry
+from tensor_conformance._host.worker.worker import Worker
+from tensor_conformance._model.case import Case, Steps
+from tensor_conformance._model.supports import Supports
+from tensor_conformance._model.vocabulary import Vocabulary
+from tensor_conformance._run.jobs import OPENING, SEARCH, Generated, Job, Replay
+from tensor_conformance._run.obligations import Obligations
+from tensor_conformance._run.options import PROFILES, Options
+from tensor_conformance._run.sizes import is_left_out, past_size_limit
+from tensor_conformance._run.stages import Stages, distinct, in_turn
+
+# Enough to try every op twice and most layouts once, and few enough for a backend that takes seconds to fail.
+_SAMPLE_CASES = 64
+# Of one item in the default profile. A backend with few ops gets up to three times as many, but not at a compile each.
+_MOST_SEARCHED_IF_COMPILED = 500
+
+
+class Task(NamedTuple):
+    steps: Steps
+    note: str = ""  # for a failure that it finds
+
+
+class LeftOut(NamedTuple):
+    """A stored case that cannot be run."""
+
+    op: str
+    reason: str
+    unsupported: Case | None = None
+
+
+class Refused(NamedTuple):
+    """A stored case that the user must mend."""
+
+    problem: str
+
+
+class Work:
+    def __init__(self, worker: Worker, options: Options) -> None:
+        self._worker, self._options = worker, options
+        self.vocabulary = Vocabulary.of(worker.description.rows)
+        rows = _narrowed(_asking(worker), options)
+        self.rows = list(rows.values())
+        self.stages = Stages(self.rows, self.admits, options.profile, options.seed, options.layout)
+        self.obligations = Obligations(rows, self._has_right_type, options)
+
+    def kinds_by_op(self) -> dict[str, tuple[str, ...]]:
+        """The ops that are declared and that the filters leave, each with its kinds of layout."""
+        selects, stages = self._options.selects, self.stages
+        kinds = {op: tuple(kind for kind in stages.kinds(op) if selects(op=op, layout=kind)) for op in stages.ops}
+        return {op: left for op, left in kinds.items() if left}
+
+    def dtypes(self) -> tuple[str, ...]:
+        """Those that some case of `kinds_by_op` can have."""
+        found = {name for op, kinds in self.kinds_by_op().items() for name in self.stages.dtypes(op, kinds)}
+        return tuple(name for name in TYPES if name in found)
+
+    def of(self, job: Job) -> Iterator[Task | LeftOut | Refused]:
+        """A row's `where` may still exclude a generated case."""
+        if isinstance(job, Replay):
+            return self._stored(job)
+        if isinstance(job, Generated):
+            return map(Task, islice(distinct(self._generated(job)), self._most_cases(job)))
+        return iter(())
+
+    def _generated(self, job: Generated) -> Iterator[Steps]:
+        if not self.stages.has_cases(job):
+            return
+        opening: list[Case] = []
+        for steps in self.stages.cases(job):
+            opening += steps if job.part == OPENING else ()
+            yield steps
+        if job.part == OPENING:
+            yield from zip(self.obligations.cases((job.op, job.kind), opening), strict=True)
+
+    def _most_cases(self, job: Generated) -> int | None:
+        if job.part != SEARCH or not self._worker.description.compiles:
+            return None
+        return round(_MOST_SEARCHED_IF_COMPILED * max(PROFILES[self._options.profile].search, 1))
+
+    def sample(self) -> Iterator[Case]:
+        """Cases that write something, of each op in turn: if none of them works, nothing is likely to."""
+        by_op = [self.stages.sample(op) for op in self.kinds_by_op()]
+        return islice((case for case in in_turn(by_op) if case._writes() and self.admits(case)), _SAMPLE_CASES)
+
+    def is_selected(self, steps: Steps) -> bool:
+        """By `--op`, `--dtype` and `--layout`."""
+        return any(self._options.selects(op=case.op.name) for case in steps) and all(map(self._has_right_type, steps))
+
+    def admits(self, case: Case) -> bool:
+        return self._has_right_type(case) and self._worker.admits(case)
+
+    def is_in_row(self, case: Case, number: int) -> bool:
+        return self._worker.admits(case, number)
+
+    def tasks_in(self, entry: Entry) -> Iterator[Task]:
+        """Of a stored case that nobody asked for, and that may no longer concern the backend."""
+        return (Task(task.steps) for task in self._variants(entry, is_wanted=False) if isinstance(task, Task))
+
+    def _has_right_type(self, case: Case) -> bool:
+        return self._options.selects(dtype=case._type.name, layout=case.inputs[0].layout.kind)
+
+    def _stored(self, job: Replay) -> Iterator[Task | LeftOut | Refused]:
+        for stored in job.entries:
+            try:
+                entry = stored.parse(self.vocabulary)
+            except UnknownName:
+                yield LeftOut("stored cases", "they name an op or a layout that this backend does not have")
+            except BadInput as error:
+                yield Refused(str(error))
+            else:
+                yield from self._variants(entry, job.is_wanted)
+
+    def _variants(self, entry: Entry, is_wanted: bool) -> Iterator[Task | LeftOut | Refused]:
+        options, op = self._options, entry.steps[-1].op.name
+        if not any(options.selects(op=step.op.name) for step in entry.steps):
+            return
+        rows = self._worker.description.rows
+        if is_left_out(options, entry):
+            if is_wanted or any(op in row._op_types for row in rows):
+                yield LeftOut(op, f"larger than --max-elements {options.max_elements:,}")
+            return
+        admitted = [steps for steps in entry.variants(rows) if all(map(self._worker.admits, steps))]
+        if not admitted and is_wanted and self.is_selected(entry.example()):
+            yield LeftOut(op, "a stored case that no capability row admits", entry.example()[-1])
+        for steps in filter(self.is_selected, admitted):
+            refusal = past_size_limit(options, entry.origin, steps)
+            if not refusal:
+                yield Task(steps, _note(entry, is_wanted))
+            elif is_wanted:
+                yield Refused(refusal)
+
+
+def _note(entry: Entry, is_wanted: bool) -> str:
+    """The note of a shipped case gives the cause of another project's bug, which would mislead."""
+    if not entry.file or not is_wanted:
+        return ""
+    return f"found by {entry.origin}, noted as: {entry.note}" if entry.note else f"found by {entry.origin}"
+
+
+def _asking(worker: Worker) -> list[Supports]:
+    """The backend's rows, each with a `where` that asks the worker."""
+    rows = list(worker.description.rows)
+    for number, literals in worker.description.wheres.items():
+        rows[number] = replace(rows[number], where=StandIn(partial(worker.admits, row=number), literals))
+    return rows
+
+
+def _narrowed(rows: Sequence[Supports], options: Options) -> dict[int, Supports]:
+    """`--dtype` steers generation, as a row does, so that the dtypes that are left get a full run."""
+    kept = ([name for name in row.dtypes if options.selects(dtype=name)] for row in rows)
+    return {number: rows[number]._for_inputs_of(dtypes) for number, dtypes in enumerate(kept) if dtypes}

@@ -1,0 +1,1 @@
+"""Commands beside the suite: benchmarks and mutation scores."""
