@@ -1,21 +1,21 @@
 """The base of backends whose kernels take torch tensors."""
 
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from tensor_conformance import Case, Tensor, Unavailable, Unsupported, Violation, ops
-from tensor_conformance._model.backend import READS, HasOwnMemory
+from tensor_conformance import Tensor, Unavailable, Unsupported, Violation, ops
+from tensor_conformance._model.backend import READS, Backend, Hooks
 
 # Cleared before each timed round. That empties a GPU's cache, and keeps it busy while the host launches the kernel.
 _BALLAST_BYTES = 1 << 29
 
 
-class TorchBackend(HasOwnMemory):
+class TorchBackend(Backend):
     """Write `launch` in place of `run`. `device` is torch's name for it."""
 
     # They are set through `vars`, since a subclass may be a frozen dataclass, which has an `__init__` of its own.
@@ -71,8 +71,9 @@ class TorchBackend(HasOwnMemory):
         source = self._torch.ones(nbytes, dtype=self._torch.uint8, device=self._device)
         return self._timed(partial(source.clone().copy_, source), rounds)
 
-    def _conformance_unchecked(self, case: Case) -> Collection[str] | None:
-        return None if self._device.type == "cpu" else [READS]
+    def _suite_hooks(self) -> Hooks:
+        hooks = super()._suite_hooks()
+        return hooks if self._device.type == "cpu" else hooks._replace(unchecked=lambda case: [READS])
 
     def _uploaded(
         self, op: ops.Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor]

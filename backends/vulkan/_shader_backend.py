@@ -11,16 +11,8 @@ from numpy.typing import NDArray
 
 from tensor_conformance import Case, Tensor, Unavailable, layouts
 from tensor_conformance._basics.errors import unknown
-from tensor_conformance._model.backend import (
-    READS,
-    STRAY_WRITES,
-    CompilesElsewhere,
-    Control,
-    HasControl,
-    HasOwnMemory,
-    StrayWrite,
-    accepts,
-)
+from tensor_conformance._model.backend import READS, STRAY_WRITES, Backend, Control, Hooks, StrayWrite
+from tensor_conformance._model.call_context import context_of
 from tensor_conformance._model.guards import allocation_bytes
 from tensor_conformance._model.supports import WRITES_OUTSIDE_IMAGE
 from tensor_conformance.backends.vulkan._cache import cache_folder
@@ -46,7 +38,7 @@ _ON_STRAY_WRITES = (
 )
 
 
-class ShaderBackend(HasControl, CompilesElsewhere, HasOwnMemory):
+class ShaderBackend(Backend):
     """Subclass it, state `capabilities` and write `dispatches`. Uploads, guards and barriers are done for you.
 
     `device` is an index or part of a name; the default prefers a real GPU. `validate` turns on the Khronos
@@ -103,9 +95,7 @@ class ShaderBackend(HasControl, CompilesElsewhere, HasOwnMemory):
             from tensor_conformance.backends.vulkan._runtime.runner import Runner
         except OSError as error:
             raise Unavailable(f"there is no Vulkan loader. {INSTALL_HINT}") from error
-        runner = Runner(
-            self._wanted_device, self._validate, self._library, self.image_margin, self._conformance_stray_write
-        )
+        runner = Runner(self._wanted_device, self._validate, self._library, self.image_margin, self.__stray_write)
         vars(self).update(_opened=runner, device=runner.device.description)
         if self.clock == "device" and not runner.device.timestamp_bits:
             vars(self).update(clock="wall")
@@ -125,7 +115,11 @@ class ShaderBackend(HasControl, CompilesElsewhere, HasOwnMemory):
         """The best of several shapes of a plain copy by a compute kernel."""
         return min(self._runner.measure(candidate_copies(nbytes, self._limits), [], [], rounds), key=median)
 
-    def _conformance_unchecked(self, case: Case) -> Collection[str]:
+    def _suite_hooks(self) -> Hooks:
+        hooks = super()._suite_hooks()._replace(unchecked=self.__unchecked, control=self.__control)
+        return hooks._replace(compile_ahead=self.__compile) if cache_folder() else hooks
+
+    def __unchecked(self, case: Case) -> Collection[str]:
         unchecked = [READS, "races and writes outside a binding"]
         if not self.image_margin and any(isinstance(spec.layout, layouts.Texture) for spec in case.outputs):
             unchecked.append(STRAY_WRITES)
@@ -133,11 +127,11 @@ class ShaderBackend(HasControl, CompilesElsewhere, HasOwnMemory):
             unchecked.append("misuse of Vulkan, which validate=true finds")
         return unchecked
 
-    def _conformance_stray_write(self, message: str) -> None:
-        if not accepts(self, WRITES_OUTSIDE_IMAGE):
+    def __stray_write(self, message: str) -> None:
+        if not context_of(self).accepts(WRITES_OUTSIDE_IMAGE):
             raise StrayWrite(f"{message}. {_ON_STRAY_WRITES}")
 
-    def _conformance_control(self, values: NDArray[Any]) -> Control | None:
+    def __control(self, values: NDArray[Any]) -> Control | None:
         images = [image for image in self._opened.float_images if image.dtype == values.dtype] if self._opened else []
         if not images or values.dtype.name not in ("float16", "float32"):
             return None
@@ -145,10 +139,7 @@ class ShaderBackend(HasControl, CompilesElsewhere, HasOwnMemory):
         way = f"in a plain copy through a {values.dtype} image"
         return Control(copied, "the driver", way, "move the bits through an integer image")
 
-    def _conformance_shares_compilations(self) -> bool:
-        return cache_folder() is not None
-
-    def _conformance_compile(self, op: Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
+    def __compile(self, op: Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
         self._runner.compile(self.dispatches(op, inputs, outputs), inputs, outputs)
 
     @cached_property

@@ -1,6 +1,6 @@
 """Tells what a kernel did to values from what the platform under it does to them, by a control that only copies."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 import numpy as np
@@ -10,10 +10,10 @@ from tensor_conformance._check.call import Call
 from tensor_conformance._check.check import Damage
 from tensor_conformance._check.float_mode import FloatMode
 from tensor_conformance._check.value_changes import RELAXABLE, excused, special_changes
-from tensor_conformance._model.backend import HasControl
+from tensor_conformance._model.backend import Control
 
 
-def hold_against_control(backend: HasControl, call: Call, damage: Damage, mode: FloatMode) -> None:
+def hold_against_control(copy: Callable[[Array], Control | None], call: Call, damage: Damage, mode: FloatMode) -> None:
     """Notes in `damage` which of its wrong elements the control gets wrong in the same way.
 
     A change that a relaxation names is one that platforms may make, so the author has to avoid it or accept it, and
@@ -28,7 +28,7 @@ def hold_against_control(backend: HasControl, call: Call, damage: Damage, mode: 
         values, control = resized_bits(region.storage(right), element.raw).view(element.dtype), None
         # A control that cannot run clears nobody, and must not cost the failure.
         with suppress(Exception), mode.swapped_in():
-            control = backend._conformance_control(values)
+            control = copy(values)
         if control is None:
             continue
         region.storage(right)[...] = resized_bits(element.bits_of(control.values), right.dtype)

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 from tensor_conformance._basics.spans import rounded_up
-from tensor_conformance._model.backend import Backend
 from tensor_conformance._model.guards import ALIGNMENT
 from tensor_conformance._model.supports import Supports
 
@@ -39,7 +38,3 @@ class Margins(NamedTuple):
 
 
 UNDECLARED = Margins()  # for a look at a case apart from any backend
-
-
-def margins_for(backend: Backend, rows: Sequence[Supports]) -> Margins:
-    return Margins.of(rows, is_first_edition=getattr(backend, "_conformance_is_first_edition", False))

@@ -22,23 +22,19 @@ from tensor_conformance._check.explain import explain
 from tensor_conformance._check.fences import SIDES, Fences, pass_in_words, sides_of
 from tensor_conformance._check.float_mode import FloatMode
 from tensor_conformance._check.free_memory import memory_to_itself, require_memory
-from tensor_conformance._check.margins import margins_for
+from tensor_conformance._check.margins import Margins
 from tensor_conformance._check.outcome import READS, STRAY_READ, STRAY_WRITES, Fault, Outcome, symptom
 from tensor_conformance._check.plan import Plan
 from tensor_conformance._check.raised import backend_traceback, is_about_setup, summary
 from tensor_conformance._check.second_look import Invoke, depends_on_padding, may_equal_poison, really_unwritten
 from tensor_conformance._model.backend import (
     Backend,
-    HasControl,
-    HasOwnMemory,
     StrayWrite,
     Unsupported,
     Violation,
     oracle_error,
-    relax_checks,
-    take_paths,
-    tell_case,
 )
+from tensor_conformance._model.call_context import context_of
 from tensor_conformance._model.case import Case, Steps
 from tensor_conformance._model.supports import RELAXATIONS, Supports
 from tensor_conformance._model.tensor import Tensor
@@ -73,6 +69,7 @@ class Trial:
     watcher: Watcher = field(default_factory=Watcher)
 
     def __post_init__(self) -> None:
+        self._hooks = self.backend._suite_hooks()
         self._fences = {is_protected: Fences(is_protected=is_protected) for is_protected in (False, True)}
         self._copies: dict[str, bool] = {}  # by op: whether the backend copies whole allocations
         # Of the run in hand.
@@ -116,7 +113,7 @@ class Trial:
         self._mode, self._ignoring = FloatMode(), set(map(symptom, ignoring))
         with self._mode.swapped_in():  # it then holds the backend's own mode, for its calls
             outcome = self._run_steps(steps, rows, explained, only_call, stop, self._fences[may_die])
-        paths = take_paths(self.backend)
+        paths = context_of(self.backend).take_paths()
         return replace(outcome, paths=paths) if outcome.status in ("passed", "failed") else outcome
 
     def _run_steps(
@@ -135,8 +132,9 @@ class Trial:
             try:
                 declared = set() if self.strict else {name for row in rows for name in row.relax}
                 relax = sorted(declared.union(name for name in RELAXATIONS if name in self._ignoring))
-                evidence = Evidence(Plan(case, step, margins_for(self.backend, rows)), earlier, self._ignoring)
-                relax_checks(self.backend, relax, evidence.relaxed)
+                margins = Margins.of(rows, is_first_edition=self._hooks.is_first_edition)
+                evidence = Evidence(Plan(case, step, margins), earlier, self._ignoring)
+                context_of(self.backend).begin(case, relax, evidence.relaxed)
                 self._taken.clear()
                 is_last_step = step == len(steps) - 1
                 passes = partial(self._run_passes, evidence, relax, only_call, stop, is_last_step=is_last_step)
@@ -219,8 +217,8 @@ class Trial:
             evidence.add(call, inspect_abandoned(call))
             raise
         damage = inspect(call, relax)
-        if damage.wrong and isinstance(self.backend, HasControl):
-            hold_against_control(self.backend, call, damage, self._mode)
+        if damage.wrong and self._hooks.control:
+            hold_against_control(self._hooks.control, call, damage, self._mode)
         evidence.add(call, damage)
 
     def _run_dense(self, evidence: Evidence, relax: Collection[str], stop: float) -> None:
@@ -235,13 +233,14 @@ class Trial:
         self, passed: Evidence, relax: Collection[str], stop: float, fences: Fences, explained: bool, is_last_step: bool
     ) -> Iterator[str]:
         """Runs the passes of `overread`, where they can see something. Yields what was not looked at."""
-        plan, backend = passed.plan, self.backend
+        plan, hooks = passed.plan, self._hooks
         rerun = partial(self._rerun, passed, relax, stop, explained)
-        if isinstance(backend, HasOwnMemory) and (unchecked := backend._conformance_unchecked(plan.case)) is not None:
+        if hooks.unchecked:
+            unchecked = hooks.unchecked(plan.case)
             yield from unchecked
-            if READS in unchecked or not backend._conformance_fences:
+            if READS in unchecked or not hooks.fences:
                 return
-            fences = backend._conformance_fences
+            fences = hooks.fences
         else:
             if "copy" in self._taken:
                 yield _AROUND_COPIES
@@ -329,7 +328,6 @@ class Trial:
 
     def _call_backend(self, plan: Plan, number: int, inputs: list[Tensor], outputs: list[Tensor]) -> bool:
         """Whether it gave a result back."""
-        tell_case(self.backend, plan.case)
         self.watcher.note(plan.step, number, is_in_backend=True)
         try:
             run: Callable[..., object] = self.backend.run

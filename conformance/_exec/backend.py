@@ -9,7 +9,7 @@ from tensor_conformance._exec.calls import Request
 from tensor_conformance._exec.framing import Malformed
 from tensor_conformance._exec.program import Program
 from tensor_conformance._exec.remote import Remote, requests_of
-from tensor_conformance._model.backend import LooksAhead, Unavailable, Violation
+from tensor_conformance._model.backend import Hooks, Unavailable, Violation
 from tensor_conformance._model.case import Steps
 
 # Sending ahead makes each call's data twice, which costs about this long a call. A quicker link is better without.
@@ -22,7 +22,7 @@ _MOST_BYTES_AHEAD = 1 << 25  # of calls on their way, or the link's buffers woul
 _PATIENCE_WITH_UNWANTED = 0.4
 
 
-class ExecBackend(Remote, LooksAhead):
+class ExecBackend(Remote):
     """`batch` is how many cases to send ahead; by default, as the latency asks. `patience` is for the greeting."""
 
     name = "exec"
@@ -48,7 +48,7 @@ class ExecBackend(Remote, LooksAhead):
         except (Malformed, Violation) as error:
             self._program.kill()
             raise BadInput(f"`{shlex.join(self._command)}` greets, but does not answer: {_said(error)}") from None
-        self.batch = self._wanted_batch or (_BATCH if self._latency > _WORTH_SENDING_AHEAD else 1)
+        self._batch = self._wanted_batch or (_BATCH if self._latency > _WORTH_SENDING_AHEAD else 1)
 
     def teardown(self) -> None:
         try:
@@ -60,7 +60,10 @@ class ExecBackend(Remote, LooksAhead):
             _, crash = self._early_crashes.popitem()
             raise Violation("crash", f"{crash}, in a call that was sent ahead and then not needed")
 
-    def _conformance_expect(self, work: Sequence[Steps]) -> int:
+    def _suite_hooks(self) -> Hooks:
+        return super()._suite_hooks()._replace(expect=self._send_ahead, batch=self._batch)
+
+    def _send_ahead(self, work: Sequence[Steps]) -> int:
         room = _MOST_BYTES_AHEAD
         for taken, steps in enumerate(work):
             for request in requests_of(steps, self.capabilities):

@@ -61,10 +61,9 @@ class Recording:
 
         class Recorded(Remote):
             name = "exec"
-            _conformance_is_first_edition = recording._is_first_edition
 
             def __init__(self, **options: Any) -> None:
-                super().__init__()
+                super().__init__(is_first_edition=recording._is_first_edition)
                 self.greet(recording.greeting)
 
             def answer_to(self, request: Request) -> bytes:

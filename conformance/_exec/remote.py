@@ -6,20 +6,21 @@ from contextlib import contextmanager
 
 from tensor_conformance._check.fences import touch_in_words
 from tensor_conformance._check.foresight import calls_of
-from tensor_conformance._check.margins import Margins, margins_for
+from tensor_conformance._check.margins import Margins
 from tensor_conformance._check.plan import Plan
 from tensor_conformance._exec.calls import Answer, Request, Status, distinct
 from tensor_conformance._exec.framing import Malformed
 from tensor_conformance._exec.greeting import Greeting
 from tensor_conformance._model.backend import (
     READS,
-    HasOwnMemory,
-    KnowsItsCase,
+    Backend,
+    Hooks,
     StrayWrite,
     Unsupported,
     Violation,
     oracle_error,
 )
+from tensor_conformance._model.call_context import context_of
 from tensor_conformance._model.case import Case, Steps
 from tensor_conformance._model.supports import Supports
 from tensor_conformance._model.tensor import Tensor
@@ -44,9 +45,10 @@ class TargetFences:
             self.side = None
 
 
-class Remote(HasOwnMemory, KnowsItsCase):
-    def __init__(self) -> None:
-        self._conformance_fences = TargetFences()
+class Remote(Backend):
+    def __init__(self, *, is_first_edition: bool = False) -> None:
+        self._is_first_edition = is_first_edition
+        self._fences = TargetFences()
         self._latest: tuple[Case, Margins] | None = None  # each pass of a case asks for them
 
     def answer_to(self, request: Request) -> bytes:
@@ -58,8 +60,8 @@ class Remote(HasOwnMemory, KnowsItsCase):
         self.name, self.device, self.capabilities = greeting.name, greeting.device, greeting.rows
 
     def run(self, op: Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
-        tensors, side = distinct(inputs, outputs), self._conformance_fences.side
-        margins = self._margins(self._conformance_case)
+        tensors, side = distinct(inputs, outputs), self._fences.side
+        margins = self._margins(context_of(self).case)
         try:
             request = Request.of(op, inputs, outputs, side, margins)
         except (ValueError, TypeError, struct.error) as error:
@@ -72,7 +74,7 @@ class Remote(HasOwnMemory, KnowsItsCase):
             self.reached(path)
         answer.store(tensors)  # however the call ended, its memory is checked
         if answer.status == Status.TOUCHED and side:
-            name = self._conformance_fences.names[answer.touched]
+            name = self._fences.names[answer.touched]
             raise Violation("out_of_bounds", touch_in_words(f"{name}'s", side, margins.overread))
         if answer.status not in (Status.DONE, Status.DECLINED):
             raise Violation("error", f"the kernel failed: {answer.message}")
@@ -82,13 +84,17 @@ class Remote(HasOwnMemory, KnowsItsCase):
         if answer.status == Status.DECLINED:
             raise Unsupported(answer.message)
 
-    def _conformance_unchecked(self, case: Case) -> Collection[str]:
+    def _suite_hooks(self) -> Hooks:
+        return Hooks(unchecked=self._unchecked, fences=self._fences, is_first_edition=self._is_first_edition)
+
+    def _unchecked(self, case: Case) -> Collection[str]:
         is_checked = {READS: self._margins(case).overread is not None, _STALE_WRITES: self.greeting.rechecks}
         return [check for check in is_checked if not is_checked[check]]
 
     def _margins(self, case: Case) -> Margins:
         if self._latest is None or self._latest[0] is not case:
-            self._latest = case, margins_for(self, [row for row in self.capabilities if row.admits(case)])
+            rows = [row for row in self.capabilities if row.admits(case)]
+            self._latest = case, Margins.of(rows, is_first_edition=self._is_first_edition)
         return self._latest[1]
 
 

@@ -1,9 +1,11 @@
 """The base of backends that compile a program for each case."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 
 from tensor_conformance._basics.errors import BadInput
-from tensor_conformance._model.backend import LooksAhead, Unsupported
+from tensor_conformance._model.backend import Backend, Hooks, Unsupported
+from tensor_conformance._model.call_context import context_of
 from tensor_conformance._model.case import Case, Steps
 from tensor_conformance._model.tensor import Tensor
 from tensor_conformance.ops import Op
@@ -14,7 +16,7 @@ Program = Callable[[Sequence[Tensor], Sequence[Tensor]], object]
 _KEPT_BATCHES, _LEAST_KEPT = 4, 256
 
 
-class CompiledBackend(LooksAhead):
+class CompiledBackend(Backend):
     """Write `compile` in place of `run`. The suite compiles ahead, and keeps a program for all passes of its case."""
 
     batch: int = 50
@@ -26,7 +28,7 @@ class CompiledBackend(LooksAhead):
 
     def run(self, op: Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
         """Calls the program of the case that the suite is running."""
-        case, programs = self._conformance_case, _programs_of(self)
+        case, programs = context_of(self).case, _programs_of(self)
         if case not in programs:
             _compile(self, [case])
         program = programs[case] = programs.pop(case)  # now the latest to be used
@@ -36,20 +38,26 @@ class CompiledBackend(LooksAhead):
             raise program
         return program(inputs, outputs)  # type: ignore[return-value]  # a result given back is a mistake worth a hint
 
-    def _conformance_expect(self, work: Sequence[Steps]) -> int:
-        programs, cases = _programs_of(self), dict.fromkeys(case for steps in work for case in steps)
-        for case in cases.keys() & programs.keys():
-            programs[case] = programs.pop(case)
-        missing = [case for case in cases if case not in programs]
-        for start in range(0, len(missing), self.batch):
-            _compile(self, missing[start : start + self.batch])
-        return len(work)
+    def _suite_hooks(self) -> Hooks:
+        return super()._suite_hooks()._replace(expect=partial(_expect, self), batch=self.batch)
 
 
-def _programs_of(backend: CompiledBackend) -> dict[Case, Program | Exception]:
-    """The least recently used first. They are made here, since a subclass need not call our `__init__`."""
-    programs: dict[Case, Program | Exception] = vars(backend).setdefault("_conformance_programs", {})
-    return programs
+class Programs(dict[Case, Program | Exception]):
+    """What a backend has compiled, the least recently used first."""
+
+
+def _programs_of(backend: CompiledBackend) -> Programs:
+    return context_of(backend).kept(Programs)
+
+
+def _expect(backend: CompiledBackend, work: Sequence[Steps]) -> int:
+    programs, cases = _programs_of(backend), dict.fromkeys(case for steps in work for case in steps)
+    for case in cases.keys() & programs.keys():
+        programs[case] = programs.pop(case)
+    missing = [case for case in cases if case not in programs]
+    for start in range(0, len(missing), backend.batch):
+        _compile(backend, missing[start : start + backend.batch])
+    return len(work)
 
 
 def _compile(backend: CompiledBackend, cases: list[Case]) -> None:

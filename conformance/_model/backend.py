@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import time
 import traceback
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from tensor_conformance._basics.errors import BadInput, abridged, unknown
+from tensor_conformance._model.call_context import context_of
 from tensor_conformance._model.supports import Supports
 
 if TYPE_CHECKING:
@@ -27,6 +28,8 @@ KINDS = (
 # What cannot be looked at in every case, in the words of the verdict.
 READS, STRAY_WRITES = "reads outside the inputs", "writes outside the outputs"
 _SHOWN_FRAMES = 4
+
+T = TypeVar("T")
 
 
 class Unavailable(Exception):
@@ -56,6 +59,49 @@ class StrayWrite(Violation):
 
     def __init__(self, message: str) -> None:
         super().__init__("out_of_bounds", message)
+
+
+class Control(NamedTuple):
+    """What a plain copy made of some values, and the words for a report."""
+
+    values: Array
+    platform: str  # "the driver"
+    way: str  # "in a plain copy through ..."
+    advice: str  # on how to keep every bit
+
+
+class Hooks(NamedTuple):
+    """What the suite's own base classes can do beyond `run`. A plain backend has none of it."""
+
+    # Gets ready for the work that is likely to run next, in that order, and returns how much of it it has taken.
+    expect: Callable[[Sequence[Steps]], int] | None = None
+    batch: int = 1  # the most work to tell `expect` of at once
+    # Compiles what `run` would, into a cache on disk, so that other processes can do that for the one that is judged.
+    compile_ahead: Callable[[Op, Sequence[Tensor], Sequence[Tensor]], None] | None = None
+    # For kernels that work on copies, out of reach of the suite's fences: what cannot be seen there, such as READS.
+    unchecked: Callable[[Case], Collection[str]] | None = None
+    fences: Any = None  # like `Fences`, if the backend can place some around its copies
+    # For a platform that may change values by itself: copies an output's storage the way that the latest call's data
+    # went. It gives None if that way keeps every bit.
+    control: Callable[[Array], Control | None] | None = None
+    is_first_edition: bool = False  # it answers from results that 0.1.0 recorded
+
+
+class yielding_property(Generic[T]):
+    """A read-only property that gives way to a backend's own attribute, field or inherited member of its name."""
+
+    def __init__(self, getter: Callable[[Any], T]) -> None:
+        self._getter, self.__doc__ = getter, getter.__doc__
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._owner, self._name = owner, name
+
+    def __get__(self, instance: object, owner: type) -> T:
+        later_bases: Any = super(self._owner, owner if instance is None else instance)
+        if instance is None or hasattr(later_bases, self._name):  # a dataclass would take this for a field's default
+            found: T = getattr(later_bases, self._name)
+            return found
+        return self._getter(instance)
 
 
 class Backend:
@@ -93,7 +139,7 @@ class Backend:
 
     def reached(self, path: str) -> None:
         """Call this in `run` to name the code path that serves the case. Reports count the cases on each."""
-        vars(self).setdefault("_conformance_paths", set()).add(path)
+        context_of(self).reach(path)
 
     def measure(self, op: Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor], rounds: int) -> list[float]:
         """The seconds that each of `rounds` runs takes, for benchmarks."""
@@ -114,63 +160,9 @@ class Backend:
             seconds.append(time.perf_counter() - start)
         return seconds
 
-
-class KnowsItsCase(Backend):
-    """A backend that is told which case each call belongs to."""
-
-    _conformance_case: Case  # of the latest call
-
-
-class LooksAhead(KnowsItsCase):
-    """A backend that gains from being told which cases come next."""
-
-    batch: int = 1
-    """The most cases to tell it of at once. Read after `setup`."""
-
-    def _conformance_expect(self, work: Sequence[Steps]) -> int:
-        """Gets ready for these, which are likely to run next and in this order.
-
-        Returns how many it has taken.
-        """
-        raise NotImplementedError
-
-
-class CompilesElsewhere(Backend):
-    """A backend that keeps what it compiles on disk, so that others like it, in other processes, can do that for it."""
-
-    def _conformance_shares_compilations(self) -> bool:
-        raise NotImplementedError
-
-    def _conformance_compile(self, op: Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
-        """Compiles what `run` would. Nobody looks at the outputs."""
-        raise NotImplementedError
-
-
-class HasOwnMemory(Backend):
-    """A backend whose kernels may work on copies of the tensors, out of reach of the suite's fences."""
-
-    _conformance_fences: Any = None  # like `Fences`, if it can place some there
-
-    def _conformance_unchecked(self, case: Case) -> Collection[str] | None:
-        """What it cannot see there, such as READS. None if the kernels get the suite's memory after all."""
-        raise NotImplementedError
-
-
-class Control(NamedTuple):
-    """What a plain copy made of some values, and the words for a report."""
-
-    values: Array
-    platform: str  # "the driver"
-    way: str  # "in a plain copy through ..."
-    advice: str  # on how to keep every bit
-
-
-class HasControl(Backend):
-    """A backend whose platform may change values by itself."""
-
-    def _conformance_control(self, values: Array) -> Control | None:
-        """Copies an output's storage the way that the latest call's data went. None if that way keeps every bit."""
-        raise NotImplementedError
+    def _suite_hooks(self) -> Hooks:
+        """Read after `setup`. A base class adds its own to those of `super()`, since a backend may have two bases."""
+        return Hooks()
 
 
 @contextmanager
@@ -188,26 +180,3 @@ def oracle_error(work: str, error: Exception) -> BadInput:
     whose = "That is a fault of tensor-conformance, or of an op or layout added to it, and not of the backend."
     frames = "".join(traceback.format_tb(error.__traceback__, -_SHOWN_FRAMES)).rstrip()
     return BadInput(f"the suite failed in {work}: {type(error).__name__}: {abridged(str(error))}\n  {whose}\n{frames}")
-
-
-def tell_case(backend: Backend, case: Case) -> None:
-    """Like all that the suite keeps with a backend, it goes past `__setattr__`, since the class may be frozen."""
-    vars(backend)["_conformance_case"] = case
-
-
-def relax_checks(backend: Backend, names: Collection[str], used: set[str]) -> None:
-    """Gives the backend the relaxations of the case in hand, for the checks that it makes itself."""
-    vars(backend)["_conformance_relaxations"] = names, used
-
-
-def accepts(backend: Backend, relaxation: str) -> bool:
-    """Whether the case in hand has this relaxation, which then counts as used."""
-    names, used = vars(backend).get("_conformance_relaxations", ((), set()))
-    if relaxation in names:
-        used.add(relaxation)
-    return relaxation in names
-
-
-def take_paths(backend: Backend) -> tuple[str, ...]:
-    """The paths that the backend has reached since the last call."""
-    return tuple(sorted(map(str, vars(backend).pop("_conformance_paths", ()))))

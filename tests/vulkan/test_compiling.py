@@ -117,7 +117,7 @@ def test_a_drivers_pipeline_data_comes_back_to_it(launching, glsl, monkeypatch):
 def test_compiling_ahead_launches_nothing_on_a_gpu(opened, monkeypatch, is_cpu):
     class Ahead(VulkanBackend):
         def run(self, op, inputs, outputs):
-            self._conformance_compile(op, inputs, outputs)
+            self._runner.compile(self.dispatches(op, inputs, outputs), inputs, outputs)
 
     backend, submitted = opened(Ahead(validate=True)), []
     backend._runner.device.limits = backend._limits._replace(is_cpu=is_cpu)
@@ -129,15 +129,15 @@ def test_compiling_ahead_launches_nothing_on_a_gpu(opened, monkeypatch, is_cpu):
 
 SLOW_TO_COMPILE = """
     from pathlib import Path
-    from tensor_conformance._model.backend import CompilesElsewhere
+    from tensor_conformance._model.backend import Hooks
 
-    class Mine(NumpyBackend, CompilesElsewhere):
+    class Mine(NumpyBackend):
         capabilities = [Supports(ops=["permute"], dtypes=["float32"], max_rank=3)]
 
-        def _conformance_shares_compilations(self):
-            return True
+        def _suite_hooks(self):
+            return Hooks(compile_ahead=self.compile_ahead)
 
-        def _conformance_compile(self, op, inputs, outputs):
+        def compile_ahead(self, op, inputs, outputs):
             note("ahead", op, inputs)
             {in_a_helper}
 

@@ -1,14 +1,14 @@
 """The `tile` backend."""
 
 from collections import deque
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from tensor_conformance import Case, Supports, Tensor, TensorSpec, Unsupported, Violation, layouts, ops
-from tensor_conformance._model.backend import HasOwnMemory
+from tensor_conformance._model.backend import Backend, Hooks
 from tensor_conformance.backends.tile._cost.estimate import Cost, estimate
 from tensor_conformance.backends.tile._device.chip import CHIPS, FIRMWARE_BYTES, TILE, ceil_div
 from tensor_conformance.backends.tile._device.device import Device, has_grid
@@ -33,7 +33,7 @@ _KEPT_BYTES = 256 * 2**20
 _KEPT_DATA_BYTES = 16 * 2**20
 
 
-class TileBackend(HasOwnMemory):
+class TileBackend(Backend):
     """Runs the built-in kernels on the model of a tile-kernel chip."""
 
     name = "tile"
@@ -113,9 +113,8 @@ class TileBackend(HasOwnMemory):
         clone = Case(ops.Clone(), "bfloat16", [TensorSpec((tiles, TILE, TILE), layouts.Tiled())])
         return _seconds(self.cost(clone), rounds)
 
-    def _conformance_unchecked(self, case: Case) -> Collection[str]:
-        """The sanitizer sees every access."""
-        return ()
+    def _suite_hooks(self) -> Hooks:
+        return super()._suite_hooks()._replace(unchecked=lambda case: ())  # the sanitizer sees every access
 
     def _cost(self, op: ops.Op, sources: list[Placement], targets: list[Placement]) -> list[Cost]:
         programs = build_programs(plan(op, sources, targets, self._variant), sources)

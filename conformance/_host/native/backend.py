@@ -3,7 +3,7 @@
 import linecache
 import weakref
 from collections.abc import Sequence
-from contextlib import nullcontext
+from dataclasses import dataclass, field
 from functools import lru_cache
 from types import CodeType
 from typing import Any
@@ -13,8 +13,10 @@ import numpy as np
 
 from tensor_conformance._basics.dtypes import BY_DTYPE, Array
 from tensor_conformance._basics.errors import BadInput
+from tensor_conformance._host.compiled import Programs
 from tensor_conformance._host.native.code import RESULT, NativeCode, Operand, gives_a_list, operands_of
-from tensor_conformance._model.backend import Backend, KnowsItsCase, Violation
+from tensor_conformance._model.backend import Backend, Violation
+from tensor_conformance._model.call_context import context_of
 from tensor_conformance._model.case import Case
 from tensor_conformance._model.tensor import Tensor
 from tensor_conformance.ops import Op
@@ -22,7 +24,7 @@ from tensor_conformance.ops import Op
 Variables = dict[str, Any]
 
 
-class NativeBackend(KnowsItsCase):
+class NativeBackend(Backend):
     """Write `native_code` in place of `run`, and `--bug-reports` can write a stand-alone script for each failure."""
 
     def native_code(self, op: Op, inputs: Sequence[Operand], outputs: Sequence[Operand]) -> NativeCode:
@@ -34,26 +36,34 @@ class NativeBackend(KnowsItsCase):
 
     def execute(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> Variables:
         """Runs the code of the case in hand, and returns its variables. It is built at the first of its passes."""
-        case, state = self._conformance_case, vars(self)
-        if "_conformance_program" not in state or state["_conformance_program"].case != case:
-            state.pop("_conformance_program", None)  # cleans up before the next is built, as a script does
-            state["_conformance_program"] = self.program(case)
-        variables: Variables = state["_conformance_program"](inputs, outputs)
-        return variables
+        context = context_of(self)
+        built = context.kept(_Built)
+        if built.latest is None or built.latest.case != context.case:
+            built.latest = None  # cleans up before the next is built, as a script does
+            built.latest = self.program(context.case)
+        return built.latest(inputs, outputs)
 
     def program(self, case: Case) -> "Program":
         """Builds the case's code. A subclass of `CompiledBackend` too returns these from `compile`."""
-        code, setups = code_of(self, case), vars(self).setdefault("_conformance_setups", {})
+        code, context = code_of(self, case), context_of(self)
+        setups = context.kept(_Built).setups
         if code.setup not in setups:
-            with vars(self).get("_conformance_setting_up", nullcontext)():  # imports may take longer than any call
+            with context.setting_up():  # imports may take longer than any call
                 variables = {"__name__": "__main__", "np": np, "ml_dtypes": ml_dtypes}
                 setups[code.setup] = _run("setup", code.setup, variables)
         return Program(case, code, _run("build", code.build, dict(setups[code.setup])))
 
     def teardown(self) -> None:
         """Cleans up what was built."""
-        for programs in "_conformance_program", "_conformance_programs":
-            vars(self).pop(programs, None)
+        context = context_of(self)
+        context.kept(_Built).latest = None
+        context.drop(Programs)
+
+
+@dataclass
+class _Built:
+    setups: dict[str, Variables] = field(default_factory=dict)  # by their source
+    latest: "Program | None" = None
 
 
 class Program:

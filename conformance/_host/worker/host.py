@@ -20,14 +20,8 @@ from tensor_conformance._host.compiled import CompiledBackend
 from tensor_conformance._host.worker.identity import Identity
 from tensor_conformance._host.worker.loading import load_class
 from tensor_conformance._host.worker.target import Target, with_options
-from tensor_conformance._model.backend import (
-    Backend,
-    CompilesElsewhere,
-    LooksAhead,
-    Unavailable,
-    Unsupported,
-    Violation,
-)
+from tensor_conformance._model.backend import Backend, Unavailable, Unsupported, Violation
+from tensor_conformance._model.call_context import context_of, forget
 from tensor_conformance._model.case import Case, Steps
 from tensor_conformance._model.supports import Supports
 
@@ -81,10 +75,10 @@ class Host:
             _check_options(backend_class, target)
         with _failing_to("start", target):
             self.backend = backend_class(**target.all_options)
-            vars(self.backend)["_conformance_setting_up"] = progress.setting_up
+            context_of(self.backend).setting_up = progress.setting_up
             self.backend.setup()
             rows = [row._under_size_limit(size_limit) for row in _rows(self.backend)]
-        self._target, self._progress = target, progress
+        self._target, self._progress, self._hooks = target, progress, self.backend._suite_hooks()
         self._trial = Trial(self.backend, rows, strict, progress)
 
     def describe(self) -> Description:
@@ -96,9 +90,9 @@ class Host:
             rows=tuple(row._without_where() for row in rows),
             wheres={position: literals_in(row.where) for position, row in enumerate(rows) if row.where},
             clock=backend.clock,
-            batch=_batch(backend),
+            batch=_checked_batch(backend, self._hooks.batch),
             compiles=isinstance(backend, CompiledBackend),
-            shares_compilations=isinstance(backend, CompilesElsewhere) and backend._conformance_shares_compilations(),
+            shares_compilations=self._hooks.compile_ahead is not None,
         )
 
     def admits(self, case: Case, row: int | None = None) -> bool:
@@ -106,9 +100,9 @@ class Host:
 
     def prepare(self, work: Sequence[Steps]) -> int | Fault:
         """How many of these the backend has taken, or how it failed. The rows must admit them all."""
-        assert isinstance(self.backend, LooksAhead)
+        assert self._hooks.expect
         try:
-            return self.backend._conformance_expect(work)
+            return self._hooks.expect(work)
         except Unsupported:
             return 0
         except Violation as violation:
@@ -120,10 +114,11 @@ class Host:
 
     def compile(self, case: Case) -> float:
         """For the worker that will run the case, and that will report any error. Returns the seconds that it took."""
-        assert isinstance(self.backend, CompilesElsewhere)
+        assert self._hooks.compile_ahead
         start = time.monotonic()
+        context_of(self.backend).begin(case)
         with suppress(Exception):
-            self.backend._conformance_compile(case.op, *Call(Plan(case, 0), 0).tensors())
+            self._hooks.compile_ahead(case.op, *Call(Plan(case, 0), 0).tensors())
         return time.monotonic() - start
 
     def run(
@@ -154,6 +149,8 @@ class Host:
             self.backend.teardown()
         except (Exception, SystemExit) as error:
             return summary(error)
+        finally:
+            forget(self.backend)
         return None
 
 
@@ -187,8 +184,7 @@ def _check_options(backend_class: type[Backend], target: Target) -> None:
             raise BadInput(f"backend {target.reference}: {unknown('option', option, parameters)}")
 
 
-def _batch(backend: Backend) -> int:
-    batch = backend.batch if isinstance(backend, LooksAhead) else 1
+def _checked_batch(backend: Backend, batch: object) -> int:
     if type(batch) is not int or batch < 1:
         raise BadInput(f"backend {backend.name}: batch must be a positive integer, not {batch!r}")
     return batch

@@ -24,7 +24,8 @@ from tensor_conformance._check.plan import Plan
 from tensor_conformance._check.raised import summary
 from tensor_conformance._host.native.backend import NativeBackend, code_of
 from tensor_conformance._host.worker.system import in_words
-from tensor_conformance._model.backend import Backend, tell_case
+from tensor_conformance._model.backend import Backend
+from tensor_conformance._model.call_context import context_of
 from tensor_conformance._model.case import Steps
 from tensor_conformance._report.scripts.script import WRONG, Element, Script
 
@@ -85,7 +86,7 @@ def _wrong_element(
     with (mode := FloatMode()).swapped_in():
         for step, case in enumerate(steps):
             call = Call(Plan(case, step, margins), fault.call if step == len(steps) - 1 else 0)
-            tell_case(backend, case)
+            context_of(backend).begin(case, relax)
             with mode.swapped_in():
                 backend.run(case.op, *call.tensors())
             call.collect()

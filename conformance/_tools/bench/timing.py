@@ -14,6 +14,7 @@ from tensor_conformance._check.raised import summary
 from tensor_conformance._formats.case_writer import to_entry
 from tensor_conformance._host.worker.worker import ELEMENTS_PER_TIMEOUT, Worker
 from tensor_conformance._model.backend import Backend, Unsupported
+from tensor_conformance._model.call_context import context_of
 from tensor_conformance._model.case import Case
 from tensor_conformance._model.supports import Supports
 from tensor_conformance._tools.bench.results import Row
@@ -113,6 +114,7 @@ def _checked(
 
 
 def _measure(backend: Backend, case: Case, rounds: int) -> Iterable[float]:
+    context_of(backend).begin(case)
     return backend.measure(case.op, *Call(Plan(case, 0), 0).tensors(), rounds)
 
 

@@ -1,15 +1,17 @@
 """Has the worker's live backend name the shaders that it uses, and use a mutant in the place of one."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
+from tensor_conformance._basics.dtypes import Array
 from tensor_conformance._basics.errors import BadInput
 from tensor_conformance._host.worker.worker import Worker
 from tensor_conformance._model.backend import Backend
+from tensor_conformance._model.call_context import context_of
 from tensor_conformance._model.case import TensorSpec
 from tensor_conformance._model.tensor import Tensor
 from tensor_conformance.backends.vulkan import Dispatch, Shader, ShaderBackend
@@ -17,6 +19,12 @@ from tensor_conformance.backends.vulkan._library import Library, Program
 from tensor_conformance.backends.vulkan._spirv import reflect
 
 PATH_PREFIX = "shader "  # then its number in `traced_shaders`
+
+
+@dataclass
+class _Notes:
+    numbers: dict[Shader, int] = field(default_factory=dict)  # of the shaders that the backend has loaded
+    marks: Array = field(default_factory=lambda: np.zeros(0))  # the words that marked code sets
 
 
 def apply(worker: Worker, function: Callable[..., None], *arguments: Any) -> None:
@@ -29,7 +37,7 @@ def apply(worker: Worker, function: Callable[..., None], *arguments: Any) -> Non
 
 def trace(backend: Backend) -> None:
     """From now on each case's outcome has a path for each shader that it loaded."""
-    library, numbers = _library(backend), vars(backend).setdefault("_conformance_shaders", {})
+    library, numbers = _library(backend), context_of(backend).kept(_Notes).numbers
 
     def load(shader: Shader) -> Program:
         backend.reached(f"{PATH_PREFIX}{numbers.setdefault(shader, len(numbers))}")
@@ -39,7 +47,7 @@ def trace(backend: Backend) -> None:
 
 
 def traced_shaders(backend: Backend) -> list[Shader]:
-    return list(vars(backend)["_conformance_shaders"])
+    return list(context_of(backend).kept(_Notes).numbers)
 
 
 def substitute(backend: ShaderBackend, codes: dict[Shader, bytes]) -> None:
@@ -67,12 +75,12 @@ def substitute_marked(backend: ShaderBackend, shader: Shader, code: bytes, bindi
         return replace(dispatch, bindings=[*own, words], independent=False)
 
     vars(runner)["run"] = lambda dispatches, *tensors: run(map(with_words, dispatches), *tensors)
-    vars(backend)["_conformance_marks"] = words
+    context_of(backend).kept(_Notes).marks = words.storage
 
 
 def marks(backend: Backend) -> list[int]:
     """The numbers of the words that the code has set."""
-    return np.flatnonzero(vars(backend)["_conformance_marks"].storage).tolist()
+    return np.flatnonzero(context_of(backend).kept(_Notes).marks).tolist()
 
 
 @lru_cache(maxsize=64)
