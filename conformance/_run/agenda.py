@@ -1,7 +1,9 @@
 """One backend's part in a run."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
 
 from tensor_conformance._basics.errors import BadInput
 from tensor_conformance._diagnose.known import Known
@@ -11,8 +13,9 @@ from tensor_conformance._host.worker.target import Target
 from tensor_conformance._host.worker.worker import Worker
 from tensor_conformance._model.backend import Backend, Unavailable
 from tensor_conformance._model.soundness import require_sound
-from tensor_conformance._model.vocabulary import Vocabulary
-from tensor_conformance._run.jobs import Job
+from tensor_conformance._model.supports import Supports
+from tensor_conformance._model.vocabulary import BUILT_IN, Vocabulary
+from tensor_conformance._run.jobs import NOTHING, Generated, Job, Replay
 from tensor_conformance._run.options import Options
 
 
@@ -23,9 +26,23 @@ class Agenda:
     jobs: tuple[Job, ...]
     known: tuple[Known, ...]  # of any backend: which are its own shows once it is open
     table: str | None = None  # the one of the settings that applies to it
+    backend_class: type[Backend] | None = None  # if this process has imported it
     obstacle: Unavailable | BadInput | None = None  # met in importing it
+    only_for: Sequence[Supports] | None = None  # see `narrowed_to`
 
-    def open(self, options: Options, deadline: float = math.inf, backend_class: type[Backend] | None = None) -> Worker:
+    def narrowed_to(self, rows: Sequence[Supports]) -> Self:
+        """Leaves out the jobs that have no case for these rows. The backend may then declare no more than they do."""
+        places = _places(rows)
+        has_built_in_op = any(op in BUILT_IN.op_types.values() for row in rows for op in row._op_types.values())
+
+        def is_needed(job: Job) -> bool:
+            if isinstance(job, Generated):
+                return (job.op, job.kind) in places
+            return not isinstance(job, Replay) or job.is_wanted or has_built_in_op
+
+        return replace(self, jobs=tuple(filter(is_needed, self.jobs)) or (NOTHING,), only_for=rows)
+
+    def open(self, options: Options, deadline: float = math.inf) -> Worker:
         """Raises `Unavailable` or `BadInput`."""
         if self.obstacle:
             raise self.obstacle
@@ -36,7 +53,7 @@ class Agenda:
                 strict=options.strict,
                 deadline=deadline,
                 size_limit=options.size_limit,
-                backend_class=backend_class,
+                backend_class=self.backend_class,
             )
         else:
             worker = IsolatedWorker(
@@ -48,14 +65,15 @@ class Agenda:
             )
         try:
             require_sound(worker.description.rows)
-            self._require_foreseen(Vocabulary.of(worker.description.rows))
+            self._require_foreseen(worker.description.rows)
         except BaseException:
             worker.kill()
             raise
         return worker
 
-    def _require_foreseen(self, declared: Vocabulary) -> None:
-        """Or no job would ever ask for it."""
+    def _require_foreseen(self, rows: Sequence[Supports]) -> None:
+        """Refuses an op or a layout that no job would ever ask for."""
+        declared = Vocabulary.of(rows)
         unseen = declared.op_types.keys() - self.vocabulary.op_types.keys()
         unseen |= declared.layout_types.keys() - self.vocabulary.layout_types.keys()
         if unseen:
@@ -63,3 +81,13 @@ class Agenda:
                 f"backend {self.target} declares {', '.join(sorted(unseen))}, which did not show before `setup`. "
                 "Define or import the class at the top level of the backend's file"
             )
+        if self.only_for is not None and (added := _places(rows) - _places(self.only_for)):
+            op, kind = min(added)
+            raise BadInput(
+                f"backend {self.target} declares {op} in {kind}, which the `capabilities` of its class do not. "
+                "Leave those out, if `setup` makes the rows"
+            )
+
+
+def _places(rows: Sequence[Supports]) -> set[tuple[str, str]]:
+    return {(op, layout.kind) for row in rows for op in row._op_types for layout in row.layouts}

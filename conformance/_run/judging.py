@@ -30,7 +30,7 @@ class Judging:
             raise BadInput("the program has other capabilities than the suite was exported for; export it again")
         backend = recording.backend()
         agenda = request.agenda_for(replace(parse("exec"), options=contents.options), backend)
-        worker = agenda.open(replace(request.options, in_process=True), backend_class=backend)
+        worker = agenda.open(replace(request.options, in_process=True))
         self._recording, self._work = recording, Work(worker, request.options)
         self._executor = Executor(worker, request, agenda.known, lambda: iter(()), lambda result: None, can_rerun=False)
         self._tally = Tally(self._work)

@@ -62,7 +62,7 @@ class Request:
             identity = self._identify(self._prepared(target, table), backend_class)
             known = () if self.options.no_known else self.settings.known_to(identity.name, identity.vocabulary)
         except (Unavailable, BadInput) as error:
-            return Agenda(self._prepared(target, table), BUILT_IN, (jobs.NOTHING,), (), table, error)
+            return Agenda(self._prepared(target, table), BUILT_IN, (jobs.NOTHING,), (), table, obstacle=error)
         table = table or self.settings.table_for(identity.name)
         planned: list[jobs.Job] = list(self.replays)
         if self.fuzz:
@@ -70,7 +70,8 @@ class Request:
             planned += jobs.searches(self._shards * self.fuzz.processes, self.fuzz.folder)
         elif not self.is_replay:
             planned += [*jobs.generated(identity.vocabulary, self.options), *jobs.witnesses(known, self.options)]
-        return Agenda(self._prepared(target, table), identity.vocabulary, self._own_shard(planned), known, table)
+        own_jobs = self._own_shard(planned)
+        return Agenda(self._prepared(target, table), identity.vocabulary, own_jobs, known, table, backend_class)
 
     def agendas_of(self, process: int) -> list[Agenda]:
         """A run's processes take jobs as they come. Those of `fuzz` are dealt out, so that each gets one search."""

@@ -9,7 +9,7 @@ from tensor_conformance._basics.deadline import TooLate, until
 from tensor_conformance._basics.errors import BadInput
 from tensor_conformance._host.worker.helpers import Helpers, spare_cores
 from tensor_conformance._host.worker.worker import OutOfTime
-from tensor_conformance._model.backend import Backend, Unavailable
+from tensor_conformance._model.backend import Unavailable
 from tensor_conformance._run.about import describe
 from tensor_conformance._run.agenda import Agenda
 from tensor_conformance._run.budget import Shares
@@ -49,7 +49,6 @@ class Runner:
         *,
         deadline: float,
         processes: int,
-        backend_class: type[Backend] | None,
         on_progress: Callable[[Result], None],
     ) -> None:
         self.about = About.of(agenda.target)
@@ -61,7 +60,7 @@ class Runner:
         self._busy_seconds = 0.0
         try:
             with until(deadline + _LAST_DRAW):
-                worker = agenda.open(request.options, deadline, backend_class)
+                worker = agenda.open(request.options, deadline)
         except TooLate:
             self._problem = f"backend {agenda.target} executed no case: {OUT_OF_TIME} in drawing its own ops"
         except Unavailable as reason:

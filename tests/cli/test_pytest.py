@@ -1,6 +1,7 @@
 """ConformanceSuite in a user's own tests."""
 
 import json
+import shlex
 
 import pytest
 
@@ -94,3 +95,63 @@ def test_an_unrelated_run_imports_nothing_heavy(pytester, monkeypatch):
             assert not {"numpy", "hypothesis", "vulkan", "pydantic", "rich"} & sys.modules.keys()
         """)
     pytester.runpytest_subprocess("-p", "tensor_conformance").assert_outcomes(passed=1)
+
+
+BACKENDS_AS_TESTS = """
+import pytest
+from tensor_conformance import *
+from tensor_conformance._front.pytest.roll_call import enrol
+from tensor_conformance.backends.numpy import NumpyBackend
+
+def kernel(op, is_right=True):
+    class Made(NumpyBackend):
+        capabilities = [Supports(ops=[op], dtypes=["int8"], max_rank=1)]
+
+        def run(self, *arguments):
+            if is_right:
+                super().run(*arguments)
+
+    Made.name = op
+    enrol(Made)
+    return Made
+
+test_right, test_wrong = kernel("clone"), kernel("flip", is_right=False)
+test_skipped = pytest.mark.skipif(True, reason="no card")(kernel("permute", is_right=False))
+"""
+
+
+@pytest.fixture
+def run_kernels(project, monkeypatch):
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+
+    def run(*arguments, more=""):
+        project.write("test_kernels.py", BACKENDS_AS_TESTS + more)
+        options = "--conformance-profile=quick", "--conformance-shrink-time=0", "--conformance-no-corpus"
+        return project.pytest("-ptensor_conformance", "-pxdist", "-v", *options, *arguments)
+
+    return run
+
+
+def test_each_backend_under_the_name_of_a_test_has_its_own_verdict(project, run_kernels):
+    run = run_kernels("-n2")
+    assert [(backend["name"], backend["status"]) for backend in run.report["backends"]] == [("clone", 0), ("flip", 1)]
+    assert run.status == 1 and "PASSED test_kernels.py::test_right::clone-buffer-search" in run.output
+    replay = shlex.split(run.report["backends"][1]["failures"][0]["replay"])
+    assert replay[2:4] == ["--backend", "test_kernels.py:test_wrong"]
+    assert project.conformance(*replay[1:], "--shrink-time=0").status == 1
+
+
+def test_the_name_of_an_op_selects_only_the_backend_that_lists_it(run_kernels):
+    run = run_kernels("-k", "clone")
+    assert (run.status, len(run.report["backends"])) == (0, 1) and "4 passed, 8 deselected" in run.last_line
+
+
+def test_a_backend_that_adds_to_the_rows_of_its_class_is_refused(run_kernels):
+    more = "test_right.setup = lambda self: setattr(self, 'capabilities', [Supports(ops=['clone', 'flip'])])"
+    run = run_kernels("-k", "right", more=more)
+    assert run.status == 2 and "declares flip in buffer, which the `capabilities` of its class do not" in run.output
+
+
+def test_a_kernel_test_that_another_replaces_is_an_error(run_kernels):
+    run = run_kernels(more="test_wrong = kernel('flip')")
+    assert run.status == 2 and "pytest does not collect it" in run.output

@@ -48,7 +48,7 @@ def export(suite: Path, backend_names: tuple[str, ...], greeting: Path | None, *
     agenda = request.agenda_for(_program_among(backend_names, request), backend)
     request.check_names([agenda])
     try:
-        worker = agenda.open(replace(request.options, in_process=bool(backend)), backend_class=backend)
+        worker = agenda.open(replace(request.options, in_process=bool(backend)))
     except Unavailable as reason:
         raise BadInput(f"backend {agenda.target} is unavailable: {reason}") from None
     try:

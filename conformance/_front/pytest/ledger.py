@@ -18,6 +18,7 @@ from tensor_conformance._formats.outputs import JUNIT, remove_earlier
 from tensor_conformance._front.pytest.shared import (
     STOP,
     Message,
+    NodeIds,
     Progress,
     Selected,
     Withdrawn,
@@ -44,7 +45,7 @@ class Ledger:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         self._request = request_of(config)
-        self._tests: dict[str, str] = {}  # the id of each backend's test, by target
+        self._tests: dict[str, NodeIds] = {}  # by target
         self.recorder = Recorder(self._request)
         self._session: pytest.Session | None = config.pluginmanager.get_plugin("session")
         self._has_stopped = False
@@ -55,6 +56,9 @@ class Ledger:
         if junit := config.getoption("xmlpath", None):  # pytest's own, which it writes only at the very end
             with suppress(BadInput):
                 remove_earlier(Path(junit), JUNIT)
+
+    def has_item(self, nodeid: str) -> bool:
+        return any(nodeid.startswith(test.start) for test in self._tests.values())
 
     def receive_encoded(self, encoded: bytes) -> None:
         self.receive(wire.loads(encoded))
@@ -135,16 +139,16 @@ class Ledger:
         """A verdict is of all a backend's items, and a failure may need those before it. So `--lf` reruns them all."""
         failed = self._config.cache.get(_LAST_FAILED, {})
         for (target, backend), data in zip(self.recorder.summary.backends.items(), report["backends"], strict=True):
-            ids = [f"{self._tests[target]}[{job}]" for job in (*backend.items, *backend.awaited, _VERDICT)]
+            ids = [self._tests[target].of(job) for job in (*backend.items, *backend.awaited, _VERDICT)]
             for nodeid in ids:
                 failed.pop(nodeid, None)
             if data["status"] and not is_excused(backend):
                 failed |= dict.fromkeys(ids, True)
         self._config.cache.set(_LAST_FAILED, failed)
 
-    def _log_failure(self, test: str, name: str, text: str) -> None:
+    def _log_failure(self, test: NodeIds, name: str, text: str) -> None:
         """For what no item could report, so that pytest's summary and its JUnit file have it too."""
-        nodeid, text = f"{test}[{name}]", printable(text)
+        nodeid, text = test.of(name), printable(text)
         file, _, inside = nodeid.partition("::")
         location = file, None, inside.replace("::", ".")
         for report in (

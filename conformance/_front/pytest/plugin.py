@@ -29,7 +29,7 @@ LEDGER: pytest.StashKey["Ledger"] = pytest.StashKey()
 SHARED = pytest.StashKey[dict[str, Any]]()
 CHANNEL = "conformance_channel"  # in an xdist worker's input: its line to the first process
 PARAMETER = "conformance_job"  # of every conformance item
-ITEM_MARK = "::test_conforms["  # in the id of every conformance item
+JOB = pytest.StashKey[Any]()  # what an item of a backend that is its own test has in place of that parameter
 IDLE = "not declared by the backend"
 
 
@@ -70,9 +70,20 @@ def pytest_configure(config: pytest.Config) -> None:
     shared = getattr(config, "workerinput", {}).get("conformance")
     config.stash[SHARED] = shared or {"started": time.time(), "random_seed": fresh_seed()}
     config.pluginmanager.register(_Items(config))
-    config.pluginmanager.register(RollCall(PARAMETER))
+    config.pluginmanager.register(RollCall(job_of))
     if not is_xdist_worker(config):
         config.pluginmanager.register(_Results(config))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_pycollect_makeitem(collector: pytest.Module | pytest.Class, name: str, obj: object) -> object:
+    """Collects a backend that is bound to the name of a test function."""
+    if not (isinstance(obj, type) and collector.funcnamefilter(name)):
+        return None
+    from tensor_conformance._front.pytest.suite import BackendTest
+    from tensor_conformance._model.backend import Backend
+
+    return BackendTest.from_parent(collector, name=name, backend=obj) if issubclass(obj, Backend) else None
 
 
 def is_xdist_worker(config: pytest.Config) -> bool:
@@ -107,7 +118,7 @@ def ledger_of(config: pytest.Config) -> "Ledger":
 
 def job_of(item: pytest.Item) -> Any:
     """The item's agenda and job, if it is one of ours."""
-    return item.callspec.params.get(PARAMETER) if hasattr(item, "callspec") else None
+    return item.callspec.params.get(PARAMETER) if hasattr(item, "callspec") else item.stash.get(JOB, None)
 
 
 class _Items:
@@ -207,9 +218,10 @@ class _Results:
         self._read_inbox()
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        self._items_failed |= report.failed and ITEM_MARK in report.nodeid
-        self._other_tests_failed |= report.failed and ITEM_MARK not in report.nodeid
         self._read_inbox()
+        is_ours = LEDGER in self._config.stash and ledger_of(self._config).has_item(report.nodeid)
+        self._items_failed |= report.failed and is_ours
+        self._other_tests_failed |= report.failed and not is_ours
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any, error: object) -> None:

@@ -1,29 +1,35 @@
-"""Notices a subclass of `ConformanceSuite` that pytest passes over, and whose backend would go untested."""
+"""Notices a suite or a kernel test that pytest passes over, and whose backend would go untested."""
 
 import os
 import sys
 from collections import defaultdict
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 import pytest
 
-SUITES: dict[type, ModuleType | None] = {}  # every subclass, with the module that defined it
+SUITES: dict[type, ModuleType | None] = {}  # each with the module that defined it
 
 ADVICE = (
     "Pytest collects a class at the top level of a test file, under a name of its own that starts with `Test`, "
     "if it has no `__init__`, `__new__`, `test_conforms` or `__test__ = False`. "
-    "A base class leaves `backend` to its subclasses."
+    "A base class leaves `backend` to its subclasses. "
+    "It collects a kernel test there under a name of its own that starts with `test`."
 )
+
+
+def enrol(suite: type) -> None:
+    """Makes it an error to pass over this subclass of `ConformanceSuite`, or this backend that is meant as a test."""
+    SUITES[suite] = sys.modules.get(suite.__module__)
 
 
 class RollCall:
     """The hooks of a process that collects."""
 
-    def __init__(self, parameter: str) -> None:
-        """Every conformance item has the `parameter`."""
-        self._parameter = parameter
+    def __init__(self, job_of: Callable[[pytest.Item], Any]) -> None:
+        self._job_of = job_of
         self._imported_into: defaultdict[object, set[Path]] = defaultdict(set)
         self._searched: set[Path] = set()  # files and folders; not those from which single tests were picked
         self._skipped: set[Path] = set()  # as by `importorskip`
@@ -47,8 +53,9 @@ class RollCall:
         self._searched |= {node.path for node in report.result if isinstance(node, (pytest.File, pytest.Directory))}
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
-        if isinstance(item, pytest.Function) and self._parameter in item.fixturenames:
-            self._collected.add(item.cls)
+        if isinstance(item, pytest.Function) and (found := self._job_of(item)):
+            agenda, _ = found
+            self._collected |= {item.cls, agenda.backend_class}
 
     def pytest_collection_modifyitems(self, session: pytest.Session, config: pytest.Config) -> None:
         if not SUITES or session.testsfailed:
@@ -61,7 +68,11 @@ class RollCall:
 
     def _is_passed_over(self, suite: type) -> bool:
         """A base class is heard through a subclass that keeps its backend."""
-        if not hasattr(suite, "backend") or suite in self._collected:
+        if suite in self._collected:
+            return False
+        if not hasattr(suite, "test_conforms"):  # a backend
+            return not any(heir and issubclass(heir, suite) for heir in self._collected)
+        if not hasattr(suite, "backend"):
             return False
         heirs: list[type] = suite.__subclasses__()
         return all(getattr(heir, "backend", None) != suite.backend for heir in heirs)

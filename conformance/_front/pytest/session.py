@@ -19,6 +19,7 @@ from tensor_conformance._front.pytest.plugin import CHANNEL, IDLE, job_of, ledge
 from tensor_conformance._front.pytest.shared import (
     STOP,
     Message,
+    NodeIds,
     Progress,
     Selected,
     Withdrawn,
@@ -26,7 +27,6 @@ from tensor_conformance._front.pytest.shared import (
     request_of,
 )
 from tensor_conformance._host.worker import wire
-from tensor_conformance._model.backend import Backend
 from tensor_conformance._report.data import complaints
 from tensor_conformance._report.item import Item
 from tensor_conformance._report.saving import needs_a_file, save
@@ -44,7 +44,7 @@ class Session:
 
     def __init__(self, config: pytest.Config) -> None:
         self.request = request_of(config)
-        self.collected: dict[Agenda, str] = {}  # with the id of its test
+        self.collected: dict[Agenda, NodeIds] = {}
         self.item: pytest.Item | None = None  # the latest to start
         self._config = config
         self._worker_input = getattr(config, "workerinput", {})
@@ -95,7 +95,7 @@ class Session:
     def withdraw(self, agenda: Agenda, job: Job) -> None:
         self._send(Withdrawn(str(agenda.target), job.id))
 
-    def run(self, agenda: Agenda, job: Job, backend_class: type[Backend] | None) -> None:
+    def run(self, agenda: Agenda, job: Job) -> None:
         """Runs the job as the current pytest item."""
         __tracebackhide__ = True
         is_first = agenda not in self._runners
@@ -103,7 +103,7 @@ class Session:
         with self._budget.spending():
             deadline = time.monotonic() + self._budget.left_for(list(self._selected).index(agenda), len(self._selected))
             if is_first:
-                self._runners[agenda] = self._open(agenda, deadline, backend_class)
+                self._runners[agenda] = self._open(agenda, deadline)
             run = self._fuzz if isinstance(job, Fuzz) else self._run
             result = run(self._runners[agenda], job, deadline)
         self._fail_for([*closed, result])
@@ -153,7 +153,7 @@ class Session:
             _interrupt_main_thread()
 
     @default_float_mode()
-    def _open(self, agenda: Agenda, deadline: float, backend_class: type[Backend] | None) -> Runner:
+    def _open(self, agenda: Agenda, deadline: float) -> Runner:
         target = replace(agenda.target, process=process_number(self._config))
         return Runner(
             self.request,
@@ -161,7 +161,6 @@ class Session:
             self._selected[agenda],
             deadline=deadline,
             processes=self._worker_input.get("workercount", 1),
-            backend_class=backend_class,
             on_progress=self._report_progress,
         )
 

@@ -20,9 +20,19 @@ STOP = "stop"  # from the first process to the others: -x has met a failure, so 
 _REQUEST = pytest.StashKey[Request]()
 
 
+class NodeIds(NamedTuple):
+    """What the ids of a backend's items have before and after the id of their job."""
+
+    start: str
+    end: str = ""
+
+    def of(self, job: str) -> str:
+        return self.start + job + self.end
+
+
 class Selected(NamedTuple):
     selection: Selection
-    test: str  # the id of the test that the items are parameters of
+    test: NodeIds
 
 
 class Progress(NamedTuple):

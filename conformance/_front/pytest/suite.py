@@ -1,9 +1,9 @@
-"""The test class that collects the whole suite."""
+"""The two ways to collect a backend's jobs: a test class that names it, or the backend under a test's name."""
 
-import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from difflib import get_close_matches
+from pathlib import Path
 from typing import Any, ClassVar
 
 import pytest
@@ -11,10 +11,12 @@ import pytest
 from tensor_conformance._basics.errors import BadInput
 from tensor_conformance._basics.text import printable
 from tensor_conformance._check.float_mode import default_float_mode
-from tensor_conformance._front.pytest.plugin import PARAMETER, SHARED, session_of
-from tensor_conformance._front.pytest.roll_call import SUITES
+from tensor_conformance._front.pytest.plugin import JOB, PARAMETER, SHARED, session_of
+from tensor_conformance._front.pytest.roll_call import enrol
+from tensor_conformance._front.pytest.shared import NodeIds
 from tensor_conformance._host.worker.target import of_class, parse
 from tensor_conformance._model.backend import Backend
+from tensor_conformance._model.supports import Supports
 from tensor_conformance._run.agenda import Agenda
 from tensor_conformance._run.jobs import Job
 
@@ -36,7 +38,7 @@ class ConformanceSuite:
 
     def __init_subclass__(cls, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
-        SUITES[cls] = sys.modules.get(cls.__module__)
+        enrol(cls)
 
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
         __tracebackhide__ = True
@@ -48,7 +50,8 @@ class ConformanceSuite:
             agendas = self._agendas(metafunc.config)
         except BadInput as error:
             raise pytest.Collector.CollectError(f"{type(self).__name__}: {printable(str(error))}") from None
-        session_of(metafunc.config).collected |= {agenda: metafunc.definition.nodeid for _, agenda in agendas}
+        for prefix, agenda in agendas:
+            session_of(metafunc.config).collected[agenda] = NodeIds(f"{metafunc.definition.nodeid}[{prefix}", "]")
         items = [pytest.param((agenda, job), id=prefix + job.id) for prefix, agenda in agendas for job in agenda.jobs]
         metafunc.parametrize(PARAMETER, items)
 
@@ -80,4 +83,56 @@ class ConformanceSuite:
 
     @pytest.mark.usefixtures("_conformance_backends")
     def test_conforms(self, conformance_job: tuple[Agenda, Job], pytestconfig: pytest.Config) -> None:
-        session_of(pytestconfig).run(*conformance_job, self._backend_class())
+        session_of(pytestconfig).run(*conformance_job)
+
+
+class BackendTest(pytest.Collector):
+    """A backend that is bound to the name of a test function. It has an item for each job, and the class's marks."""
+
+    def __init__(self, *, backend: type[Backend], **keywords: Any) -> None:
+        super().__init__(**keywords)
+        self._backend = backend
+        marks = getattr(backend, "pytestmark", [])
+        for mark in marks if isinstance(marks, list) else [marks]:
+            self.add_marker(getattr(pytest.mark, mark.name).with_args(*mark.args, **mark.kwargs))
+
+    def collect(self) -> Iterator[pytest.Item]:
+        try:
+            agenda = self._agenda()
+        except BadInput as error:
+            raise self.CollectError(f"{self.name}: {printable(str(error))}") from None
+        session_of(self.config).collected[agenda] = NodeIds(f"{self.nodeid}::")
+        for job in agenda.jobs:
+            item = _JobItem.from_parent(self, name=job.id, callobj=_no_fixtures)
+            item.stash[JOB] = agenda, job
+            yield item
+
+    def teardown(self) -> None:
+        session_of(self.config).end_class()
+
+    @default_float_mode()
+    def _agenda(self) -> Agenda:
+        """The worker finds the backend under the name that it has here, whatever the class calls itself."""
+        assert isinstance(self.parent, (pytest.Module, pytest.Class))
+        name = f"{self.parent.getmodpath()}.{self.name}".lstrip(".")
+        target = replace(parse(f"{self.path}:{name}"), module=self.parent.module.__name__)
+        agenda = session_of(self.config).request.agenda_for(target, self._backend)
+        # Or `-k` with the name of one kernel's op would also select idle items of the file's other kernels.
+        rows = vars(self._backend).get("capabilities")
+        has_rows = isinstance(rows, (list, tuple)) and rows and all(isinstance(row, Supports) for row in rows)
+        return agenda.narrowed_to(rows) if rows and has_rows else agenda
+
+
+class _JobItem(pytest.Function):
+    """A function to pytest, so that it gets the fixtures which are used automatically or by a mark."""
+
+    def runtest(self) -> None:
+        __tracebackhide__ = True
+        session_of(self.config).run(*self.stash[JOB])
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, 0, self.nodeid.partition("::")[2].replace("::", ".")
+
+
+def _no_fixtures() -> None:
+    """Pytest reads from a function's parameters which fixtures it asks for."""
