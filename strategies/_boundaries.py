@@ -14,7 +14,6 @@ from tensor_conformance.strategies import _chains
 from tensor_conformance.strategies import _edge_cases as edge_cases
 from tensor_conformance.strategies import _extents as extents
 from tensor_conformance.strategies._byte_edges import rows_in_bytes, views
-from tensor_conformance.strategies._covering import Covering
 from tensor_conformance.strategies._long_cases import merged, thin
 from tensor_conformance.strategies._settings import Setting
 from tensor_conformance.strategies._space import Space
@@ -62,16 +61,16 @@ def _opening_shapes(layout: Layout) -> tuple[Shape, ...]:
     return tuple((*shape, *inside) for shape in shapes)
 
 
-def whole(space: Space, covering: Covering, is_deep: bool = False) -> Iterator[Case]:
-    """All but the opening cases."""
-    yield from chain(covering.cases(space), _chains.enumerated(space), aligned(space), thin(space))
+def whole(space: Space, covering: Iterator[Case], is_deep: bool = False) -> Iterator[Case]:
+    """All but the opening cases. `covering` are the cases for the pairs of traits."""
+    yield from chain(covering, _chains.enumerated(space), aligned(space), thin(space))
     yield from chain(edge_cases.near(space), rows_in_bytes(space), views(space))
     yield from chain(edge_cases.far(space), merged(space, is_deep))
 
 
-def sample(space: Space, covering: Covering, count: int, after: list[Case]) -> Iterator[Case]:
+def sample(space: Space, covering: Iterator[Case], count: int, after: list[Case]) -> Iterator[Case]:
     """The most varied few of `whole`, given the cases that have run already, and some thin ones."""
-    modest = (case for case in islice(covering.cases(space), 2 * count) if case._largest() <= _SAMPLED_ELEMENTS)
+    modest = (case for case in islice(covering, 2 * count) if case._largest() <= _SAMPLED_ELEMENTS)
     edges = islice(chain(_chains.enumerated(space), edge_cases.near(space)), 4 * count)
     yield from most_varied(filter(space.admits, chain(modest, aligned(space), edges)), count, after)
     yield from islice(thin(space), _SAMPLED_THIN_CASES)

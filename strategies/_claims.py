@@ -18,6 +18,7 @@ PAD_VALUE, SHARDED, DYNAMIC_SHAPES = "pad_value", "sharded", "dynamic_shapes"
 NEGATIVE_STRIDES, ZERO_PADDING = "negative_strides", "zero_padding"
 PAST_32_BITS, SATURATES, OVERREAD = "past_32_bits", "saturates", "overread"
 _SWITCHES = PAD_VALUE, SHARDED, DYNAMIC_SHAPES, NEGATIVE_STRIDES, ZERO_PADDING, PAST_32_BITS, SATURATES
+_ON_BY_DEFAULT = "mixed_layouts", "empty", "raw_arguments", "negative_steps"
 
 
 class Feature(NamedTuple):
@@ -50,25 +51,35 @@ class Claim(NamedTuple):
 
 def claims_of(rows: Mapping[int, Supports]) -> list[Claim]:
     """Of rows by their positions. Each row claims some case, and each op before that."""
-    declared = {number: _ops_and_features(row) for number, row in rows.items()}
     claims = []
-    for number in rows:
-        repeated = {pair for other in rows if _builds_on(rows, number, other) for pair in declared[other]}
-        claims += [Claim(number, *pair) for pair in declared[number] if pair not in repeated]
+    for number, row in rows.items():
+        ops = [op for op in (*row._op_types, "") if not _is_left_to_others(rows, number, op)]
+        features = [ANY_CASE, *_declared(row)]
+        claims += [Claim(number, op, feature) for op in ops for feature in features if op or feature.keyword]
         claims.append(Claim(number, "", ANY_CASE))
     return claims
 
 
-def _ops_and_features(row: Supports) -> list[tuple[str, Feature]]:
-    features = [ANY_CASE, *_declared(row)]
-    return [(op, feature) for op in (*row._op_types, "") for feature in features if op or feature.keyword]
+def _is_left_to_others(rows: Mapping[int, Supports], number: int, op: str) -> bool:
+    """A row whose `where` picks out cases to relax or to chain must name ops that it has no case of by itself.
+
+    Other rows answer for such an op, if between them they declare all that this row does.
+    """
+    row = rows[number]
+    if not row.where:
+        return False
+    is_link = Chain.name in row._op_types and op != Chain.name
+    covered: set[object] = set()
+    for other, base in rows.items():
+        comes_first = other < number or not base.where
+        if comes_first and op in (*base._op_types, "") and (is_link or set(row.relax) - set(base.relax)):
+            covered |= _reach(base)
+    return _reach(row) <= covered
 
 
-def _builds_on(rows: Mapping[int, Supports], number: int, other: int) -> bool:
-    """Whether a row picks out cases to relax or to chain. It must then name ops that it has no case of by itself."""
-    row, base = rows[number], rows[other]
-    adds_something = set(row.relax) - set(base.relax) or Chain.name in row._op_types
-    return bool(row.where and adds_something) and (other < number or not base.where)
+def _reach(row: Supports) -> set[object]:
+    """All that the row's keywords allow, but for its ops."""
+    return {*_declared(row), *row._ranks, *(keyword for keyword in _ON_BY_DEFAULT if getattr(row, keyword))}
 
 
 def _declared(row: Supports) -> Iterator[Feature]:

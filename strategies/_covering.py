@@ -5,7 +5,7 @@ has been built for it and `where` has accepted it, and the reports need the exac
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from itertools import combinations, product
 from typing import NamedTuple
@@ -32,7 +32,8 @@ _TRAIT_PAIRS = (
 _CANDIDATES = 6  # weighed for each case
 _COST_OF_LARGE = 2  # in pairs: large cases are slow, so one must be well worth it
 _ATTEMPTS = 32  # cases built for a pair before it is taken as refused
-_HOPELESS = 20  # pairs that are tried before any case is admitted
+_HOPELESS = 20  # pairs without any admitted case, after which the rest get fewer attempts
+_HOPELESS_ATTEMPTS = 2
 
 
 @cache
@@ -111,8 +112,8 @@ class Covering:
     for which no admitted case could be built.
     """
 
-    def __init__(self, space: Space, leader: "Covering | None" = None, refused: set[Pair] | None = None) -> None:
-        self.refused = set() if refused is None else refused
+    def __init__(self, space: Space, leader: "Covering | None" = None) -> None:
+        self.refused: set[Pair] = set()
         allowing = self._allowing = _allowing(space)
         possible = [
             ((a, first), (b, second))
@@ -126,16 +127,23 @@ class Covering:
     def cases(self, space: Space) -> Iterator[Case]:
         """Greedy: each case is built for one missing pair, and chosen to have as many others as it can."""
         missing, choices = set(self.possible), space.fixed_choices("covering")
-        for number, pair in enumerate(choices.some(self.possible, len(self.possible))):
-            if number >= _HOPELESS and len(missing) == len(self.possible):
-                break
-            for _ in range(_ATTEMPTS if pair in missing else 0):
-                case = self._build(choices, space, pair, missing)
-                if case and pair in (covered := pairs_of(case)) and space.admits(case):
-                    missing -= covered
-                    yield case
-                    break
-        self.refused |= missing
+
+        def cases_for(pairs: Sequence[Pair], attempts: int) -> Iterator[Case]:
+            for pair in pairs:
+                for _ in range(attempts if pair in missing else 0):
+                    case = self._build(choices, space, pair, missing)
+                    if case and pair in (covered := pairs_of(case)) and space.admits(case):
+                        missing.difference_update(covered)
+                        yield case
+                        break
+
+        pairs = choices.some(self.possible, len(self.possible))
+        yield from cases_for(pairs[:_HOPELESS], _ATTEMPTS)
+        if len(missing) == len(pairs):  # `where` may refuse the whole op, which should not take long to find out
+            yield from cases_for(pairs[_HOPELESS:], _HOPELESS_ATTEMPTS)
+        if len(missing) < len(pairs):
+            yield from cases_for(pairs[_HOPELESS:], _ATTEMPTS)
+        self.refused = missing
 
     def _build(self, choices: Choices, space: Space, pair: Pair, missing: set[Pair]) -> Case | None:
         allowing = sorted(set.intersection(*(self._allowing[trait][value] for trait, value in pair)))

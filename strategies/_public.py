@@ -81,9 +81,8 @@ def boundaries(supports: Rows = None, *, op: str | None = None) -> Iterator[Case
     spaces = [space for of_op in _spaces(rows, op) for space in _by_kind(rows, of_op.op)]
 
     def of(space: Space) -> dict[Case, None]:
-        return dict.fromkeys(
-            [*_boundaries.opening(space), *_boundaries.whole(steered(space, "boundaries"), Covering(space))]
-        )
+        fixed = steered(space, "boundaries")
+        return dict.fromkeys([*_boundaries.opening(space), *_boundaries.whole(fixed, Covering(space).cases(fixed))])
 
     return (case for space in spaces for case in of(space) if space.admits(case))
 

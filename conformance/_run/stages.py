@@ -74,7 +74,7 @@ class Stages:
     def _new_covering(self, op: str, kind: str) -> Covering:
         space = self._space(op, kind)
         leader = self._covering(op, self._kinds_that_share(op)[0]) if space.takes_turns else None
-        return Covering(space, leader, self.refused_pairs[op])
+        return Covering(space, leader)
 
     @property
     def ops(self) -> list[str]:
@@ -131,8 +131,13 @@ class Stages:
     def _opening(self, job: Generated) -> list[Case]:
         return _boundaries.opening(self._space(job.op, job.kind), self._opening_count(job))
 
-    def _boundaries(self, job: Generated, space: Space) -> Iterator[Case]:
+    def _covering_cases(self, job: Generated, space: Space) -> Iterator[Case]:
         covering = self._covering(job.op, job.kind)
+        yield from covering.cases(space)
+        self.refused_pairs[job.op] |= covering.refused
+
+    def _boundaries(self, job: Generated, space: Space) -> Iterator[Case]:
+        covering = self._covering_cases(job, space)
         if self._profile.is_sample:
             # The ops that have edges of their own have more kernels too.
             count = _SAMPLED.among(len(self._declared)) * (2 if has_own_edges(space) or job.op == Chain.name else 1)
