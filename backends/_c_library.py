@@ -7,7 +7,7 @@ from functools import partial
 from importlib.resources import files
 
 from tensor_conformance import NativeBackend, Supports, Tensor, TensorSpec, Unavailable, Unsupported, layouts, ops
-from tensor_conformance.backends._probing import run_on_zeros, without_missing_kernels
+from tensor_conformance.backends._probing import drop_missing_kernels, run_on_zeros
 
 
 class CLibraryBackend(NativeBackend):
@@ -20,8 +20,7 @@ class CLibraryBackend(NativeBackend):
             self.reached(variables["implementation"])
 
     def _drop_missing_kernels(self, shipped: Sequence[Supports]) -> None:
-        if type(self).capabilities is shipped:  # rows that a subclass states are its own claim
-            self.capabilities = without_missing_kernels(shipped, _declining()(partial(run_on_zeros, self)))
+        drop_missing_kernels(self, _declining()(partial(run_on_zeros, self)), shipped)
 
 
 @contextmanager

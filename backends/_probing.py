@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tensor_conformance import Case, NativeBackend, Supports, Tensor, TensorSpec, Unsupported, ops
+from tensor_conformance import Backend, Case, NativeBackend, Supports, Tensor, TensorSpec, Unsupported, ops
 from tensor_conformance.backends._links import links_in
 
 _MATRIX = TensorSpec((2, 2))
@@ -24,6 +24,12 @@ class _Kernel(NamedTuple):
     dtypes: tuple[str, str]  # of its input and its result
     variant: str  # its mode, or the dtype of its indices
     takes_a_list: bool  # a `take` may have one kernel for a list of indices, and another for other ranks
+
+
+def drop_missing_kernels(backend: Backend, attempt: Callable[[Case], object], *shipped: Sequence[Supports]) -> None:
+    """Only from the `shipped` rows: those that a subclass states are its own claim."""
+    if any(backend.capabilities is rows for rows in shipped):
+        backend.capabilities = without_missing_kernels(backend.capabilities, attempt)
 
 
 def without_missing_kernels(rows: Sequence[Supports], attempt: Callable[[Case], object]) -> list[Supports]:

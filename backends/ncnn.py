@@ -8,7 +8,7 @@ import numpy as np
 
 from tensor_conformance import Case, NativeBackend, NativeCode, Operand, Supports, Tensor, Unavailable, Unsupported, ops
 from tensor_conformance.backends._ncnn_param import Shape, param_text
-from tensor_conformance.backends._probing import without_missing_kernels
+from tensor_conformance.backends._probing import drop_missing_kernels
 from tensor_conformance.backends._versions import imported
 
 __all__ = ["NcnnBackend"]
@@ -56,8 +56,7 @@ class NcnnBackend(NativeBackend):
         self._ncnn = ncnn
         self._net = lru_cache(maxsize=1)(self._load)  # a case is run several times, with new data
         self.device = f"{ncnn.get_gpu_info(self._gpu).device_name()}, ncnn {ncnn.__version__}"
-        if type(self).capabilities is NcnnBackend.capabilities:  # rows that a subclass states are its own claim
-            self.capabilities = without_missing_kernels(self.capabilities, self._load_sample)
+        drop_missing_kernels(self, self._load_sample, NcnnBackend.capabilities)
 
     def teardown(self) -> None:
         self._net.cache_clear()

@@ -10,7 +10,7 @@ import numpy as np
 
 from tensor_conformance import Case, NativeBackend, NativeCode, Operand, Supports, Tensor, Unavailable, Unsupported, ops
 from tensor_conformance.backends._links import pads_within_extents
-from tensor_conformance.backends._probing import without_missing_kernels
+from tensor_conformance.backends._probing import drop_missing_kernels
 from tensor_conformance.backends._python_source import WITH_DESTINATION
 from tensor_conformance.backends._versions import imported, require_recent
 
@@ -110,8 +110,7 @@ class OnnxRuntimeBackend(NativeBackend):
         self._options.log_severity_level = _FATAL  # it would log each refusal, which it also raises
         self._session = lru_cache(maxsize=1)(self._load)  # a case is run several times, with new data
         self.device = f"{self._choose_device()}, ONNX Runtime {self._ort.__version__}"
-        if type(self).capabilities in (_ON_THE_CPU, _EVERYTHING):  # rows that a subclass states are its own claim
-            self.capabilities = without_missing_kernels(self.capabilities, self._load_sample)
+        drop_missing_kernels(self, self._load_sample, _ON_THE_CPU, _EVERYTHING)
 
     def teardown(self) -> None:
         self._session.cache_clear()
