@@ -2,6 +2,7 @@
 
 import json
 import os
+from dataclasses import replace
 from itertools import islice
 
 import pytest
@@ -10,7 +11,8 @@ from tensor_conformance import Supports, layouts
 from tensor_conformance._basics.literals import literals_in
 from tensor_conformance._run.obligations import Obligations
 from tensor_conformance._run.options import Options
-from tensor_conformance.strategies._claims import counts_for
+from tensor_conformance.strategies import _covering
+from tensor_conformance.strategies._claims import ANY_CASE, claims_of, counts_for
 from tensor_conformance.strategies._space import Space
 from tensor_conformance.strategies._steering import small_cases, steered
 
@@ -193,6 +195,32 @@ def test_a_row_that_relaxes_some_cases_of_another_needs_just_one_of_them(project
     assert status or run.last_line.startswith("Conforms (")
 
 
+@pytest.mark.parametrize(
+    ("keywords", "claimed"),
+    [
+        ({"ops": ["flip", "chain"]}, {"chain"}),
+        ({"relax": ["nan_payload"]}, set()),
+        ({"ops": ["flip", "chain"], "max_rank": 3}, {"flip", "chain"}),
+        ({"ops": ["flip", "chain"], "dtypes": ["int8"]}, {"flip", "chain"}),
+        ({"relax": ["nan_payload"], "empty": True}, {"flip"}),
+        ({"relax": ["nan_payload"], "layouts": [layouts.Strided]}, {"flip"}),
+    ],
+)
+def test_a_row_leaves_an_op_to_another_only_if_that_declares_all_of_its_cases(keywords, claimed):
+    base = Supports(ops=["flip"], dtypes=["float16"], max_rank=2, empty=False)
+    claims = claims_of({0: base, 1: replace(base, where=bool, **keywords)})
+    assert {claim.op for claim in claims if claim.row == 1 and claim.op and claim.feature == ANY_CASE} == claimed
+
+
+def test_a_pair_of_traits_is_refused_only_once_it_has_been_tried(monkeypatch):
+    monkeypatch.setattr(_covering, "_HOPELESS", 0)
+    row = Supports(ops=["clone"], dtypes=["int8"], max_rank=2, where=lambda case: not case.inputs[0].shape)
+    space = Space([row], "clone", "buffer", row.admits)
+    covering = _covering.Covering(space)
+    covered = {pair for case in covering.cases(space) for pair in _covering.pairs_of(case)}
+    assert covered and covering.refused == set(covering.possible) - covered
+
+
 def test_a_filter_narrows_the_claim(project):
     source = backend('ops=["flip"], dtypes=["int8", "int16"]', body='if x.dtype == "int16": raise Unsupported("no")')
     assert project.run(source, "--dtype=int8").status == 0
@@ -253,6 +281,13 @@ def test_a_narrow_kernel_reaches_full_coverage_and_hears_what_was_not_looked_at(
         "ranks below 2 and above 2",
     }
     assert unseen < set(run.backend["not_looked_at"]) and "\nnot looked at: " in run.output
+
+
+def test_a_dtype_that_where_refuses_in_one_op_is_named(project):
+    where = 'lambda case: (case.op.name, case.dtype.name) != ("flip", "int16")'
+    source = backend(f'ops=["clone", "flip"], dtypes=["int8", "int16"], max_rank=1, where={where}')
+    run = project.run(source, "--in-process")
+    assert run.status == 0 and [words for words in run.backend["not_looked_at"] if "int" in words] == ["int16 in flip"]
 
 
 def test_time_stops_the_making_of_cases(project):
