@@ -21,6 +21,8 @@ from tensor_conformance._check.rounding import (
 from tensor_conformance._check.value_changes import DETOURS, excused
 from tensor_conformance.ops.convert import converted
 
+# Any result for a value that a dtype has no room for. No row can accept this, but a known failure may name it.
+OUT_OF_RANGE = "out_of_range"
 _STAGING = ("float32", "float16", "bfloat16")  # the floats that hardware has conversions from and to
 _CONTRACT = Rounding()
 _TRUNCATION = Rounding(toward_zero, keeps_finite=True)
@@ -47,6 +49,8 @@ _MARKING_OVERFLOW = Rounding(overflow=lambda *_: [0]), Rounding(overflow=lambda 
 def excused_by_rounding(relaxations: Collection[str], call: Call, wrong: Array) -> tuple[Array, list[str]]:
     """Of the output elements that are not the reference's: those that are wrong, and the relaxations that it took."""
     wrong, used = np.asarray(wrong & ~_comes_by_any([_CONTRACT], call)), []
+    if OUT_OF_RANGE in relaxations:
+        wrong = np.asarray(wrong & ~overflows(call))
     for name in _RELAXATIONS:
         if name in relaxations and wrong.any():
             accepted = wrong & _comes_by_any(_RELAXATIONS[name][1], call, relaxations)
@@ -62,7 +66,7 @@ def describe_rounding(calls: Sequence[Call]) -> str | None:
     One that accounts for the right elements too comes first. Without one, only some lanes or the tail go wrong.
     """
     right = [_comes_by_any([_CONTRACT], call) for call in calls]
-    only_overflows = all((is_right | _overflows(call)).all() for call, is_right in zip(calls, right, strict=True))
+    only_overflows = all((is_right | overflows(call)).all() for call, is_right in zip(calls, right, strict=True))
     fitting = []
     for words, ways in _explanations(calls[0].plan.case._conversions(), with_detours=not only_overflows):
         explained = [_comes_by_any(ways, call) for call in calls]
@@ -93,7 +97,7 @@ def _skipping(x: Array, to: ElementType, middle: ElementType) -> list[Array]:
     return [x if to is middle else converted(x, to)]
 
 
-def _overflows(call: Call) -> Array:
+def overflows(call: Call) -> Array:
     """Where an output element comes from a value that one of the dtypes has no room for."""
     first, second = (_results(way, call)[0] for way in _MARKING_OVERFLOW)
     return np.asarray(first != second)

@@ -7,6 +7,7 @@ from math import prod
 import numpy as np
 
 from tensor_conformance._basics.dtypes import Array, as_integer
+from tensor_conformance._check.conversion_changes import OUT_OF_RANGE, overflows
 from tensor_conformance._check.evidence import Evidence
 from tensor_conformance._check.explain import ALWAYS_ZERO, WrongElement, first_indices
 from tensor_conformance._check.outcome import CHANGED, MISPLACED, SPECIAL, ZEROED, Fault
@@ -54,6 +55,8 @@ def _special_change(evidence: Evidence) -> _Effect | None:
     output, wrong = next(iter(damage.wrong.items()))
     region = evidence.plan.outputs[output]
     names = special_changes(call.expected[output][wrong], region.bits(call.memory)[wrong], region.type)
+    if not names and evidence.plan.converts and overflows(call)[wrong].all():
+        names = [OUT_OF_RANGE]
     return (SPECIAL, tuple(names)) if names else None
 
 

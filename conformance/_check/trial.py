@@ -14,6 +14,7 @@ from tensor_conformance._check import pages
 from tensor_conformance._check.call import Call
 from tensor_conformance._check.check import inspect, inspect_abandoned
 from tensor_conformance._check.control import hold_against_control
+from tensor_conformance._check.conversion_changes import OUT_OF_RANGE
 from tensor_conformance._check.copy_probe import CopyProbe
 from tensor_conformance._check.dense import bytes_needed, check_dense, is_dense
 from tensor_conformance._check.effects import with_effect
@@ -131,7 +132,7 @@ class Trial:
         for step, (case, rows) in enumerate(zip(steps, rows_by_step, strict=True)):
             try:
                 declared = set() if self.strict else {name for row in rows for name in row.relax}
-                relax = sorted(declared.union(name for name in RELAXATIONS if name in self._ignoring))
+                relax = sorted(declared.union(name for name in (*RELAXATIONS, OUT_OF_RANGE) if name in self._ignoring))
                 margins = Margins.of(rows, is_first_edition=self._hooks.is_first_edition)
                 evidence = Evidence(Plan(case, step, margins), earlier, self._ignoring)
                 context_of(self.backend).begin(case, relax, evidence.relaxed)

@@ -7,7 +7,9 @@ from typing import Annotated, Any
 from pydantic import Field, TypeAdapter
 
 from tensor_conformance._basics.errors import BadInput, UnknownName, unknown
+from tensor_conformance._check.conversion_changes import OUT_OF_RANGE
 from tensor_conformance._check.outcome import STRAY_READ, symptom
+from tensor_conformance._check.value_changes import RELAXABLE
 from tensor_conformance._diagnose.condition import Condition, split_trait
 from tensor_conformance._diagnose.known import Known
 from tensor_conformance._diagnose.quantifiers import quantifier_of
@@ -20,7 +22,7 @@ from tensor_conformance._model.case import Case, Steps
 from tensor_conformance._model.vocabulary import Vocabulary
 
 _PARTICULARS = {
-    "wrong_value": ("nan_payload", "nan_to_inf", "signed_zero", "subnormals"),
+    "wrong_value": (*RELAXABLE, OUT_OF_RANGE),
     "out_of_bounds": (STRAY_READ,),
 }
 

@@ -24,7 +24,7 @@ CLAMPED = "its value clamped to the range of the new dtype (the relaxation 'satu
 FLOATS = [name for name, element in TYPES.items() if element.part.has_nan]
 
 
-def outcome_of(kernel, source, op, shape=(70,), **keywords):
+def outcome_of(kernel, source, op, shape=(70,), ignoring=(), **keywords):
     op = ops.Convert(op) if isinstance(op, str) else op
 
     class Kernel(Backend):
@@ -32,7 +32,7 @@ def outcome_of(kernel, source, op, shape=(70,), **keywords):
             outputs[0].assign(np.asarray(kernel(inputs[0].numpy(), outputs[0].dtype)))
 
     row = Supports(ops=["convert", "clone", "pad", "chain"], dtypes=list(TYPES), **keywords)
-    return Trial(Kernel(), [row]).run((Case(op, source, [TensorSpec(shape)]),), explained=True)
+    return Trial(Kernel(), [row]).run((Case(op, source, [TensorSpec(shape)]),), explained=True, ignoring=ignoring)
 
 
 def ends(to):
@@ -91,11 +91,21 @@ def test_the_data_goes_past_both_ends_of_every_range():
         (loses_the_sign, "float64", "int64", OUT_OF_RANGE),
         (loses_the_sign, "bfloat16", "float8_e5m2", OUT_OF_RANGE),
         (lambda x, to: np.where(np.isnan(x), 1, x).astype(to), "float32", "int16", OUT_OF_RANGE),
+        (lambda x, to: np.where(np.isnan(x), -128, x).astype(to), "float32", "int8", CLAMPED),
     ],
 )
 def test_a_result_that_no_library_gives_fails(kernel, source, to, cause):
     fault = outcome_of(kernel, source, to).fault
     assert (fault.kind, fault.cause) == ("wrong_value", cause)
+    assert fault.particulars == ("out_of_range",)
+
+
+def test_a_known_failure_out_of_range_excuses_no_value_within_it():
+    def also_rounds(x, to):
+        return gives_zero(np.rint(x), to)
+
+    assert outcome_of(gives_zero, "float32", "int32", ignoring=["out_of_range"]).status == "passed"
+    assert outcome_of(also_rounds, "float32", "int32", ignoring=["out_of_range"]).fault.particulars == ()
 
 
 @pytest.mark.parametrize("to", ["int8", "uint16", "int32", "uint64", "float8_e4m3fn", "float8_e5m2"])
