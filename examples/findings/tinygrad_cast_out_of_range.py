@@ -3,6 +3,10 @@
 Needs x86. It fails while the runtime behaves so.
 """
 
+import os
+
+os.environ["DEV"] = "CPU:CLANG:x86_64,x86-64-v2"  # AVX-512 has an instruction that keeps the low bits
+
 import numpy as np
 from tinygrad import Tensor, dtypes
 

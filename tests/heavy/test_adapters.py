@@ -63,7 +63,8 @@ def conforms_at_quick(project, backend):
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
-def test_the_quick_profile_finds_only_known_faults(project, backend):
+def test_the_quick_profile_finds_only_known_faults(project, backend, monkeypatch):
+    monkeypatch.setenv("DEV", "CPU:CLANG:x86_64,haswell")  # tinygrad's known failures are those of AVX2
     conforms_at_quick(project, backend)
 
 
