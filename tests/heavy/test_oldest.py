@@ -43,6 +43,9 @@ def test_an_adapter_drives_the_oldest_runtime_that_it_admits(project, backend):
     options = "-k", "opening", "--conformance-profile=quick", "--conformance-shrink-time=0"
     ran = project.pytest(*options, env=os.environ | older)
     print(ran.output)
+    assert ran.status == ran.backend["status"] == int(bool(ran.failures))
+    # A failure outranks status 2, and would hide these.
+    assert (ran.backend["problems"], ran.backend["counts"]["unsupported"]) == ([], 0)
     assert f" {OLDEST[RUNTIMES[backend]]}" in ran.backend["device"]
     assert ran.backend["counts"]["passed"] >= 5 * len(ran.backend["declared"]["ops"])
     passed, failed = Counter(), Counter()
