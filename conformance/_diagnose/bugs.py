@@ -1,80 +1,157 @@
-"""Groups failures into bugs by what is known of them, whichever process found them.
+"""The one rule for whether two failures are the same bug.
 
-A process has already given one id to the failures that it has tested and found to be one bug: see `kinship`.
+It reads only their `Clues`, which are plain data. So it gives the same answer during a diagnosis, for the failures of
+several processes, and for the reports of shards, where neither the backend nor its own ops are at hand.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol, TypeVar
 
-from tensor_conformance._diagnose.condition import Clause
-from tensor_conformance._diagnose.failure import Failure
+from tensor_conformance._check.outcome import ZEROED
+from tensor_conformance._diagnose.condition import Clause, Condition
 from tensor_conformance._diagnose.reproduce import MOST_FOR_A_CACHE
-from tensor_conformance._diagnose.traits import all_traits
+from tensor_conformance._diagnose.symptom import Symptom
+from tensor_conformance._diagnose.traits import CaseTraits
+from tensor_conformance._diagnose.trigger import Trigger
+
+# They choose the kernel. One fault in code that kernels share may do other damage in each.
+_OF_THE_KERNEL = ("dtype", "dtype_class", "element_bytes", "element_bits", "layout", "packing", "rank", "plain_copy")
+_LEAST_SHARED = 0.95  # of one failure's cases, that must meet a condition for it to lie within that
+
+Sighting = tuple[CaseTraits, Symptom]  # a failing case
 
 
-def are_duplicates(first: Failure, second: Failure) -> bool:
-    """Whether the same thing was found twice, so that one report says all."""
-    is_same_way = first.symptom.is_shown_by(second.symptom) or second.symptom.is_shown_by(first.symptom)
-    if first.op != second.op or not is_same_way:
-        return False
-    if first.steps == second.steps:
-        return bool(first.steps) or first.fault.message == second.fault.message
-    if not first.trigger or not second.trigger:  # an op has one case to replay for all that was not diagnosed
-        return not first.trigger and not second.trigger
-    # One process lists a bug again for another condition, or where it has none that would prove two cases alike.
-    is_told_apart = first.bug == second.bug and (
-        first.trigger.when != second.trigger.when or not first.trigger.is_sufficient
-    )
-    return not is_told_apart and _agree(first, second) and _covers(first, second) and _covers(second, first)
+@dataclass(frozen=True)
+class Clues:
+    """What is known of one failure."""
+
+    op: str
+    case: tuple[int, ...]  # the digest of each step; none for a failure at shutdown
+    message: str
+    symptom: Symptom
+    bug: str  # the same for those that an experiment has joined
+    trigger: Trigger | None = None  # None: it was not diagnosed
+    sightings: tuple[Sighting, ...] = ()  # its own case, and then others that the trigger accounts for
 
 
-def bugs_among(failures: Sequence[Failure]) -> list[list[Failure]]:
+class HasClues(Protocol):
+    @property
+    def clues(self) -> Clues: ...
+
+
+Found = TypeVar("Found", bound=HasClues)
+
+
+def bugs_among(failures: Sequence[Found]) -> list[list[Found]]:
     """In the order of their first failures, with those that were not diagnosed last."""
-    bugs: list[list[Failure]] = []
-    for failure in sorted(failures, key=lambda failure: not failure.trigger):
-        related = [bug for bug in bugs if any(_are_one_bug(failure, other) for other in bug)]
+    clues = [failure.clues for failure in failures]
+    bugs: list[list[int]] = []
+    for new in sorted(range(len(clues)), key=lambda position: not clues[position].trigger):
+        related = [bug for bug in bugs if any(same_bug(clues[old], clues[new]) for old in bug)]
         if not related:
-            bugs.append([failure])
+            bugs.append([new])
             continue
-        bugs = [bug for bug in bugs if not any(bug is other for other in related[1:])]
-        related[0] += [*(other for bug in related[1:] for other in bug), failure]
-    return bugs
+        for bug in related[1:]:
+            bugs.remove(bug)
+            related[0] += bug
+        related[0].append(new)
+    return [[failures[position] for position in bug] for bug in bugs]
 
 
-def _are_one_bug(first: Failure, second: Failure) -> bool:
-    if first.bug == second.bug or are_duplicates(first, second):
+def same_bug(a: Clues, b: Clues) -> bool:
+    if a.bug == b.bug or are_duplicates(a, b):
         return True
-    if not _agree(first, second):
+    if not a.trigger or not b.trigger:
         return False
-    if min(len(first.steps), len(second.steps)) > MOST_FOR_A_CACHE:  # a leak takes whichever case comes next
-        return first.symptom.agrees_with(second.symptom)
-    if first.op == second.op:
-        return _covers(first, second) or _covers(second, first)
-    # Two ops that both always fail may do so for two reasons, unless they do it in the very same way.
-    covers = _covers(first, second), _covers(second, first)
-    is_one_condition = all(covers) or (any(covers) and _on_either_side(first) == _on_either_side(second))
-    are_telling = _is_telling(first), _is_telling(second)
-    is_same_condition = _on_either_side(first) and _on_either_side(first) == _on_either_side(second)
-    return is_one_condition and (any(are_telling) if is_same_condition else all(are_telling))
+    if not fail_alike(a.trigger, b.trigger):
+        return a.op == b.op and _is_one_fault_with_two_symptoms(a, b)
+    if min(len(a.case), len(b.case)) > MOST_FOR_A_CACHE:  # a leak takes whichever case comes next
+        return a.symptom.agrees_with(b.symptom)
+    if a.op == b.op:
+        return _covers(a, b) or _covers(b, a) or _share_a_case(a, b)
+    return _is_one_fault_in_two_ops(a, b)
 
 
-def _agree(first: Failure, second: Failure) -> bool:
-    return bool(first.trigger and second.trigger and first.trigger.symptom.agrees_with(second.trigger.symptom))
+def are_duplicates(a: Clues, b: Clues) -> bool:
+    """Whether the same thing was found twice, so that one report says all."""
+    is_same_way = a.symptom.is_shown_by(b.symptom) or b.symptom.is_shown_by(a.symptom)
+    if a.op != b.op or not is_same_way:
+        return False
+    if a.case == b.case:
+        return bool(a.case) or a.message == b.message
+    if not a.trigger or not b.trigger:  # an op has one case to replay for all that was not diagnosed
+        return not a.trigger and not b.trigger
+    # One process lists a bug again for another condition, or where it has none that would prove two cases alike.
+    is_told_apart = a.bug == b.bug and (a.trigger.when != b.trigger.when or not a.trigger.is_sufficient)
+    return not is_told_apart and fail_alike(a.trigger, b.trigger) and _covers(a, b) and _covers(b, a)
 
 
-def _covers(failure: Failure, other: Failure) -> bool:
-    """Whether its condition holds for the other's smallest case. That an op is a plain copy is not the op's fault."""
-    return bool(failure.trigger and failure.trigger.when.without("plain_copy").holds(all_traits(other.steps)))
+def fail_alike(a: Trigger, b: Trigger) -> bool:
+    return a.symptom.agrees_with(b.symptom)
 
 
-def _on_either_side(failure: Failure) -> dict[str, Clause]:
+def lies_within(sightings: Sequence[Sighting], outer: Trigger) -> bool:
+    return sum(outer.when.holds(traits) for traits, _ in sightings) >= _LEAST_SHARED * len(sightings)
+
+
+def geometry(trigger: Trigger) -> set[tuple[str, Clause]]:
+    """The clauses that do not merely choose the kernel."""
+    return set(trigger.when.without(*_OF_THE_KERNEL, *(f"output_{trait}" for trait in _OF_THE_KERNEL)).clauses.items())
+
+
+def _share_a_case(a: Clues, b: Clues) -> bool:
+    """A failing case that both triggers account for is a way from one to the other."""
+    assert a.trigger and b.trigger
+    return any(
+        trigger.symptom.agrees_with(symptom) and trigger.when.holds(traits)
+        for trigger, sightings in [(a.trigger, b.sightings), (b.trigger, a.sightings)]
+        for traits, symptom in sightings
+    )
+
+
+def _is_one_fault_with_two_symptoms(a: Clues, b: Clues) -> bool:
+    assert a.trigger and b.trigger
+    first, second = a.trigger.symptom, b.trigger.symptom
+    a_in_b, b_in_a = lies_within(a.sightings, b.trigger), lies_within(b.sightings, a.trigger)
+    if first.changes_values or second.changes_values:  # two bugs, unless a zero for a tiny value passes for a flush
+        return (a_in_b and second.effect == ZEROED) or (b_in_a and first.effect == ZEROED)
+    if first.may_be_another_landing_of(second):
+        return a_in_b or b_in_a
+    # A bug of its own would have no reason to keep to every clause of another's.
+    fewer, more = sorted((geometry(a.trigger), geometry(b.trigger)), key=len)
+    keeps_to_it = fewer == more or (fewer < more and first.sort == second.sort and (a_in_b or b_in_a))
+    return (a_in_b and b_in_a) or (bool(fewer) and keeps_to_it)
+
+
+def _is_one_fault_in_two_ops(a: Clues, b: Clues) -> bool:
+    """Two ops that both always fail may do so for two reasons, unless they do it in the very same way."""
+    covers, are_telling = (_covers(a, b), _covers(b, a)), (_is_telling(a), _is_telling(b))
+    if _on_either_side(a) != _on_either_side(b):
+        return all(covers) and all(are_telling)
+    return any(covers) and (any(are_telling) if _on_either_side(a) else all(are_telling))
+
+
+def _condition(clues: Clues) -> Condition:
+    """Without `plain_copy`: that an op is a plain copy is not the op's fault."""
+    assert clues.trigger
+    return clues.trigger.when.without("plain_copy")
+
+
+def _covers(clues: Clues, other: Clues) -> bool:
+    """Whether its condition holds for the other's own case."""
+    traits, _ = other.sightings[0]
+    return _condition(clues).holds(traits)
+
+
+def _on_either_side(clues: Clues) -> dict[str, Clause]:
     """An op that keeps the shape cannot tell whether a clause is about its input or its output."""
-    clauses = failure.trigger.when.without("plain_copy").clauses if failure.trigger else {}
-    return {trait.removeprefix("output_"): clause for trait, clause in clauses.items()}
+    return {trait.removeprefix("output_"): clause for trait, clause in _condition(clues).clauses.items()}
 
 
-def _is_telling(failure: Failure) -> bool:
-    if not failure.trigger:
-        return False
-    symptom = failure.trigger.symptom
+def _is_telling(clues: Clues) -> bool:
+    """Whether its symptom or its condition is too particular to be shared by chance."""
+    assert clues.trigger
+    symptom = clues.trigger.symptom
     is_precise = symptom.changes_values or symptom.measures or (symptom.kind == "error" and symptom.effect)
-    return bool(is_precise or (failure.trigger.is_exact and failure.trigger.when.without("plain_copy").clauses))
+    return bool(is_precise or (clues.trigger.is_exact and _condition(clues).clauses))

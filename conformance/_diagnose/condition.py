@@ -25,7 +25,7 @@ _LIMITS = ("min", "max", "multiple_of", "not_multiple_of", "power_of_two")
 class Clause:
     """One of `values`, if there are any, and within the limits. `contains` is for a chain's links: a run of them."""
 
-    values: tuple[Value, ...] = ()
+    values: tuple[Value | None, ...] = ()
     min: int | None = None
     max: int | None = None
     multiple_of: int | None = None

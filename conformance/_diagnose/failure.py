@@ -1,12 +1,15 @@
 """One way in which a bug shows in one op, as the reports have it."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from uuid import uuid4
 
 from tensor_conformance._check.outcome import Fault
+from tensor_conformance._diagnose.bugs import Clues, Sighting
 from tensor_conformance._diagnose.symptom import Symptom
+from tensor_conformance._diagnose.traits import all_traits
 from tensor_conformance._diagnose.trigger import Trigger
 from tensor_conformance._model.case import Case, Steps
 
@@ -24,6 +27,7 @@ class Failure:
     steps: Steps  # the smallest case or sequence; none for a failure at shutdown
     trigger: Trigger | None = None  # None: it was not diagnosed
     notes: tuple[str, ...] = ()
+    sightings: Sequence[Sighting] = ()  # a sample of the failing cases that its trigger accounts for
     found_by: str = ""  # the item
     found_after: int = 0  # how many cases of its op had run in that process, itself included
     file: Path | None = None
@@ -32,7 +36,7 @@ class Failure:
     times_met: Counter[str] = field(default_factory=Counter)  # by the op that they count under, which may be a chain
     seconds: float = 0  # of diagnosis
     id: str = field(default_factory=_new_id)  # stays while the trigger is refined
-    bug: str = field(default_factory=_new_id)  # the same for those that one process has shown to be one bug
+    bug: str = field(default_factory=_new_id)  # the same for those that one process has joined
 
     def meet(self, case: Case, op: str) -> None:
         self.times_met[op] += 1
@@ -46,3 +50,9 @@ class Failure:
     @property
     def symptom(self) -> Symptom:
         return Symptom.of(self.fault)
+
+    @property
+    def clues(self) -> Clues:
+        case = tuple(step._digest for step in self.steps)
+        sightings = ((all_traits(self.steps), self.symptom), *self.sightings) if self.trigger else ()
+        return Clues(self.op, case, self.fault.message, self.symptom, self.bug, self.trigger, sightings)

@@ -1,16 +1,22 @@
-"""One condition under which one op fails, and the failures that the reports show for it."""
+"""One condition under which one op fails, and the rules by which two of them are one.
 
+Whatever those decide, each symptom is shown with a case of its own.
+"""
+
+import math
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from uuid import uuid4
 
+from tensor_conformance._diagnose.bugs import Clues, Sighting, fail_alike, geometry, lies_within
 from tensor_conformance._diagnose.failure import Failure
-from tensor_conformance._diagnose.logbook import Failed
+from tensor_conformance._diagnose.logbook import Failed, Logbook
 from tensor_conformance._diagnose.trigger import Trigger
 from tensor_conformance._model.case import Steps
 
 _MOST_REPRODUCTIONS = 3  # of a history, that end at this finding
 _MOST_LOOKS_BEHIND = 2  # an inexact trigger. Each is a whole diagnosis
+_MOST_SIGHTINGS = 40  # that a failure carries to other processes: enough to tell 95% from 80%
 
 
 @dataclass(eq=False)
@@ -50,6 +56,40 @@ class Finding:
     def shown_as(self, failed: Failed) -> Failure | None:
         return next((failure for failure in self.failures if failed.symptom.is_shown_by(failure.symptom)), None)
 
-    def publish(self) -> None:
+    def sightings(self, logbook: Logbook) -> list[Sighting]:
+        own = self.smallest, *filter(self.trigger.accounts_for, logbook.failures)
+        return [(failed.traits, failed.symptom) for failed in own]
+
+    def clues(self, logbook: Logbook) -> Clues:
+        _, *others = self.sightings(logbook)
+        return Failure(self.smallest.fault, self.smallest.steps, self.trigger, sightings=others, bug=self.bug).clues
+
+    def publish(self, logbook: Logbook) -> None:
+        """Brings its failures up to date."""
+        sightings = self.sightings(logbook)
+        sample = sightings[:: math.ceil(len(sightings) / _MOST_SIGHTINGS)]
         for failure in self.failures:
-            failure.trigger, failure.bug = self.trigger, self.bug
+            failure.trigger, failure.bug, failure.sightings = self.trigger, self.bug, sample
+
+
+def may_be_one_finding(old: Finding, new: Finding) -> bool:
+    """They fail alike, or no experiment has told the new one's cases from the old one's."""
+    if old.trigger.symptom.sort != new.trigger.symptom.sort or old.needs_state != new.needs_state:
+        return False
+    return fail_alike(old.trigger, new.trigger) or new.trigger.when.holds(old.smallest.traits)
+
+
+def are_one_finding(old: Finding, new: Finding, joint: Trigger, logbook: Logbook) -> bool:
+    """The `joint` condition fits both, or none fits either."""
+    if not old.trigger.is_exact and not new.trigger.is_exact:
+        return True
+    return joint.is_exact and all(lies_within(finding.sightings(logbook), joint) for finding in (old, new))
+
+
+def is_part_of(part: Finding, whole: Finding, logbook: Logbook) -> bool:
+    """It fails alike, and its condition adds nothing. An exact one gives way only to a vaguer form of itself."""
+    if part.needs_state or whole.needs_state or not fail_alike(part.trigger, whole.trigger):
+        return False
+    shares_a_clause = geometry(part.trigger) & geometry(whole.trigger)
+    is_no_loss = whole.trigger.is_exact or not part.trigger.is_exact or bool(shares_a_clause)
+    return is_no_loss and lies_within(part.sightings(logbook), whole.trigger)

@@ -6,11 +6,11 @@ from dataclasses import replace
 from functools import partial
 
 from tensor_conformance._check.outcome import FATAL
-from tensor_conformance._diagnose import kinship
+from tensor_conformance._diagnose.bugs import fail_alike, geometry, same_bug
 from tensor_conformance._diagnose.condition import Clause, Condition
 from tensor_conformance._diagnose.experiments import Experiments
 from tensor_conformance._diagnose.failure import Failure
-from tensor_conformance._diagnose.finding import Finding
+from tensor_conformance._diagnose.finding import Finding, are_one_finding, is_part_of, may_be_one_finding
 from tensor_conformance._diagnose.known import Known
 from tensor_conformance._diagnose.logbook import Failed, Logbook, could_show, least_like
 from tensor_conformance._diagnose.plainness import size
@@ -81,10 +81,8 @@ class Inquiry:
         shown = self._shown_as(again) or self._explain(again)
         if shown is None:
             return self._not_reproduced(failed, _UNSTEADY)
-        for _ in range(_MOST_LEADS if len(again.steps) == 1 else 0):
-            lead = self._next_lead(again) if self._can_diagnose and time.monotonic() < deadline else None
-            if lead is None or not self._explain(lead):
-                break
+        if len(again.steps) == 1:
+            self._follow_leads(again, deadline)
         self._look_behind_inexact_triggers(deadline)
         # Shrinking may have slipped into another bug, and then the case itself is still to be explained.
         return self._shown_as(again) or self._adopt(again, shown) or self._left_over(again, shown)
@@ -103,7 +101,7 @@ class Inquiry:
             finding.refuted += 1
             anew = partial(self._infer, finding.anchors, own=[finding])
             finding.trigger = self._experiments(finding.smallest).tested(anew(finding.trigger.when), anew)
-            finding.publish()
+            finding.publish(self._logbook)
         return bool(refuted)
 
     @property
@@ -118,6 +116,14 @@ class Inquiry:
 
     def _shown_as(self, failed: Failed) -> Failure | None:
         return next(filter(None, (finding.shown_as(failed) for finding in self._accounting_for(failed))), None)
+
+    def _follow_leads(self, first: Failed, deadline: float) -> None:
+        for _ in range(_MOST_LEADS):
+            if not self._can_diagnose or time.monotonic() >= deadline:
+                return
+            lead = self._next_lead(first)
+            if lead is None or not self._explain(lead):
+                return
 
     def _next_lead(self, first: Failed) -> Failed | None:
         """The case that began it, or else the smallest like failure that nothing shows yet."""
@@ -155,7 +161,8 @@ class Inquiry:
         if doubted and doubted.has_reached(smallest):
             return doubted.shown_as(smallest)
         notes = state_notes(self._worker, smallest, reproducer.finished)
-        notes += () if reproducer.finished else ("not fully shrunk: --shrink-time ran out",)
+        if not reproducer.finished:
+            notes += ("not fully shrunk: --shrink-time ran out",)
         if finding is None and builds_up(smallest, reproducer.finished):
             after_many = Condition({"earlier_steps": Clause(min=len(smallest.steps) - 1)})
             finding = Finding(
@@ -176,7 +183,7 @@ class Inquiry:
         shown = finding.shown_as(smallest)
         self._absorb_leftovers()
         for each in self.findings:
-            each.publish()
+            each.publish(self._logbook)
         return shown
 
     def _experiments(self, smallest: Failed) -> Experiments:
@@ -187,26 +194,35 @@ class Inquiry:
         """The finding that it is, or becomes."""
         joint = {old: self._infer([*old.anchors, new.smallest], old.trigger.when, [old]) for old in self.findings}
         for old, trigger in joint.items():
-            if kinship.may_be_one_finding(old, new) and kinship.are_one_finding(old, new, trigger, self._logbook):
+            if may_be_one_finding(old, new) and are_one_finding(old, new, trigger, self._logbook):
                 if trigger.when not in (old.trigger.when, new.trigger.when):
                     trigger = experiments.tested(trigger, partial(self._infer, [*old.anchors, new.smallest], own=[old]))
-                if kinship.are_one_finding(old, new, trigger, self._logbook):
+                if are_one_finding(old, new, trigger, self._logbook):
                     return self._widened(old, new.smallest, trigger)
         self.findings.append(new)
-        for old in (old for old in joint if not old.trigger.symptom.agrees_with(new.trigger.symptom)):
-            # Some of what it took for its own failures may be the new one's
-            old.trigger = self._infer(old.anchors, old.trigger.when, [old])
-        walks_to = partial(walks, self._worker, new, seconds=self._seconds() / 4)
-        kin = [old for old in joint if kinship.are_one_bug(old, new, joint[old], self._logbook, partial(walks_to, old))]
+        for old in joint:
+            if not fail_alike(old.trigger, new.trigger):  # some of the failures that it took may be the new one's
+                old.trigger = self._infer(old.anchors, old.trigger.when, [old])
+        clues = new.clues(self._logbook)
+        kin = [old for old in joint if same_bug(old.clues(self._logbook), clues) or self._links(old, new, joint[old])]
         self._join({old.bug for old in kin}, new)
         return new
 
+    def _links(self, old: Finding, new: Finding, joint: Trigger) -> bool:
+        """Whether an experiment leads from one to the other: a single change, a walk, or a condition that fits both."""
+        if fail_alike(old.trigger, new.trigger):
+            theirs = filter(old.trigger.accounts_for, self._logbook.failures)
+            is_next_to_it = any(failed.steps in new.neighbours for failed in theirs)
+            return is_next_to_it or walks(self._worker, new, old, seconds=self._seconds() / 4)
+        may_be_one = old.trigger.symptom.may_be_another_landing_of(new.trigger.symptom)
+        return may_be_one and bool(geometry(joint)) and are_one_finding(old, new, joint, self._logbook)
+
     def _failing_like(self, new: Finding) -> list[Finding]:
-        return [old for old in self.findings if old.trigger.symptom.agrees_with(new.trigger.symptom)]
+        return [old for old in self.findings if fail_alike(old.trigger, new.trigger)]
 
     def _absorb_parts(self, whole: Finding) -> None:
         for part in [other for other in self.findings if other is not whole]:
-            if kinship.is_part_of(part, whole, self._logbook):
+            if is_part_of(part, whole, self._logbook):
                 self._absorb(part, whole)
 
     def _absorb_leftovers(self) -> None:
@@ -221,8 +237,9 @@ class Inquiry:
         self._join({part.bug}, whole)
 
     def _join(self, bugs: set[str], into: Finding) -> None:
-        for finding in (finding for finding in self.findings if finding.bug in bugs):
-            finding.bug = into.bug
+        for finding in self.findings:
+            if finding.bug in bugs:
+                finding.bug = into.bug
 
     def _adopt(self, failed: Failed, shown: Failure) -> Failure | None:
         """The failure that it shrank to takes it in, if they are alike and one condition fits both as well."""
@@ -230,9 +247,9 @@ class Inquiry:
         if not finding.trigger.symptom.agrees_with(failed.symptom):
             return None
         joint = self._infer([*finding.anchors, failed], finding.trigger.when, [finding])
-        if not kinship.are_one_finding(finding, finding, joint, self._logbook):
+        if not are_one_finding(finding, finding, joint, self._logbook):
             return None
-        self._widened(finding, failed, joint).publish()
+        self._widened(finding, failed, joint).publish(self._logbook)
         return shown
 
     def _left_over(self, failed: Failed, shown: Failure) -> Failure:

@@ -66,9 +66,8 @@ class Investigator:
         return None if self._worker.run(failed.steps, hurry=True).fault else leak.failures[0]
 
     def _triggers_met_by(self, case: Case) -> Iterator[Trigger]:
-        inquiry = self._inquiries.get(case.op.name)
-        triggers = (finding.trigger for finding in (inquiry.findings if inquiry else ()))
-        return (trigger for trigger in triggers if trigger.when.holds(all_traits((case,))))
+        if inquiry := self._inquiries.get(case.op.name):
+            yield from (found.trigger for found in inquiry.findings if found.trigger.when.holds(all_traits((case,))))
 
     def _seconds(self) -> float:
         left = self._worker.deadline - time.monotonic()

@@ -47,6 +47,10 @@ class Symptom:
             return False
         return not self.measures or not other.measures or bool(self.measures & other.measures)
 
+    def may_be_another_landing_of(self, other: "Symptom") -> bool:
+        """Whether they differ as those of one wrong address do, which lands now here and now there."""
+        return self.sort == other.sort and self.kind != other.kind and not (self.changes_values or other.changes_values)
+
     def shared_with(self, other: "Symptom") -> "Symptom":
         """Of two of one sort: the finest that agrees with both."""
         if self.agrees_with(other):

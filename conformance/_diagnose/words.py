@@ -16,7 +16,7 @@ _WITH_UNIT = re.compile(r"(.+) \((\w+)\)")
 _OF_BOTH_SIDES = ("dtype", "dtype_class", "element_bytes", "rank")  # "the input's" would only be noise
 _PACKED_DIMS = {"width", "height", "channels"}
 _MOST_NAMED_DIMS = 3
-_COMPARISONS: dict[frozenset[Value], str] = {
+_COMPARISONS: dict[frozenset[Value | None], str] = {
     frozenset([LESS]): "less than",
     frozenset([EQUAL]): "equal to",
     frozenset([MORE]): "more than",

@@ -11,6 +11,7 @@ from tensor_conformance._model.vocabulary import BUILT_IN
 from tensor_conformance._report import wording
 from tensor_conformance._report.blind_spots import not_looked_at
 from tensor_conformance._report.item import Item
+from tensor_conformance._report.merged_bugs import packed_clues
 from tensor_conformance._report.saving import replay_command
 from tensor_conformance._report.summary import BackendSummary, Summary
 from tensor_conformance._report.verdict import BackendVerdict, judge
@@ -132,6 +133,7 @@ def failure_data(failure: Failure, about: About, options: Options) -> Data:
         "cases_met": dict(failure.times_met),
         "diagnosis_seconds": round(failure.seconds, 2),
         "replay": replay_command(failure, about, options),
+        **({"part": packed_clues(failure.clues)} if options.shard else {}),
     }
 
 

@@ -1,51 +1,76 @@
-"""Joins the bugs in the reports of shards. No backend is at hand to test a guess, so only the very same ones join."""
+"""Carries the clues of failures in the reports of shards, and groups those failures as a whole run would."""
 
+import base64
+import json
+import zlib
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
 
-from tensor_conformance._report import wording
+from pydantic import TypeAdapter
+
+from tensor_conformance._diagnose.bugs import Clues, are_duplicates, bugs_among
+from tensor_conformance._diagnose.symptom import Symptom
+from tensor_conformance._diagnose.traits import CaseTraits
+from tensor_conformance._diagnose.trigger import Trigger
 from tensor_conformance._report.wording import Data
+
+_LARGEST = 1 << 26  # bytes of one failure's clues, unpacked: some hundred times the usual
+
+_Sighting = tuple[dict[str, Any], list[dict[str, Any]], Symptom]  # the traits of the case and of its dims
+_STORED = TypeAdapter(tuple[str, tuple[int, ...], str, Symptom, str, Trigger | None, list[_Sighting]])
+
+
+class _Reported(NamedTuple):
+    data: Data
+    clues: Clues
 
 
 def merged_bugs(backends: Sequence[Data]) -> list[list[Data]]:
     """The failures of each bug, numbered anew, from each shard's report on one backend."""
-    bugs: list[list[Data]] = []
-    for bug in (bug for backend in backends for bug in wording.bugs(backend)):
-        related = [old for old in bugs if any(_are_one_bug(first, second) for first in old for second in bug)]
-        if not related:
-            bugs.append(bug)
-            continue
-        bugs = [old for old in bugs if not any(old is other for other in related[1:])]
-        for other in (*related[1:], bug):
-            _take_in(related[0], other)
-    bugs.sort(key=lambda bug: not bug[0]["diagnosed"])
-    return [[failure | {"bug": number} for failure in bug] for number, bug in enumerate(bugs, start=1)]
+    failures = [
+        _Reported(data, replace(unpacked_clues(data["part"]), bug=f"{data['bug']} of shard {shard}"))
+        for shard, backend in enumerate(backends)
+        for data in backend["failures"]
+    ]
+    bugs = enumerate(bugs_among(failures), start=1)
+    return [[data | {"bug": number} for data in _each_once(bug)] for number, bug in bugs]
 
 
-def _take_in(bug: list[Data], other: Sequence[Data]) -> None:
-    """A failure that the bug shows already only adds its count."""
-    shown = range(len(bug))
-    for failure in other:
-        same = next((position for position in shown if _is_duplicate(bug[position], failure)), None)
-        if same is None:
-            bug.append(failure)
+def _each_once(bug: Sequence[_Reported]) -> list[Data]:
+    """A duplicate only adds its count."""
+    shown: list[_Reported] = []
+    for data, clues in bug:
+        if same := next((old for old in shown if are_duplicates(old.clues, clues)), None):
+            same.data["cases_met"] = dict(Counter[str](same.data["cases_met"]) + Counter(data["cases_met"]))
         else:
-            cases_met = Counter[str](bug[same]["cases_met"]) + Counter(failure["cases_met"])
-            bug[same] = bug[same] | {"cases_met": dict(cases_met)}
+            shown.append(_Reported({key: value for key, value in data.items() if key != "part"}, clues))
+    return [failure.data for failure in shown]
 
 
-def _are_one_bug(first: Data, second: Data) -> bool:
-    """Two ops that both always fail may do so for two reasons."""
-    return _is_duplicate(first, second) or (_have_one_trigger(first, second) and bool(first["when"] or first["cause"]))
+def packed_clues(clues: Clues) -> str:
+    sightings = [(dict(traits), traits.dims, symptom) for traits, symptom in clues.sightings]
+    fields = clues.op, clues.case, clues.message, clues.symptom, clues.bug, clues.trigger, sightings
+    text = json.dumps(_STORED.dump_python(fields, warnings=False), default=_for_json)
+    return base64.b64encode(zlib.compress(text.encode())).decode()
 
 
-def _is_duplicate(first: Data, second: Data) -> bool:
-    if (first["op"], first["kind"]) != (second["op"], second["kind"]):
-        return False
-    is_same_case = (first["cases"] or first["message"]) == (second["cases"] or second["message"])
-    return is_same_case or _have_one_trigger(first, second)
+def unpacked_clues(packed: str) -> Clues:
+    """Raises `ValueError` if they are damaged."""
+    try:
+        text = zlib.decompressobj().decompress(base64.b64decode(packed), _LARGEST)
+        op, case, message, symptom, bug, trigger, stored = _STORED.validate_python(json.loads(text))
+    except (ValueError, zlib.error):
+        raise ValueError("is damaged") from None
+    if trigger and not stored:
+        raise ValueError("is damaged")
+    sightings = tuple((CaseTraits(traits, dims), seen) for traits, dims, seen in stored)
+    return Clues(op, case, message, symptom, bug, trigger, sightings)
 
 
-def _have_one_trigger(first: Data, second: Data) -> bool:
-    alike = ("kind", "cause", "when", *(["message"] if first["kind"] == "error" else []))
-    return bool(first["exact"] and second["exact"]) and all(first[key] == second[key] for key in alike)
+def _for_json(value: Any) -> Any:
+    """A symptom's measures, or a trait of someone's op that is one of numpy's scalars."""
+    if isinstance(value, frozenset):
+        return sorted(value)
+    return value.item() if hasattr(value, "item") else str(value)

@@ -5,14 +5,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, TypeAdapter
+from pydantic import AfterValidator, BaseModel, TypeAdapter
 
 from tensor_conformance._basics.errors import BadInput
 from tensor_conformance._formats.case_reader import blamed_on
 from tensor_conformance._formats.validation import read_bytes, validated
 from tensor_conformance._report.data import Data
+from tensor_conformance._report.merged_bugs import unpacked_clues
 from tensor_conformance._report.part import Part, unpacked
 from tensor_conformance._run.options import FLAGS
 
@@ -30,6 +31,7 @@ class _Failure(BaseModel):
     cause: str
     exact: bool
     cases_met: dict[str, int]
+    part: Annotated[str, AfterValidator(unpacked_clues)]
 
 
 class _Backend(BaseModel):

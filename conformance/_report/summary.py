@@ -132,8 +132,10 @@ class BackendSummary:
 
     def _shown_for(self) -> dict[str, Failure]:
         shown: dict[str, Failure] = {}
+        clues = {failure.id: failure.clues for failure in self.found.values()}
         for failure in sorted(self.found.values(), key=lambda f: (f.file is None, size(f.steps))):
-            shown[failure.id] = next((other for other in shown.values() if are_duplicates(failure, other)), failure)
+            same = (other for other in shown.values() if are_duplicates(clues[failure.id], clues[other.id]))
+            shown[failure.id] = next(same, failure)
         return shown
 
     def bugs(self) -> list[list[Failure]]:
