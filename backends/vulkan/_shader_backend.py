@@ -93,6 +93,8 @@ class ShaderBackend(Backend):
     def setup(self) -> None:
         try:
             from tensor_conformance.backends.vulkan._runtime.runner import Runner
+        except ImportError as error:
+            raise Unavailable(f"{error}; pip install vulkan") from error
         except OSError as error:
             raise Unavailable(f"there is no Vulkan loader. {INSTALL_HINT}") from error
         runner = Runner(self._wanted_device, self._validate, self._library, self.image_margin, self.__stray_write)

@@ -11,7 +11,6 @@ import click
 
 from tensor_conformance._basics.errors import BadInput
 from tensor_conformance._basics.text import printable
-from tensor_conformance._formats.outputs import BENCHMARK, require_replaceable
 from tensor_conformance._front.cli.options import backend_option, given, run_options
 from tensor_conformance._run.options import FLAGS
 
@@ -70,7 +69,8 @@ def bench(
         raise BadInput(f"--threshold {threshold:g} is not a percentage of 0 or more")
     if plot_path:
         require_plottable(plot_path)
-    require_replaceable(json_path, BENCHMARK)
+    if json_path:
+        saved.require_savable(json_path)
     earlier = [run for file in files for run in saved.load(file)]
     request = make_request(given(options), Path.cwd(), replay=[]).with_backends(backend_names) if sources else None
     if request and not (backend_names or request.settings.targets()):

@@ -7,20 +7,28 @@ import json
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-import pytest_benchmark
 from pydantic import BaseModel, Field, PositiveFloat, PositiveInt, TypeAdapter
-from pytest_benchmark.stats import Stats
 
+from tensor_conformance._basics.errors import BadInput
 from tensor_conformance._formats.case_reader import blamed_on
+from tensor_conformance._formats.outputs import BENCHMARK, require_replaceable
 from tensor_conformance._formats.validation import read_bytes, validated
 from tensor_conformance._formats.writing import write_atomically
 from tensor_conformance._tools.bench.results import Row, Run
 
 
+def require_savable(path: Path) -> None:
+    if find_spec("pytest_benchmark") is None:
+        raise BadInput("--json needs pytest-benchmark: pip install pytest-benchmark")
+    require_replaceable(path, BENCHMARK)
+
+
 def save(path: Path, runs: Sequence[Run]) -> None:
+    import pytest_benchmark
     from pytest_benchmark.plugin import pytest_benchmark_generate_machine_info as machine_info
     from pytest_benchmark.utils import get_commit_info
 
@@ -52,6 +60,8 @@ def _not_timed(run: Run, row: Row) -> dict[str, Any]:
 
 
 def _timed(run: Run, row: Row) -> dict[str, Any]:
+    from pytest_benchmark.stats import Stats
+
     stats = Stats()
     for seconds in row.samples:
         stats.update(seconds)
