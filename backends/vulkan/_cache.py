@@ -13,7 +13,7 @@ _ENTRIES = "[0-9a-f]" * 2 * _DIGEST_BYTES + "*"  # with drafts; nothing else in 
 
 
 def cache_folder() -> Path | None:
-    """None where the user has turned the cache off."""
+    """The folder, or None where the user has turned the cache off."""
     chosen = os.environ.get(_VARIABLE)
     if chosen == "off":
         return None
@@ -22,15 +22,15 @@ def cache_folder() -> Path | None:
     )
 
 
-class Entry:
-    """Named by all that its content depends on. Each is a file of its own, so processes need no lock."""
+class CachedFile:
+    """It is named by all that its content depends on, so processes need no lock."""
 
     def __init__(self, *inputs: object) -> None:
         folder = cache_folder()
         self._path = folder and folder / sha256(repr(inputs).encode()).hexdigest()
 
     def read(self) -> bytes:
-        """Nothing if it is missing or damaged: a driver may crash on damaged data."""
+        """The content, or nothing if it is missing or damaged: a driver may crash on damaged data."""
         stored = b""
         if self._path:
             with suppress(OSError):

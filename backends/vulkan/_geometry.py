@@ -1,8 +1,11 @@
-"""Layout parameters as shaders take them. Dims are numbered from the innermost: W, H, C, N and beyond."""
+"""Layouts and element widths as shaders take them. Dims are numbered from the innermost: W, H, C, N and beyond."""
 
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import ml_dtypes
+import numpy as np
 
 from tensor_conformance import layouts
 from tensor_conformance.backends.vulkan._tags import Block, tag_strides
@@ -11,6 +14,10 @@ W, H, C, N = range(4)
 LANES = 4
 
 Ints = tuple[int, ...]
+NIBBLE_BITS = 4
+
+# numpy gives these a byte each, but storage holds two in a byte.
+_NIBBLES = frozenset(np.dtype(scalar) for scalar in (ml_dtypes.int4, ml_dtypes.uint4, ml_dtypes.float4_e2m1fn))
 
 
 class Packing(NamedTuple):
@@ -100,7 +107,7 @@ class Addressing(NamedTuple):
 
 @lru_cache(maxsize=256)
 def addressing(shape: Ints, layout: layouts.Layout) -> Addressing:
-    """Of a `Buffer`, `Blocked`, `Strided` or `Tagged` layout."""
+    """The addressing of a `Buffer`, `Blocked`, `Strided` or `Tagged` layout."""
     no_blocks = ((),) * len(shape)
     if isinstance(layout, layouts.Strided):
         return _by_strides(layout.offset, whcn(layout.strides), no_blocks)
@@ -125,3 +132,11 @@ def _by_strides(offset: int, strides: Ints, blocks: tuple[tuple[Block, ...], ...
     nearest = [own[0].stride if own else abs(stride) for stride, own in zip(strides, blocks, strict=True)]
     order = tuple(sorted(range(len(strides)), key=nearest.__getitem__))
     return Addressing(offset, order, strides, tuple([LANES * stride for stride in strides]), blocks)
+
+
+def is_nibble(dtype: np.dtype[Any]) -> bool:
+    return dtype in _NIBBLES
+
+
+def bits_of(dtype: np.dtype[Any]) -> int:
+    return NIBBLE_BITS if is_nibble(dtype) else 8 * dtype.itemsize

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from tensor_conformance.backends.vulkan._cache import Entry
+from tensor_conformance.backends.vulkan._cache import CachedFile
 from tensor_conformance.backends.vulkan._spirv import Interface, reflect
 from tensor_conformance.shaders._catalog import SHIPPED
 from tensor_conformance.shaders._shader import Shader, ShaderError, compile_glsl, glsl_files
@@ -15,7 +15,7 @@ __tracebackhide__ = True  # an author's traceback shows their own code, not this
 
 
 @dataclass(frozen=True, eq=False)
-class Program:
+class LoadedShader:
     """A loaded shader. Pipelines are cached by its identity."""
 
     name: str
@@ -28,7 +28,7 @@ class Library:
         self._substitutes: dict[Path, str] = {}
         self._files: dict[Shader, list[Path]] = {}
         # Errors are kept too, or every case would run the compiler again.
-        self._loaded: dict[Shader, Program | str] = {}
+        self._loaded: dict[Shader, LoadedShader | str] = {}
 
     def files(self) -> dict[Shader, list[Path]]:
         """The GLSL files of each shader that has been loaded so far."""
@@ -43,7 +43,7 @@ class Library:
             shader: kept for shader, kept in self._loaded.items() if changed.isdisjoint(self._files[shader])
         }
 
-    def load(self, shader: Shader) -> Program:
+    def load(self, shader: Shader) -> LoadedShader:
         program = self._loaded.get(shader)
         if program is None:
             try:
@@ -55,7 +55,7 @@ class Library:
             raise ShaderError(program)
         return program
 
-    def _read(self, shader: Shader) -> Program:
+    def _read(self, shader: Shader) -> LoadedShader:
         files = self._files[shader] = glsl_files(shader)
         substitutes = {file: self._substitutes[file] for file in files if file in self._substitutes}
         if substitutes:
@@ -65,15 +65,15 @@ class Library:
         else:
             code = SHIPPED.get(shader, shader.path).read_bytes()
         try:
-            return Program(shader.path.name, code, reflect(code))
+            return LoadedShader(shader.path.name, code, reflect(code))
         except ShaderError as error:
             raise ShaderError(f"{shader.path.name}: {error}") from None
 
 
 def _compiled(shader: Shader, files: list[Path]) -> bytes:
-    """From the cache, if this compiler has met these very sources before."""
+    """The SPIR-V. It comes from the cache if this compiler has met these very sources before."""
     glslc = shutil.which("glslc")
-    entry = Entry(glslc, glslc and os.path.getmtime(glslc), shader, [(file, file.read_bytes()) for file in files])
+    entry = CachedFile(glslc, glslc and os.path.getmtime(glslc), shader, [(file, file.read_bytes()) for file in files])
     if not (code := entry.read()):
         try:
             code = compile_glsl(shader, {})  # so it cannot depend on a file that the entry's name does not

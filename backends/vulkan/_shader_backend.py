@@ -17,8 +17,7 @@ from tensor_conformance._model.guards import allocation_bytes
 from tensor_conformance._model.supports import WRITES_OUTSIDE_IMAGE
 from tensor_conformance.backends.vulkan._cache import cache_folder
 from tensor_conformance.backends.vulkan._dispatch import Dispatch
-from tensor_conformance.backends.vulkan._elements import bits_of
-from tensor_conformance.backends.vulkan._geometry import image_extents
+from tensor_conformance.backends.vulkan._geometry import bits_of, image_extents
 from tensor_conformance.backends.vulkan._kernels.copy import candidate_copies
 from tensor_conformance.backends.vulkan._library import Library
 from tensor_conformance.backends.vulkan._limits import INSTALL_HINT, Limits
@@ -79,11 +78,11 @@ class ShaderBackend(Backend):
         return True
 
     def device_has(self, feature: str) -> bool:
-        """By Vulkan's name, such as "storageBuffer8BitAccess". Like the next two, it needs `setup` to have run."""
+        """Whether a feature such as "storageBuffer8BitAccess" is on. Like the next two, it needs `setup` first."""
         return bool(_named("feature", feature, self._runner.device.offer.features))
 
     def device_limit(self, name: str) -> Any:
-        """By Vulkan's name, such as "maxComputeSharedMemorySize". A limit for each axis is a tuple."""
+        """A limit by Vulkan's name, such as "maxComputeSharedMemorySize". A limit for each axis is a tuple."""
         return _named("limit", name, self._runner.device.offer.limits)
 
     def device_runs(self, shader: Shader) -> bool:

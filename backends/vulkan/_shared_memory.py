@@ -70,7 +70,10 @@ class _Room(NamedTuple):
 
 
 def shared_bytes(module: Module, constants: Mapping[int, int]) -> int:
-    """By the rules of a storage buffer, which Vulkan gives as the most that a driver may take."""
+    """The shared memory that it declares, by the rules of a storage buffer.
+
+    Vulkan gives those as the most that a driver may take.
+    """
     variables = (operands for operands in module.instructions[VARIABLE] if operands[2] == _WORKGROUP_CLASS)
     types = [module.pointee(pointer) for pointer, *_ in variables]
     rooms = [_room(module, constants, name) for name in types]

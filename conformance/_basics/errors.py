@@ -14,7 +14,7 @@ class BadInput(Exception):
 
 
 class UnknownName(BadInput):
-    """Of an op or a layout. Some other backend may have it."""
+    """An op or a layout is not known. Some other backend may have it."""
 
 
 class SetupError(Exception):

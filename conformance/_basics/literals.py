@@ -16,7 +16,7 @@ _LONGEST_TABLE = 256
 
 @dataclass(frozen=True)
 class StandIn:
-    """For a function in another process, whose code cannot be read from here."""
+    """Stands for a function in another process, whose code cannot be read from here."""
 
     call: Callable[[Any], object]
     literals: tuple[Literal, ...]
@@ -64,7 +64,7 @@ def _parts(value: object) -> Iterator[object]:
 
 
 def _names(code: CodeType) -> Iterator[str]:
-    """Of the globals and attributes that it uses, in its comprehensions too."""
+    """The names of the globals and attributes that it uses, in its comprehensions too."""
     yield from code.co_names
     for constant in code.co_consts:
         if isinstance(constant, CodeType):

@@ -3,11 +3,11 @@
 import shlex
 from collections.abc import Sequence
 
-from tensor_conformance._basics.command_line import words_of
 from tensor_conformance._basics.errors import BadInput
+from tensor_conformance._basics.text import words_of
 from tensor_conformance._exec.calls import Request
 from tensor_conformance._exec.framing import Malformed
-from tensor_conformance._exec.program import Program
+from tensor_conformance._exec.program import RunningProgram
 from tensor_conformance._exec.remote import Remote, requests_of
 from tensor_conformance._model.backend import Hooks, Unavailable, Violation
 from tensor_conformance._model.case import Steps
@@ -41,7 +41,7 @@ class ExecBackend(Remote):
     def setup(self) -> None:
         if not self._command:
             raise Unavailable('it needs a program, as in --backend "exec,command=./kernels"')
-        self._program = Program(self._command, self._patience)
+        self._program = RunningProgram(self._command, self._patience)
         self.greet(self._program.greeting)
         try:
             self._latency = min(self._program.round_trip_seconds() for _ in range(_PINGS))
@@ -81,7 +81,7 @@ class ExecBackend(Remote):
             return self._early.pop(request.tag)
         if not self._set_aside(self._program.unanswered if before is None else before):
             self._program.kill()
-            self._program, before = Program(self._command, self._patience), None
+            self._program, before = RunningProgram(self._command, self._patience), None
         if before is None:
             self._program.send(request)
         return self._program.next_answer()

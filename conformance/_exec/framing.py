@@ -41,7 +41,7 @@ class Message(NamedTuple):
 
 
 def read_message(read: Read, largest: int) -> Message | None:
-    """None where the bytes end between two messages."""
+    """The next message, or None where the bytes end between two messages."""
     start = read(_HEADER.size)
     if not start:
         return None
@@ -75,7 +75,7 @@ def integers(*values: int) -> bytes:
 
 
 def string(value: bytes | str) -> bytes:
-    """Its zeros end it for C, and keep what follows aligned."""
+    """A string's bytes in a message. Zeros end it for C, and keep what follows aligned."""
     data = value.encode() if isinstance(value, str) else value
     return b"".join([integers(len(data)), data, bytes(_zeros_after(len(data)))])
 
@@ -98,7 +98,7 @@ class Fields:
         return int(_INTEGER.unpack(self._take(_INTEGER.size))[0])
 
     def added_integer(self) -> int:
-        """One that the first programs do not send, and that is then 0."""
+        """An integer that programs built with the first header do not send. It is then 0."""
         return self.integer() if self._rest else 0
 
     def string(self) -> memoryview:

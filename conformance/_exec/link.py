@@ -21,7 +21,7 @@ _EXIT_SECONDS = 2  # for a program to be gone once its output has closed
 
 
 class Link:
-    """The program's standard error is ours."""
+    """Carries messages to a program and back. The program's standard error is ours."""
 
     def __init__(self, command: Sequence[str]) -> None:
         self._program = Tethered(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
@@ -43,7 +43,7 @@ class Link:
         return bool(self._unread) or self._fetch(seconds)
 
     def receive(self, largest: int) -> Message | None:
-        """None once the program's output has closed. Raises `Malformed`."""
+        """The next message, or None once the program's output has closed. Raises `Malformed`."""
         self.wait()
         return read_message(self._read, largest)
 

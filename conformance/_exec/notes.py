@@ -46,7 +46,7 @@ class Contents(Note):
 
 
 class CaseNote(Note):
-    """It comes before the calls of each case or sequence."""
+    """The note that comes before the calls of each case or sequence."""
 
     item: str
     entry: dict[str, Any]  # as in a case file

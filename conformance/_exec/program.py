@@ -13,7 +13,7 @@ from tensor_conformance._exec.link import Link
 from tensor_conformance._model.backend import Unavailable, Violation
 
 
-class Program:
+class RunningProgram:
     """Starting one raises `Unavailable` or `BadInput`. It has `patience` seconds to greet."""
 
     def __init__(self, command: Sequence[str], patience: float) -> None:

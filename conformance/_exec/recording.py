@@ -16,7 +16,7 @@ from tensor_conformance._model.backend import Backend, Unsupported, Violation
 
 
 class Recording:
-    """It is read one case at a time. Every method raises `Malformed` where the file is damaged or ends too soon."""
+    """A file of results, read case by case. Every method raises `Malformed` where it is damaged or ends too soon."""
 
     def __init__(self, file: BinaryIO) -> None:
         self._file = file

@@ -99,7 +99,7 @@ class Remote(Backend):
 
 
 def requests_of(steps: Steps, rows: Sequence[Supports]) -> Iterator[Request]:
-    """Those that these steps will make if they pass. A step that is too large to send ends them, as it will a run."""
+    """The calls that these steps make if they pass. A step too large to send ends them, as it will end the trial."""
     try:
         for call, side in calls_of(steps, rows):
             yield Request.of(call.plan.case.op, *call.tensors(), side, call.plan.margins)

@@ -12,8 +12,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tensor_conformance._basics.command_line import words_of
 from tensor_conformance._basics.errors import unknown
+from tensor_conformance._basics.text import words_of
 
 
 class Profile(NamedTuple):

@@ -10,8 +10,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, ConfigDict, Field, TypeAdapter
 
-from tensor_conformance._basics.command_line import words_of
 from tensor_conformance._basics.errors import BadInput, UnknownName, unknown
+from tensor_conformance._basics.text import words_of
 from tensor_conformance._diagnose.known import Known
 from tensor_conformance._formats.case_reader import blamed_on
 from tensor_conformance._formats.validation import Model, read_text, read_toml, validated

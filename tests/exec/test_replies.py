@@ -18,7 +18,7 @@ from tensor_conformance._exec import link
 from tensor_conformance._exec.calls import Answer, Request
 from tensor_conformance._exec.framing import MAGIC, Kind, Malformed, Message, Truncated, integers, read_message, string
 from tensor_conformance._exec.greeting import Greeting
-from tensor_conformance._exec.program import Program
+from tensor_conformance._exec.program import RunningProgram
 
 CASE = Case(ops.Clone(), "int32", [TensorSpec([3])])
 INPUTS, OUTPUTS = Call(Plan(CASE, 0), 0).tensors()
@@ -123,7 +123,7 @@ def test_a_greeting_that_cannot_be_served_says_why(sent, message):
 def test_a_bad_reply_is_an_error_and_no_hang(answer, tmp_path, monkeypatch, reply, stays, message):
     monkeypatch.setattr(link, "STALL_SECONDS", 0.1)
     (tmp_path / "replies").write_bytes(greeting().framed() + reply(answer.framed()))
-    program = Program(["cat", str(tmp_path / "replies"), *["-"] * stays], patience=30)
+    program = RunningProgram(["cat", str(tmp_path / "replies"), *["-"] * stays], patience=30)
     try:
         program._awaited.append((REQUEST.tag, REQUEST.largest_answer))  # unsent, or cat would echo it
         with pytest.raises((Malformed, Violation), match=message):

@@ -7,9 +7,8 @@ import pytest
 from click.testing import CliRunner
 
 from tensor_conformance._front.cli import main
-from tensor_conformance._tools.mutate.equivalents import read_equivalents
 from tensor_conformance._tools.mutate.hunt import Hunter
-from tensor_conformance._tools.mutate.mutants import mutants_of
+from tensor_conformance._tools.mutate.mutants import mutants_of, read_equivalents
 from tensor_conformance.shaders._catalog import FOLDER
 
 USER = Path(__file__).with_name("user")

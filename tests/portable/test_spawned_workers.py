@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from tensor_conformance import Case, TensorSpec, ops
-from tensor_conformance._basics.command_line import words_of
+from tensor_conformance._basics.text import words_of
 from tensor_conformance._host.worker import process
 from tensor_conformance._host.worker.isolated import IsolatedWorker
 from tensor_conformance._host.worker.target import parse

@@ -50,9 +50,9 @@ def test_an_include_that_only_the_compiler_finds_is_never_stale(glsl, tmp_path):
 
 
 def test_a_cache_that_is_damaged_or_cannot_be_written_only_costs_time(folder):
-    entry = _cache.Entry("a")
+    entry = _cache.CachedFile("a")
     entry.write(b"content")
-    assert (entry.read(), _cache.Entry("b").read()) == (b"content", b"")
+    assert (entry.read(), _cache.CachedFile("b").read()) == (b"content", b"")
     [file] = folder.iterdir()
     file.write_bytes(file.read_bytes()[:-1])
     assert entry.read() == b""
@@ -66,14 +66,14 @@ def test_where_the_cache_is(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     monkeypatch.setenv("CONFORMANCE_CACHE", "off")
-    _cache.Entry("a").write(b"content")
+    _cache.CachedFile("a").write(b"content")
     assert not list(tmp_path.iterdir())
     monkeypatch.delenv("CONFORMANCE_CACHE")
     assert _cache.cache_folder() == tmp_path / "tensor-conformance"
 
 
 def test_pruning_takes_the_least_recently_used_and_only_our_own(folder, monkeypatch):
-    entries = [_cache.Entry(number) for number in range(4)]
+    entries = [_cache.CachedFile(number) for number in range(4)]
     for entry in entries[:3]:
         entry.write(bytes(1000))
     (folder / "notes.txt").write_bytes(bytes(5000))

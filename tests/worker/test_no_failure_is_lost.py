@@ -20,9 +20,8 @@ from tensor_conformance._diagnose.known import Known
 from tensor_conformance._diagnose.trigger import Trigger
 from tensor_conformance._front.cli.proposals import Proposals
 from tensor_conformance._host.worker.in_process import InProcessWorker
-from tensor_conformance._host.worker.isolated import IsolatedWorker
+from tensor_conformance._host.worker.isolated import IsolatedWorker, Pace
 from tensor_conformance._host.worker.mishaps import Mishap, Mishaps
-from tensor_conformance._host.worker.pace import Pace
 from tensor_conformance._host.worker.target import parse
 from tensor_conformance._model.vocabulary import BUILT_IN
 from tensor_conformance._run.executor import Executor

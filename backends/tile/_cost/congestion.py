@@ -30,9 +30,10 @@ class Flow(NamedTuple):
     node: int
 
     def links(self, floorplan: Floorplan, *, of_data: bool = True) -> tuple[int, ...]:
-        """Of the data, or else of the header that goes the other way: a read's request, a write's acknowledgement."""
+        """The route of the data, or else of the header that goes the other way: a request or an acknowledgement."""
         near, far = floorplan.core(self.core), floorplan.node(self.noc, self.node)
-        return route(floorplan, self.noc, *((near, far) if self.writing == of_data else (far, near)))
+        start, end = (near, far) if self.writing == of_data else (far, near)
+        return route(floorplan, self.noc, start, end)
 
 
 class Congestion:

@@ -20,7 +20,7 @@ OWN_L1_LATENCY_CYCLES = {WORMHOLE: 56, BLACKHOLE: 88}  # tt-metal's figures, bes
 
 @dataclass(frozen=True)
 class Constants:
-    """With Wormhole's values."""
+    """The fitted costs of a chip. The defaults are Wormhole's."""
 
     # A kernel starts and reads its arguments.
     start_cycles: float = 229

@@ -76,7 +76,9 @@ class Demands:
         queues, held, sending, packets = self._queue_times(pattern.writing, visits, paths)
 
         cycles = constants.write_issue_cycles if pattern.writing else constants.read_issue_cycles
-        issue_one = (cycles + constants.shared_noc_cycles * (pattern.core in self._trace.sharing)) * cycle
+        if pattern.core in self._trace.sharing:
+            cycles += constants.shared_noc_cycles
+        issue_one = cycles * cycle
         issue = issue_one * int(visits.packets.sum())
         # Packets follow one another through the stages, so only the last adds the time of the slowest stage.
         one_packet = sending / packets

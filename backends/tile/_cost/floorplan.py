@@ -70,10 +70,11 @@ def route(floorplan: Floorplan, noc: int, start: Router, end: Router) -> tuple[i
     """NoC 0 goes right and then down; NoC 1 goes up and then left. Both wrap round at the edges."""
     at, extents = list(start), (floorplan.width, floorplan.height)
     links = [floorplan.link(noc, start, Port.IN)]
-    for axis in (Port.Y, Port.X) if noc else (Port.X, Port.Y):
+    axes, direction = ((Port.Y, Port.X), -1) if noc else ((Port.X, Port.Y), 1)
+    for axis in axes:
         while at[axis] != end[axis]:
             links.append(floorplan.link(noc, (at[0], at[1]), axis))
-            at[axis] = (at[axis] + (-1 if noc else 1)) % extents[axis]
+            at[axis] = (at[axis] + direction) % extents[axis]
     return *links, floorplan.link(noc, end, Port.OUT)
 
 

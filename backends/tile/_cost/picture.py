@@ -77,7 +77,7 @@ def draw(costs: Sequence[Cost], title: str = "") -> str:
 
 
 def busiest(cost: Cost, count: int = 1) -> list[Load]:
-    """Of the links, of the DRAM banks and of the processors."""
+    """The `count` busiest links, DRAM banks and processors."""
     ranked = sorted(map(Load._make, cost.busy.items()), key=lambda load: -load.share)
     kinds = [("the NoC",), ("DRAM",), tuple(f"the {role}" for role in _ROLES)]
     return [load for kind in kinds for load in [load for load in ranked if load.name.startswith(kind)][:count]]

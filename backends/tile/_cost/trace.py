@@ -1,6 +1,9 @@
 """Runs kernels without data, and records what they ask of the hardware."""
 
+import random
+from collections import defaultdict
 from collections.abc import Awaitable, Iterator
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -19,14 +22,15 @@ from tensor_conformance.backends.tile._cost.events import (
     Words,
 )
 from tensor_conformance.backends.tile._cost.floorplan import NOCS
-from tensor_conformance.backends.tile._cost.loads import Loads
 from tensor_conformance.backends.tile._device.chip import TILE, Array, Bytes, Chip, Ints
 from tensor_conformance.backends.tile._device.core import Core, TileOp
 from tensor_conformance.backends.tile._device.l1 import Ring, lay_out
 from tensor_conformance.backends.tile._device.memory import Memory, describe_address
 from tensor_conformance.backends.tile._device.mistakes import Mistakes
 from tensor_conformance.backends.tile._device.placement import FIRST_L1_NODE, NODE_SHIFT
+from tensor_conformance.backends.tile._device.processor import Processor
 from tensor_conformance.backends.tile._device.program import CircularBuffer, Gang, Program
+from tensor_conformance.backends.tile._device.scheduler import run_program
 
 _WORD_BYTES = 4
 
@@ -52,6 +56,40 @@ def _sharing_a_noc(cores: Array, uses_noc: list[npt.NDArray[np.bool_]]) -> list[
     two_kernels_on_one = (uses.sum(axis=0) > 1).any(axis=1)
     sharing: list[int] = cores[one_kernel_on_both | two_kernels_on_one].tolist()
     return sharing
+
+
+class Loads:
+    """The bytes that kernels load from L1, which only a run with data can tell.
+
+    It runs the program on a copy of its device's memory, once the first kernel asks.
+    """
+
+    def __init__(self, program: Program, memory: Memory | None) -> None:
+        self._program = program
+        self._memory = memory
+
+    def of(self, first_core: int, role: str) -> Iterator[Bytes]:
+        """What one kernel of a gang loads, in order."""
+        yield from self._recorded[first_core, role]
+        raise ValueError("the kernel loads more than it did a moment ago, so it depends on something besides its data")
+
+    @cached_property
+    def _recorded(self) -> dict[tuple[int, str], list[Bytes]]:
+        if self._memory is None:
+            raise ValueError(
+                f"program '{self._program.name}' loads data, and its device is not known: "
+                "give it a buffer's address as a runtime argument, or run it once"
+            )
+        recorded: dict[tuple[int, str], list[Bytes]] = defaultdict(list)
+
+        class Recorder(Processor):
+            def load(self, source: int, size: int) -> Bytes:
+                data = super().load(source, size)
+                recorded[int(self._cores[0]), self._role].append(data.copy())
+                return data
+
+        run_program(self._program, self._memory.snapshot(), random.Random(0), Recorder)
+        return recorded
 
 
 class _Tracer(Core):
@@ -174,7 +212,7 @@ class _Tracer(Core):
             self._events += self._bursts.cut(table, self._cores, writing=self._is_writing)
 
     def _check(self, table: Array) -> None:
-        """Only that the transfers can be given a route."""
+        """Checks only that the transfers can be given a route."""
         address, _, size, member = table
         if size.min() < 0:
             raise self._mistakes.error("misuse", f"transfers {size.min()} bytes", member[size.argmin()])

@@ -77,7 +77,9 @@ class InFlight:
 
     def being_written(self, read: Transfers) -> int | None:
         """The position of one of the reads whose source in a buffer a write has yet to reach."""
-        for write in self.unflushed + self.flushed if read.buffer else ():
+        if not read.buffer:
+            return None
+        for write in self.unflushed + self.flushed:
             if write.buffer is read.buffer and (found := first_overlap(read.remote, write.remote)):
                 return found[0]
         return None

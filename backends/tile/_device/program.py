@@ -61,7 +61,7 @@ class UnsetArgument(KeyError):
 
 
 class _Arguments(dict[str, Ints]):
-    """Those that all members of a gang have."""
+    """The runtime arguments that all members of a gang have."""
 
     def __init__(self) -> None:
         self.lacking: dict[str, int] = {}  # of those that only some have: the first member without

@@ -185,7 +185,7 @@ def _bytes_of(buffer: Buffer) -> int:
 
 
 def _forget_old_data(buffers: Sequence[Buffer]) -> None:
-    """Of all that do not fit into the limit, latest first."""
+    """Keeps the data of the latest buffers that fit into the limit, and drops that of the rest."""
     room = _KEPT_DATA_BYTES
     for buffer in reversed(buffers):
         if _bytes_of(buffer) <= room:

@@ -50,7 +50,7 @@ def ravel(index: Sequence[Ints], shape: Shape) -> Ints:
 
 
 def offset_in_tile(row: Ints, column: Ints) -> Ints:
-    """In elements. A tile is four faces of 16 by 16, left to right and then top to bottom."""
+    """The offset in elements. A tile is four faces of 16 by 16, left to right and then top to bottom."""
     return (row // FACE * 2 * FACE + row % FACE) * FACE + (column // FACE * FACE * FACE + column % FACE)
 
 

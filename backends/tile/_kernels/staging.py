@@ -53,7 +53,7 @@ class Staging:
 
     @property
     def _slot_bytes(self) -> int:
-        """With room for the largest shift."""
+        """A slot has room for the largest shift."""
         return round_up(self.size + self.alignment - 1, self.alignment)
 
     def _slots(self, core: Core, remote: Ints) -> Ints:

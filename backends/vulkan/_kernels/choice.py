@@ -5,14 +5,12 @@ from functools import lru_cache
 from math import inf, prod
 
 from tensor_conformance.backends.vulkan._dispatch import Dispatch
-from tensor_conformance.backends.vulkan._elements import is_nibble
-from tensor_conformance.backends.vulkan._geometry import packing_of
+from tensor_conformance.backends.vulkan._geometry import is_nibble, packing_of
 from tensor_conformance.backends.vulkan._kernels.copy import copy
 from tensor_conformance.backends.vulkan._kernels.gather import gather
-from tensor_conformance.backends.vulkan._kernels.grid import is_texture, whole
+from tensor_conformance.backends.vulkan._kernels.grid import Launch, is_texture, whole
 from tensor_conformance.backends.vulkan._kernels.moves import Move
 from tensor_conformance.backends.vulkan._kernels.offset_copy import is_offset_copy, offset_copy, texel_and_lane
-from tensor_conformance.backends.vulkan._kernels.plan import Plan
 from tensor_conformance.backends.vulkan._kernels.ragged_tiles import best_shape, ragged_tiles
 from tensor_conformance.backends.vulkan._kernels.rows import rows, shifted_rows
 from tensor_conformance.backends.vulkan._kernels.texel_copy import texel_copy
@@ -45,7 +43,7 @@ def _may_meet_earlier_moves(move: Move) -> bool:
 
 
 @lru_cache(maxsize=64)
-def plan_walk(walk: Walk, tuning: Tuning, *, may_overread: bool) -> Plan:
+def plan_walk(walk: Walk, tuning: Tuning, *, may_overread: bool) -> Launch:
     """Within one tensor a kernel may not read past its rows, where others are writing."""
     inner = walk.loops[0]
     if inner.is_contiguous and len(walk.loops) == 1 and walk.width == WIDEST:
@@ -57,7 +55,7 @@ def plan_walk(walk: Walk, tuning: Tuning, *, may_overread: bool) -> Plan:
     return rows(walk, tuning.rows[walk.width])
 
 
-def _through_shared_memory(walk: Walk, tuning: Tuning) -> Plan:
+def _through_shared_memory(walk: Walk, tuning: Tuning) -> Launch:
     """Plain tiles take fewer instructions, which makes them the faster where nothing is ragged."""
     plain, shape = tiles(walk, tuning), best_shape(walk, tuning)
     if shape is None or (is_at_its_best(plain, walk.width) and not shape.are_lines_off(shape.tuning.sector)):

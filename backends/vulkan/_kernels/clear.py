@@ -5,10 +5,9 @@ from math import prod
 
 from tensor_conformance import layouts, ops
 from tensor_conformance.backends.vulkan._dispatch import Dispatch
-from tensor_conformance.backends.vulkan._elements import bits_of, is_nibble
-from tensor_conformance.backends.vulkan._geometry import cdiv
+from tensor_conformance.backends.vulkan._geometry import bits_of, cdiv, is_nibble
 from tensor_conformance.backends.vulkan._kernels.grid import as_words, dispatch_groups, whole
-from tensor_conformance.backends.vulkan._kernels.view import Operand
+from tensor_conformance.backends.vulkan._kernels.view import AnyTensor
 from tensor_conformance.backends.vulkan._tags import tag_strides
 from tensor_conformance.shaders._catalog import CLEAR
 
@@ -16,13 +15,13 @@ _GROUP_SIZE = 64  # whole warps on any GPU, and within every device's limit
 _WORD_BITS = 32
 
 
-def clears(op: ops.Op, outputs: Sequence[Operand]) -> list[Dispatch]:
+def clears(op: ops.Op, outputs: Sequence[AnyTensor]) -> list[Dispatch]:
     if isinstance(op, ops.CopyOffset):
         return []  # its destination holds data, and zeros in its padding already
     return [_clear(output, slots) for output in outputs if (slots := _slots_to_clear(output))]
 
 
-def _slots_to_clear(tensor: Operand) -> int:
+def _slots_to_clear(tensor: AnyTensor) -> int:
     """All that are in use, or none where no padding has to be zeros."""
     if not isinstance(tensor.layout, layouts.Tagged) or tensor.layout.padding != "zero":
         return 0
@@ -33,7 +32,7 @@ def _slots_to_clear(tensor: Operand) -> int:
     return slots if slots > prod(tensor.shape) else 0
 
 
-def _clear(tensor: Operand, slots: int) -> Dispatch:
+def _clear(tensor: AnyTensor, slots: int) -> Dispatch:
     first_word = tensor.offset * tensor.dtype.itemsize * 8 // _WORD_BITS
     whole_words, last_bits = divmod(slots * bits_of(tensor.dtype), _WORD_BITS)
     push = as_words(first_word, whole_words, last_bits)

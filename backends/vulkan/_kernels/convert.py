@@ -6,7 +6,7 @@ from tensor_conformance.backends.vulkan._dispatch import Dispatch
 from tensor_conformance.backends.vulkan._geometry import cdiv
 from tensor_conformance.backends.vulkan._kernels.grid import as_words, dispatch_groups, whole
 from tensor_conformance.backends.vulkan._kernels.moves import Move
-from tensor_conformance.backends.vulkan._kernels.view import Operand
+from tensor_conformance.backends.vulkan._kernels.view import AnyTensor
 from tensor_conformance.backends.vulkan._kernels.walk import element_walk, walk_block
 from tensor_conformance.shaders._catalog import CONVERT
 
@@ -16,7 +16,7 @@ _GROUP_SIZE = 64  # whole warps on any GPU, and within every device's limit
 FLOAT_FORMATS = {"float16": (5, 10), "bfloat16": (8, 7), "float32": (8, 23), "float64": (11, 52)}
 
 
-def convert(source: Operand, target: Operand) -> list[Dispatch]:
+def convert(source: AnyTensor, target: AnyTensor) -> list[Dispatch]:
     if 0 in target.shape:
         return []
     walk = element_walk(Move.of(source, target))

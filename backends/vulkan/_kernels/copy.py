@@ -4,8 +4,7 @@ import numpy as np
 
 from tensor_conformance.backends.vulkan._dispatch import Dispatch
 from tensor_conformance.backends.vulkan._geometry import cdiv
-from tensor_conformance.backends.vulkan._kernels.grid import as_words
-from tensor_conformance.backends.vulkan._kernels.plan import Plan
+from tensor_conformance.backends.vulkan._kernels.grid import Launch, as_words
 from tensor_conformance.backends.vulkan._kernels.tuning import Group
 from tensor_conformance.backends.vulkan._kernels.walk import WIDEST
 from tensor_conformance.backends.vulkan._limits import Limits
@@ -14,9 +13,9 @@ from tensor_conformance.shaders._catalog import COPY
 _CANDIDATES = [Group(size, per_invocation) for size in (128, 256, 512) for per_invocation in (1, 2, 4)]
 
 
-def copy(source_base: int, target_base: int, count: int, group: Group) -> Plan:
+def copy(source_base: int, target_base: int, count: int, group: Group) -> Launch:
     push = as_words(source_base, target_base, count)
-    return Plan(COPY, cdiv(count, group.work), group.size, {1: group.per_invocation}, push=push)
+    return Launch(COPY, cdiv(count, group.work), group.size, {1: group.per_invocation}, push=push)
 
 
 def candidate_copies(nbytes: int, limits: Limits) -> list[list[Dispatch]]:

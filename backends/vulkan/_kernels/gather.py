@@ -5,7 +5,6 @@ from math import prod
 
 from tensor_conformance import layouts
 from tensor_conformance.backends.vulkan._dispatch import Dispatch
-from tensor_conformance.backends.vulkan._elements import is_nibble
 from tensor_conformance.backends.vulkan._geometry import (
     LANES,
     C,
@@ -13,6 +12,7 @@ from tensor_conformance.backends.vulkan._geometry import (
     addressing,
     block_counts,
     cdiv,
+    is_nibble,
     packing_of,
     whcn,
 )

@@ -5,10 +5,9 @@ from typing import NamedTuple
 
 from tensor_conformance import ops
 from tensor_conformance.backends.vulkan._dispatch import Dispatch
-from tensor_conformance.backends.vulkan._elements import is_nibble
-from tensor_conformance.backends.vulkan._geometry import Ints, cdiv
+from tensor_conformance.backends.vulkan._geometry import Ints, cdiv, is_nibble
 from tensor_conformance.backends.vulkan._kernels.grid import as_words, dispatch_groups, whole
-from tensor_conformance.backends.vulkan._kernels.view import Operand
+from tensor_conformance.backends.vulkan._kernels.view import AnyTensor
 from tensor_conformance.backends.vulkan._kernels.walk import WIDEST, Digit, base_and_strides, walk_block
 from tensor_conformance.shaders._catalog import INDEXED, INDEXED_NIBBLES
 
@@ -26,7 +25,7 @@ class _Walk(NamedTuple):
     indexed_strides: Ints  # what each unit of an index adds
 
 
-def indexed(op: IndexOp, source: Operand, indices: Operand, target: Operand, *, widens: bool) -> list[Dispatch]:
+def indexed(op: IndexOp, source: AnyTensor, indices: AnyTensor, target: AnyTensor, *, widens: bool) -> list[Dispatch]:
     """With `widens`, an invocation moves several neighbouring elements where they share an index."""
     writes_by_index = isinstance(op, ops.IndexCopy | ops.Scatter)
     picked, dense = (target, source) if writes_by_index else (source, target)
@@ -44,8 +43,8 @@ def indexed(op: IndexOp, source: Operand, indices: Operand, target: Operand, *, 
     return [dispatch_groups(shader, bindings, groups, _GROUP_SIZE, push=push)]
 
 
-def _walk(op: IndexOp, dim: int, source: Operand, indices: Operand, target: Operand) -> _Walk:
-    """It goes over the tensor that is not indexed, in that one's own order."""
+def _walk(op: IndexOp, dim: int, source: AnyTensor, indices: AnyTensor, target: AnyTensor) -> _Walk:
+    """The walk goes over the tensor that is not indexed, in that one's own order."""
     source_base, reads = base_and_strides(source)
     target_base, writes = base_and_strides(target)
     index_base, lookups = base_and_strides(indices)

@@ -8,7 +8,7 @@ import numpy as np
 
 from tensor_conformance import Unsupported, ops
 from tensor_conformance.backends.vulkan._geometry import Ints
-from tensor_conformance.backends.vulkan._kernels.view import Operand, split_dims
+from tensor_conformance.backends.vulkan._kernels.view import AnyTensor, split_dims
 
 # Each rolled dim doubles the boxes. Past this many dims, one move that wraps round is cheaper.
 _MOST_DIMS_IN_BOXES = 2
@@ -22,8 +22,8 @@ class Move:
     repeat a dim whole.
     """
 
-    source: Operand
-    target: Operand
+    source: AnyTensor
+    target: AnyTensor
     view: Ints  # the source's shape, or another with the same elements in C order
     extent: Ints
     source_dims: Ints
@@ -35,7 +35,7 @@ class Move:
     listed: tuple[int, Ints] | None = None  # a dim of the box, and the positions that stand for its own
 
     @classmethod
-    def of(cls, source: Operand, target: Operand, view: Ints | None = None) -> "Move":
+    def of(cls, source: AnyTensor, target: AnyTensor, view: Ints | None = None) -> "Move":
         """Fills all of the target from the source's origin."""
         view, rank = source.shape if view is None else view, len(target.shape)
         return cls(source, target, view, target.shape, tuple(range(rank)), (0,) * len(view), (1,) * rank, (0,) * rank)
@@ -54,13 +54,13 @@ class Move:
         )
 
 
-def moves_of(op: ops.Op, inputs: Sequence[Operand], outputs: Sequence[Operand]) -> list[Move]:
-    """Without those that move nothing."""
+def moves_of(op: ops.Op, inputs: Sequence[AnyTensor], outputs: Sequence[AnyTensor]) -> list[Move]:
+    """The moves that make up the op, without those that move nothing."""
     normal = op.normalized([tensor.shape for tensor in inputs])
     return [move for move in _moves(normal, inputs, outputs) if 0 not in move.extent]
 
 
-def _moves(op: ops.Op, inputs: Sequence[Operand], outputs: Sequence[Operand]) -> Iterator[Move]:
+def _moves(op: ops.Op, inputs: Sequence[AnyTensor], outputs: Sequence[AnyTensor]) -> Iterator[Move]:
     match op:
         case ops.Split():
             for target, start in zip(outputs, accumulate(op.sizes, initial=0), strict=False):
@@ -86,7 +86,7 @@ def _moves(op: ops.Op, inputs: Sequence[Operand], outputs: Sequence[Operand]) ->
             yield _single_move(op, inputs[0], outputs[0])
 
 
-def _single_move(op: ops.Op, source: Operand, target: Operand) -> Move:
+def _single_move(op: ops.Op, source: AnyTensor, target: AnyTensor) -> Move:
     move = Move.of(source, target)
     match op:
         case ops.Clone() | ops.Convert():  # to its own dtype
@@ -120,7 +120,7 @@ def _single_move(op: ops.Op, source: Operand, target: Operand) -> Move:
     return move
 
 
-def _roll(op: ops.Roll, source: Operand, target: Operand) -> Iterator[Move]:
+def _roll(op: ops.Roll, source: AnyTensor, target: AnyTensor) -> Iterator[Move]:
     shape = source.shape
     amounts = {dim: shift % (shape[dim] or 1) for dim, shift in zip(op.dims, op.shifts, strict=True)}
     shifts = [amounts.get(dim, 0) for dim in range(len(shape))]
@@ -141,7 +141,7 @@ def _roll(op: ops.Roll, source: Operand, target: Operand) -> Iterator[Move]:
         yield move
 
 
-def _between_depth_and_space(op: ops.DepthToSpace | ops.SpaceToDepth, source: Operand, target: Operand) -> Move:
+def _between_depth_and_space(op: ops.DepthToSpace | ops.SpaceToDepth, source: AnyTensor, target: AnyTensor) -> Move:
     """A permutation of six dims: batch, channel, row, column, and the row (i) and column (j) within a block."""
     deep, wide = (source, target) if isinstance(op, ops.DepthToSpace) else (target, source)
     sizes = {"n": deep.shape[0], "c": wide.shape[1], "h": deep.shape[2], "w": deep.shape[3]}
@@ -149,7 +149,7 @@ def _between_depth_and_space(op: ops.DepthToSpace | ops.SpaceToDepth, source: Op
     deep_dims, wide_dims = ["n", "ijc" if op.mode == "DCR" else "cij", "h", "w"], ["n", "c", "hi", "wj"]
     reads, writes = (deep_dims, wide_dims) if isinstance(op, ops.DepthToSpace) else (wide_dims, deep_dims)
 
-    def split(tensor: Operand, dims: list[str]) -> Operand:
+    def split(tensor: AnyTensor, dims: list[str]) -> AnyTensor:
         return split_dims(tensor, [tuple([sizes[letter] for letter in dim]) for dim in dims])
 
     move = Move.of(split(source, reads), split(target, writes))

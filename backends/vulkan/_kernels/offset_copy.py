@@ -7,7 +7,7 @@ from tensor_conformance.backends.vulkan._geometry import LANES, C, Ints, block_c
 from tensor_conformance.backends.vulkan._kernels.gather import touched_texels
 from tensor_conformance.backends.vulkan._kernels.grid import as_words, dispatch_groups, is_texture, whole
 from tensor_conformance.backends.vulkan._kernels.moves import Move
-from tensor_conformance.backends.vulkan._kernels.view import Operand
+from tensor_conformance.backends.vulkan._kernels.view import AnyTensor
 from tensor_conformance.shaders._catalog import OFFSET_COPY
 
 _GROUP_SIZE = 64
@@ -38,5 +38,5 @@ def texel_and_lane(index: Ints, packed: int) -> tuple[list[int], int]:
     return texel, lane
 
 
-def depth(tensor: Operand) -> int:
+def depth(tensor: AnyTensor) -> int:
     return block_counts(tensor.shape, tensor.layout)[C]

@@ -6,8 +6,7 @@ from itertools import product
 from math import inf, prod
 
 from tensor_conformance.backends.vulkan._geometry import cdiv, round_up
-from tensor_conformance.backends.vulkan._kernels.grid import as_words
-from tensor_conformance.backends.vulkan._kernels.plan import Plan
+from tensor_conformance.backends.vulkan._kernels.grid import Launch, as_words
 from tensor_conformance.backends.vulkan._kernels.ragged_shape import WORD, Shape, shapes
 from tensor_conformance.backends.vulkan._kernels.tile_shape import Tiling
 from tensor_conformance.backends.vulkan._kernels.tuning import Tuning
@@ -20,14 +19,14 @@ _SKEW_TURNS = 1.5  # a skew takes instructions for each element, which cost as m
 
 
 def best_shape(walk: Walk, tuning: Tuning) -> Shape | None:
-    """None for a walk that the shader does not suit."""
+    """The cheapest shape of tile, or None for a walk that the shader does not suit."""
     nbytes = walk.width * prod(loop.extent for loop in walk.loops)
     if walk.width not in tuning.ragged.widths or nbytes < tuning.ragged.least_bytes:
         return None
     return min(shapes(Tiling(walk, walk.width, tuning), tuning.ragged), key=lambda shape: shape.cost, default=None)
 
 
-def ragged_tiles(shape: Shape, tuning: Tuning) -> Plan:
+def ragged_tiles(shape: Shape, tuning: Tuning) -> Launch:
     walk, tile, run, last, own = shape.walk, shape.tile, shape.run, shape.last, shape.tuning
     steps = Tiling(walk, walk.width, tuning).steps(tile)
     loops, width = walk.loops, walk.width
@@ -35,7 +34,7 @@ def ragged_tiles(shape: Shape, tuning: Tuning) -> Plan:
     slots, skew = _arrangement(shape)
 
     def onwards(loop: int, cells: int) -> tuple[int, int, int]:
-        """In the target, along a line, and along the other loop that is cut."""
+        """How far so many cells lead: in the target, along a line, and along the other loop that is cut."""
         in_target = cells * loops[loop].target
         return in_target, in_target * (loop == last), cells * (loop == cut)
 
@@ -65,7 +64,7 @@ def ragged_tiles(shape: Shape, tuning: Tuning) -> Plan:
     }
     whole_rounds, rest = divmod(prod(step.times for step in steps), own.tiles[width] * own.spacing)
     groups = whole_rounds * own.spacing + min(rest, own.spacing)
-    return Plan(RAGGED_TILES[width], groups, own.group.size, constants, blocks)
+    return Launch(RAGGED_TILES[width], groups, own.group.size, constants, blocks)
 
 
 def _arrangement(shape: Shape) -> tuple[list[int], int]:

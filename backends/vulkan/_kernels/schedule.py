@@ -18,7 +18,7 @@ from tensor_conformance.shaders._catalog import SHIPPED
 def schedule(
     op: ops.Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor], tuning: Tuning, *, is_tuned: bool
 ) -> tuple[list[Dispatch], set[str]]:
-    """With the names of the paths that they take."""
+    """The dispatches, and the names of the paths that they take."""
     stages, paths = stages_of(op, inputs, outputs), set[str]()
     if len(stages) > 1:
         paths.add("chain" if isinstance(op, ops.Chain) else "through_temporary")
@@ -44,7 +44,7 @@ def _dispatches_of(stage: Stage, tuning: Tuning, is_tuned: bool, paths: set[str]
 
 
 def _in_turn(first: list[Dispatch], second: list[Dispatch]) -> list[Dispatch]:
-    """With a barrier between the two."""
+    """Both lists, with a barrier between them."""
     if not first or not second:
         return first or second
     return [*first, replace(second[0], independent=False), *second[1:]]

@@ -6,18 +6,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tensor_conformance import ops
-from tensor_conformance.backends.vulkan._elements import is_nibble
-from tensor_conformance.backends.vulkan._geometry import Ints
-from tensor_conformance.backends.vulkan._kernels.view import Operand, temporary
+from tensor_conformance.backends.vulkan._geometry import Ints, is_nibble
+from tensor_conformance.backends.vulkan._kernels.view import AnyTensor, temporary
 
 
 class Stage(NamedTuple):
     op: ops.Op
-    inputs: Sequence[Operand]
-    outputs: Sequence[Operand]
+    inputs: Sequence[AnyTensor]
+    outputs: Sequence[AnyTensor]
 
 
-def stages_of(op: ops.Op, inputs: Sequence[Operand], outputs: Sequence[Operand]) -> list[Stage]:
+def stages_of(op: ops.Op, inputs: Sequence[AnyTensor], outputs: Sequence[AnyTensor]) -> list[Stage]:
     source, target = inputs[0], outputs[0]
     if isinstance(op, ops.Chain):
         between = [temporary(shape, dtype) for shape, dtype in intermediates(op, source.shape, source.dtype)]

@@ -7,7 +7,7 @@ from tensor_conformance.backends.vulkan._kernels.grid import as_words, whole
 from tensor_conformance.backends.vulkan._kernels.moves import Move
 from tensor_conformance.backends.vulkan._kernels.offset_copy import depth, texel_and_lane
 from tensor_conformance.backends.vulkan._kernels.tuning import Tuning
-from tensor_conformance.backends.vulkan._kernels.view import Operand
+from tensor_conformance.backends.vulkan._kernels.view import AnyTensor
 from tensor_conformance.backends.vulkan._kernels.walk import divider
 from tensor_conformance.shaders._catalog import TEXEL_COPY
 
@@ -41,7 +41,7 @@ def texel_copy(move: Move, tuning: Tuning) -> Dispatch:
     )
 
 
-def _start(tensor: Operand, texel: list[int]) -> tuple[int, int, int, int]:
+def _start(tensor: AnyTensor, texel: list[int]) -> tuple[int, int, int, int]:
     """A position in the image, and the step along z from one batch to the next."""
     x, y, channel, batch = texel
     return x, y, batch * depth(tensor) + channel, depth(tensor)

@@ -124,7 +124,7 @@ class Tiling:
             inner_bytes *= extent
 
     def _run(self, tile: Sequence[int], order: Sequence[int]) -> int:
-        """In bytes, on the side that has the loops in this order."""
+        """The bytes of a contiguous run, on the side that has the loops in this order."""
         run = self.walk.width
         for loop in order:
             run *= min(tile[loop], self.extents[loop])

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from math import gcd, prod
 
 from tensor_conformance.backends.vulkan._geometry import cdiv, round_up
-from tensor_conformance.backends.vulkan._kernels.grid import as_words
-from tensor_conformance.backends.vulkan._kernels.plan import Plan
+from tensor_conformance.backends.vulkan._kernels.grid import Launch, as_words
 from tensor_conformance.backends.vulkan._kernels.tile_shape import Step, Tiling, common_loops, read_order
 from tensor_conformance.backends.vulkan._kernels.tuning import Tuning
 from tensor_conformance.backends.vulkan._kernels.walk import Loop, Walk, small_digits, walk_block
@@ -15,7 +14,7 @@ _QUAD = 4
 _IS_EVEN = 3  # the id of that constant
 
 
-def tiles(walk: Walk, tuning: Tuning) -> Plan:
+def tiles(walk: Walk, tuning: Tuning) -> Launch:
     side, row_steps, cells = 1, (0, 0), walk
     if (_QUAD, walk.width) in tuning.tiles and (in_quads := _in_quads(walk)):
         side, (row_steps, cells) = _QUAD, in_quads
@@ -38,10 +37,10 @@ def tiles(walk: Walk, tuning: Tuning) -> Plan:
     slot_count = 1 + sum((size - 1) * stride for size, stride in zip(tile, slots, strict=True))
     constants = {1: group.per_invocation, 2: round_up(slot_count, tuning.slot_step)}
     constants[_IS_EVEN] = int(not cuts and prod(tile) == group_size * group.per_invocation)
-    return Plan(TILES[side][walk.width], prod(step.times for step in steps), group_size, constants, blocks)
+    return Launch(TILES[side][walk.width], prod(step.times for step in steps), group_size, constants, blocks)
 
 
-def is_at_its_best(plan: Plan, width: int) -> bool:
+def is_at_its_best(plan: Launch, width: int) -> bool:
     """Whether a plan of `tiles` moves whole words, and either has few accesses or tests none."""
     return plan.shader in TILES[_QUAD].values() or (width >= _QUAD and bool(plan.constants[_IS_EVEN]))
 

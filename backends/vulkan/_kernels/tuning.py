@@ -16,7 +16,7 @@ class Group(NamedTuple):
 
 
 class Ragged(NamedTuple):
-    """For `ragged_tiles.comp`. Lengths are in bytes."""
+    """The tuning of `ragged_tiles.comp`. Lengths are in bytes."""
 
     group: Group  # its work is in chunks
     shared_bytes: int

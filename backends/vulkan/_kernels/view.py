@@ -8,8 +8,7 @@ import numpy as np
 
 from tensor_conformance import Tensor, layouts
 from tensor_conformance.backends.vulkan._dispatch import Allocation, Scratch
-from tensor_conformance.backends.vulkan._elements import bits_of
-from tensor_conformance.backends.vulkan._geometry import Ints, addressing, cdiv
+from tensor_conformance.backends.vulkan._geometry import Ints, addressing, bits_of, cdiv
 
 # Kernels read a little past either end of a tensor, as its guards allow. The most is 32 bytes, in `shifted_rows.comp`.
 _MARGIN_BYTES = 32
@@ -29,7 +28,7 @@ class View(NamedTuple):
         return self.shape
 
 
-Operand = Tensor | View
+AnyTensor = Tensor | View
 
 
 def temporary(shape: Ints, dtype: np.dtype[Any]) -> View:
@@ -38,11 +37,11 @@ def temporary(shape: Ints, dtype: np.dtype[Any]) -> View:
 
 
 def temporary_bytes(shape: Ints, dtype: np.dtype[Any]) -> int:
-    """In whole margins, so that no rounding takes a binding past the device's limit."""
+    """The size is in whole margins, so that no rounding takes a binding past the device's limit."""
     return (cdiv(prod(shape) * bits_of(dtype), 8 * _MARGIN_BYTES) + 2) * _MARGIN_BYTES
 
 
-def split_dims(tensor: Operand, parts: Sequence[Ints]) -> View:
+def split_dims(tensor: AnyTensor, parts: Sequence[Ints]) -> View:
     """The same elements, with each dim cut into several of these extents. The layout must have plain strides."""
     address = addressing(tensor.shape, tensor.layout)
     strides = [

@@ -5,11 +5,10 @@ from math import gcd, prod
 from typing import NamedTuple
 
 from tensor_conformance import layouts
-from tensor_conformance.backends.vulkan._elements import is_nibble
-from tensor_conformance.backends.vulkan._geometry import Ints, addressing, cdiv
+from tensor_conformance.backends.vulkan._geometry import Ints, addressing, cdiv, is_nibble
 from tensor_conformance.backends.vulkan._kernels.grid import as_words, guard_slots, has_tag_blocks
 from tensor_conformance.backends.vulkan._kernels.moves import Move
-from tensor_conformance.backends.vulkan._kernels.view import Operand
+from tensor_conformance.backends.vulkan._kernels.view import AnyTensor
 
 MAX_DIGITS = 8
 WIDEST = 16
@@ -35,13 +34,13 @@ class Walk(NamedTuple):
 
 
 def walk_of(move: Move) -> Walk | None:
-    """In the widest elements that alignment allows. None unless strides alone describe the move."""
+    """The walk in the widest elements that alignment allows, or None unless strides alone describe the move."""
     walk = element_walk(move)
     return _widened(walk) if walk else None
 
 
 def element_walk(move: Move) -> Walk | None:
-    """In the tensors' own elements."""
+    """The walk in the tensors' own elements."""
     if move.outside or move.listed or not (_has_plain_strides(move.source) and _has_plain_strides(move.target)):
         return None
     source_base, own_strides = base_and_strides(move.source)
@@ -68,14 +67,14 @@ def element_walk(move: Move) -> Walk | None:
     return Walk(move.source.dtype.itemsize, source_base, target_base, merged)
 
 
-def _has_plain_strides(tensor: Operand) -> bool:
-    """One for each dim, in whole bytes."""
+def _has_plain_strides(tensor: AnyTensor) -> bool:
+    """Whether it has one stride for each dim, in whole bytes."""
     is_strided = isinstance(tensor.layout, layouts.Buffer | layouts.Strided | layouts.Tagged)
     return is_strided and not has_tag_blocks(tensor) and not is_nibble(tensor.dtype)
 
 
-def base_and_strides(tensor: Operand) -> tuple[int, Ints]:
-    """In slots from the start of the allocation, and in numpy order."""
+def base_and_strides(tensor: AnyTensor) -> tuple[int, Ints]:
+    """The base counts slots from the start of the allocation, and the strides are in numpy order."""
     address = addressing(tensor.shape, tensor.layout)
     return guard_slots(tensor) + address.offset, address.strides[::-1]
 
@@ -98,7 +97,7 @@ def _viewed(shape: Ints, strides: Ints, view: Ints) -> Ints | None:
 
 
 def _merged(loops: Sequence[Loop]) -> tuple[Loop, ...]:
-    """In the target's order, with every loop that only continues the one inside it folded into that."""
+    """The loops in the target's order. One that only continues the loop inside it is folded into that."""
     merged: list[Loop] = []
     for loop in sorted([loop for loop in loops if loop.extent > 1], key=lambda loop: loop.target):
         if merged:
@@ -111,7 +110,7 @@ def _merged(loops: Sequence[Loop]) -> tuple[Loop, ...]:
 
 
 def _widened(walk: Walk) -> Walk:
-    """With as many elements taken for one as alignment allows, where the inner loop is contiguous on both sides."""
+    """Takes as many elements for one as alignment allows, where the inner loop is contiguous on both sides."""
     inner, *outer = walk.loops
     if not inner.is_contiguous:
         return walk

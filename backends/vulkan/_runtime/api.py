@@ -16,7 +16,7 @@ NULL = ffi.NULL
 
 
 class OutOfMemory(Exception):
-    """It makes a case unsupported only where its data does not fit. A driver's compiler also fails in this way."""
+    """A case is unsupported for this only where its data does not fit, since a driver's compiler also fails so."""
 
 
 def check(result: int) -> None:

@@ -68,7 +68,7 @@ class Instance:
         )
 
     def heed_warnings(self) -> None:
-        """For once the device is open. Until then they are about the loader and the layer's own settings."""
+        """Call it once the device is open. Until then, warnings are about the loader and the layer's settings."""
         self._heeded = _WARNING | _ERROR
 
     def raise_messages(self) -> None:
@@ -103,7 +103,7 @@ class Instance:
 
 
 def _is_about_independent_writes(name: str, message: str) -> bool:
-    """Of two dispatches that write one buffer or image. The layer cannot see that they write different bytes of it.
+    """Whether it is about two dispatches that write one resource. The layer cannot see that they write other bytes.
 
     Older layers keep silent about this for that reason, and only `independent` leaves out the barrier between two.
     """

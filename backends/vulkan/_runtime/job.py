@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from tensor_conformance import Tensor, Unsupported, layouts
 from tensor_conformance.backends.vulkan._dispatch import Allocation, Binding, Data, Dispatch, Scratch
 from tensor_conformance.backends.vulkan._geometry import LANES, cdiv
-from tensor_conformance.backends.vulkan._library import Program
+from tensor_conformance.backends.vulkan._library import LoadedShader
 from tensor_conformance.backends.vulkan._limits import Limits
 from tensor_conformance.backends.vulkan._runtime.api import Handle, ffi
 from tensor_conformance.backends.vulkan._runtime.memory import GENERAL
@@ -69,7 +69,7 @@ class Job:
             if isinstance(resident, BufferResident | ImageResident):
                 resident.reload(tensor)
 
-    def launch(self, program: Program, dispatch: Dispatch) -> Launch | None:
+    def launch(self, program: LoadedShader, dispatch: Dispatch) -> Launch | None:
         limits = self._context.limits
         size = _three_axes("size", dispatch.size)
         if 0 in size:

@@ -6,8 +6,8 @@ from contextlib import closing
 import numpy as np
 
 from tensor_conformance import Unsupported, Violation
-from tensor_conformance.backends.vulkan._cache import Entry
-from tensor_conformance.backends.vulkan._library import Program
+from tensor_conformance.backends.vulkan._cache import CachedFile
+from tensor_conformance.backends.vulkan._library import LoadedShader
 from tensor_conformance.backends.vulkan._requirements import unmet_needs
 from tensor_conformance.backends.vulkan._runtime.api import NULL, OutOfMemory, check, ffi, lib, struct, vk
 from tensor_conformance.backends.vulkan._runtime.device import Device
@@ -28,7 +28,7 @@ def as_word(value: float) -> int:
     return int(value) % (1 << 32)
 
 
-def _settle_local_size(program: Program, wanted: tuple[int, ...], words: dict[int, int]) -> list[int]:
+def _settle_local_size(program: LoadedShader, wanted: tuple[int, ...], words: dict[int, int]) -> list[int]:
     """Returns the local size, having added to `words` the constants that set it."""
     for name, axis, size in zip("xyz", program.interface.local_size, wanted, strict=False):
         if axis.constant_id is not None:
@@ -43,7 +43,7 @@ def _settle_local_size(program: Program, wanted: tuple[int, ...], words: dict[in
 
 class Pipeline(Resource):
     def __init__(
-        self, device: Device, program: Program, local_size: tuple[int, ...], constants: tuple[tuple[int, int], ...]
+        self, device: Device, program: LoadedShader, local_size: tuple[int, ...], constants: tuple[tuple[int, int], ...]
     ) -> None:
         super().__init__(device)
         words = dict(constants)
@@ -85,7 +85,7 @@ class Pipeline(Resource):
         )
         info = struct("VkComputePipelineCreateInfo", stage=stage[0], layout=self.layout)
         made = ffi.new("VkPipeline *")
-        entry = Entry(self._device.description, self._device.pipeline_cache_id, code, words)
+        entry = CachedFile(self._device.description, self._device.pipeline_cache_id, code, words)
         with closing(_PipelineCache.make(self._device, entry)) as cache:
             check(lib.vkCreateComputePipelines(self._device.handle, cache.handle, 1, info, NULL, made))
             self.handle = self._own(lib.vkDestroyPipeline, made[0])
@@ -95,7 +95,7 @@ class Pipeline(Resource):
 class _PipelineCache(Resource):
     """The driver's own record of one pipeline, which is kept on disk."""
 
-    def __init__(self, device: Device, entry: Entry) -> None:
+    def __init__(self, device: Device, entry: CachedFile) -> None:
         super().__init__(device)
         self._entry, self._stored = entry, entry.read()
         data = ffi.from_buffer(self._stored)

@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tensor_conformance import Tensor, Unsupported
-from tensor_conformance.backends.vulkan._elements import is_nibble
-from tensor_conformance.backends.vulkan._geometry import LANES, cdiv, image_extents
+from tensor_conformance.backends.vulkan._geometry import LANES, cdiv, image_extents, is_nibble
 from tensor_conformance.backends.vulkan._limits import Limits
 from tensor_conformance.backends.vulkan._runtime.api import Handle, lib, vk
 from tensor_conformance.backends.vulkan._runtime.memory import Buffer, Image
@@ -63,7 +62,7 @@ class BufferResident:
 
 
 class ScratchResident:
-    """It is filled on the device, or a read of what was never written would give what some earlier case left."""
+    """Scratch memory. It is filled first, or a read of what was never written would give what an earlier case left."""
 
     def __init__(self, pool: Pool, number: int, nbytes: int) -> None:
         self.nbytes = _in_whole_blocks(nbytes)

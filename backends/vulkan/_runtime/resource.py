@@ -66,7 +66,7 @@ class Pool:
         return cast(R, resource)
 
     def trim(self) -> bool:
-        """Only between runs, when the device uses nothing. Returns whether all that the last run used is still kept."""
+        """Call it between runs, when the device uses nothing. Returns whether all that the last run used is kept."""
         used = len(self._recent)
         self._recent.clear()
         while len(self._kept) > self._most or self._nbytes > self._most_bytes:

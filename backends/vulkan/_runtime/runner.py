@@ -7,7 +7,7 @@ from typing import Any
 
 from tensor_conformance import Tensor, Violation
 from tensor_conformance.backends.vulkan._dispatch import Dispatch
-from tensor_conformance.backends.vulkan._library import Library, Program
+from tensor_conformance.backends.vulkan._library import Library, LoadedShader
 from tensor_conformance.backends.vulkan._runtime.api import lib
 from tensor_conformance.backends.vulkan._runtime.commands import (
     HOST,
@@ -42,7 +42,7 @@ class Runner:
     ) -> None:
         self._library, self._on_stray_write = library, on_stray_write
         self.float_images: list[FloatImage] = []  # of the latest run
-        self._recorded: tuple[Job, dict[Shader, Program]] | None = None  # what the command buffer holds
+        self._recorded: tuple[Job, dict[Shader, LoadedShader]] | None = None  # what the command buffer holds
         with ExitStack() as stack:
             self._instance = Instance(validate)
             stack.callback(self._instance.close)
@@ -65,7 +65,7 @@ class Runner:
 
     def run(self, dispatches: Iterable[Dispatch], inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
         job, self._recorded = Job(self._context, inputs, outputs), None
-        programs: dict[Shader, Program] = {}
+        programs: dict[Shader, LoadedShader] = {}
         try:
             launches = self._prepare(job, dispatches, programs)
             self.float_images = job.float_images()
@@ -167,7 +167,7 @@ class Runner:
             seconds.append(perf_counter() - start)
         return seconds[_WARM_UP_ROUNDS:]
 
-    def _prepare(self, job: Job, dispatches: Iterable[Dispatch], programs: dict[Shader, Program]) -> list[Launch]:
+    def _prepare(self, job: Job, dispatches: Iterable[Dispatch], programs: dict[Shader, LoadedShader]) -> list[Launch]:
         """Notes in `programs` what it has loaded."""
         launches = []
         for dispatch in dispatches:

@@ -47,7 +47,7 @@ def mutate(
     from tensor_conformance._run.request import make_request
     from tensor_conformance._tools.mutate.campaign import Campaign, Scope, live_worker
     from tensor_conformance._tools.mutate.compiler import require_tools
-    from tensor_conformance._tools.mutate.equivalents import read_equivalents
+    from tensor_conformance._tools.mutate.mutants import read_equivalents
     from tensor_conformance._tools.mutate.report import read_report
 
     if len(backend_names) > 1:

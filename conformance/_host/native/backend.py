@@ -43,7 +43,7 @@ class NativeBackend(Backend):
             built.latest = self.program(context.case)
         return built.latest(inputs, outputs)
 
-    def program(self, case: Case) -> "Program":
+    def program(self, case: Case) -> "BuiltCode":
         """Builds the case's code. A subclass of `CompiledBackend` too returns these from `compile`."""
         code, context = code_of(self, case), context_of(self)
         setups = context.kept(_Built).setups
@@ -51,7 +51,7 @@ class NativeBackend(Backend):
             with context.setting_up():  # imports may take longer than any call
                 variables = {"__name__": "__main__", "np": np, "ml_dtypes": ml_dtypes}
                 setups[code.setup] = _run("setup", code.setup, variables)
-        return Program(case, code, _run("build", code.build, dict(setups[code.setup])))
+        return BuiltCode(case, code, _run("build", code.build, dict(setups[code.setup])))
 
     def teardown(self) -> None:
         """Cleans up what was built."""
@@ -63,10 +63,10 @@ class NativeBackend(Backend):
 @dataclass
 class _Built:
     setups: dict[str, Variables] = field(default_factory=dict)  # by their source
-    latest: "Program | None" = None
+    latest: "BuiltCode | None" = None
 
 
-class Program:
+class BuiltCode:
     """A case's code, built. It is cleaned up when it is dropped."""
 
     def __init__(self, case: Case, code: NativeCode, variables: Variables) -> None:

@@ -46,7 +46,7 @@ class NativeCode:
 
     @cached_property
     def _variables(self) -> frozenset[str]:
-        """That the call mentions."""
+        """The variables that the call mentions."""
         return frozenset(node.id for node in ast.walk(ast.parse(self.call)) if isinstance(node, ast.Name))
 
 

@@ -15,7 +15,7 @@ def dtype_literal(dtype: DType) -> str:
 
 
 def literal(array: Array) -> str:
-    """As numbers, or as bits where there is a NaN, whose payload no number can spell."""
+    """Source for the array: as numbers, or as bits where there is a NaN, whose payload no number can spell."""
     element, dtype = BY_DTYPE[array.dtype], dtype_literal(array.dtype)
     if not array.size:
         return f"np.empty({array.shape}, {dtype})"

@@ -30,13 +30,13 @@ _LEAST_SLOW, _LATEST = 12, 48
 
 
 def spare_cores(processes: int) -> int:
-    """For each of these processes of a run."""
+    """The cores that each of so many processes of a run has to spare."""
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     return min(max(cores // processes - 1, 0), _MOST_HELPERS)
 
 
 class Helpers:
-    """They start only once cases turn out to be slow. Nothing here waits for one."""
+    """One worker's helpers, which start only once cases turn out to be slow. Nothing here waits for one."""
 
     def __init__(self, worker: Worker, cores: int) -> None:
         self._worker = worker

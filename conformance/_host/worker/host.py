@@ -41,13 +41,13 @@ class Description:
     shares_compilations: bool
 
     def is_called(self, text: str) -> bool:
-        """As a known failure names its backend: with any options, or with just these."""
+        """Whether a known failure's `backend` names this one: with any options, or with just these."""
         return text in (self.name, self.label)
 
 
-class Progress(Watcher):
+class SetupWatcher(Watcher):
     def setting_up(self) -> AbstractContextManager[None]:
-        """For a part of the backend's set-up that falls inside a call, such as a native backend's imports."""
+        """Wraps a part of the backend's set-up that falls inside a call, such as a native backend's imports."""
         return nullcontext()
 
 
@@ -65,10 +65,10 @@ class Host:
         *,
         strict: bool = False,
         size_limit: int = 0,
-        progress: Progress | None = None,
+        progress: SetupWatcher | None = None,
         backend_class: type[Backend] | None = None,
     ) -> None:
-        progress = progress or Progress()
+        progress = progress or SetupWatcher()
         with _failing_to("import", target):
             backend_class = backend_class or load_class(target)
             _set_environment({**backend_class.environment, **target.all_variables})
@@ -113,7 +113,7 @@ class Host:
             return Fault("error", summary(error), details=backend_traceback(error))
 
     def compile(self, case: Case) -> float:
-        """For the worker that will run the case, and that will report any error. Returns the seconds that it took."""
+        """Compiles it for the worker that will run it and report any error. Returns the seconds that it took."""
         assert self._hooks.compile_ahead
         start = time.monotonic()
         context_of(self.backend).begin(case)

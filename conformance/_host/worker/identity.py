@@ -30,10 +30,11 @@ class Identity:
 
 
 def _in_sight(backend: type[Backend]) -> Iterator[type[Op] | type[Layout]]:
-    """In the files of the class and its bases, and in the modules that those import whole."""
+    """The ops and layouts in the files of the class and its bases, and in the modules that those import whole."""
     files = [sys.modules[base.__module__] for base in backend.__mro__ if base.__module__ in sys.modules]
     imported = [value for module in files for value in vars(module).values() if type(value) is ModuleType]
-    for value in (value for module in {*files, *imported} for value in list(vars(module).values())):
+    values = [value for module in {*files, *imported} for value in list(vars(module).values())]
+    for value in values:
         if issubclass(type(value), type) and issubclass(value, (Op, Layout)) and is_importable(value):
             try:
                 require_op_class(value) if issubclass(value, Op) else require_layout_class(value)

@@ -6,7 +6,7 @@ from typing import Any
 from tensor_conformance._basics.errors import BadInput
 from tensor_conformance._check.float_mode import users_float_mode
 from tensor_conformance._check.outcome import FATAL, Fault, Outcome
-from tensor_conformance._host.worker.host import Description, Host, Progress
+from tensor_conformance._host.worker.host import Description, Host, SetupWatcher
 from tensor_conformance._host.worker.process import SETUP_SECONDS, Died
 from tensor_conformance._host.worker.target import Target
 from tensor_conformance._host.worker.worker import Order, Worker
@@ -14,7 +14,7 @@ from tensor_conformance._model.backend import Backend
 from tensor_conformance._model.case import Case, Steps
 
 
-class _LatestStep(Progress):
+class _LatestStep(SetupWatcher):
     step = 0
 
     def note(self, step: int, call: int, *, is_in_backend: bool) -> None:
@@ -22,7 +22,7 @@ class _LatestStep(Progress):
 
 
 class InProcessWorker(Worker):
-    """For debuggers, and classes that cannot be imported. A crash or hang takes the whole run with it."""
+    """A worker for debuggers, and classes that cannot be imported. A crash or hang takes the whole run with it."""
 
     def __init__(
         self,

@@ -3,6 +3,7 @@
 import math
 import time
 from dataclasses import replace
+from heapq import nlargest
 from typing import Any
 
 from tensor_conformance._basics.errors import BadInput
@@ -11,7 +12,6 @@ from tensor_conformance._check.outcome import FATAL, Fault, Outcome
 from tensor_conformance._check.pages import touches_show
 from tensor_conformance._host.worker.host import Description
 from tensor_conformance._host.worker.identity import Identity
-from tensor_conformance._host.worker.pace import Pace
 from tensor_conformance._host.worker.process import SETUP_SECONDS, Died, Overdue, Process, start
 from tensor_conformance._host.worker.serve import IDENTIFY, OPEN
 from tensor_conformance._host.worker.target import Target
@@ -23,6 +23,8 @@ _LEAST_PATIENCE = 5
 _CASES_PER_TIMEOUT = 10  # so many in a batch add the timeout once more: together they cost far less than each alone
 _LAST_ANSWER, _LAST_SHUTDOWN = 3, 6  # seconds past a deadline, for the call in hand and for shutting down
 _OUTSIDE = "that was outside any call of the backend: in `where`, or from damage that an earlier call did"
+_LEAST_SECONDS = 1.0  # before any call counts as a hang
+_MARGIN, _NARROW_MARGIN = 5, 2  # times the slowest so far
 
 
 class IsolatedWorker(Worker):
@@ -97,7 +99,7 @@ class IsolatedWorker(Worker):
         return outcome
 
     def _still_works(self, process: Process, timeout: float) -> bool:
-        """After an exception: a backend that has lost its device would go on to fail every case."""
+        """Whether a case that passed still does. A backend that has lost its device would go on to fail every case."""
         if self._canary is None:
             return True
         try:
@@ -231,3 +233,31 @@ def identify_in_worker(target: Target, deadline: float) -> Identity:
     finally:
         process.kill()
     return identity
+
+
+class Pace:
+    """Tells a call that is likely to hang from one that is only slow, before its whole timeout has passed.
+
+    The first work of its kind in a process is *cold*: it may import or compile, and says nothing of later work.
+    """
+
+    def __init__(self) -> None:
+        self._slowest_cold = 0.0
+        self._slowest_warm: list[float] = []  # two, so that one stall excuses no later call
+
+    def note(self, seconds: float, *, is_cold: bool) -> None:
+        if is_cold:
+            self._slowest_cold = max(self._slowest_cold, seconds)
+        else:
+            self._slowest_warm = nlargest(2, [*self._slowest_warm, seconds])
+
+    def hung_after(self, *, is_cold: bool) -> float:
+        """In a hurry, a call that takes these seconds counts as a hang."""
+        return self._limit(_MARGIN * max(self._slowest_warm, default=self._slowest_cold), is_cold)
+
+    def suspect_after(self, *, is_cold: bool) -> float:
+        """A call that is cut off after these seconds may be a hang, so the run cannot pass."""
+        return self._limit(_NARROW_MARGIN * min(self._slowest_warm, default=self._slowest_cold), is_cold)
+
+    def _limit(self, when_warm: float, is_cold: bool) -> float:
+        return max(_LEAST_SECONDS, when_warm, _NARROW_MARGIN * self._slowest_cold if is_cold else 0)

@@ -36,14 +36,14 @@ class Mishaps:
         self._open = [mishap for mishap in self._open if mishap.excused_after > 0]
 
     def note_outcome(self, steps: Steps, fault: Fault | None) -> None:
-        """Only for a fault that will be reported, since it takes the place of the mishaps that it repeats."""
+        """Give it only a fault that will be reported, since that takes the place of the mishaps that it repeats."""
         for mishap in [mishap for mishap in self._open if steps in mishap.suspects]:
             mishap.suspects.remove(steps)
             if fault and mishap.is_like(fault):
                 self._open.remove(mishap)
 
     def take_unexplained(self) -> list[Mishap]:
-        """Those whose suspects have all run."""
+        """Takes the mishaps whose suspects have all run without repeating them."""
         unexplained = [mishap for mishap in self._open if not mishap.suspects]
         self._open = [mishap for mishap in self._open if mishap.suspects]
         return unexplained

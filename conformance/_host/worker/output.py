@@ -13,7 +13,7 @@ _WAITING_FOR_A_PROGRAM = re.compile(
 )
 
 
-class Output:
+class Printed:
     """`read` gives what has come through the worker's standard output and error, without waiting."""
 
     def __init__(self, read: Callable[[], bytes]) -> None:
@@ -28,7 +28,7 @@ class Output:
         self._tail = b""
 
     def text(self) -> str:
-        """Without colours, and without the suite's own frames in a stack dump."""
+        """What was printed, without colours and without the suite's own frames in a stack dump."""
         self.drain()
         text = re.sub(r"\x1b\[[0-9;]*m", "", self._tail.decode(errors="replace"))
         lines = _WAITING_FOR_A_PROGRAM.sub("", _SHADOW_BYTES.sub("", text)).splitlines()

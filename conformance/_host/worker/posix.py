@@ -91,7 +91,7 @@ class Lines:
 
 
 def become_worker(connection: int, shared: int, shared_bytes: int) -> tuple[Connection, mmap.mmap]:
-    """In the worker, given what it has inherited."""
+    """Runs in the worker, and opens the handles that it has inherited."""
     os.set_inheritable(connection, False)
     # Shrinking a crash repeats it many times, and must not leave a core file for each.
     resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))

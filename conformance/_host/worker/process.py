@@ -13,7 +13,7 @@ from typing import Any
 
 from tensor_conformance._basics.errors import BadInput
 from tensor_conformance._host.worker import wire
-from tensor_conformance._host.worker.output import Output
+from tensor_conformance._host.worker.output import Printed
 from tensor_conformance._host.worker.serve import FORK, PROGRESS, Ended
 from tensor_conformance._host.worker.system import Lines, ask_for_stack, can_fork, in_words
 from tensor_conformance._host.worker.target import Target
@@ -53,7 +53,7 @@ class Process:
     def __init__(self, target: Target) -> None:
         self._lines = Lines(PROGRESS.size)
         self._connection, self._progress = self._lines.connection, self._lines.shared
-        self._output = Output(self._lines.read_printed)
+        self._output = Printed(self._lines.read_printed)
         path = json.dumps([] if target.python else [os.path.abspath(entry) for entry in sys.path])
         arguments = map(str, (*self._lines.inherited, int(self._forks)))
         command = [*target.wrapper, target.python or sys.executable, "-uPc", _BOOTSTRAP, path, *arguments]
@@ -96,7 +96,7 @@ class Process:
         self._connection.send_bytes(wire.dumps(message))
 
     def replies(self) -> Iterator[Any]:
-        """Those that have come, without waiting. What it has printed is dropped."""
+        """The replies that have come, without waiting. What the process has printed is dropped."""
         self._lines.read_printed()
         while self._lines.wait(0)[0]:
             yield self._reply()

@@ -13,7 +13,7 @@ _PROBE_BYTES = 4096
 
 
 def temporary_file(size: int, folder: str | None = None) -> IO[bytes]:
-    """Its bytes are written, since mapping a hole on a full disk ends in SIGBUS. Raises `BadInput`."""
+    """A file of real zeros, since mapping a hole on a full disk ends in SIGBUS. Raises `BadInput`."""
     try:
         file = tempfile.TemporaryFile(buffering=0, dir=folder)  # noqa: SIM115  (the caller closes it)
         file.write(bytes(size))

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from tensor_conformance._basics.errors import BadInput
 from tensor_conformance._host.worker import wire
-from tensor_conformance._host.worker.host import Host, Progress, identify
+from tensor_conformance._host.worker.host import Host, SetupWatcher, identify
 from tensor_conformance._host.worker.system import become_worker
 from tensor_conformance._model.backend import Unavailable
 
@@ -50,7 +50,7 @@ def _fork_workers(connection: Connection) -> None:
             connection.send(Ended(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])))
 
 
-class _SharedProgress(Progress):
+class _SharedWatcher(SetupWatcher):
     def __init__(self, memory: mmap.mmap) -> None:
         self._memory, self._changes = memory, count(1)
 
@@ -76,7 +76,7 @@ def _serve(connection: Connection, progress: mmap.mmap) -> None:
             connection.send_bytes(wire.dumps(identify(*arguments)))
             return
         target, strict, size_limit = arguments
-        host = Host(target, strict=strict, size_limit=size_limit, progress=_SharedProgress(progress))
+        host = Host(target, strict=strict, size_limit=size_limit, progress=_SharedWatcher(progress))
         connection.send_bytes(wire.dumps(host.describe()))
     while host and method != "close":
         request = connection.recv_bytes()

@@ -46,7 +46,7 @@ class Target:
 
     @property
     def all_options(self) -> dict[str, Any]:
-        """Those of its place are no part of its name, so that all processes report on one backend."""
+        """Its options and its place's. The latter are no part of its name, so all processes report on one backend."""
         return {**self._place.options, **self.options}
 
     @property

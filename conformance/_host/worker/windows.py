@@ -52,7 +52,7 @@ class _JobLimits(ctypes.Structure):
 
 
 class Tethered:
-    """It is in a job, whose processes the system ends when our handle to it closes."""
+    """A process in a job object, whose processes the system ends when our handle to it closes."""
 
     def __init__(self, command: Sequence[str], **keywords: Any) -> None:
         flags = subprocess.CREATE_NEW_PROCESS_GROUP | _CREATE_SUSPENDED  # so that it starts nothing outside the job

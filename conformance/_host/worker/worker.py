@@ -68,8 +68,9 @@ class Worker(ABC):
     def admits(self, case: Case, row: int | None = None) -> bool:
         """Whether any row does, or else the one at this position. A worker that dies of the question is replaced."""
         rows, wheres = self.description.rows, self.description.wheres
-        admitting = (number for number in (range(len(rows)) if row is None else [row]) if rows[number].admits(case))
-        if (first := next(admitting, None)) is None:
+        asked = range(len(rows)) if row is None else [row]
+        first = next((number for number in asked if rows[number].admits(case)), None)
+        if first is None:
             return False
         if first not in wheres or not self._asks_where:
             return True
@@ -129,7 +130,9 @@ class Worker(ABC):
 
     def _one_batch(self, work: Iterable[Steps]) -> list[Steps]:
         batch, cases = list[Steps](), set[Case]()
-        for steps in (steps for steps in work if all(map(self.admits, steps))):
+        for steps in work:
+            if not all(map(self.admits, steps)):
+                continue
             cases.update(steps)
             if batch and len(cases) > self.batch:
                 break
@@ -137,7 +140,7 @@ class Worker(ABC):
         return batch if self._asks_where else []
 
     def _prepare(self, work: list[Steps], hurry: bool) -> list[Steps]:
-        """Those that it took. A batch that fails is halved, now and in later calls, until `run` meets any culprit."""
+        """The work that the backend took. A failing batch is halved, here and later, until `run` meets a culprit."""
         while True:
             if suspects := list(takewhile(self._suspects.__contains__, work)):
                 work, hurry = suspects[: len(suspects) // 2], True
@@ -220,7 +223,7 @@ class Worker(ABC):
 
     @property
     def _seconds(self) -> float:
-        """In which calls of the backend may still begin."""
+        """The time that is left for calls of the backend to begin."""
         return self.deadline + _LAST_CALL - time.monotonic()
 
     def refresh(self) -> None:
@@ -244,7 +247,7 @@ class Worker(ABC):
             self.kill()
 
     def kill(self) -> None:
-        """As `discard`, and leaves no process behind."""
+        """Discards the backend, and leaves no process behind."""
         self.discard()
 
     @abstractmethod

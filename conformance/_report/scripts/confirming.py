@@ -81,7 +81,7 @@ def _script(backend: Backend, steps: Steps, fault: Fault, timeout: float, strict
 def _wrong_element(
     backend: Backend, steps: Steps, fault: Fault, relax: Collection[str], margins: Margins
 ) -> Element | None:
-    """One that no relaxation excuses."""
+    """A wrong element that no relaxation excuses."""
     assert isinstance(backend, NativeBackend)
     with (mode := FloatMode()).swapped_in():
         for step, case in enumerate(steps):

@@ -51,7 +51,7 @@ def functions_for(body: str) -> list[str]:
 
 
 def imports_for(source: str) -> str:
-    """Of numpy, and of the modules that it uses before it imports them."""
+    """The imports of numpy, and of the modules that the source uses before it imports them."""
 
     def lacking(*modules: str) -> list[str]:
         firsts = {name: re.search(rf"^import {name}$|(?<![\w.]){name}\.", source, re.MULTILINE) for name in modules}

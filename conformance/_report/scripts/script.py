@@ -22,7 +22,7 @@ from tensor_conformance._model.case import Case, Steps
 from tensor_conformance._report.scripts import values
 from tensor_conformance._report.scripts.expected import expected_lines, has_formula
 from tensor_conformance._report.scripts.helpers import functions_for, imports_for
-from tensor_conformance._report.scripts.tensors import Place, ScriptTensor
+from tensor_conformance._report.scripts.tensors import ScriptTensor, Site
 
 WRONG = "wrong"  # begins the message of each assertion
 _MOST_SLOTS = 1 << 24  # of a case whose own data is worked out again
@@ -57,7 +57,7 @@ class Script:
     only: Element | None  # is compared, where relaxations may excuse the others
 
     def details(self) -> list[Detail]:
-        """Those that it can be written at."""
+        """The levels of detail at which it can be written, the plainest first."""
         if any(Plan(case, 0).slots > _MOST_SLOTS for case in self.steps):
             return [Detail.COUNTING]
         return list(Detail) if has_formula(self.steps[-1]) else [Detail.FAILING_PASS, Detail.EVERY_PASS]
@@ -83,10 +83,10 @@ class Script:
         return next((_SIDES[line] for line in self.fault.details if line in _SIDES), None)
 
     @property
-    def _fence(self) -> Place | None:
+    def _fence(self) -> Site | None:
         if self._side is None:
             return None
-        return Place.AFTER_A_FENCE if self._side == BEFORE else Place.BEFORE_A_FENCE
+        return Site.AFTER_A_FENCE if self._side == BEFORE else Site.BEFORE_A_FENCE
 
     @property
     def _watches_memory(self) -> bool:
@@ -98,7 +98,8 @@ class Script:
         return self._watches_memory and "earlier call" in self.fault.message
 
     def _earlier_steps(self, detail: Detail) -> Iterator[str]:
-        yield "earlier = []" * self._watches_earlier_calls
+        if self._watches_earlier_calls:
+            yield "earlier = []"
         for case, run in groupby(range(len(self.steps) - 1), self.steps.__getitem__):
             step, *repeats = run
             code, passes = self.code_of(case), Plan(case, step).data.passes
@@ -112,7 +113,8 @@ class Script:
             else:
                 for number in range(passes if detail is Detail.EVERY_PASS else 1):
                     yield from self._call(step, number, detail, is_checked=False)
-            yield code.cleanup if self.steps[step + len(repeats) + 1] != case else ""
+            if self.steps[step + len(repeats) + 1] != case:
+                yield code.cleanup
 
     def _last_step(self, detail: Detail) -> Iterator[str]:
         step, case = len(self.steps) - 1, self.steps[-1]
@@ -120,12 +122,13 @@ class Script:
         if self.fault.kind == "timeout":
             yield f"faulthandler.dump_traceback_later({self.timeout:g}, exit=True)  # or it would hang for good"
         yield _lines("# The call that fails." if step else "", "" if is_built else code.build)
-        for number in range(Plan(case, step).data.passes) if detail is Detail.EVERY_PASS else [self.fault.call]:
+        passes = range(Plan(case, step).data.passes) if detail is Detail.EVERY_PASS else [self.fault.call]
+        for number in passes:
             yield from self._call(step, number, detail, is_checked=True)
         yield code.cleanup
 
     def _call(self, step: int, number: int, detail: Detail, *, is_checked: bool) -> Iterator[str]:
-        """Its paragraphs: the tensors, the runtime's code, and the checks."""
+        """The paragraphs of one call: the tensors, the runtime's code, and the checks."""
         case = self.steps[step]
         code = self.code_of(case)
         call = None if detail is Detail.COUNTING else Call(Plan(case, step, self.margins), number)
@@ -152,7 +155,7 @@ class Script:
     def _tensors(self, case: Case, detail: Detail) -> list[ScriptTensor]:
         inputs, outputs = operands_of(case)
         is_aligned = detail is Detail.EVERY_PASS or self.margins.align > 1
-        place = self._fence or (Place.ALIGNED if is_aligned else Place.ANYWHERE)
+        place = self._fence or (Site.ALIGNED if is_aligned else Site.ANYWHERE)
         return [
             ScriptTensor(
                 operand,
@@ -199,8 +202,13 @@ class Script:
             yield from (f"    {line}" for line in checks)
         else:
             yield from (f"actual = {actual}", *checks)
-        for tensor in outputs if self.fault.kind == "bad_padding" and not sets_result else ():
-            value = Plan(case, 0).padding_bits(Plan(case, 0).outputs[outputs.index(tensor)])
+        if self.fault.kind == "bad_padding" and not sets_result:
+            yield from self._comparing_padding(case, outputs)
+
+    def _comparing_padding(self, case: Case, outputs: list[ScriptTensor]) -> Iterator[str]:
+        plan = Plan(case, 0)
+        for tensor, region in zip(outputs, plan.outputs, strict=True):
+            value = plan.padding_bits(region)
             if value is not None and tensor.operand.strides is None:
                 wanted = literal(np.array(case._type_of(case.outputs[0]).from_bits(value)))
                 yield f"padding, value = {tensor.padding}, {wanted}"
@@ -213,7 +221,7 @@ class Script:
             yield f"expected, actual = expected[{only.index}], actual[{only.index}]  # one that is wrong"
         for name in "expected", "actual":
             has_bits = shows_bits and element.part.is_float and element.bits <= 64
-            bits = f', "bits", *map(hex, {name}.ravel()[:16].view(np.{element.raw}))' * has_bits
+            bits = f', "bits", *map(hex, {name}.ravel()[:16].view(np.{element.raw}))' if has_bits else ""
             shown = f"{name}.tolist()" if case._elements() <= _MOST_PRINTED else name
             yield f'print("{name}", {shown}{bits})'
         if self.fault.kind in ("wrong_shape", "wrong_dtype"):

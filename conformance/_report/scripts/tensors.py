@@ -22,7 +22,7 @@ _MOST_POSITIONS = 1 << 17  # a script of about a megabyte
 _SUFFIXES = ("_memory", "_storage", "_offset")
 
 
-class Place(Enum):
+class Site(Enum):
     """Where a tensor's memory lies. The value is the script's function that puts it there."""
 
     ANYWHERE = ""
@@ -38,7 +38,7 @@ class ScriptTensor:
     filler: int  # of its guards, gaps and padding
     is_watched: bool  # for stray writes
     is_vast: bool
-    place: Place
+    place: Site
     margins: Margins
 
     @property
@@ -54,10 +54,10 @@ class ScriptTensor:
         """An ordinary numpy array will do."""
         is_dense = self.operand.layout == Buffer() and self.operand.allocated == self.operand.shape
         needs_memory = self.is_watched or any(self.name + suffix in self.mentioned for suffix in _SUFFIXES)
-        return is_dense and not needs_memory and self.place is Place.ANYWHERE and not self._type.is_packed
+        return is_dense and not needs_memory and self.place is Site.ANYWHERE and not self._type.is_packed
 
     def making(self, values: str | None, *, has_zero_padding: bool) -> Iterator[str]:
-        """Without `values`, its elements hold the filler too."""
+        """The lines that make it. Without `values`, its elements hold the filler too."""
         name, shape, dtype = self.name, self.operand.shape, dtype_literal(self.operand.dtype)
         if self.is_plain:
             yield f"{name} = {values or f'np.full({shape}, {self.filler}, {dtype})'}"
@@ -75,10 +75,12 @@ class ScriptTensor:
             yield f"{self._slots}[{self._storage}] = 0"
         if has_view(self.operand):
             yield f"{name} = {self._view_of(self._slots)}"
-            yield from [f"{name}[...] = {values}"] if values else ()
+            if values:
+                yield f"{name}[...] = {values}"
         else:
             yield f"{name}_at = {self._lead} + {self._positions()}  # {one_line(str(self.operand.layout))}"
-            yield from [f"{self._slots}[{name}_at] = {values}"] if values else ()
+            if values:
+                yield f"{self._slots}[{name}_at] = {values}"
             yield f"{name} = np.array({self._slots}[{name}_at])"
         if self._type.is_packed:
             yield f"{name}_memory = {self._placed(f'two_a_byte({self._slots})')}"
@@ -90,19 +92,19 @@ class ScriptTensor:
 
     @property
     def elements(self) -> str:
-        """An expression for them, after the call."""
+        """An expression for its elements, after the call."""
         return self.name if self.is_plain or has_view(self.operand) else f"np.array({self._slots_now}[{self.name}_at])"
 
     @property
     def padding(self) -> str:
-        """Likewise."""
+        """An expression for its padding, after the call."""
         return f"np.delete({self._slots_now}[{self._storage}], {self.name}_at.ravel() - {self._lead})"
 
     def remembering(self) -> str:
         return f"{self.name}_before = {self._slots}.copy()"
 
     def checking_memory(self, *, is_output: bool) -> Iterator[str]:
-        """That nothing has changed since `remembering`, other than what an output owns."""
+        """The lines that check that nothing has changed since `remembering`, other than what an output owns."""
         before = f"{self.name}_before"
         if is_output and not self.operand.layout.has_gaps:
             yield f"{before}[{self._storage}] = {self._slots_now}[{self._storage}]"
@@ -131,16 +133,16 @@ class ScriptTensor:
 
     @property
     def _lead(self) -> int:
-        return 0 if self.place is Place.AFTER_A_FENCE else self._guard
+        return 0 if self.place is Site.AFTER_A_FENCE else self._guard
 
     @property
     def _size(self) -> int:
-        """In whole bytes."""
+        """The slots of its storage, rounded up to whole bytes."""
         return rounded_up(self.operand.layout.storage_size(self.operand.allocated), 1 + self._type.is_packed)
 
     @property
     def _trail(self) -> int:
-        if self.place is not Place.BEFORE_A_FENCE:
+        if self.place is not Site.BEFORE_A_FENCE:
             return self._guard
         bits = self._type.bits
         return 8 * self.margins.slack(self._size * bits // 8, self.operand.dtype.itemsize) // bits

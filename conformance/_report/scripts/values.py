@@ -32,7 +32,7 @@ def exactly(values: Array) -> str:
 
 
 def filler(operand: Operand, *, is_input: bool) -> int:
-    """For the slots without data. An input's differs from an output's, so that a copy of one to the other shows."""
+    """The value of slots without data. An input's differs from an output's, so that a copy between them shows."""
     most = _exact_up_to(BY_DTYPE[operand.dtype])
     return min(77, most - 1) if is_input else min(99, most)
 

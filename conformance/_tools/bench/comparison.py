@@ -8,7 +8,7 @@ from tensor_conformance._basics.errors import BadInput
 from tensor_conformance._tools.bench.results import Row, Run
 
 
-class Pair(NamedTuple):
+class RowPair(NamedTuple):
     old: Row
     new: Row
 
@@ -32,10 +32,10 @@ class Comparison:
     new: Run
 
     @property
-    def pairs(self) -> list[Pair]:
+    def pairs(self) -> list[RowPair]:
         """The benchmarks that both runs have."""
         old = {row.name: row for row in self.old.rows}
-        return [Pair(old[row.name], row) for row in self.new.rows if row.name in old]
+        return [RowPair(old[row.name], row) for row in self.new.rows if row.name in old]
 
     def require_judgeable(self, threshold: float | None) -> None:
         names = f"{self.old.label} and {self.new.label}"

@@ -90,18 +90,18 @@ class _Stats(BaseModel):
     median: PositiveFloat
 
 
-class _Entry(BaseModel):
+class _Benchmark(BaseModel):
     group: str
     name: str
     params: _Params
     extra_info: _Extra
 
 
-class _Timed(_Entry):
+class _Timed(_Benchmark):
     stats: _Stats
 
 
-class _NotTimed(_Entry):
+class _NotTimed(_Benchmark):
     status: Literal["failed", "unsupported"]
     reason: str
 

@@ -13,9 +13,7 @@ from tensor_conformance._basics.fields import Shape
 from tensor_conformance._formats.case_reader import Stored, blamed_on, stored_in
 from tensor_conformance._formats.entry import Entry, Input, Step
 from tensor_conformance._model.case import Case
-from tensor_conformance._tools.bench.high_rank import HIGH_RANK
-from tensor_conformance._tools.bench.models import MODELS
-from tensor_conformance._tools.bench.random_permutes import random_permutes
+from tensor_conformance._tools.bench.permutes import HIGH_RANK, MODELS, random_permutes
 
 Parse = Callable[[Stored], Entry]
 
@@ -37,7 +35,7 @@ class Benchmark:
         return f"{self.group} {self.label} {self.step.dtype.name}"
 
     def case(self) -> Case:
-        """With plain buffers where the layouts are open."""
+        """Its case, with plain buffers where the layouts are open."""
         return self.step.example()
 
 
@@ -48,7 +46,7 @@ def select(
     elements: tuple[int, float],
     parse: Parse = Stored.parse,
 ) -> list[Benchmark]:
-    """Those whose names have all the words, and whose largest tensor is within the bounds."""
+    """The benchmarks whose names have all the words, and whose largest tensor is within the bounds."""
     wanted: Sequence[str | None] = dtypes or [None]
     loaded = {one.name: one for source in sources for dtype in wanted for one in load(source, dtype, parse)}
     least, most = elements

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from statistics import geometric_mean, median
 
-from tensor_conformance._tools.bench.comparison import Comparison, Pair
+from tensor_conformance._tools.bench.comparison import Comparison, RowPair
 from tensor_conformance._tools.bench.results import Row, Run
 
 
@@ -46,8 +46,11 @@ def compared(comparison: Comparison, threshold: float | None) -> Iterator[str]:
         yield "The clocks differ, so these times do not measure the same thing."
     yield f"{'case':<{width}}{_cells(['old us', 'new us', 'difference', 'percent'])}"
     for pair in pairs:
-        notes = [f"{pair.old.layout} -> {pair.new.layout}"] * (pair.is_timed and pair.old.layout != pair.new.layout)
-        notes += ["regressed"] * (threshold is not None and pair.regressed(threshold))
+        notes = []
+        if pair.is_timed and pair.old.layout != pair.new.layout:
+            notes.append(f"{pair.old.layout} -> {pair.new.layout}")
+        if threshold is not None and pair.regressed(threshold):
+            notes.append("regressed")
         yield "  ".join([f"{pair.new.name:<{width}}{_cells(_figures(pair))}", *notes])
     if ratios := [pair.old.seconds / pair.new.seconds for pair in pairs if pair.is_timed]:
         yield f"speed of new over old: {geometric_mean(ratios):.2f}x (geometric mean of {len(ratios)})"
@@ -58,7 +61,7 @@ def compared(comparison: Comparison, threshold: float | None) -> Iterator[str]:
         yield f"{regressed} of {len(pairs)} regressed by more than {threshold:g}%"
 
 
-def _figures(pair: Pair) -> list[str]:
+def _figures(pair: RowPair) -> list[str]:
     if not pair.is_timed:
         return [_time(pair.old), _time(pair.new), "-", "-"]
     difference = (pair.new.seconds - pair.old.seconds) * 1e6

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from unittest.mock import patch
 
 from tensor_conformance._basics.errors import BadInput, unknown
 from tensor_conformance._formats.case_writer import to_entry
@@ -17,11 +16,13 @@ from tensor_conformance._model.backend import Unavailable
 from tensor_conformance._run.request import Request
 from tensor_conformance._tools.mutate.compiler import Compiler
 from tensor_conformance._tools.mutate.copies import find_copies, merged
-from tensor_conformance._tools.mutate.hunt import FIRST_ROUND, Hunter, Verdict
+from tensor_conformance._tools.mutate.hunt import FIRST_ROUND, Fate, Hunter
 from tensor_conformance._tools.mutate.mutants import Key, Mutant, mutants_of
 from tensor_conformance._tools.mutate.reach import learn
 from tensor_conformance._tools.mutate.report import Judged, Report
 from tensor_conformance._tools.mutate.usage import Usage
+
+_HYPOTHESIS_CACHE = "HYPOTHESIS_STORAGE_DIRECTORY"
 
 
 @dataclass(frozen=True)
@@ -36,9 +37,9 @@ class Scope:
 
 @contextmanager
 def live_worker(request: Request) -> Iterator[Worker]:
-    """Also keeps Hypothesis's cache out of the user's folder."""
+    """The worker of the request's one backend."""
     (agenda,) = request.agendas
-    with TemporaryDirectory() as scratch, patch.dict(os.environ, HYPOTHESIS_STORAGE_DIRECTORY=scratch):
+    with _hypothesis_cache_aside():
         try:
             worker = agenda.open(request.options)
             try:
@@ -47,6 +48,20 @@ def live_worker(request: Request) -> Iterator[Worker]:
                 worker.discard()
         except Unavailable as reason:
             raise BadInput(f"backend {agenda.target} is unavailable: {reason}") from None
+
+
+@contextmanager
+def _hypothesis_cache_aside() -> Iterator[None]:
+    """Keeps it out of the user's folder, unless they have chosen a place for it."""
+    if _HYPOTHESIS_CACHE in os.environ:
+        yield
+        return
+    with TemporaryDirectory() as scratch:
+        os.environ[_HYPOTHESIS_CACHE] = scratch
+        try:
+            yield
+        finally:
+            del os.environ[_HYPOTHESIS_CACHE]
 
 
 class Campaign:
@@ -111,16 +126,16 @@ class Campaign:
 
     def _judge(self, copies: list[Mutant], explained: list[Key]) -> Judged:
         scope, mutant = self._scope, copies[0]
-        verdict = self._hunter.judge(copies, FIRST_ROUND if explained and not scope.recheck else scope.most_cases)
-        if explained and verdict.status in ("survived", "unused"):
-            verdict = Verdict("explained", scope.equivalents[explained[0]])
+        fate = self._hunter.judge(copies, FIRST_ROUND if explained and not scope.recheck else scope.most_cases)
+        if explained and fate.status in ("survived", "unused"):
+            fate = Fate("explained", scope.equivalents[explained[0]])
         return Judged(
             **mutant.key._asdict(),
             line_number=mutant.line_number,
-            kind=mutant.edit.kind,
-            status=verdict.status,
-            detail=verdict.detail,
-            case=to_entry(verdict.killer) if verdict.killer else None,
+            kind=mutant.change.kind,
+            status=fate.status,
+            detail=fate.detail,
+            case=to_entry(fate.killer) if fate.killer else None,
         )
 
     def _settled(self) -> dict[Key, Judged]:
@@ -142,7 +157,7 @@ def _fingerprint(codes: Iterable[bytes]) -> str:
 
 
 def _named(paths: Sequence[Path]) -> dict[str, Path]:
-    """By their names alone, unless two share one."""
+    """The files by their names, with the folder only where two share a name."""
     names, root = [path.name for path in paths], os.path.commonpath([path.parent for path in paths])
     return {path.name if names.count(path.name) == 1 else str(path.relative_to(root)): path for path in paths}
 

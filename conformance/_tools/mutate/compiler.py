@@ -36,7 +36,7 @@ class Compiler:
 
 
 def _optimized(code: bytes) -> bytes:
-    """Or the code as it is, where the optimizer gives up: that shows no mutant to be equivalent that is not."""
+    """The optimized code. Where the optimizer gives up it is the code as it is, which excuses no mutant."""
     command = ["spirv-opt", "--target-env=vulkan1.1", "--strip-debug", "-O", "--compact-ids", "-", "-o", "-"]
     result = subprocess.run(command, input=code, capture_output=True, check=False)
     return code if result.returncode else result.stdout

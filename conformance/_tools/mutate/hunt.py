@@ -26,7 +26,7 @@ FIRST_ROUND = 150
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Fate:
     status: Status
     detail: str = ""
     killer: Steps = ()
@@ -43,11 +43,11 @@ class Hunter:
             for path in glsl_files(shader):
                 self.variants.setdefault(path, []).append(shader)
 
-    def judge(self, copies: Sequence[Mutant], most_cases: int | None = None) -> Verdict:
-        """One change, in each copy of its file. `most_cases` is for each variant of each shader that includes one."""
+    def judge(self, copies: Sequence[Mutant], most_cases: int | None = None) -> Fate:
+        """Judges one change, in each copy of its file. `most_cases` is for each shader variant that includes one."""
         running = [mutant for mutant in copies if self._usage.may_run(mutant, self.variants[mutant.path])]
         if not running:
-            return Verdict("unused", "no case enters this block")
+            return Fate("unused", "no case enters this block")
         mutants = {shader: mutant for mutant in running for shader in self.variants[mutant.path]}
         errors, tried = [], 0
 
@@ -63,24 +63,24 @@ class Hunter:
             for shader in filter(mutants.__contains__, self._shaders):
                 cases = self._cases[shader][:most_cases][start:stop]
                 if cases and (code := code_for(shader)):
-                    if verdict := self._first_kill({shader: code}, cases):
+                    if fate := self._first_kill({shader: code}, cases):
                         _move_to_front(self._shaders, shader)
-                        _move_to_front(self._cases[shader], verdict.killer)
-                        return verdict
+                        _move_to_front(self._cases[shader], fate.killer)
+                        return fate
                     tried += len(cases)
         if tried:
-            return Verdict("survived", f"passed {tried:,} cases")
+            return Fate("survived", f"passed {tried:,} cases")
         if errors:
-            return Verdict("not_compiling", errors[0].partition("error: ")[2].partition("\n")[0])
+            return Fate("not_compiling", errors[0].partition("error: ")[2].partition("\n")[0])
         if any(self._compiler.is_compiled_into(mutant, shader) for shader, mutant in mutants.items()):
-            return Verdict("identical", "it optimizes to the same SPIR-V")
-        return Verdict("unused", "no case uses a shader that has this code compiled in")
+            return Fate("identical", "it optimizes to the same SPIR-V")
+        return Fate("unused", "no case uses a shader that has this code compiled in")
 
-    def _first_kill(self, codes: dict[Shader, bytes], cases: list[Steps]) -> Verdict | None:
+    def _first_kill(self, codes: dict[Shader, bytes], cases: list[Steps]) -> Fate | None:
         self._substitute(codes)
         for steps in cases:
             if self._worker.run(steps).fault and (fault := self._confirmed(codes, steps)):
-                return Verdict("killed", fault.kind, steps)
+                return Fate("killed", fault.kind, steps)
         return None
 
     def _confirmed(self, codes: dict[Shader, bytes], steps: Steps) -> Fault | None:

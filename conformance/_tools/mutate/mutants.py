@@ -1,12 +1,14 @@
-"""A mutant: one GLSL file with one change. It exists only in memory."""
+"""Mutants, each a GLSL file with one change that exists only in memory, and the file that explains equivalent ones."""
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
+
+from pydantic import Field, PositiveInt, StringConstraints, TypeAdapter
 
 from tensor_conformance._formats.case_reader import blamed_on
-from tensor_conformance._formats.validation import read_bytes
-from tensor_conformance._tools.mutate.operators import Edit, edits
+from tensor_conformance._formats.validation import Model, read_bytes, read_toml, validated
+from tensor_conformance._tools.mutate.operators import Change, changes
 
 
 class Key(NamedTuple):
@@ -22,12 +24,12 @@ class Key(NamedTuple):
 class Mutant:
     path: Path
     source: str
-    edit: Edit
+    change: Change
     line_number: int
     key: Key
 
     def text(self, replacement: str | None = None) -> str:
-        _, start, end, text = self.edit
+        _, start, end, text = self.change
         return self.source[:start] + (text if replacement is None else replacement) + self.source[end:]
 
 
@@ -40,18 +42,41 @@ def mutants_of(path: Path, name: str) -> list[Mutant]:
     """`name` is what reports call the file."""
     source = read_source(path)
     found: dict[Key, Mutant] = {}
-    for edit in edits(source):
-        *earlier, head = source[: edit.start].split("\n")
-        tail = source[edit.end :].partition("\n")[0]
-        line = head + source[edit.start : edit.end] + tail
+    for change in changes(source):
+        *earlier, head = source[: change.start].split("\n")
+        tail = source[change.end :].partition("\n")[0]
+        line = head + source[change.start : change.end] + tail
         first_line = squeezed(line.partition("\n")[0])
         occurrence = 1 + sum(squeezed(other) == first_line for other in earlier)
-        key = Key(name, squeezed(line), occurrence, squeezed(head + edit.text + tail))
+        key = Key(name, squeezed(line), occurrence, squeezed(head + change.text + tail))
         if key.becomes != key.line:
-            found.setdefault(key, Mutant(path, source, edit, len(earlier) + 1, key))
+            found.setdefault(key, Mutant(path, source, change, len(earlier) + 1, key))
     return list(found.values())
 
 
 def squeezed(text: str) -> str:
-    """On one line, without its comments."""
+    """The text on one line, without its comments."""
     return " ".join(word for line in text.split("\n") for word in line.partition("//")[0].split())
+
+
+class _Explanation(Model):
+    file: str
+    line: str
+    occurrence: PositiveInt = 1
+    becomes: Annotated[list[str], Field(min_length=1)]
+    reason: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+
+
+class _File(Model):
+    equivalent: list[_Explanation] = Field(default_factory=list)
+
+
+def read_equivalents(path: Path) -> dict[Key, str]:
+    """The reason for each mutant."""
+    with blamed_on(str(path)):
+        content = validated(TypeAdapter(_File), read_toml(path))
+    return {
+        Key(entry.file, squeezed(entry.line), entry.occurrence, squeezed(becomes)): entry.reason
+        for entry in content.equivalent
+        for becomes in entry.becomes
+    }

@@ -26,18 +26,19 @@ _OPPOSITES = [
 _FUNCTIONS = {**dict(_OPPOSITES), **{second: first for first, second in _OPPOSITES}}
 _OTHER_LANE = str.maketrans("xyzwrgba", "yxyzgrgb")
 _KEYWORDS = ("return", "else", "do", "case")
-_CONTROL = ("if", "for", "while", "switch")
+_BEFORE_A_STATEMENT = (";", "{", "}", ")", "else", ":")
+_NO_PLAIN_STATEMENT = ("if", "for", "while", "switch", "else", "do", "case", "default")
 _INTEGER = re.compile(r"(0[xX][0-9a-fA-F]+|0[0-7]*|[1-9]\d*)([uUlLsS]*)")
 
 
-class Edit(NamedTuple):
+class Change(NamedTuple):
     kind: str
     start: int
     end: int
     text: str
 
 
-def edits(source: str) -> Iterator[Edit]:
+def changes(source: str) -> Iterator[Change]:
     tokens, index = Tokens(source), 0
     while index < len(tokens):
         if _opens_declaration(tokens, index):
@@ -46,7 +47,7 @@ def edits(source: str) -> Iterator[Edit]:
             token = tokens[index]
             yield from _dropped(tokens, index)
             yield from _unbounded(tokens, index, source)
-            yield from (Edit(kind, token.start, token.end, text) for kind, text in _replacements(tokens, index))
+            yield from (Change(kind, token.start, token.end, text) for kind, text in _replacements(tokens, index))
         index += 1
 
 
@@ -81,29 +82,23 @@ def _replacements(tokens: Tokens, index: int) -> Iterator[tuple[str, str]]:
         yield "swizzle", text.translate(_OTHER_LANE) if len(set(text)) == 1 else text[::-1]
 
 
-def _unbounded(tokens: Tokens, index: int, source: str) -> Iterator[Edit]:
+def _unbounded(tokens: Tokens, index: int, source: str) -> Iterator[Change]:
     """A guard that always or never holds, and a clamp that does not clamp."""
     name = tokens[index]
     if tokens.at(index + 1).text != "(" or index + 3 >= len(tokens):
         return
     first, closing = tokens[index + 2], tokens[tokens.find(index + 2)]
     if name.text == "if":
-        yield from (Edit("condition", first.start, closing.start, fixed) for fixed in ("true", "false"))
+        yield from (Change("condition", first.start, closing.start, fixed) for fixed in ("true", "false"))
     elif name.text in ("min", "max", "clamp"):
         comma = tokens[tokens.find(index + 2, ",")]
-        yield Edit("bound", name.start, closing.end, f"({source[first.start : comma.start]})")
+        yield Change("bound", name.start, closing.end, f"({source[first.start : comma.start]})")
 
 
-def _dropped(tokens: Tokens, index: int) -> Iterator[Edit]:
+def _dropped(tokens: Tokens, index: int) -> Iterator[Change]:
     """Any statement but a declaration or the return of a value."""
     before, first, second = tokens.at(index - 1), tokens[index], tokens.at(index + 1)
-    if before.text not in (";", "{", "}", ")", "else", ":") or first.text in (
-        *_CONTROL,
-        "else",
-        "do",
-        "case",
-        "default",
-    ):
+    if before.text not in _BEFORE_A_STATEMENT or first.text in _NO_PLAIN_STATEMENT:
         return
     is_jump = first.text in ("return", "break", "continue")
     if is_jump:
@@ -114,11 +109,11 @@ def _dropped(tokens: Tokens, index: int) -> Iterator[Edit]:
         is_statement = first.kind == "name" and second.kind == "symbol" and second.text != ";"
     last = tokens[tokens.find(index, ";", "{")]
     if is_statement and last.text == ";" and first.text != "layout" and not _is_in_expression(tokens, index):
-        yield Edit("statement", first.start, last.end, ";")
+        yield Change("statement", first.start, last.end, ";")
 
 
 def _is_in_expression(tokens: Tokens, index: int) -> bool:
-    """In the head of a `for`, or after the colon of a `?:`."""
+    """Whether the token is in the head of a `for`, or after the colon of a `?:`."""
     if tokens[tokens.find(index)].text == ")":
         return True
     start = max((i for i in range(index) if tokens[i].text in (";", "{", "}")), default=0)

@@ -24,7 +24,7 @@ class Reach:
     failed: int = 0  # and so left out, which is allowed only for a backend with known failures
 
     def dtypes_of(self, shaders: Iterable[Shader]) -> set[tuple[str, str]]:
-        """Of the cases that reach any of them: the first input's, with the output's."""
+        """The dtypes of the cases that reach any of them: the first input's, with the output's."""
         cases = (steps[0] for shader in shaders for steps in self.cases[shader] if len(steps) == 1)
         return {(case._type.name, case._type_of(case.outputs[0]).name) for case in cases}
 
@@ -48,7 +48,8 @@ def learn(worker: Worker, request: Request) -> Reach:
         if outcome.status == "passed":
             reach.passed += 1
             prefix = stand_ins.PATH_PREFIX
-            for number in (int(path.removeprefix(prefix)) for path in outcome.paths if path.startswith(prefix)):
+            numbers = [int(path.removeprefix(prefix)) for path in outcome.paths if path.startswith(prefix)]
+            for number in numbers:
                 if number >= len(shaders):
                     shaders = worker.call("apply", stand_ins.traced_shaders)
                 reach.cases[shaders[number]].append(steps)
@@ -59,7 +60,7 @@ def learn(worker: Worker, request: Request) -> Reach:
 
 
 def _cases(worker: Worker, request: Request) -> Iterator[Steps]:
-    """Those of `conformance run` with the same options."""
+    """The cases of `conformance run` with the same options."""
     work, (agenda,) = Work(worker, request.options), request.agendas
     return (task.steps for job in agenda.jobs for task in work.of(job) if isinstance(task, Task))
 

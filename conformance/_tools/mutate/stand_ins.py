@@ -15,7 +15,7 @@ from tensor_conformance._model.call_context import context_of
 from tensor_conformance._model.case import TensorSpec
 from tensor_conformance._model.tensor import Tensor
 from tensor_conformance.backends.vulkan import Dispatch, Shader, ShaderBackend
-from tensor_conformance.backends.vulkan._library import Library, Program
+from tensor_conformance.backends.vulkan._library import Library, LoadedShader
 from tensor_conformance.backends.vulkan._spirv import reflect
 
 PATH_PREFIX = "shader "  # then its number in `traced_shaders`
@@ -39,7 +39,7 @@ def trace(backend: Backend) -> None:
     """From now on each case's outcome has a path for each shader that it loaded."""
     library, numbers = _library(backend), context_of(backend).kept(_Notes).numbers
 
-    def load(shader: Shader) -> Program:
+    def load(shader: Shader) -> LoadedShader:
         backend.reached(f"{PATH_PREFIX}{numbers.setdefault(shader, len(numbers))}")
         return Library.load(library, shader)
 
@@ -55,7 +55,7 @@ def substitute(backend: ShaderBackend, codes: dict[Shader, bytes]) -> None:
     library = _library(backend)
     vars(backend._runner).pop("run", None)  # that of `substitute_marked`
 
-    def load(shader: Shader) -> Program:
+    def load(shader: Shader) -> LoadedShader:
         return _program(shader.path.name, codes[shader]) if shader in codes else Library.load(library, shader)
 
     library.load = load
@@ -84,9 +84,9 @@ def marks(backend: Backend) -> list[int]:
 
 
 @lru_cache(maxsize=64)
-def _program(name: str, code: bytes) -> Program:
+def _program(name: str, code: bytes) -> LoadedShader:
     """Pipelines are cached by a program's identity."""
-    return Program(name, code, reflect(code))
+    return LoadedShader(name, code, reflect(code))
 
 
 def _library(backend: Backend) -> Any:

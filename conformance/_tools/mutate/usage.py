@@ -21,7 +21,7 @@ _MARKS = "conformance_marks"
 _CASES_AT_ONCE = 16  # between two looks at the marks
 
 
-class Block(NamedTuple):
+class Body(NamedTuple):
     """The body of a function, a branch or a loop: from after its opening brace to its closing one."""
 
     start: int
@@ -29,18 +29,18 @@ class Block(NamedTuple):
 
 
 @cache
-def blocks_of(source: str) -> list[Block]:
-    """In the order in which they open."""
+def blocks_of(source: str) -> list[Body]:
+    """The bodies in the source, in the order in which they open."""
     tokens, blocks = Tokens(source), []
     switches = {tokens.find(index + 2) + 1 for index, token in enumerate(tokens) if token.text == "switch"}
     for index, token in enumerate(tokens):
         if token.text == "{" and tokens.at(index - 1).text in (")", "else", "do") and index not in switches:
-            blocks.append(Block(token.end, tokens[tokens.find(index + 1)].start))
+            blocks.append(Body(token.end, tokens[tokens.find(index + 1)].start))
     return blocks
 
 
 class Usage:
-    """It runs only as many cases as it takes to answer. Where it cannot tell, code counts as used."""
+    """Tells whether some case runs a mutant's line, by as few cases as it takes. Where it cannot tell, one does."""
 
     def __init__(self, worker: Worker, reach: Reach, compiler: Compiler) -> None:
         self._worker, self._reach, self._compiler = worker, reach, compiler
@@ -49,7 +49,7 @@ class Usage:
 
     def may_run(self, mutant: Mutant, variants: Sequence[Shader]) -> bool:
         """`variants` are the shaders that include its file."""
-        path, place, blocks = mutant.path, mutant.edit.start, blocks_of(mutant.source)
+        path, place, blocks = mutant.path, mutant.change.start, blocks_of(mutant.source)
         around = [number for number, block in enumerate(blocks) if block.start <= place < block.end]
         if not around or any(macro.start() <= place < macro.end() for macro in _MACRO.finditer(mutant.source)):
             return True
@@ -59,7 +59,7 @@ class Usage:
             entered.update(found)
         return around[-1] in entered
 
-    def _search(self, path: Path, blocks: list[Block], variants: list[Shader]) -> Iterator[Sequence[int]]:
+    def _search(self, path: Path, blocks: list[Body], variants: list[Shader]) -> Iterator[Sequence[int]]:
         """The blocks that a few cases of one variant enter, then those of the next variant, and so round."""
         marked, everything = cache(self._marked), range(len(blocks))
         for start in range(0, max(len(self._reach.cases[shader]) for shader in variants), _CASES_AT_ONCE):
