@@ -34,7 +34,7 @@ def _serve():
     """Returns only in a fork, which is then set up as the command's process."""
     import hypothesis  # noqa: F401
 
-    import tensor_conformance._front.cli.front  # noqa: F401
+    import tensor_conformance._front.cli.reporting  # noqa: F401
 
     for line in sys.stdin:
         if child := os.fork():

@@ -16,9 +16,9 @@ from tensor_conformance._report.pages import fill
 from tensor_conformance._report.scripts.confirming import START_SECONDS, Attempt, has_native_code, plainest_script
 from tensor_conformance._report.scripts.script import Detail
 from tensor_conformance._report.summary import BackendSummary, Summary
+from tensor_conformance._run.about import About
 from tensor_conformance._run.options import Options
 from tensor_conformance._run.request import Request
-from tensor_conformance._run.result import About
 
 
 def write_bug_reports(summary: Summary, request: Request) -> None:

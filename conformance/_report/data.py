@@ -1,24 +1,25 @@
 """The report as plain data. `--json` writes it as it is, and the other reports are drawn from it."""
 
 from collections import Counter
+from collections.abc import Collection, Sequence
 from importlib.metadata import version
 
-from tensor_conformance._basics.dtypes import TYPES
+from tensor_conformance._basics.dtypes import DEFAULT_DTYPES, TYPES
 from tensor_conformance._diagnose.failure import Failure
 from tensor_conformance._diagnose.words import trigger_in_words
 from tensor_conformance._formats.case_writer import to_entry
+from tensor_conformance._model.supports import Supports
 from tensor_conformance._model.vocabulary import BUILT_IN
 from tensor_conformance._report import wording
 from tensor_conformance._report.blind_spots import not_looked_at
-from tensor_conformance._report.item import Item
 from tensor_conformance._report.merged_bugs import packed_clues
 from tensor_conformance._report.saving import replay_command
-from tensor_conformance._report.summary import BackendSummary, Summary
+from tensor_conformance._report.summary import BackendSummary, JobSummary, Summary
 from tensor_conformance._report.verdict import BackendVerdict, judge
 from tensor_conformance._report.wording import Data as Data
-from tensor_conformance._run.about import relaxations_in_words
+from tensor_conformance._run.about import About
 from tensor_conformance._run.options import Options
-from tensor_conformance._run.result import About
+from tensor_conformance._run.result import Cell
 
 FORMAT = 1
 _NEVER_RAN = "ops", "dtypes", "layouts", "stages", "claims"
@@ -51,7 +52,7 @@ def report_data(summary: Summary) -> Data:
 def _backend(backend: BackendSummary, verdict: BackendVerdict, options: Options) -> Data:
     about, (covered, possible) = backend.about, backend.coverage()
     orders = [*BUILT_IN.op_types, *about.ops], [*BUILT_IN.layout_types, *about.layouts], [*TYPES]
-    cells = sorted(backend.cells().items(), key=lambda item: list(map(list.index, orders, item[0])))
+    cells = sorted(backend.cells().items(), key=lambda pair: list(map(list.index, orders, pair[0])))
     ran = [cell for cell, counts in cells if wording.executed(Counter(counts))]
     bugs = [
         [{"bug": number, **failure_data(failure, about, options)} for failure in bug]
@@ -93,8 +94,24 @@ def _backend(backend: BackendSummary, verdict: BackendVerdict, options: Options)
         },
         "paths": _counted(backend.paths, "path"),
         "fuzz": backend.fuzzed and backend.fuzzed._asdict() | {"folder": str(backend.fuzzed.folder)},
-        "relaxations": {"declared": relaxations_in_words(about, ran), "used": _counted(backend.relaxed, "name")},
+        "relaxations": {"declared": _relaxations_in_words(about, ran), "used": _counted(backend.relaxed, "name")},
     }
+
+
+def _relaxations_in_words(about: About, ran: Collection[Cell]) -> list[str]:
+    """Only for the ops and dtypes that ran."""
+    lines = []
+    for names, ops, dtypes in about.relaxations:
+        cells = [cell for cell in ran if cell.op in ops and cell.dtype in dtypes]
+        if cells:
+            dtype_words = _listed("dtype", dtypes, DEFAULT_DTYPES, {cell.dtype for cell in cells})
+            op_words = _listed("op", ops, Supports.ops, {cell.op for cell in cells})
+            lines.append(f"{', '.join(names)} for {dtype_words} in {op_words}")
+    return list(dict.fromkeys(lines))
+
+
+def _listed(what: str, declared: Sequence[str], default: Sequence[object], ran: Collection[str]) -> str:
+    return f"any {what}" if declared == default else ", ".join(name for name in declared if name in ran)
 
 
 def _counted(counter: Counter[str], key: str) -> list[Data]:
@@ -137,14 +154,14 @@ def failure_data(failure: Failure, about: About, options: Options) -> Data:
     }
 
 
-def complaints(item: Item, failures: dict[str, Failure], about: About, options: Options, shown: set[str]) -> str:
-    """Why the item fails, if it does. A bug that is not yet among the `shown` is told in full, and added to them."""
-    lines = list(item.complaints)
-    for key in item.failures:
+def complaints(job: JobSummary, failures: dict[str, Failure], about: About, options: Options, shown: set[str]) -> str:
+    """Why the job fails, if it does. A bug that is not yet among the `shown` is told in full, and added to them."""
+    lines = list(job.complaints)
+    for key in job.failures:
         data = failure_data(failures[key], about, options)
         lines.append(wording.heading(data))
         lines += [f"the same bug as in {data['found_by']}"] if key in shown else wording.failure_lines(data)
         shown.add(key)
-    if item.failures and item.cut_short:
-        lines.append(f"the rest of this item was not run: {item.cut_short}")
+    if job.failures and job.cut_short:
+        lines.append(f"the rest of this item was not run: {job.cut_short}")
     return "\n".join(lines)

@@ -21,10 +21,10 @@ def render_junit(summary: Summary, report: Data) -> bytes:
         about = backend.about
         if about.unavailable and about.optional:
             _add(suite, f"{about.target}-setup", 0, "skipped", about.unavailable)
-        for item in (item for item in backend.items.values() if not item.is_idle):
-            failed = complaints(item, backend.found, about, summary.options, shown)
-            outcome, text = ("failure", failed) if failed else ("skipped", item.excuse)
-            _add(suite, f"{about.target}-{item.job}", item.seconds, outcome, text)
+        for job in (job for job in backend.jobs.values() if not job.is_idle):
+            failed = complaints(job, backend.found, about, summary.options, shown)
+            outcome, text = ("failure", failed) if failed else ("skipped", job.excuse)
+            _add(suite, f"{about.target}-{job.id}", job.seconds, outcome, text)
     if report["status"] == COULD_NOT_JUDGE:  # or a page of results would be all green
         _add(suite, "verdict", 0, "failure", "\n".join(wording.verdict_lines(report)))
     counts = {"errors": 0, "failures": len(suite.findall("*/failure")), "skipped": len(suite.findall("*/skipped"))}

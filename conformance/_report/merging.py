@@ -1,7 +1,7 @@
 """Gives the shards of a run the verdict and the report of the whole."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from tensor_conformance._report.merged_bugs import merged_bugs
 from tensor_conformance._report.part import Part
 from tensor_conformance._report.recorder import Recorder
 from tensor_conformance._report.shards import Shard
+from tensor_conformance._run.events import BrokeDown, Event, Interrupted
 from tensor_conformance._run.request import make_request
 
 
@@ -25,22 +26,10 @@ class Merger(Recorder):
         started = time.time() - max(report["seconds"] for report in reports)  # they ran side by side
         super().__init__(replace(request, is_replay=reports[0]["profile"] is None, started=started))
         self._reports = reports
-        self.summary.interrupted = any(report["interrupted"] for report in reports)
         for shard in shards:
-            self.summary.breakdowns += [f"shard {shard.number}: {problem}" for problem in shard.report["problems"]]
-            for part, backend in zip(shard.parts, shard.report["backends"], strict=True):
-                self._add_part(part, backend)
+            self.take_all(_events_of(shard))
         for position in range(len(self.summary.backends)):
             self._require_alike([shard.parts[position] for shard in shards])
-
-    def _add_part(self, part: Part, backend: Data) -> None:
-        about = replace(part.selection.about, options=backend["options"])
-        self.select(replace(part.selection, about=about))
-        for result in part.results(about):
-            self.add(result)
-        for failure in backend["failures"]:  # stand-ins, for the verdict
-            found = Failure(Fault(failure["kind"], failure["message"]), ())
-            self.summary.of(about).found[found.id] = found
 
     def _require_alike(self, parts: Sequence[Part]) -> None:
         """Or some of the backend's cases were no shard's."""
@@ -57,6 +46,19 @@ class Merger(Recorder):
             bugs = merged_bugs([shard["backends"][position] for shard in self._reports])
             backend["failures"], backend["bugs"] = [failure for bug in bugs for failure in bug], [*map(bug_data, bugs)]
         return report
+
+
+def _events_of(shard: Shard) -> Iterator[Event]:
+    if shard.report["interrupted"]:
+        yield Interrupted()
+    for problem in shard.report["problems"]:
+        yield BrokeDown(f"shard {shard.number}: {problem}")
+    for part, backend in zip(shard.parts, shard.report["backends"], strict=True):
+        about = replace(part.selection.about, options=backend["options"])
+        yield replace(part.selection, about=about)
+        # The verdict needs only to know of them. The report takes the shards' own words.
+        stand_ins = [Failure(Fault(failure["kind"], failure["message"]), ()) for failure in backend["failures"]]
+        yield from part.results(about, stand_ins)
 
 
 def _options_of(reports: Sequence[Data]) -> dict[str, Any]:

@@ -15,10 +15,13 @@ from hashlib import sha256
 
 from pydantic import TypeAdapter
 
+from tensor_conformance._diagnose.failure import Failure
 from tensor_conformance._report.summary import BackendSummary, Summary
+from tensor_conformance._run.about import About
+from tensor_conformance._run.events import Selection
 from tensor_conformance._run.jobs import Generated
 from tensor_conformance._run.request import Request
-from tensor_conformance._run.result import About, Cell, Result, Selection
+from tensor_conformance._run.result import Cell, Result
 from tensor_conformance._run.scope import Scope
 from tensor_conformance.strategies._covering import Pair
 
@@ -26,7 +29,7 @@ _LARGEST = 1 << 30  # bytes unpacked: those of tens of millions of cases
 
 
 @dataclass
-class _Item:
+class _Job:
     stage: str
     generated: Generated | None
     seconds: float = 0
@@ -40,7 +43,7 @@ class Part:
     """Of one backend."""
 
     selection: Selection
-    items: dict[str, _Item]
+    items: dict[str, _Job]  # by id; stored reports have this name
     problems: list[str]
     stale: list[str]
     counters: dict[str, dict[str, int]]
@@ -51,20 +54,21 @@ class Part:
     scope: Scope
     plan: dict[str, str]  # what decides which jobs the shards have between them, besides the fields of the report
 
-    def results(self, about: About) -> Iterator[Result]:
-        """Without their failures. The first carries what is kept only for the whole backend."""
-        for number, (job, item) in enumerate(self.items.items()):
-            result = Result(about, job, item.stage, item.generated, cut_short=item.cut_short, seconds=item.seconds)
-            result.digests = {(cell, status): array("Q", digests) for cell, status, digests in item.digests}
-            result.not_tested.update({(op, reason): count for op, reason, count in item.not_tested})
+    def results(self, about: About, failures: list[Failure]) -> Iterator[Result]:
+        """The first result carries what is kept only for the whole backend."""
+        for number, (name, job) in enumerate(self.items.items()):
+            result = Result(about, name, job.stage, job.generated, cut_short=job.cut_short, seconds=job.seconds)
+            result.digests = {(cell, status): array("Q", digests) for cell, status, digests in job.digests}
+            result.not_tested.update({(op, reason): count for op, reason, count in job.not_tested})
             if number == 0:
+                result.failures = {failure.id: failure for failure in failures}
                 result.problems, result.stale = self.problems, self.stale
                 result.wrote_cells, result.scope = self.wrote_cells, self.scope
                 result.refused.update(self.refused)
                 result.possible.update(self.possible)
                 result.covered.update(self.covered)
-                for name in _COUNTERS:
-                    getattr(result, name).update(self.counters.get(name, {}))
+                for counter in _COUNTERS:
+                    getattr(result, counter).update(self.counters.get(counter, {}))
             yield result
 
 
@@ -95,16 +99,16 @@ class Parts:
         return base64.b64encode(zlib.compress(_PARTS.dump_json(parts))).decode()
 
     def _part(self, target: str, backend: BackendSummary) -> Part:
-        items = {job: _Item(i.stage, i.generated, i.seconds, i.cut_short) for job, i in backend.items.items()}
-        for job, item in items.items():
-            item.digests = [(*kind, list(digests)) for kind, digests in self._digests[target, job].items()]
-            item.not_tested = [(*why, count) for why, count in self._not_tested[target, job].items()]
+        jobs = {job.id: _Job(job.stage, job.generated, job.seconds, job.cut_short) for job in backend.jobs.values()}
+        for name, job in jobs.items():
+            job.digests = [(*kind, list(digests)) for kind, digests in self._digests[target, name].items()]
+            job.not_tested = [(*why, count) for why, count in self._not_tested[target, name].items()]
         about = replace(backend.about, options={})  # they can be any objects, and the report has them as text
-        selection = Selection(about, (*items, *backend.awaited), backend.is_whole, self._tables.get(target))
+        selection = Selection(about, (*jobs, *backend.awaited), backend.is_whole, self._tables.get(target))
         counters = {name: getattr(backend, name) for name in _COUNTERS}
         return Part(
             selection=selection,
-            items=items,
+            items=jobs,
             problems=backend.problems,
             stale=backend.stale,
             counters=counters,

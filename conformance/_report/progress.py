@@ -7,8 +7,10 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 from tensor_conformance._basics.text import one_line
+from tensor_conformance._report.recorder import Display
 from tensor_conformance._report.summary import BackendSummary
 from tensor_conformance._report.terminal import line
+from tensor_conformance._run.request import Request
 from tensor_conformance._run.result import Result
 
 _LOG_EVERY = 10  # seconds
@@ -17,13 +19,14 @@ _ENOUGH_CASES = 24  # to tell a slow backend from one that is compiling its firs
 _ENOUGH_SECONDS = 5
 
 
-class ProgressDisplay:
-    def __init__(self, console: Console, processes: int, has_budget: bool, fuzz_ends: float | None = None) -> None:
-        """`fuzz_ends` is when a search is to end, on the wall clock."""
+class ProgressDisplay(Display):
+    def __init__(self, console: Console, request: Request, processes: int) -> None:
         self._console, self._processes = console, processes
         self._executed: dict[str, int] = {}
         self._projected: set[str] = set()
-        self._has_budget, self._fuzz_ends, self._began = has_budget, fuzz_ends, time.time()
+        seconds = request.options.time
+        self._has_budget, self._began = bool(seconds), time.time()
+        self._fuzz_ends = request.started + seconds if request.fuzz and seconds else None  # on the wall clock
         self._last_line = 0.0
         columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
         self._bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
@@ -45,11 +48,8 @@ class ProgressDisplay:
         is_first = about.target not in self._executed
         executed = self._executed[about.target] = self._executed.get(about.target, 0) + result.executed
         if self._fuzz_ends:
-            state, done, total = (
-                _state_of_search(backend, self._fuzz_ends),
-                time.time() - self._began,
-                self._fuzz_ends - self._began,
-            )
+            state = _state_of_search(backend, self._fuzz_ends)
+            done, total = time.time() - self._began, self._fuzz_ends - self._began
         else:  # the number of cases is known only roughly, so the bar never claims to be done
             state, done, total = f"at {result.job}", executed, max(about.expected_cases, executed * 1.02)
         text = f"{about.label}: {executed:,} run, {state}"

@@ -1,68 +1,104 @@
-"""Takes results as they arrive, saves failing cases, and writes the report files at the end."""
+"""The one consumer of a run's events: it sums them up, saves failing cases, and writes the report files."""
 
 import json
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from tensor_conformance._basics.errors import BadInput
 from tensor_conformance._basics.text import defused
 from tensor_conformance._diagnose.failure import Failure
 from tensor_conformance._formats.writing import is_stream, write_atomically
-from tensor_conformance._report.data import Data, report_data
-from tensor_conformance._report.drafts import Drafts
+from tensor_conformance._report.data import Data, failure_data, report_data
 from tensor_conformance._report.junit import render_junit
 from tensor_conformance._report.part import Parts
-from tensor_conformance._report.saving import save
+from tensor_conformance._report.saving import Drafts, save
 from tensor_conformance._report.summary import BackendSummary, Summary
+from tensor_conformance._run.events import BrokeDown, Event, Interrupted, Progress, Selection, Withdrawn
 from tensor_conformance._run.request import Request
-from tensor_conformance._run.result import Result, Selection
+from tensor_conformance._run.result import Result
+
+
+class Display:
+    """Shows a run as it goes. This one shows nothing."""
+
+    def announce(self, text: str) -> None:
+        """Shows a failure that was found just now."""
+
+    def show(self, result: Result, backend: BackendSummary) -> None:
+        """Shows a result that `backend` has taken in."""
 
 
 class Recorder:
     """There is one a run, in its first process, so nothing is saved twice under `-n`."""
 
-    def __init__(self, request: Request) -> None:
-        self._request = request
+    def __init__(self, request: Request, *, junit: Path | None = None, display: Display | None = None) -> None:
+        self.summary = Summary(request.options, request.is_replay)
+        self.report: Data | None = None  # once it has finished, as is the next
+        self.unfinished: list[Result] = []  # of the jobs that never ended
+        self._request, self._junit, self._display = request, junit, display or Display()
         self._running: dict[tuple[str, str], Result] = {}  # the latest word from each job that has not ended
         self._tables: set[str | None] = set()
         self._parts = Parts(request) if request.options.shard and request.options.json else None
         self._drafts = Drafts(request.options)
-        self.junit: Path | None = None
-        self.summary = Summary(request.options, request.is_replay)
 
-    def select(self, selection: Selection) -> None:
-        self._tables.add(selection.table)
-        self.summary.of(selection.about).select(selection)
-        if self._parts:
-            self._parts.select(selection)
+    def take_all(self, events: Iterable[Event]) -> None:
+        for event in events:
+            self.take(event)
 
-    def withdraw(self, target: str, job: str) -> None:
-        if backend := self.summary.backends.get(target):
-            backend.withdraw(job)
+    def take(self, event: Event) -> None:
+        summary = self.summary
+        match event:
+            case Selection():
+                self._tables.add(event.table)
+                summary.of(event.about).select(event)
+                if self._parts:
+                    self._parts.select(event)
+            case Progress(result):
+                self._note_progress(result)
+            case Result():
+                self._display.show(event, self._add(event))
+            case Withdrawn(target, job):
+                summary.backends[target].withdraw(job)
+            case Interrupted():
+                summary.interrupted = True
+            case BrokeDown(reason):  # the first of those that begin alike says enough
+                if not any(other.partition("\n")[0] == reason.partition("\n")[0] for other in summary.breakdowns):
+                    summary.breakdowns.append(reason)
 
-    def note_progress(self, result: Result) -> list[Failure]:
-        """Saves and returns the failures that are new."""
+    def _note_progress(self, result: Result) -> None:
+        """Saves the failures that are new."""
         self._running[result.about.target, result.job] = result
         settled = self.summary.of(result.about).found
-        unsettled = [failure for key, failure in result.failures.items() if key not in settled]
-        new = [self._drafts.add(failure, result.about) for failure in unsettled if failure not in self._drafts]
+        for key, failure in result.failures.items():
+            if key not in settled and failure not in self._drafts:
+                draft = self._drafts.add(failure, result.about)
+                if not draft.trigger and not draft.times_met:  # its diagnosis has yet to begin
+                    self._announce(draft, result)
         self._prune_drafts()
-        return new
 
-    def add(self, result: Result) -> BackendSummary:
+    def _announce(self, draft: Failure, result: Result) -> None:
+        data = failure_data(draft, result.about, self._request.options)
+        heading = f"{result.about.label}: {data['kind']} in {result.job}, not yet shrunk"
+        self._display.announce("\n  ".join([heading, *data["steps"][-1:], *filter(None, [data["replay"]])]))
+
+    def _add(self, result: Result) -> BackendSummary:
         self._running.pop((result.about.target, result.job), None)
         backend = self.summary.of(result.about)
         backend.add(result)
         if self._parts:
             self._parts.add(result)
-        for failure in backend.failures if result.failures else ():
+        if result.failures:
+            self._save_failures(backend)
+        self._prune_drafts()
+        return backend
+
+    def _save_failures(self, backend: BackendSummary) -> None:
+        for failure in backend.failures:
             try:
                 save(failure, backend.about, self._request.options)
             except BadInput as error:
                 self.summary.unwritten = self.summary.unwritten or [str(error)]  # a full disk is said once
-        self._prune_drafts()
-        return backend
 
     def _prune_drafts(self) -> None:
         if not self.summary.unwritten:  # or a draft may be the only file that its bug has
@@ -70,16 +106,15 @@ class Recorder:
             settled = (failure for backend in self.summary.backends.values() for failure in backend.found.values())
             self._drafts.prune(running, settled)
 
-    def add_unfinished(self) -> list[Result]:
-        """Keeps what the jobs that never ended had found."""
-        results = list(self._running.values())
-        for result in results:
-            result.cut_short = "interrupted" if self.summary.interrupted else "its process ended"
-            self.add(result)
-        return results
-
     def finish(self) -> Data:
-        summary = self.summary
+        """Writes the report files, the first time that it is called."""
+        if self.report:
+            return self.report
+        summary, self.unfinished = self.summary, list(self._running.values())
+        for result in self.unfinished:
+            result.cut_short = "interrupted" if summary.interrupted else "its process ended"
+            self._add(result)
+        summary.backends = {key: backend for key, backend in summary.backends.items() if not backend.is_withdrawn}
         summary.seconds = time.time() - self._request.started
         names = [backend.about.name for backend in summary.backends.values()]
         summary.warnings = self._request.settings.unused_tables(self._tables, names)
@@ -91,10 +126,11 @@ class Recorder:
             from tensor_conformance._report.bug_reports import write_bug_reports  # Jinja is slow to import
 
             write_bug_reports(summary, self._request)
-        return self._write_reports(self._files())
+        self.report = self._write_reports(self._files())
+        return self.report
 
     def amend(self, unwritten: str) -> Data:
-        """For output that was lost after `finish`."""
+        """Writes the files again, for output that was lost after `finish`."""
         self.summary.unwritten.append(unwritten)
         return self._write_reports({path: render for path, render in self._files().items() if not is_stream(path)})
 
@@ -114,7 +150,7 @@ class Recorder:
         options = self._request.options
         renderers: list[tuple[Path | None, Callable[[Data], str | bytes]]] = [
             (options.json, lambda report: defused(json.dumps(report, indent=1, default=str)) + "\n"),
-            (self.junit, lambda report: render_junit(self.summary, report)),
+            (self._junit, lambda report: render_junit(self.summary, report)),
             (options.markdown, lambda report: _page("report.md.jinja", report)),
             (options.html, lambda report: _page("report.html.jinja", report)),
         ]

@@ -4,6 +4,7 @@ import math
 from array import array
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 
@@ -11,18 +12,65 @@ from tensor_conformance._basics.dtypes import Array
 from tensor_conformance._diagnose.bugs import are_duplicates, bugs_among
 from tensor_conformance._diagnose.failure import Failure
 from tensor_conformance._diagnose.plainness import size
-from tensor_conformance._report.item import Item
-from tensor_conformance._run.jobs import FUZZ
+from tensor_conformance._run.about import About
+from tensor_conformance._run.events import Selection
+from tensor_conformance._run.jobs import FUZZ, Generated
 from tensor_conformance._run.options import Options
-from tensor_conformance._run.result import STATUSES, UNSUPPORTED, About, Cell, Fuzzed, Result, Selection
-from tensor_conformance._run.scope import Scope
+from tensor_conformance._run.result import PASSED, STATUSES, UNSUPPORTED, Cell, Fuzzed, Result
+from tensor_conformance._run.scope import DECLINED, Scope
 from tensor_conformance.strategies._covering import Pair
 
 _TIMED_CASES = 100  # enough for a steady median
 # A search has no end, so past these it only counts: the cases of one cell and status, which are far more than any
 # verdict needs, and the names of paths or of reasons, in which a backend may spell out each shape.
 _MOST_DIGESTS, _MOST_NAMES = 1024, 4096
-_OTHER_PATHS, _OTHER_REASONS = "(other paths)", "declined: (other reasons)"
+_OTHER_PATHS, _OTHER_REASONS = "(other paths)", f"{DECLINED}(other reasons)"
+
+
+@dataclass
+class JobSummary:
+    """All the results of one job, as a test: what pytest and JUnit show of it."""
+
+    id: str
+    stage: str
+    generated: Generated | None = None
+    seconds: float = 0
+    executed: int = 0
+    passed: int = 0
+    known: Counter[str] = field(default_factory=Counter)
+    failures: list[str] = field(default_factory=list)  # ids
+    complaints: list[str] = field(default_factory=list)  # what else makes it fail
+    not_tested: list[str] = field(default_factory=list)  # the first reasons
+    cut_short: str | None = None
+
+    @classmethod
+    def of(cls, result: Result) -> Self:
+        summary = cls(result.job, result.stage)
+        summary.add(result)
+        return summary
+
+    def add(self, result: Result) -> None:
+        self.generated = self.generated or result.generated
+        self.seconds += result.seconds
+        self.executed += result.executed
+        self.passed += result.count(PASSED)
+        self.known += result.known
+        self.failures += [key for key in result.failures if key not in self.failures]
+        self.complaints += result.problems + result.stale
+        self.not_tested = self.not_tested or [reason for _, reason in result.not_tested]
+        self.cut_short = result.cut_short  # the latest counts: a job that is resumed may yet finish
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether the job does not concern the backend, as most do not. No report shows such a job."""
+        return not (self.executed or self.failures or self.complaints or self.not_tested or self.cut_short)
+
+    @property
+    def excuse(self) -> str | None:
+        """Why it is not a pass, where nothing in it failed."""
+        if self.passed or self.is_idle:
+            return None
+        return "; ".join(self.known) or self.cut_short or next(iter(self.not_tested), None)
 
 
 class BackendSummary:
@@ -30,7 +78,7 @@ class BackendSummary:
         self.about = about
         self.awaited: set[str] = set()  # jobs that were selected, and have no result yet
         self.is_whole = True  # pytest left none of its jobs out
-        self.items: dict[str, Item] = {}  # by job
+        self.jobs: dict[str, JobSummary] = {}  # by id
         self.found: dict[str, Failure] = {}  # as the processes found them; `failures` has each once
         self.stale: list[str] = []
         self.refuted: set[int] = set()
@@ -58,7 +106,7 @@ class BackendSummary:
 
     def select(self, selection: Selection) -> None:
         """Each process says what was selected, and all say the same."""
-        self.awaited |= set(selection.jobs) - self.items.keys() - self._withdrawn
+        self.awaited |= set(selection.jobs) - self.jobs.keys() - self._withdrawn
         self.is_whole &= selection.is_whole
 
     def withdraw(self, job: str) -> None:
@@ -68,14 +116,14 @@ class BackendSummary:
 
     @property
     def is_withdrawn(self) -> bool:
-        """The user's own marks skipped every job, so it is no part of the run."""
-        return bool(self._withdrawn) and not self.awaited and not self.items
+        """Whether the user's own marks skipped every job, so that the backend is no part of the run."""
+        return bool(self._withdrawn) and not self.awaited and not self.jobs
 
     def add(self, result: Result) -> None:
         if not self.about.ops:  # so far it was only named, or failed to open in some process
             self.about = result.about
         self.awaited.discard(result.job)
-        self.items.setdefault(result.job, Item(result.job, result.stage)).add(result)
+        self.jobs.setdefault(result.job, JobSummary(result.job, result.stage)).add(result)
         revised = {key: failure for key, failure in result.revised.items() if key in self.found}
         for key, failure in (revised | result.failures).items():
             failure.file = failure.file or (self.found[key].file if key in self.found else None)
@@ -87,7 +135,7 @@ class BackendSummary:
         most_names = _MOST_NAMES if result.stage == FUZZ else math.inf
         for (op, reason), count in result.not_tested.items():
             is_named = (op, reason) in self.not_tested or len(self.not_tested) < most_names
-            self.not_tested[op, reason if is_named or not reason.startswith("declined") else _OTHER_REASONS] += count
+            self.not_tested[op, reason if is_named or not reason.startswith(DECLINED) else _OTHER_REASONS] += count
         for path, count in result.paths.items():
             self.paths[path if path in self.paths or len(self.paths) < most_names else _OTHER_PATHS] += count
         self.held_back += result.held_back
@@ -192,15 +240,15 @@ class BackendSummary:
     def cut_short(self) -> dict[str, list[str]]:
         """Jobs, by reason."""
         jobs = defaultdict(list)
-        for item in self.items.values():
-            if item.cut_short:
-                jobs[item.cut_short].append(item.job)
+        for job in self.jobs.values():
+            if job.cut_short:
+                jobs[job.cut_short].append(job.id)
         return jobs
 
     @property
     def is_idle(self) -> bool:
-        """Nothing in the run concerned it."""
-        return not self.awaited and all(item.is_idle for item in self.items.values())
+        """Whether nothing in the run concerned the backend."""
+        return not self.awaited and all(job.is_idle for job in self.jobs.values())
 
 
 @dataclass

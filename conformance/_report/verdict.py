@@ -4,11 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
 
-from tensor_conformance._report.item import Item
-from tensor_conformance._report.summary import BackendSummary, Summary
+from tensor_conformance._report.summary import BackendSummary, JobSummary, Summary
 from tensor_conformance._report.unmet import Unmet
 from tensor_conformance._run.jobs import FUZZ, OPENING
-from tensor_conformance._run.result import FAILED, KNOWN, NO_MEMORY, PASSED, UNSUPPORTED, Cell
+from tensor_conformance._run.result import FAILED, KNOWN, PASSED, UNSUPPORTED, Cell
+from tensor_conformance._run.scope import DECLINED, NO_MEMORY
 from tensor_conformance.strategies._covering import Pair
 from tensor_conformance.strategies._settings import FORM
 
@@ -59,7 +59,7 @@ class _OpRecord:
     """What a run did with one op."""
 
     cases: Counter[str] = field(default_factory=Counter)  # by status
-    items: list[Item] = field(default_factory=list)
+    jobs: list[JobSummary] = field(default_factory=list)
     not_tested: Counter[str] = field(default_factory=Counter)  # by reason
     held_back: int = 0  # known crashes and hangs
     wrote: bool = False
@@ -70,26 +70,26 @@ class _OpRecord:
 
     @property
     def kinds(self) -> set[str]:
-        return {item.generated.kind for item in self.items if item.generated}
+        return {job.generated.kind for job in self.jobs if job.generated}
 
     @property
     def cut_opening(self) -> str | None:
         """Why its opening cases were not all tried."""
-        openings = (item for item in self.items if item.generated and item.generated.part == OPENING)
-        return next((item.cut_short for item in openings if item.cut_short), None)
+        openings = (job for job in self.jobs if job.generated and job.generated.part == OPENING)
+        return next((job.cut_short for job in openings if job.cut_short), None)
 
     @property
     def missing_passes(self) -> int:
         """A pass counts only once some passing case has written an element."""
         if not self.wrote:
             return max(min(ENOUGH_PASSES, self.admitted - self.cases[PASSED]), 1)
-        met_every_case = not any(item.cut_short for item in self.items)
+        met_every_case = not any(job.cut_short for job in self.jobs)
         return max((min(ENOUGH_PASSES, self.admitted) if met_every_case else ENOUGH_PASSES) - self.cases[PASSED], 0)
 
     def lack(self) -> str:
         """Words to follow "declares the op, but"."""
-        reasons = self.not_tested + Counter(item.cut_short for item in self.items if item.cut_short)
-        why = f": {reasons.most_common(1)[0][0].removeprefix('declined: ')}" if reasons else ""
+        reasons = self.not_tested + Counter(job.cut_short for job in self.jobs if job.cut_short)
+        why = f": {reasons.most_common(1)[0][0].removeprefix(DECLINED)}" if reasons else ""
         if self.cut_opening:
             return f"not all of its opening cases were tried: {self.cut_opening}"
         if not self.cases[PASSED]:
@@ -109,11 +109,11 @@ class _Judge:
         self._ops: defaultdict[str, _OpRecord] = defaultdict(_OpRecord)
         for cell, counts in self._cells.items():
             self._ops[cell.op].cases += counts
-        for item in backend.items.values():
-            if item.generated:
-                self._ops[item.generated.op].items.append(item)
-        for record in (record for record in self._ops.values() if record.items):  # a search is for every op
-            record.items += [item for item in backend.items.values() if item.stage == FUZZ]
+        for job in backend.jobs.values():
+            if job.generated:
+                self._ops[job.generated.op].jobs.append(job)
+        for record in (record for record in self._ops.values() if record.jobs):  # a search is for every op
+            record.jobs += [job for job in backend.jobs.values() if job.stage == FUZZ]
         for (op, reason), count in backend.not_tested.items():
             self._ops[op].not_tested[reason] += count
         for cell in backend.wrote_cells:
@@ -128,25 +128,25 @@ class _Judge:
         if backend.problems or backend.about.unavailable or self._summary.interrupted:
             return BackendVerdict(COULD_NOT_JUDGE, [], self._never_ran())
         if backend.awaited:
-            return BackendVerdict(COULD_NOT_JUDGE, [self._missing_items()], self._never_ran())
+            return BackendVerdict(COULD_NOT_JUDGE, [self._missing_jobs()], self._never_ran())
         short = {op: record for op, record in self._ops.items() if self._falls_short(record)}
         named = [op for op, record in short.items() if self._is_accounted_for(op, record)]
         shortfalls = self._lacks({op: record for op, record in short.items() if op not in named})
         shortfalls = shortfalls or self._no_pass() or self._unmet.shortfalls() or self._low_coverage()
         return BackendVerdict(COULD_NOT_JUDGE if shortfalls else CONFORMS, shortfalls, self._never_ran(), named)
 
-    def _missing_items(self) -> str:
+    def _missing_jobs(self) -> str:
         return f"{self._name}: {len(self._backend.awaited):,} of its items gave no result, as the run ended early"
 
     def _falls_short(self, record: _OpRecord) -> bool:
-        return bool(record.items) and bool(record.cut_opening or record.missing_passes)
+        return bool(record.jobs) and bool(record.cut_opening or record.missing_passes)
 
     def _is_accounted_for(self, op: str, record: _OpRecord) -> bool:
         if record.cut_opening:
             return False
         if record.cases[KNOWN] + record.held_back >= record.missing_passes:
             return True
-        if not record.admitted and not any(item.cut_short for item in record.items):
+        if not record.admitted and not any(job.cut_short for job in record.jobs):
             return self._is_part or bool(self._options.dtype or self._options.layout)
         # With a layout missing, or only a few cases, the other parts may well make up for it.
         return self._is_part and not (self._sees_all_of(op) and record.admitted >= ENOUGH_PASSES)
@@ -184,8 +184,8 @@ class _Judge:
         """Of what was asked for, and of what the backend declares and this part of a run set out to test."""
         backend = self._backend
         executed = list(filter(self._has_run, self._cells))
-        tried = [item for item in backend.items.values() if item.generated or item.cut_short or item.not_tested]
-        kinds = [item.generated.kind for item in tried if item.generated]
+        tried = [job for job in backend.jobs.values() if job.generated or job.cut_short or job.not_tested]
+        kinds = [job.generated.kind for job in tried if job.generated]
         dtypes, layouts = {cell.dtype for cell in executed}, {cell.layout for cell in executed}
         dtypes |= {value for _, (trait, value) in backend.covered.get("convert", ()) if trait == FORM}  # as results
         missing = {
@@ -195,7 +195,7 @@ class _Judge:
                 *_without([*self._options.layout, *kinds], layouts),
                 *(name for name in self._missing_variants() if name.partition("(")[0] in layouts),
             ],
-            "stages": _without([item.stage for item in tried], backend.stage_cases()),
+            "stages": _without([job.stage for job in tried], backend.stage_cases()),
         }
         if not backend.found:  # a case that fails meets no claim, yet it has run
             missing["claims"] = self._unmet.in_words(besides={*missing["dtypes"], *missing["layouts"]})

@@ -7,7 +7,7 @@ from typing import Any
 
 from tensor_conformance._basics.dtypes import TYPES
 from tensor_conformance._model.vocabulary import BUILT_IN
-from tensor_conformance._run.result import NO_MEMORY
+from tensor_conformance._run.scope import NO_MEMORY
 
 Data = dict[str, Any]  # a part of the JSON report
 

@@ -1,22 +1,59 @@
-"""Sums up a backend's capability rows for the reports."""
+"""What the reports say of a backend itself."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
 from zlib import crc32
 
-from tensor_conformance._basics.dtypes import DEFAULT_DTYPES, TYPES
+from tensor_conformance._basics.dtypes import TYPES
 from tensor_conformance._host.worker.host import Description
+from tensor_conformance._host.worker.target import Target
 from tensor_conformance._model.soundness import untested_arguments
-from tensor_conformance._model.supports import Supports
 from tensor_conformance._model.vocabulary import Vocabulary
-from tensor_conformance._run.result import About, Cell, Relaxation
 
 
-def describe(about: About, description: Description) -> About:
+class Relaxation(NamedTuple):
+    """What one row relaxes."""
+
+    names: tuple[str, ...]
+    ops: tuple[str, ...]
+    dtypes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class About:
+    """The backend that a result is for."""
+
+    target: str  # as `--backend` takes it
+    name: str
+    label: str  # the name with its options
+    options: dict[str, object] = field(default_factory=dict)
+    optional: bool = False
+    device: str = ""
+    unavailable: str | None = None
+    rows: tuple[int, ...] = ()  # a checksum of the keywords of each
+    ops: tuple[str, ...] = ()
+    layouts: tuple[str, ...] = ()
+    dtypes: tuple[str, ...] = ()
+    relaxations: tuple[Relaxation, ...] = ()
+    # What is declared and not filtered out: the kinds of layout for each op, and the dtypes.
+    wanted: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    wanted_dtypes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    expected_cases: int = 0  # roughly, in the whole run
+
+    @classmethod
+    def of(cls, target: Target, unavailable: str | None = None) -> Self:
+        """As much as is known before it is opened."""
+        name = target.reference.rpartition(":")[2]
+        return cls(str(target), name, str(target), dict(target.options), target.optional, unavailable=unavailable)
+
+
+def describe(target: Target, description: Description) -> About:
+    """Sums up the rows of a backend that is open."""
     rows = description.rows
     vocabulary = Vocabulary.of(rows)
     return replace(
-        about,
+        About.of(target),
         name=description.name,
         label=description.label,
         device=description.device,
@@ -31,19 +68,3 @@ def describe(about: About, description: Description) -> About:
             Relaxation(tuple(row.relax), tuple(row._op_types), tuple(row.dtypes)) for row in rows if row.relax
         ),
     )
-
-
-def relaxations_in_words(about: About, ran: Collection[Cell]) -> list[str]:
-    """Only for the ops and dtypes that ran."""
-    lines = []
-    for names, ops, dtypes in about.relaxations:
-        cells = [cell for cell in ran if cell.op in ops and cell.dtype in dtypes]
-        if cells:
-            dtype_words = _listed("dtype", dtypes, DEFAULT_DTYPES, {cell.dtype for cell in cells})
-            op_words = _listed("op", ops, Supports.ops, {cell.op for cell in cells})
-            lines.append(f"{', '.join(names)} for {dtype_words} in {op_words}")
-    return list(dict.fromkeys(lines))
-
-
-def _listed(what: str, declared: Sequence[str], default: Sequence[object], ran: Collection[str]) -> str:
-    return f"any {what}" if declared == default else ", ".join(name for name in declared if name in ran)

@@ -28,6 +28,7 @@ class Agenda:
     table: str | None = None  # the one of the settings that applies to it
     backend_class: type[Backend] | None = None  # if this process has imported it
     obstacle: Unavailable | BadInput | None = None  # met in importing it
+    is_whole: bool = True  # pytest has left none of the jobs out
     only_for: Sequence[Supports] | None = None  # see `narrowed_to`
 
     def narrowed_to(self, rows: Sequence[Supports]) -> Self:

@@ -1,90 +1,104 @@
-"""Shares `--time` among the backends of a run, and among the jobs of one backend."""
+"""Shares one backend's part of `--time` among its jobs."""
 
 import math
-import time
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import accumulate
 
+from tensor_conformance._run.jobs import Generated, Job, Replay, is_opening
+
+Clock = Callable[[], float]  # such as `time.monotonic`
+
+_CORPUS_SHARE = 1 / 3  # of the time, until every generated job has had its turn
 # Where the opening cases cannot all run, the later stages together weigh this much beside them. No op can then be
 # judged, and the time goes wherever a bug is likeliest: the opening cases catch the most for their number.
 _WEIGHT_OF_LATER_STAGES = 0.5
 
 
-class Budget:
-    """Of one process. Its clock runs only inside `spending`, so other tests in the same pytest run cost it nothing."""
+class Stopwatch:
+    """Adds up the time inside `running`."""
 
-    def __init__(self, seconds: float | None, spent: float = 0) -> None:
-        self._seconds, self._spent = seconds or math.inf, spent
+    def __init__(self, clock: Clock, seconds: float = 0) -> None:
+        self._clock, self._earlier = clock, seconds
+        self._since: float | None = None
 
     @property
-    def left(self) -> float:
-        return self._seconds - self._spent
-
-    def left_for(self, position: int, count: int) -> float:
-        """For one of `count` backends that run in turn: its equal share, and what those before it left over."""
-        return self._seconds * (position + 1) / count - self._spent
+    def seconds(self) -> float:
+        return self._earlier if self._since is None else self._earlier + self._clock() - self._since
 
     @contextmanager
-    def spending(self) -> Iterator[None]:
-        start = time.monotonic()
+    def running(self) -> Iterator[None]:
+        self._since = self._clock()
         try:
             yield
         finally:
-            self._spent += time.monotonic() - start
+            self._earlier, self._since = self.seconds, None
 
 
 class Shares:
-    """`cases` has roughly how many each job will run, in the jobs' order. `processes` share the jobs.
+    """`processes` run the `jobs` in this order, within `seconds`. `cases_of` says roughly how many cases a job has.
 
-    A job that overruns its share, as one slow case may, takes from the next. So with less than a case's time for each,
-    some jobs of every op and stage run, and not just the first ones.
+    The opening jobs run whole if they can. Every other generated job gets its proportion of the time that is left, and
+    more if the later jobs do not need it. One that overruns its share, as a slow case may, takes from the next. So with
+    less than a case's time for each, some jobs of every op and stage run, and not just the first ones.
     """
 
-    def __init__(self, cases: Mapping[str, int], openings: Collection[str], processes: int) -> None:
-        self.total = sum(cases.values())
-        self._own, self._processes = cases, processes
-        self._later = _after_each(cases)
-        self._later_openings = _after_each({job: count if job in openings else 0 for job, count in cases.items()})
-        self._all_openings, self._openings = sum(cases[job] for job in openings), openings
+    def __init__(self, jobs: Sequence[Job], cases_of: Callable[[Job], int], seconds: float, processes: int) -> None:
+        self._corpus_seconds, self._processes = seconds * _CORPUS_SHARE, processes
+        self._cases = {job.id: cases_of(job) for job in jobs}
+        self._later: dict[str, int] = {}  # the cases of all the jobs after each
+        self._later_openings: dict[str, int] = {}
+        self.total = self._all_openings = 0
+        for job in reversed(jobs):
+            self._later[job.id], self._later_openings[job.id] = self.total, self._all_openings
+            self.total += self._cases[job.id]
+            self._all_openings += self._cases[job.id] if is_opening(job) else 0
         self._untried: dict[str, int] = {}  # cases, of the openings that this process has begun
         self._fastest = math.inf  # seconds for a case
-        self._debt = 0.0
+        self._overrun = 0.0  # of the latest job
 
-    def of(self, job: str, left: float, pace: float) -> float:
-        """Seconds: what the later jobs will leave at `pace` seconds a case, and at least the job's proportion."""
-        if left == math.inf or self.must_finish(job, left):
+    def of(self, job: Job, *, left: float, worked: float, pace: float) -> float:
+        """The job's seconds. So far the backend has `worked` so many, at `pace` a case."""
+        if isinstance(job, Replay):
+            return self._corpus_seconds - worked
+        if not isinstance(job, Generated) or left == math.inf or self.must_finish(job, left):
             return math.inf
-        own, can_judge, left = self._own[job], self._openings_fit(job, left), left + self._debt
-        if job in self._openings:
-            later = self._later_openings[job] + _WEIGHT_OF_LATER_STAGES * self._all_openings
-            return left * self._processes * own / max(own + later, 1) - self._debt
-        if can_judge:
-            left -= pace * sum(self._untried.values())  # for openings that were cut while the backend warmed up
-        spare = left - pace * self._later[job] / self._processes
-        return max(spare, left * self._processes * own / max(own + self._later[job], 1)) - self._debt
+        # The time is shared as if there had been no overrun, which this job alone then pays for.
+        seconds = left + self._overrun
+        if is_opening(job):
+            rivals = self._later_openings[job.id] + _WEIGHT_OF_LATER_STAGES * self._all_openings
+            return self._proportion(job, seconds, rivals) - self._overrun
+        if self._openings_fit(job, left):
+            seconds -= pace * sum(self._untried.values())  # for openings that were cut while the backend warmed up
+        needed_later = pace * self._later[job.id] / self._processes
+        return max(self._proportion(job, seconds, self._later[job.id]), seconds - needed_later) - self._overrun
 
-    def must_finish(self, job: str, left: float) -> bool:
+    def must_finish(self, job: Job, left: float) -> bool:
         """No op is judged without all its opening cases, so those run whole unless that is hopeless."""
-        return job in self._openings and self._openings_fit(job, left)
+        return is_opening(job) and self._openings_fit(job, left)
 
-    def note_case(self, job: str, seconds: float) -> None:
+    def note_case(self, job: Job, seconds: float) -> None:
         self._fastest = min(self._fastest, seconds)
-        if job in self._openings:
-            self._untried[job] = max(self._untried.get(job, self._own[job]) - 1, 0)
+        if is_opening(job):
+            self._untried[job.id] = max(self._untried_in(job) - 1, 0)
 
-    def settle(self, job: str, unused: float, *, is_finished: bool) -> None:
+    def settle(self, job: Job, unused: float, *, is_finished: bool) -> None:
         """`unused` is what the job has left of its share, which is negative after an overrun."""
-        self._debt = max(-unused, 0)
-        if job in self._openings:
-            self._untried[job] = 0 if is_finished else self._untried.get(job, self._own[job])
+        if isinstance(job, Generated):
+            self._overrun = max(-unused, 0)
+        if is_opening(job):
+            self._untried[job.id] = 0 if is_finished else self._untried_in(job)
 
-    def _openings_fit(self, job: str, left: float) -> bool:
-        own = self._own[job] if job in self._openings and job not in self._untried else 0
-        untried = own + sum(self._untried.values()) + self._later_openings[job] / self._processes
-        return self._fastest == math.inf or self._fastest * untried <= left
+    def _proportion(self, job: Job, seconds: float, rivals: float) -> float:
+        """The job's part of `seconds` in every process, where `rivals` other cases need them too."""
+        own = self._cases[job.id]
+        return seconds * self._processes * own / max(own + rivals, 1)
 
+    def _untried_in(self, job: Job) -> int:
+        return self._untried.get(job.id, self._cases[job.id])
 
-def _after_each(counts: Mapping[str, int]) -> dict[str, int]:
-    total = sum(counts.values())
-    return {job: total - so_far for job, so_far in zip(counts, accumulate(counts.values()), strict=True)}
+    def _openings_fit(self, job: Job, left: float) -> bool:
+        """Whether the opening cases that are still due would fit, if each were as fast as the fastest case so far."""
+        due = sum(self._untried.values()) + self._later_openings[job.id] / self._processes
+        if is_opening(job) and job.id not in self._untried:
+            due += self._cases[job.id]
+        return self._fastest == math.inf or self._fastest * due <= left

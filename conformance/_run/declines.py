@@ -7,12 +7,13 @@ from tensor_conformance._basics.errors import BadInput
 from tensor_conformance._check.outcome import Outcome
 from tensor_conformance._host.worker.worker import Worker
 from tensor_conformance._model.case import Case
+from tensor_conformance._run.events import Working
 from tensor_conformance._run.result import Cell
 
 _SMALL, _MODEST = 1 << 16, 1 << 22  # elements, of a case that is run again often, and of one that is run again once
 _MOST_RETRIED, _MOST_ASKED_AGAIN = 16, 256
 
-Run = Callable[[Case], Outcome]
+Run = Callable[[Case], Working[Outcome]]
 
 
 class Declines:
@@ -39,14 +40,14 @@ class Declines:
             if len(self._declined) > _MOST_RETRIED:
                 del self._declined[next(iter(self._declined))]
 
-    def check_after(self, declined: Case, run: Run) -> None:
+    def check_after(self, declined: Case, run: Run) -> Working[None]:
         """Runs a like case that has passed: after one decline in a cell, after two in a row, after four, and so on."""
         cell = Cell.of(declined)
         self._in_a_row[cell] += 1
         if not self._passed or self._in_a_row[cell].bit_count() > 1:
             return
         passed = self._passed.get(cell) or next(reversed(self._passed.values()))
-        outcome = run(passed)
+        outcome = yield from run(passed)
         if outcome.status in ("unsupported", "excluded"):
             raise self._now_declines(passed, outcome.reason or "its rows have changed")
 
@@ -56,11 +57,12 @@ class Declines:
             if not self._worker.admits(passed):
                 raise self._now_declines(passed, "its `where` no longer admits it")
 
-    def check_afresh(self, run: Run) -> None:
+    def check_afresh(self, run: Run) -> Working[None]:
         """On a fresh worker. A backend that is out of room for new kernels still passes the old cases."""
         while self._declined:
             (_, reason), declined = self._declined.popitem()
-            if run(declined).status == "passed":
+            outcome = yield from run(declined)
+            if outcome.status == "passed":
                 raise self._unsteady(f"declined a case that it passes after a restart: {reason}", declined)
 
     def _now_declines(self, passed: Case, reason: str) -> BadInput:

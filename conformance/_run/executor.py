@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import filterfalse
@@ -15,12 +15,16 @@ from tensor_conformance._host.worker.mishaps import Mishap
 from tensor_conformance._host.worker.worker import OutOfTime, Worker
 from tensor_conformance._model.backend import KINDS, Unavailable
 from tensor_conformance._model.case import Case, Steps
+from tensor_conformance._run.budget import Clock
 from tensor_conformance._run.declines import Declines
+from tensor_conformance._run.events import Progress, Working
 from tensor_conformance._run.failure_log import CannotWork, FailureLog
+from tensor_conformance._run.jobs import BOUNDARIES, Generated, Job
 from tensor_conformance._run.known_failures import KnownFailures
 from tensor_conformance._run.request import Request
-from tensor_conformance._run.result import FAILED, KNOWN, NO_MEMORY, PASSED, UNSUPPORTED, Cell, Result
-from tensor_conformance._run.work import Task
+from tensor_conformance._run.result import FAILED, KNOWN, PASSED, UNSUPPORTED, Cell, Result
+from tensor_conformance._run.scope import DECLINED, NO_MEMORY, Tally
+from tensor_conformance._run.work import Task, Work
 from tensor_conformance.strategies._covering import pairs_of
 
 _TIMED_CASES = 12  # of each job, to project how long the run will take
@@ -28,57 +32,71 @@ _PROGRESS_EVERY = 1.0  # seconds
 
 
 class Executor:
-    """`sample` lists a few cases of every op. `on_progress` is as for `Runner`. A recording cannot rerun."""
+    """A job goes from `begin` to `end`, whether the backend is live or a recording, which cannot rerun a case."""
 
     def __init__(
         self,
         worker: Worker,
         request: Request,
         known: Sequence[Known],
-        sample: Callable[[], Iterator[Case]],
-        on_progress: Callable[[Result], None],
         *,
+        clock: Clock = time.monotonic,
         can_rerun: bool = True,
     ) -> None:
-        self.worker = worker
+        self.worker, self.work = worker, Work(worker, request.options)
         self.known = KnownFailures(known, worker.description)
         self.deaths = 0  # how often a case has cost the worker its life
         self.failed = 0  # cases, other than known failures
-        self.on_outcome: Callable[[Steps, Outcome], None] = lambda steps, outcome: None
-        # For a case that has passed, could not run, or is a known failure. It may ask the worker questions.
-        self.on_filed: Callable[[Case, Outcome, Result], None] = lambda case, outcome, result: None
         self.executed: Counter[str] = Counter()  # by op
-        self._on_progress, self._last_progress = on_progress, time.monotonic()
-        self._failures = FailureLog(worker, request, self.known, sample, self._report_progress)
+        self.on_outcome: Callable[[Steps, Outcome], None] = lambda steps, outcome: None
+        self._clock, self._last_progress = clock, clock()
+        sample = self.work.sample if can_rerun else lambda: iter(())
+        self._failures = FailureLog(worker, request, self.known, sample, clock)
+        self.diagnosis = self._failures.diagnosis
+        self._tally = Tally(self.work.obligations)
         self._declines, self._can_rerun = Declines(worker), can_rerun
         self._generation = worker.generation
         worker.known_damage, worker.on_fault = self.known.damage_in, self._failures.note_seen
 
-    @property
-    def diagnosis_seconds(self) -> float:
-        return self._failures.seconds
+    def begin(self, job: Job, result: Result) -> None:
+        """Enters what the job owes, however little time it has. Or only what it got round to would count."""
+        if isinstance(job, Generated):
+            result.generated = job
+            if job.part == BOUNDARIES:
+                result.possible[job.op] = self.work.stages.possible_pairs(job)
+            self._tally.begin(job, result.scope)
 
-    def execute(self, task: Task, result: Result) -> None:
+    def end(self, result: Result) -> None:
+        """Enters the trait pairs that the rows have turned out to refuse, since the last call."""
+        for op, pairs in self.work.stages.refused_pairs.items():
+            if pairs:
+                result.refused[op] |= pairs
+                pairs.clear()
+
+    def execute(self, task: Task, result: Result) -> Working[None]:
         """A sequence goes on after a step that fails or is declined."""
         steps = tuple(case for case in task.steps if not self._holds_back(case, result))
         while steps:
-            start, hurry = time.monotonic(), any(map(self._is_likely_to_hang, steps))
+            start, hurry = self._clock(), any(map(self._is_likely_to_hang, steps))
             outcome = self._run(steps, hurry=hurry, explained=self._would_be_news(steps[-1].op.name))
             if outcome.status == "excluded":
                 result.not_tested[steps[-1].op.name, "excluded by a row's `where`"] += 1
                 if not self.worker.description.wheres:
-                    self._check_decline(steps[-1], result)
+                    yield from self._check_decline(steps[-1], result)
                 break
             if len(result.case_seconds) < _TIMED_CASES and not outcome.fault:
-                result.case_seconds.append((time.monotonic() - start) / len(steps))
+                result.case_seconds.append((self._clock() - start) / len(steps))
             self.on_outcome(steps, outcome)
             self._declines.note(steps[0], outcome)
-            steps = steps[self._file(steps, outcome, result, task.note) :]
-        self._file_mishaps(self.worker.mishaps.take_unexplained(), result)
-        if time.monotonic() > self._last_progress + _PROGRESS_EVERY:
-            self._report_progress(result)
+            done = yield from self._file(steps, outcome, result, task.note)
+            steps = steps[done:]
+        mishaps = list(self.worker.mishaps.take_unexplained())
+        self._file_mishaps(mishaps, result)
+        if mishaps or self._clock() > self._last_progress + _PROGRESS_EVERY:
+            self._last_progress = self._clock()
+            yield Progress(result)
 
-    def check_witness(self, known: Known, result: Result) -> None:
+    def check_witness(self, known: Known, result: Result) -> Working[None]:
         outcome = self._run_witness(known, result)
         fault = outcome.fault
         if fault and fault.is_among(known.damage):
@@ -88,7 +106,7 @@ class Executor:
             result.problems.append(f"{known.origin}: {NO_MEMORY} for its witness: {outcome.reason}")
             return
         if outcome.status == "unsupported":  # or a lost device would pass for a stale entry
-            self._check_decline(known.witness[outcome.declined_step], result)
+            yield from self._check_decline(known.witness[outcome.declined_step], result)
         if not (fault and self._shows_among_others(known, fault, result)):
             if known.is_proposed:
                 result.refuted.add(known.number)
@@ -97,7 +115,7 @@ class Executor:
             now = f"fails as {fault.kind}" if fault else now
             result.stale.append(f"{known.origin} ({known.reason}): its witness now {now}; remove the entry")
         if fault:
-            self._file_failure(known.witness[: fault.step + 1], fault, result, "")
+            yield from self._file_failure(known.witness[: fault.step + 1], fault, result, "")
 
     def _run_witness(self, known: Known, result: Result, ignoring: Sequence[str] = ()) -> Outcome:
         if len(known.witness) > 1 or known.kind in (*FATAL, "error"):  # it needs a fresh worker, or may cost this one
@@ -118,18 +136,18 @@ class Executor:
     def is_likely_to_fail(self, case: Case) -> bool:
         return self._failures.investigator.is_likely_to_fail(case)
 
-    def retire_worker(self, result: Result) -> None:
+    def retire_worker(self, result: Result) -> Working[None]:
         """Ends the backend's turn, and files all that is pending. Raises `BadInput`."""
         try:
             with suppress(OutOfTime, CannotWork):
                 for steps, fault in self._failures.passed_over():
-                    self._file_failure(steps, fault, result, "first met while another failure was diagnosed")
+                    yield from self._file_failure(steps, fault, result, "first met while another failure was diagnosed")
                 if not self._failures.kinds:
                     self._declines.check_where()
             self._retire(result)
             with suppress(OutOfTime, CannotWork):
                 if self._can_rerun and not self._failures.kinds and time.monotonic() < self.worker.deadline:
-                    self._declines.check_afresh(partial(self._rerun, result))
+                    yield from self._declines.check_afresh(partial(self._rerun, result))
             self._retire(result)
         except Unavailable as reason:
             raise BadInput(f"backend {self.worker.target} became unavailable: {reason}") from None
@@ -153,47 +171,51 @@ class Executor:
         self.worker.mishaps.note_outcome(steps, outcome.fault)
         return outcome
 
-    def _rerun(self, result: Result, case: Case) -> Outcome:
-        """It is counted already, unless it now fails."""
+    def _rerun(self, result: Result, case: Case) -> Working[Outcome]:
+        """Runs a case that is counted already, and files it only if it now fails."""
         outcome = self._run((case,))
         if outcome.fault:
-            self._file((case,), outcome, result, "")
+            yield from self._file((case,), outcome, result, "")
         elif self._generation == self.worker.generation:
             self._failures.history.append(case)
         return outcome
 
-    def _check_decline(self, case: Case, result: Result) -> None:
+    def _check_decline(self, case: Case, result: Result) -> Working[None]:
         if self._can_rerun:
-            self._declines.check_after(case, partial(self._rerun, result))
+            yield from self._declines.check_after(case, partial(self._rerun, result))
 
     def _file_mishaps(self, mishaps: Iterable[Mishap], result: Result) -> None:
         for mishap in mishaps:
             self._failures.add_mishap(mishap, result)
             self.deaths += mishap.fault.kind in FATAL
 
-    def _file(self, steps: Steps, outcome: Outcome, result: Result, note: str) -> int:
+    def _file(self, steps: Steps, outcome: Outcome, result: Result, note: str) -> Working[int]:
         """Returns how many of the steps it has dealt with."""
-        passed = outcome.fault.step if outcome.fault else outcome.declined_step if outcome.reason else len(steps)
+        passed = len(steps)
+        if outcome.fault:
+            passed = outcome.fault.step
+        elif outcome.reason:
+            passed = outcome.declined_step
         result.paths.update(outcome.paths)
         result.relaxed.update(outcome.relaxed)
         for case in steps[:passed]:
             self._count_pass(case, result)
         if outcome.fault:
-            self._file_failure(steps[: passed + 1], outcome.fault, result, note)
+            yield from self._file_failure(steps[: passed + 1], outcome.fault, result, note)
         elif outcome.status == "no_memory":
             self._file_lack_of_memory(steps[passed], outcome.reason, result)
         elif outcome.reason:
             result.add(steps[passed], UNSUPPORTED)
-            result.not_tested[steps[passed].op.name, f"declined: {outcome.reason}"] += 1
+            result.not_tested[steps[passed].op.name, DECLINED + outcome.reason] += 1
         if self._generation == self.worker.generation:
             self._failures.history += steps[: passed + 1]
         for case in steps[:passed]:
-            self.on_filed(case, Outcome("passed", unchecked=outcome.unchecked), result)
+            self._tally.note(case, Outcome("passed", unchecked=outcome.unchecked), result.scope)
             self._failures.try_triggers_on(case, result)
         if outcome.reason:
-            self.on_filed(steps[passed], outcome, result)
+            self._tally.note(steps[passed], outcome, result.scope)
         if outcome.status == "unsupported":
-            self._check_decline(steps[passed], result)
+            yield from self._check_decline(steps[passed], result)
         return passed + 1
 
     def _count(self, case: Case, status: str, result: Result) -> None:
@@ -213,17 +235,18 @@ class Executor:
     def _count_known(self, case: Case, known: Known, result: Result) -> None:
         self._count(case, KNOWN, result)
         result.known[known.reason] += 1
-        self.on_filed(case, Outcome("failed"), result)
+        self._tally.note(case, Outcome("failed"), result.scope)
 
     def _file_lack_of_memory(self, case: Case, reason: str, result: Result) -> None:
         result.not_tested[case.op.name, NO_MEMORY] += 1
         if not result.has_generated_cases:  # someone asked for this very case
             result.problems.append(f"{NO_MEMORY} to check {case}: {reason}")
 
-    def _file_failure(self, steps: Steps, fault: Fault, result: Result, note: str) -> None:
+    def _file_failure(self, steps: Steps, fault: Fault, result: Result, note: str) -> Working[None]:
         is_dead = self.worker.is_fresh  # only a death leaves it so after a case
         case, known = steps[-1], self._known(steps, fault, result)
-        if not known and (culprit := self._failures.failing_link(steps, fault, result)):
+        culprit = None if known else (yield from self._failures.failing_link(steps, fault, result))
+        if culprit:
             steps, fault = culprit
             known, note = self._known(steps, fault, result), "found in a chain, of which this op fails by itself"
         if known:
@@ -233,18 +256,15 @@ class Executor:
         self.failed += 1
         try:
             self._count(case, FAILED, result)
-            self._failures.add(steps, fault, result, op=case.op.name, after=self.executed[case.op.name], note=note)
+            op = case.op.name
+            yield from self._failures.add(steps, fault, result, op=op, after=self.executed[op], note=note)
         except KeyboardInterrupt:
             if not result.failures:  # it came just before the draft, or as that was being replaced
                 self._failures.draft(steps, fault, result)
             raise
 
-    def _report_progress(self, result: Result) -> None:
-        self._last_progress = time.monotonic()
-        self._on_progress(result)
-
     def _would_be_news(self, op: str) -> bool:
-        """If the op failed. That is then explained at once, since it may never come again."""
+        """Whether a failure of the op would be its first, which is explained at once as it may never come again."""
         return not self._failures.investigator.failures_of(op) and all(known.op != op for known in self.known)
 
     def _is_likely_to_hang(self, case: Case) -> bool:
@@ -255,7 +275,7 @@ class Executor:
         if known:
             result.not_tested[case.op.name, f"a known {known.kind}: {known.reason}"] += 1
             result.held_back[case.op.name] += 1
-            self.on_filed(case, Outcome("excluded"), result)
+            self._tally.note(case, Outcome("excluded"), result.scope)
         return known is not None
 
     def _known(self, steps: Steps, fault: Fault, result: Result) -> Known | None:

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from math import prod
 from operator import attrgetter
-from typing import NamedTuple
 
 from tensor_conformance._basics.errors import BadInput
 from tensor_conformance._exec.framing import Message
@@ -18,12 +17,7 @@ from tensor_conformance._run.agenda import Agenda
 from tensor_conformance._run.jobs import Generated, Job, Replay
 from tensor_conformance._run.known_failures import KnownFailures
 from tensor_conformance._run.options import Options
-from tensor_conformance._run.work import LeftOut, Refused, Task, Work
-
-
-class _Listed(NamedTuple):
-    item: str
-    task: Task
+from tensor_conformance._run.work import BadEntry, LeftOut, Task, Work
 
 
 class Export:
@@ -32,7 +26,7 @@ class Export:
     def __init__(self, worker: Worker, agenda: Agenda, options: Options) -> None:
         self._work, self._options = Work(worker, options), options
         self._rows, self._known = worker.description.rows, KnownFailures(agenda.known, worker.description)
-        self._listed: list[_Listed] = []
+        self._listed: list[tuple[str, Task]] = []  # each with the id of its job
         self._contents = Contents(
             edition=2,
             options=dict(agenda.target.options),
@@ -50,10 +44,10 @@ class Export:
     def messages(self) -> Iterator[Message]:
         """The smallest case first: nothing can shrink a failure later, and a crash ends the results."""
         yield self._contents.message()
-        for item, (steps, found_by) in sorted(self._listed, key=lambda listed: _size(listed.task.steps)):
+        for job, (steps, found_by) in sorted(self._listed, key=lambda listed: _size(listed[1].steps)):
             runnable = tuple(case for case in steps if not self._known.fatal_to(case))
             calls = [request.message for request in requests_of(runnable, self._rows)]
-            yield CaseNote(item=item, entry=to_entry(steps), calls=len(calls), found_by=found_by).message()
+            yield CaseNote(item=job, entry=to_entry(steps), calls=len(calls), found_by=found_by).message()
             yield from calls
 
     def _concerns(self, job: Job) -> bool:
@@ -62,14 +56,14 @@ class Export:
     def _list(self, job: Job) -> ItemNote:
         most, before, not_tested = self._options.max_elements, len(self._listed), Counter[tuple[str, str]]()
         for task in self._work.of(job):
-            if isinstance(task, Refused):
+            if isinstance(task, BadEntry):
                 raise BadInput(task.problem)
             if isinstance(task, LeftOut):
                 not_tested[task.op, task.reason] += 1
             elif most and max(case._elements() for case in task.steps) > most:
                 not_tested[task.steps[-1].op.name, f"larger than --max-elements {most:,}"] += 1
             else:
-                self._listed.append(_Listed(job.id, task))
+                self._listed.append((job.id, task))
         return ItemNote(cases=len(self._listed) - before, not_tested=[(*key, n) for key, n in not_tested.items()])
 
 

@@ -1,6 +1,5 @@
 """Puts a backend's new failures on record: at once, and again when each is diagnosed."""
 
-import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -14,6 +13,8 @@ from tensor_conformance._diagnose.symptom import Symptom
 from tensor_conformance._host.worker.mishaps import Mishap
 from tensor_conformance._host.worker.worker import OutOfTime, Worker
 from tensor_conformance._model.case import Case, Steps
+from tensor_conformance._run.budget import Clock, Stopwatch
+from tensor_conformance._run.events import Progress, Working
 from tensor_conformance._run.known_failures import KnownFailures
 from tensor_conformance._run.request import Request
 from tensor_conformance._run.result import Result
@@ -26,32 +27,31 @@ class CannotWork(Exception):
 
 
 class FailureLog:
-    """`sample` lists a few cases of every op. `publish` sends an unfinished result to be printed and saved."""
+    """`sample` lists a few cases of every op."""
 
     def __init__(
-        self,
-        worker: Worker,
-        request: Request,
-        known: KnownFailures,
-        sample: Callable[[], Iterator[Case]],
-        publish: Callable[[Result], None],
+        self, worker: Worker, request: Request, known: KnownFailures, sample: Callable[[], Iterator[Case]], clock: Clock
     ) -> None:
         self.investigator = Investigator(worker, list(known), request.options.shrink_time)
         self.history: deque[Case] = deque(maxlen=_HISTORY)  # since the worker started
         self.kinds: set[str] = set()  # of the failures so far
-        self.seconds = 0.0  # of diagnosis
+        self.diagnosis = Stopwatch(clock)
         self.may_not_work = True  # until some case shows that the backend does, or a sample is tried
-        self._worker, self._known, self._sample, self._publish = worker, known, sample, publish
+        self._worker, self._known, self._sample = worker, known, sample
         self._is_replay = request.is_replay
         self._cannot_work = False
         self._caseless: dict[str, Failure] = {}  # by message
         self._seen: dict[str, tuple[Steps, Fault]] = {}  # the first of each sort of symptom, whoever ran the case
         self._added_sorts: set[str] = set()
 
-    def add(self, steps: Steps, fault: Fault, result: Result, *, op: str, after: int, note: str) -> None:
+    def add(self, steps: Steps, fault: Fault, result: Result, *, op: str, after: int, note: str) -> Working[None]:
         """It counts under `op`, which may be a chain, and of which `after` cases have run. May raise `CannotWork`."""
         self.kinds.add(fault.kind)
-        failure = self.investigator.recognise(steps, fault) or self._investigate(steps, fault, result)
+        failure = self.investigator.recognise(steps, fault)
+        if failure is None:
+            draft = self.draft(steps, fault, result)
+            yield Progress(result)
+            failure = self._investigate(draft, result)
         self._added_sorts |= {Symptom.of(fault).sort, failure.symptom.sort}
         failure.meet(steps[-1], op)
         failure.notes += (note,) if note and not failure.found_by else ()
@@ -61,7 +61,7 @@ class FailureLog:
             if not other.found_by:
                 other.found_by, other.found_after = result.job, after
         if len(result.failures) > reported:
-            self._publish(result)
+            yield Progress(result)
         if self._cannot_work:
             failure.notes += ("a sample of every op fails with this error too, so the run was stopped",)
             raise CannotWork
@@ -72,7 +72,6 @@ class FailureLog:
         failure = self._caseless.setdefault(fault.message.partition("\n")[0], new)
         result.failures[failure.id] = failure
         self.kinds.add(fault.kind)
-        self._publish(result)
 
     def is_likely_explained(self, mishap: Mishap) -> bool:
         """By a suspect that never had its turn, and that would fail in a way that is reported or known."""
@@ -93,20 +92,23 @@ class FailureLog:
             yield self._seen[sort]
 
     def try_triggers_on(self, passed: Case, result: Result) -> None:
-        start = time.monotonic()
-        if self.investigator.note_pass(passed):
+        start = self.diagnosis.seconds
+        with self.diagnosis.running():
+            if not self.investigator.note_pass(passed):
+                return
             self._worker.refresh()  # as after any diagnosis
-            failures = self.investigator.failures_of(passed.op.name)
-            result.revised |= {failure.id: failure for failure in failures}
-            failures[0].seconds += time.monotonic() - start
-            self.seconds += time.monotonic() - start
+        failures = self.investigator.failures_of(passed.op.name)
+        result.revised |= {failure.id: failure for failure in failures}
+        failures[0].seconds += self.diagnosis.seconds - start
 
-    def failing_link(self, steps: Steps, fault: Fault, result: Result) -> tuple[Steps, Fault] | None:
+    def failing_link(self, steps: Steps, fault: Fault, result: Result) -> Working[tuple[Steps, Fault] | None]:
         """An op of a chain that accounts for the chain's failure."""
         if not links_alone(steps[-1]) or (self.may_not_work and fault.kind == "error"):
             return None
         may_be_known = bool(self._known.damage_in(steps[-1], fault))
         draft = None if may_be_known or self.kinds else self.draft(steps, fault, result)
+        if draft:
+            yield Progress(result)
         try:
             culprit = failing_link(self._worker, steps[-1], fault)
         except OutOfTime:
@@ -118,34 +120,36 @@ class FailureLog:
         return culprit
 
     def draft(self, steps: Steps, fault: Fault, result: Result) -> Failure:
-        """On record at once, in case what follows is cut short."""
+        """Puts the failure in the result as it is, in case its diagnosis is cut short."""
         draft = Failure(fault, steps, notes=("not shrunk: the run ended first",), found_by=result.job)
         result.failures[draft.id] = draft
-        self._publish(result)
         return draft
 
-    def _investigate(self, steps: Steps, fault: Fault, result: Result) -> Failure:
-        draft = self.draft(steps, fault, result)
-        start = time.monotonic()
-        try:
-            # A replay has too few cases to be worth stopping, but its verdict must not blame a kernel for the set-up.
-            if self.may_not_work and fault.kind == "error" and (fault.is_about_setup or not self._is_replay):
-                self.may_not_work = False
-                self._cannot_work = self._fails_throughout(fault)
-                if self._cannot_work and fault.is_about_setup:
-                    result.withdraw(draft)
-                    lines = [f"backend {self._worker.target} cannot run any case: {fault.message}", *fault.details]
-                    raise BadInput("\n  ".join(lines))
-            failure = self.investigator.investigate(steps, fault, self.history)
-        except OutOfTime:
-            draft.found_by = ""
-            return draft
-        finally:
-            self._worker.refresh()  # or the calls of the diagnosis would be missing from the next failure's history
-            self.seconds += time.monotonic() - start
+    def _investigate(self, draft: Failure, result: Result) -> Failure:
+        start = self.diagnosis.seconds
+        with self.diagnosis.running():
+            try:
+                self._check_that_it_can_work(draft, result)
+                failure = self.investigator.investigate(draft.steps, draft.fault, self.history)
+            except OutOfTime:
+                draft.found_by = ""
+                return draft
+            finally:
+                self._worker.refresh()  # or the calls of the diagnosis would be missing from the next failure's history
         del result.failures[draft.id]
-        failure.seconds += time.monotonic() - start
+        failure.seconds += self.diagnosis.seconds - start
         return failure
+
+    def _check_that_it_can_work(self, draft: Failure, result: Result) -> None:
+        """A replay has too few cases to be worth stopping, but its verdict must not blame a kernel for the set-up."""
+        fault = draft.fault
+        if self.may_not_work and fault.kind == "error" and (fault.is_about_setup or not self._is_replay):
+            self.may_not_work = False
+            self._cannot_work = self._fails_throughout(fault)
+            if self._cannot_work and fault.is_about_setup:
+                result.withdraw(draft)
+                lines = [f"backend {self._worker.target} cannot run any case: {fault.message}", *fault.details]
+                raise BadInput("\n  ".join(lines))
 
     def _fails_throughout(self, fault: Fault) -> bool:
         failed = 0

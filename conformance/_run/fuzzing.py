@@ -1,7 +1,6 @@
 """One process's part in `conformance fuzz`: it joins the fuzzer to a backend and a folder, round by round."""
 
 import re
-import time
 from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,11 +11,13 @@ from tensor_conformance._check.outcome import Outcome
 from tensor_conformance._host.worker.worker import OutOfTime
 from tensor_conformance._model.case import Steps
 from tensor_conformance._model.soundness import UnfitReference
+from tensor_conformance._run.budget import Clock
+from tensor_conformance._run.events import Working
 from tensor_conformance._run.executor import Executor
 from tensor_conformance._run.jobs import BOUNDARIES, Fuzz, Generated
 from tensor_conformance._run.options import Options
 from tensor_conformance._run.result import OUT_OF_TIME, Fuzzed, Result
-from tensor_conformance._run.work import Task, Work
+from tensor_conformance._run.work import Task
 from tensor_conformance.strategies._fuzz.folder import Folder
 from tensor_conformance.strategies._fuzz.fuzzer import Fuzzer
 
@@ -31,8 +32,9 @@ _LONGEST_NAME = 100  # of a backend's folder; file systems allow 255 bytes
 class Fuzzing:
     """It learns from all that the executor runs, the corpus and the opening cases included. Raises `BadInput`."""
 
-    def __init__(self, job: Fuzz, executor: Executor, work: Work, options: Options) -> None:
-        self._executor, self._work = executor, work
+    def __init__(self, job: Fuzz, executor: Executor, options: Options, clock: Clock) -> None:
+        work = executor.work
+        self._executor, self._work, self._clock = executor, work, clock
         kinds = work.kinds_by_op()
         parts = [Generated(f"{op}-{kind}-{BOUNDARIES}", 0, op, kind, BOUNDARIES) for op in kinds for kind in kinds[op]]
         self._boundaries = parts[job.position :: job.count]
@@ -50,19 +52,18 @@ class Fuzzing:
     def has_cases(self) -> bool:
         return self._tasks is not None
 
-    def run_round(self, result: Result) -> None:
+    def run_round(self, result: Result, seconds: float) -> Working[None]:
         """Ends early at a new bug, so that it is saved and shown at once."""
         if self._tasks is None:
             return
         if self._began is None:
             for part in self._boundaries:  # however late, as in a run
                 result.possible[part.op] |= self._work.stages.possible_pairs(part)
-            self._began = time.monotonic()
-        deadline = self._executor.worker.deadline
-        end = min(time.monotonic() + _ROUND, deadline)
+            self._began = self._clock()
+        end = self._clock() + min(_ROUND, seconds)
         try:
-            while time.monotonic() < end and result.failures.keys() <= self._bugs:
-                self._execute(next(self._tasks), result, self._began)
+            while self._clock() < end and result.failures.keys() <= self._bugs:
+                yield from self._execute(next(self._tasks), result, self._began)
         except OutOfTime as detail:
             if str(detail):  # otherwise it is how every search ends
                 raise
@@ -73,23 +74,23 @@ class Fuzzing:
             self._sync(result)
             result.fuzzed = Fuzzed(self._folder.path, self._resumed, len(self._folder))
 
-    def _execute(self, task: Task, result: Result, began: float) -> None:
+    def _execute(self, task: Task, result: Result, began: float) -> Working[None]:
         if not task.steps:
             return
-        op, start, failed = task.steps[-1].op.name, time.monotonic(), self._executor.failed
+        op, start, failed = task.steps[-1].op.name, self._clock(), self._executor.failed
         spent = self._repeat_seconds.get(op, 0)
         is_over_budget = spent * len(self._repeat_seconds) > _SHARE_FOR_REPEATS * (start - began)
         if is_over_budget and any(map(self._executor.is_likely_to_fail, task.steps)):
             result.not_tested[op, _REPORTED] += 1
             return
         try:
-            self._executor.execute(task, result)
+            yield from self._executor.execute(task, result)
         except UnfitReference:
             if not self._fuzzer.is_varying:
                 raise
             result.not_tested[op, "an edit of a case that the op's reference cannot take"] += 1
         if self._executor.failed > failed and result.failures.keys() <= self._bugs:
-            self._repeat_seconds[op] = spent + time.monotonic() - start
+            self._repeat_seconds[op] = spent + self._clock() - start
 
     def _learn(self, steps: Steps, outcome: Outcome) -> None:
         self._fuzzer.learn(steps, outcome)

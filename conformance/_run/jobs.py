@@ -1,4 +1,4 @@
-"""The parts of a run. Each becomes one pytest item, and the list does not depend on any device."""
+"""The parts of a run. The list does not depend on any device. Pytest and the reports call a job an item."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -65,6 +65,10 @@ class Fuzz(Job):
     stage: ClassVar[str] = FUZZ
 
 
+def is_opening(job: Job) -> bool:
+    return isinstance(job, Generated) and job.part == OPENING
+
+
 def replays(entries: Sequence[Stored], *, prefix: str, is_wanted: bool) -> list[Replay]:
     """One an entry, unless there are too many for that."""
     size = -(-len(entries) // _MOST_REPLAYS) or 1
@@ -80,7 +84,7 @@ def witnesses(entries: Sequence[Known], options: Options) -> list[Witness]:
 
 
 def openings(vocabulary: Vocabulary, options: Options) -> list[Generated]:
-    return [job for job in generated(vocabulary, options) if job.part == OPENING]
+    return [job for job in generated(vocabulary, options) if is_opening(job)]
 
 
 def searches(count: int, folder: Path) -> list[Fuzz]:

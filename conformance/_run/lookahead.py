@@ -9,39 +9,41 @@ from tensor_conformance._host.worker.helpers import Helpers
 from tensor_conformance._host.worker.worker import OutOfTime, Worker
 from tensor_conformance._model.case import Case, Steps
 from tensor_conformance._run.jobs import Job
-from tensor_conformance._run.work import LeftOut, Refused, Task, Work
+from tensor_conformance._run.stages import in_turn
+from tensor_conformance._run.work import Listed, Task, Work
+from tensor_conformance.strategies._variety import most_varied
 
-Entry = Task | LeftOut | Refused
+_GOLDEN_RATIO = (5**0.5 - 1) / 2  # its multiples fall evenly, however few of them are taken
 
 
 class Tasks:
     """Those of one job that have yet to run. They are made only when someone looks at them."""
 
-    def __init__(self, source: Iterator[Entry]) -> None:
-        self._source, self._seen = self._watched(source), deque[Entry]()
+    def __init__(self, source: Iterator[Listed]) -> None:
+        self._source, self._seen = self._watched(source), deque[Listed]()
         self.is_broken = False  # the deadline stopped their source, which cannot go on
 
-    def _watched(self, source: Iterator[Entry]) -> Iterator[Entry]:
+    def _watched(self, source: Iterator[Listed]) -> Iterator[Listed]:
         try:
             yield from source
         except (TooLate, OutOfTime):
             self.is_broken = True
             raise
 
-    def __iter__(self) -> Iterator[Entry]:
+    def __iter__(self) -> Iterator[Listed]:
         """Looks, and takes none."""
         yield from list(self._seen)
-        for entry in self._source:
-            self._seen.append(entry)
-            yield entry
+        for task in self._source:
+            self._seen.append(task)
+            yield task
 
     @property
     def has_been_looked_at(self) -> bool:
         return bool(self._seen)
 
-    def first(self) -> Entry | None:
-        if not self._seen and (entry := next(self._source, None)):
-            self._seen.append(entry)
+    def first(self) -> Listed | None:
+        if not self._seen and (task := next(self._source, None)):
+            self._seen.append(task)
         return self._seen[0] if self._seen else None
 
     def reorder(self, order: Callable[[list[Case]], Iterator[Case]]) -> None:
@@ -71,7 +73,7 @@ class Lookahead:
     def end(self, job: Job) -> None:
         del self._tasks[job.id]
 
-    def is_paid_for(self, task: Entry) -> bool:
+    def is_paid_for(self, task: Listed) -> bool:
         """Whether it is prepared, so that most of its time is spent already."""
         return self._worker.batch > 1 and isinstance(task, Task) and self._worker.is_prepared(self._runnable(task))
 
@@ -83,8 +85,8 @@ class Lookahead:
             self._helpers.give(chain.from_iterable(self._upcoming(tasks)))
 
     def _upcoming(self, tasks: Tasks) -> Iterator[Steps]:
-        entries = chain(tasks, chain.from_iterable(map(self._tasks_of, self._waiting.values())))
-        return filter(None, (self._runnable(entry) for entry in entries if isinstance(entry, Task)))
+        listed = chain(tasks, chain.from_iterable(map(self._tasks_of, self._waiting.values())))
+        return filter(None, (self._runnable(task) for task in listed if isinstance(task, Task)))
 
     def _tasks_of(self, job: Job) -> Tasks:
         if job.id not in self._tasks or self._tasks[job.id].is_broken:
@@ -93,3 +95,15 @@ class Lookahead:
 
     def _runnable(self, task: Task) -> Steps:
         return tuple(case for case in task.steps if not self._is_held_back(case))
+
+
+def likeliest_to_fail_first(cases: Sequence[Case]) -> Iterator[Case]:
+    """Orders the cases for a backend that will get through only the first of them.
+
+    Two orders alternate, since each catches early some faults that the other does not. The list's own begins by
+    covering the pairs of traits. The other takes the most varied cases, and then those from all over the list, in which
+    each stretch aims at one kind of fault.
+    """
+    spread = sorted(range(len(cases)), key=lambda position: position * _GOLDEN_RATIO % 1)
+    varied = most_varied((cases[position] for position in spread), len(cases))
+    return iter(dict.fromkeys(in_turn([varied, cases])))

@@ -24,7 +24,7 @@ class Obligations:
     """`rows` are those that `--dtype` leaves, by their positions among the capabilities."""
 
     def __init__(self, rows: Mapping[int, Supports], is_selected: Admits, options: Options) -> None:
-        self._rows, self._is_selected, self._options = rows, is_selected, options
+        self.rows, self._is_selected, self._options = rows, is_selected, options
         self._vocabulary = Vocabulary.of(list(rows.values()))
         self._space = cache(self._new_space)
         self._owner = cache(self._find_owner)
@@ -32,14 +32,14 @@ class Obligations:
 
     @cached_property
     def claims(self) -> list[Claim]:
-        return claims_of(self._rows)
+        return claims_of(self.rows)
 
     def of(self, place: Place) -> list[Claim]:
         return [claim for claim in self._basic_claims[place[0]] if self._owner(claim) == place]
 
     def is_binding(self, claim: Claim) -> bool:
         """Whether some case must meet it, even if the row seems to admit none. A filter may have taken those away."""
-        row, selects = self._rows[claim.row], self._options.selects
+        row, selects = self.rows[claim.row], self._options.selects
         is_whole = (
             all(selects(dtype=name) for name in row._result_dtypes)
             and all(selects(layout=layout.kind) for layout in row.layouts)
@@ -51,7 +51,7 @@ class Obligations:
         made = list(opening)
         barren: set[tuple[int, Place]] = set()  # where a row has no case at all, a search for one feature is wasted
         for claim in self.of(place):
-            row = self._rows[claim.row]
+            row = self.rows[claim.row]
             if any(counts_for(claim.feature, case) and row.admits(case) for case in made):
                 continue
             if row.where and claim.feature.keyword == DTYPES and is_by_default(row, claim):
@@ -63,7 +63,7 @@ class Obligations:
 
     def _retyped(self, cases: Sequence[Case], claim: Claim) -> list[Case]:
         """Far cheaper than a search, for a dtype that the row's `where` is free to refuse."""
-        row, dtype = self._rows[claim.row], TYPES[claim.feature.value].dtype
+        row, dtype = self.rows[claim.row], TYPES[claim.feature.value].dtype
         edited = filter(None, (rebuilt(case, dtype=dtype) for case in cases))
         fitting = (case for case in edited if case._writes() and self._is_selected(case) and row.admits(case))
         return list(islice(fitting, 1))
@@ -88,8 +88,9 @@ class Obligations:
         """By each op that might meet them."""
         by_op = defaultdict(list)
         for claim in self.claims:
-            for op in self._ops(claim) if claim.is_basic else ():
-                by_op[op].append(claim)
+            if claim.is_basic:
+                for op in self._ops(claim):
+                    by_op[op].append(claim)
         return by_op
 
     def _find_owner(self, claim: Claim) -> Place | None:
@@ -107,11 +108,11 @@ class Obligations:
 
     def _ops(self, claim: Claim) -> list[str]:
         """In the order in which their jobs run."""
-        declared = [claim.op] if claim.op else self._rows[claim.row]._op_types
+        declared = [claim.op] if claim.op else self.rows[claim.row]._op_types
         return [op for op in self._vocabulary.op_types if op in declared and self._options.selects(op=op)]
 
     def _places(self, claim: Claim) -> Iterator[Place]:
-        declared = {layout.kind for layout in self._rows[claim.row].layouts}
+        declared = {layout.kind for layout in self.rows[claim.row].layouts}
         kinds = [kind for kind in self._vocabulary.layout_types if kind in declared]
         return ((op, kind) for op in self._ops(claim) for kind in kinds if self._options.selects(layout=kind))
 
@@ -119,5 +120,5 @@ class Obligations:
         return (place for place in self._places(claim) if is_open(self._space(claim.row, *place), claim.feature))
 
     def _new_space(self, number: int, op: str, kind: str) -> Space:
-        row = self._rows[number]
+        row = self.rows[number]
         return Space([row], op, kind, lambda case: self._is_selected(case) and row.admits(case))

@@ -19,13 +19,13 @@ from tensor_conformance._host.worker.identity import Identity
 from tensor_conformance._host.worker.isolated import identify_in_worker
 from tensor_conformance._host.worker.target import Target, default_names, parse
 from tensor_conformance._model.backend import Backend, Unavailable
+from tensor_conformance._model.case import Steps
 from tensor_conformance._model.vocabulary import BUILT_IN, Vocabulary
 from tensor_conformance._run import jobs
 from tensor_conformance._run import settings as settings_file
 from tensor_conformance._run.agenda import Agenda
 from tensor_conformance._run.options import Options, fresh_seed
 from tensor_conformance._run.settings import Settings
-from tensor_conformance._run.sizes import is_left_out, require_within
 
 T = TypeVar("T")
 
@@ -47,6 +47,7 @@ class Request:
     started: float  # on the wall clock, which processes share
     agendas: tuple[Agenda, ...] = ()  # of the command; under pytest, each test class has its own
     fuzz: FuzzPlan | None = None
+    exit_first: bool = False  # of the command; pytest has its own -x
 
     def with_backends(self, names: Sequence[str]) -> "Request":
         """Those named, or else those of the settings, or else the default ones, of which ours may be absent."""
@@ -163,6 +164,27 @@ def make_request(
     else:
         replays = [] if options.no_corpus else _corpus(settings)
     return Request(options, settings, tuple(replays), replay is not None, started)
+
+
+def is_left_out(options: Options, entry: Entry) -> bool:
+    """Whether `--max-elements` leaves the stored case out."""
+    return bool(options.max_elements and max(case._elements() for case in entry.example()) > options.max_elements)
+
+
+def past_size_limit(options: Options, origin: str, steps: Steps) -> str | None:
+    """Why `--size-limit` refuses the stored case, if it does."""
+    for case in steps:
+        if case._largest() > options.size_limit:
+            return (
+                f"{origin}: {case} takes {case._largest():,} elements, padding counted, "
+                f"which is past the size limit of {options.size_limit:,} (--size-limit)"
+            )
+    return None
+
+
+def require_within(options: Options, origin: str, steps: Steps) -> None:
+    if refusal := past_size_limit(options, origin, steps):
+        raise BadInput(refusal)
 
 
 def _require_name(what: str, name: str, vocabulary: Vocabulary) -> None:

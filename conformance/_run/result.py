@@ -1,4 +1,4 @@
-"""What one job came to. One stream of these feeds every report."""
+"""What one job came to."""
 
 from array import array
 from collections import Counter, defaultdict
@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from tensor_conformance._diagnose.failure import Failure
-from tensor_conformance._host.worker.target import Target
 from tensor_conformance._model.case import Case
+from tensor_conformance._run.about import About
 from tensor_conformance._run.jobs import FUZZ, Generated
 from tensor_conformance._run.scope import Scope
 from tensor_conformance.strategies._covering import Pair
@@ -16,7 +16,6 @@ from tensor_conformance.strategies._covering import Pair
 # A case that comes up twice counts once, under the first of these that it had.
 FAILED, KNOWN, PASSED, UNSUPPORTED = STATUSES = ("failed", "known", "passed", "unsupported")
 OUT_OF_TIME = "out of time (--time)"
-NO_MEMORY = "this machine has too little memory"
 
 
 class Cell(NamedTuple):
@@ -27,53 +26,6 @@ class Cell(NamedTuple):
     @classmethod
     def of(cls, case: Case) -> Self:
         return cls(case.op.name, case.inputs[0].layout.kind, case._type.name)
-
-
-class Relaxation(NamedTuple):
-    """What one row relaxes."""
-
-    names: tuple[str, ...]
-    ops: tuple[str, ...]
-    dtypes: tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class About:
-    """The backend that a result is for."""
-
-    target: str  # as `--backend` takes it
-    name: str
-    label: str  # the name with its options
-    options: dict[str, object] = field(default_factory=dict)
-    optional: bool = False
-    device: str = ""
-    unavailable: str | None = None
-    rows: tuple[int, ...] = ()  # a checksum of the keywords of each
-    ops: tuple[str, ...] = ()
-    layouts: tuple[str, ...] = ()
-    dtypes: tuple[str, ...] = ()
-    relaxations: tuple[Relaxation, ...] = ()
-    # What is declared and not filtered out: the kinds of layout for each op, and the dtypes.
-    wanted: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    wanted_dtypes: tuple[str, ...] = ()
-    warnings: tuple[str, ...] = ()
-    expected_cases: int = 0  # roughly, in the whole run
-
-    @classmethod
-    def of(cls, target: Target) -> Self:
-        """As much as is known before it is opened."""
-        name = target.reference.rpartition(":")[2]
-        return cls(str(target), name, str(target), dict(target.options), target.optional)
-
-
-@dataclass(frozen=True)
-class Selection:
-    """The jobs that a backend is to run. It comes before their results, so that a missing one is noticed."""
-
-    about: About
-    jobs: tuple[str, ...]
-    is_whole: bool  # pytest has left none of the agenda out
-    table: str | None  # as in `Agenda`
 
 
 class Fuzzed(NamedTuple):
@@ -117,6 +69,10 @@ class Result:
     @property
     def has_generated_cases(self) -> bool:
         return bool(self.generated) or self.stage == FUZZ
+
+    @property
+    def has_failed(self) -> bool:
+        return bool(self.failures or self.problems or self.stale)
 
     def add(self, case: Case, status: str) -> None:
         self.digests.setdefault((Cell.of(case), status), array("Q")).append(case._digest)

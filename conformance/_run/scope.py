@@ -1,16 +1,25 @@
 """How far a run reached: which claims of the rows it met, and which kinds of case it looked at."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from tensor_conformance._check.outcome import READS, Outcome
+from tensor_conformance._model.case import Case
 from tensor_conformance._model.supports import ALIASING
+from tensor_conformance._run.jobs import OPENING, Generated
+from tensor_conformance._run.obligations import Obligations
 from tensor_conformance.layouts import Strided
 from tensor_conformance.strategies import _claims as claims
-from tensor_conformance.strategies._claims import Claim, Feature
+from tensor_conformance.strategies._claims import OVERREAD, Claim, Feature, features_in
 
 # So many of a claim's cases, all declined, show that the backend lacks it. Fewer may be bad luck.
 TELLING_DECLINES = 10
-DECLINED = "declined: "
+# Why a case did not run, or did not meet a claim.
+DECLINED = "declined: "  # then the backend's own words
+NO_MEMORY = "this machine has too little memory"
+_READS_UNSEEN = "its reads cannot be checked, as they are not in memory that the suite can protect"
+
 EMPTY, RAW_ARGUMENTS = Feature("empty"), Feature("raw_arguments")
 # Those whose absence the verdict names.
 VIEWS, BACKWARDS = Feature(claims.LAYOUTS, Strided.kind), Feature(claims.NEGATIVE_STRIDES)
@@ -47,3 +56,55 @@ class Scope:
         for claim, reason in self.missed:
             reasons.setdefault(claim, Counter())[reason] += 1
         return {claim: reasons[claim] for claim in sorted(reasons.keys() - self.met)}
+
+
+class Tally:
+    """Enters each case that a process runs in the scope of its job. A claim costs time only until it is met."""
+
+    def __init__(self, obligations: Obligations) -> None:
+        self._obligations, self._misses = obligations, Counter[Claim]()
+        self._unmet: defaultdict[tuple[str, Feature], list[Claim]] = defaultdict(list)
+        for claim in obligations.claims:
+            self._unmet[claim.op, claim.feature].append(claim)
+
+    def begin(self, job: Generated, scope: Scope) -> None:
+        owed = self._obligations.of((job.op, job.kind)) if job.part == OPENING else []
+        scope.owed.update(owed)
+        scope.binding.update(filter(self._obligations.is_binding, owed))
+
+    def note(self, case: Case, outcome: Outcome, scope: Scope) -> None:
+        """A case that failed here is a known failure, and one that is excluded was held back by one."""
+        op, has_run = case.op.name, outcome.status in ("passed", "failed")
+        scope.unchecked.update(outcome.unchecked)
+        if has_run and case._is_empty():
+            scope.seen.add((op, EMPTY))
+        if not case._writes():
+            return
+        features = features_in(case)
+        if has_run:
+            scope.seen.update((op, feature) for feature in features if feature in OF_NOTE)
+            if case._has_raw_arguments():
+                scope.seen.add((op, RAW_ARGUMENTS))
+            scope.ranks.update(len(spec.shape) for spec in case._data_tensors)
+            scope.most_elements = max(scope.most_elements, case._elements())
+        for claim in self._claims_on(case, features):
+            if not (reason := _why_not_met(claim, outcome)):
+                scope.met.add(claim)
+                self._unmet[claim.op, claim.feature].remove(claim)
+            elif self._misses[claim] < TELLING_DECLINES:
+                self._misses[claim] += 1
+                scope.missed.append((claim, reason))
+
+    def _claims_on(self, case: Case, features: Iterable[Feature]) -> list[Claim]:
+        keys = ((op, feature) for feature in features for op in (case.op.name, ""))
+        claims = [claim for key in keys for claim in self._unmet.get(key, ())]
+        rows = {number for number in {claim.row for claim in claims} if self._obligations.rows[number].admits(case)}
+        return [claim for claim in claims if claim.row in rows]
+
+
+def _why_not_met(claim: Claim, outcome: Outcome) -> str:
+    if outcome.status == "unsupported":
+        return DECLINED + outcome.reason
+    if outcome.status == "no_memory":
+        return NO_MEMORY
+    return _READS_UNSEEN if claim.feature.keyword == OVERREAD and READS in outcome.unchecked else ""

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 from tensor_conformance._basics.dtypes import TYPES
@@ -14,15 +14,16 @@ from tensor_conformance._host.worker.worker import Worker
 from tensor_conformance._model.case import Case, Steps
 from tensor_conformance._model.supports import Supports
 from tensor_conformance._model.vocabulary import Vocabulary
+from tensor_conformance._run.about import About, describe
 from tensor_conformance._run.jobs import OPENING, SEARCH, Generated, Job, Replay
 from tensor_conformance._run.obligations import Obligations
 from tensor_conformance._run.options import PROFILES, Options
-from tensor_conformance._run.sizes import is_left_out, past_size_limit
+from tensor_conformance._run.request import is_left_out, past_size_limit
 from tensor_conformance._run.stages import Stages, distinct, in_turn
 
 # Enough to try every op twice and most layouts once, and few enough for a backend that takes seconds to fail.
 _SAMPLE_CASES = 64
-# Of one item in the default profile. A backend with few ops gets up to three times as many, but not at a compile each.
+# Of one job in the default profile. A backend with few ops gets up to three times as many, but not at a compile each.
 _MOST_SEARCHED_IF_COMPILED = 500
 
 
@@ -39,10 +40,13 @@ class LeftOut(NamedTuple):
     unsupported: Case | None = None
 
 
-class Refused(NamedTuple):
+class BadEntry(NamedTuple):
     """A stored case that the user must mend."""
 
     problem: str
+
+
+Listed = Task | LeftOut | BadEntry
 
 
 class Work:
@@ -60,12 +64,14 @@ class Work:
         kinds = {op: tuple(kind for kind in stages.kinds(op) if selects(op=op, layout=kind)) for op in stages.ops}
         return {op: left for op, left in kinds.items() if left}
 
-    def dtypes(self) -> tuple[str, ...]:
-        """Those that some case of `kinds_by_op` can have."""
-        found = {name for op, kinds in self.kinds_by_op().items() for name in self.stages.dtypes(op, kinds)}
-        return tuple(name for name in TYPES if name in found)
+    def about(self) -> About:
+        """With the ops, layouts and dtypes that its cases can have."""
+        wanted = self.kinds_by_op()
+        dtypes = {name for op, kinds in wanted.items() for name in self.stages.dtypes(op, kinds)}
+        about = describe(self._worker.target, self._worker.description)
+        return replace(about, wanted=wanted, wanted_dtypes=tuple(name for name in TYPES if name in dtypes))
 
-    def of(self, job: Job) -> Iterator[Task | LeftOut | Refused]:
+    def of(self, job: Job) -> Iterator[Listed]:
         """A row's `where` may still exclude a generated case."""
         if isinstance(job, Replay):
             return self._stored(job)
@@ -76,12 +82,12 @@ class Work:
     def _generated(self, job: Generated) -> Iterator[Steps]:
         if not self.stages.has_cases(job):
             return
-        opening: list[Case] = []
-        for steps in self.stages.cases(job):
-            opening += steps if job.part == OPENING else ()
-            yield steps
-        if job.part == OPENING:
-            yield from zip(self.obligations.cases((job.op, job.kind), opening), strict=True)
+        if job.part != OPENING:
+            yield from self.stages.cases(job)
+            return
+        opening = [case for (case,) in self.stages.cases(job)]
+        for case in chain(opening, self.obligations.cases((job.op, job.kind), opening)):
+            yield (case,)
 
     def _most_cases(self, job: Generated) -> int | None:
         if job.part != SEARCH or not self._worker.description.compiles:
@@ -100,9 +106,6 @@ class Work:
     def admits(self, case: Case) -> bool:
         return self._has_right_type(case) and self._worker.admits(case)
 
-    def is_in_row(self, case: Case, number: int) -> bool:
-        return self._worker.admits(case, number)
-
     def tasks_in(self, entry: Entry) -> Iterator[Task]:
         """Of a stored case that nobody asked for, and that may no longer concern the backend."""
         return (Task(task.steps) for task in self._variants(entry, is_wanted=False) if isinstance(task, Task))
@@ -110,18 +113,18 @@ class Work:
     def _has_right_type(self, case: Case) -> bool:
         return self._options.selects(dtype=case._type.name, layout=case.inputs[0].layout.kind)
 
-    def _stored(self, job: Replay) -> Iterator[Task | LeftOut | Refused]:
+    def _stored(self, job: Replay) -> Iterator[Listed]:
         for stored in job.entries:
             try:
                 entry = stored.parse(self.vocabulary)
             except UnknownName:
                 yield LeftOut("stored cases", "they name an op or a layout that this backend does not have")
             except BadInput as error:
-                yield Refused(str(error))
+                yield BadEntry(str(error))
             else:
                 yield from self._variants(entry, job.is_wanted)
 
-    def _variants(self, entry: Entry, is_wanted: bool) -> Iterator[Task | LeftOut | Refused]:
+    def _variants(self, entry: Entry, is_wanted: bool) -> Iterator[Listed]:
         options, op = self._options, entry.steps[-1].op.name
         if not any(options.selects(op=step.op.name) for step in entry.steps):
             return
@@ -138,7 +141,7 @@ class Work:
             if not refusal:
                 yield Task(steps, _note(entry, is_wanted))
             elif is_wanted:
-                yield Refused(refusal)
+                yield BadEntry(refusal)
 
 
 def _note(entry: Entry, is_wanted: bool) -> str:

@@ -6,23 +6,28 @@ import pytest
 
 from tensor_conformance import Case, TensorSpec, ops
 from tensor_conformance._run.budget import Shares
-from tensor_conformance._run.ordering import likeliest_to_fail_first
+from tensor_conformance._run.jobs import Generated
+from tensor_conformance._run.lookahead import likeliest_to_fail_first
 
 SIZES = {"opening": 10, "boundaries": 200, "search": 250, "sequences": 125}
-JOBS = {f"{op} {stage}": size for stage, size in SIZES.items() for op in range(16)}
+JOBS = [Generated(f"{op} {stage}", op, str(op), "buffer", stage) for stage in SIZES for op in range(16)]
 
 
 def cases_run(seconds, cost=lambda done: 1):
     """As the runner goes about it, once through the jobs."""
-    shares, ran, spent = Shares(JOBS, {job for job in JOBS if "opening" in job}, 1), Counter(), 0
-    for job, size in JOBS.items():
-        share, start = shares.of(job, seconds - spent, spent / max(ran.total(), 1)), spent
-        while ran[job] < size and spent < seconds and spent - start <= share:
+    shares, ran, spent = Shares(JOBS, lambda job: SIZES[job.part], seconds, 1), Counter(), 0
+
+    def share_of(job):
+        return shares.of(job, left=seconds - spent, worked=spent, pace=spent / max(ran.total(), 1))
+
+    for job in JOBS:
+        share, start, size = share_of(job), spent, SIZES[job.part]
+        while ran[job.id] < size and spent < seconds and spent - start <= share:
             shares.note_case(job, taken := cost(ran.total()))
-            spent, ran[job] = spent + taken, ran[job] + 1
+            spent, ran[job.id] = spent + taken, ran[job.id] + 1
             if share == float("inf"):
-                share = shares.of(job, seconds - spent, spent / ran.total())
-        shares.settle(job, share - (spent - start), is_finished=ran[job] == size)
+                share = share_of(job)
+        shares.settle(job, share - (spent - start), is_finished=ran[job.id] == size)
     return {stage: [ran[f"{op} {stage}"] for op in range(16)] for stage in SIZES}, seconds - spent
 
 

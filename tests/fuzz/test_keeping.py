@@ -6,7 +6,8 @@ from tensor_conformance import Case, TensorSpec, ops
 from tensor_conformance._formats.case_reader import read_paths
 from tensor_conformance._model.vocabulary import BUILT_IN
 from tensor_conformance._report.summary import BackendSummary
-from tensor_conformance._run.result import PASSED, About, Cell, Result
+from tensor_conformance._run.about import About
+from tensor_conformance._run.result import PASSED, Cell, Result
 from tensor_conformance.strategies._fuzz.folder import Folder
 from tensor_conformance.strategies._fuzz.pool import Pool
 

@@ -24,9 +24,10 @@ from tensor_conformance._host.worker.isolated import IsolatedWorker, Pace
 from tensor_conformance._host.worker.mishaps import Mishap, Mishaps
 from tensor_conformance._host.worker.target import parse
 from tensor_conformance._model.vocabulary import BUILT_IN
+from tensor_conformance._run.about import About
 from tensor_conformance._run.executor import Executor
 from tensor_conformance._run.request import make_request
-from tensor_conformance._run.result import About, Result
+from tensor_conformance._run.result import Result
 from tensor_conformance._run.work import Task
 
 UNSTEADY = Path(__file__).with_name("unsteady.py")
@@ -51,14 +52,14 @@ def open_worker(tmp_path, monkeypatch):
 def run(worker, known=(), shrink_time=0):
     """All the cases, then the witnesses, as a run does."""
     request = make_request({"shrink_time": shrink_time}, Path.cwd())
-    executor = Executor(worker, request, known, lambda: iter(CASES), lambda result: None)
+    executor = Executor(worker, request, known)
     result = Result(About.of(worker.target), "job", "search")
     worker.prepare(CASES)
     for case in CASES:
-        executor.execute(Task((case,)), result)
+        list(executor.execute(Task((case,)), result))
     for entry in known:
-        executor.check_witness(entry, result)
-    executor.retire_worker(result)
+        list(executor.check_witness(entry, result))
+    list(executor.retire_worker(result))
     return result
 
 
@@ -166,10 +167,10 @@ def test_an_interrupt_just_after_a_failure_keeps_it(open_worker, monkeypatch):
 
     monkeypatch.setattr(Investigator, "recognise", interrupt)
     worker = open_worker("Overruns")
-    executor = Executor(worker, make_request({}, Path.cwd()), (), lambda: iter(CASES), lambda result: None)
+    executor = Executor(worker, make_request({}, Path.cwd()), ())
     result = Result(About.of(worker.target), "job", "search")
     with pytest.raises(KeyboardInterrupt):
-        executor.execute(Task((THREE,)), result)
+        list(executor.execute(Task((THREE,)), result))
     assert found(result) == [("out_of_bounds", (THREE,))]
 
 

@@ -17,10 +17,10 @@ from tensor_conformance._host.worker.supervisor import supervised
 _COMMANDS = {
     "run": "run",
     "replay": "run",
-    "fuzz": "fuzz",
+    "fuzz": "run",
     "export": "export",
     "judge": "export",
-    "merge": "merge",
+    "merge": "run",
     "accept": "accept",
     "show": "show",
     "backends": "backends",

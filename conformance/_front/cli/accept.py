@@ -8,7 +8,7 @@ import click
 from tensor_conformance._front.cli.options import backend_option, given, processes_option, run_options
 from tensor_conformance._run.options import REPORTS
 
-# A crash stops its item early, so recording it can uncover further failures.
+# A crash stops its job early, so recording it can uncover further failures.
 _MOST_RUNS = 8
 
 
@@ -25,8 +25,8 @@ def accept(backend_names: tuple[str, ...], reason: str | None, processes: int, *
     from dataclasses import replace
 
     from tensor_conformance._formats.writing import require_writable
-    from tensor_conformance._front.cli.front import run_items
     from tensor_conformance._front.cli.proposals import Proposals
+    from tensor_conformance._front.cli.reporting import conclude, record_run
     from tensor_conformance._run.request import make_request
     from tensor_conformance._run.settings import add_known, start
 
@@ -45,7 +45,8 @@ def accept(backend_names: tuple[str, ...], reason: str | None, processes: int, *
             settings=replace(settings, known=(*settings.known, *proposals.numbered_after(len(settings.table.known)))),
         )
         request = request.with_backends(backend_names)
-        status, summary = run_items(request, processes)
+        recorder = record_run(request, processes)
+        status, summary = conclude(recorder), recorder.summary
         if summary.interrupted or summary.breakdowns:
             raise SystemExit(status)
         held, refuted = proposals.settle(summary)

@@ -87,18 +87,15 @@ def judge(results: Path, junit: Path | None, **options: Any) -> None:
     remove_earlier_reports(options, junit, inputs=(results,))
 
     from tensor_conformance._exec.recording import opened
-    from tensor_conformance._front.cli.conclusion import conclude
+    from tensor_conformance._front.cli.reporting import conclude
     from tensor_conformance._report.recorder import Recorder
-    from tensor_conformance._run.judging import Judging
+    from tensor_conformance._run.judging import judged
     from tensor_conformance._run.request import make_request
 
     with opened(results) as recording:
         contents = recording.contents()
         fixed = {**contents.asked.model_dump(), "shrink_time": 0, "no_corpus": True}
         request = make_request(given(options) | fixed, Path.cwd())
-        judging, recorder = Judging(recording, contents, request), Recorder(request)
-        recorder.junit = junit
-        recorder.select(judging.selection)
-        for result in judging.results():
-            recorder.add(result)
-    raise SystemExit(conclude(recorder, recorder.finish()))
+        recorder = Recorder(request, junit=junit)
+        recorder.take_all(judged(recording, contents, request))
+    raise SystemExit(conclude(recorder))

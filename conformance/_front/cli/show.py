@@ -42,8 +42,7 @@ def show(
     from tensor_conformance._model.vocabulary import Vocabulary
     from tensor_conformance._report.case_text import explained
     from tensor_conformance._run.options import Options
-    from tensor_conformance._run.request import make_request
-    from tensor_conformance._run.sizes import require_within
+    from tensor_conformance._run.request import make_request, require_within
 
     require_replaceable(npz, ARRAYS)
     require_replaceable(script, SCRIPT)

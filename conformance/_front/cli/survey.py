@@ -8,10 +8,9 @@ from tensor_conformance._host.worker.worker import Worker
 from tensor_conformance._model.backend import Unavailable
 from tensor_conformance._report.terminal import line
 from tensor_conformance._report.verdict import CONFORMS, COULD_NOT_JUDGE, DOES_NOT_CONFORM
-from tensor_conformance._run.about import describe
+from tensor_conformance._run.about import About, describe
 from tensor_conformance._run.agenda import Agenda
 from tensor_conformance._run.options import Options
-from tensor_conformance._run.result import About
 from tensor_conformance.strategies._boundaries import trivial
 from tensor_conformance.strategies._space import Space
 
@@ -27,7 +26,7 @@ def survey(console: Console, agenda: Agenda, options: Options, *, check: bool) -
         line(console, f"{target}: unavailable: {reason}", "yellow")
         return COULD_NOT_JUDGE
     try:
-        about = describe(About.of(target), worker.description)
+        about = describe(target, worker.description)
         line(console, f"{target}: {about.device or 'available'}", "bold")
         for label, names in ("ops", about.ops), ("layouts", about.layouts), ("dtypes", about.dtypes):
             line(console, f"  {label}: {', '.join(names)}")

@@ -2,35 +2,32 @@
 
 import argparse
 import time
-from collections import deque
 from collections.abc import Callable, Generator
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
-from _pytest.runner import runtestprotocol  # as every plugin that decides what is logged has to
 
 from tensor_conformance._basics.errors import BadInput
-from tensor_conformance._basics.text import printable
 from tensor_conformance._formats.outputs import clear_reports
 from tensor_conformance._front.pytest.roll_call import ADVICE, RollCall
 from tensor_conformance._host.worker.supervisor import supervised
 from tensor_conformance._run.options import FLAGS, REPORTS, fresh_seed
 
 if TYPE_CHECKING:
-    from tensor_conformance._front.pytest.ledger import Ledger
+    from tensor_conformance._front.pytest.ledger import Gatherer
     from tensor_conformance._front.pytest.session import Session
 
-SESSION: pytest.StashKey["Session"] = pytest.StashKey()
-LEDGER: pytest.StashKey["Ledger"] = pytest.StashKey()
+_SESSION: pytest.StashKey["Session"] = pytest.StashKey()
+GATHERER: pytest.StashKey["Gatherer"] = pytest.StashKey()
 # What all processes of a run must agree on: when it started, the seed if settings say "random", the command's request.
 SHARED = pytest.StashKey[dict[str, Any]]()
-CHANNEL = "conformance_channel"  # in an xdist worker's input: its line to the first process
-PARAMETER = "conformance_job"  # of every conformance item
-JOB = pytest.StashKey[Any]()  # what an item of a backend that is its own test has in place of that parameter
-IDLE = "not declared by the backend"
+# In the input of one of xdist's processes: its line to the first process, and its number, from 0.
+CHANNEL, NUMBER = "conformance_channel", "conformance_number"
+# An item's agenda and job are a parameter if a `ConformanceSuite` has collected it, and otherwise in its stash.
+PARAMETER, JOB = "conformance_job", pytest.StashKey[Any]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -60,19 +57,16 @@ def _checked(parse: Callable[[str], Any]) -> Callable[[str], str]:
 @pytest.hookimpl(wrapper=True, tryfirst=True)  # before output is captured, and before a conftest opens a device
 def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None, None, None]:
     if early_config.known_args_namespace.conformance_in_process:
-        supervision = ExitStack()
-        supervision.enter_context(supervised())
-        early_config.add_cleanup(supervision.close)
+        hold(early_config, supervised())
     return (yield)
 
 
 def pytest_configure(config: pytest.Config) -> None:
     shared = getattr(config, "workerinput", {}).get("conformance")
     config.stash[SHARED] = shared or {"started": time.time(), "random_seed": fresh_seed()}
-    config.pluginmanager.register(_Items(config))
     config.pluginmanager.register(RollCall(job_of))
-    if not is_xdist_worker(config):
-        config.pluginmanager.register(_Results(config))
+    if not hasattr(config, "workerinput"):
+        config.pluginmanager.register(_FirstProcess(config))
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -86,34 +80,34 @@ def pytest_pycollect_makeitem(collector: pytest.Module | pytest.Class, name: str
     return BackendTest.from_parent(collector, name=name, backend=obj) if issubclass(obj, Backend) else None
 
 
-def is_xdist_worker(config: pytest.Config) -> bool:
-    return hasattr(config, "workerinput")
-
-
-def process_number(config: pytest.Config) -> int:
-    """From 0, in the order of xdist's gateways."""
-    return int(getattr(config, "workerinput", {}).get("conformance_number", 0))
-
-
 def runs_tests(config: pytest.Config) -> bool:
     only_lists = ("collectonly", "setuponly", "setupplan", "showfixtures", "show_fixtures_per_test")
     return not any(config.getoption(option, False) for option in only_lists)
 
 
+def hold(config: pytest.Config, context: AbstractContextManager[None]) -> None:
+    """Stays inside the context until pytest ends."""
+    stack = ExitStack()
+    stack.enter_context(context)
+    config.add_cleanup(stack.close)
+
+
 def session_of(config: pytest.Config) -> "Session":
-    if SESSION not in config.stash:
+    if _SESSION not in config.stash:
         from tensor_conformance._front.pytest.session import Session
 
-        config.stash[SESSION] = Session(config)
-    return config.stash[SESSION]
+        config.stash[_SESSION] = Session(config)
+        config.pluginmanager.register(config.stash[_SESSION])
+    return config.stash[_SESSION]
 
 
-def ledger_of(config: pytest.Config) -> "Ledger":
-    if LEDGER not in config.stash:
+def gatherer_of(config: pytest.Config) -> "Gatherer":
+    if GATHERER not in config.stash:
         from tensor_conformance._front.pytest.ledger import Ledger
 
-        config.stash[LEDGER] = Ledger(config)
-    return config.stash[LEDGER]
+        config.stash[GATHERER] = Ledger(config)
+        config.pluginmanager.register(config.stash[GATHERER])
+    return config.stash[GATHERER]
 
 
 def job_of(item: pytest.Item) -> Any:
@@ -121,68 +115,13 @@ def job_of(item: pytest.Item) -> Any:
     return item.callspec.params.get(PARAMETER) if hasattr(item, "callspec") else item.stash.get(JOB, None)
 
 
-class _Items:
-    """The hooks of a process that runs items."""
+class _FirstProcess:
+    """The hooks that the first process needs before it knows whether any backend is collected."""
 
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
-
-    @property
-    def _session(self) -> "Session | None":
-        return self._config.stash.get(SESSION, None)
-
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_collection_finish(self, session: pytest.Session) -> None:
-        if self._session and runs_tests(self._config):
-            self._session.select(session)
-
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool | None:
-        """Hundreds of items do not concern a given backend. They are not logged, so no screen or report has them."""
-        if not (self._session and job_of(item)) or self._session.is_sure_to_run(*job_of(item)):
-            return None
-        # An item that has a sibling after it leaves no fixture to tear down, and so need not run at all.
-        if nextitem and nextitem.parent is item.parent and self._session.dismiss_if_idle(*job_of(item)):
-            return True
-        reports = runtestprotocol(item, log=False, nextitem=nextitem)
-        if any(report.failed for report in reports) or not any(map(_is_idle, reports)):
-            item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
-            for report in reports:
-                item.ihook.pytest_runtest_logreport(report=report)
-            item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
-        return True
-
-    def pytest_runtest_setup(self, item: pytest.Item) -> None:
-        if self._session:
-            self._session.item = item
-
-    @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-        report = yield
-        if job_of(item):  # what a backend in this process has printed
-            report.sections = [(title, printable(text)) for title, text in report.sections]
-        if self._session and job_of(item) and report.when == "setup" and report.skipped:
-            self._session.withdraw(*job_of(item))
-        return report
-
-    def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
-        if self._session and excinfo.type is KeyboardInterrupt:  # stopping at the first failure raises a subclass
-            self._session.interrupt()
-
-
-def _is_idle(report: pytest.TestReport) -> bool:
-    return report.skipped and isinstance(report.longrepr, tuple) and report.longrepr[2].endswith(IDLE)
-
-
-class _Results:
-    """The hooks of the first process, where the results are gathered."""
-
-    def __init__(self, config: pytest.Config) -> None:
-        self._config = config
-        self._channels: list[Any] = []
-        self._inbox: deque[bytes] = deque()  # filled by execnet's threads
+        self._unheard: dict[Any, Any] = {}  # the channel of each node that is still collecting
         self._numbers: dict[Any, int] = {}  # of the nodes that are up
-        self._items_failed = self._other_tests_failed = False
 
     def pytest_sessionstart(self) -> None:
         given = {name: self._config.getoption(f"conformance_{name}") for name in REPORTS}
@@ -192,63 +131,37 @@ class _Results:
         except BadInput as error:
             pytest.exit(f"tensor-conformance: {error}", returncode=2)
 
-    @pytest.hookimpl(optionalhook=True)
-    def pytest_configure_node(self, node: Any) -> None:
-        """Results travel apart from pytest's reports, which an item that is cut off never sends."""
-        self._channels.append(node.gateway.newchannel())
-        self._channels[-1].setcallback(self._inbox.append)
-        node.workerinput |= {"conformance": self._config.stash[SHARED], CHANNEL: self._channels[-1]}
-        node.workerinput["conformance_number"] = self._take_number(node)
-
-    def _take_number(self, node: Any) -> int:
-        """One that replaces a dead node gets that one's number, and so its device."""
-        self._numbers[node] = next(number for number in count() if number not in self._numbers.values())
-        return self._numbers[node]
-
-    @pytest.hookimpl(optionalhook=True)
-    def pytest_xdist_node_collection_finished(self) -> None:
-        self._read_inbox()
-
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         """Under xdist, the other items run in spite of a class that is not collected."""
         if report.failed and report.longreprtext.endswith(ADVICE):
-            ledger_of(self._config).recorder.summary.breakdowns.append(report.longreprtext.partition("\n")[0])
+            from tensor_conformance._run.events import BrokeDown
 
-    def pytest_runtest_logstart(self) -> None:
-        self._read_inbox()
-
-    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        self._read_inbox()
-        is_ours = LEDGER in self._config.stash and ledger_of(self._config).has_item(report.nodeid)
-        self._items_failed |= report.failed and is_ours
-        self._other_tests_failed |= report.failed and not is_ours
+            gatherer_of(self._config).take(BrokeDown(report.longreprtext.partition("\n")[0]))
 
     @pytest.hookimpl(optionalhook=True)
-    def pytest_testnodedown(self, node: Any, error: object) -> None:
+    def pytest_configure_node(self, node: Any) -> None:
+        """Events travel apart from pytest's reports, which an item that is cut off never sends.
+
+        A node that replaces a dead one gets that one's number, and so its device.
+        """
+        channel = self._unheard[node] = node.gateway.newchannel()
+        number = self._numbers[node] = next(number for number in count() if number not in self._numbers.values())
+        node.workerinput |= {"conformance": self._config.stash[SHARED], CHANNEL: channel, NUMBER: number}
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_node_collection_finished(self, node: Any) -> None:
+        self._listen_to(node)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any) -> None:
         self._numbers.pop(node, None)
-        self._read_inbox()
-        if error and LEDGER in self._config.stash:
-            ledger_of(self._config).note_death(node.gateway.id)
+        self._listen_to(node)
 
-    def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
-        if excinfo.type is KeyboardInterrupt and LEDGER in self._config.stash:
-            ledger_of(self._config).interrupt(self._channels)
-
-    @pytest.hookimpl(tryfirst=True)  # before JUnit is written, and before xdist waits for its workers
-    def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        if SESSION in self._config.stash:
-            session_of(self._config).close_backends()
-        self._read_inbox()
-        if LEDGER in self._config.stash:
-            ledger_of(self._config).finish(
-                session, items_failed=self._items_failed, other_tests_failed=self._other_tests_failed
-            )
-
-    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
-        if LEDGER in self._config.stash:
-            ledger_of(self._config).print_summary(terminalreporter)
-
-    def _read_inbox(self) -> None:
-        while self._inbox:
-            ledger_of(self._config).receive_encoded(self._inbox.popleft())
-            ledger_of(self._config).stop_searches_if_failing(self._channels)
+    def _listen_to(self, node: Any) -> None:
+        """A node that has collected a backend has said so by now."""
+        if channel := self._unheard.pop(node, None):
+            try:
+                first = channel.receive(timeout=0)
+            except (channel.TimeoutError, channel.RemoteError, EOFError):
+                return
+            gatherer_of(self._config).listen(channel, first)

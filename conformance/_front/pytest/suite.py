@@ -13,7 +13,7 @@ from tensor_conformance._basics.text import printable
 from tensor_conformance._check.float_mode import default_float_mode
 from tensor_conformance._front.pytest.plugin import JOB, PARAMETER, SHARED, session_of
 from tensor_conformance._front.pytest.roll_call import enrol
-from tensor_conformance._front.pytest.shared import NodeIds
+from tensor_conformance._front.pytest.session import NodeIds
 from tensor_conformance._host.worker.target import of_class, parse
 from tensor_conformance._model.backend import Backend
 from tensor_conformance._model.supports import Supports
@@ -51,14 +51,15 @@ class ConformanceSuite:
         except BadInput as error:
             raise pytest.Collector.CollectError(f"{type(self).__name__}: {printable(str(error))}") from None
         for prefix, agenda in agendas:
-            session_of(metafunc.config).collected[agenda] = NodeIds(f"{metafunc.definition.nodeid}[{prefix}", "]")
+            start = f"{metafunc.definition.nodeid}[{prefix}"
+            session_of(metafunc.config).collected[agenda] = NodeIds(str(agenda.target), start, "]")
         items = [pytest.param((agenda, job), id=prefix + job.id) for prefix, agenda in agendas for job in agenda.jobs]
         metafunc.parametrize(PARAMETER, items)
 
-    @default_float_mode()  # as in `Session`
+    @default_float_mode()  # which the imports of a test file may have changed
     def _agendas(self, config: pytest.Config) -> list[tuple[str, Agenda]]:
-        """Each with what its items' ids start with."""
-        backend, request = getattr(self, "backend", None), session_of(config).request
+        """Each agenda comes with what the parameters of its items start with."""
+        backend, request, backend_class = getattr(self, "backend", None), session_of(config).request, None
         for name in (name for name in dir(self) if name not in _SETTINGS and not name.startswith("_")):
             if meant := get_close_matches(name, _SETTINGS, cutoff=_NEAR):
                 raise BadInput(f"`{name}` would be ignored; did you mean `{meant[0]}`?")
@@ -66,20 +67,16 @@ class ConformanceSuite:
             target = parse(backend)
             target = replace(target, options={**target.options, **self.options})
         elif isinstance(backend, type) and issubclass(backend, Backend):
-            target = of_class(backend, self.options, in_process=request.options.in_process)
+            target, backend_class = of_class(backend, self.options, in_process=request.options.in_process), backend
         else:
             raise BadInput(f"set `backend` to a subclass of tensor_conformance.Backend, not {backend!r}")
-        return [("", request.agenda_for(replace(target, optional=self.optional), self._backend_class()))]
-
-    def _backend_class(self) -> type[Backend] | None:
-        backend = getattr(self, "backend", None)
-        return backend if isinstance(backend, type) else None
+        return [("", request.agenda_for(replace(target, optional=self.optional), backend_class))]
 
     @pytest.fixture(scope="class")
     @classmethod
     def _conformance_backends(cls, pytestconfig: pytest.Config) -> Iterator[None]:
         yield
-        session_of(pytestconfig).end_class()
+        session_of(pytestconfig).end_test()
 
     @pytest.mark.usefixtures("_conformance_backends")
     def test_conforms(self, conformance_job: tuple[Agenda, Job], pytestconfig: pytest.Config) -> None:
@@ -101,14 +98,14 @@ class BackendTest(pytest.Collector):
             agenda = self._agenda()
         except BadInput as error:
             raise self.CollectError(f"{self.name}: {printable(str(error))}") from None
-        session_of(self.config).collected[agenda] = NodeIds(f"{self.nodeid}::")
+        session_of(self.config).collected[agenda] = NodeIds(str(agenda.target), f"{self.nodeid}::")
         for job in agenda.jobs:
             item = _JobItem.from_parent(self, name=job.id, callobj=_no_fixtures)
             item.stash[JOB] = agenda, job
             yield item
 
     def teardown(self) -> None:
-        session_of(self.config).end_class()
+        session_of(self.config).end_test()
 
     @default_float_mode()
     def _agenda(self) -> Agenda:
