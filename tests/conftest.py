@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import signal
@@ -31,6 +32,10 @@ from tensor_conformance import *
 from tensor_conformance.backends.numpy import NumpyBackend
 
 """
+
+
+def pytest_collection_finish():
+    gc.freeze()  # the modules and the items, which every full collection would go over again
 
 
 @dataclass
@@ -84,11 +89,11 @@ class Project:
         report.unlink(missing_ok=True)
         wants_report = report_option and not any(str(argument).startswith(report_option) for argument in arguments)
         arguments = [*map(str, arguments), *([f"{report_option}={report}"] if wants_report else [])]
-        if keywords or sys.platform != "linux":
+        if keywords.keys() - {"env"} or sys.platform != "linux":
             process = self.start(*arguments, **keywords)
             output, status = process.communicate()[0], process.returncode
         else:
-            status, output = launch(arguments, self.folder)
+            status, output = launch(arguments, self.folder, keywords.get("env", os.environ))
         return Finished(status, output, json.loads(report.read_text()) if report.exists() else None)
 
     @staticmethod

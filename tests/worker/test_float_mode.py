@@ -12,7 +12,6 @@ BACKEND = """
     import ctypes
     from dataclasses import dataclass
     from hypothesis import strategies as st
-    from tensor_conformance.testing import ConformanceSuite
 
     libm, state = ctypes.CDLL("libm.so.6"), (ctypes.c_uint32 * 8)()
     libm.fegetenv(state)
@@ -30,6 +29,10 @@ BACKEND = """
 
         def run(self, op, inputs, outputs):
             raise Unsupported(f"given {op.value!r}")
+"""
+SUITE = """
+    from mine import Mine
+    from tensor_conformance.testing import ConformanceSuite
 
     class TestMine(ConformanceSuite):
         backend = Mine
@@ -47,7 +50,8 @@ def test_a_subnormal_pad_value_reaches_the_kernel(project, front):
     project.write("corpus/tiny.json", {"format": 1, "cases": [CASE]})
     project.write("pyproject.toml", "[tool.tensor-conformance]\ncorpus = 'corpus'")
     if front == "pytest":
-        done = project.pytest("mine.py", "-k", "tiny")
+        project.write("test_mine.py", SUITE)
+        done = project.pytest("-k", "tiny")
     else:
         done = project.conformance("replay", "-b", backend, "corpus")
     assert f"declined: given {SUBNORMAL!r}" in done.output

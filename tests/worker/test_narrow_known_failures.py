@@ -22,14 +22,15 @@ class Mine(Backend):
 
 
 def test_an_accepted_change_of_special_values_hides_no_other_wrong_value(project):
-    accepted = project.conformance("accept", "-b", project.plugin(SOURCE), "--profile=quick", "--no-corpus")
+    options = "--profile=quick", "--no-corpus", "--in-process"
+    accepted = project.conformance("accept", "-b", project.plugin(SOURCE), *options, "--max-elements=64")
     known = tomllib.loads((project.folder / "pyproject.toml").read_text())["tool"]["tensor-conformance"]["known"]
     assert accepted.status == 0, accepted.output
     assert {name for entry in known for name in entry["only"]} == {"nan_payload", "subnormals"}
-    green = project.run(SOURCE, "--seed=1")
+    green = project.run(SOURCE, "--seed=1", "--in-process")
     assert green.status == 0 and "\nnot looked at: " in green.output
     for bug in "nan", "order":
-        run = project.run(SOURCE, "--shrink-time=0", "-x", env={**os.environ, "BUG": bug})
+        run = project.run(SOURCE, "--shrink-time=0", "-x", "--in-process", env={**os.environ, "BUG": bug})
         assert (run.status, run.failures[0]["kind"]) == (1, "wrong_value")
 
 

@@ -74,7 +74,7 @@ def known_of(backend, kind, case):
 @pytest.mark.parametrize("kind", ["crash", "timeout", "error"])
 def test_a_batch_that_fails_is_a_failure_though_each_case_passes(open_worker, kind):
     worker = open_worker(f"BadAtBatches,how={kind}", InProcessWorker if kind == "error" else IsolatedWorker)
-    worker.timeout = 1 if kind == "timeout" else 30
+    worker.timeout = 0.5 if kind == "timeout" else 30
     result = run(worker)
     (failure,) = result.failures.values()
     assert (failure.fault.kind, result.count("passed")) == (kind, len(CASES))
@@ -176,7 +176,8 @@ def test_an_interrupt_just_after_a_failure_keeps_it(open_worker, monkeypatch):
 
 def test_accept_is_not_satisfied_by_a_later_run_that_passes(project):
     backend = f"{UNSTEADY}:FailsOnce,and_always=true"
-    done = project.conformance("accept", "-b", backend, "--profile=quick", "--no-corpus", "--shrink-time=1")
+    options = "--profile=quick", "--no-corpus", "--shrink-time=1", "--max-elements=64", "--in-process"
+    done = project.conformance("accept", "-b", backend, *options)
     entries = tomllib.loads((project.folder / "pyproject.toml").read_text())["tool"]["tensor-conformance"]["known"]
     assert [entry["kind"] for entry in entries] == ["error"]
     assert done.status == 1 and "needs a person: flaky in clone" in done.output
@@ -231,7 +232,7 @@ def test_a_worker_needs_a_temporary_folder(open_worker, tmp_path, monkeypatch):
 
 def test_neither_a_slow_import_nor_an_exception_of_ours_is_the_backends_failure(open_worker):
     worker = open_worker("SlowImport", IsolatedWorker)
-    worker.timeout = 1
+    worker.timeout = 0.5
     assert worker.run((THREE,)).status == "passed"
     with pytest.raises(BadInput, match="the suite itself broke down"):
         worker.call("run", "no steps")

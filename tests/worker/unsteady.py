@@ -136,4 +136,4 @@ class SlowImport(NativeBackend):
     capabilities = Right.capabilities
 
     def native_code(self, op, inputs, outputs):
-        return NativeCode(setup="import time; time.sleep(1.5)", call="result = x")
+        return NativeCode(setup="import time; time.sleep(0.75)", call="result = x")

@@ -18,8 +18,9 @@ from tensor_conformance._host.worker.serve import FORK, PROGRESS, Ended
 from tensor_conformance._host.worker.system import Lines, ask_for_stack, can_fork, in_words
 from tensor_conformance._host.worker.target import Target
 
+# Collections would only slow the imports down. `main` turns them on again.
 _BOOTSTRAP = (
-    "import json, sys; sys.path[:] = json.loads(sys.argv[1]) or sys.path; "
+    "import gc, json, sys; gc.disable(); sys.path[:] = json.loads(sys.argv[1]) or sys.path; "
     "from tensor_conformance._host.worker.serve import main; main(*map(int, sys.argv[2:]))"
 )
 SETUP_SECONDS = 300

@@ -1,6 +1,7 @@
 """The main loop of a worker process: one request, one reply, over a connection that nothing else writes to."""
 
 import faulthandler
+import gc
 import mmap
 import os
 import struct
@@ -33,6 +34,8 @@ class Ended(NamedTuple):
 
 def main(connection_handle: int, progress_handle: int, forks: int) -> None:
     connection, progress = become_worker(connection_handle, progress_handle, PROGRESS.size)
+    gc.freeze()  # our own modules: a fork that went over them, in a collection or at its exit, would copy their pages
+    gc.enable()
     if forks:
         _fork_workers(connection)
     _serve(connection, progress)

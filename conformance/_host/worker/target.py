@@ -6,11 +6,13 @@ import re
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tensor_conformance._basics.errors import BadInput, unknown
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
 
 GROUP = "tensor_conformance.backends"
 
@@ -68,8 +70,10 @@ def with_options(name: str, options: Mapping[str, Any]) -> str:
     return ",".join([name, *(f"{key}={written(value)}" for key, value in options.items())])
 
 
-def installed() -> dict[str, EntryPoint]:
+def installed() -> dict[str, "EntryPoint"]:
     """A user's plugin that has the name of one of ours takes its place."""
+    from importlib.metadata import entry_points  # slow to import, and no worker needs it
+
     points = sorted(entry_points(group=GROUP), key=lambda point: not _is_ours(point.module))
     return {point.name: point for point in points}
 
