@@ -44,6 +44,7 @@ def mutate(
     kills is under --min-score, or an entry of --equivalents is stale.
     """
     from tensor_conformance._formats.writing import write_atomically
+    from tensor_conformance._front.cli.reporting import hypothesis_cache_aside
     from tensor_conformance._run.request import make_request
     from tensor_conformance._tools.mutate.campaign import Campaign, Scope, live_worker
     from tensor_conformance._tools.mutate.compiler import require_tools
@@ -59,7 +60,7 @@ def mutate(
     scope = Scope(files, sample, max_cases, reasons, recheck, read_report(resume) if resume else None)
     campaign = None
     try:
-        with live_worker(request) as worker:
+        with hypothesis_cache_aside(), live_worker(request) as worker:
             click.echo("Running the suite once, to learn which cases reach which shader.", err=True)
             campaign = Campaign(worker, request, scope)
             click.echo(campaign)

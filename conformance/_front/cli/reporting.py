@@ -24,8 +24,7 @@ def record_run(request: Request, processes: int, junit: Path | None = None) -> R
     """Shows the run as it goes, and writes its report files."""
     with (
         interrupted_by_termination(),
-        tempfile.TemporaryDirectory() as scratch,  # keeps Hypothesis's cache out of the user's folder
-        _environment({_HYPOTHESIS_CACHE: os.environ.get(_HYPOTHESIS_CACHE, scratch)}),
+        hypothesis_cache_aside(),
         ProgressDisplay(Console(), request, max(processes, 1)) as display,
         default_float_mode(),
     ):
@@ -60,6 +59,16 @@ def conclude(recorder: Recorder) -> int:
         report = recorder.amend(problem)
     status: int = report["status"]
     return status
+
+
+@contextmanager
+def hypothesis_cache_aside() -> Iterator[None]:
+    """Keeps it out of the user's folder, unless they have chosen a place for it."""
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        _environment({_HYPOTHESIS_CACHE: os.environ.get(_HYPOTHESIS_CACHE, scratch)}),
+    ):
+        yield
 
 
 @contextmanager

@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from tensor_conformance._basics.errors import BadInput, unknown
 from tensor_conformance._formats.case_writer import to_entry
@@ -21,8 +20,6 @@ from tensor_conformance._tools.mutate.mutants import Key, Mutant, mutants_of
 from tensor_conformance._tools.mutate.reach import learn
 from tensor_conformance._tools.mutate.report import Judged, Report
 from tensor_conformance._tools.mutate.usage import Usage
-
-_HYPOTHESIS_CACHE = "HYPOTHESIS_STORAGE_DIRECTORY"
 
 
 @dataclass(frozen=True)
@@ -39,29 +36,14 @@ class Scope:
 def live_worker(request: Request) -> Iterator[Worker]:
     """The worker of the request's one backend."""
     (agenda,) = request.agendas
-    with _hypothesis_cache_aside():
+    try:
+        worker = agenda.open(request.options)
         try:
-            worker = agenda.open(request.options)
-            try:
-                yield worker
-            finally:
-                worker.discard()
-        except Unavailable as reason:
-            raise BadInput(f"backend {agenda.target} is unavailable: {reason}") from None
-
-
-@contextmanager
-def _hypothesis_cache_aside() -> Iterator[None]:
-    """Keeps it out of the user's folder, unless they have chosen a place for it."""
-    if _HYPOTHESIS_CACHE in os.environ:
-        yield
-        return
-    with TemporaryDirectory() as scratch:
-        os.environ[_HYPOTHESIS_CACHE] = scratch
-        try:
-            yield
+            yield worker
         finally:
-            del os.environ[_HYPOTHESIS_CACHE]
+            worker.discard()
+    except Unavailable as reason:
+        raise BadInput(f"backend {agenda.target} is unavailable: {reason}") from None
 
 
 class Campaign:
