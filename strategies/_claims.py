@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from itertools import pairwise, starmap
 from typing import NamedTuple
 
@@ -121,13 +122,14 @@ def features_in(case: Case) -> set[Feature]:
     return found | _switched_on(switches)
 
 
-def features_of_layout(layout: Layout) -> set[Feature]:
+@lru_cache(maxsize=256)  # every case asks, and most layouts come again and again
+def features_of_layout(layout: Layout) -> frozenset[Feature]:
     switches = {
         SHARDED: bool(getattr(layout, "shard", None)),
         NEGATIVE_STRIDES: layout.runs_backwards,
         ZERO_PADDING: layout.pads_with_zeros,
     }
-    return {Feature(LAYOUTS, layout.kind), Feature(LAYOUTS, layout.family_name()), *_switched_on(switches)}
+    return frozenset({Feature(LAYOUTS, layout.kind), Feature(LAYOUTS, layout.family_name()), *_switched_on(switches)})
 
 
 def _switched_on(switches: dict[str, bool]) -> set[Feature]:

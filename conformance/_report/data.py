@@ -50,7 +50,7 @@ def report_data(summary: Summary) -> Data:
 
 
 def _backend(backend: BackendSummary, verdict: BackendVerdict, options: Options) -> Data:
-    about, (covered, possible) = backend.about, backend.coverage()
+    about, stages, (covered, possible) = backend.about, backend.stages(), backend.coverage()
     orders = [*BUILT_IN.op_types, *about.ops], [*BUILT_IN.layout_types, *about.layouts], [*TYPES]
     cells = sorted(backend.cells().items(), key=lambda pair: list(map(list.index, orders, pair[0])))
     ran = [cell for cell, counts in cells if wording.executed(Counter(counts))]
@@ -80,7 +80,7 @@ def _backend(backend: BackendSummary, verdict: BackendVerdict, options: Options)
         "declared": {"ops": about.ops, "layouts": about.layouts, "dtypes": about.dtypes},
         "matrix": [{**cell._asdict(), **counts} for cell, counts in cells],
         "stages": [
-            {"stage": stage, "cases": cases, "seconds": round(backend.stage_seconds[stage], 3)}
+            {"stage": stage, "cases": cases, "seconds": round(sum(job.seconds for job in stages[stage]), 3)}
             for stage, cases in backend.stage_cases().items()
         ],
         "not_tested": [{"op": op, "reason": why, "cases": n} for (op, why), n in backend.not_tested.most_common()],

@@ -32,7 +32,7 @@ class Merger(Recorder):
             self._require_alike([shard.parts[position] for shard in shards])
 
     def _require_alike(self, parts: Sequence[Part]) -> None:
-        """Or some of the backend's cases were no shard's."""
+        """Where shards saw other capabilities, some of the backend's cases were no shard's."""
         abouts = [part.selection.about for part in parts]
         declared = {(a.rows, a.ops, a.layouts, a.dtypes) for a in abouts if a.ops or a.unavailable}
         if len(declared) > 1:

@@ -8,9 +8,8 @@ import base64
 import json
 import zlib
 from array import array
-from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from hashlib import sha256
 
 from pydantic import TypeAdapter
@@ -32,10 +31,10 @@ _LARGEST = 1 << 30  # bytes unpacked: those of tens of millions of cases
 class _Job:
     stage: str
     generated: Generated | None
-    seconds: float = 0
-    cut_short: str | None = None
-    digests: list[tuple[Cell, str, list[int]]] = field(default_factory=list)
-    not_tested: list[tuple[str, str, int]] = field(default_factory=list)
+    seconds: float
+    cut_short: str | None
+    digests: list[tuple[Cell, str, list[int]]]
+    not_tested: list[tuple[str, str, int]]
 
 
 @dataclass
@@ -72,53 +71,35 @@ class Part:
             yield result
 
 
-_COUNTERS = "held_back", "known", "paths", "relaxed"  # by their names in both a result and a summary
+_COUNTERS = "held_back", "known", "paths", "relaxed"  # of `Totals`
 _PARTS = TypeAdapter(list[Part])
 
 
-class Parts:
-    """Gathers them while a shard runs."""
+def packed(summary: Summary, request: Request) -> str:
+    parts = [_part(backend, _plan_of(request)) for backend in summary.backends.values()]
+    return base64.b64encode(zlib.compress(_PARTS.dump_json(parts))).decode()
 
-    def __init__(self, request: Request) -> None:
-        self._plan = _plan_of(request)
-        self._tables: dict[str, str | None] = {}
-        self._digests: defaultdict[tuple[str, str], dict[tuple[Cell, str], array[int]]] = defaultdict(dict)
-        self._not_tested: defaultdict[tuple[str, str], Counter[tuple[str, str]]] = defaultdict(Counter)
 
-    def select(self, selection: Selection) -> None:
-        self._tables[selection.about.target] = selection.table
-
-    def add(self, result: Result) -> None:
-        key = result.about.target, result.job
-        self._not_tested[key] += result.not_tested
-        for kind, digests in result.digests.items():
-            self._digests[key].setdefault(kind, array("Q")).extend(digests)
-
-    def packed(self, summary: Summary) -> str:
-        parts = [self._part(target, backend) for target, backend in summary.backends.items()]
-        return base64.b64encode(zlib.compress(_PARTS.dump_json(parts))).decode()
-
-    def _part(self, target: str, backend: BackendSummary) -> Part:
-        jobs = {job.id: _Job(job.stage, job.generated, job.seconds, job.cut_short) for job in backend.jobs.values()}
-        for name, job in jobs.items():
-            job.digests = [(*kind, list(digests)) for kind, digests in self._digests[target, name].items()]
-            job.not_tested = [(*why, count) for why, count in self._not_tested[target, name].items()]
-        about = replace(backend.about, options={})  # they can be any objects, and the report has them as text
-        selection = Selection(about, (*jobs, *backend.awaited), backend.is_whole, self._tables.get(target))
-        counters = {name: getattr(backend, name) for name in _COUNTERS}
-        return Part(
-            selection=selection,
-            items=jobs,
-            problems=backend.problems,
-            stale=backend.stale,
-            counters=counters,
-            possible=dict(backend.possible),
-            covered=dict(backend.covered),
-            refused=dict(backend.refused),
-            wrote_cells=backend.wrote_cells,
-            scope=backend.scope,
-            plan=self._plan,
-        )
+def _part(backend: BackendSummary, plan: dict[str, str]) -> Part:
+    jobs = {}
+    for job in backend.jobs.values():
+        digests = [(*kind, list(held)) for kind, held in job.digests.items()]
+        not_tested = [(*why, count) for why, count in job.not_tested.items()]
+        jobs[job.id] = _Job(job.stage, job.generated, job.seconds, job.cut_short, digests, not_tested)
+    about = replace(backend.about, options={})  # they can be any objects, and the report has them as text
+    return Part(
+        selection=Selection(about, (*jobs, *backend.awaited), backend.is_whole, backend.table),
+        items=jobs,
+        problems=backend.problems,
+        stale=backend.stale,
+        counters={name: getattr(backend, name) for name in _COUNTERS},
+        possible=dict(backend.possible),
+        covered=dict(backend.covered),
+        refused=dict(backend.refused),
+        wrote_cells=backend.wrote_cells,
+        scope=backend.scope,
+        plan=plan,
+    )
 
 
 def _plan_of(request: Request) -> dict[str, str]:

@@ -11,7 +11,7 @@ from tensor_conformance._diagnose.failure import Failure
 from tensor_conformance._formats.writing import is_stream, write_atomically
 from tensor_conformance._report.data import Data, failure_data, report_data
 from tensor_conformance._report.junit import render_junit
-from tensor_conformance._report.part import Parts
+from tensor_conformance._report.part import packed
 from tensor_conformance._report.saving import Drafts, save
 from tensor_conformance._report.summary import BackendSummary, Summary
 from tensor_conformance._run.events import BrokeDown, Event, Interrupted, Progress, Selection, Withdrawn
@@ -38,8 +38,6 @@ class Recorder:
         self.unfinished: list[Result] = []  # of the jobs that never ended
         self._request, self._junit, self._display = request, junit, display or Display()
         self._running: dict[tuple[str, str], Result] = {}  # the latest word from each job that has not ended
-        self._tables: set[str | None] = set()
-        self._parts = Parts(request) if request.options.shard and request.options.json else None
         self._drafts = Drafts(request.options)
 
     def take_all(self, events: Iterable[Event]) -> None:
@@ -50,10 +48,7 @@ class Recorder:
         summary = self.summary
         match event:
             case Selection():
-                self._tables.add(event.table)
                 summary.of(event.about).select(event)
-                if self._parts:
-                    self._parts.select(event)
             case Progress(result):
                 self._note_progress(result)
             case Result():
@@ -86,8 +81,6 @@ class Recorder:
         self._running.pop((result.about.target, result.job), None)
         backend = self.summary.of(result.about)
         backend.add(result)
-        if self._parts:
-            self._parts.add(result)
         if result.failures:
             self._save_failures(backend)
         self._prune_drafts()
@@ -114,14 +107,15 @@ class Recorder:
         for result in self.unfinished:
             result.cut_short = "interrupted" if summary.interrupted else "its process ended"
             self._add(result)
+        tables = [backend.table for backend in summary.backends.values()]
         summary.backends = {key: backend for key, backend in summary.backends.items() if not backend.is_withdrawn}
         summary.seconds = time.time() - self._request.started
-        names = [backend.about.name for backend in summary.backends.values()]
-        summary.warnings = self._request.settings.unused_tables(self._tables, names)
-        summary.warnings += [text for backend in summary.backends.values() for text in backend.about.warnings]
-        summary.warnings += [text for backend in summary.backends.values() for text in backend.warnings]
-        for about in (backend.about for backend in summary.backends.values() if backend.found):
-            summary.warnings += self._request.settings.near_misses(about.name, about.label)
+        settings = self._request.settings
+        summary.warnings = settings.unused_tables(tables, [backend.about.name for backend in summary.backends.values()])
+        for backend in summary.backends.values():
+            summary.warnings += [*backend.about.warnings, *backend.warnings]
+            if backend.found:
+                summary.warnings += settings.near_misses(backend.about.name, backend.about.label)
         if self._request.options.bug_reports and not summary.interrupted:
             from tensor_conformance._report.bug_reports import write_bug_reports  # Jinja is slow to import
 
@@ -144,7 +138,10 @@ class Recorder:
             files = {path: render for path, render in files.items() if path not in failed and not is_stream(path)}
 
     def _report(self) -> Data:
-        return report_data(self.summary) | ({"part": self._parts.packed(self.summary)} if self._parts else {})
+        report = report_data(self.summary)
+        if self.summary.is_to_be_merged:
+            report["part"] = packed(self.summary, self._request)
+        return report
 
     def _files(self) -> dict[Path, Callable[[Data], str | bytes]]:
         options = self._request.options

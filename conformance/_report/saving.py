@@ -23,7 +23,7 @@ def needs_a_file(failure: Failure) -> bool:
 
 
 def save(failure: Failure, about: About, options: Options) -> bool:
-    """If `--save` asks for it, or the case is too long for a command line. True for a new file. Raises `BadInput`."""
+    """Saves the case for `--save`, or if it is too long for a command line. True for a new file. Raises `BadInput`."""
     if not failure.steps or failure.file or not (options.save or needs_a_file(failure)):
         return False
     folder = options.save or Path(_FOLDER).absolute()
@@ -37,7 +37,8 @@ def replay_command(failure: Failure, about: About, options: Options) -> str | No
     if not failure.steps or (not failure.file and needs_a_file(failure)):
         return None
     words = ["conformance", "replay", "--backend", about.target]
-    words += ["--strict"] * options.strict + ["--no-known"] * options.no_known + ["--in-process"] * options.in_process
+    switches = {"--strict": options.strict, "--no-known": options.no_known, "--in-process": options.in_process}
+    words += [switch for switch, is_on in switches.items() if is_on]
     if options.timeout != Options.timeout:
         words += ["--timeout", f"{options.timeout:g}"]
     if options.wrapper:

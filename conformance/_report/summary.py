@@ -1,8 +1,8 @@
 """Gathers the results of a run, from however many processes. `verdict` judges them."""
 
-import math
 from array import array
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -16,8 +16,8 @@ from tensor_conformance._run.about import About
 from tensor_conformance._run.events import Selection
 from tensor_conformance._run.jobs import FUZZ, Generated
 from tensor_conformance._run.options import Options
-from tensor_conformance._run.result import PASSED, STATUSES, UNSUPPORTED, Cell, Fuzzed, Result
-from tensor_conformance._run.scope import DECLINED, Scope
+from tensor_conformance._run.result import PASSED, STATUSES, UNSUPPORTED, Cell, Digests, Result, Totals
+from tensor_conformance._run.scope import DECLINED
 from tensor_conformance.strategies._covering import Pair
 
 _TIMED_CASES = 100  # enough for a steady median
@@ -35,12 +35,11 @@ class JobSummary:
     stage: str
     generated: Generated | None = None
     seconds: float = 0
-    executed: int = 0
-    passed: int = 0
+    digests: Digests = field(default_factory=dict)
     known: Counter[str] = field(default_factory=Counter)
     failures: list[str] = field(default_factory=list)  # ids
     complaints: list[str] = field(default_factory=list)  # what else makes it fail
-    not_tested: list[str] = field(default_factory=list)  # the first reasons
+    not_tested: Counter[tuple[str, str]] = field(default_factory=Counter)
     cut_short: str | None = None
 
     @classmethod
@@ -52,13 +51,17 @@ class JobSummary:
     def add(self, result: Result) -> None:
         self.generated = self.generated or result.generated
         self.seconds += result.seconds
-        self.executed += result.executed
-        self.passed += result.count(PASSED)
+        for kind, digests in result.digests.items():
+            self.digests.setdefault(kind, array("Q")).extend(digests)
         self.known += result.known
         self.failures += [key for key in result.failures if key not in self.failures]
         self.complaints += result.problems + result.stale
-        self.not_tested = self.not_tested or [reason for _, reason in result.not_tested]
+        self.not_tested += result.not_tested
         self.cut_short = result.cut_short  # the latest counts: a job that is resumed may yet finish
+
+    @property
+    def executed(self) -> bool:
+        return any(status != UNSUPPORTED for _, status in self.digests)
 
     @property
     def is_idle(self) -> bool:
@@ -68,46 +71,32 @@ class JobSummary:
     @property
     def excuse(self) -> str | None:
         """Why it is not a pass, where nothing in it failed."""
-        if self.passed or self.is_idle:
+        if self.is_idle or any(status == PASSED for _, status in self.digests):
             return None
-        return "; ".join(self.known) or self.cut_short or next(iter(self.not_tested), None)
+        return "; ".join(self.known) or self.cut_short or next((reason for _, reason in self.not_tested), None)
 
 
-class BackendSummary:
-    def __init__(self, about: About) -> None:
-        self.about = about
+class BackendSummary(Totals):
+    """With `holds_every_case`, not even a search is only counted."""
+
+    def __init__(self, about: About, holds_every_case: bool = False) -> None:
+        super().__init__()
+        self.about, self._holds_every_case = about, holds_every_case
         self.awaited: set[str] = set()  # jobs that were selected, and have no result yet
-        self.is_whole = True  # pytest left none of its jobs out
+        self.is_whole = True  # as in `Agenda`, as is the next
+        self.table: str | None = None
         self.jobs: dict[str, JobSummary] = {}  # by id
         self.found: dict[str, Failure] = {}  # as the processes found them; `failures` has each once
-        self.stale: list[str] = []
-        self.refuted: set[int] = set()
-        self.problems: list[str] = []
-        self.wrote_cells: set[Cell] = set()
-        self.not_tested: Counter[tuple[str, str]] = Counter()
-        self.held_back: Counter[str] = Counter()
-        self.known: Counter[str] = Counter()
-        self.paths: Counter[str] = Counter()
-        self.relaxed: Counter[str] = Counter()
-        self.possible: defaultdict[str, set[Pair]] = defaultdict(set)  # by op
-        self.covered: defaultdict[str, set[Pair]] = defaultdict(set)
-        self.refused: defaultdict[str, set[Pair]] = defaultdict(set)
-        self.scope = Scope()
-        self.stage_seconds: defaultdict[str, float] = defaultdict(float)
-        self.case_seconds: list[float] = []
-        self.fuzzed: Fuzzed | None = None
-        self.warnings: list[str] = []
         self._withdrawn: set[str] = set()
         self._held_of_search: defaultdict[tuple[Cell, str], array[int]] = defaultdict(lambda: array("Q"))
         self._only_counted: Counter[tuple[Cell, str]] = Counter()
         self._sum_of_counted = 0  # of their digests
-        self._digests: defaultdict[tuple[Cell, str], array[int]] = defaultdict(lambda: array("Q"))
-        self._stage_digests: defaultdict[str, array[int]] = defaultdict(lambda: array("Q"))
 
     def select(self, selection: Selection) -> None:
         """Each process says what was selected, and all say the same."""
         self.awaited |= set(selection.jobs) - self.jobs.keys() - self._withdrawn
         self.is_whole &= selection.is_whole
+        self.table = selection.table
 
     def withdraw(self, job: str) -> None:
         self._withdrawn.add(job)
@@ -122,6 +111,8 @@ class BackendSummary:
     def add(self, result: Result) -> None:
         if not self.about.ops:  # so far it was only named, or failed to open in some process
             self.about = result.about
+        if result.stage == FUZZ:
+            result = self._bounded(result)
         self.awaited.discard(result.job)
         self.jobs.setdefault(result.job, JobSummary(result.job, result.stage)).add(result)
         revised = {key: failure for key, failure in result.revised.items() if key in self.found}
@@ -132,35 +123,33 @@ class BackendSummary:
         self.refuted |= result.refuted
         self.problems += [problem for problem in result.problems if problem not in self.problems]
         self.wrote_cells |= result.wrote_cells
-        most_names = _MOST_NAMES if result.stage == FUZZ else math.inf
-        for (op, reason), count in result.not_tested.items():
-            is_named = (op, reason) in self.not_tested or len(self.not_tested) < most_names
-            self.not_tested[op, reason if is_named or not reason.startswith(DECLINED) else _OTHER_REASONS] += count
-        for path, count in result.paths.items():
-            self.paths[path if path in self.paths or len(self.paths) < most_names else _OTHER_PATHS] += count
+        self.not_tested.update(result.not_tested)
+        self.paths.update(result.paths)
         self.held_back += result.held_back
         self.known += result.known
         self.relaxed += result.relaxed
         self.case_seconds += result.case_seconds[: _TIMED_CASES - len(self.case_seconds)]
-        for op, pairs in result.possible.items():
-            self.possible[op] |= pairs
-        for op, pairs in result.covered.items():
-            self.covered[op] |= pairs
-        for op, pairs in result.refused.items():
-            self.refused[op] |= pairs
+        _unite(self.possible, result.possible)
+        _unite(self.covered, result.covered)
+        _unite(self.refused, result.refused)
         self.scope.update(result.scope)
         if result.fuzzed:  # a process that starts late may find the first cases of the others
             resumed = min(result.fuzzed.resumed, (self.fuzzed or result.fuzzed).resumed)
             self.fuzzed = result.fuzzed._replace(resumed=resumed)
         self.warnings += [warning for warning in result.warnings if warning not in self.warnings]
-        if result.executed:
-            self.stage_seconds[result.stage] += result.seconds
-        for (cell, status), digests in result.digests.items():
-            if result.stage == FUZZ:
-                digests = self._worth_holding(cell, status, digests)
-            self._digests[cell, status] += digests
-            if status != UNSUPPORTED:
-                self._stage_digests[result.stage] += digests
+
+    def _bounded(self, result: Result) -> Result:
+        """What is worth holding of a round of a search."""
+        not_tested, paths = Counter[tuple[str, str]](), Counter[str]()
+        for (op, reason), count in result.not_tested.items():
+            is_named = (op, reason) in self.not_tested or len(self.not_tested) + len(not_tested) < _MOST_NAMES
+            not_tested[op, reason if is_named or not reason.startswith(DECLINED) else _OTHER_REASONS] += count
+        for path, count in result.paths.items():
+            paths[path if path in self.paths or len(self.paths) + len(paths) < _MOST_NAMES else _OTHER_PATHS] += count
+        digests = result.digests
+        if not self._holds_every_case:
+            digests = {kind: self._worth_holding(*kind, new) for kind, new in digests.items()}
+        return replace(result, not_tested=not_tested, paths=paths, digests=digests)
 
     def _worth_holding(self, cell: Cell, status: str, digests: "array[int]") -> "array[int]":
         held, new = self._held_of_search[cell, status], set(digests)
@@ -200,30 +189,39 @@ class BackendSummary:
 
     def cells(self) -> dict[Cell, Counter[str]]:
         """Distinct cases, by status."""
-        cells: dict[Cell, Counter[str]] = {}
-        for cell in dict.fromkeys(cell for cell, _ in self._digests):
+        held: defaultdict[Cell, defaultdict[str, set[int]]] = defaultdict(lambda: defaultdict(set))
+        for job in self.jobs.values():
+            for (cell, status), digests in job.digests.items():
+                held[cell][status].update(digests)
+        cells = {cell: Counter[str]() for cell in held}
+        for cell, by_status in held.items():
             counted: set[int] = set()
-            cells[cell] = Counter()
             for status in STATUSES:
-                new = set(self._digests.get((cell, status), ())) - counted
-                cells[cell][status] = len(new) + self._only_counted[cell, status]
-                counted |= new
+                cells[cell][status] = len(by_status[status] - counted) + self._only_counted[cell, status]
+                counted |= by_status[status]
         return cells
 
     def counts(self) -> dict[str, int]:
         total = sum(self.cells().values(), Counter[str]())
         return {status: total[status] for status in ("passed", "failed", "unsupported", "known")}
 
+    def stages(self) -> dict[str, list[JobSummary]]:
+        """The jobs of each that executed a case."""
+        stages = defaultdict(list)
+        for job in self.jobs.values():
+            if job.executed:
+                stages[job.stage].append(job)
+        return stages
+
     def stage_cases(self) -> dict[str, int]:
-        cases = {stage: len(_distinct(digests)) for stage, digests in self._stage_digests.items()}
+        cases = {stage: len(_executed_in(jobs)) for stage, jobs in self.stages().items()}
         if FUZZ in cases:
             cases[FUZZ] += sum(count for (_, status), count in self._only_counted.items() if status != UNSUPPORTED)
         return cases
 
     def fingerprint(self) -> int:
         """A sum, so that the fingerprints of parts that share no case add up to that of the whole."""
-        held = _distinct(sum(self._stage_digests.values(), array("Q")))
-        return (int(held.sum()) + self._sum_of_counted) % (1 << 64)
+        return (int(_executed_in(self.jobs.values()).sum()) + self._sum_of_counted) % (1 << 64)
 
     def supported(self) -> dict[str, set[Pair]]:
         """By op: the trait pairs that the rows' keywords allow, less those of which the rows admit no case."""
@@ -262,11 +260,22 @@ class Summary:
     unwritten: list[str] = field(default_factory=list)  # why a report or a case could not be written
     warnings: list[str] = field(default_factory=list)
 
+    @property
+    def is_to_be_merged(self) -> bool:
+        return bool(self.options.shard and self.options.json)
+
     def of(self, about: About) -> BackendSummary:
         if about.target not in self.backends:
-            self.backends[about.target] = BackendSummary(about)
+            self.backends[about.target] = BackendSummary(about, self.is_to_be_merged)
         return self.backends[about.target]
 
 
-def _distinct(digests: "array[int]") -> Array:
-    return np.unique(np.frombuffer(digests, np.uint64))
+def _executed_in(jobs: Iterable[JobSummary]) -> Array:
+    """The distinct digests."""
+    held = (digests for job in jobs for (_, status), digests in job.digests.items() if status != UNSUPPORTED)
+    return np.unique(np.frombuffer(b"".join(held), np.uint64))
+
+
+def _unite(pairs: defaultdict[str, set[Pair]], more: dict[str, set[Pair]]) -> None:
+    for op, new in more.items():
+        pairs[op] |= new

@@ -58,8 +58,11 @@ def _table(backend: Data) -> Table:
 def _print_bug(console: Console, failures: list[Data], in_full: bool) -> None:
     first = failures[0]
     line(console, f"\nFAILED {wording.heading(first)}", "bold red")
-    for text in wording.failure_lines(first) if in_full else [f"saved: {first['file']}"] * bool(first["file"]):
-        line(console, f"  {text}", "bold" if text.startswith("trigger:") else "")
+    if in_full:
+        for text in wording.failure_lines(first):
+            line(console, f"  {text}", "bold" if text.startswith("trigger:") else "")
+    elif first["file"]:
+        line(console, f"  saved: {first['file']}")
     for position, other in enumerate(failures[1:], start=1):
         for text in wording.also_lines(other, failures[:position]):
             line(console, f"  {text}", "bold" if text.startswith("  or:") else "")

@@ -112,8 +112,10 @@ class _Judge:
         for job in backend.jobs.values():
             if job.generated:
                 self._ops[job.generated.op].jobs.append(job)
-        for record in (record for record in self._ops.values() if record.jobs):  # a search is for every op
-            record.jobs += [job for job in backend.jobs.values() if job.stage == FUZZ]
+        searches = [job for job in backend.jobs.values() if job.stage == FUZZ]
+        for record in self._ops.values():  # a search is for every op that has a job
+            if record.jobs:
+                record.jobs += searches
         for (op, reason), count in backend.not_tested.items():
             self._ops[op].not_tested[reason] += count
         for cell in backend.wrote_cells:
@@ -181,13 +183,14 @@ class _Judge:
         return [f"{self._name} executed {share}, under the minimum coverage of {least:g}%"]
 
     def _never_ran(self) -> dict[str, list[str]]:
-        """Of what was asked for, and of what the backend declares and this part of a run set out to test."""
+        """What never ran, though the user asked for it, or the backend declares it and a job set out to test it."""
         backend = self._backend
         executed = list(filter(self._has_run, self._cells))
         tried = [job for job in backend.jobs.values() if job.generated or job.cut_short or job.not_tested]
         kinds = [job.generated.kind for job in tried if job.generated]
         dtypes, layouts = {cell.dtype for cell in executed}, {cell.layout for cell in executed}
-        dtypes |= {value for _, (trait, value) in backend.covered.get("convert", ()) if trait == FORM}  # as results
+        for pairs in backend.covered.values():  # an op's form may be the dtype of its result
+            dtypes |= {value for _, (trait, value) in pairs if trait == FORM}
         missing = {
             "ops": [op for op in self._options.op if op not in backend.about.ops],
             "dtypes": _without([*self._options.dtype, *(backend.about.wanted_dtypes if kinds else ())], dtypes),
@@ -202,13 +205,13 @@ class _Judge:
         return missing if tried else {}
 
     def _has_run(self, cell: Cell) -> bool:
-        """Not where the backend passed its empty cases and declined the others."""
+        """A cell has not run if the backend passed its empty cases and declined the others."""
         counts = self._cells[cell]
         is_telling = cell in self._backend.wrote_cells or not counts[UNSUPPORTED]
         return bool(counts[FAILED] or counts[KNOWN] or (counts[PASSED] and is_telling))
 
     def _missing_variants(self) -> list[str]:
-        """Such as `texture(height)`, as a first input."""
+        """The variants of layouts, such as `texture(height)`, that no first input had."""
 
         def variants(pairs_by_op: dict[str, set[Pair]]) -> set[str]:
             return {value for pairs in pairs_by_op.values() for (trait, value), _ in pairs if trait == "layout"}

@@ -69,12 +69,15 @@ def also_lines(failure: Data, before: Sequence[Data]) -> Iterator[str]:
     is_new_kind = all(failure["kind"] != other["kind"] for other in before)
     is_new_trigger = all(failure["when"] != other["when"] for other in before)
     saved = f" ({failure['file']})" if failure["file"] else ""
-    how = f" as {failure['kind']}" * is_new_kind + " after earlier calls" * (len(failure["steps"]) > 1)
-    yield f"also{how}: {failure['steps'][-1]}{saved}"
+    kind = f" as {failure['kind']}" if is_new_kind else ""
+    history = " after earlier calls" if len(failure["steps"]) > 1 else ""
+    yield f"also{kind}{history}: {failure['steps'][-1]}{saved}"
     if is_new_kind or is_new_trigger:
         yield from (f"  {line}" for line in failure["details"][:1] or [failure["message"]])
-        yield from [f"  or: {failure['trigger']}"] if is_new_trigger and failure["trigger"] else ()
-        yield from [f"  replay: {failure['replay']}"] if failure["replay"] else ()
+        if is_new_trigger and failure["trigger"]:
+            yield f"  or: {failure['trigger']}"
+        if failure["replay"]:
+            yield f"  replay: {failure['replay']}"
     yield from (f"  note: {note}" for note in notes(failure) if all(note not in notes(other) for other in before))
 
 
@@ -108,9 +111,9 @@ def facts(backend: Data, strict: bool, most_paths: int = 12) -> Iterator[tuple[s
         yield "stages", ", ".join(f"{s['stage']} {s['cases']:,} ({s['seconds']:.1f} s)" for s in backend["stages"])
     coverage = backend["coverage"]
     if coverage["possible_pairs"]:
-        refused = f" (the rows admit no case of {coverage['refused_pairs']:,} more)" * bool(coverage["refused_pairs"])
         pairs = f"{coverage['covered_pairs']:,} of {coverage['possible_pairs']:,} supported trait pairs"
-        yield "coverage", pairs + refused
+        refused = coverage["refused_pairs"]
+        yield "coverage", f"{pairs} (the rows admit no case of {refused:,} more)" if refused else pairs
     if coverage["gaps"]:
         yield "gaps", _some([gap_text(gap) for gap in coverage["gaps"]], "; ", 3)
     if backend["paths"]:
@@ -171,7 +174,8 @@ def closing(report: Data) -> str:
     caveats = [
         f"{backend['label']}: {caveat}" if len(available) > 1 else caveat
         for backend in available
-        for caveat in (_caveats(backend) if backend["status"] == 0 else ())
+        if backend["status"] == 0
+        for caveat in _caveats(backend)
     ]
     totals = sum((Counter(backend["counts"]) for backend in available), Counter[str]())
     if totals["unsupported"]:

@@ -1,8 +1,9 @@
-"""One backend's part in a run."""
+"""One backend's part in a run: its jobs, and how to open it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 from tensor_conformance._basics.errors import BadInput
@@ -44,26 +45,13 @@ class Agenda:
         return replace(self, jobs=tuple(filter(is_needed, self.jobs)) or (NOTHING,), only_for=rows)
 
     def open(self, options: Options, deadline: float = math.inf) -> Worker:
-        """Raises `Unavailable` or `BadInput`."""
+        """Starts the backend. Raises `Unavailable` or `BadInput`."""
         if self.obstacle:
             raise self.obstacle
-        worker: Worker
+        kind: Callable[..., Worker] = partial(IsolatedWorker, timeout=options.timeout)
         if options.in_process:
-            worker = InProcessWorker(
-                self.target,
-                strict=options.strict,
-                deadline=deadline,
-                size_limit=options.size_limit,
-                backend_class=self.backend_class,
-            )
-        else:
-            worker = IsolatedWorker(
-                self.target,
-                timeout=options.timeout,
-                strict=options.strict,
-                deadline=deadline,
-                size_limit=options.size_limit,
-            )
+            kind = partial(InProcessWorker, backend_class=self.backend_class)
+        worker = kind(self.target, strict=options.strict, deadline=deadline, size_limit=options.size_limit)
         try:
             require_sound(worker.description.rows)
             self._require_foreseen(worker.description.rows)

@@ -27,7 +27,7 @@ class Declines:
         self._in_a_row: Counter[Cell] = Counter()
 
     def note(self, first: Case, outcome: Outcome) -> None:
-        """Of the first of the steps that had this outcome."""
+        """`first` is the first of the steps that had this outcome."""
         if outcome.status == "passed" and first._largest_with_gaps() <= _SMALL and first._writes():
             cell = Cell.of(first)
             self._passed.pop(cell, None)
@@ -58,7 +58,7 @@ class Declines:
                 raise self._now_declines(passed, "its `where` no longer admits it")
 
     def check_afresh(self, run: Run) -> Working[None]:
-        """On a fresh worker. A backend that is out of room for new kernels still passes the old cases."""
+        """Runs declined cases on a fresh worker. A backend with no room for new kernels still passes the old cases."""
         while self._declined:
             (_, reason), declined = self._declined.popitem()
             outcome = yield from run(declined)

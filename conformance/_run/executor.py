@@ -59,7 +59,7 @@ class Executor:
         worker.known_damage, worker.on_fault = self.known.damage_in, self._failures.note_seen
 
     def begin(self, job: Job, result: Result) -> None:
-        """Enters what the job owes, however little time it has. Or only what it got round to would count."""
+        """Enters what the job owes, however little time it has, so that what it never gets round to is missed."""
         if isinstance(job, Generated):
             result.generated = job
             if job.part == BOUNDARIES:

@@ -45,7 +45,7 @@ class FailureLog:
         self._added_sorts: set[str] = set()
 
     def add(self, steps: Steps, fault: Fault, result: Result, *, op: str, after: int, note: str) -> Working[None]:
-        """It counts under `op`, which may be a chain, and of which `after` cases have run. May raise `CannotWork`."""
+        """The failure counts under `op`, of which `after` cases have run. May raise `CannotWork`."""
         self.kinds.add(fault.kind)
         failure = self.investigator.recognise(steps, fault)
         if failure is None:
@@ -74,13 +74,13 @@ class FailureLog:
         self.kinds.add(fault.kind)
 
     def is_likely_explained(self, mishap: Mishap) -> bool:
-        """By a suspect that never had its turn, and that would fail in a way that is reported or known."""
+        """Whether the mishap has a suspect that never ran, and that would fail in a way that is reported or known."""
         like = self._known.like(mishap.fault)
         is_known = any(known.covers((case,)) for known in like for steps in mishap.suspects for case in steps)
         return is_known or (bool(mishap.suspects) and mishap.fault.kind in self.kinds)
 
     def note_seen(self, steps: Steps, fault: Fault) -> None:
-        """Of any case that fails, also in a diagnosis."""
+        """Hears of every case that fails, also in a diagnosis."""
         sort = Symptom.of(fault).sort
         if sort not in self._seen and not fault.is_among(self._known.damage_in(steps[-1], fault)):
             self._seen[sort] = steps, fault

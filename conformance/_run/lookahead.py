@@ -17,7 +17,7 @@ _GOLDEN_RATIO = (5**0.5 - 1) / 2  # its multiples fall evenly, however few of th
 
 
 class Tasks:
-    """Those of one job that have yet to run. They are made only when someone looks at them."""
+    """The tasks of one job that have yet to run. They are made only when someone looks at them."""
 
     def __init__(self, source: Iterator[Listed]) -> None:
         self._source, self._seen = self._watched(source), deque[Listed]()
@@ -31,7 +31,7 @@ class Tasks:
             raise
 
     def __iter__(self) -> Iterator[Listed]:
-        """Looks, and takes none."""
+        """Looks at the tasks, and takes none."""
         yield from list(self._seen)
         for task in self._source:
             self._seen.append(task)
@@ -47,7 +47,7 @@ class Tasks:
         return self._seen[0] if self._seen else None
 
     def reorder(self, order: Callable[[list[Case]], Iterator[Case]]) -> None:
-        """Those that nobody has looked at, which must be single cases."""
+        """Orders the tasks that nobody has looked at, which must be single cases."""
         self._source = (Task((case,)) for case in order([t.steps[0] for t in self._source if isinstance(t, Task)]))
 
     def drop_first(self) -> None:

@@ -21,11 +21,17 @@ _CASES_OF_AN_OP = 3  # for a row that the opening cases miss altogether
 
 
 class Obligations:
-    """`rows` are those that `--dtype` leaves, by their positions among the capabilities."""
+    """`declared` are the rows, by their positions. A filter excuses a claim only if it takes something from a row."""
 
-    def __init__(self, rows: Mapping[int, Supports], is_selected: Admits, options: Options) -> None:
-        self.rows, self._is_selected, self._options = rows, is_selected, options
-        self._vocabulary = Vocabulary.of(list(rows.values()))
+    def __init__(self, declared: Mapping[int, Supports], is_selected: Admits, options: Options) -> None:
+        self._declared, self._is_selected, self._options = declared, is_selected, options
+        # `--dtype` steers generation, as a row does, so that the dtypes that are left get a full run.
+        self.rows = {
+            number: row._for_inputs_of(dtypes)
+            for number, row in declared.items()
+            if (dtypes := [name for name in row.dtypes if options.selects(dtype=name)])
+        }
+        self._vocabulary = Vocabulary.of(list(self.rows.values()))
         self._space = cache(self._new_space)
         self._owner = cache(self._find_owner)
         self._is_easy = cache(lambda number, place: admits_readily(self._space(number, *place)))
@@ -38,14 +44,16 @@ class Obligations:
         return [claim for claim in self._basic_claims[place[0]] if self._owner(claim) == place]
 
     def is_binding(self, claim: Claim) -> bool:
-        """Whether some case must meet it, even if the row seems to admit none. A filter may have taken those away."""
-        row, selects = self.rows[claim.row], self._options.selects
-        is_whole = (
+        """Whether some case must meet the claim, even if the row seems to admit none."""
+        return self._is_unfiltered(claim) and not is_by_default(self.rows[claim.row], claim)
+
+    def _is_unfiltered(self, claim: Claim) -> bool:
+        row, selects = self._declared[claim.row], self._options.selects
+        return (
             all(selects(dtype=name) for name in row._result_dtypes)
             and all(selects(layout=layout.kind) for layout in row.layouts)
             and all(selects(op=op) for op in ([claim.op] if claim.op else row._op_types))
         )
-        return is_whole and not is_by_default(row, claim)
 
     def cases(self, place: Place, opening: Sequence[Case]) -> Iterator[Case]:
         made = list(opening)
@@ -69,7 +77,7 @@ class Obligations:
         return list(islice(fitting, 1))
 
     def _searched(self, claim: Claim, barren: set[tuple[int, Place]]) -> list[Case]:
-        """In the first place in which the row's `where` admits some."""
+        """Cases for the claim, from the first place in which the row's `where` admits some."""
         places = list(self._open_places(claim))
         easy = (place for place in places if self._is_easy(claim.row, place))
         for place in dict.fromkeys([*islice(easy, 1), *places]):
@@ -84,8 +92,12 @@ class Obligations:
         return []
 
     @cached_property
+    def _declared_claims(self) -> list[Claim]:
+        return claims_of(self._declared)
+
+    @cached_property
     def _basic_claims(self) -> Mapping[str, list[Claim]]:
-        """By each op that might meet them."""
+        """The claims that cases are made for, under each op that might meet them."""
         by_op = defaultdict(list)
         for claim in self.claims:
             if claim.is_basic:
@@ -94,20 +106,19 @@ class Obligations:
         return by_op
 
     def _find_owner(self, claim: Claim) -> Place | None:
-        """One that no case can meet goes to the row's first job, to be reported, unless another row makes it good."""
+        """A claim that no case can meet goes to the row's first job, to be reported, unless another row may meet it."""
         if place := next(self._open_places(claim), None):
             return place
-        options = self._options
-        if claim.feature.keyword and (options.op or options.dtype or options.layout):
-            return None  # the filters may have taken away the row that makes it good
-        is_whole_row = not claim.op and claim.feature == ANY_CASE
-        alike = [] if is_whole_row else [other for other in self.claims if other[1:] == claim[1:]]
-        if not self.is_binding(claim) or any(any(self._open_places(other)) for other in alike):
+        if not self.is_binding(claim):
             return None
+        if claim.op or claim.feature != ANY_CASE:  # that a row has some case, no other row can make good
+            alike = [other for other in self._declared_claims if other[1:] == claim[1:]]
+            if any(not self._is_unfiltered(other) or any(self._open_places(other)) for other in alike):
+                return None
         return next(self._places(claim), None)
 
     def _ops(self, claim: Claim) -> list[str]:
-        """In the order in which their jobs run."""
+        """The ops that might meet the claim, in the order in which their jobs run."""
         declared = [claim.op] if claim.op else self.rows[claim.row]._op_types
         return [op for op in self._vocabulary.op_types if op in declared and self._options.selects(op=op)]
 

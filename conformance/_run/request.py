@@ -50,9 +50,10 @@ class Request:
     exit_first: bool = False  # of the command; pytest has its own -x
 
     def with_backends(self, names: Sequence[str]) -> "Request":
-        """Those named, or else those of the settings, or else the default ones, of which ours may be absent."""
+        """Adds the backends that are named, or else those of the settings, or else the default ones."""
         targets = [parse(name) for name in names] or self.settings.targets()
-        targets = targets or [replace(target, optional=target.is_built_in) for target in map(parse, default_names())]
+        if not targets:  # nobody has asked for ours, so they may be absent
+            targets = [replace(target, optional=target.is_built_in) for target in map(parse, default_names())]
         agendas = tuple(map(self.agenda_for, {str(target): target for target in targets}.values()))
         self.check_names(agendas)
         return replace(self, agendas=agendas)
@@ -104,7 +105,7 @@ class Request:
         return self._in_some_vocabulary(self.agendas, stored.parse)
 
     def _in_some_vocabulary(self, agendas: Sequence[Agenda], read: Callable[[Vocabulary], T]) -> T:
-        """Of these backends, or else of those in the settings, with which they may share a corpus."""
+        """Reads with the names of these backends, or else of those in the settings, which may share a corpus."""
         errors: list[BadInput] = []
         for vocabulary in self._vocabularies(agendas):
             try:
@@ -119,7 +120,7 @@ class Request:
         return self.settings.unused_tables([agenda.table for agenda in agendas], names)
 
     def _vocabularies(self, agendas: Sequence[Agenda]) -> Iterator[Vocabulary]:
-        """Lazily: most runs never need to import the backends of the settings."""
+        """Yields lazily, since most runs never need to import the backends of the settings."""
         yield from [agenda.vocabulary for agenda in agendas] or [BUILT_IN]
         yield from (agenda.vocabulary for agenda in self._listed_agendas)
 

@@ -28,6 +28,9 @@ class Cell(NamedTuple):
         return cls(case.op.name, case.inputs[0].layout.kind, case._type.name)
 
 
+Digests = dict[tuple[Cell, str], "array[int]"]  # of cases, by cell and status
+
+
 class Fuzzed(NamedTuple):
     """The folder of a search, and how many cases it had at the start and has now."""
 
@@ -36,24 +39,16 @@ class Fuzzed(NamedTuple):
     kept: int
 
 
-@dataclass
-class Result:
-    """A job that is resumed has several, and a search has one for each round."""
+@dataclass(kw_only=True)
+class Totals:
+    """What adds up over a backend's jobs."""
 
-    about: About
-    job: str
-    stage: str
-    generated: Generated | None = None  # the job, if it is one that generates cases which the backend declares
-    digests: dict[tuple[Cell, str], "array[int]"] = field(default_factory=dict)  # by cell and status
     wrote_cells: set[Cell] = field(default_factory=set)  # in which a case passed that writes an element
-    failures: dict[str, Failure] = field(default_factory=dict)  # by id
-    revised: dict[str, Failure] = field(default_factory=dict)  # those of other jobs whose triggers have changed
     stale: list[str] = field(default_factory=list)  # known failures to remove
     refuted: set[int] = field(default_factory=set)  # proposed known failures that a passing case has disproved
     problems: list[str] = field(default_factory=list)  # why the backend could not be judged
     not_tested: Counter[tuple[str, str]] = field(default_factory=Counter)  # cases, by op and reason
     held_back: Counter[str] = field(default_factory=Counter)  # of those, by op: the known crashes and hangs
-    cut_short: str | None = None  # why the rest of the job did not run
     known: Counter[str] = field(default_factory=Counter)  # cases, by reason
     paths: Counter[str] = field(default_factory=Counter)
     relaxed: Counter[str] = field(default_factory=Counter)
@@ -63,8 +58,22 @@ class Result:
     scope: Scope = field(default_factory=Scope)
     fuzzed: Fuzzed | None = None
     warnings: list[str] = field(default_factory=list)
-    seconds: float = 0
     case_seconds: list[float] = field(default_factory=list)  # of the first few cases
+
+
+@dataclass
+class Result(Totals):
+    """A job that is resumed has several, and a search has one for each round."""
+
+    about: About
+    job: str
+    stage: str
+    generated: Generated | None = None  # the job, if it is one that generates cases which the backend declares
+    digests: Digests = field(default_factory=dict)
+    failures: dict[str, Failure] = field(default_factory=dict)  # by id
+    revised: dict[str, Failure] = field(default_factory=dict)  # those of other jobs whose triggers have changed
+    cut_short: str | None = None  # why the rest of the job did not run
+    seconds: float = 0
 
     @property
     def has_generated_cases(self) -> bool:

@@ -1,7 +1,6 @@
 """How far a run reached: which claims of the rows it met, and which kinds of case it looked at."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from tensor_conformance._check.outcome import READS, Outcome
@@ -63,14 +62,14 @@ class Tally:
 
     def __init__(self, obligations: Obligations) -> None:
         self._obligations, self._misses = obligations, Counter[Claim]()
-        self._unmet: defaultdict[tuple[str, Feature], list[Claim]] = defaultdict(list)
+        self._unmet: defaultdict[str, dict[Feature, list[Claim]]] = defaultdict(dict)  # by op, and "" for any
         for claim in obligations.claims:
-            self._unmet[claim.op, claim.feature].append(claim)
+            self._unmet[claim.op].setdefault(claim.feature, []).append(claim)
 
     def begin(self, job: Generated, scope: Scope) -> None:
-        owed = self._obligations.of((job.op, job.kind)) if job.part == OPENING else []
-        scope.owed.update(owed)
-        scope.binding.update(filter(self._obligations.is_binding, owed))
+        if job.part == OPENING:
+            scope.owed.update(self._obligations.of((job.op, job.kind)))
+            scope.binding.update(filter(self._obligations.is_binding, scope.owed))
 
     def note(self, case: Case, outcome: Outcome, scope: Scope) -> None:
         """A case that failed here is a known failure, and one that is excluded was held back by one."""
@@ -82,22 +81,25 @@ class Tally:
             return
         features = features_in(case)
         if has_run:
-            scope.seen.update((op, feature) for feature in features if feature in OF_NOTE)
-            if case._has_raw_arguments():
+            scope.seen.update([(op, feature) for feature in features & OF_NOTE])
+            if (op, RAW_ARGUMENTS) not in scope.seen and case._has_raw_arguments():
                 scope.seen.add((op, RAW_ARGUMENTS))
-            scope.ranks.update(len(spec.shape) for spec in case._data_tensors)
+            scope.ranks.update([len(spec.shape) for spec in case._data_tensors])
             scope.most_elements = max(scope.most_elements, case._elements())
         for claim in self._claims_on(case, features):
             if not (reason := _why_not_met(claim, outcome)):
                 scope.met.add(claim)
-                self._unmet[claim.op, claim.feature].remove(claim)
+                self._unmet[claim.op][claim.feature].remove(claim)
             elif self._misses[claim] < TELLING_DECLINES:
                 self._misses[claim] += 1
                 scope.missed.append((claim, reason))
 
-    def _claims_on(self, case: Case, features: Iterable[Feature]) -> list[Claim]:
-        keys = ((op, feature) for feature in features for op in (case.op.name, ""))
-        claims = [claim for key in keys for claim in self._unmet.get(key, ())]
+    def _claims_on(self, case: Case, features: set[Feature]) -> list[Claim]:
+        """The unmet claims that the case is for."""
+        tables = self._unmet[case.op.name], self._unmet[""]
+        claims = [claim for table in tables for feature in features.intersection(table) for claim in table[feature]]
+        if not claims:
+            return []
         rows = {number for number in {claim.row for claim in claims} if self._obligations.rows[number].admits(case)}
         return [claim for claim in claims if claim.row in rows]
 

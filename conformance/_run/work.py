@@ -1,6 +1,6 @@
 """What each job asks of one backend: the one list of a run's cases."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
@@ -53,10 +53,9 @@ class Work:
     def __init__(self, worker: Worker, options: Options) -> None:
         self._worker, self._options = worker, options
         self.vocabulary = Vocabulary.of(worker.description.rows)
-        rows = _narrowed(_asking(worker), options)
-        self.rows = list(rows.values())
+        self.obligations = Obligations(_asking(worker), self._has_right_type, options)
+        self.rows = list(self.obligations.rows.values())
         self.stages = Stages(self.rows, self.admits, options.profile, options.seed, options.layout)
-        self.obligations = Obligations(rows, self._has_right_type, options)
 
     def kinds_by_op(self) -> dict[str, tuple[str, ...]]:
         """The ops that are declared and that the filters leave, each with its kinds of layout."""
@@ -100,14 +99,14 @@ class Work:
         return islice((case for case in in_turn(by_op) if case._writes() and self.admits(case)), _SAMPLE_CASES)
 
     def is_selected(self, steps: Steps) -> bool:
-        """By `--op`, `--dtype` and `--layout`."""
+        """Whether `--op`, `--dtype` and `--layout` leave the steps."""
         return any(self._options.selects(op=case.op.name) for case in steps) and all(map(self._has_right_type, steps))
 
     def admits(self, case: Case) -> bool:
         return self._has_right_type(case) and self._worker.admits(case)
 
     def tasks_in(self, entry: Entry) -> Iterator[Task]:
-        """Of a stored case that nobody asked for, and that may no longer concern the backend."""
+        """The tasks of a stored case that nobody asked for, and that may no longer concern the backend."""
         return (Task(task.steps) for task in self._variants(entry, is_wanted=False) if isinstance(task, Task))
 
     def _has_right_type(self, case: Case) -> bool:
@@ -151,15 +150,9 @@ def _note(entry: Entry, is_wanted: bool) -> str:
     return f"found by {entry.origin}, noted as: {entry.note}" if entry.note else f"found by {entry.origin}"
 
 
-def _asking(worker: Worker) -> list[Supports]:
+def _asking(worker: Worker) -> dict[int, Supports]:
     """The backend's rows, each with a `where` that asks the worker."""
-    rows = list(worker.description.rows)
+    rows = dict(enumerate(worker.description.rows))
     for number, literals in worker.description.wheres.items():
         rows[number] = replace(rows[number], where=StandIn(partial(worker.admits, row=number), literals))
     return rows
-
-
-def _narrowed(rows: Sequence[Supports], options: Options) -> dict[int, Supports]:
-    """`--dtype` steers generation, as a row does, so that the dtypes that are left get a full run."""
-    kept = ([name for name in row.dtypes if options.selects(dtype=name)] for row in rows)
-    return {number: rows[number]._for_inputs_of(dtypes) for number, dtypes in enumerate(kept) if dtypes}

@@ -34,16 +34,20 @@ def test_processes_and_shards_execute_the_same_cases_as_one_process(project):
     assert (report["counts"], report["fingerprint"]) == (spread_report["counts"], spread_report["fingerprint"])
 
 
+def test_one_process_needs_no_pytest(project):
+    source = "class Mine(Backend):\n def setup(self): raise Unavailable(f'pytest: {\"pytest\" in sys.modules}')"
+    assert project.run(source, "--in-process").backend["unavailable"] == "pytest: False"
+
+
 def test_a_run_ignores_the_folders_pytest_configuration_and_leaves_nothing_behind(project):
     project.write("pytest.ini", "[pytest]\naddopts = --no-such-option\n")
     project.write("conftest.py", "raise SystemExit(9)\n")
     environment = {**os.environ, "PYTEST_ADDOPTS": "-k nothing"}
-    run = project.conformance("run", "-b", "numpy", "--op", "flip", "--profile", "quick", env=environment)
-    assert run.status == 0 and [stage["stage"] for stage in run.backend["stages"]] == [
-        "boundaries",
-        "search",
-        "sequences",
-    ]
+    run = project.conformance(
+        "run", "-b", "numpy", "--op=clone", "--layout=buffer", "--profile=quick", "-n2", env=environment
+    )
+    stages = {stage["stage"] for stage in run.backend["stages"]}
+    assert run.status == 0 and stages >= {"boundaries", "search", "sequences"}
     assert {path.name for path in project.folder.iterdir()} == {"pytest.ini", "conftest.py", "report.json"}
 
 

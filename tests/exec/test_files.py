@@ -46,6 +46,15 @@ def test_right_results_conform(faulty, suite):
     assert "larger than --max-elements 64" in done.output
 
 
+def test_the_coverage_is_that_of_a_live_run(built):
+    program = built("tests/exec/squeezing.c")
+    options = "-b", f"exec,command={program}", "--profile=quick", "--no-corpus"
+    assert conformance("run", *options, "--in-process", "--json=live.json").exit_code == 0
+    assert conformance("export", "suite", *options).exit_code == 0
+    live = json.loads(Path("live.json").read_text())["backends"][0]["coverage"]
+    assert judged(program, "suite")[1]["coverage"] == live and live["refused_pairs"]
+
+
 @pytest.mark.parametrize(("fault", "kind"), [("wrong", "wrong_value"), ("after", "out_of_bounds"), ("crash", "crash")])
 def test_the_smallest_failing_case_is_reported(faulty, suite, fault, kind):
     done, backend = judged(faulty, suite, fault)

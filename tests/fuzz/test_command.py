@@ -4,6 +4,7 @@ import json
 import signal
 from importlib.metadata import version
 
+import pytest
 from click.testing import CliRunner
 
 from tensor_conformance._front.cli import main
@@ -68,6 +69,12 @@ def test_an_op_that_is_never_executed_is_not_green(project):
     """)
     run = project.conformance("fuzz", "-b", backend, "--time", 3, "--no-corpus", "--json", "report.json")
     assert run.status == 2 and "flip, but" in run.output, run.output
+
+
+@pytest.mark.slow
+def test_a_process_may_have_no_job(project):
+    run = project.conformance(*ARGUMENTS, "-b", project.plugin("import no_such_runtime"), "-n2")
+    assert (run.status, run.report["problems"]) == (2, []) and "failed to import" in run.output, run.output
 
 
 def test_bad_usage_is_refused(tmp_path):

@@ -76,4 +76,4 @@ def test_the_summary_counts_a_long_search_without_holding_it():
         summary.add(result)
     assert summary.counts()["passed"] == summary.stage_cases()["fuzz"] == 20_000
     assert summary.fingerprint() == sum(range(20_000))
-    assert sum(map(len, summary._digests.values())) < 2000 and len(summary.paths) < 5000
+    assert sum(map(len, summary.jobs["fuzz-1"].digests.values())) < 2000 and len(summary.paths) < 5000

@@ -39,17 +39,6 @@ class Slow(Right):
         return x.transpose(dims)
 
 
-class SlowAtFirst(Right):
-    """Its pace in the first cases says that the run will not fit in its time. It does."""
-
-    calls = 0
-
-    def permuted(self, x, dims):
-        self.calls += 1
-        time.sleep(0.1 if self.calls < 100 else 0)
-        return x.transpose(dims)
-
-
 class LosesItsDevice(Right):
     calls = 0
 

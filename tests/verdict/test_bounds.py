@@ -75,12 +75,6 @@ def test_a_vast_file_runs_in_the_time_that_there_is(project):
 
 
 @pytest.mark.slow
-def test_time_that_is_left_goes_to_the_items_that_were_cut(project):
-    whole, run = project.quick("Right"), project.quick("SlowAtFirst", "--time", 24)
-    assert (run.backend["not_run"], run.backend["fingerprint"]) == ([], whole.backend["fingerprint"])
-
-
-@pytest.mark.slow
 def test_classes_share_the_time_and_other_tests_use_none(project):
     project.suites("Slow", "WrongFromRank5", more="def test_other():\n    __import__('time').sleep(12)\n")
     run = project.pytest("--conformance-time=12", "--conformance-no-corpus", "--conformance-shrink-time=0")

@@ -240,6 +240,18 @@ def test_a_keyword_that_rows_share_is_excused_where_a_filter_leaves_only_a_row_t
     assert {"flip", "pad_modes edge"} & {claim.in_words() for claim in owed} == {"flip"}
 
 
+@pytest.mark.parametrize(
+    ("filters", "is_owed"),
+    [({"op": ("flip", "clone")}, True), ({"dtype": ("int8",)}, False), ({"op": ("flip",)}, False)],
+)
+def test_a_keyword_that_no_row_can_use_is_excused_only_by_a_filter_that_cuts_one(filters, is_owed):
+    rows = [
+        Supports(ops=[op], dtypes=[name], pad_modes=["edge"]) for op, name in [("flip", "int8"), ("clone", "int16")]
+    ]
+    owed = Obligations(dict(enumerate(rows)), bool, Options(**filters)).of(("flip", "buffer"))
+    assert ("pad_modes edge" in {claim.in_words() for claim in owed}) == is_owed
+
+
 def test_a_where_that_narrows_in_mid_run_leaves_no_verdict(project):
     row = 'ops=["flip"], dtypes=["int8"], where=lambda case: len(CALLS) < 60 or len(case.inputs[0].shape) < 3'
     run = project.run(backend(row, body="CALLS.append(1)", prelude="CALLS = []"))

@@ -69,7 +69,7 @@ def _program_among(names: tuple[str, ...], request: "Request") -> "Target":
 
 
 def _write(path: Path, parts: Iterable[bytes]) -> int:
-    """As they come, since a suite can be larger than the memory. The program notices one that was cut short."""
+    """Writes the parts as they come, since a suite can be larger than the memory. The program notices a cut one."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("wb") as file:

@@ -67,7 +67,7 @@ def lost_output() -> str | None:
 
 
 def _fill_closed_descriptors() -> None:
-    """Or the next files that are opened would get their numbers. Writing to them still fails."""
+    """Keeps files from getting the numbers of closed standard streams. Writing to those still fails."""
     while (descriptor := os.open(os.devnull, os.O_RDONLY)) <= 2:
         os.set_inheritable(descriptor, True)
     os.close(descriptor)

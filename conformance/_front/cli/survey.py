@@ -49,7 +49,8 @@ def _check(console: Console, worker: Worker, op: str, ran: set[str]) -> int:
     )
     layouts = list(dict.fromkeys(source.name for source in space.sources))
     plainest, passed, not_run = trivial(space), [], dict[str, list[str]]()
-    for name in dtypes + layouts if plainest else ():
+    names = dtypes + layouts if plainest else []
+    for name in names:
         case = trivial(space, dtype=name) if name in dtypes else trivial(space, layout=name)
         outcome = worker.run((case,), explained=True, only_call=0) if case else Outcome("excluded")
         if fault := outcome.fault:
@@ -69,8 +70,8 @@ def _check(console: Console, worker: Worker, op: str, ran: set[str]) -> int:
     tried = {case._type.name for case in passed}, {case.inputs[0].layout.family_name() for case in passed}
     counts = f"dtypes: {len(tried[0])} of {len(dtypes)}, layouts: {len(tried[1])} of {len(layouts)}"
     line(console, f"  ok      {passed[0]} ({counts})", "green")
-    for reason, names in not_run.items():
-        line(console, f"          not run in {', '.join(names)}: {reason}", "yellow")
+    for reason, left_out in not_run.items():
+        line(console, f"          not run in {', '.join(left_out)}: {reason}", "yellow")
     return CONFORMS
 
 

@@ -112,7 +112,8 @@ def gatherer_of(config: pytest.Config) -> "Gatherer":
 
 def job_of(item: pytest.Item) -> Any:
     """The item's agenda and job, if it is one of ours."""
-    return item.callspec.params.get(PARAMETER) if hasattr(item, "callspec") else item.stash.get(JOB, None)
+    found = item.callspec.params.get(PARAMETER) if hasattr(item, "callspec") else item.stash.get(JOB, None)
+    return found if isinstance(found, tuple) else None  # where a process has no job, pytest makes up a parameter
 
 
 class _FirstProcess:
