@@ -45,7 +45,11 @@ def test_what_is_written_reads_back_and_meets_the_published_schema(steps):
 
 
 def test_the_published_schema_is_current_and_the_shipped_corpus_meets_it():
-    assert json_schema(BUILT_IN) == PUBLISHED, "run: conformance show --schema > docs/case-file.schema.json"
+    def without_repeats(table):  # pydantic 2.9 writes each `const` as an `enum` too
+        return {key: value for key, value in table.items() if (key, value) != ("enum", [table.get("const")])}
+
+    current = json.loads(json.dumps(json_schema(BUILT_IN)), object_hook=without_repeats)
+    assert current == PUBLISHED, "run: conformance show --schema > docs/case-file.schema.json"
     for file in SHIPPED_CORPUS.glob("*.json"):
         VALIDATOR.validate(json.loads(file.read_text()))
     assert not VALIDATOR.is_valid({"format": 1, "cases": [CLONE | {"dtype": "int7"}]})

@@ -26,7 +26,7 @@ def run_options(*, generating: bool = True, without: Collection[str] = ()) -> Ca
     def declare(command: F) -> F:
         for name, flag in reversed(FLAGS.items()):
             if name not in without and (generating or not flag.generating_only):
-                kind = {"type": flag.parse, "metavar": flag.metavar} if flag.metavar else {"is_flag": True}
+                kind = {"type": _explaining(flag.parse), "metavar": flag.metavar} if flag.metavar else {"is_flag": True}
                 option = f"--{name.replace('_', '-')}"
                 command = click.option(option, name, multiple=flag.repeats, default=None, help=flag.help, **kind)(
                     command
@@ -34,6 +34,18 @@ def run_options(*, generating: bool = True, without: Collection[str] = ()) -> Ca
         return command
 
     return declare
+
+
+def _explaining(parse: Callable[[str], object]) -> Callable[[str], object]:
+    """Of a ValueError, click 8.2 shows only the value."""
+
+    def parsed(text: str) -> object:
+        try:
+            return parse(text)
+        except ValueError as error:
+            raise click.BadParameter(str(error)) from None
+
+    return parsed
 
 
 def given(options: Mapping[str, Any]) -> dict[str, Any]:
