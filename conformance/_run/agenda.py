@@ -16,7 +16,7 @@ from tensor_conformance._model.backend import Backend, Unavailable
 from tensor_conformance._model.soundness import require_sound
 from tensor_conformance._model.supports import Supports
 from tensor_conformance._model.vocabulary import BUILT_IN, Vocabulary
-from tensor_conformance._run.jobs import NOTHING, Generated, Job, Replay
+from tensor_conformance._run.jobs import NOTHING, Generated, Job, Place, Replay, places_of
 from tensor_conformance._run.options import Options
 
 
@@ -30,11 +30,11 @@ class Agenda:
     backend_class: type[Backend] | None = None  # if this process has imported it
     obstacle: Unavailable | BadInput | None = None  # met in importing it
     is_whole: bool = True  # pytest has left none of the jobs out
-    only_for: Sequence[Supports] | None = None  # see `narrowed_to`
+    only_for: set[Place] | None = None  # see `narrowed_to`
 
     def narrowed_to(self, rows: Sequence[Supports]) -> Self:
         """Leaves out the jobs that have no case for these rows. The backend may then declare no more than they do."""
-        places = _places(rows)
+        places = set(places_of(rows))
         has_built_in_op = any(op in BUILT_IN.op_types.values() for row in rows for op in row._op_types.values())
 
         def is_needed(job: Job) -> bool:
@@ -42,7 +42,7 @@ class Agenda:
                 return (job.op, job.kind) in places
             return not isinstance(job, Replay) or job.is_wanted or has_built_in_op
 
-        return replace(self, jobs=tuple(filter(is_needed, self.jobs)) or (NOTHING,), only_for=rows)
+        return replace(self, jobs=tuple(filter(is_needed, self.jobs)) or (NOTHING,), only_for=places)
 
     def open(self, options: Options, deadline: float = math.inf) -> Worker:
         """Starts the backend. Raises `Unavailable` or `BadInput`."""
@@ -70,13 +70,9 @@ class Agenda:
                 f"backend {self.target} declares {', '.join(sorted(unseen))}, which did not show before `setup`. "
                 "Define or import the class at the top level of the backend's file"
             )
-        if self.only_for is not None and (added := _places(rows) - _places(self.only_for)):
+        if self.only_for is not None and (added := set(places_of(rows)) - self.only_for):
             op, kind = min(added)
             raise BadInput(
                 f"backend {self.target} declares {op} in {kind}, which the `capabilities` of its class do not. "
                 "Leave those out, if `setup` makes the rows"
             )
-
-
-def _places(rows: Sequence[Supports]) -> set[tuple[str, str]]:
-    return {(op, layout.kind) for row in rows for op in row._op_types for layout in row.layouts}

@@ -2,13 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import ClassVar
 
 from tensor_conformance._diagnose.known import Known
 from tensor_conformance._formats.case_reader import Stored
+from tensor_conformance._model.supports import Supports
 from tensor_conformance._model.vocabulary import Vocabulary
 from tensor_conformance._run.options import Options
+
+Place = tuple[str, str]  # an op and a kind of layout, which have one job for each part
 
 CORPUS, KNOWN, FUZZ = "corpus", "known", "fuzz"
 OPENING, BOUNDARIES, SEARCH, SEQUENCES = _PARTS = ("opening", "boundaries", "search", "sequences")
@@ -63,6 +67,16 @@ class Fuzz(Job):
     folder: Path
 
     stage: ClassVar[str] = FUZZ
+
+
+def places_of(rows: Sequence[Supports]) -> list[Place]:
+    """Only the jobs of these have cases for the rows."""
+    vocabulary = Vocabulary.of(rows)
+    return [
+        (op, kind)
+        for op, kind in product(vocabulary.op_types, vocabulary.layout_types)
+        if any(op in row._op_types and layout.kind == kind for row in rows for layout in row.layouts)
+    ]
 
 
 def is_opening(job: Job) -> bool:

@@ -9,13 +9,12 @@ from tensor_conformance._basics.dtypes import TYPES
 from tensor_conformance._model.case import Case
 from tensor_conformance._model.supports import Supports
 from tensor_conformance._model.vocabulary import Vocabulary
+from tensor_conformance._run.jobs import Place
 from tensor_conformance._run.options import Options
 from tensor_conformance.strategies._claims import ANY_CASE, DTYPES, Claim, claims_of, counts_for, is_by_default
 from tensor_conformance.strategies._edits import rebuilt
 from tensor_conformance.strategies._first_cases import admits_readily, case_with, is_open
 from tensor_conformance.strategies._space import Admits, Space
-
-Place = tuple[str, str]  # an op and a kind of layout, which have one opening job
 
 _CASES_OF_AN_OP = 3  # for a row that the opening cases miss altogether
 

@@ -4,7 +4,7 @@ import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, lru_cache
-from itertools import chain, islice, product, zip_longest
+from itertools import chain, islice, zip_longest
 from typing import TYPE_CHECKING, TypeVar
 from zlib import crc32
 
@@ -12,7 +12,7 @@ from tensor_conformance._basics.choices import Fixed
 from tensor_conformance._model.case import Case, Steps
 from tensor_conformance._model.supports import Supports
 from tensor_conformance._model.vocabulary import Vocabulary
-from tensor_conformance._run.jobs import BOUNDARIES, OPENING, SEARCH, Generated
+from tensor_conformance._run.jobs import BOUNDARIES, OPENING, SEARCH, Generated, places_of
 from tensor_conformance._run.options import PROFILES
 from tensor_conformance.ops import Chain
 from tensor_conformance.strategies import _boundaries, _limits, _sequences
@@ -53,11 +53,7 @@ class Stages:
         self._layouts = layouts
         self._rows, self._admits, self._profile, self._seed = rows, admits, PROFILES[profile], seed
         self._vocabulary = Vocabulary.of(rows)
-        self._declared = [
-            (op, kind)
-            for op, kind in product(self._vocabulary.op_types, self._vocabulary.layout_types)
-            if any(op in row._op_types and layout.kind == kind for row in rows for layout in row.layouts)
-        ]
+        self._declared = places_of(rows)
         self.refused_pairs: defaultdict[str, set[Pair]] = defaultdict(set)  # by op, as far as cases have been made
         self._space = cache(self._new_space)
         self._covering = lru_cache(maxsize=2)(self._new_covering)  # that of the job in hand, and its leader

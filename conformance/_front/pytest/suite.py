@@ -114,10 +114,10 @@ class BackendTest(pytest.Collector):
         name = f"{self.parent.getmodpath()}.{self.name}".lstrip(".")
         target = replace(parse(f"{self.path}:{name}"), module=self.parent.module.__name__)
         agenda = session_of(self.config).request.agenda_for(target, self._backend)
-        # Or `-k` with the name of one kernel's op would also select idle items of the file's other kernels.
         rows = vars(self._backend).get("capabilities")
-        has_rows = isinstance(rows, (list, tuple)) and rows and all(isinstance(row, Supports) for row in rows)
-        return agenda.narrowed_to(rows) if rows and has_rows else agenda
+        if isinstance(rows, (list, tuple)) and rows and all(isinstance(row, Supports) for row in rows):
+            return agenda.narrowed_to(rows)  # so that `-k` with an op's name selects no item of the other kernels
+        return agenda
 
 
 class _JobItem(pytest.Function):
