@@ -45,7 +45,8 @@ def test_an_adapter_drives_the_oldest_runtime_that_it_admits(project, backend):
     print(ran.output)
     assert ran.status == ran.backend["status"] == int(bool(ran.failures))
     # A failure outranks status 2, and would hide these.
-    assert (ran.backend["problems"], ran.backend["counts"]["unsupported"]) == ([], 0)
+    assert ran.backend["problems"] == []
+    assert [name for what in ("ops", "dtypes", "layouts") for name in ran.backend["never_ran"][what]] == []
     assert f" {OLDEST[RUNTIMES[backend]]}" in ran.backend["device"]
     assert ran.backend["counts"]["passed"] >= 5 * len(ran.backend["declared"]["ops"])
     passed, failed = Counter(), Counter()
