@@ -78,7 +78,7 @@ def _narrowed(row: Supports, samples: Sequence[Case], missing: set[_Kernel]) -> 
     names = {keyword: values for keyword, values in names.items() if values}  # else their ops have gone too
 
     def has_kernels(case: Case) -> bool:
-        return missing.isdisjoint(_kernels_of(case)) and (row.where is None or bool(row.where(case)))
+        return missing.isdisjoint(_kernels_of(case)) and (not callable(row.where) or bool(row.where(case)))
 
     return replace(row, **names, where=has_kernels if missing else row.where)
 

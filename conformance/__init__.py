@@ -12,14 +12,25 @@ if TYPE_CHECKING:
     from tensor_conformance._model.case import Case, TensorSpec
     from tensor_conformance._model.supports import Supports
     from tensor_conformance._model.tensor import Tensor
+    from tensor_conformance.ops._roles import In, Index, InOut, Mask, Offsets, Out
+    from tensor_conformance.ops._signatures.op import signature
+    from tensor_conformance.ops._signatures.variables import Choice, Size
 
 __all__ = [
     "Backend",
     "Case",
+    "Choice",
     "CompiledBackend",
+    "In",
+    "InOut",
+    "Index",
+    "Mask",
     "NativeBackend",
     "NativeCode",
+    "Offsets",
     "Operand",
+    "Out",
+    "Size",
     "Supports",
     "Tensor",
     "TensorSpec",
@@ -28,6 +39,7 @@ __all__ = [
     "Violation",
     "layouts",
     "ops",
+    "signature",
 ]
 
 # Every pytest run imports this package for its plugin, and must not pay for numpy. So names load on first use.
@@ -44,6 +56,9 @@ _MODULES = {
     "Unavailable": "_model.backend",
     "Unsupported": "_model.backend",
     "Violation": "_model.backend",
+    **dict.fromkeys(("In", "Index", "InOut", "Mask", "Offsets", "Out"), "ops._roles"),
+    **dict.fromkeys(("Choice", "Size"), "ops._signatures.variables"),
+    "signature": "ops._signatures.op",
 }
 
 if not TYPE_CHECKING:

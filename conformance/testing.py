@@ -1,12 +1,13 @@
 """The suite in your own tests."""
 
 from tensor_conformance._check.trial import Trial
+from tensor_conformance._front.kernel_tests import kernel_test
 from tensor_conformance._front.pytest.suite import ConformanceSuite
 from tensor_conformance._model.backend import READS, Backend, Unsupported
 from tensor_conformance._model.case import Case
 from tensor_conformance._model.soundness import require_sound
 
-__all__ = ["ConformanceSuite", "check"]
+__all__ = ["ConformanceSuite", "check", "kernel_test"]
 
 
 def check(backend: Backend, *cases: Case) -> None:

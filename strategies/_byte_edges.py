@@ -86,7 +86,7 @@ def _with_last_extents(choices: Choices, space: Space, source: Family, dtype: st
 
 def _with_output_rows(space: Space, case: Case, row: int) -> Case | None:
     """By resizing whichever dim of the input decides them."""
-    shape, now = case.inputs[0].shape, (case.outputs[0].shape or (1,))[-1]
+    shape, now = case._lead.shape, (case.outputs[0].shape or (1,))[-1]
     for dim in reversed(range(len(shape))) if takes_edits(case.op) else ():
         for extent in dict.fromkeys((shape[dim] + row - now, shape[dim] * row // max(now, 1))):
             resized = edits.resized(case, dim, extent) if extent > 0 else None

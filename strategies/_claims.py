@@ -10,14 +10,15 @@ from tensor_conformance._basics.dtypes import DEFAULT_DTYPES
 from tensor_conformance._check.overflow import can_overflow
 from tensor_conformance._model.case import Case
 from tensor_conformance._model.supports import Supports
-from tensor_conformance.layouts import Layout
-from tensor_conformance.ops import Chain, Pad
+from tensor_conformance.layouts import Layout, Strided
+from tensor_conformance.ops import Chain, Op, Pad
 
 # The keywords of `Supports` that name several things, and those that switch one kind of case on.
 DTYPES, LAYOUTS, INDEX_DTYPES, PAD_MODES, ALIASING = "dtypes", "layouts", "index_dtypes", "pad_modes", "aliasing"
 PAD_VALUE, SHARDED, DYNAMIC_SHAPES = "pad_value", "sharded", "dynamic_shapes"
 NEGATIVE_STRIDES, ZERO_PADDING = "negative_strides", "zero_padding"
 PAST_32_BITS, SATURATES, OVERREAD = "past_32_bits", "saturates", "overread"
+KNOBS, CHOICE = "knobs", "choice"  # the second is for what an op itself lists, as a signature does
 _SWITCHES = PAD_VALUE, SHARDED, DYNAMIC_SHAPES, NEGATIVE_STRIDES, ZERO_PADDING, PAST_32_BITS, SATURATES
 _ON_BY_DEFAULT = "mixed_layouts", "empty", "raw_arguments", "negative_steps"
 
@@ -42,11 +43,11 @@ class Claim(NamedTuple):
     @property
     def is_basic(self) -> bool:
         """Whether cases are made just to meet it. The others, such as one dtype in one op, come up in the search."""
-        return self.feature == ANY_CASE or (self.feature.keyword == PAST_32_BITS) == bool(self.op)
+        return self.feature == ANY_CASE or (self.feature.keyword in (PAST_32_BITS, CHOICE)) == bool(self.op)
 
     def in_words(self) -> str:
         keyword, value = self.feature
-        what = value if keyword in (DTYPES, LAYOUTS) else f"{keyword} {value}".strip()
+        what = value if keyword in (DTYPES, LAYOUTS, CHOICE) else f"{keyword} {value}".strip()
         return " in ".join(filter(None, [what, self.op])) or "cases"
 
 
@@ -57,6 +58,7 @@ def claims_of(rows: Mapping[int, Supports]) -> list[Claim]:
         ops = [op for op in (*row._op_types, "") if not _is_left_to_others(rows, number, op)]
         features = [ANY_CASE, *_declared(row)]
         claims += [Claim(number, op, feature) for op in ops for feature in features if op or feature.keyword]
+        claims += [Claim(number, op, choice) for op in ops if op for choice in _choices_of(row._op_types[op])]
         claims.append(Claim(number, "", ANY_CASE))
     return claims
 
@@ -93,15 +95,39 @@ def _declared(row: Supports) -> Iterator[Feature]:
     yield from (Feature(PAD_MODES, mode) for mode in row.pad_modes)
     yield from (Feature(ALIASING, kind) for kind in row.aliasing)
     yield from (Feature(keyword) for keyword in _SWITCHES if getattr(row, keyword))
-    if row._states_overread:
+    yield from (_having(KNOBS, name, value) for name, values in row.knobs.items() for value in values)
+    roles = (role for op_type in row._op_types.values() for role in op_type._declared_roles())
+    if row._states_overread or any(role.states_overread and role.overread is not None for role in roles):
         yield Feature(OVERREAD)
+
+
+def _choices_of(op_type: type[Op]) -> Iterator[Feature]:
+    for field, values in op_type._options.items():
+        yield from (_having(CHOICE, field, value) for value in values)
+    for role in op_type._declared_roles():
+        if isinstance(role.dtype, tuple):
+            yield from (_having(CHOICE, f"{role.name}.dtype", name) for name in role.dtype)
+        if role.strided:
+            yield _having(CHOICE, f"{role.name}.layout", Strided.kind)
+        yield from dict.fromkeys(_having(CHOICE, f"{role.name}.layout", x.kind) for x in role.layouts or ())
+
+
+def _having(keyword: str, name: str, value: object) -> Feature:
+    return Feature(keyword, f"{name}={value!r}")
 
 
 def is_by_default(row: Supports, claim: Claim) -> bool:
     """Whether the row has it without naming it. Then its `where` is free to refuse every such case."""
     if claim.op and row.where and tuple(row.ops) == tuple(Supports().ops):
         return True
-    defaults = {DTYPES: DEFAULT_DTYPES, INDEX_DTYPES: Supports.index_dtypes, PAD_MODES: Supports.pad_modes}
+    if claim.feature.keyword == CHOICE:
+        return bool(row.where)
+    defaults = {
+        LAYOUTS: Supports.layouts,
+        DTYPES: DEFAULT_DTYPES,
+        INDEX_DTYPES: Supports.index_dtypes,
+        PAD_MODES: Supports.pad_modes,
+    }
     keyword = claim.feature.keyword
     return keyword in defaults and tuple(getattr(row, keyword)) == tuple(defaults[keyword])
 
@@ -110,8 +136,15 @@ def features_in(case: Case) -> set[Feature]:
     found = {ANY_CASE, Feature(OVERREAD), Feature(ALIASING, case._aliasing())}
     found.update(Feature(DTYPES, element.name) for element in (case._type, *case._conversions()))
     found.update(Feature(PAD_MODES, link.mode) for link in case.op._links if isinstance(link, Pad))
-    if case._index:
-        found.add(Feature(INDEX_DTYPES, case._index._dtype_name()))
+    found.update(_having(KNOBS, name, value) for name, value in case.knobs)
+    found.update(_having(CHOICE, field, getattr(case.op, field)) for field in case.op._options)
+    for role, spec in case._operands.each():
+        if role.is_indexing:
+            found.add(Feature(INDEX_DTYPES, spec._dtype_name()))
+        if role.dtype:
+            found.add(_having(CHOICE, f"{role.name}.dtype", spec._dtype_name()))
+        if role.has_own_layouts:
+            found.add(_having(CHOICE, f"{role.name}.layout", spec.layout.kind))
     found.update(*(features_of_layout(spec.layout) for spec in case._data_tensors))
     switches = {
         PAD_VALUE: case.op.output_padding() is not None,

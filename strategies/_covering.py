@@ -65,9 +65,9 @@ def _pairs_among(traits: tuple[str, ...]) -> list[tuple[str, str]]:
 
 def pairs_of(case: Case) -> set[Pair]:
     """Some may not be among the possible ones, which leave out a feature that the capabilities give no choice in."""
-    first = case.inputs[0]
+    first = case._lead
     layouts = first.layout.family_name(), case.outputs[0].layout.family_name()
-    size = size_class([spec.shape for spec in case._tensors])
+    size = size_class([first.shape, *(spec.shape for spec in case._tensors)])
     values = _values(layouts, len(first.shape), case._has_raw_arguments(), size, case._type.name)
     values |= {"inputs": str(len(case.inputs))} if len(case.op.input_counts) > 1 else {}
     return _pairs(values | features_of(case))

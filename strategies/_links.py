@@ -12,7 +12,7 @@ from tensor_conformance.strategies import _edits as edits
 
 def as_cases(chain: Case) -> list[Case]:
     """In plain buffers."""
-    shapes, dtypes = chain.op._shapes_along(chain.inputs[0].shape), chain.op._dtypes_along(chain.dtype)
+    shapes, dtypes = chain.op._shapes_along(chain._lead.shape), chain.op._dtypes_along(chain.dtype)
     return [
         Case(op, dtype, [TensorSpec(shape)]) for op, shape, dtype in zip(chain.op._links, shapes, dtypes, strict=False)
     ]

@@ -65,5 +65,5 @@ def _long_case(choices: Choices, space: Space, source: Family, shape: Shape, dty
 
 
 def _is_modest(case: Case, room: int) -> bool:
-    pages = max(prod(spec.shape[:-1]) for spec in case._tensors) if case.inputs[0].layout.is_paged else 0
+    pages = max(prod(spec.shape[:-1]) for spec in case._tensors) if case._lead.layout.is_paged else 0
     return case._largest() <= room and pages <= _MOST_PAGES

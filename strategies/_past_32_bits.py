@@ -13,7 +13,6 @@ from tensor_conformance._check.dense import bytes_needed, is_dense
 from tensor_conformance._check.places import KEPT, Places
 from tensor_conformance._check.plan import Plan
 from tensor_conformance._model.case import Case
-from tensor_conformance._model.operands import index_rules
 from tensor_conformance.layouts import Buffer, Family, Strided
 from tensor_conformance.ops import Convert, Indexed, Op
 from tensor_conformance.ops._edges import at_nearest_rank
@@ -46,7 +45,7 @@ _MINIATURE, _MOST_MINIATURE_ELEMENTS = 8, 1 << 20  # the extents of one, and its
 
 def sparse_cases(space: Space) -> Iterator[Case]:
     """One tensor at a time is a vast view: in each element width, past each limit, in each way."""
-    settings = [s for s in _declaring(space) if Strided in s.row.layouts]
+    settings = [s for s in _declaring(space) if Strided in s.row._all_layouts]
     choices = space.fixed_choices("past 32 bits")
     if space.kind == Strided.kind:
         for role in _roles(space):
@@ -129,7 +128,7 @@ def _farthest_used(case: Case, position: int) -> Shape | None:
         is_used = sources[position - len(case.inputs)] != KEPT
     else:
         is_used = np.isin(region.read(np.arange(plan.slots)), np.concatenate(sources, axis=None))
-        is_used |= region is plan.index and case._writes()
+        is_used |= region.role.is_listed and case._writes()
     indices = [tuple(index) for index in np.argwhere(is_used).tolist()]
     return max(indices, key=lambda index: (sum(map(bool, index)), index), default=None)
 
@@ -152,7 +151,7 @@ def cheapest_dense_case(space: Space) -> Case | None:
 
 def _cost(case: Case) -> tuple[bool, bool, int]:
     """Judged on a miniature of the case. A plain copy comes last of the cheap ones, as a kernel may skip it."""
-    shape = case.inputs[0].shape
+    shape = case._lead.shape
     small = edits.with_dims(case, range(len(shape)), {dim: min(n, _MINIATURE) for dim, n in enumerate(shape)})
     if small is None or small._largest() > _MOST_MINIATURE_ELEMENTS:
         return True, True, bytes_needed(case)
@@ -164,7 +163,7 @@ def _all_dense_cases(space: Space) -> Iterator[Case]:
     settings = [s for s in _declaring(space) if s.source.example == s.target.example == Buffer()]
     names = without_bool([name for s in settings for name in s.dtypes if not TYPES[name].is_packed])
     # Without `infer_shapes`, only to learn the shape of a result takes running the reference at full size.
-    if not names or space.op_type.infer_shapes is Op.infer_shapes:
+    if not names or space.op_type.infer_shapes is Op.infer_shapes or space.op_type._names_its_operands:
         return
     dtype, choices = min(names, key=lambda name: TYPES[name].bits), space.fixed_choices("dense")
     settings = [s for s in settings if dtype in s.dtypes]
@@ -190,11 +189,11 @@ def _grown_beside_its_indices(space: Space, choices: Choices, setting: Setting, 
     small = small and edits.rebuilt(small, layouts=[Buffer()])
     if small is None or not setting.rank or small._is_empty():
         return None
-    extent = -(-(_DENSE_ELEMENTS + _DENSE_EXCESS) * small.inputs[0].shape[0] // small._elements())
+    extent = -(-(_DENSE_ELEMENTS + _DENSE_EXCESS) * small._lead.shape[0] // small._elements())
     grown = edits.resized(small, 0, extent, only_input=0)
     if grown is None or grown._index != small._index:
         return None
-    return grown if index_rules(grown.op, grown.inputs) == index_rules(small.op, small.inputs) else None
+    return grown if grown._operands.rule(1) == small._operands.rule(1) else None
 
 
 def _past_the_limit(case: Case) -> set[str]:

@@ -72,13 +72,13 @@ def other_extents(literals: Sequence[Literal], shape: Shape) -> list[Repair]:
 
 
 def _with_shape(case: Case, shape: Shape) -> Case | None:
-    if len(shape) != len(case.inputs[0].shape):
+    if len(shape) != len(case._lead.shape):
         return None
     return edits.with_dims(case, range(len(shape)), dict(enumerate(shape)))
 
 
 def _with_extent(case: Case, dim: int, extent: int) -> Case | None:
-    return edits.resized(case, dim, extent) if -dim <= len(case.inputs[0].shape) else None
+    return edits.resized(case, dim, extent) if -dim <= len(case._lead.shape) else None
 
 
 def _with_inputs(case: Case, count: int) -> Case | None:
@@ -87,7 +87,7 @@ def _with_inputs(case: Case, count: int) -> Case | None:
 
 def _along(case: Case, dim: int) -> Case | None:
     """The dim that the op acts on changes places with this one."""
-    rank, named = len(case.inputs[0].shape), dims_named_by(case.op)
+    rank, named = len(case._lead.shape), dims_named_by(case.op)
     if not named or not -rank <= dim < rank or not -rank <= named[0] < rank:
         return None
     moved = edits.with_dims(case, swapped(range(rank), named[0], dim))
@@ -95,7 +95,7 @@ def _along(case: Case, dim: int) -> Case | None:
 
 
 def _with_one_batch(case: Case) -> Case | None:
-    return edits.resized(case, 0, 1) if case.inputs[0].shape else None
+    return edits.resized(case, 0, 1) if case._lead.shape else None
 
 
 def _in_multiples(case: Case, factor: int, dims: int) -> Case | None:

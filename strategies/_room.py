@@ -9,7 +9,7 @@ from tensor_conformance.layouts import Layout
 from tensor_conformance.ops._base import Call
 
 # The most storage that the inputs, or the outputs, should take, in elements.
-_ROOM = {EMPTY: 1 << 13, SMALL: 1 << 13, LONG_ROW: 1 << 15, MANY_ROWS: 1 << 15, LARGE: 1 << 19}
+ROOM = {EMPTY: 1 << 13, SMALL: 1 << 13, LONG_ROW: 1 << 15, MANY_ROWS: 1 << 15, LARGE: 1 << 19}
 _LEAST_BLOCKS = 64  # that the room for a small case must hold, so that tiles can come in batches
 _LARGEST_FINE_BLOCK = 16  # elements; up to here, padding makes a tensor no more than a little slower to check
 _MOST_PAGES = 1 << 12  # rows in a paged layout, each of which costs a transfer
@@ -21,10 +21,10 @@ def is_coarse(layout: Layout) -> bool:
 
 def within_room(call: Call, source: Layout, target: Layout, size: str, refit: Callable[[Call], Call | None]) -> Call:
     """Halves dims until the tensors fit. `refit` gives a like call for smaller inputs, if there is one."""
-    room = _ROOM[size]
+    room = ROOM[size]
     if size != LARGE:
         largest_block = max(prod(source.block_shape), prod(target.block_shape))
-        room = min(room * max(largest_block * _LEAST_BLOCKS // _ROOM[SMALL], 1), _ROOM[LARGE])
+        room = min(room * max(largest_block * _LEAST_BLOCKS // ROOM[SMALL], 1), ROOM[LARGE])
 
     def footprint(layout: Layout, shape: Shape) -> int:
         # A kernel may work in its input's tiles to the end, and pays for each page however short it is.

@@ -65,7 +65,7 @@ def _along_each_dim(choices: Choices, space: Space) -> Iterable[Case]:
         if case := _plain_case(choices, space, space.sources[number % len(space.sources)], shape):
             dims = dims_named_by(case.op)
             if len(dims) == 1:
-                found.setdefault((len(case.inputs[0].shape), dims[0]), case)
+                found.setdefault((len(case._lead.shape), dims[0]), case)
     return found.values()
 
 
@@ -107,7 +107,7 @@ def _resizes(choices: Choices, space: Space, case: Case) -> Steps:
     """The case, then with each dim smaller in turn, then the case again: all in the same allocations."""
     if not any(row.dynamic_shapes for row in space.rows) or any(spec.layout.has_gaps for spec in case._tensors):
         return ()
-    case, shape = edits.static(case), case.inputs[0].shape
+    case, shape = edits.static(case), case._lead.shape
     extents = {dim: 1 + choices.below(n // 2) for dim, n in enumerate(shape) if n > 1}
     # Raw arguments stay as they are where they can, as in a graph that was built once.
     keeps = case._has_raw_arguments()

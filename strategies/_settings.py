@@ -8,7 +8,7 @@ from tensor_conformance._model.case import Case
 from tensor_conformance._model.operands import can_run_in_place
 from tensor_conformance._model.supports import Supports
 from tensor_conformance.layouts import Family
-from tensor_conformance.ops import Convert, Indexed, Op
+from tensor_conformance.ops import Convert, Op
 
 T = TypeVar("T")
 
@@ -59,10 +59,12 @@ def settings_from(op_type: type[Op], row: Supports, source: Family) -> Iterator[
         (rank, raw, empty, op_type._output_ranks_in(row, rank, raw, empty))
         for rank, raw, empty in product(_ranks(row, source), raw_or_not, empty_or_not)
     ]
-    for target in row._families if row.mixed_layouts else [source]:
-        dtypes = tuple(
-            name for name in row.dtypes if source._holds(name) and (op_type is Convert or target._holds(name))
-        )
+    lead, output = op_type._lead_role(), op_type._target_role()
+    follows_the_source = output is lead or not (row.mixed_layouts or output.has_own_layouts or lead.has_own_layouts)
+    for target in [source] if follows_the_source else row._for(output)._families:
+        # Those that have the case's dtype.
+        sides = [source] * (lead.dtype is None) + [target] * (output.dtype is None and op_type is not Convert)
+        dtypes = tuple(name for name in row._dtypes_of(op_type) if all(family._holds(name) for family in sides))
         keeps_layout, is_dense = source == target, not source.example.has_gaps and not target.example.has_gaps
         of_scalar = _features(op_type, row, target, can_be_one_tensor=False, can_grow=False)
         of_empty = _features(op_type, row, target, can_be_one_tensor=False, can_grow=is_dense)
@@ -82,7 +84,7 @@ def _features(
         features[FORM] = tuple(form for form in forms if op_type is not Convert or target._holds(form))
     if kinds := _aliasing_in(row, op_type):
         features[ALIASING] = ("none", *(kinds if can_be_one_tensor or not can_run_in_place(op_type) else ()))
-    if issubclass(op_type, Indexed):
+    if any(role.is_indexing for role in op_type._declared_roles()):
         features[INDEX_DTYPE] = tuple(row.index_dtypes)
     if row.dynamic_shapes:
         features[ALLOCATION] = ("static", "dynamic") if can_grow else ("static",)
@@ -103,7 +105,7 @@ def features_of(case: Case) -> dict[str, str]:
     values = {
         FORM: case.op.form_name(),
         ALIASING: aliasing,
-        INDEX_DTYPE: case._index._dtype_name() if case._index else "",
+        INDEX_DTYPE: next((spec._dtype_name() for role, spec in case._operands.each() if role.is_indexing), ""),
     }
     values[ALLOCATION] = "dynamic" if case._is_dynamic() else "static"
     return {feature: value for feature, value in values.items() if value}

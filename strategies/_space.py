@@ -16,13 +16,14 @@ from tensor_conformance._model.case import Case
 from tensor_conformance._model.supports import Supports
 from tensor_conformance._model.vocabulary import Vocabulary
 from tensor_conformance.layouts import Family
-from tensor_conformance.ops import Convert, Frame, Indexed
+from tensor_conformance.ops import Convert, Frame
 from tensor_conformance.ops._base import Call, takes_edits
 from tensor_conformance.ops._edges import at_nearest_rank
+from tensor_conformance.ops._roles import Index
 from tensor_conformance.strategies import _edits as edits
 from tensor_conformance.strategies import _extents as extents
 from tensor_conformance.strategies._laying_out import laid_out
-from tensor_conformance.strategies._room import within_room
+from tensor_conformance.strategies._room import ROOM, within_room
 from tensor_conformance.strategies._settings import ALIASING, ALLOCATION, FORM, Setting, SourceSettings, settings_from
 
 Admits = Callable[[Case], bool]
@@ -54,7 +55,6 @@ class Space:
         self._followers = kinds[1:]
         self.leads = kind not in self._followers
         self.takes_turns = turns and not self.leads
-        self.steer: Callable[[Choices, Case], Case] = lambda choices, case: case  # see _steering
         self.rows, self.op, self.kind = [row for row in rows if op in row._op_types], op, kind
         self.op_type = Vocabulary.of(rows).op_types[op]
         self.may_refuse = bool(admits) or any(row.where for row in self.rows)  # what its rows' keywords admit
@@ -67,6 +67,10 @@ class Space:
         narrowed = Space(self.rows, self.op, self.kind, self.admits)
         narrowed.settings = settings
         return narrowed
+
+    def steer(self, choices: Choices, case: Case) -> Case:
+        """A case that `where` admits in place of this one, in a space that knows how."""
+        return case
 
     def is_within_rows(self, case: Case) -> bool:
         """Whatever `where` says."""
@@ -94,8 +98,9 @@ class Space:
 
     def _settings(self) -> Iterator[Setting]:
         for row in self.rows:
-            for source in (family for family in row._families if self.kind in (None, family.example.kind)):
-                yield from settings_from(self.op_type, row, source)
+            for source in row._for(self.op_type._lead_role())._families:
+                if self.kind in (None, source.example.kind):
+                    yield from settings_from(self.op_type, row, source)
 
     @cached_property
     def sources(self) -> list[Family]:
@@ -112,7 +117,8 @@ class Space:
     @cached_property
     def families(self) -> list[Family]:
         """Of any tensor."""
-        return list(dict.fromkeys(family for row in self.rows for family in row._families))
+        rows = (row._for(role) for row in self.rows for role in self.op_type._declared_roles())
+        return list(dict.fromkeys(family for row in rows for family in row._families))
 
     def ranks(self, source: Family) -> list[int]:
         """That a first input of this family can have."""
@@ -174,9 +180,9 @@ class Space:
         aliasing = features.get(ALIASING, "none")
         inputs = max(inputs, 2) if aliasing == "inputs" else inputs
         frame = Frame(shape, setting.row, TYPES[dtype].dtype, setting.output_ranks, inputs, setting.raw, setting.empty)
-        frame = replace(frame, form=features.get(FORM), aliasing=aliasing) if features else frame
+        frame = replace(frame, form=features.get(FORM), aliasing=aliasing, room=ROOM[size] if size else None)
         call = self.op_type.draw(choices, frame)
-        if call and size:
+        if call and size and not self.op_type._names_its_operands:  # a signature keeps to its own room
             layouts = setting.source.example, setting.target.example
             call = within_room(call, *layouts, size, lambda smaller: self._refitted(choices, frame, smaller))
         case = call and laid_out(choices, setting, call, dtype, features)
@@ -216,18 +222,24 @@ class Space:
     ) -> Case | None:
         """A case of exactly this op on these shapes, if some capability row has the ranks, layouts and dtype."""
         op, shapes = call
-        output_rank = len(op.output_shapes(shapes)[0])
+        outputs = op.output_shapes(shapes)
+        lead_rank, output_rank = len([*shapes, *outputs][op._lead_position()]), len(outputs[0])
         options = [
             setting
-            for setting in self.by_source[source].by_rank.get(len(shapes[0]), ())
+            for setting in self.by_source[source].by_rank.get(lead_rank, ())
             if not setting.raw and not setting.empty and (dtype is None or dtype in setting.dtypes)
-            if output_rank in setting.output_ranks and (target is None or setting.target == target)
+            if output_rank in setting.output_ranks or op._names_its_operands
+            if target is None or setting.target == target
             if aliasing in setting.features.get(ALIASING, ["none"]) and op.is_within(setting.row)
         ]
         if not options:
             return None
         setting = _pick(choices, options)
-        if isinstance(op, Indexed) and setting.row.raw_arguments and choices.one_in(3):
+        if (
+            any(isinstance(role, Index) for role in op._declared_roles())
+            and setting.row.raw_arguments
+            and choices.one_in(3)
+        ):
             setting = setting._replace(raw=True)  # for negative indices
         case = laid_out(choices, setting, call, dtype or _draw_dtype(choices, setting), {ALIASING: aliasing})
         return case and self.steer(choices, case)

@@ -1,7 +1,6 @@
-"""Lets `where` steer. It is a black box, so the suite finds out by trial which repairs make it admit a case."""
+"""Lets `where` steer. A function is a black box, so the suite finds out by trial which repairs make it admit a case."""
 
 from collections.abc import Callable, Iterable, Iterator
-from copy import copy
 from functools import lru_cache
 from itertools import count
 from typing import TypeVar
@@ -10,7 +9,9 @@ from tensor_conformance._basics.choices import Choices
 from tensor_conformance._basics.literals import literals_in
 from tensor_conformance._basics.size_classes import SMALL
 from tensor_conformance._model.case import Case
+from tensor_conformance._model.names import Where
 from tensor_conformance._model.supports import Supports
+from tensor_conformance.strategies._conditions import meeting
 from tensor_conformance.strategies._repairs import Repair, other_extents, repairs_for, repairs_from
 from tensor_conformance.strategies._space import Space
 from tensor_conformance.strategies._twins import as_offered, room_for_twins
@@ -33,18 +34,18 @@ _FIRST_MISSES, _MISSES_A_CASE = 700, 300
 
 def steered(space: Space, purpose: str) -> Space:
     """The space, with a case that `where` refuses repaired if it can be. It learns as it goes, so it serves one job."""
-    return _Steering(space, purpose).space
+    return _Steered(space, purpose)
 
 
 def trained(space: Space) -> Space:
     """Like `steered`, having learned beforehand: the same choices then always give the same case."""
-    steering, choices = _Steering(space, "training"), space.fixed_choices("lessons")
+    steering, choices = _Steered(space, "training"), space.fixed_choices("lessons")
     for lesson in range(_LESSONS * len(space.rows)):
         if lesson == _FIRST_LESSONS * len(space.rows) ** 2 and not steering.refusals:
             break
-        steering.space.draw(choices, SMALL)
+        steering.draw(choices, SMALL)
     steering.is_learning = False
-    return steering.space
+    return steering
 
 
 def admitted(candidates: Iterable[T | None], admits: Callable[[T], bool]) -> Iterator[T]:
@@ -67,17 +68,16 @@ def small_cases(space: Space, purpose: str) -> Iterator[Case]:
         yield case
 
 
-class _Steering:
+class _Steered(Space):
     """Each row has a recipe of its own, so that a narrow row gets cases beside a broad one."""
 
     def __init__(self, space: Space, purpose: str) -> None:
+        vars(self).update(vars(space))  # with the settings that it has worked out
+        self.admits = lru_cache(1)(space.admits)  # asking the worker takes time, and callers ask again
         self.is_learning, self.refusals, self._asked = True, 0, 0
-        self.space = copy(space)
-        self.space.admits = lru_cache(1)(space.admits)  # asking the worker takes time, and callers ask again
-        self.space.steer = self._steer
-        self._learners = [_Learner(self.space, row, purpose) for row in space.rows]
+        self._learners = [_Learner(self, row, purpose) for row in space.rows]
 
-    def _steer(self, choices: Choices, case: Case) -> Case:
+    def steer(self, choices: Choices, case: Case) -> Case:
         """The case itself, where nothing is needed or nothing helps."""
         if not self.refusals and (not self.is_learning or self._asked >= _ENOUGH_TO_TRUST * len(self._learners)):
             return case
@@ -86,6 +86,8 @@ class _Steering:
         if not learners or (learner := learners[case._digest % len(learners)]).admits(case):
             return case
         self.refusals += 1
+        if isinstance(learner.row.where, Where):
+            return meeting(learner.row, case, choices._branch()) or case
         repaired = learner.repaired(case, choices, may_learn=self.is_learning)
         return learner.varied(repaired, choices) if repaired else case
 
@@ -118,7 +120,7 @@ class _Learner:
 
     def varied(self, case: Case, choices: Choices) -> Case:
         """A recipe settles on one of the sizes that a `where` lists, and each may have a kernel of its own."""
-        others = other_extents(self._literals, case.inputs[0].shape)
+        others = other_extents(self._literals, case._lead.shape)
         varied = self._repaired(case, {self._usual_groups: choices.pick(others)}, choices) if others else None
         return varied or case
 

@@ -15,9 +15,10 @@ from tensor_conformance.ops._base import takes_edits
 from tensor_conformance.ops._from_arguments import strategy_for
 from tensor_conformance.strategies import _edits as edits
 from tensor_conformance.strategies import _links as links
-from tensor_conformance.strategies._operands import with_fresh_indices, with_one_given_twice
+from tensor_conformance.strategies._laying_out import with_one_given_twice
 from tensor_conformance.strategies._settings import ALIASING, FORM, INDEX_DTYPE
 from tensor_conformance.strategies._space import Space
+from tensor_conformance.strategies._variables import DTYPE, Kind, of, options
 
 Edit = Callable[[Choices, Space, Case], Case | None]
 
@@ -49,7 +50,7 @@ def as_offered(choices: Choices, case: Case, edited: Case | None) -> Case | None
         return edited
     if isinstance(case.op, Chain):
         return None
-    shape, op = edited.inputs[0].shape, None
+    shape, op = edited._lead.shape, None
     for _ in range(_ATTEMPTS):
         try:
             op = choices.example(strategy_for(type(case.op), shape))
@@ -62,7 +63,7 @@ def as_offered(choices: Choices, case: Case, edited: Case | None) -> Case | None
 
 def _other_arguments(choices: Choices, space: Space, case: Case) -> Case | None:
     """Drawn afresh for the same inputs."""
-    shape, raw, output_rank = case.inputs[0].shape, choices.one_in(3), len(case.outputs[0].shape)
+    shape, raw, output_rank = case._lead.shape, choices.one_in(3), len(case.outputs[0].shape)
     if 0 in shape or output_rank not in case.op.output_ranks(len(shape), raw, False):
         return None
     frame = Frame(shape, choices.pick(space.settings).row, case.dtype, [output_rank], len(case.inputs), raw)
@@ -99,7 +100,7 @@ def _same_shapes(choices: Choices, space: Space, case: Case) -> Case | None:
 
 def _other_rank(choices: Choices, space: Space, case: Case) -> Case | None:
     """A dim dropped, or a short one added beside it."""
-    shape = case.inputs[0].shape
+    shape = case._lead.shape
     dims = list(range(len(shape)))
     if not dims:
         return edits.rebuilt(case, shapes=[(1,)] * len(case.inputs)) or _redrawn(choices, space, case)
@@ -135,7 +136,7 @@ def _any_family(choices: Choices, space: Space, like: TensorSpec) -> Family:
 def _other_input_layout(choices: Choices, space: Space, case: Case) -> Case | None:
     # Where layouts cannot be mixed, they can only change together.
     count = len(case._tensors) if choices.one_in(3) else len(case.inputs)
-    return _relaid(choices, case, _any_family(choices, space, case.inputs[0]), range(count))
+    return _relaid(choices, case, _any_family(choices, space, case._lead), range(count))
 
 
 def _other_output_layout(choices: Choices, space: Space, case: Case) -> Case | None:
@@ -161,7 +162,7 @@ def _varied_within_family(choices: Choices, space: Space, case: Case, position: 
 
 def _equal_size(choices: Choices, space: Space, case: Case) -> Case | None:
     """Two extents swapped, or a factor moved from one to the other."""
-    shape = case.inputs[0].shape
+    shape = case._lead.shape
     if len(shape) < 2 or any(len(other) != len(shape) for other in case._shapes):
         return None
     a, b = choices.some(range(len(shape)), 2)
@@ -174,7 +175,7 @@ def _equal_size(choices: Choices, space: Space, case: Case) -> Case | None:
 
 
 def _other_extent(choices: Choices, space: Space, case: Case) -> Case | None:
-    shape = case.inputs[0].shape
+    shape = case._lead.shape
     if not shape:
         return None
     dim = choices.inner_dim(len(shape))
@@ -193,8 +194,22 @@ def _other_input_count(choices: Choices, space: Space, case: Case) -> Case | Non
 
 
 def _other_indices(choices: Choices, space: Space, case: Case) -> Case | None:
-    assert isinstance(case.op, Indexed)
-    return edits.with_index(case, with_fresh_indices(choices, case.op, case.inputs, case._has_raw_arguments()))
+    if not case._operands.listed:
+        return None
+    position = choices.pick(case._operands.listed)
+    try:
+        values = case._operands.rule(position).drawn(choices, case._has_raw_arguments())
+    except ValueError:
+        return None
+    return case if values is None else edits.assign(case, {of(position, Kind.VALUES): values})
+
+
+def _other_option(choices: Choices, space: Space, case: Case) -> Case | None:
+    found = [item for item in options(case, space.rows).items() if item[0] != DTYPE]
+    if not found:
+        return None
+    variable, values = choices.pick(found)
+    return edits.assign(case, {variable: choices.pick(values)})
 
 
 def _other_index_dtype(choices: Choices, space: Space, case: Case) -> Case | None:
@@ -206,7 +221,7 @@ def _other_index_count(choices: Choices, space: Space, case: Case) -> Case | Non
     shape = case.inputs[1].shape
     dim = choices.below(len(shape))
     longer = with_extent(shape, dim, max(shape[dim] + choices.pick(_GROWTHS), 1)) if shape else (2,)
-    return edits.rebuilt(case, shapes=[case.inputs[0].shape, longer])
+    return edits.rebuilt(case, shapes=[case._lead.shape, longer])
 
 
 def _other_form(choices: Choices, space: Space, case: Case) -> Case | None:
@@ -221,7 +236,7 @@ def _other_aliasing(choices: Choices, space: Space, case: Case) -> Case | None:
         return edits.unaliased(case)
     if not case.op._can_run_in_place:
         return edits.with_specs(case, [*with_one_given_twice(choices, case.inputs), *case.outputs])
-    in_place = edits.rebuilt(case, op=case.op._in_place_on(case.inputs[0].shape))
+    in_place = edits.rebuilt(case, op=case.op._in_place_on(case._lead.shape))
     return in_place and edits.with_specs(in_place, [case.inputs[0], replace(case.inputs[0], same_as=0)])
 
 
@@ -245,6 +260,10 @@ def edits_for(space: Space) -> list[Edit]:
     own = [edit for feature, edit in _OF_FEATURES.items() if feature in features]
     if issubclass(space.op_type, Indexed):
         own += _other_indices, _other_index_count
+    elif space.op_type._names_its_operands:
+        own = [_other_indices, _other_indices, _other_option, _other_option]
+    if any(row.knobs for row in space.rows):
+        own.append(_other_option)
     return [*own, *[_other_link] * 2 * (space.op_type is Chain), *_OF_ANY_OP]
 
 

@@ -76,7 +76,7 @@ def _plain_features(case: Case, traits: Traits) -> Iterator[Hashable]:
 
 def _block_phases(case: Case, traits: Traits) -> Iterator[Hashable]:
     """Where each side ends in the coarse blocks of either: on an edge or a half, one past those, or between."""
-    sides = case.inputs[0], case.outputs[0]
+    sides = case._lead, case.outputs[0]
     blocks = {dim: size for spec in sides if is_coarse(spec.layout) for dim, size in blocks_of(spec.layout).items()}
     for (side, spec), (dim, size) in product(enumerate(sides), blocks.items()):
         tail, half = extent(spec.shape, dim) % size, size // 2

@@ -61,7 +61,9 @@ class TorchBackend(Backend):
                 if self._device.type != "cpu":
                     for tensor, memory in memories.items():
                         self._bytes_of(tensor).copy_(memory)
-        if isinstance(returned, self._torch.Tensor) and not any(returned.is_set_to(t) for t in launch.args[-1]):
+        if isinstance(returned, self._torch.Tensor) and not any(
+            t is not None and returned.is_set_to(t) for t in launch.args[-1]
+        ):
             raise TypeError("launch returned a new tensor; write it to the output, as in outputs[0].copy_(result)")
 
     def measure(self, op: ops.Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor], rounds: int) -> list[float]:
@@ -79,9 +81,10 @@ class TorchBackend(Backend):
         self, op: ops.Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor]
     ) -> tuple[dict[Tensor, Any], partial[Any]]:
         """Each tensor's bytes on the device, guards included, and the call of `launch` on views of them."""
-        memories = {tensor: self._bytes_of(tensor).to(self._device) for tensor in dict.fromkeys([*inputs, *outputs])}
+        tensors = dict.fromkeys(filter(None, [*inputs, *outputs]))  # an optional operand may be None
+        memories = {tensor: self._bytes_of(tensor).to(self._device) for tensor in tensors}
         views = {tensor: self._view_of(tensor, memory) for tensor, memory in memories.items()}
-        return memories, partial(self.launch, op, [views[x] for x in inputs], [views[out] for out in outputs])
+        return memories, partial(self.launch, op, list(map(views.get, inputs)), list(map(views.get, outputs)))
 
     def _bytes_of(self, tensor: Tensor) -> Any:
         return self._torch.from_numpy(tensor.allocation.view(np.uint8))

@@ -17,6 +17,10 @@ class UnknownName(BadInput):
     """An op or a layout is not known. Some other backend may have it."""
 
 
+class UnfitReference(BadInput):
+    """An op's reference cannot take a case, or breaks the rules for it."""
+
+
 class SetupError(Exception):
     """The base of our own errors that come from how a backend is put together, whatever the case."""
 
@@ -30,9 +34,9 @@ def unknown(what: str, name: object, valid: Iterable[str]) -> str:
     return f"unknown {what} {name!r}; {hint}"
 
 
-def raised(error: Exception) -> str:
-    """Words to follow the name of someone's method that the suite has just called, with their line."""
-    frames = traceback.extract_tb(error.__traceback__)[1:]
+def raised(error: Exception, depth: int = 1) -> str:
+    """Words to follow the name of someone's method that the suite has called, `depth` frames down, with their line."""
+    frames = traceback.extract_tb(error.__traceback__)[depth:]
     place = f" ({Path(frames[0].filename).name}, line {frames[0].lineno})" if frames else ""
     return f"raised {type(error).__name__}: {abridged(str(error))}{place}"
 

@@ -10,8 +10,16 @@ from tensor_conformance._basics.caching import cached
 from tensor_conformance._basics.errors import unknown
 
 MAX_RANK = 8
+_MOST_ALIGNMENT = 4096  # a page on any system, which is all that a fence can promise
 
 Shape = tuple[int, ...]
+
+
+class Unstated(int):
+    """A default that can be told from the same number in the author's own words, also in a copy."""
+
+
+UNSTATED = Unstated(0)
 
 
 class Exact:
@@ -45,6 +53,14 @@ def integer(field: str, value: Any, minimum: int | None = None) -> int:
     number = operator.index(value)
     if minimum is not None and number < minimum:
         refuse(field, f"{number} is less than {minimum}")
+    return number
+
+
+def alignment(field: str, value: Any) -> int | None:
+    """In bytes."""
+    number = None if value is None else integer(field, value, minimum=1)
+    if number and (number.bit_count() > 1 or number > _MOST_ALIGNMENT):
+        refuse(field, f"{number} is not a power of two up to {_MOST_ALIGNMENT}")
     return number
 
 

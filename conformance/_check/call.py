@@ -1,5 +1,6 @@
 """The memory of one call to `Backend.run`: every tensor between its guards, poisoned, and what should come out."""
 
+from collections.abc import Sequence
 from copy import copy
 
 import numpy as np
@@ -9,9 +10,14 @@ from tensor_conformance._basics.errors import BadInput
 from tensor_conformance._check.overflow import saturated
 from tensor_conformance._check.plan import Plan, Region
 from tensor_conformance._check.rounding import Rounding, results_by
-from tensor_conformance._model.operands import index_rules
+from tensor_conformance._check.value_changes import excused
+from tensor_conformance._model.case import Case
+from tensor_conformance._model.probing import dtypes_of
 from tensor_conformance._model.soundness import reference_of
 from tensor_conformance._model.tensor import Tensor
+from tensor_conformance.ops._signatures.op import Stated
+from tensor_conformance.ops._signatures.reference import Result, results_of
+from tensor_conformance.ops.convert import converted
 
 
 class Call:
@@ -23,12 +29,12 @@ class Call:
         self.was_returned = False  # `run` gave a result back, where it should have stored it
         self.is_special = number >= plan.data.position_passes
         self.before = self._filled()
-        self.expected = [
-            self._poison(region, result) for region, result in zip(plan.outputs, self._results(), strict=True)
-        ]
-        arrive_with_data = plan.regions if plan.case._keeps_destination() else plan.inputs
-        for region in (region for region in arrive_with_data if region.spec.layout.pads_with_zeros):
-            self.before[region.padding(plan.slots)] = plan.widest.as_raw(0)
+        results = self._results()
+        self._left = [result.is_left for result in results]
+        self.expected = [self._poison(r, result.values) for r, result in zip(plan.outputs, results, strict=True)]
+        for region in plan.regions if plan.case._keeps_destination() else plan.read:
+            if region.spec.layout.pads_with_zeros:
+                self.before[region.padding(plan.slots)] = plan.widest.as_raw(0)
         self._reset()
 
     def _reset(self) -> None:
@@ -71,6 +77,18 @@ class Call:
         for region, items in zip(self.plan.allocations, self._packed, strict=False):
             slots = unpack_nibbles(items) if region.type.is_packed else items
             self.memory[region.start : region.end] = resized_bits(slots, self.memory.dtype)
+        if self.plan.case.op._names_its_operands:
+            self.expected = list(map(self._with_what_is_open, range(len(self.expected))))
+
+    def _with_what_is_open(self, output: int) -> Array:
+        """What should come out, with the backend's own bits in an element that is left, or is a computed NaN."""
+        region, expected, is_left = self.plan.outputs[output], self.expected[output], self._left[output]
+        actual = region.bits(self.memory)
+        if region.type.part.has_nan and (actual != expected).any():
+            is_other_nan = excused(["nan_payload"], expected, actual, region.type)[0] & (actual != expected)
+            if is_other_nan.any():
+                expected = np.where(is_other_nan & self.plan.computed_nans[output], actual, expected)
+        return expected if is_left is None else np.where(is_left, actual, expected)
 
     def remember(self) -> None:
         """Once the call is over, for `changed_since`."""
@@ -99,45 +117,48 @@ class Call:
 
     def _filled(self) -> Array:
         plan, data, number = self.plan, self.plan.data, self.number
-        if plan.has_one_type and not plan.converts:  # one sweep, since a split can have many tensors
-            memory = data.positions(plan.type, range(plan.slots), number)
+        if plan.has_one_type and not plan.converts and not plan.case.op._names_its_operands:
+            memory = data.positions(plan.type, range(plan.slots), number)  # one sweep, as a split has many tensors
         else:
-            memory = np.concatenate([resized_bits(self._fill_of(r), plan.widest.raw) for r in plan.allocations])
-        if self.is_special:
-            specials = data.specials(plan.data_end, number, plan.inputs[0].first)
-            memory[: plan.data_end] = resized_bits(specials, memory.dtype)
-        if plan.index:
-            plan.index.store(memory, plan.case._indices().astype(plan.index.type.dtype).view(plan.index.type.raw))
+            fills = (self._fill_of(position) for position, r in enumerate(plan.regions) if r.spec.same_as is None)
+            memory = np.concatenate([resized_bits(fill, plan.widest.raw) for fill in fills])
+        firsts: dict[object, int] = {}
+        for region in plan.data_inputs if self.is_special else ():
+            if source := data.sources.get(region.name):
+                specials = data.specials(source, region.slots, number, firsts.setdefault(source, region.first))
+                memory[region.start : region.end] = resized_bits(specials, memory.dtype)
+        for position, region in plan.listed.items():
+            region.store(memory, region.type.bits_of(converted(plan.case._operands.values(position), region.type)))
         return memory
 
-    def _fill_of(self, region: Region) -> Array:
-        plan = self.plan
-        if region is plan.index:
-            reach = index_rules(plan.case.op, plan.case.inputs).reach
-            return plan.data.stray_indices(region.slots, self.number, reach)
-        if region.start < plan.data_end:
-            return plan.data.inputs(region.slots, self.number)
-        return plan.data.positions(region.type, region.slots, self.number)
+    def _fill_of(self, position: int) -> Array:
+        plan, region = self.plan, self.plan.regions[position]
+        if position in plan.listed:
+            strays = plan.data.stray_indices(region.slots, self.number, plan.case._operands.rule(position).reach)
+            return region.type.bits_of(converted(strays, region.type))
+        return plan.data.of(region.role, region.type, region.slots, self.number)
 
-    def _results(self) -> list[Array]:
+    def _results(self) -> list[Result]:
+        """As bits."""
         plan, case = self.plan, self.plan.case
-        inputs = [region.bits(self.before).view(region.type.dtype) for region in plan.inputs]
+        arrays = [region.bits(self.before).view(region.type.dtype) for region in plan.read]
         if plan.converts and plan.margins.saturates and self.is_special:
-            results = results_by(Rounding(overflow=saturated), case.op, inputs[0])[:1]
+            results = [Result(results_by(Rounding(overflow=saturated), case.op, arrays[0])[0])]
         else:
-            results = reference_of(case.op, inputs)
-        if not case._keeps_destination() and [r.shape for r in results] != [spec.shape for spec in case.outputs]:
-            shapes = [list(result.shape) for result in results]
+            results = reference_on(case, arrays)
+        shapes = [result.values.shape for result in results]
+        if not case._keeps_destination() and shapes != [spec.shape for spec in case.outputs]:
             raise BadInput(
-                f"op {type(case.op).__name__}: in {case}, its reference gives the shapes {shapes}. "
+                f"op {type(case.op).__name__}: in {case}, its reference gives the shapes {list(map(list, shapes))}. "
                 "Either `infer_shapes` is wrong, or they vary with the data"
             )
-        return list(map(plan.outputs[0].type.bits_of, results))
+        pairs = zip(plan.outputs, results, strict=True)
+        return [result._replace(values=region.type.bits_of(result.values)) for region, result in pairs]
 
     def _poison(self, region: Region, result: Array) -> Array:
         """Makes sure that nothing the op must write is there already. Returns the whole expected output."""
         plan, written = self.plan, self.plan.case._written_region()
-        if region.spec.same_as is not None:  # it is the input, and must stay as it is
+        if region.role.is_read or region.spec.same_as is not None:  # it is an input too, and must stay as it is
             expected = region.bits(self.before).copy()
             expected[written] = result
             return expected
@@ -150,13 +171,24 @@ class Call:
             if _set_apart(region.type, held, expected):
                 region.store(self.before, held)
             return expected
-        own = plan.data.specials(held.size, self.number, 0).reshape(held.shape) if self.is_special else held
+        own = held
+        if self.is_special:
+            source = plan.data.sources[plan.inputs[0].name]
+            own = plan.data.specials(source, range(held.size), self.number, 0).reshape(held.shape)
         expected, poison = own.copy(), np.array(held[written], order="C")
         expected[written] = result
         _set_apart(region.type, poison, expected[written])
         own[written] = poison
         region.store(self.before, own)
         return expected
+
+
+def reference_on(case: Case, arrays: Sequence[Array]) -> list[Result]:
+    """`arrays` has the operands that the reference reads."""
+    if not isinstance(case.op, Stated):
+        return list(map(Result, reference_of(case.op, arrays)))
+    given = dict(zip((role.name for role in case._roles if role.is_read), arrays, strict=True))
+    return results_of(case.op, given, dtypes_of(case._operands, case.dtype))
 
 
 def _set_apart(element: ElementType, bits: Array, expected: Array) -> bool:

@@ -31,7 +31,7 @@ class Damage:
 def inspect(call: Call, relax: Collection[str]) -> Damage:
     damage = _surroundings(call, call.plan.outputs)
     for index, (region, expected) in enumerate(zip(call.plan.outputs, call.expected, strict=True)):
-        wrong = _mismatches(call, expected, region.bits(call.memory), relax, damage)
+        wrong = _mismatches(call, region, expected, region.bits(call.memory), relax, damage)
         if wrong is not None and call.plan.converts:
             wrong, used = excused_by_rounding(relax, call, wrong)
             damage.relaxed.update(used)
@@ -48,10 +48,9 @@ def inspect_abandoned(call: Call) -> Damage:
 
 
 def untouched(call: Call, index: int) -> Array:
-    """The elements of an output that the op should have written and that still hold their poison."""
+    """The elements of an output that still hold what they arrived with."""
     region = call.plan.outputs[index]
-    actual = region.bits(call.memory)
-    return np.asarray((actual == region.bits(call.before)) & (actual != call.expected[index]))
+    return np.asarray(region.bits(call.memory) == region.bits(call.before))
 
 
 def _surroundings(call: Call, writable: list[Region]) -> Damage:
@@ -78,16 +77,18 @@ def _clear_own(region: Region, mask: Array) -> None:
 def _inspect_padding(call: Call, region: Region, bits: int, relax: Collection[str], damage: Damage) -> None:
     is_padding = region.padding(call.plan.slots)
     actual = resized_bits(call.memory[is_padding], region.type.raw)
-    wrong = _mismatches(call, region.type.as_raw(bits), actual, relax, damage)
+    wrong = _mismatches(call, region, region.type.as_raw(bits), actual, relax, damage)
     if wrong is not None and damage.bad_padding is None:
         damage.bad_padding = np.flatnonzero(is_padding)[wrong]
 
 
-def _mismatches(call: Call, expected: Array, actual: Array, relax: Collection[str], damage: Damage) -> Array | None:
+def _mismatches(
+    call: Call, region: Region, expected: Array, actual: Array, relax: Collection[str], damage: Damage
+) -> Array | None:
     wrong = np.asarray(actual != expected)
     free = ["nan_payload"] if call.plan.converts else []  # a conversion may give any NaN for a NaN
     if (relax or free) and wrong.any():
-        is_right, used = excused([*free, *relax], expected, actual, call.plan.outputs[0].type)
+        is_right, used = excused([*free, *relax], expected, actual, region.type)
         damage.relaxed.update(name for name in used if name not in free)
         wrong = np.asarray(~is_right)
     return wrong if wrong.any() else None

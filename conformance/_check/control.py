@@ -19,9 +19,9 @@ def hold_against_control(copy: Callable[[Array], Control | None], call: Call, da
     A change that a relaxation names is one that platforms may make, so the author has to avoid it or accept it, and
     the element stays wrong. Any other is a fault of the platform's, and no evidence against the kernel.
     """
-    if not call.plan.outputs[0].type.is_float:
-        return
     for index, wrong in list(damage.wrong.items()):
+        if not call.plan.outputs[index].type.is_float:
+            continue
         region, right = call.plan.outputs[index], call.memory.copy()
         element, expected, actual = region.type, call.expected[index][wrong], region.bits(call.memory)[wrong]
         region.store(right, call.expected[index])

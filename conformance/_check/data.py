@@ -8,13 +8,17 @@ as two slots.
 
 from collections.abc import Iterator
 from functools import cache
-from math import prod
+from math import prod, sqrt
 
 import numpy as np
 
 from tensor_conformance._basics.dtypes import Array, DType, ElementType
-from tensor_conformance._check.conversion_data import alphabet_for, in_a_prime_cycle, specials_for, sweep_for
+from tensor_conformance._check.conversion_data import Types, alphabet_for, in_a_prime_cycle, specials_for, sweep_for
 from tensor_conformance._model.case import Case
+from tensor_conformance._model.probing import conversions_in
+from tensor_conformance.ops._roles import ANY, POWERS_OF_TWO, SMALL, Role
+from tensor_conformance.ops._values import noise
+from tensor_conformance.ops.convert import converted
 
 # Cut to a width and made odd, these keep numbers apart while they spread them over all the bits.
 _SPREAD = 0x9E3779B97F4A7C15
@@ -23,42 +27,76 @@ _CHUNK = 1 << 16  # keeps temporaries in the cache, and memory use flat
 _ESSENTIAL = 8  # even a one-element case meets this many special values and the full NaNs, or all of a conversion's
 _LEAST_SWEPT = 128  # elements; a smaller conversion would need too many passes for the sweep
 _INDEX_BITS = 31
+_SMALL = 7  # the largest of the small numbers, which every dtype but the 4-bit float holds
+_PASSES_OF_FEW_VALUES = 3  # in one, a misplaced element is the right one too often
+
+
+class _Source:
+    """The data of the operands that have one dtype, and that are converted to the same others."""
+
+    def __init__(self, types: Types, elements: int, first_edition: bool, has_open_casts: bool) -> None:
+        self.types, self.elements = types, elements  # the second is the most special values that one pass can show
+        self.alphabet = alphabet_for(types) if types[1:] else None
+        element, self.sweep = types[0], np.empty(0, types[0].raw)
+        if self.alphabet:
+            self.specials = specials_for(types, first_edition=first_edition)
+            if has_open_casts and element.part.has_nan and not all(to.part.has_nan for to in types):
+                # No reference can say what a NaN becomes in a dtype that has none.
+                self.specials = in_a_prime_cycle(self.specials[~np.isnan(self.specials.view(element.dtype))])
+            self.digit_bits, self.numbers_a_slot, essential = self.alphabet.bits, 1, len(self.specials)
+            if elements >= _LEAST_SWEPT and not first_edition:
+                self.sweep = sweep_for(types)
+        else:
+            full_nans = () if first_edition else element.full_nans
+            self.specials = _special_values(element, full_nans)
+            self.digit_bits, self.numbers_a_slot = _digit_bits(element.part), element.bits // element.part.bits
+            essential = min(_ESSENTIAL + len(full_nans), len(self.specials))
+        self.special_passes, self.sweep_passes = self._passes_for(essential), self._passes_for(len(self.sweep))
+
+    def _passes_for(self, values: int) -> int:
+        return -(-values // self.elements) if self.elements else 0
+
+
+def _sources_in(case: Case, first_edition: bool) -> dict[str, _Source]:
+    """By the name of each operand that holds any data."""
+    operands = {role.name: spec for role, spec in case._operands.each()}
+    is_stated = case.op._names_its_operands
+    converted_to = conversions_in(case._operands, case.dtype) if is_stated else {}
+    names: dict[Types, list[str]] = {}
+    for role in case._roles:
+        if role.is_read and role.values == ANY and not role.is_listed:
+            results = dict.fromkeys(case._type_of(operands[name]) for name in converted_to.get(role.name, ()))
+            types = case._type_of(operands[role.name]), *results, *case._conversions()
+            names.setdefault(types, []).append(role.name)
+    written, sources = sum(prod(spec.shape) for spec in case.outputs), dict[str, _Source]()
+    for types, alike in names.items():
+        read = sum(prod(operands[name].shape) for name in alike)
+        sources |= dict.fromkeys(alike, _Source(types, min(read or written, written), first_edition, is_stated))
+    return sources
 
 
 class Data:
     def __init__(self, case: Case, step: int, slots: int, *, first_edition: bool = False) -> None:
         """`first_edition` gives the bits of release 0.1.0, which its files of results are the answers to."""
-        self._type, types = case._type, (case._type, *case._conversions())
-        self._key = case._digest + step * _STIR
-        read, written = (
-            sum(prod(s.shape) for s in side) for side in (case._data_tensors[: -len(case.outputs)], case.outputs)
-        )
-        self._elements = min(read or written, written)  # the most special values that one pass can show
-        self._alphabet = alphabet_for(types) if types[1:] else None
-        if self._alphabet:
-            self._specials = specials_for(types, first_edition=first_edition)
-            digit_bits, numbers = self._alphabet.bits, slots
-            essential = len(self._specials)
-        else:
-            full_nans = () if first_edition else self._type.full_nans
-            self._specials, digit_bits = _special_values(self._type, full_nans), _digit_bits(self._type.part)
-            numbers = slots * self._type.bits // self._type.part.bits
-            essential = min(_ESSENTIAL + len(full_nans), len(self._specials))
-        self.position_passes = -(-(numbers - 1).bit_length() // digit_bits)
-        self.passes = self._first_sweep = self.position_passes + self._passes_for(essential)
-        if self._alphabet and self._elements >= _LEAST_SWEPT and not first_edition:
-            self._sweep = sweep_for(types)
-            self.passes += self._passes_for(len(self._sweep))
+        self._case, self._key = case, case._digest + step * _STIR
+        self.sources = _sources_in(case, first_edition)
+        sources = set(self.sources.values())
+        digits = [-(-(slots * s.numbers_a_slot - 1).bit_length() // s.digit_bits) for s in sources]
+        has_few_values = any(role.values in (SMALL, POWERS_OF_TWO) for role in case._roles)
+        self.position_passes = max([*digits, _PASSES_OF_FEW_VALUES if has_few_values else 1])
+        self._first_sweep = self.position_passes + max((source.special_passes for source in sources), default=0)
+        self.passes = self._first_sweep + max((source.sweep_passes for source in sources), default=0)
 
-    def _passes_for(self, values: int) -> int:
-        return -(-values // self._elements) if self._elements else 0
-
-    def inputs(self, slots: range, number: int) -> Array:
-        """For the data that goes in."""
-        if self._alphabet is None:
-            return self.positions(self._type, slots, number)
-        chunks = self._digits(slots, number, self._alphabet.bits)
-        return np.concatenate([self._alphabet.values(code) for _, code in chunks])
+    def of(self, role: Role, element: ElementType, slots: range, number: int) -> Array:
+        """For an operand that is not listed, and its guards, in a pass that has no special values."""
+        if role.values != ANY:
+            lots = noise((len(slots),), (self._key + number * _STIR + slots.start) % (1 << _INDEX_BITS))
+            numbers = _small(lots, element, self._case) if role.values == SMALL else _powers_of_two(lots, element)
+            return element.bits_of(converted(numbers, element))
+        if (source := self.sources.get(role.name)) and source.alphabet:
+            chunks = self._digits(slots, number, source.alphabet.bits)
+            return np.concatenate([source.alphabet.values(code) for _, code in chunks])
+        return self.positions(element, slots, number)
 
     def positions(self, element: ElementType, slots: range, number: int) -> Array:
         """The digit of pass `number` for each slot. Floats are normal numbers with full mantissas."""
@@ -76,14 +114,14 @@ class Data:
         """For all round an index tensor. They are in range, since a device may drop an access that is far outside."""
         return np.concatenate([code % max(reach, 1) for _, code in self._digits(slots, number, _INDEX_BITS)])
 
-    def specials(self, slots: int, number: int, first: int) -> Array:
+    def specials(self, source: _Source, slots: range, number: int, first: int) -> Array:
         """Special values in a cycle. A small case starts it at slot `first` and moves it on with each pass."""
-        is_sweep = self._first_sweep <= number < self.passes
-        values, first_pass = (self._sweep, self._first_sweep) if is_sweep else (self._specials, self.position_passes)
+        is_sweep = self._first_sweep <= number < self.passes and len(source.sweep)
+        values, first_pass = (source.sweep, self._first_sweep) if is_sweep else (source.specials, self.position_passes)
         count = len(values)
-        turn = self._key if self._elements >= count else (number - first_pass) * self._elements
-        shift = (turn - first) % count
-        return np.tile(values, slots // count + 2)[shift : shift + slots]
+        turn = self._key if source.elements >= count else (number - first_pass) * source.elements
+        shift = (turn - first + slots.start) % count
+        return np.tile(values, len(slots) // count + 2)[shift : shift + len(slots)]
 
     def _digits(self, slots: range, number: int, width: int) -> Iterator[tuple[slice, Array]]:
         """In chunks, each with its place among these slots."""
@@ -97,6 +135,27 @@ class Data:
                 code += _shifted(chunk, width * number, word) * _odd_cut(_STIR, width)
             code &= modulus - 1
             yield slice(start - slots.start, start - slots.start + _CHUNK), code
+
+
+def _small(lots: Array, element: ElementType, case: Case) -> Array:
+    """Whole numbers about zero. The longer the dims that may be summed along, the smaller and sparser they are."""
+    if element.category == "bool":
+        return lots % 2
+    if element.category == "integer":  # whose sums are exact even where they wrap
+        return np.asarray(lots % (2 * _SMALL + 1) - _SMALL if element.integers.start else lots % (_SMALL + 1))
+    longest = max(extent for spec in case._tensors for extent in (1, *spec.shape))
+    # A sum along one dim cannot pass the limit. One over all of them stays six standard deviations short of it.
+    limit = min(2 << part.mantissa_bits for part in (case._type_of(s).part for s in case._tensors) if part.is_float)
+    most = min(limit / max(longest, 6 * sqrt(case._elements())), _SMALL)
+    if most >= 1:
+        return np.asarray(lots % (2 * int(most) + 1) - int(most))
+    return np.asarray((lots % 2 * 2 - 1) * (lots // 2 % _CHUNK < most / 2 * _CHUNK))
+
+
+def _powers_of_two(lots: Array, element: ElementType) -> Array:
+    if element.part.is_float:
+        return np.asarray(np.ldexp(1.0, (lots % 4 - 1 if element.is_packed else lots % 5 - 2).astype(int)))
+    return np.asarray(1 << lots % 3)
 
 
 def _odd_cut(constant: int, width: int) -> int:

@@ -33,7 +33,8 @@ _DIGITS = 6
 
 def is_dense(case: Case) -> bool:
     """Whether it is a case for this module: past 32 bits, and in separate C-order tensors of whole bytes."""
-    return case._is_past_32_bits and all(
+    is_plain = case._is_past_32_bits and not case.op._names_its_operands
+    return is_plain and all(
         spec.layout == Buffer()
         and spec.allocated == spec.shape
         and spec.same_as is None
@@ -96,17 +97,16 @@ class _Dense:
         self._data = self._drawn()
         for piece in self._pieces():
             piece[...] = self._data[: len(piece)]
-        if region is plan.index:
+        if region.role.is_listed:
             self.bits[...] = plan.case._indices().astype(region.type.dtype).view(region.type.raw)
             self._data = self._allocation.copy()
         self._guards = [guard.copy() for guard in self._guards_now()]
 
     def _drawn(self) -> Array:
         plan, region, slots = self._plan, self.region, range(_ALPHABET)
-        if region is plan.index:
+        if region.role.is_listed:
             return np.zeros(self._size + 2 * self._guard, region.type.raw)
-        is_input = region.start < plan.data_end
-        alphabet = plan.data.inputs(slots, 0) if is_input else plan.data.positions(region.type, slots, 0)
+        alphabet = plan.data.of(region.role, region.type, slots, 0)
         return alphabet[np.random.PCG64([plan.case._digest, region.start]).random_raw(_PERIOD) % _ALPHABET]
 
     def _pieces(self) -> Iterator[Array]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 from itertools import islice
 
 import numpy as np
@@ -14,10 +15,9 @@ from tensor_conformance._check.evidence import Evidence
 from tensor_conformance._check.index_notes import index_note
 from tensor_conformance._check.outcome import Fault
 from tensor_conformance._check.picture import draw
-from tensor_conformance._check.places import CONSTANT, KEPT, Places, element, value
+from tensor_conformance._check.places import COMPUTED, CONSTANT, KEPT, Places, as_output, element, value
 from tensor_conformance._check.value_changes import describe_change
 from tensor_conformance._check.wrap_notes import wrap_notes
-from tensor_conformance.ops.convert import converted
 
 ALWAYS_ZERO = "is zero in every pass"
 _BITS_BEYOND_CHANCE = 16  # a narrower value that is wrong often equals the poison
@@ -91,8 +91,7 @@ class WrongElement:
 
     def describe(self) -> str:
         plan, places = self.evidence.plan, self.places
-        wanted = {CONSTANT: "be the pad value", KEPT: "keep its value"}.get(self.source)
-        start = f"{element(self.region.name, self.index)} should {wanted or 'be ' + places.name(self.source)}"
+        start = f"{element(self.region.name, self.index)} should {self._wanted()}"
         if self.evidence.unwritten:
             return f"{start} and was never written ({places.physical(self.slot)}){self._index_note(None)}"
         is_telling = self.region.type.bits >= _BITS_BEYOND_CHANCE and not self.call.is_special
@@ -105,42 +104,62 @@ class WrongElement:
         else:
             found = self._earlier_data() or self._other_value()
         expected, actual = self.call.expected[self.output][self.index], self.call.memory[self.slot]
-        digits = _ROUNDING_DIGITS if plan.converts and self.call.is_special else _DIGITS
+        digits = _ROUNDING_DIGITS if self._is_converted and self.call.is_special else _DIGITS
         values = f"expected {value(expected, self.region.type, digits)}, got {value(actual, self.region.type, digits)}"
-        if plan.converts and self.source >= 0:
-            values = f"from {value(self.call.before[self.source], plan.type, digits)}, {values}"
+        if self._is_converted and self.source >= 0:
+            values = f"from {value(self.call.before[self.source], plan.region_at(self.source).type, digits)}, {values}"
         return f"{start} and {found}; {values}"
+
+    def _wanted(self) -> str:
+        if self.source >= 0:
+            return f"be {'computed from ' * self._is_computed}{self.places.name(self.source)}"
+        constant = "be a constant" if self.evidence.plan.case.op._names_its_operands else "be the pad value"
+        return {CONSTANT: constant, KEPT: "keep its value", COMPUTED: "be what the reference computes"}[self.source]
+
+    @property
+    def _is_converted(self) -> bool:
+        plan = self.evidence.plan
+        return plan.converts or (self.source >= 0 and plan.region_at(self.source).type is not self.region.type)
+
+    @cached_property
+    def _is_computed(self) -> bool:
+        """Whether it is more than a copy or a cast of its source, as it is where a scale applies."""
+        if self.source < 0 or not self.evidence.plan.case.op._names_its_operands:
+            return self.source == COMPUTED
+        calls = [call for call in self.calls if not call.is_special]
+        return not all(self._holders(call, call.expected[self.output][self.index])[self.source] for call in calls)
 
     def other_slot(self) -> int | None:
         """A slot that held the element's value in every pass."""
-        plan = self.call.plan
-        if plan.converts:  # several special values have one result, and the position passes before a failure passed
+        plan, is_wide = self.call.plan, self.region.type.dtype.itemsize >= 4
+        if self._is_converted:  # several special values have one result, and the passes before a failure passed
             calls = [] if self.call.is_special else [call for call in self.calls if not call.is_special]
         else:
-            calls = [call for call in self.calls if call.number >= self.call.number or plan.case.dtype.itemsize < 4]
-        if all(call.is_special for call in calls):
+            calls = [call for call in self.calls if call.number >= self.call.number or not is_wide]
+        if all(call.is_special for call in calls) or (self._is_computed and not is_wide):
             return None
         # A stray index changes from pass to pass. One pass is enough to tell where a wide element came from.
-        is_telling = plan.index and plan.case.dtype.itemsize >= 4 and not self.call.is_special
-        calls = [self.call] if is_telling else calls
-        is_holder = np.all([_as_output(call) == self._bits_in(call) for call in calls], axis=0)
-        if plan.index:
-            is_holder[plan.index.start : plan.index.end] = False
-        slots = np.flatnonzero(is_holder)
+        if plan.listed and is_wide and not (self.call.is_special or self._is_converted or self._is_computed):
+            calls = [self.call]
+        slots = np.flatnonzero(np.all([self._holders(call, self._bits_in(call)) for call in calls], axis=0))
         return int(slots[0]) if len(slots) == 1 and slots[0] != self.source else None
+
+    def _holders(self, call: Call, bits: Array) -> Array:
+        held, can_be = as_output(call.plan, call.before, self.region.type)
+        return np.asarray(can_be & (held == bits))
 
     def _bits_in(self, call: Call) -> Array:
         return resized_bits(call.memory[self.slot, ...], self.region.type.raw)
 
     def _index_note(self, found: int | None) -> str:
-        plan, x = self.evidence.plan, self.evidence.plan.inputs[0]
+        plan, x = self.evidence.plan, self.evidence.plan.regions[0]
         earlier = list(dict.fromkeys(call.plan for call in self.evidence.earlier if call.plan is not plan))
         wanted, got = (None if slot is None else self.places.index_of(x, slot) for slot in (self.source, found))
         return index_note(plan, earlier, self.index, wanted, got)
 
     def _overlap_note(self, found: int) -> str:
         """Whether the copy itself brings the value that was found to the slot that should have been read."""
-        if self.region.spec.same_as is None:
+        if self.region.spec.same_as is None and not self.region.role.is_read:
             return ""
         slot = self.source
         while slot >= 0 and slot != found and (index := self.places.index_of(self.region, slot)) is not None:
@@ -151,20 +170,25 @@ class WrongElement:
 
     def _earlier_data(self) -> str | None:
         plan = self.evidence.plan
-        if self.region.type.dtype.itemsize == 1 or (plan.converts and self.call.is_special):
+        if self.region.type.dtype.itemsize == 1 or ((self._is_converted or self._is_computed) and self.call.is_special):
             return None  # every byte is somewhere, and a rounded value may be too
         for call in self.evidence.earlier:
             is_before = call.plan is not plan or call.number < self.call.number
-            if is_before and not call.is_special and call.plan.outputs[0].type.raw == self.region.type.raw:
-                slots = np.flatnonzero(_as_output(call)[: call.plan.data_end] == self._bits_in(self.call))
+            alike = [region.type for region in call.plan.outputs if region.type.raw == self.region.type.raw]
+            if is_before and not call.is_special and alike:
+                held, can_be = as_output(call.plan, call.before, alike[0])
+                slots = np.flatnonzero(can_be & (held == self._bits_in(self.call))).tolist()
+                slots = [slot for slot in slots if call.plan.region_at(slot).name in call.plan.data.sources]
                 if len(slots) == 1:
-                    return f"is stale: {Places(call.plan).name(int(slots[0]))} of {_when(call, self.evidence)}"
+                    return f"is stale: {Places(call.plan).name(slots[0])} of {_when(call, self.evidence)}"
         return None
 
     def _other_value(self) -> str:
         change = self.changed_value()
         if change != ALWAYS_ZERO and self._is_pad_value():
             return "is the pad value"
+        if self._is_computed and change != ALWAYS_ZERO and not self.change:
+            return "is not"
         return change or f"matches nothing in memory{self._index_note(None)}"
 
     def _is_pad_value(self) -> bool:
@@ -191,14 +215,3 @@ class WrongElement:
         if change is None and self.call.plan.converts and self.call.is_special:
             change = "a wrong conversion of its value"  # since it found its place in every position pass
         return change and f"is the right element with {change}"
-
-
-def _as_output(call: Call) -> Array:
-    """What each slot would give, if it were copied to an output. Of a conversion, only the input's slots."""
-    plan = call.plan
-    if not plan.converts:
-        return resized_bits(call.before, plan.type.raw)
-    values = resized_bits(call.before[: plan.data_end], plan.type.raw).view(plan.case.dtype)
-    for element_type in plan.case._conversions():
-        values = converted(values, element_type)
-    return plan.outputs[0].type.bits_of(values)

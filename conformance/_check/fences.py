@@ -34,8 +34,8 @@ def sides_of(plan: Plan) -> list[int]:
 
     def is_aligned_by_luck(region: Region) -> bool:
         size, item = (region.last - region.first) * region.type.bits // 8, region.type.dtype.itemsize
-        reach = size + plan.margins.slack(size, item)
-        return size > 0 and reach % max(_VECTOR, 2 * item, 2 * plan.margins.align) == 0
+        reach = size + region.margins.slack(size, item)
+        return size > 0 and reach % max(_VECTOR, 2 * item, 2 * region.margins.align) == 0
 
     needs_skew = not plan.margins.is_first_edition and any(map(is_aligned_by_luck, plan.allocations))
     return [AFTER, *_SKEWED, BEFORE] if needs_skew else [AFTER, BEFORE]
@@ -64,28 +64,32 @@ class Fences:
     @contextmanager
     def around(self, plan: Plan, side: int, tensors: Sequence[Tensor]) -> Iterator[list[Tensor]]:
         """Copies of the tensors, which are copied back. Raises `Violation` if an open fence was touched."""
-        allowed = plan.margins.overread or 0
-        margins = [margins_at(side, plan.margins, is_input=region in plan.inputs) for region in plan.allocations]
-        pens = [self._pen(number, tensor._allocation.nbytes + allowed) for number, tensor in enumerate(tensors)]
-        placed = [pen.place(tensor, side, own) for pen, tensor, own in zip(pens, tensors, margins, strict=True)]
+        copies, fenced, originals = list(tensors), [], []
+        for number, (region, tensor) in enumerate(zip(plan.allocations, tensors, strict=True)):
+            if (allowed := region.margins.overread) is not None:
+                pen = self._pen(number, tensor._allocation.nbytes + allowed)
+                margins = margins_at(side, region.margins, is_input=not region.role.is_written)
+                copies[number], original = pen.place(tensor, side, margins)
+                fenced.append((region, pen))
+                originals.append((copies[number], original))
         try:
-            yield [copy for copy, _ in placed]
+            yield copies
         finally:  # a touch comes before whatever the backend went on to raise
-            for copy, original in placed:
+            for copy, original in originals:
                 original[...] = copy._allocation.view(np.uint8)
             if not self._is_protected:
-                self._require_untouched(plan.allocations, pens, side, allowed)
+                self._require_untouched(fenced, side)
 
     def _pen(self, number: int, count: int) -> "_Pen":
         if number not in self._pens or len(self._pens[number].room) < count + pages.PAGE:
             self._pens[number] = _Pen(max(count + pages.PAGE, _LEAST_ROOM), self._is_protected)
         return self._pens[number]
 
-    def _require_untouched(self, regions: Sequence[Region], pens: Sequence["_Pen"], side: int, allowed: int) -> None:
-        names = [region.name for region, pen in zip(regions, pens, strict=True) if pages.touched(pen.fences[side])]
-        if names:
+    def _require_untouched(self, fenced: Sequence[tuple[Region, "_Pen"]], side: int) -> None:
+        if touched := [region for region, pen in fenced if pages.touched(pen.fences[side])]:
             self._pens.clear()  # a page stays touched
-            raise Violation("out_of_bounds", touch_in_words(" and ".join(f"{name}'s" for name in names), side, allowed))
+            whose = " and ".join(f"{region.name}'s" for region in touched)
+            raise Violation("out_of_bounds", touch_in_words(whose, side, touched[0].margins.overread))
 
 
 class _Pen:

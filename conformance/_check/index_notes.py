@@ -8,7 +8,6 @@ from tensor_conformance._basics.dtypes import Array
 from tensor_conformance._basics.fields import Shape
 from tensor_conformance._check.places import element
 from tensor_conformance._check.plan import Plan
-from tensor_conformance._model.operands import index_rules
 from tensor_conformance.ops import Indexed
 
 _NARROW_INDICES = (32, 16, 8)  # bits; the widest first, since a shrunk index is the least that is cut
@@ -20,7 +19,7 @@ def index_note(plan: Plan, earlier: Sequence[Plan], output: Shape, wanted: Shape
     op = case.op.normalized(case._shapes)
     if not isinstance(op, Indexed):
         return ""
-    indices, limit = case._indices(), index_rules(op, case.inputs).limit
+    indices, limit = case._indices(), op.index_limit(case._shapes)
     if found is not None and (behind := op.index_behind(found, output)):
         place, seeming = behind
         guess = _origin(indices, place, seeming, limit, earlier)
@@ -32,7 +31,8 @@ def index_note(plan: Plan, earlier: Sequence[Plan], output: Shape, wanted: Shape
 
 def _origin(indices: Array, place: Shape, seeming: int, limit: int, earlier: Sequence[Plan]) -> str:
     for plan in reversed(earlier):
-        if plan.index and plan.index.spec.shape == indices.shape and plan.case._indices()[place] % limit == seeming:
+        index = plan.case._index
+        if index and index.shape == indices.shape and plan.case._indices()[place] % limit == seeming:
             return f"its value in step {plan.step + 1}"
     true = int(indices[place])
     if true < 0 and seeming in (0, min(-true, limit - 1)):

@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 from tensor_conformance._basics.spans import rounded_up
 from tensor_conformance._model.guards import ALIGNMENT
 from tensor_conformance._model.supports import Supports
+from tensor_conformance.ops._roles import Role
 
 
 class Margins(NamedTuple):
@@ -14,6 +15,7 @@ class Margins(NamedTuple):
     # For results that were recorded by 0.1.0, whose calls must be made again byte for byte.
     is_first_edition: bool = False
     saturates: bool = False
+    strictest_align: int = 1  # of any operand of the case
 
     @classmethod
     def of(cls, rows: Sequence[Supports], *, is_first_edition: bool = False) -> Self:
@@ -27,10 +29,16 @@ class Margins(NamedTuple):
         saturates = any(row.saturates for row in rows)
         return cls(max(stated, default=None if is_off else 0), align, is_first_edition, saturates)
 
+    def of_operand(self, role: Role) -> Self:
+        if not role.states_overread and not role.align:
+            return self
+        overread = role.overread if role.states_overread else self.overread
+        return self._replace(overread=overread, align=role.align or self.align)
+
     @property
     def alignment(self) -> int:
         """Of storage, in bytes, in the passes that have no fence."""
-        return max(ALIGNMENT, self.align)
+        return max(ALIGNMENT, self.align, self.strictest_align)
 
     def slack(self, size: int, item: int) -> int:
         """The bytes between aligned storage of `size` bytes and the nearest place for a fence after it."""

@@ -1,19 +1,28 @@
 """Puts slots of a call's memory into words, logically and physically."""
 
 from functools import cached_property
+from math import prod
 from typing import Any
 
 import numpy as np
 
-from tensor_conformance._basics.dtypes import Array, ElementType, as_integer
+from tensor_conformance._basics.dtypes import Array, ElementType, as_integer, resized_bits
 from tensor_conformance._basics.fields import Shape
+from tensor_conformance._check.call import Call, reference_on
 from tensor_conformance._check.plan import Plan, Region
 from tensor_conformance._model.soundness import reference_of
 from tensor_conformance.layouts._base import blocks_of
 from tensor_conformance.ops import Clone, Convert
+from tensor_conformance.ops._roles import POWERS_OF_TWO, SMALL
+from tensor_conformance.ops.convert import converted
 
 CONSTANT = -1  # the source of an element that is a pad value
 KEPT = -2  # the source of a destination element that the op leaves alone
+COMPUTED = -3  # the source of an element that no one slot gives
+
+_BITS_BEYOND_CHANCE = 14  # that must agree, beyond those that tell the slots apart, for one to be named as a source
+_MOST_BITS_A_PASS = 6  # that can be counted on: the shortest allocation has only so many different values to shuffle
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Places:
@@ -25,6 +34,8 @@ class Places:
     def sources(self) -> list[Array]:
         """For each output element, the slot that it should come from: the reference, run on slot numbers."""
         case = self.plan.case
+        if case.op._names_its_operands:
+            return self._traced()
         links = [Clone() if isinstance(link, Convert) else link._with_values(lambda _: 0) for link in case.op._links]
         op, indices = case.op._with_links(links), [case._indices()] if case._index else []
         sources = [np.full(region.spec.shape, KEPT, self._slots.dtype) for region in self.plan.outputs]
@@ -34,6 +45,37 @@ class Places:
         others = reference_of(op, [np.asarray(~numbers) for numbers in slots] + indices)
         for source, result, other in zip(sources, results, others, strict=True):
             source[case._written_region()] = np.where(result == other, CONSTANT, result)
+        return sources
+
+    def _traced(self) -> list[Array]:
+        """A signature's reference may compute, so it needs real values. A source always holds the element's value."""
+        plan, random = self.plan, np.random.default_rng(0)
+        bits = min([_MOST_BITS_A_PASS, *(source.digit_bits for source in plan.data.sources.values())])
+        bits = min(bits, 2) if any(region.role.values == SMALL for region in plan.data_inputs) else bits
+        # A hash of all the values that each slot and each output element has had.
+        held = {region.type: np.zeros(plan.slots, np.uint64) for region in plan.outputs}
+        given = [np.zeros(prod(region.spec.shape), np.uint64) for region in plan.outputs]
+        varies = [np.zeros(len(history), bool) for history in given]
+        memory, first = Call(plan, 0).before, None
+        for _ in range(-(-(plan.slots.bit_length() + _BITS_BEYOND_CHANCE) // bits)):
+            for region in plan.data_inputs:
+                own = memory[region.start : region.end]
+                is_scale = region.role.values == POWERS_OF_TWO
+                own[...] = plan.widest.as_raw(region.type.to_bits(1)) if is_scale else random.permutation(own)
+            results = reference_on(plan.case, [region.bits(memory).view(region.type.dtype) for region in plan.read])
+            words = [_words(r.type.bits_of(x.values)) for r, x in zip(plan.outputs, results, strict=True)]
+            first = first or words
+            held = {to: history * _MIXER + _words(as_output(plan, memory, to)[0]) for to, history in held.items()}
+            given = [history * _MIXER + now for history, now in zip(given, words, strict=True)]
+            varies = [so_far | (now != then) for so_far, now, then in zip(varies, words, first, strict=True)]
+        elements = [r.read(self._slots).ravel() for r in plan.data_inputs if r.role.values != POWERS_OF_TWO]
+        slots, sources = np.unique(np.concatenate([self._slots[:0], *elements])), []
+        for region, history, is_varied, result in zip(plan.outputs, given, varies, results, strict=True):
+            candidates = slots[as_output(plan, memory, region.type)[1][slots]]
+            found = np.where(is_varied, _only_match(history, held[region.type][candidates], candidates), CONSTANT)
+            found = found.reshape(region.spec.shape)
+            is_kept = found == region.read(self._slots) if result.is_left is None else result.is_left
+            sources.append(np.where(is_kept, KEPT, found))
         return sources
 
     def slot_of(self, region: Region, index: Shape) -> int:
@@ -88,6 +130,35 @@ class Places:
         if slot >= region.last - region.spare:
             return slot, "the spare half of the last byte"
         return region.spec.layout.locate(region.spec.allocated, slot - region.first)
+
+
+def as_output(plan: Plan, memory: Array, to: ElementType) -> tuple[Array, Array]:
+    """What each slot would give if it were copied to an output of this type, and whether it can be."""
+    bits, can_be = np.zeros(plan.slots, to.raw), np.zeros(plan.slots, bool)
+    for region in plan.allocations:
+        source = plan.data.sources.get(region.name)
+        steps = source.types[1:] if source else ()
+        if region.role.is_listed or to not in (region.type, *steps) or (plan.converts and not steps):
+            continue
+        if not plan.converts:  # in which each step leads to an output of its own
+            steps = () if to is region.type else (to,)
+        values = resized_bits(memory[region.start : region.end], region.type.raw).view(region.type.dtype)
+        for step in steps:
+            values = converted(values, step)
+        if values.dtype == to.dtype:
+            bits[region.start : region.end], can_be[region.start : region.end] = to.bits_of(values), True
+    return bits, can_be
+
+
+def _words(bits: Array) -> Array:
+    return resized_bits(np.ascontiguousarray(bits).ravel(), np.dtype(np.uint64))
+
+
+def _only_match(wanted: Array, keys: Array, slots: Array) -> Array:
+    """For each, the slot that has it as its key, if just one does."""
+    order = np.argsort(keys)
+    start, stop = (np.searchsorted(keys[order], wanted, side) for side in ("left", "right"))
+    return np.where(stop - start == 1, np.append(slots[order], COMPUTED)[start], COMPUTED)
 
 
 def element(tensor: str, index: Shape) -> str:

@@ -17,13 +17,15 @@ from tensor_conformance._check.margins import UNDECLARED, Margins
 from tensor_conformance._check.vast_storage import VastStorage
 from tensor_conformance._model.case import Case, TensorSpec
 from tensor_conformance._model.guards import guard_slots
+from tensor_conformance._model.probing import computed_nans
 from tensor_conformance.layouts import Strided
+from tensor_conformance.ops._roles import Role
 
 
 class Region(NamedTuple):
     """Where one tensor lies, in slots: a guard, its storage, another guard."""
 
-    name: str
+    role: Role
     spec: TensorSpec
     type: ElementType
     start: int
@@ -31,15 +33,20 @@ class Region(NamedTuple):
     last: int
     end: int
     spare: int  # 1 where storage ends with the unused half of a byte
+    margins: Margins
 
     @classmethod
-    def at(cls, start: int, name: str, spec: TensorSpec, element: ElementType, margins: Margins) -> "Region":
+    def at(cls, start: int, role: Role, spec: TensorSpec, element: ElementType, margins: Margins) -> "Region":
         size, unit = spec._storage_size(), 8 * margins.alignment // element.bits
         has_short_guards = margins.is_first_edition or isinstance(spec.layout, Islands)
         guard = unit if has_short_guards else rounded_up(guard_slots(spec.layout, spec.allocated, element.bits), unit)
         first, spare = start + guard, size % 2 if element.is_packed else 0
         end = first + rounded_up(size, unit) + guard
-        return cls(name, spec, element, start, first, first + size + spare, end, spare)
+        return cls(role, spec, element, start, first, first + size + spare, end, spare, margins.of_operand(role))
+
+    @property
+    def name(self) -> str:
+        return self.role.name
 
     @property
     def slots(self) -> range:
@@ -100,25 +107,23 @@ class Plan:
 
     def __init__(self, case: Case, step: int, margins: Margins = UNDECLARED) -> None:
         self.case, self.step, self.type = case, step, case._type
-        self.margins = margins
-        names = [f"in{i}" for i in range(len(case.inputs))]
-        names += ["out"] if len(case.outputs) == 1 else [f"out{i}" for i in range(len(case.outputs))]
+        self.margins = margins = margins._replace(strictest_align=max(role.align or 1 for role in case._roles))
         self.regions: list[Region] = []  # one for each operand, so an aliased tensor has several
         self.allocations: list[Region] = []  # one for each tensor
         self.slots = 0
-        for name, spec in zip(names, case._tensors, strict=True):
+        for role, spec in case._operands.each():
             if isinstance(spec.layout, Strided) and case._is_vast(spec):
                 spec = replace(spec, layout=Islands(spec.layout, spec.shape, case._type_of(spec).bits))
             if spec.same_as is None:
-                self.allocations.append(Region.at(self.slots, name, spec, case._type_of(spec), margins))
+                self.allocations.append(Region.at(self.slots, role, spec, case._type_of(spec), margins))
                 self.regions.append(self.allocations[-1])
                 self.slots = self.allocations[-1].end
             else:
-                self.regions.append(self.regions[spec.same_as]._replace(name=name, spec=spec))
+                self.regions.append(self.regions[spec.same_as]._replace(role=role, spec=spec))
         self.inputs, self.outputs = self.regions[: len(case.inputs)], self.regions[len(case.inputs) :]
-        self.index = self.inputs[1] if case._index else None
-        self.data_inputs = self.inputs[:1] if self.index else self.inputs
-        self.data_end = max(region.end for region in self.data_inputs)  # they lie first
+        self.listed = {position: self.regions[position] for position in case._operands.listed}
+        self.read = [region for region in self.regions if region.role.is_read]  # by the reference
+        self.data_inputs = [region for region in self.read if not region.role.is_listed]
         self.converts = bool(case._conversions())
         self.has_one_type = all(spec.dtype is None for spec in case._tensors)
         self.widest = max((region.type for region in self.allocations), key=lambda element: element.bits)
@@ -133,6 +138,10 @@ class Plan:
             for region in self.allocations
             if isinstance(region.spec.layout, Islands)
         }
+
+    @cached_property
+    def computed_nans(self) -> list[Array]:
+        return computed_nans(self.case._operands, self.case.dtype)
 
     def region_at(self, slot: int) -> Region:
         return next(region for region in self.allocations if slot < region.end)

@@ -5,7 +5,7 @@ from math import prod
 
 import numpy as np
 
-from tensor_conformance._basics.dtypes import Array, resized_bits
+from tensor_conformance._basics.dtypes import Array, ElementType, resized_bits
 from tensor_conformance._check.call import Call
 from tensor_conformance._check.evidence import Evidence
 from tensor_conformance._check.plan import Plan
@@ -15,7 +15,7 @@ Invoke = Callable[[Call], None]
 
 def may_equal_poison(plan: Plan) -> bool:
     """Whether a wrong element can do so in every pass that shows it: any bool, or a value that is rounded wrongly."""
-    return plan.converts or plan.type.category == "bool"
+    return plan.converts or any(region.type.category == "bool" for region in plan.outputs)
 
 
 def really_unwritten(evidence: Evidence, invoke: Invoke) -> dict[int, Array]:
@@ -40,10 +40,10 @@ def depends_on_padding(evidence: Evidence, invoke: Invoke) -> bool:
         return False
     failed, damage = evidence.first["wrong_value"]
 
-    def stay_the_same(change: Callable[[Array], Array]) -> Array:
+    def stay_the_same(change: Callable[[Array, ElementType], Array]) -> Array:
         again = Call(plan, failed.number)
         for region in padded:
-            region.storage(again.memory)[...] = change(region.storage(again.memory))
+            region.storage(again.memory)[...] = change(region.storage(again.memory), region.type)
             region.write(again.memory, region.read(again.before))
         invoke(again)
         same = (
@@ -52,12 +52,12 @@ def depends_on_padding(evidence: Evidence, invoke: Invoke) -> bool:
         )
         return np.concatenate(list(same))
 
-    def inverted(bits: Array) -> Array:
-        own = resized_bits(bits, plan.type.raw)
-        return resized_bits((plan.type.parts(own) ^ plan.type.part.all_ones).view(own.dtype)[..., 0], bits.dtype)
+    def inverted(bits: Array, element: ElementType) -> Array:
+        own = resized_bits(bits, element.raw)
+        return resized_bits((element.parts(own) ^ element.part.all_ones).view(own.dtype)[..., 0], bits.dtype)
 
     independent = stay_the_same(inverted)
     if independent.all():  # unless the kernel only counts on zeros there
-        independent = stay_the_same(np.zeros_like)
+        independent = stay_the_same(lambda bits, _: np.zeros_like(bits))
     # The last call is the control: a backend that answers differently every time proves nothing.
-    return not independent.any() and bool(stay_the_same(np.copy).all())
+    return not independent.any() and bool(stay_the_same(lambda bits, _: bits).all())

@@ -250,11 +250,19 @@ class Trial:
             if plan.case._is_past_32_bits:
                 yield from [_VAST_READS] if pages.touches_show() else [_VAST_READS, STRAY_WRITES]
                 return
-            if plan.margins.overread is None or not fences.show_touches or self._copies_allocations(plan, rerun):
+            if (
+                all(r.margins.overread is None for r in plan.regions)
+                or not fences.show_touches
+                or self._copies_allocations(plan, rerun)
+            ):
                 yield from (READS, _UNALIGNED)
                 return
-        if plan.margins.overread:
-            yield f"reads up to {plan.margins.overread:,} bytes past the end"
+        for region in plan.regions:
+            whose = f" of {region.name}" if region.role.states_overread else ""
+            if region.margins.overread is None:
+                yield f"reads outside {region.name}"
+            elif region.margins.overread:
+                yield f"reads up to {region.margins.overread:,} bytes past the end{whose}"
         if "out_of_bounds" in self._ignoring or STRAY_READ in self._ignoring:
             return
         passed.earlier[:] = [call for call in passed.earlier if not call.moved]  # its places are about to be reused
@@ -268,7 +276,7 @@ class Trial:
         """It is asked once for each op."""
         op = plan.case.op.name
         if "allocation" in self._taken and op not in self._copies and self._fences[False].show_touches:
-            probe = CopyProbe(plan.margins.overread or 0)
+            probe = CopyProbe(max(region.margins.overread or 0 for region in plan.regions))
             rerun(probe.around, 0)
             if plan.case._is_empty():  # a backend may do nothing at all for this one
                 return probe.saw_a_copy
@@ -333,7 +341,7 @@ class Trial:
         try:
             run: Callable[..., object] = self.backend.run
             with self._mode.swapped_in():
-                return isinstance(run(plan.case.op, inputs, outputs), (np.ndarray, list))
+                return isinstance(run(plan.case.op, *plan.case._arranged(inputs, outputs)), (np.ndarray, list))
         except (Unsupported, BadInput):  # the second is the suite's, or from a layout that breaks the rules
             raise
         except Violation as violation:

@@ -5,13 +5,12 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from tensor_conformance._basics.dtypes import Array, resized_bits
-from tensor_conformance._check.call import Call
+from tensor_conformance._check.call import Call, reference_on
 from tensor_conformance._check.evidence import Evidence
 from tensor_conformance._check.islands import Islands
 from tensor_conformance._check.places import KEPT, Places, element
 from tensor_conformance._check.plan import Region
 from tensor_conformance._check.wraps import Wrap, true_slots
-from tensor_conformance._model.soundness import reference_of
 from tensor_conformance.ops import Indexed
 
 
@@ -25,7 +24,7 @@ def wrap_notes(evidence: Evidence, places: Places) -> Iterator[str]:
             wraps = [w for w in islands.wraps if all(_was_read(c, region, islands, w) for c in calls)]
             if wraps:
                 is_used = np.isin(region.read(np.arange(plan.slots)), np.concatenate(places.sources, axis=None))
-                yield _in_words(region, islands, wraps, "read from", is_used | (region is plan.index))
+                yield _in_words(region, islands, wraps, "read from", is_used | region.role.is_listed)
     for number, region in enumerate(plan.outputs):
         if isinstance(islands := region.spec.layout, Islands):
             is_used = places.sources[number] != KEPT
@@ -37,10 +36,10 @@ def _was_read(call: Call, region: Region, islands: Islands, wrap: Wrap) -> bool:
     """Whether the outputs are what the op makes of the data that lies where the wrap leads."""
     plan, op = call.plan, call.plan.case.op
     found = resized_bits(np.asarray(call.before[region.first + islands.places_of(wrap.slots)]), region.type.raw)
-    inputs = [(found if r.start == region.start else r.bits(call.before)).view(r.type.dtype) for r in plan.inputs]
+    inputs = [(found if r.start == region.start else r.bits(call.before)).view(r.type.dtype) for r in plan.read]
     by_index = isinstance(op, Indexed) and op.writes_by_index
     written = op.written_at(inputs[1].astype(np.int64)) if isinstance(op, Indexed) and by_index else op.written_region()
-    for output, result in zip(plan.outputs, reference_of(op, inputs), strict=True):
+    for output, (result, _) in zip(plan.outputs, reference_on(plan.case, inputs), strict=True):
         predicted = output.bits(call.before).copy()
         predicted[written] = output.type.bits_of(result)
         if (predicted != output.bits(call.memory)).any():

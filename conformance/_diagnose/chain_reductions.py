@@ -54,7 +54,7 @@ def _following(shape: Shape, cases: Sequence[Case]) -> Iterator[list[Op]]:
 
 def _in_step(case: Case, field: str, shape: Shape) -> Case | None:
     """On this input, with one argument changed by as much as each extent, so that a slice keeps its margins."""
-    values, old = getattr(case.op, field), case.inputs[0].shape
+    values, old = getattr(case.op, field), case._lead.shape
     if len(values) != len(shape):
         return None
     moved = (value and value + new - before for value, new, before in zip(values, shape, old, strict=True))

@@ -1,5 +1,6 @@
 """The clauses that a trigger may have, and how unlikely each is to be a cause."""
 
+import re
 from collections.abc import Iterator
 from itertools import combinations
 from typing import Any
@@ -8,6 +9,7 @@ from tensor_conformance._diagnose.condition import LINKS, Clause, Clauses, runs_
 from tensor_conformance._diagnose.quantifiers import quantifier_of
 from tensor_conformance._diagnose.traits.arguments import OF_A_LIST
 from tensor_conformance._diagnose.traits.history import PARTS
+from tensor_conformance._diagnose.traits.named import Named
 
 _GROUPS = (2, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 3)  # that kernels work in; 3 for colour channels
 _LARGEST_COMMON_GROUP = 16  # few cases have a multiple of a larger one
@@ -27,6 +29,7 @@ _RARELY_UNMET = 1.5  # few variations miss such a clause, so it is often an acci
 _NUMBER, _NAME = 2.0, 0.7  # for each in a list
 _PERMUTATION = 6.0  # in place of a name: there are so many that a list of them only repeats the failing cases
 _ELEMENT_SIZE = 0.5  # in place of a number: more than the name of one dtype, and less than those of two
+_OF_A_TERM = 0.7  # for each further name, attribute or item in a trait that is an expression
 _OF_ONE_OP = 0.1  # for a summary of a list argument: a trait that other ops have too can show that they share the bug
 _FOR_OUTPUT = 0.25  # where the input's trait says as much, it is the one that a reader chose
 # Where two of these explain a failure equally well, the earlier is named.
@@ -75,7 +78,7 @@ def candidates(trait: str, own: set[Any], failed: set[Any], passed: set[Any]) ->
             yield Clause(tuple(sorted(values, key=lambda value: (str(type(value)), value))))
     if are_numbers:
         yield from _bounds(own, own | failed, passed)
-    if are_numbers and not trait.endswith(_NO_MULTIPLES):
+    if are_numbers and (isinstance(trait, Named) or not trait.endswith(_NO_MULTIPLES)):
         yield from _multiples(own, max(own | failed | passed))
 
 
@@ -127,7 +130,10 @@ def cost_of_all(clauses: Clauses) -> float:
 
 def cost_of(trait: str, clause: Clause) -> float:
     name = trait.removeprefix("output_")
-    if split_trait(trait)[0]:
+    if isinstance(trait, Named):
+        bits = _LIKELY + _OF_A_TERM * (len(re.findall(r"\w+", trait)) - 1)
+        bits += _MULTIPLE_IN_ANY_DIM * bool(clause.multiple_of or clause.not_multiple_of)
+    elif split_trait(trait)[0]:
         bits = _OF_ANY_DIM if quantifier_of(trait) else _OF_ONE_DIM
     elif name in _LIKELIEST:
         bits = _LIKELY + _LIKELIEST.index(name) / len(_LIKELIEST)

@@ -1,7 +1,7 @@
 """Conditions over traits: every clause must hold."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations
 from math import inf
@@ -12,6 +12,8 @@ from tensor_conformance._diagnose.quantifiers import QUANTIFIERS, SOME_DIM, quan
 from tensor_conformance._diagnose.traits import CaseTraits
 from tensor_conformance._diagnose.traits.dims import AGAINST, EQUAL, LESS, MORE, POSITIONS
 from tensor_conformance._diagnose.traits.history import OF_EARLIER_STEPS
+from tensor_conformance._diagnose.traits.named import Named
+from tensor_conformance._model.names import Where, require_known
 from tensor_conformance.ops._base import Traits
 from tensor_conformance.ops.chain import LINK_SEPARATOR
 
@@ -51,6 +53,18 @@ class Clause:
     def limits(self) -> dict[str, int]:
         return {name: limit for name in _LIMITS if (limit := getattr(self, name)) is not None}
 
+    def as_expression(self, subject: str) -> str:
+        """`subject` is an expression for its trait."""
+        if self.values in ((True,), (False,)) and isinstance(self.values[0], bool):
+            return subject if self.values[0] else _denied(subject)
+        if self.values:
+            return f"{subject} == {self.values[0]!r}" if len(self.values) == 1 else f"{subject} in {self.values!r}"
+        forms = {"min": "{} >= {}", "max": "{} <= {}", "multiple_of": "{} % {} == 0", "not_multiple_of": "{} % {} != 0"}
+        parts = [forms[name].format(subject, limit) for name, limit in self.limits.items() if name in forms]
+        if self.power_of_two is not None:
+            parts.append(f"{'' if self.power_of_two else 'not '}is_power_of_two({subject})")
+        return " and ".join(parts)
+
     def to_data(self) -> Any:
         if self.contains:
             return {"contains": self.contains}
@@ -88,8 +102,11 @@ class Condition:
     """A clause about dims goes under such a name as `last_dim.step` or `some_dim.step`."""
 
     clauses: Mapping[str, Clause] = field(default_factory=dict)
+    written: Where | None = None  # in place of the clauses, where a known failure gives an expression
 
     def holds(self, traits: CaseTraits) -> bool:
+        if self.written:
+            return self.written.is_met_by(traits.names)
         return all(self._is_met(part, traits) for part in self.parts)
 
     def unmet(self, traits: CaseTraits) -> list[str]:
@@ -111,13 +128,21 @@ class Condition:
         return QUANTIFIERS[part].least <= count <= QUANTIFIERS[part].most
 
     def without(self, *traits: str) -> "Condition":
-        return Condition({trait: clause for trait, clause in self.clauses.items() if trait not in traits})
+        return replace(self, clauses={trait: clause for trait, clause in self.clauses.items() if trait not in traits})
 
     def on_one_step(self) -> "Condition":
         """Without what it says of earlier steps."""
         return self.without(*OF_EARLIER_STEPS)
 
-    def to_data(self) -> dict[str, Any]:
+    def as_expression(self) -> str:
+        """Empty unless all its traits are expressions."""
+        if self.written or not all(isinstance(trait, Named) for trait in self.clauses):
+            return str(self.written or "")
+        return " and ".join(clause.as_expression(trait) for trait, clause in self.clauses.items())
+
+    def to_data(self) -> dict[str, Any] | str:
+        if expression := self.as_expression():
+            return expression
         data: dict[str, Any] = {}
         for trait, clause in self.clauses.items():
             dims, name = split_trait(trait)
@@ -125,8 +150,16 @@ class Condition:
         return data
 
     @classmethod
-    def from_data(cls, data: Mapping[str, Any], example: CaseTraits) -> Self:
+    def from_data(cls, data: Mapping[str, Any] | str, example: CaseTraits) -> Self:
         """`example` shows which traits there are, and their types."""
+        if isinstance(data, str):
+            assert example.case
+            try:
+                of_dims = {trait for dim in example.dims for trait in dim}
+                require_known(written := Where(data), [type(example.case.op)], example.names, of_dims)
+            except ValueError as error:
+                raise ValueError(f"when: {error}") from None
+            return cls(written=written)
         of_the_case = {trait: value for trait, value in example.items() if not split_trait(trait)[0]}
         of_a_dim = {trait: value for dim in example.dims for trait, value in dim.items()}
         clauses = {}
@@ -142,6 +175,13 @@ class Condition:
             else:
                 raise ValueError(f"when: {unknown('trait', name, [*of_the_case, *_OF_DIMS])}")
         return cls(clauses)
+
+
+def _denied(condition: str) -> str:
+    for relation, opposite in (" == ", " != "), (" > ", " <= "), (" < ", " >= "), (" in ", " not in "):
+        if relation in condition:
+            return condition.replace(relation, opposite, 1)
+    return f"not {condition}"
 
 
 def _about_dims(dims: str, given: Any, example: Traits) -> dict[str, Clause]:

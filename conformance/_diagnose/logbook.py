@@ -45,7 +45,10 @@ class Logbook:
     @classmethod
     def for_op(cls, op: str, rows: Sequence[Supports]) -> Self:
         rows = [row for row in rows if op in row._op_types]
-        dtypes, kinds = {name for row in rows for name in row.dtypes}, {x.kind for row in rows for x in row.layouts}
+        dtypes, kinds = (
+            {name for row in rows for name in row.dtypes},
+            {x.kind for row in rows for x in row._layouts_of(op)},
+        )
         return cls(sorted(dtypes), sorted(kinds))
 
     def add(self, steps: Steps, fault: Fault | None) -> None:

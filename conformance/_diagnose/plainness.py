@@ -11,10 +11,12 @@ from tensor_conformance._basics.errors import BadInput
 from tensor_conformance._basics.fields import Shape, fields_of
 from tensor_conformance._check.dense import is_dense
 from tensor_conformance._model.case import Case, Steps
-from tensor_conformance._model.operands import INDEX_DTYPES
+from tensor_conformance._model.supports import Supports
 from tensor_conformance.ops import Clone, Op, Pad
 from tensor_conformance.ops._from_arguments import strategy_for
+from tensor_conformance.ops._roles import INDEX_DTYPES
 from tensor_conformance.strategies import _edits as edits
+from tensor_conformance.strategies._variables import Kind, Variable, declared_options, of, options, value_of
 
 Edit = Callable[[Case], Case | None]
 
@@ -22,7 +24,7 @@ PLAINEST_DTYPES = [
     element.dtype
     for element in sorted(TYPES.values(), key=lambda e: (e.name != "float32", e.name != "int32", e.name == "bool"))
 ]
-PLAINEST_INDEX_DTYPES = [TYPES[name].dtype for name in dict.fromkeys(["int32", "int64", *INDEX_DTYPES])]
+PLAINEST_INDEX_DTYPES = list(dict.fromkeys(["int32", *INDEX_DTYPES]))
 _PAST_8_BITS = 257
 _MOST_SPARE = 1 << 20  # elements that a dynamic case may grow to
 _MODEST = 1 << 22  # elements; a case of so many takes a fraction of a second
@@ -38,13 +40,21 @@ def lower(number: int, periods: Sequence[int]) -> list[int]:
     return [m if number > 0 else -m for m in dict.fromkeys(candidates) if 0 <= m < n]
 
 
-def size(steps: Steps) -> tuple[Any, ...]:
-    sizes = [_size(case) for case in steps]
+def plainest_options(case: Case, rows: Sequence[Supports]) -> dict[Variable, list[Any]]:
+    """The variables that have one of a few values, but for the case's dtype. Each has its values, plainest first."""
+    found = {variable: list(values) for variable, values in declared_options(case).items()}
+    found |= {of(at, Kind.DTYPE): PLAINEST_INDEX_DTYPES for at, role in enumerate(case._roles) if role.is_indexing}
+    return found | {variable: values for variable, values in options(case, rows).items() if variable.kind is Kind.KNOB}
+
+
+def size(steps: Steps, rows: Sequence[Supports] = ()) -> tuple[Any, ...]:
+    """Only the `rows` tell which value of a knob is the plainer."""
+    sizes = [_size(case, rows) for case in steps]
     return len(steps), *(sum(column) for column in zip(*sizes, strict=True)), [case._shapes for case in steps]
 
 
-def _size(case: Case) -> tuple[int, ...]:
-    tensors, along = case._tensors, case.op._shapes_along(case.inputs[0].shape)
+def _size(case: Case, rows: Sequence[Supports]) -> tuple[int, ...]:
+    tensors, along = case._tensors, case.op._shapes_along(case._lead.shape)
     arguments = map(_arguments_size, case.op._links, [case._shapes] if len(along) == 1 else [[s] for s in along])
     return (
         len(along),
@@ -56,7 +66,8 @@ def _size(case: Case) -> tuple[int, ...]:
         case._aliasing() != "none",
         case._has_raw_arguments(),
         *map(sum, zip(*arguments, strict=True)),
-        *_index_size(case),
+        *_values_size(case),
+        sum(values.index(value_of(case, variable)) for variable, values in plainest_options(case, rows).items()),
         PLAINEST_DTYPES.index(case.dtype),
         sum(PLAINEST_DTYPES.index(element.dtype) for element in case._conversions()),
     )
@@ -66,22 +77,21 @@ def _arguments_size(op: Op, shapes: Sequence[Shape]) -> tuple[int, ...]:
     arguments = [abs(number) for _, _, number in edits.integer_arguments(op)]
     normal = fields_of(op.normalized(shapes))
     dim_lists = [normal[field] for field in op.axis_fields if isinstance(normal[field], tuple)]
+    flags = [value for field, value in normal.items() if field not in op._options]
     return (
         op.is_raw(shapes),
         isinstance(op, Pad) and op.mode != "constant",
         sum(arguments) + len(arguments) + (not isinstance(op, Clone)),
-        sum(a > b for dims in dim_lists for a, b in combinations(dims, 2)) + sum(v is True for v in normal.values()),
+        sum(a > b for dims in dim_lists for a, b in combinations(dims, 2)) + sum(v is True for v in flags),
         sum(1 + (getattr(op, field) != 1) for field in op.value_fields if getattr(op, field) is not None),
     )
 
 
-def _index_size(case: Case) -> tuple[int, ...]:
+def _values_size(case: Case) -> tuple[int, ...]:
     """Listed values are plainer than those that a reader would have to look up."""
-    if case._index is None:
-        return 0, 0, 0, 0
-    values, dtype = case._index.values or (), case._type_of(case._index).dtype
-    negative = sum(value < 0 for value in values)
-    return case._index.values is None, negative, sum(map(abs, values)), PLAINEST_INDEX_DTYPES.index(dtype)
+    listed = [case._tensors[position].values for position in case._operands.listed]
+    values = [value for values in listed for value in values or ()]
+    return listed.count(None), sum(value < 0 for value in values), sum(map(abs, values))
 
 
 def _layout_size(layout: layouts.Layout) -> int:
@@ -109,7 +119,7 @@ def applied(edit: Edit, case: Case) -> Case | None:
     if edited._is_dynamic() and edited._largest() > max(case._largest(), _MOST_SPARE):
         return None  # a tensor keeps its allocation along each dim while dims come and go, which can multiply it
     try:
-        has_arguments = case.op.takes_any_arguments or not strategy_for(type(case.op), edited.inputs[0].shape).is_empty
+        has_arguments = case.op.takes_any_arguments or not strategy_for(type(case.op), edited._lead.shape).is_empty
     except BadInput:
         return None
     return edited if has_arguments else None

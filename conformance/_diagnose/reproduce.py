@@ -42,7 +42,7 @@ class Reproducer:
         self, failed: Failed, is_spared: Callable[[Steps], bool], is_wanted: Callable[[Failed], bool]
     ) -> Failed | None:
         """It keeps its kind of failure, and runs no case that `is_spared`. None if it does not fail reliably."""
-        families = list(dict.fromkeys(family for row in self._worker.description.rows for family in row._families))
+        rows = self._worker.description.rows
 
         def ahead(candidates: Iterable[Steps]) -> Iterable[Steps]:
             allowed = (steps for steps in candidates if not is_spared(steps) and all(map(self._worker.admits, steps)))
@@ -58,7 +58,7 @@ class Reproducer:
         deadline = time.monotonic() + self._seconds
         for afresh in (False, True) if len(failed.steps) == 1 else (True,):
             self.tried = []
-            small = shrink(failed.steps, partial(fails, afresh=afresh), families, deadline, ahead)
+            small = shrink(failed.steps, partial(fails, afresh=afresh), rows, deadline, ahead)
             self.finished = time.monotonic() < deadline
             confirmed = self._on_fresh_worker(small)
             if confirmed and failed.symptom.is_shown_by(confirmed.symptom):

@@ -6,29 +6,29 @@ from tensor_conformance._basics.fields import Shape
 from tensor_conformance._diagnose.plainness import applied
 from tensor_conformance._diagnose.reductions import reductions, without_some
 from tensor_conformance._model.case import Steps
-from tensor_conformance.layouts import Family
+from tensor_conformance._model.supports import Supports
 from tensor_conformance.strategies import _edits as edits
 
 _MOST_EDITED_ALONE = 4  # steps; in a longer sequence it is their number that counts
 
 
-def sequence_reductions(steps: Steps, families: Sequence[Family]) -> Iterator[Steps]:
+def sequence_reductions(steps: Steps, rows: Sequence[Supports]) -> Iterator[Steps]:
     yield from without_some(steps)
-    for edited in _edited(steps, families):
+    for edited in _edited(steps, rows):
         if shared := _in_shared_allocations(steps, edited):
             yield shared
         yield edited
 
 
-def _edited(steps: Steps, families: Sequence[Family]) -> Iterator[Steps]:
+def _edited(steps: Steps, rows: Sequence[Supports]) -> Iterator[Steps]:
     yield steps
     for leader in dict.fromkeys([steps[-1], steps[0]]):
-        for edit in reductions(leader, families):
+        for edit in reductions(leader, rows):
             each = {case: applied(edit, case) for case in set(steps)}
             if len(together := tuple(filter(None, (each[case] for case in steps)))) == len(steps):
                 yield together
     for position, case in enumerate(steps) if len(steps) <= _MOST_EDITED_ALONE else ():
-        for edit in reductions(case, families):
+        for edit in reductions(case, rows):
             if edited := applied(edit, case):
                 yield *steps[:position], edited, *steps[position + 1 :]
 

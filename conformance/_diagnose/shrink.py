@@ -12,20 +12,20 @@ from tensor_conformance._diagnose.plainness import applied, size
 from tensor_conformance._diagnose.reductions import reductions
 from tensor_conformance._diagnose.sequence_reductions import sequence_reductions
 from tensor_conformance._model.case import Steps
-from tensor_conformance.layouts import Family
+from tensor_conformance._model.supports import Supports
 
 Ahead = Callable[[Iterable[Steps]], Iterable[Steps]]
 
 
 def shrink(
-    steps: Steps, fails: Callable[[Steps], bool], families: Sequence[Family], deadline: float, ahead: Ahead = iter
+    steps: Steps, fails: Callable[[Steps], bool], rows: Sequence[Supports], deadline: float, ahead: Ahead = iter
 ) -> Steps:
     """The candidates go through `ahead` on their way to `fails`, so that a backend can compile them together."""
     tried = {steps}
     while True:
-        current = size(steps)
-        in_time = takewhile(lambda _: time.monotonic() <= deadline, _candidates(steps, families))
-        for candidate in ahead(new for new in in_time if new not in tried and size(new) < current):
+        current = size(steps, rows)
+        in_time = takewhile(lambda _: time.monotonic() <= deadline, _candidates(steps, rows))
+        for candidate in ahead(new for new in in_time if new not in tried and size(new, rows) < current):
             if time.monotonic() > deadline:
                 return steps
             tried.add(candidate)
@@ -36,7 +36,7 @@ def shrink(
             return steps
 
 
-def _candidates(steps: Steps, families: Sequence[Family]) -> Iterator[Steps]:
+def _candidates(steps: Steps, rows: Sequence[Supports]) -> Iterator[Steps]:
     if len(steps) > 1:
-        return sequence_reductions(steps, families)
-    return ((edited,) for edit in reductions(steps[0], families) if (edited := applied(edit, steps[0])))
+        return sequence_reductions(steps, rows)
+    return ((edited,) for edit in reductions(steps[0], rows) if (edited := applied(edit, steps[0])))

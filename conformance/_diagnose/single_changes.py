@@ -8,6 +8,7 @@ from tensor_conformance._model.case import Case
 from tensor_conformance.layouts import Family
 from tensor_conformance.strategies import _edits as edits
 from tensor_conformance.strategies._space import Space
+from tensor_conformance.strategies._variables import DTYPE, options
 
 _GROWTHS = (1, 2, 3, 15)  # from an extent of 1: each phase of a vector, and a whole one of bytes
 _MOST_ARGUMENTS = 12  # a longer list is of indices or pieces, which are all alike
@@ -18,8 +19,14 @@ def single_changes(space: Space, case: Case) -> Iterator[Case | None]:
 
     Dtypes and layouts choose the kernel, so one of each comes first. Then they take turns with the shape.
     """
-    of_shape = chain(_other_ranks(case), _other_extents(case), _other_arguments(case))
+    of_shape = chain(_other_options(space, case), _other_ranks(case), _other_extents(case), _other_arguments(case))
     return chain.from_iterable(zip_longest(_other_dtypes(space, case), _other_layouts(space, case), of_shape))
+
+
+def _other_options(space: Space, case: Case) -> Iterator[Case | None]:
+    for variable, values in options(case, space.rows).items():
+        if variable != DTYPE:
+            yield from (edits.assign(case, {variable: value}) for value in values)
 
 
 def _other_dtypes(space: Space, case: Case) -> Iterator[Case | None]:
@@ -57,7 +64,7 @@ def _relaid(case: Case, family: Family, positions: range) -> Case | None:
 
 
 def _other_ranks(case: Case) -> Iterator[Case | None]:
-    dims = list(range(len(case.inputs[0].shape)))
+    dims = list(range(len(case._lead.shape)))
     if not dims:
         yield from (edits.rebuilt(case, shapes=[(n,)] * len(case.inputs)) for n in (1, 2))
         return
@@ -67,7 +74,7 @@ def _other_ranks(case: Case) -> Iterator[Case | None]:
 
 
 def _other_extents(case: Case) -> Iterator[Case | None]:
-    shape = case.inputs[0].shape
+    shape = case._lead.shape
     for growth in _GROWTHS:
         for dim in reversed(range(len(shape))):
             extent = shape[dim] + growth

@@ -82,7 +82,7 @@ class _Gap:
 
 
 def _knobs(case: Case) -> Iterator[_Knob]:
-    for dim, extent in reversed(list(enumerate(case.inputs[0].shape))):
+    for dim, extent in reversed(list(enumerate(case._lead.shape))):
         yield extent, partial(edits.resized, case, dim)
         yield extent, partial(edits.resized, case, dim, only_input=0, fit=False)
     if case._index and case._index.shape:

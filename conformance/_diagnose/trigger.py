@@ -105,7 +105,9 @@ def _steady_symptom(anchors: Sequence[Failed], failures: Sequence[Failed]) -> Sy
     same_sort = [failed for failed in failures if failed.symptom.sort == first.symptom.sort]
     for count in range(len(_KERNEL_CHOICE), -1, -1):  # those most like the first, of which there are enough
         traits = _KERNEL_CHOICE[:count]
-        alike = [failed.symptom for failed in same_sort if all(failed.traits[t] == first.traits[t] for t in traits)]
+        alike = [
+            failed.symptom for failed in same_sort if all(failed.traits.get(t) == first.traits.get(t) for t in traits)
+        ]
         if len(alike) >= LEAST_FOR_A_PATTERN:
             break
     symptom = first.symptom.as_steady_in(alike)
@@ -116,7 +118,7 @@ def _steady_symptom(anchors: Sequence[Failed], failures: Sequence[Failed]) -> Sy
 
 def _free(when: Condition, failures: Sequence[CaseTraits], logbook: Logbook) -> tuple[str, ...]:
     def is_any(trait: str, declared: Sequence[str]) -> bool:
-        return len(declared) > 1 and {traits[trait] for traits in failures}.issuperset(declared)
+        return len(declared) > 1 and {traits.get(trait) for traits in failures}.issuperset(declared)
 
     names_a_variant = any(word in trait for trait in when.clauses for word in _OF_STORAGE)
     is_any_layout = is_any("layout", logbook.kinds) and is_any("output_layout", logbook.kinds) and not names_a_variant

@@ -35,7 +35,7 @@ class Variations:
 
     def __init__(self, space: Space, smallest: Steps, is_wanted: Callable[[Steps], bool]) -> None:
         self._space, self._smallest, self._is_wanted = space, smallest, is_wanted
-        self._same_kind = Space(space.rows, space.op, smallest[-1].inputs[0].layout.kind, space.admits)
+        self._same_kind = Space(space.rows, space.op, smallest[-1]._lead.layout.kind, space.admits)
         self._choices, self._mutator = Fixed(smallest[-1]._digest), Mutator(space)
         self._edits: list[Edit] = [*edits_for(space), _stretched, _stretched, _shifted]
         self._room = max(_ROOM_TO_WALK, _GROWTH * smallest[-1]._largest())
@@ -114,7 +114,7 @@ class Variations:
 
 def _stretched(choices: Choices, space: Space, case: Case) -> Case | None:
     """An extent and some of the arguments along its dim, grown by the same amount."""
-    shape, by = case.inputs[0].shape, choices.pick(_GROWTHS)
+    shape, by = case._lead.shape, choices.pick(_GROWTHS)
     if not shape:
         return None
     dim = choices.inner_dim(len(shape)) - len(shape)
@@ -141,10 +141,10 @@ def _with_another_reach(choices: Choices, space: Space, case: Case) -> Case | No
 
 def _shifted(choices: Choices, space: Space, case: Case) -> Case | None:
     """Two dims exchanged, and often the packing with them."""
-    dims = range(len(case.inputs[0].shape))
+    dims = range(len(case._lead.shape))
     if len(dims) < 2:
         return None
     moved = edits.with_dims(case, swapped(dims, *choices.some(dims, 2)))
-    layout = case.inputs[0].layout
+    layout = case._lead.layout
     alike = [family.example for family in space.families if family.example.kind == layout.kind and not layout.has_gaps]
     return edits.rebuilt(moved, layouts=[choices.pick(alike)]) if moved and alike else moved

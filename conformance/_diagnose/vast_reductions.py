@@ -17,7 +17,7 @@ def vast_reductions(case: Case) -> Iterator[Edit]:
     if not positions:
         return
     yield without_vast_views
-    rank = len(case.inputs[0].shape)
+    rank = len(case._lead.shape)
     smaller: list[Edit] = [
         *(partial(edits.capped, most=most) for most in (1, 2)),
         *(partial(edits.with_dims, dims=[d for d in range(rank) if d != dim]) for dim in range(rank)),

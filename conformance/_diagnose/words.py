@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from tensor_conformance._diagnose.condition import Clause, Condition, Value, listed, split_trait
 from tensor_conformance._diagnose.traits.arguments import OF_A_LIST
 from tensor_conformance._diagnose.traits.dims import AGAINST, EQUAL, LESS, MORE
+from tensor_conformance._diagnose.traits.named import Named
 from tensor_conformance._diagnose.traits.phrases import CHANGES, DIM_FACTS, DIM_SUBJECTS, DIMS, FACTS, SUBJECTS
 from tensor_conformance._diagnose.trigger import Trigger
 
@@ -45,6 +46,8 @@ def trigger_in_words(trigger: Trigger, op: str) -> str:
 
 def condition_in_words(when: Condition, op: str) -> str:
     """What it says of dims comes last, where "along the last dim" cannot be taken to cover the rest."""
+    if when.written:
+        return when.written.text
     changed = CHANGES.get(op, "touched")
     by_dims: dict[str, list[str]] = {"": []}
     for trait, clause in when.clauses.items():
@@ -52,6 +55,8 @@ def condition_in_words(when: Condition, op: str) -> str:
         in_words = _dim_clause_in_words if dims else _clause_in_words
         by_dims.setdefault(dims, []).append(in_words(name, clause, changed))
     of_the_case = by_dims.pop("")
+    if when.as_expression():  # so that it can be pasted into a `where` or a `when`
+        return " and ".join(of_the_case)
     return listed([*of_the_case, *(f"{DIMS[dims]} {listed(texts, 'and')}" for dims, texts in by_dims.items())], "and")
 
 
@@ -68,6 +73,8 @@ def _dim_clause_in_words(trait: str, clause: Clause, changed: str) -> str:
 
 
 def _clause_in_words(trait: str, clause: Clause, changed: str) -> str:
+    if isinstance(trait, Named):
+        return clause.as_expression(trait)
     if clause.contains:
         return f"the chain has {clause.contains}"
     if trait == "first_touched_dim" and (dims := _dims_up_to(clause)):

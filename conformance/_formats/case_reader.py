@@ -1,7 +1,7 @@
 """Reads case files."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import is_dataclass
 from pathlib import Path
@@ -18,7 +18,8 @@ from tensor_conformance._formats.case_writer import FORMAT
 from tensor_conformance._formats.entry import Entry, Input, Step
 from tensor_conformance._formats.validation import Model, read_bytes, validated
 from tensor_conformance._model.vocabulary import BUILT_IN, Vocabulary
-from tensor_conformance.ops import Chain
+from tensor_conformance.ops import Chain, Op
+from tensor_conformance.ops._roles import Role
 
 SHIPPED_CORPUS = Path(__file__).parent.parent / "corpus"
 
@@ -154,10 +155,17 @@ def _step(case: Any, vocabulary: Vocabulary) -> Step:
             tuple(model.shape), layout(model.layout, f"{place}.layout"), model.allocated, model.dtype, model.values
         )
 
-    outputs = case.output_layout
+    op, outputs = _op(case.op, "op", element, vocabulary), case.output_layout
+    if op._names_its_operands:
+        roles = _roles_in(case, op)
+        tensors = tuple(tensor(case.operands[role.name], f"operands.{role.name}") for role in roles)
+        return Step(op, element.dtype, tensors, None, None, knobs=case.knobs)
+    if case.inputs is None or case.operands is not None:
+        refuse("inputs", f"a case of {op.name} lists its inputs, and has no `operands`")
     return Step(
-        op=_op(case.op, "op", element, vocabulary),
+        op=op,
         dtype=element.dtype,
+        knobs=case.knobs,
         inputs=tuple(tensor(model, f"inputs[{number}]") for number, model in enumerate(case.inputs)),
         output_layout=(
             [layout(one, f"output_layout[{number}]") for number, one in enumerate(outputs)]
@@ -167,6 +175,17 @@ def _step(case: Any, vocabulary: Vocabulary) -> Step:
         output_allocated=case.output_allocated,
         output_same_as=case.output_same_as,
     )
+
+
+def _roles_in(case: Any, op: Op) -> Sequence[Role]:
+    roles = op._roles(0, 0)
+    names = [role.name for role in roles]
+    for field in "inputs", "output_layout", "output_allocated", "output_same_as":
+        if getattr(case, field) is not None:
+            refuse(field, f"a case of {op.name} gives each of its tensors under `operands`")
+    if set(case.operands or ()) != set(names):
+        refuse("operands", f"{op.name} has {', '.join(names)} here, not {', '.join(case.operands or ['none'])}")
+    return roles
 
 
 def _op(data: dict[str, Any], place: str, element: ElementType, vocabulary: Vocabulary) -> Any:
@@ -205,7 +224,8 @@ def _instance(cls: Any, model: Model, element: ElementType) -> Any:
         if isinstance(value, Model):
             annotation = field_types(cls)[field]
             return _instance(next(filter(is_dataclass, (annotation, *get_args(annotation)))), value, element)
-        if isinstance(value, (dict, float)) and field not in getattr(cls, "value_fields", ()):
+        takes_floats = field in getattr(cls, "value_fields", ()) or field in getattr(cls, "_options", ())
+        if isinstance(value, (dict, float)) and not takes_floats:
             refuse(field, f"{value!r} is not an integer, a bool, a string, null or a list of those")
         return tuple(plain(field, item) for item in value) if isinstance(value, list) else value
 

@@ -82,15 +82,23 @@ def _entry_model(op: Any, layout: Any) -> Any:
         shape=(list[int], ...),
         layout=(layout | None, None),
         allocated=(list[int] | None, None),
-        dtype=(str | None, Field(None, description="Of an index tensor; int64 by default.")),
-        values=(list[int] | None, Field(None, description="Of an index tensor, in C order.")),
+        dtype=(
+            str | None,
+            Field(None, description="Where it is not the case's. An index tensor's is int64 by default."),
+        ),
+        values=(list[int | float] | None, Field(None, description="Of indices, a mask and the like, in C order.")),
     )
     tensor = _either(own, SameInput, lambda value: isinstance(value, dict) and "same_as" in value)
     case = _model(
         "Case",
         op=(op, ...),
         dtype=(str, Field(json_schema_extra={"enum": [*TYPES]})),
-        inputs=(_list_of(tensor), ...),
+        knobs=(dict[str, JsonValue], {}),
+        inputs=(_list_of(tensor) | None, None),
+        operands=(
+            GenericAlias(dict, (str, own)) | None,
+            Field(None, description="By name, for an op with a signature."),
+        ),
         output_layout=(_either(layout, _list_of(layout), lambda value: isinstance(value, list)) | None, None),
         output_allocated=(list[list[int]] | None, None),
         output_same_as=(int | None, None),

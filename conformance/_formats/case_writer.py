@@ -26,12 +26,13 @@ def to_file(steps: Steps, note: str) -> str:
 
 
 def _case(case: Case) -> dict[str, Any]:
+    entry: dict[str, Any] = {"op": _op(case.op, case.dtype), "dtype": case._type.name}
+    if case.knobs:
+        entry["knobs"] = {name: _plain(value) for name, value in case.knobs}
+    if case.op._names_its_operands:
+        return entry | {"operands": {role.name: _input(spec) for role, spec in case._operands.each()}}
     layouts = [_layout(spec.layout) for spec in case.outputs]
-    entry: dict[str, Any] = {
-        "op": _op(case.op, case.dtype),
-        "dtype": case._type.name,
-        "inputs": [_input(spec) for spec in case.inputs],
-    }
+    entry["inputs"] = [_input(spec) for spec in case.inputs]
     if case.outputs[0].same_as is not None:
         return entry | {"output_same_as": case.outputs[0].same_as}
     entry["output_layout"] = layouts[0] if layouts.count(layouts[0]) == len(layouts) else layouts

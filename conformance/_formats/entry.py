@@ -1,18 +1,18 @@
 """An entry of a case file. It may leave layouts open, and then stands for one case in each layout of a backend."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from tensor_conformance._basics.dtypes import DType, element_type
 from tensor_conformance._basics.fields import Shape, refuse
 from tensor_conformance._model.case import Case, Steps, TensorSpec
-from tensor_conformance._model.operands import DEFAULT_INDEX_DTYPE
 from tensor_conformance._model.supports import Supports
 from tensor_conformance.layouts import Buffer, Layout
-from tensor_conformance.ops import Indexed, Op
+from tensor_conformance.ops import Op
+from tensor_conformance.ops._roles import INDEX_DTYPES, Role
 
 
 class Input(NamedTuple):
@@ -27,40 +27,49 @@ class Input(NamedTuple):
 class Step:
     op: Op
     dtype: DType
-    inputs: tuple[Input | int, ...]  # an integer is the position of the input that it is the same as
+    # An integer is the position of the input that it is the same as. A signature's outputs come after its inputs.
+    inputs: tuple[Input | int, ...]
     output_layout: Layout | list[Layout] | None
     output_allocated: Sequence[Sequence[int]] | None
     output_same_as: int | None = None
+    knobs: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def _roles(self) -> Sequence[Role]:
+        return self.op._roles(len(self.inputs), 1)
 
     @property
     def is_portable(self) -> bool:
         """An index tensor alone does not make it so."""
-        inputs = self.inputs[:1] if isinstance(self.op, Indexed) else self.inputs
-        return any(isinstance(given, Input) and given.layout is None for given in inputs)
+        pairs = zip(self._roles, self.inputs, strict=False)
+        return any(isinstance(given, Input) and given.layout is None and not role.is_listed for role, given in pairs)
 
     def case(self, open_layout: Callable[[Shape], Layout]) -> Case:
-        inputs: list[TensorSpec] = []
-        for position, given in enumerate(self.inputs):
+        specs: list[TensorSpec] = []
+        for position, (role, given) in enumerate(zip(self._roles, self.inputs, strict=False)):
             if isinstance(given, Input):
-                inputs.append(self._spec(given, position, open_layout))
+                specs.append(self._spec(given, role, open_layout))
             elif given < position:
-                inputs.append(replace(inputs[given], same_as=given))
+                specs.append(replace(specs[given], same_as=given))
             else:
                 refuse(f"inputs[{position}].same_as", f"must name an earlier input, not {given}")
+        if self.op._names_its_operands:
+            count = sum(not role.is_written for role in self._roles)
+            return Case(self.op, self.dtype, specs[:count], outputs=specs[count:], knobs=self.knobs)
         output_layout = self.output_layout
-        is_open = bool(inputs) and isinstance(self.inputs[0], Input) and self.inputs[0].layout is None
+        is_open = bool(specs) and isinstance(self.inputs[0], Input) and self.inputs[0].layout is None
         if output_layout is None and is_open and self.output_same_as is None:
-            output_layout = [open_layout(shape) for shape in self.op.output_shapes([spec.shape for spec in inputs])]
+            output_layout = [open_layout(shape) for shape in self.op.output_shapes([spec.shape for spec in specs])]
         keywords: dict[str, Any] = {"output_allocated": self.output_allocated, "output_same_as": self.output_same_as}
-        return Case(self.op, self.dtype, inputs, output_layout, **keywords)
+        return Case(self.op, self.dtype, specs, output_layout, knobs=self.knobs, **keywords)
 
-    def _spec(self, given: Input, position: int, open_layout: Callable[[Shape], Layout]) -> TensorSpec:
+    def _spec(self, given: Input, role: Role, open_layout: Callable[[Shape], Layout]) -> TensorSpec:
         layout = given.layout
-        if layout is None and position == 1 and isinstance(self.op, Indexed):
+        if layout is None and role.is_listed:
             layout = Buffer()
             with suppress(ValueError):  # as it stays where the open layout has no room for its rank or dtype
                 wanted = open_layout(given.shape) if self.is_portable else layout
-                wanted.check(given.shape, element_type(given.dtype or DEFAULT_INDEX_DTYPE).dtype)
+                wanted.check(given.shape, element_type(given.dtype or INDEX_DTYPES[0]).dtype)
                 layout = wanted
         layout = layout or open_layout(given.shape)
         return TensorSpec(given.shape, layout, given.allocated, dtype=given.dtype, values=given.values)
@@ -86,12 +95,26 @@ class Entry:
         return tuple(step.example() for step in self.steps)
 
     def variants(self, rows: Sequence[Supports]) -> list[Steps]:
-        """The entry in each layout of the rows that can hold it. Whether they admit it is still to be asked."""
-        if not self.is_portable:
-            return [self.example()]
+        """The entry in each layout of the rows that can hold it, and with each value of a knob that it leaves open.
+
+        Whether the rows admit them is still to be asked.
+        """
         found: dict[Steps, None] = {}
-        for family in dict.fromkeys(family for row in rows for family in row._families):
-            for sample in range(len(family.samples(()))):
-                with suppress(ValueError):
-                    found[tuple(step.case(lambda s: family.samples(s)[sample]) for step in self.steps)] = None  # noqa: B023
+        for steps in self._with_knobs(rows):
+            if not self.is_portable:
+                found[tuple(step.example() for step in steps)] = None
+                continue
+            for family in dict.fromkeys(family for row in rows for family in row._families):
+                for sample in range(len(family.samples(()))):
+                    with suppress(ValueError):
+                        found[tuple(step.case(lambda s: family.samples(s)[sample]) for step in steps)] = None  # noqa: B023
         return list(found)
+
+    def _with_knobs(self, rows: Sequence[Supports]) -> Iterator[Sequence[Step]]:
+        fitting = [row for row in rows if all(step.op.name in row._op_types for step in self.steps)]
+        for row in fitting:
+            for turn in range(max(map(len, row.knobs.values()), default=0)):
+                chosen = {name: values[turn % len(values)] for name, values in row.knobs.items()}
+                yield [replace(step, knobs={**chosen, **step.knobs}) for step in self.steps]
+        if not fitting or not all(row.knobs for row in fitting):
+            yield self.steps

@@ -67,7 +67,7 @@ def formula(case: Case) -> str:
 
 def _links(case: Case) -> list[tuple[Op, Shape, ElementType]]:
     """Each with the shape and the type of its first input."""
-    shapes, dtypes = case.op._shapes_along(case.inputs[0].shape), case.op._dtypes_along(case.dtype)
+    shapes, dtypes = case.op._shapes_along(case._lead.shape), case.op._dtypes_along(case.dtype)
     return list(zip(case.op._links, shapes, (BY_DTYPE[dtype] for dtype in dtypes), strict=False))
 
 
@@ -83,6 +83,8 @@ def to_script(entry: Entry) -> str:
     cases = entry.example()
     if sum(prod(spec.shape) for case in cases for spec in case._tensors) > _MOST_SCRIPT_VALUES:
         raise BadInput(f"{entry.origin}: a script holds at most {_MOST_SCRIPT_VALUES:,} elements; use --npz")
+    if any(case.op._names_its_operands for case in cases):
+        raise BadInput(f"{entry.origin}: a script cannot hold the reference of a signature; use --npz")
     if any(case._conversions() and _has_own_op(case) for case in cases):
         raise BadInput(f"{entry.origin}: a script cannot hold a conversion beside an op of your own; use --npz")
     parts = []
@@ -103,7 +105,7 @@ def _check(call: Call, functions: str) -> str:
     for region in (*plan.inputs, output):
         if region.spec.same_as is not None:
             array = f"in{region.spec.same_as}"
-        elif region is plan.index:
+        elif region.role.is_listed:
             array = _literal(plan.case._indices().astype(region.type.dtype), "d")
         else:
             array = _literal(region.bits(call.before))
@@ -156,7 +158,7 @@ def _table_look_up(call: Call) -> str:
         table[sources == CONSTANT] = len(slots) + np.searchsorted(constants, expected[sources == CONSTANT])
         table[sources == KEPT] = len(slots) + len(constants) + np.flatnonzero(sources == KEPT)
         results.append(f"    np.asarray(elements[{_literal(table)}]),\n")
-    data = "inputs[:1]" if plan.index else "inputs"
+    data = "inputs[:1]" if plan.listed else "inputs"
     row = f"np.concatenate([*(x.ravel() for x in {data}), {_literal(constants)}, out.ravel()])"
     return f"elements = {row}\nreturn [\n{''.join(results)}]"
 

@@ -6,6 +6,7 @@ import time
 import traceback
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -136,6 +137,16 @@ class Backend:
     def run(self, op: Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
         """Fills `outputs`."""
         raise NotImplementedError(f"{type(self).__name__} has no run(op, inputs, outputs) method")
+
+    @yielding_property
+    def knobs(self) -> Mapping[str, Any]:
+        """In `run`: the value of each of the row's knobs for this case."""
+        case = context_of(self).case
+        # A stored case may have fewer than the row has now.
+        rows = [row for row in self.capabilities if len(row.knobs) > len(case.knobs)]
+        row = next((row for row in rows if row.admits(case)), None)
+        firsts = {name: values[0] for name, values in row.knobs.items()} if row else {}
+        return MappingProxyType(firsts | dict(case.knobs))
 
     def reached(self, path: str) -> None:
         """Call this in `run` to name the code path that serves the case. Reports count the cases on each."""

@@ -1,22 +1,28 @@
 """A case: one op on tensors of given shapes, layouts and dtype. It holds no data."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from hashlib import blake2b
 from itertools import groupby, pairwise
 from math import prod
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
+from tensor_conformance._basics.caching import cached
 from tensor_conformance._basics.dtypes import BY_DTYPE, Array, DType, ElementType, element_type
 from tensor_conformance._basics.fields import Shape, refuse, sequence, settle
-from tensor_conformance._model.operands import checked_inputs, indices_of, require_in_place
+from tensor_conformance._model.operands import Operands, checked, require_in_place, typed
+from tensor_conformance._model.probing import measured, written_counts
 from tensor_conformance._model.tensor_spec import TensorSpec as TensorSpec
 from tensor_conformance.layouts import Buffer, Layout, Strided
 from tensor_conformance.ops import Convert, Indexed, Op, _pad_value
+from tensor_conformance.ops._roles import Role
+from tensor_conformance.ops._signatures.variables import label_of
 from tensor_conformance.ops.convert import converted, is_defined
+
+T = TypeVar("T")
 
 _INT32_OFFSETS = 1 << 31
 # A vast view has few elements in much storage, which is mapped lazily. Each element may cost several pages.
@@ -30,8 +36,13 @@ class Case:
 
     op: Op
     dtype: DType
+    """Of the operands that have none of their own."""
+
     inputs: tuple[TensorSpec, ...]
     outputs: tuple[TensorSpec, ...]
+
+    knobs: tuple[tuple[str, Any], ...]
+    """The value of each of a row's knobs, by name. One that is left out has the row's first."""
 
     def __init__(
         self,
@@ -42,41 +53,46 @@ class Case:
         *,
         output_allocated: Sequence[Sequence[int]] | None = None,
         output_same_as: int | None = None,
+        outputs: Sequence[TensorSpec] | None = None,
+        knobs: Mapping[str, Any] | Iterable[tuple[str, Any]] = (),
     ) -> None:
-        element = element_type(dtype)
-        inputs = sequence("inputs", inputs)
+        """`outputs` gives them whole, in place of the three keywords before it."""
+        element, inputs = element_type(dtype), _specs("inputs", inputs)
         if not isinstance(op, Op):
             refuse("op", f"{op!r} is not an op instance")
-        if not all(isinstance(spec, TensorSpec) for spec in inputs):
-            refuse("inputs", "each must be a TensorSpec")
         shapes = op.output_shapes([spec.shape for spec in inputs])
-        inputs = checked_inputs(op, element, inputs)
-        if output_same_as is not None:
-            require_in_place(op, inputs, shapes[0], output_same_as)
-            output_layout = inputs[0].layout if output_layout is None else output_layout
-            output_allocated = [inputs[0].allocated] if output_allocated is None else output_allocated
-        if output_layout is None:
-            output_layout = default_output_layout(inputs[0].layout)
-        layouts = [output_layout] * len(shapes) if isinstance(output_layout, Layout) else output_layout
-        allocated = shapes if output_allocated is None else output_allocated
-        for field, values in ("output_layout", layouts), ("output_allocated", allocated):
-            if len(sequence(field, values)) != len(shapes):
-                refuse(field, f"has {len(values)} entries for {len(shapes)} outputs")
-        result = op.result_dtype(element.dtype)
-        own_dtype = None if result == element.dtype else result
-        outputs = tuple(
-            TensorSpec(*spec, dtype=own_dtype, same_as=output_same_as)
-            for spec in zip(shapes, layouts, allocated, strict=True)
-        )
-        for spec in outputs:
-            spec.layout.check(spec.shape, result, written=True)
-        if output_same_as is not None and replace(outputs[0], same_as=None) != inputs[0]:
-            refuse("output_same_as", "the output must then have the input's layout and allocation")
+        roles = op._roles(len(inputs), len(shapes))
+        operands = checked(Operands(op, roles, inputs), element)
+        inputs = operands.specs
+        if outputs is None:
+            if op._names_its_operands:
+                written = zip(roles[len(inputs) :], shapes, strict=True)
+                plain = [typed(op, role, TensorSpec(shape), element) for role, shape in written]
+                op = measured(operands._replace(specs=(*inputs, *plain)), element.dtype)
+            outputs = _outputs_of(op, inputs, output_layout, output_allocated, output_same_as)
+        elif len(outputs := _specs("outputs", outputs)) != len(shapes):
+            refuse("outputs", f"has {len(outputs)} entries for {len(shapes)} outputs")
+        operands = checked(Operands(op, roles, (*inputs, *outputs)), element, len(inputs))
+        op, outputs = measured(operands, element.dtype), operands.specs[len(inputs) :]
+        shapes = op.infer_shapes(()) if op._names_its_operands else shapes
+        for role, spec, shape in zip(roles[len(inputs) :], outputs, shapes, strict=True):
+            if spec.shape != shape:
+                refuse(role.name, f"it has the shape {list(spec.shape)}, where {op.name} gives {list(shape)}")
+        if (same_as := outputs[0].same_as) is not None:
+            require_in_place(op, inputs, shapes[0], same_as)
+            if replace(outputs[0], same_as=None) != inputs[0]:
+                refuse("output_same_as", "the output must then have the input's layout and allocation")
         op = _with_values_in(op, element)
         padding = op.output_padding()
         if padding is not None and element.to_bits(padding) and any(spec.layout.pads_with_zeros for spec in outputs):
             refuse("output_layout", f"its padding must be zero, so it cannot hold {padding!r}")
-        settle(self, op=op, dtype=element.dtype, inputs=inputs, outputs=outputs)
+        settle(self, op=op, dtype=element.dtype, inputs=inputs, outputs=outputs, knobs=_knobs(knobs))
+        if not shares_a_dtype(type(op)):
+            settle(self, dtype=self._type_of(self._lead).dtype)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the roles, which another process has its own of."""
+        return {name: value for name, value in vars(self).items() if name != "_operands"}
 
     @property
     def _type(self) -> ElementType:
@@ -86,18 +102,42 @@ class Case:
     def _tensors(self) -> tuple[TensorSpec, ...]:
         return self.inputs + self.outputs
 
+    @cached_property
+    def _operands(self) -> Operands:
+        return Operands(self.op, self.op._roles(len(self.inputs), len(self.outputs)), self._tensors)
+
+    @property
+    def _roles(self) -> tuple[Role, ...]:
+        return self._operands.roles
+
+    @property
+    def _lead_position(self) -> int:
+        return self.op._lead_position()
+
+    @property
+    def _lead(self) -> TensorSpec:
+        """The operand by which cases are sorted into ranks, layouts and sizes: mostly the first input."""
+        return self._tensors[self._lead_position]
+
     @property
     def _data_tensors(self) -> tuple[TensorSpec, ...]:
-        """All but an index tensor."""
-        return self.inputs[:1] + self.outputs if self._index else self._tensors
+        """All but indices and the like."""
+        return tuple(spec for role, spec in self._operands.each() if not role.is_listed)
 
     @property
     def _index(self) -> TensorSpec | None:
         return self.inputs[1] if isinstance(self.op, Indexed) else None
 
     def _indices(self) -> Array:
-        """The index tensor's values, as a read-only array."""
-        return indices_of(self.op, self.inputs)
+        return self._operands.values(1)
+
+    def _arranged(self, inputs: Sequence[T], outputs: Sequence[T]) -> tuple[list[T], list[T]]:
+        """One thing for each tensor, as a backend gets them: with None for each optional operand that is absent."""
+        declared = self.op._declared_roles()
+        if not self.op._names_its_operands or len(declared) == len(self._roles):
+            return list(inputs), list(outputs)
+        given: dict[Role, Any] = dict.fromkeys(declared) | dict(zip(self._roles, [*inputs, *outputs], strict=True))
+        return [given[r] for r in declared if not r.is_written], [given[r] for r in declared if r.is_written]
 
     def _type_of(self, spec: TensorSpec) -> ElementType:
         return BY_DTYPE[self.dtype if spec.dtype is None else spec.dtype]
@@ -138,10 +178,13 @@ class Case:
 
     def _writes(self) -> bool:
         """Whether any output element is written."""
-        return any(self._written_counts())
+        return any(self._written_counts)
 
+    @cached_property
     def _written_counts(self) -> list[int]:
         """How many elements of each output are written."""
+        if self.op._names_its_operands:
+            return written_counts(self._operands, self.dtype)
         region = self._written_region()
         if region is ...:
             return [prod(spec.shape) for spec in self.outputs]
@@ -150,14 +193,18 @@ class Case:
 
     def _is_uniform(self) -> bool:
         """Whether all tensors of data have one layout, or all are views."""
-        first = self.inputs[0].layout
+        first = self._lead.layout
         return all(spec.layout == first or (first.has_gaps and spec.layout.has_gaps) for spec in self._data_tensors)
 
     def _is_dynamic(self) -> bool:
         return any(spec.allocated != spec.shape for spec in self._tensors)
 
     def _has_raw_arguments(self) -> bool:
-        return self.op.is_raw(self._shapes) or bool(self._index and min(self._index.values or [0]) < 0)
+        operands = self._operands
+        signed = (at for at in operands.listed if min(self._tensors[at].values or [0]) < 0)
+        return self.op.is_raw(self._shapes) or any(
+            (operands.rule(at).from_the_start(operands.values(at)) != operands.values(at)).any() for at in signed
+        )
 
     def _largest(self) -> int:
         """Elements in the inputs or in the outputs, whichever have more, with padding and gaps counted.
@@ -190,15 +237,61 @@ class Case:
     @cached_property
     def _digest(self) -> int:
         """Stands for the case in counts and seeds its data, so it must not vary with the host or the release."""
-        text = repr((self.op._key(), self._type.name, [spec._key() for spec in self._tensors]))
+        text = repr((self.op._key(), self._type.name, [spec._key() for spec in self._tensors], *self.knobs))
         return int.from_bytes(blake2b(text.encode(), digest_size=8).digest())
 
     def __str__(self) -> str:
-        return f"{self.op._in_words()} {self._type.name}: {_listed(self.inputs)} -> {_listed(self.outputs)}"
+        if self.op._names_its_operands:
+            named = [f"{role.name} {spec}".replace(f" {Buffer()}", "") for role, spec in self._operands.each()]
+            inputs, outputs = ", ".join(named[: len(self.inputs)]), ", ".join(named[len(self.inputs) :])
+        else:
+            inputs, outputs = _listed(self.inputs), _listed(self.outputs)
+        dtype = f" {self._type.name}" if shares_a_dtype(type(self.op)) else ""
+        knobs = "".join(f" {name}={value}" for name, value in self.knobs)
+        return f"{self.op._in_words()}{dtype}{knobs}: {f'{inputs} -> {outputs}'.lstrip()}"
 
 
 # What runs as a unit: one case, or a sequence of them on one live backend.
 Steps = tuple[Case, ...]
+
+
+@cached
+def shares_a_dtype(op_type: type[Op]) -> bool:
+    """Whether any operand takes its dtype from the case. If none does, the case's is that of the lead."""
+    return any(role.dtype is None and not role.is_indexing for role in op_type._declared_roles())
+
+
+def _specs(field: str, given: Sequence[TensorSpec]) -> tuple[TensorSpec, ...]:
+    specs = sequence(field, given)
+    if not all(isinstance(spec, TensorSpec) for spec in specs):
+        refuse(field, "each must be a TensorSpec")
+    return specs
+
+
+def _knobs(given: Mapping[str, Any] | Iterable[tuple[str, Any]]) -> tuple[tuple[str, Any], ...]:
+    return tuple((name, label_of(value)) for name, value in sorted(dict(given).items()))
+
+
+def _outputs_of(
+    op: Op,
+    inputs: Sequence[TensorSpec],
+    layout: Layout | Sequence[Layout] | None,
+    allocated: Sequence[Sequence[int]] | None,
+    same_as: int | None,
+) -> list[TensorSpec]:
+    shapes = op.infer_shapes([spec.shape for spec in inputs])
+    if same_as is not None:
+        require_in_place(op, inputs, shapes[0], same_as)
+        layout = inputs[0].layout if layout is None else layout
+        allocated = [inputs[0].allocated] if allocated is None else allocated
+    if layout is None:
+        layout = Buffer() if op._names_its_operands else default_output_layout(inputs[0].layout)
+    layouts = [layout] * len(shapes) if isinstance(layout, Layout) else layout
+    allocated = shapes if allocated is None else allocated
+    for field, values in ("output_layout", layouts), ("output_allocated", allocated):
+        if len(sequence(field, values)) != len(shapes):
+            refuse(field, f"has {len(values)} entries for {len(shapes)} outputs")
+    return [TensorSpec(*spec, same_as=same_as) for spec in zip(shapes, layouts, allocated, strict=True)]
 
 
 def _with_values_in(op: Op, element: ElementType) -> Op:

@@ -22,6 +22,8 @@ _SETTINGS = (
 def require_op_class(op: type[ops.Op]) -> None:
     """Raises `ValueError` with the reason."""
     _require_class(op, ops.Indexed if issubclass(op, ops.Indexed) else ops.Op, "name", ops._BUILT_IN)
+    if op._names_its_operands:  # `signature` has checked the rest
+        return
     _require_overridden(op, ops.Op, "reference")
     if not _overrides(op, ops.Op, "draw"):
         _require_overridden(op, ops.Op, "arguments")

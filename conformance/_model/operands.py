@@ -1,53 +1,167 @@
-"""The rules for a case's index tensor and for its aliased tensors."""
+"""The rules that a case's operands follow, by their roles."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from math import prod
+from typing import NamedTuple
 from zlib import crc32
 
 import numpy as np
 
-from tensor_conformance._basics.dtypes import BY_DTYPE, TYPES, Array, DType, ElementType
+from tensor_conformance._basics.dtypes import TYPES, Array, DType, ElementType
 from tensor_conformance._basics.fields import Shape, refuse
 from tensor_conformance._model.tensor_spec import TensorSpec
-from tensor_conformance.layouts import Layout
-from tensor_conformance.ops import _BUILT_IN, Indexed, Op
-from tensor_conformance.ops._index_values import Indices, Pattern, Signs
+from tensor_conformance.layouts import Buffer, Layout, Strided
+from tensor_conformance.ops import _BUILT_IN, Op
+from tensor_conformance.ops._roles import Role
+from tensor_conformance.ops._values import Rule, held_exactly
 
-INDEX_DTYPES = tuple(name for name, element in TYPES.items() if element.category == "integer" and not element.is_packed)
-DEFAULT_INDEX_DTYPE = TYPES["int64"].dtype
 _LARGEST_CHECKED_VIEW = 1 << 24  # slots; a larger one must reach the size limit before it is allocated
-_CACHED_INDICES = 2  # each pass of a case asks for the same ones
+_CACHED_VALUES = 8  # each pass of a case asks for the same ones
 
 
-def checked_inputs(op: Op, element: ElementType, inputs: tuple[TensorSpec, ...]) -> tuple[TensorSpec, ...]:
-    """The inputs in the one form that they have in a case. Raises `ValueError` with the reason."""
-    checked: list[TensorSpec] = []
-    for position, spec in enumerate(inputs):
-        if isinstance(op, Indexed) and position == 1:
-            checked.append(_checked_index(op, inputs))
-            continue
-        place = f"inputs[{position}]"
-        if spec.values is not None:
+class Operands(NamedTuple):
+    """An op's tensors, the inputs first. While a case is being built, the later ones may still be missing."""
+
+    op: Op
+    roles: tuple[Role, ...]
+    specs: tuple[TensorSpec, ...]
+
+    def each(self) -> Iterator[tuple[Role, TensorSpec]]:
+        return zip(self.roles, self.specs, strict=False)
+
+    @property
+    def listed(self) -> list[int]:
+        """The positions of those whose values are part of the case."""
+        return [position for position, role in enumerate(self.roles) if role.is_listed]
+
+    @property
+    def input_shapes(self) -> list[Shape]:
+        return [spec.shape for role, spec in self.each() if not role.is_written]
+
+    def with_spec(self, position: int, spec: TensorSpec) -> "Operands":
+        return self._replace(specs=(*self.specs[:position], spec, *self.specs[position + 1 :]))
+
+    def rule(self, position: int) -> Rule:
+        """Of a listed operand."""
+
+        def values_by_name(name: str) -> Array | None:
+            return next((self.values(at) for at, role in enumerate(self.roles) if role.name == name), None)
+
+        dtype = self.specs[position].dtype
+        assert dtype is not None
+        return self.op._rule_of(self.roles[position], self.input_shapes, dtype, values_by_name)
+
+    def values(self, position: int) -> Array:
+        """Of a listed operand, as a read-only array of int64 or float64."""
+        return _values(self, position)
+
+
+@lru_cache(_CACHED_VALUES)
+def _values(operands: Operands, position: int) -> Array:
+    op, role, spec = operands.op, operands.roles[position], operands.specs[position]
+    if spec.values is None:
+        # Stored cases rest on this seed. A signature's sizes may depend on the values, so they cannot be part of it.
+        key = (op.name, role.name, spec.shape) if op._names_its_operands else (op._key(), operands.input_shapes)
+        values = operands.rule(position).fixed(crc32(repr(key).encode()), op.is_raw(operands.input_shapes))
+    else:
+        assert spec.dtype is not None
+        values = held_exactly(spec.values, spec.dtype).reshape(spec.shape)
+    values = np.array(as_held(values, spec.layout))
+    values.flags.writeable = False
+    return values
+
+
+def typed(op: Op, role: Role, spec: TensorSpec, element: ElementType) -> TensorSpec:
+    """With its dtype in the one form that it has in a case: None where it is the case's, and its role names none."""
+    dtype: DType | None
+    if names := op._dtypes_of(role):
+        dtype = TYPES[names[0]].dtype if spec.dtype is None else spec.dtype
+    else:
+        dtype = op.result_dtype(element.dtype) if role.is_written else element.dtype
+        dtype = dtype if role.is_listed or dtype != element.dtype else None
+    return spec if dtype is spec.dtype else replace(spec, dtype=dtype)
+
+
+def pitched(op: Op, role: Role, spec: TensorSpec) -> TensorSpec:
+    """With the nearest view that its role allows, if it is a view."""
+    free = op._free_dims(role)
+    if free is None or not isinstance(spec.layout, Strided):
+        return spec
+    return replace(spec, layout=spec.layout._pitched(spec.shape, free))
+
+
+def checked(operands: Operands, element: ElementType, start: int = 0) -> Operands:
+    """With those from `start` on in the one form that they have in a case. Raises `ValueError` with the reason."""
+    op = operands.op
+    for position in range(start, len(operands.specs)):
+        role, given = operands.roles[position], operands.specs[position]
+        place = role.name if op._names_its_operands or role.is_written else f"inputs[{position}]"
+        spec = typed(op, role, given, element)
+        names = op._dtypes_of(role) or [spec._dtype_name() or element.name]
+        if given.values is not None and not role.is_listed:
             refuse(place, f"it has `values`, and is not an index tensor of {op.name}")
-        if spec.dtype is not None:
-            if spec.dtype != element.dtype:
-                refuse(place, f"its dtype is {spec.dtype}, and only an index tensor's may differ from the case's")
-            spec = replace(spec, dtype=None)
-        if spec.same_as is not None:
-            if spec.same_as >= position or checked[spec.same_as].same_as is not None:
-                refuse(place, f"same_as must name an earlier input that has no same_as itself, not {spec.same_as}")
-            if replace(spec, same_as=None) != checked[spec.same_as]:
-                refuse(place, f"it must have the shape, layout and allocation of input {spec.same_as}, to be the same")
-        spec.layout.check(spec.shape, element.dtype)
-        checked.append(spec)
-    return tuple(checked)
+        if given.dtype is not None and given._dtype_name() not in names:
+            refuse(place, f"its dtype is {given.dtype}, and must be {'one of ' * bool(names[1:])}{', '.join(names)}")
+        if spec is not given:
+            operands = operands.with_spec(position, spec)
+        if (free := op._free_dims(role)) is not None:
+            _require_pitched(place, role, spec, free)
+        if role.is_listed:
+            _require_values(place, operands, position)
+            continue
+        if spec.same_as is not None and not role.is_written:
+            _require_same(place, operands, position)
+        spec.layout.check(spec.shape, element.dtype if spec.dtype is None else spec.dtype, written=role.is_written)
+    return operands
+
+
+def _require_same(place: str, operands: Operands, position: int) -> None:
+    spec = operands.specs[position]
+    assert spec.same_as is not None
+    if spec.same_as >= position or operands.specs[spec.same_as].same_as is not None:
+        refuse(place, f"same_as must name an earlier input that has no same_as itself, not {spec.same_as}")
+    if replace(spec, same_as=None) != operands.specs[spec.same_as]:
+        refuse(place, f"it must have the shape, layout and allocation of input {spec.same_as}, to be the same")
+
+
+def _require_pitched(place: str, role: Role, spec: TensorSpec, free: Sequence[bool]) -> None:
+    layout = spec.layout
+    is_view = isinstance(layout, Strided) and len(layout.strides) == len(free) and layout._is_pitched(spec.shape, free)
+    if layout != Buffer() and not is_view:
+        refuse(place, f"only the stride of {role.strided} is free, so {list(spec.shape)} cannot be {layout}")
+
+
+def _require_values(place: str, operands: Operands, position: int) -> None:
+    spec, rule = operands.specs[position], operands.rule(position)
+    if spec.same_as is not None:
+        refuse(place, "an index tensor cannot be the same as another input")
+    # Elements that share a slot would repeat a value, unless the values say otherwise.
+    role = operands.roles[position]
+    is_written = role.is_written or (not role.may_repeat and spec.values is None)
+    spec.layout.check(spec.shape, rule.dtype, written=is_written)
+    try:
+        rule.require_possible(is_listed=spec.values is not None)
+    except ValueError as error:
+        refuse(place, str(error))
+    if spec.values is None:
+        return
+    if len(spec.values) != prod(spec.shape):
+        refuse(f"{place}.values", f"has {len(spec.values)} entries for a tensor of shape {list(spec.shape)}")
+    try:
+        rule.check(values := held_exactly(spec.values, rule.dtype).reshape(spec.shape))
+    except ValueError as error:
+        refuse(f"{place}.values", str(error))
+    is_small_view = spec.layout.has_gaps and spec._storage_size() <= _LARGEST_CHECKED_VIEW
+    if is_small_view and (as_held(values, spec.layout) != values).any():
+        refuse(f"{place}.values", f"they differ between elements that share a slot in {spec.layout}")
 
 
 def can_run_in_place(op_type: type[Op]) -> bool:
     """Someone's own op of one input can, wherever its output has the input's shape."""
-    return op_type._can_run_in_place or (op_type not in _BUILT_IN.values() and op_type.input_counts == range(1, 2))
+    is_own = op_type not in _BUILT_IN.values() and not op_type._names_its_operands
+    return op_type._can_run_in_place or (is_own and op_type.input_counts == range(1, 2))
 
 
 def require_in_place(op: Op, inputs: Sequence[TensorSpec], output: Shape, same_as: object) -> None:
@@ -61,39 +175,8 @@ def require_in_place(op: Op, inputs: Sequence[TensorSpec], output: Shape, same_a
         refuse("output_same_as", f"the output has shape {list(output)}, and the input {list(inputs[0].shape)}")
 
 
-def _checked_index(op: Indexed, inputs: Sequence[TensorSpec]) -> TensorSpec:
-    spec, shapes = inputs[1], [spec.shape for spec in inputs]
-    dtype = _index_dtype(spec)
-    if spec.same_as is not None:
-        refuse("inputs[1]", "an index tensor cannot be the same as another input")
-    if BY_DTYPE[dtype].name not in INDEX_DTYPES:
-        refuse("inputs[1]", f"an index tensor's dtype is one of {', '.join(INDEX_DTYPES)}, not {dtype}")
-    # Elements that share a slot would repeat an index, unless the values say otherwise.
-    spec.layout.check(spec.shape, dtype, written=op.writes_by_index and spec.values is None)
-    indices = index_rules(op, inputs)
-    if op._different_indices(shapes) > indices.reach:
-        refuse("inputs[1]", f"{dtype} cannot hold {op._different_indices(shapes)} different indices")
-    if spec.values is not None:
-        if len(spec.values) != prod(spec.shape):
-            refuse(
-                "inputs[1].values", f"has {len(spec.values)} entries for an index tensor of shape {list(spec.shape)}"
-            )
-        indices.check(spec.values)
-        if spec.layout.has_gaps and spec._storage_size() <= _LARGEST_CHECKED_VIEW:
-            values = np.array(spec.values, np.int64).reshape(spec.shape)
-            if (as_held(values, spec.layout) != values).any():
-                refuse("inputs[1].values", f"they differ between elements that share a slot in {spec.layout}")
-    return spec if spec.dtype is not None else replace(spec, dtype=dtype)
-
-
-def _index_dtype(spec: TensorSpec) -> DType:
-    return DEFAULT_INDEX_DTYPE if spec.dtype is None else spec.dtype
-
-
-def index_rules(op: Op, inputs: Sequence[TensorSpec]) -> Indices:
-    assert isinstance(op, Indexed)
-    shapes = [spec.shape for spec in inputs]
-    return Indices(shapes[1], _index_dtype(inputs[1]), op.index_limit(shapes), op.line_dim(shapes), op.writes_by_index)
+def holding(spec: TensorSpec, values: Array) -> TensorSpec:
+    return replace(spec, values=tuple(as_held(values, spec.layout).ravel().tolist()))
 
 
 def as_held(values: Array, layout: Layout) -> Array:
@@ -106,18 +189,3 @@ def as_held(values: Array, layout: Layout) -> Array:
     storage = np.zeros(layout.storage_size(values.shape), values.dtype)
     layout.write(storage, values.shape, values.shape, values)
     return layout.read(storage, values.shape, values.shape).copy()
-
-
-@lru_cache(_CACHED_INDICES)
-def indices_of(op: Op, inputs: tuple[TensorSpec, ...]) -> Array:
-    """As int64. Where a case lists none, they depend on nothing but the op and the shapes, in every release."""
-    spec, shapes = inputs[1], [spec.shape for spec in inputs]
-    if spec.values is None:
-        seed = crc32(repr((op._key(), shapes)).encode())
-        signs = Signs.MIXED if op.is_raw(shapes) else Signs.POSITIVE
-        values = index_rules(op, inputs).made(Pattern.SCATTERED, signs, seed)
-    else:
-        values = np.array(spec.values, np.int64).reshape(spec.shape)
-    values = as_held(values, spec.layout)
-    values.flags.writeable = False
-    return values

@@ -11,34 +11,70 @@ from tensor_conformance import layouts, ops
 from tensor_conformance._basics.caching import cached
 from tensor_conformance._basics.choices import Fixed
 from tensor_conformance._basics.dtypes import TYPES, Array
-from tensor_conformance._basics.errors import BadInput, raised
+from tensor_conformance._basics.errors import BadInput, UnfitReference, raised
 from tensor_conformance._basics.fields import MAX_RANK, Shape, field_types, fields_of, with_extent
-from tensor_conformance._model.operands import indices_of
+from tensor_conformance._model.case import Case
+from tensor_conformance._model.operands import Operands, holding, typed
+from tensor_conformance._model.probing import arrays_of, dtypes_of, measured, varied
 from tensor_conformance._model.supports import Supports
 from tensor_conformance._model.tensor_spec import TensorSpec
 from tensor_conformance._model.vocabulary import Vocabulary
 from tensor_conformance.layouts._base import blocks_of, checked_positions
 from tensor_conformance.ops._base import Call
 from tensor_conformance.ops._from_arguments import probe
+from tensor_conformance.ops._signatures.op import Stated
+from tensor_conformance.ops._signatures.reference import require_steady
+from tensor_conformance.ops._signatures.sizes import drawn
 
 _SMALL_SHAPE = (1, 2, 1, 2, 2, 3, 2, 5)
 _LARGEST_PROBE = 1 << 22  # slots; the positions of every later shape are checked as it comes up
 _FLOAT = TYPES["float32"]
 _FIRST_NUMBER = _FLOAT.to_bits(1000.5)  # as bits. Those that follow it are distinct fractions, unlike any pad value.
+_SIGNATURE_PROBES = 8  # for each dtype
 _DRAWN_CALLS = 3  # at each rank, of an op that has its own `draw`
-
-
-class UnfitReference(BadInput):
-    """An op's reference cannot take a case, or breaks the rules for it."""
 
 
 def require_sound(rows: Sequence[Supports]) -> None:
     """Raises `BadInput` with the class and the reason."""
     own = Vocabulary.of(rows).own
     for op in (op for op in own if issubclass(op, ops.Op)):
-        _require_sound_op(op)
-    for family in (family for row in rows for family in row._families if type(family.example) in own):
-        _require_sound_layout(family.example)
+        if not issubclass(op, Stated):
+            _require_sound_op(op)
+            continue
+        for row in (row for row in rows if op in row.ops):
+            for dtype in row._dtypes_of(op):
+                _require_sound_signature(op, dtype, row.index_dtypes[0])
+    declared = ((row, layout) for row in rows for layout in row._all_layouts)
+    for family in (family for row, layout in declared for family in layout.families(layout, row)):
+        if type(family.example) in own:
+            _require_sound_layout(family.example)
+
+
+@cached
+def _require_sound_signature(op_type: type[Stated], dtype: str, index_dtype: str) -> None:
+    """Runs its reference on a few small cases. Each case of a run is held to the same rules, but for steadiness."""
+    element, reasons = TYPES[dtype], []
+    for choices in map(Fixed, range(_SIGNATURE_PROBES)):
+        try:
+            if (sizes := drawn(op_type._signature, choices, {})) is None:
+                rules = ", ".join(rule.quoted for rule in op_type._signature.rules)
+                raise ValueError(f"no sizes were found that meet {rules}")
+            op = op_type(**sizes)
+            operands = Operands(op, op._roles(0, 0), ())
+            for position, (role, shape) in enumerate(op._shapes.items()):
+                own = index_dtype if role.is_indexing else choices.pick(op._dtypes_of(role) or [None])
+                spec = typed(op, role, TensorSpec(shape, dtype=own), element)
+                operands = operands.with_spec(position, spec)
+                if role.is_listed and (values := operands.rule(position).drawn(choices, True)) is not None:
+                    operands = operands.with_spec(position, holding(spec, values))
+            operands = operands._replace(op=measured(operands, element.dtype))
+        except ValueError as error:
+            reasons.append(str(error))
+            continue
+        assert isinstance(operands.op, Stated)
+        require_steady(operands.op, arrays_of(operands, element.dtype, varied), dtypes_of(operands, element.dtype))
+    if len(reasons) == _SIGNATURE_PROBES:
+        raise BadInput(f"op {op_type.name} has no case: {reasons[0]}")
 
 
 @cached
@@ -162,7 +198,7 @@ def _require_only_moves(op: ops.Op, shapes: Sequence[Shape]) -> None:
 
 
 def _some_indices(op: ops.Indexed, shapes: Sequence[Shape]) -> list[Array]:
-    return [indices_of(op, tuple(map(TensorSpec, shapes)))]
+    return [Case(op, "float32", list(map(TensorSpec, shapes)))._indices()]
 
 
 def _results(op: ops.Op, shapes: Sequence[Shape], bits: Array, indices: list[Array]) -> list[Array]:

@@ -2,19 +2,31 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 from tensor_conformance import ops as _ops
 from tensor_conformance._basics.dtypes import DEFAULT_DTYPES, element_type
 from tensor_conformance._basics.errors import unknown
-from tensor_conformance._basics.fields import MAX_RANK, integer, refuse, sequence, settle
-from tensor_conformance._model.case import Case, TensorSpec
+from tensor_conformance._basics.fields import (
+    MAX_RANK,
+    UNSTATED,
+    Unstated,
+    alignment,
+    field_types,
+    integer,
+    refuse,
+    sequence,
+    settle,
+)
+from tensor_conformance._model.case import Case, TensorSpec, shares_a_dtype
 from tensor_conformance._model.class_rules import require_layout, require_op_class
-from tensor_conformance._model.operands import INDEX_DTYPES
+from tensor_conformance._model.names import Where, require_known
 from tensor_conformance.layouts import Buffer, Family, Layout, Strided
 from tensor_conformance.ops._chain_drawing import linkable
+from tensor_conformance.ops._roles import INDEX_DTYPES, Role
+from tensor_conformance.ops._signatures.variables import label_of
 from tensor_conformance.ops.pad import MODES
 
 WRITES_OUTSIDE_IMAGE = "writes_outside_image"
@@ -24,11 +36,13 @@ RELAXATIONS = (
     WRITES_OUTSIDE_IMAGE,
 )
 ALIASING = ("inputs", "in_place", "overlap")
-_MOST_ALIGNMENT = 4096  # a page on any system, which is all that a fence can promise
 
 
-class _Unstated(int):
-    """A default that can be told from the same number in the author's own words, also in a copy of the row."""
+class Knobs(dict[str, tuple[Any, ...]]):
+    """The values of each, as a row holds them."""
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(tuple(self.items()))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,7 +58,7 @@ class Supports:
     empty: bool = True
     raw_arguments: bool = True
     negative_steps: bool = True
-    where: Callable[[Case], object] | None = None
+    where: Callable[[Case], object] | str | None = None
     pad_value: bool = False
     sharded: bool = False
     dynamic_shapes: bool = False
@@ -56,8 +70,9 @@ class Supports:
     pad_modes: Sequence[str] = ("constant",)
     aliasing: Sequence[str] = ()
     past_32_bits: bool = False
-    overread: int | None = _Unstated(0)
+    overread: int | None = UNSTATED
     align: int | None = None
+    knobs: Mapping[str, Sequence[Any]] = field(default_factory=Knobs)
 
     _size_limit = 0  # see `_under_size_limit`
 
@@ -76,63 +91,104 @@ class Supports:
             min_rank=integer("min_rank", self.min_rank, minimum=0),
             max_rank=min(integer("max_rank", self.max_rank, minimum=0), MAX_RANK),
             overread=integer("overread", self.overread, minimum=0) if self._states_overread else self.overread,
-            align=None if self.align is None else integer("align", self.align, minimum=1),
+            align=alignment("align", self.align),
         )
+        settle(self, knobs=_knobs(self.knobs, self._op_types.values()))
         if self.min_rank > self.max_rank:
             refuse("min_rank", f"{self.min_rank} is above max_rank {self.max_rank}")
-        if self.align and (self.align.bit_count() > 1 or self.align > _MOST_ALIGNMENT):
-            refuse("align", f"{self.align} is not a power of two up to {_MOST_ALIGNMENT}")
-        for field in ("index_dtypes", "pad_modes"):
-            if not getattr(self, field):
-                refuse(field, "at least one is needed")
+        for keyword in "index_dtypes", "pad_modes":
+            if not getattr(self, keyword):
+                refuse(keyword, "at least one is needed")
         if "chain" in self.ops and not linkable(self):
             refuse("ops", "a chain is made of the row's other ops; list some that turn one tensor into a new one")
-        if self.where is not None and not callable(self.where):
-            refuse("where", f"{self.where!r} is not a function of a case")
+        if isinstance(self.where, str):
+            try:
+                settle(self, where=(where := Where(self.where)))
+                require_known(where, self._op_types.values(), self.knobs)
+            except ValueError as error:
+                refuse("where", str(error))
+        elif self.where is not None and not callable(self.where):
+            refuse("where", f"{self.where!r} is not a function of a case, or a condition in a string")
+        self._all_layouts  # noqa: B018  # which checks those of the operands
 
     def admits(self, case: Case) -> bool:
         """Whether this row covers the case."""
-        return self._keywords_admit(case) and bool(self.where is None or self.where(case))
+        return self._keywords_admit(case) and bool(not callable(self.where) or self.where(case))
 
     def _keywords_admit(self, case: Case) -> bool:
-        if case._type.name not in self.dtypes or not self._has_op(case.op):
+        if not self._has_op(case.op) or case._type.name not in self._dtypes_of(type(case.op)):
             return False
         return (
-            all(len(spec.shape) in self._ranks and spec.layout.is_within(self) for spec in case._data_tensors)
+            all(self._admits_operand(case, role, spec) for role, spec in case._operands.each())
             and (self.mixed_layouts or case._is_uniform())
             and (self.empty or not case._is_empty())
             and (self.raw_arguments or not case._has_raw_arguments())
             and (self.dynamic_shapes or not case._is_dynamic())
             and case._aliasing() in self._aliasing
-            and (self.align is None or self._aligned(case) is case)
-            and self._admits_index(case)
+            and all(value in self.knobs.get(name, ()) for name, value in case.knobs)
+            and self._aligned(case) is case
             and self._admits_intermediates(case)
             and (self.past_32_bits or not case._is_past_32_bits or case._largest_with_gaps() <= self._size_limit)
         )
 
     def _aligned(self, case: Case) -> Case:
         """The case itself if its views honour `align`, and otherwise with the nearest ones that do."""
-        if self.align is None:
+        if self.align is None and not any(role.align for role in case._roles):
             return case
-        tensors = tuple(_aligned_view(spec, 8 * self.align // case._type_of(spec).bits) for spec in case._tensors)
-        if tensors == case._tensors:
+        tensors = []
+        for role, spec in case._operands.each():
+            slots = 8 * (role.align or self.align or 0) // case._type_of(spec).bits
+            tensors.append(_aligned_view(spec, slots, case.op._free_dims(role)))
+        if tuple(tensors) == case._tensors:
             return case
-        inputs, outputs = tensors[: len(case.inputs)], tensors[len(case.inputs) :]
-        layouts, allocated = [spec.layout for spec in outputs], [spec.allocated for spec in outputs]
-        return Case(case.op, case.dtype, inputs, layouts, output_allocated=allocated, output_same_as=outputs[0].same_as)
+        count = len(case.inputs)
+        return Case(case.op, case.dtype, tensors[:count], outputs=tensors[count:], knobs=case.knobs)
+
+    def _for(self, role: Role) -> "Supports":
+        """The row with the layouts of that operand."""
+        if not role.has_own_layouts:
+            return self
+        layouts = (Buffer(), Strided) if role.layouts is None else tuple(role.layouts)
+        if layouts not in self._by_layouts:
+            self._by_layouts[layouts] = replace(self, ops=(), layouts=layouts, where=None, knobs={})
+        return self._by_layouts[layouts]
+
+    @cached_property
+    def _by_layouts(self) -> dict[tuple[Layout | type[Layout], ...], "Supports"]:
+        return {}
+
+    def _layouts_of(self, op: str) -> Sequence[Layout | type[Layout]]:
+        """Those of its lead; none for an op that the row lacks."""
+        return self._for(self._op_types[op]._lead_role()).layouts if op in self._op_types else ()
+
+    @cached_property
+    def _all_layouts(self) -> tuple[Layout | type[Layout], ...]:
+        """Its own, and those that its ops name for an operand."""
+        roles = [role for op_type in self._op_types.values() for role in op_type._declared_roles()]
+        return tuple(dict.fromkeys([*self.layouts, *(x for role in roles for x in self._for(role).layouts)]))
+
+    def _dtypes_of(self, op_type: type[_ops.Op]) -> Sequence[str]:
+        """That a case of the op can have."""
+        if shares_a_dtype(op_type):
+            return self.dtypes
+        dtype = op_type._lead_role().dtype
+        return op_type._options[dtype] if isinstance(dtype, str) else dtype or self.index_dtypes
 
     def _has_op(self, op: _ops.Op) -> bool:
         return isinstance(op, self._op_types.get(op.name, ())) and op.is_within(self)
 
-    def _admits_index(self, case: Case) -> bool:
-        if (index := case._index) is None:
-            return True
-        first, layout, dtype = case.inputs[0].layout, index.layout, case._type_of(index).name
-        if dtype not in self.index_dtypes or len(index.shape) not in self._index_ranks:
+    def _admits_operand(self, case: Case, role: Role, spec: TensorSpec) -> bool:
+        layout, rank = spec.layout, len(spec.shape)
+        if not role.is_listed:
+            return rank in self._ranks and layout.is_within(self._for(role))
+        first, dtype = case._lead.layout, spec._dtype_name()
+        if (role.is_indexing and dtype not in self.index_dtypes) or rank not in self._index_ranks:
             return False
+        if role.has_own_layouts:
+            return layout.is_within(self._for(role))
         if layout.is_within(self) and (self.mixed_layouts or layout == first or (first.has_gaps and layout.has_gaps)):
             return True
-        return layout == Buffer() and not self._index_families(first, len(index.shape), dtype)
+        return layout == Buffer() and not self._index_families(first, rank, dtype)
 
     def _index_families(self, first: Layout, rank: int, dtype: str) -> list[Family]:
         """For an index tensor beside data in the layout `first`. Where there is none, it is a plain buffer."""
@@ -142,13 +198,13 @@ class Supports:
         return [family for family in families if rank in family.ranks and family._holds(dtype)]
 
     def _admits_intermediates(self, case: Case) -> bool:
-        shapes = case.op._shapes_along(case.inputs[0].shape)[1:]
+        shapes = case.op._shapes_along(case._lead.shape)[1:]
         return all(len(shape) in self._ranks and (self.empty or 0 not in shape) for shape in shapes)
 
     @property
     def _states_overread(self) -> bool:
         """Whether the author asked for reads to be checked, so that a run which cannot check them has no verdict."""
-        return self.overread is not None and not isinstance(self.overread, _Unstated)
+        return self.overread is not None and not isinstance(self.overread, Unstated)
 
     @cached_property
     def _ranks(self) -> range:
@@ -186,8 +242,9 @@ class Supports:
         return list(dict.fromkeys(family for declared in self.layouts for family in declared.families(declared, self)))
 
     def _without_where(self) -> "Supports":
-        """The row as it can be sent to another process."""
-        return replace(self, where=None)._under_size_limit(self._size_limit)
+        """The row as it can be sent to another process: a function cannot, and a condition in a string can."""
+        where = self.where if isinstance(self.where, Where) else None
+        return replace(self, where=where)._under_size_limit(self._size_limit)
 
     def _under_size_limit(self, elements: int) -> "Supports":
         """The row as a run has it. Who raises `--size-limit` past 32 bits asks for such stored cases, of any row."""
@@ -196,10 +253,29 @@ class Supports:
         return row
 
 
-def _aligned_view(spec: TensorSpec, slots: int) -> TensorSpec:
-    if slots > 1 and isinstance(spec.layout, Strided) and not spec.layout._is_aligned(slots):
-        return replace(spec, layout=spec.layout._aligned(spec.shape, slots))
-    return spec
+def _aligned_view(spec: TensorSpec, slots: int, free: Sequence[bool] | None) -> TensorSpec:
+    if slots <= 1 or not isinstance(layout := spec.layout, Strided):
+        return spec
+    if free is not None:
+        return replace(spec, layout=layout._pitched(spec.shape, free, slots))
+    return spec if layout._is_aligned(slots) else replace(spec, layout=layout._aligned(spec.shape, slots))
+
+
+def _knobs(given: Any, op_types: Iterable[type[_ops.Op]]) -> Knobs:
+    if not isinstance(given, Mapping):
+        refuse("knobs", f'{given!r} is not a dict such as {{"block": [64, 128]}}')
+    taken = {name for op in op_types for name in (*field_types(op), *(role.name for role in op._declared_roles()))}
+    knobs = Knobs()
+    for name, values in given.items():
+        if not isinstance(name, str) or not name.isidentifier():
+            refuse("knobs", f"the name {name!r} is not one that a parameter can have")
+        if name in taken:
+            refuse("knobs", f"{name} is also an argument or an operand of one of the row's ops")
+        knobs[name] = tuple(dict.fromkeys(sequence(f"knobs: {name}", values)))
+        if not knobs[name] or any(label_of(value) != value for value in knobs[name]):
+            refuse("knobs", f"{name} needs one or more numbers, bools, strings, None or tuples of those: {values!r}")
+        knobs[name] = tuple(map(label_of, knobs[name]))
+    return knobs
 
 
 def _op(declared: object) -> str | type[_ops.Op]:

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from tensor_conformance._basics.dtypes import DType, element_type
-from tensor_conformance._basics.fields import Exact, Shape, fields_of, integer, integers, per_dim, refuse, settle
+from tensor_conformance._basics.fields import Exact, Shape, fields_of, integer, per_dim, refuse, sequence, settle
 from tensor_conformance.layouts import _BUILT_IN, Buffer, Layout
 
 _SHOWN_VALUES = 12  # enough for a shrunk case
@@ -21,10 +21,10 @@ class TensorSpec(Exact):
     allocated: Shape
 
     dtype: DType | None
-    """Of an index tensor or a conversion's result. None: that of the case."""
+    """None: that of the case."""
 
-    values: tuple[int, ...] | None
-    """Of an index tensor, in C order. None: they are a fixed function of the op and the shapes."""
+    values: tuple[Any, ...] | None
+    """Of indices, a mask and the like, in C order. None: they are a fixed function of the op and the shapes."""
 
     same_as: int | None
     """The position of the input that is this very tensor."""
@@ -36,7 +36,7 @@ class TensorSpec(Exact):
         allocated: Sequence[int] | None = None,
         *,
         dtype: Any = None,
-        values: Sequence[int] | None = None,
+        values: Sequence[float] | None = None,
         same_as: int | None = None,
     ) -> None:
         shape = per_dim("shape", shape)
@@ -57,7 +57,7 @@ class TensorSpec(Exact):
             layout=layout,
             allocated=allocated,
             dtype=None if dtype is None else element_type(dtype).dtype,
-            values=None if values is None else integers("values", values),
+            values=None if values is None else _numbers(values),
             same_as=None if same_as is None else integer("same_as", same_as, minimum=0),
         )
 
@@ -92,3 +92,10 @@ class TensorSpec(Exact):
             return text
         more = ", ..." if len(self.values) > _SHOWN_VALUES else ""
         return f"{text} = [{', '.join(map(str, self.values[:_SHOWN_VALUES]))}{more}]"
+
+
+def _numbers(values: Sequence[float]) -> tuple[float, ...]:
+    numbers = sequence("values", values)
+    if {*map(type, numbers)} <= {int, float}:
+        return numbers
+    return tuple(float(number) if isinstance(number, float) else integer("values", number) for number in numbers)

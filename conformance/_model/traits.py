@@ -1,15 +1,16 @@
 """Named features of a case. Triggers and known failures are conditions over these, so their names are for good."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from math import gcd, prod
 
 import numpy as np
 
 from tensor_conformance._model.case import Case, Steps, TensorSpec
-from tensor_conformance._model.operands import can_run_in_place, index_rules
+from tensor_conformance._model.operands import can_run_in_place
 from tensor_conformance.layouts._base import C, H, W, blocks_of, extent
 from tensor_conformance.ops import Chain, Convert
 from tensor_conformance.ops._base import Box, Traits, dims_named_by
+from tensor_conformance.ops._values import Indices
 
 # Part of the names of some traits, and so the same in every layout. The traits about blocks follow the layout instead.
 _VECTOR, _WARP, _VECTOR_BYTES = 4, 32, 16
@@ -20,7 +21,7 @@ _LARGEST_GROUP = 1024  # of the work groups that devices allow
 def traits_of(steps: Steps) -> Traits:
     """Of the last step. Where two traits explain a failure equally well, the earlier one is named."""
     case = steps[-1]
-    source, target = case.inputs[0], case.outputs[0]
+    source, target = case._lead, case.outputs[0]
     op = case.op.normalized(case._shapes)
     boxes = op.boxes(case._shapes)
     before: Traits = {
@@ -34,7 +35,7 @@ def traits_of(steps: Steps) -> Traits:
         "element_bytes": case.dtype.itemsize,
         "dtype_class": case._type.category,
         "dtype": case._type.name,
-        **_offset_traits(case, case.inputs, ""),
+        **_offset_traits(case, case.inputs or case.outputs, ""),
         **_offset_traits(case, case.outputs, "output_"),
         **_operand_traits(case),
         **_lane_traits(case, boxes),
@@ -58,7 +59,12 @@ def traits_of(steps: Steps) -> Traits:
         "storage_bytes_mod_16": source._storage_size() * case._type.bits // 8 % _VECTOR_BYTES,
     }
     own = {f"op_{name}" if name in before or name in after else name: v for name, v in op.traits(case._shapes).items()}
-    return before | own | after
+    return before | own | after | knob_traits(case, before | own | after)
+
+
+def knob_traits(case: Case, taken: Container[str] = ()) -> Traits:
+    named = ((f"knob_{name}" if name in taken else name, value) for name, value in case.knobs)
+    return {name: value if isinstance(value, int) else str(value) for name, value in named}
 
 
 def _offset_traits(case: Case, specs: Sequence[TensorSpec], prefix: str) -> Traits:
@@ -82,7 +88,8 @@ def _operand_traits(case: Case) -> Traits:
 
 
 def _index_traits(case: Case, spec: TensorSpec) -> Traits:
-    rules, written = index_rules(case.op, case.inputs), case._indices()
+    rules, written = case._operands.rule(1), case._indices()
+    assert isinstance(rules, Indices)
     indices = written % max(rules.limit, 1)
     lines = rules.lines(indices) if indices.size else indices.reshape(0, 0)
     steps = np.diff(lines)
@@ -189,7 +196,7 @@ def _lane_traits(case: Case, boxes: list[Box]) -> Traits:
 
 
 def _dim_traits(case: Case) -> Traits:
-    op, rank = case.op, case.op.axis_count(len(case.inputs[0].shape))
+    op, rank = case.op, case.op.axis_count(len(case._lead.shape))
     if not op.axis_fields:
         return {}
     dims = dims_named_by(op)
@@ -205,12 +212,13 @@ def _difference(before: Case, after: Case) -> str:
     parts: dict[str, Callable[[Case], object]] = {
         "op": lambda case: case.op.name,
         "dtype": lambda case: case.dtype,
-        "rank": lambda case: len(case.inputs[0].shape),
+        "rank": lambda case: len(case._lead.shape),
         "shape": lambda case: case._shapes,
         "layout": lambda case: ([s.layout for s in case.inputs], {s.layout for s in case.outputs}),
         "arguments": lambda case: case.op,
         "aliasing": lambda case: [spec.same_as for spec in case._tensors],
         "index dtype": lambda case: case._index and case._index.dtype,
-        "indices": lambda case: case._index and case._index.values,
+        "indices": lambda case: [spec.values for spec in case._tensors],
+        "knobs": lambda case: case.knobs,
     }
     return next((name for name, part in parts.items() if part(before) != part(after)), "data")

@@ -29,7 +29,7 @@ class Vocabulary:
     def of(cls, rows: Sequence[Supports]) -> Self:
         """Raises `BadInput` where two classes of these rows have one name."""
         op_types = [op for row in rows for op in row.ops if isinstance(op, type)]
-        layout_types = [x if isinstance(x, type) else type(x) for row in rows for x in row.layouts]
+        layout_types = [x if isinstance(x, type) else type(x) for row in rows for x in row._all_layouts]
         own_layouts = [layout for layout in layout_types if layout not in layouts._BUILT_IN.values()]
         _require_distinct("op", ((op.name, op) for op in op_types))
         _require_distinct("layout", ((layout.kind, layout) for layout in own_layouts))

@@ -25,7 +25,7 @@ def not_looked_at(backend: BackendSummary) -> list[str]:
         *_of_each_op(scope, ops),
         *_of_any_op({feature for _, feature in scope.seen}, ops),
         *_dtypes_of_some_ops(backend, ops),
-        *_ranks(min(scope.ranks), max(scope.ranks)),
+        *_ranks(min(scope.ranks, default=0), max(scope.ranks, default=MAX_RANK)),
         f"tensors of over {scope.most_elements:,} elements",
         *(["arguments that an op's reference refuses"] if backend.about.warnings else []),
         "memory that the backend allocates itself",

@@ -5,7 +5,7 @@ from math import prod
 
 import numpy as np
 
-from tensor_conformance._check.places import CONSTANT, KEPT, Places, element
+from tensor_conformance._check.places import COMPUTED, CONSTANT, KEPT, Places, element
 from tensor_conformance._check.plan import Plan
 from tensor_conformance._diagnose.condition import split_trait
 from tensor_conformance._diagnose.traits import all_traits
@@ -58,5 +58,8 @@ def _step(case: Case, step: int) -> Iterator[str]:
     for flat in np.flatnonzero(sources != KEPT)[:_MAPPED]:
         index = tuple(map(int, np.unravel_index(flat, sources.shape)))
         slot = int(sources[index])
-        source = "the pad value" if slot == CONSTANT else f"{places.name(slot)} at {places.physical(slot)}"
+        constant = "a constant" if case.op._names_its_operands else "the pad value"
+        source = {CONSTANT: constant, COMPUTED: "computed"}.get(
+            slot
+        ) or f"{places.name(slot)} at {places.physical(slot)}"
         yield f"{element(region.name, index)} at {places.physical(places.slot_of(region, index))} is {source}"

@@ -52,6 +52,8 @@ def describe(target: Target, description: Description) -> About:
     """Sums up the rows of a backend that is open."""
     rows = description.rows
     vocabulary = Vocabulary.of(rows)
+    kinds = {layout.kind for row in rows for op in row._op_types for layout in row._layouts_of(op)}
+    dtypes = {name for row in rows for op in row._op_types.values() for name in row._dtypes_of(op)}
     return replace(
         About.of(target),
         name=description.name,
@@ -59,10 +61,8 @@ def describe(target: Target, description: Description) -> About:
         device=description.device,
         rows=tuple(crc32(repr(row).encode()) for row in rows),
         ops=tuple(op for op in vocabulary.op_types if any(op in row._op_types for row in rows)),
-        layouts=tuple(
-            kind for kind in vocabulary.layout_types if any(x.kind == kind for row in rows for x in row.layouts)
-        ),
-        dtypes=tuple(dtype for dtype in TYPES if any(dtype in row.dtypes for row in rows)),
+        layouts=tuple(kind for kind in vocabulary.layout_types if kind in kinds),
+        dtypes=tuple(dtype for dtype in TYPES if dtype in dtypes),
         warnings=tuple(untested_arguments(rows)),
         relaxations=tuple(
             Relaxation(tuple(row.relax), tuple(row._op_types), tuple(row.dtypes)) for row in rows if row.relax

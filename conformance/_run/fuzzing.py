@@ -6,11 +6,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from zlib import crc32
 
-from tensor_conformance._basics.errors import BadInput
+from tensor_conformance._basics.errors import BadInput, UnfitReference
 from tensor_conformance._check.outcome import Outcome
 from tensor_conformance._host.worker.worker import OutOfTime
 from tensor_conformance._model.case import Steps
-from tensor_conformance._model.soundness import UnfitReference
 from tensor_conformance._run.budget import Clock
 from tensor_conformance._run.events import Working
 from tensor_conformance._run.executor import Executor

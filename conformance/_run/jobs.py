@@ -75,7 +75,7 @@ def places_of(rows: Sequence[Supports]) -> list[Place]:
     return [
         (op, kind)
         for op, kind in product(vocabulary.op_types, vocabulary.layout_types)
-        if any(op in row._op_types and layout.kind == kind for row in rows for layout in row.layouts)
+        if any(layout.kind == kind for row in rows for layout in row._layouts_of(op))
     ]
 
 

@@ -31,7 +31,7 @@ class _Known(Model):
     backend: str
     kind: str
     reason: Annotated[str, Field(min_length=1)]
-    when: dict[str, Any] = Field(default_factory=dict)
+    when: dict[str, Any] | str = Field(default_factory=dict)
     witness: str
     cases: list[str] | None = None
     only: list[str] = Field(default_factory=list)
@@ -51,7 +51,9 @@ def read_known(data: Any, file: Path, number: int, vocabulary: Vocabulary) -> Kn
         when = Condition.from_data(model.when, traits)
         if not when.holds(traits):
             found = ", ".join(f"{name} = {_values_of(name, traits)!r}" for name in when.clauses)
-            raise ValueError(f"the witness does not meet `when`: it has {found}")
+            raise ValueError(
+                f"the witness does not meet `when`: it has {found}" if found else "the witness does not meet `when`"
+            )
     return Known(model.backend, model.kind, model.reason, when, witness, cases, origin, number, only=tuple(model.only))
 
 
@@ -113,7 +115,8 @@ def written_known(known: Known) -> str:
     if known.only:
         fields["only"] = list(known.only)
     if known.cases is None:
-        fields["when"] = on_one_line(known.when.to_data())
+        when = known.when.to_data()
+        fields["when"] = when if isinstance(when, str) else on_one_line(when)
     fields["witness"] = as_string(known.witness)
     if known.cases is not None:
         fields["cases"] = tomlkit.array().multiline(True)

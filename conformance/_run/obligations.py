@@ -50,7 +50,7 @@ class Obligations:
         row, selects = self._declared[claim.row], self._options.selects
         return (
             all(selects(dtype=name) for name in row._result_dtypes)
-            and all(selects(layout=layout.kind) for layout in row.layouts)
+            and all(selects(layout=layout.kind) for layout in row._all_layouts)
             and all(selects(op=op) for op in ([claim.op] if claim.op else row._op_types))
         )
 
@@ -122,9 +122,10 @@ class Obligations:
         return [op for op in self._vocabulary.op_types if op in declared and self._options.selects(op=op)]
 
     def _places(self, claim: Claim) -> Iterator[Place]:
-        declared = {layout.kind for layout in self.rows[claim.row].layouts}
-        kinds = [kind for kind in self._vocabulary.layout_types if kind in declared]
-        return ((op, kind) for op in self._ops(claim) for kind in kinds if self._options.selects(layout=kind))
+        for op in self._ops(claim):
+            declared = {layout.kind for layout in self.rows[claim.row]._layouts_of(op)}
+            kinds = [kind for kind in self._vocabulary.layout_types if kind in declared]
+            yield from ((op, kind) for kind in kinds if self._options.selects(layout=kind))
 
     def _open_places(self, claim: Claim) -> Iterator[Place]:
         return (place for place in self._places(claim) if is_open(self._space(claim.row, *place), claim.feature))

@@ -25,7 +25,7 @@ class Cell(NamedTuple):
 
     @classmethod
     def of(cls, case: Case) -> Self:
-        return cls(case.op.name, case.inputs[0].layout.kind, case._type.name)
+        return cls(case.op.name, case._lead.layout.kind, case._type.name)
 
 
 Digests = dict[tuple[Cell, str], "array[int]"]  # of cases, by cell and status

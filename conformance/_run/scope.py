@@ -9,6 +9,7 @@ from tensor_conformance._model.supports import ALIASING
 from tensor_conformance._run.jobs import OPENING, Generated
 from tensor_conformance._run.obligations import Obligations
 from tensor_conformance.layouts import Strided
+from tensor_conformance.ops._roles import Index
 from tensor_conformance.strategies import _claims as claims
 from tensor_conformance.strategies._claims import OVERREAD, Claim, Feature, features_in
 
@@ -82,9 +83,12 @@ class Tally:
         features = features_in(case)
         if has_run:
             scope.seen.update([(op, feature) for feature in features & OF_NOTE])
-            if (op, RAW_ARGUMENTS) not in scope.seen and case._has_raw_arguments():
+            # A signature settles its ranks, and without an index it has nothing that could be negative.
+            is_stated, has_index = case.op._names_its_operands, any(isinstance(role, Index) for role in case._roles)
+            if (op, RAW_ARGUMENTS) not in scope.seen and (case._has_raw_arguments() or (is_stated and not has_index)):
                 scope.seen.add((op, RAW_ARGUMENTS))
-            scope.ranks.update([len(spec.shape) for spec in case._data_tensors])
+            if not is_stated:
+                scope.ranks.update([len(spec.shape) for spec in case._data_tensors])
             scope.most_elements = max(scope.most_elements, case._elements())
         for claim in self._claims_on(case, features):
             if not (reason := _why_not_met(claim, outcome)):

@@ -80,8 +80,9 @@ class Stages:
         return [kind for declared_op, kind in self._declared if declared_op == op]
 
     def dtypes(self, op: str, kinds: Sequence[str]) -> set[str]:
-        layouts = ((row, x) for row in self._rows if op in row._op_types for x in row.layouts if x.kind in kinds)
-        return {name for row, layout in layouts for name in row.dtypes if name in (layout.dtypes or row.dtypes)}
+        layouts = ((row, x) for row in self._rows for x in row._layouts_of(op) if x.kind in kinds)
+        declared = ((row._dtypes_of(row._op_types[op]), layout) for row, layout in layouts)
+        return {name for names, layout in declared for name in names if name in (layout.dtypes or names)}
 
     def declares(self, job: Generated) -> bool:
         return (job.op, job.kind) in self._declared

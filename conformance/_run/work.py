@@ -110,7 +110,7 @@ class Work:
         return (Task(task.steps) for task in self._variants(entry, is_wanted=False) if isinstance(task, Task))
 
     def _has_right_type(self, case: Case) -> bool:
-        return self._options.selects(dtype=case._type.name, layout=case.inputs[0].layout.kind)
+        return self._options.selects(dtype=case._type.name, layout=case._lead.layout.kind)
 
     def _stored(self, job: Replay) -> Iterator[Listed]:
         for stored in job.entries:

@@ -14,6 +14,7 @@ import numpy as np
 from tensor_conformance._basics.choices import Choices
 from tensor_conformance._basics.dtypes import Array, DType
 from tensor_conformance._basics.fields import MAX_RANK, Shape, integer, per_dim, refuse, settle, with_extent
+from tensor_conformance._basics.spans import rounded_up
 from tensor_conformance.layouts import _views
 from tensor_conformance.layouts._base import Family, Layout
 
@@ -156,6 +157,43 @@ class Strided(Layout):
                 offset += step * (shape[dim] - 1)
             strides[dim] = step if strides[dim] > 0 else -step
         return Strided(tuple(strides), offset + -offset % slots)
+
+    def _is_pitched(self, shape: Shape, free: Sequence[bool], slots: int = 1) -> bool:
+        """Whether only the `free` dims have strides of their own, and those and the offset are multiples of `slots`."""
+        span = 1
+        for extent, stride, is_free in reversed(list(zip(shape, self.strides, free, strict=True))):
+            if is_free and stride % slots and not span == stride == 1:
+                return False
+            if not is_free and stride != span:
+                return False
+            span = max(extent, 1) * stride
+        return self.offset % slots == 0
+
+    def _pitched(self, shape: Shape, free: Sequence[bool], slots: int = 1) -> Strided:
+        """The nearest that is so. The free dims keep their order, and take over the gaps of the dims inside them."""
+        if self._is_pitched(shape, free, slots):
+            return self
+        order, gaps, margin, _ = self._nesting(shape)
+        groups: list[list[int]] = [[]]  # from the last dim on: each free one, with the dims that lie densely outside it
+        for dim in reversed(range(len(shape))):
+            if free[dim]:
+                groups.append([])
+            groups[-1].append(dim)
+        strides, span, spare = [0] * len(shape), 1, 0
+        for group in groups[0], *sorted(groups[1:], key=lambda group: order.index(group[0])):
+            for dim in group:
+                spare += gaps[dim]
+                if free[dim] and span + spare > 1:
+                    span, spare = rounded_up(span + spare, slots), 0
+                strides[dim] = span
+                span *= max(shape[dim], 1)
+        return Strided(tuple(strides), rounded_up(margin, slots))
+
+    def _with_stride(self, shape: Shape, dim: int, stride: int) -> Strided:
+        """Or the least that keeps its elements apart. The dims outside that one move along."""
+        nesting = self._nesting(shape)
+        span = abs(self.strides[dim]) - nesting.gaps[dim]  # of the dims inside it
+        return nesting._replace(gaps=with_extent(nesting.gaps, dim, max(stride - span, 0))).strided(shape)
 
     def _dense(self, shape: Shape) -> Strided:
         """In C order, without gaps."""

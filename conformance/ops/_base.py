@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
@@ -10,6 +10,8 @@ from tensor_conformance._basics.dtypes import Array, DType
 from tensor_conformance._basics.errors import raised
 from tensor_conformance._basics.fields import MAX_RANK, Exact, Shape, field_types, fields_of, per_dim, refuse
 from tensor_conformance.ops import _from_arguments, _pad_value
+from tensor_conformance.ops._roles import INDEX_DTYPES, Role, numbered
+from tensor_conformance.ops._values import Rule
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
@@ -57,6 +59,10 @@ class Op(Exact):
     takes_any_arguments: ClassVar[bool] = False
     """Whether kernels must handle all that `reference` accepts. If not, new cases come only from `arguments`."""
 
+    _names_its_operands: ClassVar[bool] = False  # as a signature does; their shapes then follow from its fields
+    _first_inputs: ClassVar[tuple[Role, ...]] = ()  # otherwise, the roles of those inputs that are not plain data
+    _options: ClassVar[Mapping[str, Sequence[Any]]] = {}  # by field, where it has one of a few values; plainest first
+    _derived_fields: ClassVar[Sequence[str]] = ()  # that a case works out from the rest
     _can_be_linked: ClassVar[bool] = True  # drawn as a link of chains, if it has one input
     _can_run_in_place: ClassVar[bool] = False  # its output can be its input, as `Frame.aliasing` asks
 
@@ -94,6 +100,40 @@ class Op(Exact):
             value = getattr(self, field)
             changes[field] = tuple(d % rank for d in value) if isinstance(value, tuple) else value % rank
         return self._with(**changes)
+
+    # Its operands.
+
+    @classmethod
+    def _declared_roles(cls) -> tuple[Role, ...]:
+        """Of a case with the fewest tensors, but with all that are optional."""
+        return numbered(cls._first_inputs, cls.input_counts[0], 1)
+
+    @classmethod
+    def _lead_role(cls) -> Role:
+        """Of the operand by which cases are sorted into ranks, layouts and sizes."""
+        return cls._declared_roles()[0]
+
+    @classmethod
+    def _target_role(cls) -> Role:
+        return next(role for role in cls._declared_roles() if role.is_written and not role.optional)
+
+    def _lead_position(self) -> int:
+        return 0
+
+    def _roles(self, inputs: int, outputs: int) -> tuple[Role, ...]:
+        return numbered(self._first_inputs, inputs, outputs)
+
+    def _dtypes_of(self, role: Role) -> Sequence[str]:
+        """Those that the operand may have, the default first. With none, it has the case's."""
+        return INDEX_DTYPES if role.is_indexing else role.dtype or ()
+
+    def _free_dims(self, role: Role) -> list[bool] | None:
+        """For a view in which only some dims have a stride of their own, whether each does."""
+        return None
+
+    def _rule_of(self, role: Role, shapes: Shapes, dtype: DType, listed: Callable[[str], Array | None]) -> Rule:
+        """Of an operand whose values the case lists. `listed` gives those of the ones before it."""
+        raise NotImplementedError
 
     # What it does.
 
@@ -187,6 +227,10 @@ class Op(Exact):
     def fitted(self, shapes: Shapes) -> Self:
         """A similar op that suits these inputs, after their shapes were edited."""
         return self
+
+    def _assigned(self, changes: Mapping[str, Any]) -> Self:
+        """With other values in these fields."""
+        return replace(self, **changes)
 
     def _in_place_on(self, shape: Shape) -> Self:
         """Where it can run in place: a similar op within one tensor of this shape."""

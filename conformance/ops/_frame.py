@@ -49,6 +49,9 @@ class Frame:
     keeps_shape: bool = False
     """The input is there already, as within a chain, so an adjusted shape is of no use."""
 
+    room: int | None = None
+    """About the most elements that a tensor should have. None: whatever the shape takes."""
+
     @property
     def rank(self) -> int:
         return len(self.shape)

@@ -1,13 +1,14 @@
 """The base of the ops whose second input is a tensor of indices."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from math import prod
 from typing import Any, ClassVar
 
-from tensor_conformance._basics.dtypes import Array
+from tensor_conformance._basics.dtypes import TYPES, Array, DType
 from tensor_conformance._basics.fields import Shape, refuse
 from tensor_conformance.ops._base import Op, Shapes
+from tensor_conformance.ops._roles import In, Index, Role
+from tensor_conformance.ops._values import Indices, Rule
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,6 +19,10 @@ class Indexed(Op):
 
     writes_by_index: ClassVar[bool] = False
     """The indices say where elements go. The output then arrives holding data, and no index repeats within a line."""
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        cls._first_inputs = In(None), Index(None, below="index_limit", unique=cls.writes_by_index)
 
     def index_limit(self, shapes: Shapes) -> int:
         """The indices are below this, and a negative one counts back from it."""
@@ -41,7 +46,8 @@ class Indexed(Op):
     def output_shapes(self, input_shapes: Sequence[Sequence[int]]) -> list[Shape]:
         outputs = super().output_shapes(input_shapes)
         shapes = [tuple(shape) for shape in input_shapes]
-        limit, needed = self.index_limit(shapes), self._different_indices(shapes)
+        indices = self._indices_on(shapes, TYPES["int64"].dtype)
+        limit, needed = indices.limit, indices.different
         if needed > limit:
             refuse("inputs", f"{self.name} needs {needed} different indices here, and has only {limit} to choose from")
         return outputs
@@ -55,9 +61,8 @@ class Indexed(Op):
     def _aliasing(cls) -> tuple[str, ...]:
         return ()
 
-    def _different_indices(self, shapes: Shapes) -> int:
-        """The fewest that can fill the index tensor."""
-        count, dim = prod(shapes[1]), self.line_dim(shapes)
-        if not count or not self.writes_by_index:
-            return min(count, 1)
-        return count if dim is None else shapes[1][dim]
+    def _rule_of(self, role: Role, shapes: Shapes, dtype: DType, listed: Callable[[str], Array | None]) -> Rule:
+        return self._indices_on(shapes, dtype)
+
+    def _indices_on(self, shapes: Shapes, dtype: DType) -> Indices:
+        return Indices(shapes[1], dtype, self.index_limit(shapes), self.line_dim(shapes), self.writes_by_index)

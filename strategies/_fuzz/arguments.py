@@ -20,7 +20,7 @@ def one_argument(choices: Choices, space: Space, case: Case) -> Case | None:
         return None
     field, position, old = choices.pick(arguments)
     if field in case.op.axis_fields:
-        count = case.op.axis_count(len(case.inputs[0].shape))
+        count = case.op.axis_count(len(case._lead.shape))
         number = choices.below(count) - count * choices.one_in(4)
     elif choices.one_in(3):
         number = choices.pick((*_NEUTRAL, -old))
@@ -94,7 +94,7 @@ def uniform_inner_dims(choices: Choices, space: Space, case: Case) -> Case | Non
 
 def dims_left_alone(choices: Choices, space: Space, case: Case) -> Case | None:
     """One dim, or all up to it, passed through whole: most fast paths are for ops that act on few dims."""
-    rank = len(case.inputs[0].shape)
+    rank = len(case._lead.shape)
     if not rank or not case.op.per_dim_fields:
         return None
     last = choices.below(rank)
@@ -104,7 +104,7 @@ def dims_left_alone(choices: Choices, space: Space, case: Case) -> Case | None:
 
 
 def _left_alone(case: Case, dim: int) -> Case | None:
-    fields, extent = case.op.per_dim_fields, case.inputs[0].shape[dim]
+    fields, extent = case.op.per_dim_fields, case._lead.shape[dim]
     if any(len(getattr(case.op, field)) < -dim for field in fields):
         return None
     for values in product((*_NEUTRAL, extent), repeat=len(fields)):

@@ -30,7 +30,7 @@ def one_extent(choices: Choices, space: Space, case: Case) -> Case | None:
 
 def equal_extents(choices: Choices, space: Space, case: Case) -> Case | None:
     """Two together, so that a square stays square."""
-    shape = case.inputs[0].shape
+    shape = case._lead.shape
     if len(shape) < 2:
         return None
     first = choices.inner_dim(len(shape))
@@ -43,7 +43,7 @@ def equal_extents(choices: Choices, space: Space, case: Case) -> Case | None:
 
 def product_in_bytes(choices: Choices, space: Space, case: Case) -> Case | None:
     """Of neighbouring dims, which a kernel merges: exactly a group of bytes if it can be, or else a multiple."""
-    shape = case.inputs[0].shape
+    shape = case._lead.shape
     if not shape or 0 in shape:
         return None
     stop = len(shape) if choices.one_in(2) else choices.between(1, len(shape))
@@ -57,7 +57,7 @@ def product_in_bytes(choices: Choices, space: Space, case: Case) -> Case | None:
 
 def same_bytes(choices: Choices, space: Space, case: Case) -> Case | None:
     """Another dtype, with rows, and the arguments along them, of as many bytes as before."""
-    element, shape = TYPES[choices.pick(choices.pick(space.settings).dtypes)], case.inputs[0].shape
+    element, shape = TYPES[choices.pick(choices.pick(space.settings).dtypes)], case._lead.shape
     edited = edits.with_dtype(case, element.dtype)
     if not edited or not shape:
         return edited
@@ -74,7 +74,7 @@ def same_bytes(choices: Choices, space: Space, case: Case) -> Case | None:
 
 def smaller(choices: Choices, space: Space, case: Case) -> Case | None:
     """An extent cut down, or a layout with fewer gaps."""
-    shape, specs = case.inputs[0].shape, list(case._tensors)
+    shape, specs = case._lead.shape, list(case._tensors)
     position = max(range(len(specs)), key=lambda position: specs[position]._storage_size())
     if (simpler := specs[position].layout.simpler(specs[position].shape)) and choices.one_in(2):
         layouts = [spec.layout for spec in specs]
@@ -101,13 +101,13 @@ def larger_allocation(choices: Choices, space: Space, case: Case) -> Case | None
 
 def within_room(choices: Choices, case: Case, dim: int, extent: int, *spared: int) -> Case | None:
     """Resized, with other dims cut down where it would be too large."""
-    room, rank = room_beside(case), len(case.inputs[0].shape)
+    room, rank = room_beside(case), len(case._lead.shape)
     others = [other for other in range(rank) if other != dim and other not in spared]
     edited = _resized(choices, case, dim, extent)
     for other in choices.some(others, len(others)):
         if edited is None or (size := size_of(edited)) <= room:
             break
-        edited = _resized(choices, edited, other, max(edited.inputs[0].shape[other] * room // size, 1))
+        edited = _resized(choices, edited, other, max(edited._lead.shape[other] * room // size, 1))
     return edited
 
 
@@ -123,7 +123,7 @@ def _resized(choices: Choices, case: Case, dim: int, extent: int) -> Case | None
 
 def _still_whole(case: Case, dim: int, extent: int) -> Case | None:
     """Where the op took the dim whole: with the argument that named the old extent, such as a stop, following it."""
-    rank, old = len(case.inputs[0].shape), case.inputs[0].shape[dim]
+    rank, old = len(case._lead.shape), case._lead.shape[dim]
     place = dim - rank
     if case.outputs[0].shape[place:][:1] != (old,):
         return None

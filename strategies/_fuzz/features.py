@@ -17,7 +17,7 @@ def features_of(case: Case, paths: tuple[str, ...]) -> Iterator[int]:
     op = case.op.name
     for trait, value in traits_of((case,)).items():
         yield hash((op, paths, trait, _coarse(value)))
-    for side, spec in enumerate((case.inputs[0], case.outputs[0])):
+    for side, spec in enumerate((case._lead, case.outputs[0])):
         yield hash((op, paths, side, _structure(spec)))
     for pair in pairs_of(case):
         yield hash((op, pair))

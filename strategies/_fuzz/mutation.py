@@ -34,7 +34,7 @@ class Mutator:
         self._space = space
         self._edits = [*edits_for(space), *_OF_EXTENTS, extents.same_bytes, extents.smaller]
         self._edits += [*[_one_link] * 4, _other_links] if space.op_type is Chain else _OF_ARGUMENTS
-        if any(Strided in row.layouts for row in space.rows):
+        if any(Strided in row._all_layouts for row in space.rows):
             self._edits += _OF_VIEWS
         if any(row.dynamic_shapes for row in space.rows):
             self._edits.append(extents.larger_allocation)

@@ -12,7 +12,7 @@ LEAN = SMALL // GROWTH  # a case that leaves its variations that much room
 
 def size_of(case: Case) -> int:
     """In elements, with padding and a chain's intermediates."""
-    return max(case._largest(), *map(prod, case.op._shapes_along(case.inputs[0].shape)))
+    return max(case._largest(), *map(prod, case.op._shapes_along(case._lead.shape)))
 
 
 def room_beside(case: Case) -> int:

@@ -14,7 +14,7 @@ _VALUES = tuple(
 
 def swept_extent(choices: Choices, case: Case, number: int) -> Case | None:
     """Step `number` of a sweep, which starts again at its end."""
-    if not (rank := len(case.inputs[0].shape)):
+    if not (rank := len(case._lead.shape)):
         return None
     turn, dim = divmod(number, rank + 1)
     extent = _VALUES[turn % len(_VALUES)]

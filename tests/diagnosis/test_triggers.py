@@ -192,5 +192,5 @@ def test_a_bad_condition_about_dims_is_refused(data, message):
 def test_shrinking_finds_the_fewest_elements(op, holds, smallest):
     row = Supports(ops=[op], empty=False)
     first = next(filter(holds, drawn(row)))
-    (case,) = shrink((first,), lambda steps: row.admits(steps[0]) and holds(steps[0]), row._families, inf)
+    (case,) = shrink((first,), lambda steps: row.admits(steps[0]) and holds(steps[0]), [row], inf)
     assert smallest <= sum(prod(spec.shape) for spec in case.inputs) <= smallest * 1.01

@@ -36,7 +36,7 @@ def diagnosed(backend_class, op, candidates=None):
     def fails(steps):
         return getattr(fault_of(steps), "kind", None) == kind
 
-    smallest = shrink(first, fails, rows[0]._families, math.inf)
+    smallest = shrink(first, fails, rows, math.inf)
     return smallest, in_words(smallest, fault_of(smallest, explained=True))
 
 
@@ -108,7 +108,7 @@ def test_a_dynamic_case_shrinks_to_a_small_allocation_and_never_tries_a_vast_one
         tried.extend(steps)
         return steps[0].outputs[0].allocated != steps[0].outputs[0].shape
 
-    (smallest,) = shrink((case,), fails, Supports(layouts=[layouts.Buffer, layouts.Tagged])._families, math.inf)
+    (smallest,) = shrink((case,), fails, [Supports(layouts=[layouts.Buffer, layouts.Tagged])], math.inf)
     assert smallest._largest() == 2 and max(case._largest() for case in tried if case._is_dynamic()) <= 1 << 20
 
 

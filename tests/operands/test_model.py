@@ -109,9 +109,12 @@ def test_aliased_operands_are_one_tensor_and_each_has_its_own_dtype():
     ("build", "reason"),
     [
         (lambda: Case(ops.Take(0), "int8", [X, index(4)]), "index 4 is out of range for extent 4"),
-        (lambda: Case(ops.Take(0), "int8", [X, index(-1, dtype="uint8")]), "index -1 does not fit in uint8"),
-        (lambda: Case(ops.Take(0), "int8", [X, index(1, dtype="float32")]), "an index tensor's dtype is one of"),
-        (lambda: Case(ops.Take(0), "int8", [X, TensorSpec((2,), values=[1])]), "has 1 entries for an index tensor"),
+        (lambda: Case(ops.Take(0), "int8", [X, index(-1, dtype="uint8")]), "value -1 does not fit in uint8"),
+        (
+            lambda: Case(ops.Take(0), "int8", [X, index(1, dtype="float32")]),
+            "its dtype is float32, and must be one of int64, int8",
+        ),
+        (lambda: Case(ops.Take(0), "int8", [X, TensorSpec((2,), values=[1])]), "has 1 entries for a tensor of shape"),
         (lambda: Case(ops.Take(0), "int8", [TensorSpec((0,)), TensorSpec((2,))]), "has only 0 to choose from"),
         (lambda: Case(ops.Take(0), "int8", [X, index(1, 2, layout=layouts.Strided((0,)))]), "share a slot"),
         (lambda: Case(ops.IndexCopy(0, (5,)), "int8", [X, index(0, 4, 2, -1)]), "would write one destination twice"),

@@ -14,9 +14,9 @@ def argument_traits(case: Case, op: Op) -> Traits:
     """`op` is the case's own, normalised."""
     traits = {} if isinstance(op, Chain) else _field_traits(op)
     if isinstance(case.op, Slice):
-        traits |= _bound_traits(case.op, case.inputs[0].shape)
+        traits |= _bound_traits(case.op, case._lead.shape)
     if isinstance(case.op, Roll):
-        traits |= _shift_traits(case.op, case.inputs[0].shape)
+        traits |= _shift_traits(case.op, case._lead.shape)
     return traits
 
 

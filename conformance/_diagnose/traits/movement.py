@@ -6,9 +6,10 @@ from math import gcd, prod
 
 import numpy as np
 
+from tensor_conformance._basics.errors import UnfitReference
 from tensor_conformance._basics.fields import MAX_RANK, Shape, swapped
 from tensor_conformance._model.case import Case
-from tensor_conformance._model.soundness import UnfitReference, reference_of
+from tensor_conformance._model.soundness import reference_of
 from tensor_conformance.layouts._base import H, W, extent
 from tensor_conformance.ops import (
     Chain,
@@ -33,11 +34,11 @@ _KEEP_THE_ORDER = (Clone, Reshape, Squeeze, Unsqueeze)
 
 def movement_traits(case: Case, op: Op) -> Traits:
     """`op` is the case's own, normalised."""
-    source, target, bits = case.inputs[0].shape, case.outputs[0].shape, case._type.bits
+    source, target, bits = case._lead.shape, case.outputs[0].shape, case._type.bits
     boxes, permutation, touched = op.boxes(case._shapes), permutation_of(op, len(source)), touched_dims(case, op)
     traits = _change_of_shape(source, target) | _touch_traits(source, touched)
     traits["moves_nothing"] = case._moves_nothing()
-    traits["one_element"] = 1 in (sum(map(prod, case._shapes)), sum(case._written_counts()))
+    traits["one_element"] = 1 in (sum(map(prod, case._shapes)), sum(case._written_counts))
     if permutation is None:
         traits["plain_copy"] = isinstance(op, _KEEP_THE_ORDER) or _is_left_alone(case, op, boxes, touched)
     else:
@@ -73,7 +74,7 @@ def _change_of_shape(source: Shape, target: Shape) -> Traits:
 
 def _is_left_alone(case: Case, op: Op, boxes: Sequence[Box], touched: Sequence[int]) -> bool:
     """Whether the one output is the one input, as after a flip of one element or a roll by a whole turn."""
-    shape = case.inputs[0].shape
+    shape = case._lead.shape
     if len(case._tensors) != 2 or shape != case.outputs[0].shape or isinstance(op, (Chain, Convert)):
         return False
     if (op.axis_fields or boxes) and all(shape[dim] == 1 for dim in touched):
@@ -95,7 +96,7 @@ def permutation_of(op: Op, rank: int) -> Shape | None:
 
 def touched_dims(case: Case, op: Op) -> list[int]:
     """Of the first input: those that the op names, moves, cuts or grows."""
-    source, target = case.inputs[0].shape, case.outputs[0].shape
+    source, target = case._lead.shape, case.outputs[0].shape
     if (permutation := permutation_of(op, len(source))) is not None:
         return [dim for dim, moved in enumerate(permutation) if dim != moved]
     if isinstance(op, Roll):
@@ -220,7 +221,7 @@ def _flat_index(index: Shape, shape: Shape) -> int:
 
 def _traits_along(case: Case, dim: int, bits: int) -> Traits:
     """A kernel sees an op along one dim as one of rank 3: what is outside the dim, the dim, and what is inside it."""
-    source, target = case.inputs[0].shape, case.outputs[0].shape
+    source, target = case._lead.shape, case.outputs[0].shape
     inner = prod(source[dim + 1 :])
     traits: Traits = {
         "dim_extent": prod(source[dim : dim + 1]),

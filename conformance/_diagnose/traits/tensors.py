@@ -67,7 +67,7 @@ def tensor_traits(case: Case) -> Traits:
         own["layouts_differ"] = len({spec.layout for spec in specs}) > 1
         own["blocked_dims"] = max(len(blocks_of(spec.layout)) for spec in specs)
         traits |= {prefix + name: value for name, value in own.items()}
-    traits |= _change_of_storage(case.inputs[0].layout, case.outputs[0].layout)
+    traits |= _change_of_storage(case._lead.layout, case.outputs[0].layout)
     if views := _views(case._data_tensors):
         traits["all_contiguous"] = all(view.is_contiguous for view in views)
         traits["all_unit_inner_stride"] = all(view.has_unit_inner_stride for view in views)

@@ -60,14 +60,14 @@ def _check(console: Console, worker: Worker, op: str, ran: set[str]) -> int:
             return DOES_NOT_CONFORM
         if case and outcome.status == "passed":
             passed.append(case)
-            ran |= {case._type.name, case._type_of(case.outputs[0]).name, case.inputs[0].layout.kind}
+            ran |= {case._type.name, case._type_of(case.outputs[0]).name, case._lead.layout.kind}
         else:
             not_run.setdefault(outcome.reason or _EXCLUDED, []).append(name)
     if not passed:
         reason = next(iter(not_run), _EXCLUDED if space else "its rows admit no case")
         line(console, f"  NOT RUN {op}: {reason}", "yellow")
         return COULD_NOT_JUDGE
-    tried = {case._type.name for case in passed}, {case.inputs[0].layout.family_name() for case in passed}
+    tried = {case._type.name for case in passed}, {case._lead.layout.family_name() for case in passed}
     counts = f"dtypes: {len(tried[0])} of {len(dtypes)}, layouts: {len(tried[1])} of {len(layouts)}"
     line(console, f"  ok      {passed[0]} ({counts})", "green")
     for reason, left_out in not_run.items():

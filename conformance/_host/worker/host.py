@@ -23,6 +23,7 @@ from tensor_conformance._host.worker.target import Target, with_options
 from tensor_conformance._model.backend import Backend, Unavailable, Unsupported, Violation
 from tensor_conformance._model.call_context import context_of, forget
 from tensor_conformance._model.case import Case, Steps
+from tensor_conformance._model.names import Where
 from tensor_conformance._model.supports import Supports
 
 
@@ -33,7 +34,7 @@ class Description:
     name: str
     label: str  # the name with its options
     device: str
-    rows: tuple[Supports, ...]  # without `where`, which does not pickle
+    rows: tuple[Supports, ...]  # without a `where` that is a function, which does not pickle
     wheres: dict[int, tuple[Literal, ...]]  # the literals in each `where`, by the position of its row
     clock: str
     batch: int  # 1 unless it looks ahead
@@ -88,7 +89,7 @@ class Host:
             label=with_options(str(backend.name), self._target.options),
             device=str(backend.device or ""),
             rows=tuple(row._without_where() for row in rows),
-            wheres={position: literals_in(row.where) for position, row in enumerate(rows) if row.where},
+            wheres={position: literals_in(row.where) for position, row in enumerate(rows) if _is_code(row.where)},
             clock=backend.clock,
             batch=_checked_batch(backend, self._hooks.batch),
             compiles=isinstance(backend, CompiledBackend),
@@ -118,7 +119,7 @@ class Host:
         start = time.monotonic()
         context_of(self.backend).begin(case)
         with suppress(Exception):
-            self._hooks.compile_ahead(case.op, *Call(Plan(case, 0), 0).tensors())
+            self._hooks.compile_ahead(case.op, *case._arranged(*Call(Plan(case, 0), 0).tensors()))
         return time.monotonic() - start
 
     def run(
@@ -165,6 +166,10 @@ def _failing_to(action: str, target: Target) -> Iterator[None]:
     except (Exception, SystemExit) as error:
         lines = [f"backend {target} failed to {action}: {summary(error)}", *backend_traceback(error)]
         raise BadInput("\n  ".join(lines)) from None
+
+
+def _is_code(where: object) -> bool:
+    return callable(where) and not isinstance(where, Where)
 
 
 def _set_environment(variables: dict[str, str | None]) -> None:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import islice, takewhile
 from typing import Any, NamedTuple
 
+from tensor_conformance._basics.errors import UnfitReference
 from tensor_conformance._check.outcome import FATAL, Fault, Outcome, symptom
 from tensor_conformance._host.worker.host import Description
 from tensor_conformance._host.worker.mishaps import Mishap, Mishaps
@@ -18,7 +19,6 @@ from tensor_conformance._host.worker.process import SETUP_SECONDS
 from tensor_conformance._host.worker.scratch import require_blameless_machine
 from tensor_conformance._host.worker.target import Target
 from tensor_conformance._model.case import Case, Steps
-from tensor_conformance._model.soundness import UnfitReference
 
 ELEMENTS_PER_TIMEOUT = 1 << 20  # each of these adds the timeout once more
 _SLOW_BATCH = 0.5  # of its timeout. One that timed out was only slow, if its pieces take this long together

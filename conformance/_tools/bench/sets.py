@@ -136,7 +136,7 @@ def _stored(source: str, parse: Parse) -> Iterator[Benchmark]:
         # Named by content, so that editing the file never pairs a saved row with another case.
         (step,) = entry.steps
         case = step.example()
-        label = f"{case.op.name}-{_extents(case.inputs[0].shape)}-{case._digest >> 40:06x}"
+        label = f"{case.op.name}-{_extents(case._lead.shape)}-{case._digest >> 40:06x}"
         yield Benchmark(entry.name.rpartition("-")[0], label, step)
 
 

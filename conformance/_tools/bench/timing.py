@@ -78,7 +78,7 @@ class Timer:
 
 def written_bytes(case: Case) -> int:
     """Padding does not count, so a layout that wastes room gets no credit for moving it."""
-    return -(-sum(case._written_counts()) * case._type_of(case.outputs[0]).bits // 8)
+    return -(-sum(case._written_counts) * case._type_of(case.outputs[0]).bits // 8)
 
 
 def _own_family(rows: Sequence[Supports], wanted: str | None, backend: str) -> Family:
@@ -115,7 +115,7 @@ def _checked(
 
 def _measure(backend: Backend, case: Case, rounds: int) -> Iterable[float]:
     context_of(backend).begin(case)
-    return backend.measure(case.op, *Call(Plan(case, 0), 0).tensors(), rounds)
+    return backend.measure(case.op, *case._arranged(*Call(Plan(case, 0), 0).tensors()), rounds)
 
 
 def _measure_copy(backend: Backend, nbytes: int, rounds: int) -> Iterable[float]:

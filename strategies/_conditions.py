@@ -1,0 +1,95 @@
+"""Brings a case within a `where` that is written as a condition, by setting the variables that it speaks of."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+from tensor_conformance._basics.choices import Choices
+from tensor_conformance._basics.expressions import Expression
+from tensor_conformance._basics.mending import mended, numbers_for
+from tensor_conformance._model.case import Case
+from tensor_conformance._model.names import Where, names_in
+from tensor_conformance._model.supports import Supports
+from tensor_conformance.layouts import Buffer, Strided
+from tensor_conformance.strategies import _variables as variables
+from tensor_conformance.strategies._edits import assign
+from tensor_conformance.strategies._variables import Kind, Variable, spellings, value_of
+
+_ROOM, _GROWTH = 1 << 19, 4  # elements, or times the case: a kernel for one shape of a model takes nothing smaller
+_MODEST = 1 << 15  # elements; a case that has grown past it gives up length in the dims that the condition leaves free
+_VALUES_A_VARIABLE, _EDITS_A_STEP = 8, 24
+# The kinds of variable that an attribute of an operand depends on, or a name of the suite's.
+_BEHIND = {
+    **dict.fromkeys(("shape", "size"), (Kind.EXTENT, Kind.ARGUMENT)),
+    **dict.fromkeys(("dtype", "itemsize"), (Kind.DTYPE,)),
+    **dict.fromkeys(("contiguous", "layout"), (Kind.LAYOUT,)),
+    "strides": (Kind.STRIDE, Kind.LAYOUT, Kind.EXTENT, Kind.ARGUMENT),
+    "offset": (Kind.OFFSET, Kind.LAYOUT),
+}
+
+
+def meeting(row: Supports, case: Case, choices: Choices) -> Case | None:
+    where = row.where
+    assert isinstance(where, Where)
+    room = max(_ROOM, _GROWTH * case._largest())
+
+    def edits(case: Case, clause: Expression) -> Iterator[Case]:
+        for edited in islice(_edits(row, case, clause, choices), _EDITS_A_STEP):
+            if edited and edited._largest() <= room and row._keywords_admit(edited := row._aligned(edited)):
+                yield edited
+
+    met = mended(case, where.clauses, names_in, edits, choices)
+    return met and _shortened(row, met, max(_MODEST, case._largest()))
+
+
+def _edits(row: Supports, case: Case, clause: Expression, choices: Choices) -> Iterator[Case | None]:
+    options = variables.options(case, [row])
+    layouts = [variables.of(position, Kind.LAYOUT) for position in range(len(case._tensors))]
+    numbers = [*reversed(variables.extents(case)), *variables.integer_arguments(case.op), *variables.strides(case)]
+    kinds = {kind for word in (*clause.attributes, *clause.names) for kind in _BEHIND.get(word, ())}
+
+    def distance(variable: Variable) -> int:
+        """From the clause: it is named there, its field or its operand is, or it is of a kind that matters."""
+        names = spellings(case, variable)
+        if not clause.terms.isdisjoint(names):
+            return 0
+        owner = names[0].partition(".")[0].partition("[")[0]
+        if owner in clause.names and (variable.kind in kinds or variable.kind is Kind.ARGUMENT):
+            return 1
+        is_of_another_tensor = variable.kind in (Kind.STRIDE, Kind.OFFSET, Kind.LAYOUT)
+        return 2 if variable.kind in kinds and not is_of_another_tensor else 3
+
+    distances = {variable: distance(variable) for variable in (*options, *numbers, *layouts)}
+    for variable in sorted(distances, key=distances.__getitem__):
+        if distances[variable] > 2:
+            return
+        if variable in options:
+            values: Any = choices.some(options[variable], len(options[variable]))
+        elif variable.kind is Kind.LAYOUT:
+            values = _layouts_for(row, case, variable.operand or 0, choices)
+        else:
+            values = numbers_for(clause, names_in(case), value_of(case, variable), choices)
+        for value in islice(values, _VALUES_A_VARIABLE):
+            if value != 0 or variable.kind is not Kind.EXTENT:  # an empty case meets most conditions, and tests little
+                yield assign(case, {variable: value})
+
+
+def _layouts_for(row: Supports, case: Case, position: int, choices: Choices) -> Iterator[Any]:
+    """As another operand has it, with fewer gaps, and then any."""
+    role, spec = case._roles[position], case._tensors[position]
+    yield from (other.layout for other in case._tensors if other.shape == spec.shape and other.layout != spec.layout)
+    if isinstance(spec.layout, Strided):
+        yield from (spec.layout._with_unit_stride(spec.shape), spec.layout._dense(spec.shape), Buffer())
+    for family in row._for(role)._families:
+        if len(spec.shape) in family.ranks:
+            yield family.draw(choices, spec.shape, written=True)
+
+
+def _shortened(row: Supports, case: Case, room: int) -> Case:
+    for variable in variables.extents(case) or variables.integer_arguments(case.op):
+        if case._largest() <= room:
+            break
+        old = value_of(case, variable)
+        shorter = assign(case, {variable: max(old * room // case._largest(), 2)}) if old > 2 else None
+        case = shorter if shorter and row.admits(shorter) else case
+    return case

@@ -1,0 +1,163 @@
+"""A case as a set of variables: its sizes, arguments, dtypes, layouts, values and knobs.
+
+Twinning, repairing, fuzzing, shrinking and explaining all set these, with `assign`, and differ only in which they set
+and to what. A variable is an address, so it serves for each step of a sequence too.
+"""
+
+from collections.abc import Iterator, Sequence
+from enum import Enum, auto
+from typing import Any, NamedTuple
+
+from tensor_conformance._basics.fields import fields_of
+from tensor_conformance._model.addressing import strides_of
+from tensor_conformance._model.case import Case, shares_a_dtype
+from tensor_conformance._model.supports import Supports
+from tensor_conformance.layouts import Strided
+from tensor_conformance.ops import Op
+
+
+class Kind(Enum):
+    SHAPE = auto()  # of an input
+    EXTENT = auto()  # of one input, or of all that have the lead's rank
+    ARGUMENT = auto()  # a field of the op, or one entry of it. A signature's sizes and choices are such fields.
+    DTYPE = auto()  # of one operand, or the case's
+    LAYOUT = auto()
+    STRIDE = auto()
+    OFFSET = auto()
+    ALLOCATION = auto()
+    VALUES = auto()
+    ALIAS = auto()  # the input that an operand is the same as, or None
+    KNOB = auto()
+
+
+class Variable(NamedTuple):
+    kind: Kind
+    operand: int | None = None  # its position among the inputs and then the outputs
+    place: int | None = None  # a dim, or a position in a field
+    field: str = ""
+
+
+def extent(dim: int, operand: int | None = None) -> Variable:
+    return Variable(Kind.EXTENT, operand, dim)
+
+
+def argument(field: str, index: int | None = None) -> Variable:
+    return Variable(Kind.ARGUMENT, None, index, field)
+
+
+def of(operand: int, kind: Kind) -> Variable:
+    return Variable(kind, operand)
+
+
+DTYPE = Variable(Kind.DTYPE)
+
+
+def value_of(case: Case, variable: Variable) -> Any:
+    kind, operand, index, field = variable
+    if kind is Kind.ARGUMENT:
+        return getattr(case.op, field) if index is None else getattr(case.op, field)[index]
+    if kind is Kind.KNOB:
+        return dict(case.knobs)[field]
+    if operand is None and kind is Kind.DTYPE:
+        return case._type.name
+    spec = case._lead if operand is None else case._tensors[operand]
+    match kind:
+        case Kind.EXTENT:
+            return spec.shape[index or 0]
+        case Kind.STRIDE:
+            return (strides_of(spec.shape, spec.layout) or ())[index or 0]
+        case Kind.OFFSET:
+            return spec.layout.offset if isinstance(spec.layout, Strided) else 0
+        case Kind.DTYPE:
+            return case._type_of(spec).name
+        case Kind.VALUES:
+            return case._operands.values(operand or 0)
+    return {Kind.SHAPE: spec.shape, Kind.LAYOUT: spec.layout, Kind.ALLOCATION: spec.allocated}.get(kind, spec.same_as)
+
+
+def integer_arguments(op: Op) -> list[Variable]:
+    """Each integer among the op's fields that may be any of a range."""
+    found = []
+    for field, value in fields_of(op).items():
+        if field in op._options or field in op.value_fields or field in op._derived_fields:
+            continue
+        if isinstance(value, tuple):
+            found += [argument(field, index) for index, entry in enumerate(value) if type(entry) is int]
+        elif type(value) is int:
+            found.append(argument(field))
+    return found
+
+
+def extents(case: Case) -> list[Variable]:
+    """Of the inputs: along each dim for all together, and then for each by itself. A signature has sizes instead."""
+    if case.op._names_its_operands:
+        return []
+    together = [extent(dim) for dim in range(len(case._lead.shape))]
+    alone = [extent(dim, number) for number, spec in enumerate(case.inputs) for dim in range(len(spec.shape))]
+    return together + alone if len(case.inputs) > 1 else together
+
+
+def along(case: Case, position: int, dim: int) -> Variable | None:
+    """The one that is the extent of that dim of an input, if any is."""
+    role = case._roles[position]
+    if role.shape is None:
+        return extent(dim, position)
+    name, index = role.dim_at(dim, len(case._tensors[position].shape))
+    return argument(name, index) if name.isidentifier() else None
+
+
+def strides(case: Case) -> list[Variable]:
+    """The offset and the free strides of each view."""
+    found = []
+    for position, (role, spec) in enumerate(case._operands.each()):
+        if isinstance(spec.layout, Strided) and spec.same_as is None:
+            free = case.op._free_dims(role) or [True] * len(spec.shape)
+            found += [Variable(Kind.STRIDE, position, dim) for dim, is_free in enumerate(free) if is_free]
+            found.append(of(position, Kind.OFFSET))
+    return found
+
+
+def options(case: Case, rows: Sequence[Supports]) -> dict[Variable, list[Any]]:
+    """The variables that have one of a few values, with those that any of the rows allows, in their order."""
+    found: dict[Variable, list[Any]] = {}
+    for row in rows:
+        for variable, values in _options_in(case, row):
+            known = found.setdefault(variable, [])
+            known += [value for value in values if repr(value) not in map(repr, known)]
+    return {variable: values for variable, values in found.items() if len(values) > 1}
+
+
+def _options_in(case: Case, row: Supports) -> Iterator[tuple[Variable, Sequence[Any]]]:
+    if shares_a_dtype(type(case.op)):
+        yield DTYPE, row.dtypes
+    yield from declared_options(case).items()
+    for position, role in enumerate(case._roles):
+        if role.is_indexing:
+            yield of(position, Kind.DTYPE), row.index_dtypes
+    for name, _ in case.knobs:
+        yield Variable(Kind.KNOB, field=name), row.knobs.get(name, ())
+
+
+def declared_options(case: Case) -> dict[Variable, Sequence[Any]]:
+    """Those that the op itself lists, the plainest first."""
+    found = {argument(field): values for field, values in case.op._options.items()}
+    for position, role in enumerate(case._roles):
+        if isinstance(role.dtype, tuple):
+            found[of(position, Kind.DTYPE)] = role.dtype
+    return found
+
+
+def spellings(case: Case, variable: Variable) -> list[str]:
+    """How an expression names it, the usual way first."""
+    kind, operand, index, field = variable
+    if kind in (Kind.ARGUMENT, Kind.KNOB):
+        whole, count = field, 0 if index is None else len(getattr(case.op, field))
+    elif variable == DTYPE:
+        return ["dtype", "itemsize"]
+    elif kind is Kind.LAYOUT:
+        return [f"{case._roles[operand or 0].name}.{word}" for word in ("layout", "strides", "contiguous")]
+    else:
+        position = case._lead_position if operand is None else operand
+        attribute = {Kind.EXTENT: "shape", Kind.STRIDE: "strides"}.get(kind, kind.name.lower())
+        whole, count = f"{case._roles[position].name}.{attribute}", len(case._tensors[position].shape)
+    return [whole] if index is None else [f"{whole}[{index % count}]", f"{whole}[{index % count - count}]"]
