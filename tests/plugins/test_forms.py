@@ -50,7 +50,7 @@ def documented(page, heading):
 
 def test_each_form_conforms(project):
     """They share one run and few dtypes, to be quick."""
-    project.write("plain.py", documented("README.md", "class Mine(Backend)"))
+    project.write("plain.py", documented("docs/plugins.md", "class Mine(Backend)"))
     project.write("native.py", documented("docs/bug-reports.md", "class Mine(NativeBackend)"))
     project.plugin(documented("docs/ops.md", "class Embedding(Backend)") + textwrap.dedent(OTHERS))
     backends = [
