@@ -8,7 +8,7 @@ from tensor_conformance._basics.fields import Shape, with_extent
 from tensor_conformance._basics.spans import GROUP, SECTOR, VECTOR, WARP, WORD, elements_in, one_of_each_width
 from tensor_conformance._model.case import Case
 from tensor_conformance.layouts import Family, Strided, _views
-from tensor_conformance.ops._base import takes_edits
+from tensor_conformance.ops._links import takes_edits
 from tensor_conformance.strategies import _edits as edits
 from tensor_conformance.strategies import _extents as extents
 from tensor_conformance.strategies._laying_out import aligned_for

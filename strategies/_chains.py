@@ -13,7 +13,9 @@ from tensor_conformance._basics.dtypes import TYPES
 from tensor_conformance._basics.fields import Shape
 from tensor_conformance._model.case import Case
 from tensor_conformance._model.supports import Supports
+from tensor_conformance.ops._base import with_values
 from tensor_conformance.ops._chain_drawing import Draft, linkable
+from tensor_conformance.ops._links import Composite
 from tensor_conformance.strategies._settings import Setting
 from tensor_conformance.strategies._share import Share
 from tensor_conformance.strategies._space import Space, without_bool
@@ -47,7 +49,7 @@ _MOST_ELEMENTS = 1000
 
 def enumerated(space: Space) -> Iterator[Case]:
     """In a mixed order, so that the first few are of every sort."""
-    if space.op_type is not ops.Chain:
+    if not issubclass(space.op_type, Composite):
         return
     choices = space.fixed_choices("chains")
     plain = [setting for setting in space.settings if not setting.raw and not setting.empty]
@@ -119,4 +121,4 @@ def _does_something(op: ops.Op, shape: Shape) -> bool:
     if isinstance(op, (ops.Clone, ops.Convert)) or op.output_shapes([shape]) != [shape]:
         return True
     numbers = np.arange(prod(shape)).reshape(shape)
-    return bool((op._with_values(lambda _: 0).reference([numbers])[0] != numbers).any())
+    return bool((with_values(op, lambda _: 0).reference([numbers])[0] != numbers).any())

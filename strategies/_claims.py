@@ -11,7 +11,9 @@ from tensor_conformance._check.overflow import can_overflow
 from tensor_conformance._model.case import Case
 from tensor_conformance._model.supports import Supports
 from tensor_conformance.layouts import Layout, Strided
-from tensor_conformance.ops import Chain, Op, Pad
+from tensor_conformance.ops import Op
+from tensor_conformance.ops._links import Composite, links_of
+from tensor_conformance.ops._steered import forms_keyword
 
 # The keywords of `Supports` that name several things, and those that switch one kind of case on.
 DTYPES, LAYOUTS, INDEX_DTYPES, PAD_MODES, ALIASING = "dtypes", "layouts", "index_dtypes", "pad_modes", "aliasing"
@@ -71,7 +73,7 @@ def _is_left_to_others(rows: Mapping[int, Supports], number: int, op: str) -> bo
     row = rows[number]
     if not row.where:
         return False
-    is_link = Chain.name in row._op_types and op != Chain.name
+    is_link = any(issubclass(other, Composite) and name != op for name, other in row._op_types.items())
     covered: set[object] = set()
     for other, base in rows.items():
         comes_first = other < number or not base.where
@@ -133,9 +135,10 @@ def is_by_default(row: Supports, claim: Claim) -> bool:
 
 
 def features_in(case: Case) -> set[Feature]:
-    found = {ANY_CASE, Feature(OVERREAD), Feature(ALIASING, case._aliasing())}
-    found.update(Feature(DTYPES, element.name) for element in (case._type, *case._conversions()))
-    found.update(Feature(PAD_MODES, link.mode) for link in case.op._links if isinstance(link, Pad))
+    found = {ANY_CASE, Feature(OVERREAD), Feature(ALIASING, case._aliasing()), Feature(DTYPES, case._type.name)}
+    for link in links_of(case.op):
+        if keyword := forms_keyword(type(link)):
+            found.add(Feature(keyword, link.form_name()))
     found.update(_having(KNOBS, name, value) for name, value in case.knobs)
     found.update(_having(CHOICE, field, getattr(case.op, field)) for field in case.op._options)
     for role, spec in case._operands.each():

@@ -15,11 +15,14 @@ from tensor_conformance._basics.choices import Choices
 from tensor_conformance._basics.dtypes import BY_DTYPE, TYPES, DType
 from tensor_conformance._basics.fields import Shape, fields_of, with_extent
 from tensor_conformance._model.case import Case, TensorSpec
-from tensor_conformance._model.operands import Operands, holding, pitched, typed
+from tensor_conformance._model.operands import Operands, allowed_dtypes, holding, pitched, typed
 from tensor_conformance._model.probing import measured
 from tensor_conformance._model.soundness import field_against_its_annotation
 from tensor_conformance.layouts import Layout, Strided
 from tensor_conformance.ops import Convert, Op
+from tensor_conformance.ops._base import with_values
+from tensor_conformance.ops._links import links_of, with_links
+from tensor_conformance.ops._steered import fields_on_dims, in_place_on, suited
 from tensor_conformance.ops._values import MOST_LISTED, Given
 from tensor_conformance.strategies import _variables as variables
 from tensor_conformance.strategies._variables import DTYPE, Kind, Variable, of
@@ -115,8 +118,8 @@ def rebuilt(
     op = op or case.op
     try:
         if shapes is not None and (fit or op._names_its_operands):  # whose shapes are its arguments
-            op = op.fitted(shapes) if case.outputs[0].same_as is None else op._in_place_on(shapes[0])
-        shapes = op._suited(shapes or case._shapes)
+            op = op.fitted(shapes) if case.outputs[0].same_as is None else in_place_on(op, shapes[0])
+        shapes = suited(op, shapes or case._shapes)
         new_shapes = [*shapes, *op.output_shapes(shapes)]
         olds = _counterparts(case, op, len(shapes), new_shapes)
         chosen = _stretched(layouts, len(olds)) if layouts else [None] * len(olds)
@@ -149,7 +152,7 @@ def _assembled(
     operands = Operands(op, op._roles(inputs, len(specs) - inputs), tuple(specs))
     for position, role in enumerate(operands.roles):
         spec = _following_its_original(operands, position)
-        if spec.dtype is not None and spec._dtype_name() not in op._dtypes_of(role):
+        if spec.dtype is not None and spec._dtype_name() not in allowed_dtypes(op, role):
             spec = replace(spec, dtype=None)
         operands = operands.with_spec(position, pitched(op, role, typed(op, role, spec, BY_DTYPE[dtype])))
     for position in operands.listed:
@@ -251,7 +254,7 @@ def with_dims(case: Case, dims: Sequence[int], extents: dict[int, int] | None = 
         tuple((extents or {}).get(new, shape[dim]) for new, dim in enumerate(dims)) if len(shape) == rank else shape
         for shape in case._shapes
     ]
-    edited = with_arguments(op, **op._on_dims(rank, dims))
+    edited = with_arguments(op, **fields_on_dims(op, rank, dims))
     if edited is None:
         return None
     return rebuilt(case, op=edited, shapes=shapes, dims=dims, fit=False) or rebuilt(
@@ -293,7 +296,7 @@ def with_op(case: Case, op: Op, shape: Shape) -> Case | None:
 
 def with_dtype(case: Case, dtype: DType) -> Case | None:
     """A pad value that the new dtype cannot hold gives way to 1."""
-    ones = case.op._with_links([link._with_values(lambda _: 1) for link in case.op._links])
+    ones = with_links(case.op, [with_values(link, lambda _: 1) for link in links_of(case.op)])
     edited = rebuilt(case, dtype=dtype) or rebuilt(case, dtype=dtype, op=ones)
     return None if edited is None or (_converts_to_itself(edited) and not _converts_to_itself(case)) else edited
 

@@ -5,7 +5,9 @@ from itertools import count
 
 from tensor_conformance._basics.size_classes import SMALL
 from tensor_conformance._model.case import Case
-from tensor_conformance.ops import Convert, Op, Pad
+from tensor_conformance.ops import Op
+from tensor_conformance.ops._links import is_conversion
+from tensor_conformance.ops._steered import forms_keyword
 from tensor_conformance.strategies import _claims as claims
 from tensor_conformance.strategies._claims import Feature
 from tensor_conformance.strategies._past_32_bits import cheapest_dense_case, sparse_cases
@@ -54,20 +56,21 @@ def _narrowed(space: Space, setting: Setting, feature: Feature) -> list[Setting]
         return [setting._replace(features={**setting.features, name: (value,)})] if is_allowed else []
 
     keyword, value = feature
+    as_form = choosing(FORM, value) if keyword == forms_keyword(space.op_type) else []
     match keyword:
         case claims.DTYPES:
             as_input = [setting._replace(dtypes=(value,))] if value in setting.dtypes else []
-            return as_input + (choosing(FORM, value) if space.op_type is Convert else [])
+            return as_input + as_form
         case claims.INDEX_DTYPES:
             return choosing(INDEX_DTYPE, value)
         case claims.PAD_MODES:
-            return choosing(FORM, value) if issubclass(space.op_type, Pad) else []
+            return as_form
         case claims.ALIASING:
             return choosing(ALIASING, value)
         case claims.DYNAMIC_SHAPES:
             return choosing(ALLOCATION, "dynamic")
         case claims.SATURATES:
-            return [setting] if space.op_type is Convert else []
+            return [setting] if is_conversion(space.op_type) else []
         case claims.PAD_VALUE:
             return [setting] if space.op_type.output_padding is not Op.output_padding else []
         case claims.LAYOUTS | claims.SHARDED | claims.NEGATIVE_STRIDES | claims.ZERO_PADDING:

@@ -8,12 +8,12 @@ from itertools import combinations
 from tensor_conformance._basics.choices import Choices
 from tensor_conformance._basics.dtypes import TYPES
 from tensor_conformance._model.case import Case, TensorSpec, shares_a_dtype
-from tensor_conformance._model.operands import Operands, holding, pitched, typed
+from tensor_conformance._model.operands import Operands, allowed_dtypes, free_dims, holding, pitched, typed
 from tensor_conformance._model.probing import measured
 from tensor_conformance._model.supports import Supports
 from tensor_conformance.layouts import Buffer, Family, Strided
 from tensor_conformance.ops import Op
-from tensor_conformance.ops._base import Call
+from tensor_conformance.ops._base import Call, lead_position
 from tensor_conformance.strategies._room import is_coarse
 from tensor_conformance.strategies._settings import ALIASING, INDEX_DTYPE, Setting
 
@@ -45,7 +45,7 @@ class _Tensors:
         outputs = self._op.output_shapes(inputs)
         self._shapes, self._inputs = [*inputs, *outputs], len(inputs)
         self._roles = self._op._roles(len(inputs), len(outputs))
-        self._lead = self._op._lead_position()
+        self._lead = lead_position(self._op)
         self._target = next(at for at, role in enumerate(self._roles) if role.is_written and not role.optional)
         self._aliasing = features.get(ALIASING, "none")
         self._is_in_place = self._aliasing in ("in_place", "overlap")
@@ -90,7 +90,7 @@ class _Tensors:
 
     def _with_its_dtype(self, operands: Operands, position: int) -> TensorSpec:
         role, spec = self._roles[position], operands.specs[position]
-        names = self._op._dtypes_of(role)
+        names = allowed_dtypes(self._op, role)
         wanted = self._element.name if position == self._lead and not shares_a_dtype(type(self._op)) else None
         if role.is_indexing:
             fitting = [name for name in self._row.index_dtypes if _counts_far_enough(operands, position, name)]
@@ -108,7 +108,7 @@ class _Tensors:
             is_shared = not (self._row.mixed_layouts or self._first.has_gaps or role.is_listed or role.has_own_layouts)
             layout = self._first if is_shared else family.draw(self._choices, spec.shape, written=not role.may_repeat)
         spec = pitched(op, role, replace(spec, layout=layout))
-        free = [dim for dim, is_free in enumerate(op._free_dims(role) or ()) if is_free]
+        free = [dim for dim, is_free in enumerate(free_dims(op, role) or ()) if is_free]
         if free and isinstance(view := spec.layout, Strided) and self._choices.one_in(2):
             # Few of the views that frameworks make have their gaps just there.
             stride = view.strides[dim := self._choices.pick(free)]

@@ -7,14 +7,16 @@ from dataclasses import replace
 from tensor_conformance._basics.fields import Shape
 from tensor_conformance._model.case import Case, TensorSpec
 from tensor_conformance.ops import Chain, Op
+from tensor_conformance.ops._links import dtypes_along, links_of, shapes_along
 from tensor_conformance.strategies import _edits as edits
 
 
 def as_cases(chain: Case) -> list[Case]:
     """In plain buffers."""
-    shapes, dtypes = chain.op._shapes_along(chain._lead.shape), chain.op._dtypes_along(chain.dtype)
+    shapes, dtypes = shapes_along(chain.op, chain._lead.shape), dtypes_along(chain.op, chain.dtype)
     return [
-        Case(op, dtype, [TensorSpec(shape)]) for op, shape, dtype in zip(chain.op._links, shapes, dtypes, strict=False)
+        Case(op, dtype, [TensorSpec(shape)])
+        for op, shape, dtype in zip(links_of(chain.op), shapes, dtypes, strict=False)
     ]
 
 

@@ -14,8 +14,9 @@ from tensor_conformance._check.places import KEPT, Places
 from tensor_conformance._check.plan import Plan
 from tensor_conformance._model.case import Case
 from tensor_conformance.layouts import Buffer, Family, Strided
-from tensor_conformance.ops import Convert, Indexed, Op
+from tensor_conformance.ops import Indexed, Op
 from tensor_conformance.ops._edges import at_nearest_rank
+from tensor_conformance.ops._links import is_conversion
 from tensor_conformance.strategies import _edits as edits
 from tensor_conformance.strategies._laying_out import aligned_for
 from tensor_conformance.strategies._settings import FORM, INDEX_DTYPE, Setting
@@ -91,7 +92,7 @@ def _small_case(
     features = space.draw_features(choices, setting, dtype)
     if is_index:
         features[INDEX_DTYPE] = dtype
-    is_result = role == -1 and space.op_type is Convert and dtype in setting.features[FORM]
+    is_result = role == -1 and is_conversion(space.op_type) and dtype in setting.features[FORM]
     if is_result:
         features[FORM] = dtype
     own = choices.pick(without_bool(setting.dtypes)) if is_index or is_result else dtype

@@ -10,7 +10,8 @@ from tensor_conformance._basics.spans import rounded_up
 from tensor_conformance._model.case import Case
 from tensor_conformance.layouts import Strided
 from tensor_conformance.ops import Chain, Op
-from tensor_conformance.ops._base import dims_named_by
+from tensor_conformance.ops._base import dims_named_by, with_values
+from tensor_conformance.ops._links import links_of, with_links
 from tensor_conformance.strategies import _edits as edits
 
 Repair = Callable[[Case], Case | None]
@@ -114,7 +115,7 @@ def _filled(case: Case, field: str, value: int, part: slice) -> Case | None:
 
 
 def _with_zero_values(case: Case) -> Case | None:
-    return edits.rebuilt(case, op=case.op._with_links([link._with_values(lambda _: 0) for link in case.op._links]))
+    return edits.rebuilt(case, op=with_links(case.op, [with_values(link, lambda _: 0) for link in links_of(case.op)]))
 
 
 def _relaid(case: Case, make: Callable[[Strided, tuple[int, ...]], Strided], side: str) -> Case | None:

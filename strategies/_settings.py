@@ -1,14 +1,17 @@
 """The ways of meeting a capability row, for one op."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, groupby, product
 from typing import NamedTuple, TypeVar
 
 from tensor_conformance._model.case import Case
-from tensor_conformance._model.operands import can_run_in_place
+from tensor_conformance._model.operands import aliasing_of, can_run_in_place
 from tensor_conformance._model.supports import Supports
 from tensor_conformance.layouts import Family
-from tensor_conformance.ops import Convert, Op
+from tensor_conformance.ops import Op, Overlapping
+from tensor_conformance.ops._base import lead_role, target_role
+from tensor_conformance.ops._chain_drawing import reachable_ranks
+from tensor_conformance.ops._links import Composite, is_conversion
 
 T = TypeVar("T")
 
@@ -56,14 +59,14 @@ def settings_from(op_type: type[Op], row: Supports, source: Family) -> Iterator[
     raw_or_not = (False, True) if row.raw_arguments else (False,)
     empty_or_not = (False, True) if row.empty else (False,)
     frames = [
-        (rank, raw, empty, op_type._output_ranks_in(row, rank, raw, empty))
+        (rank, raw, empty, _output_ranks(op_type, row, rank, raw, empty))
         for rank, raw, empty in product(_ranks(row, source), raw_or_not, empty_or_not)
     ]
-    lead, output = op_type._lead_role(), op_type._target_role()
+    lead, output = lead_role(op_type), target_role(op_type)
     follows_the_source = output is lead or not (row.mixed_layouts or output.has_own_layouts or lead.has_own_layouts)
     for target in [source] if follows_the_source else row._for(output)._families:
         # Those that have the case's dtype.
-        sides = [source] * (lead.dtype is None) + [target] * (output.dtype is None and op_type is not Convert)
+        sides = [source] * (lead.dtype is None) + [target] * (output.dtype is None and not is_conversion(op_type))
         dtypes = tuple(name for name in row._dtypes_of(op_type) if all(family._holds(name) for family in sides))
         keeps_layout, is_dense = source == target, not source.example.has_gaps and not target.example.has_gaps
         of_scalar = _features(op_type, row, target, can_be_one_tensor=False, can_grow=False)
@@ -81,7 +84,7 @@ def _features(
 ) -> dict[str, tuple[str, ...]]:
     features: dict[str, tuple[str, ...]] = {}
     if forms := op_type.forms_in(row):
-        features[FORM] = tuple(form for form in forms if op_type is not Convert or target._holds(form))
+        features[FORM] = tuple(form for form in forms if not is_conversion(op_type) or target._holds(form))
     if kinds := _aliasing_in(row, op_type):
         features[ALIASING] = ("none", *(kinds if can_be_one_tensor or not can_run_in_place(op_type) else ()))
     if any(role.is_indexing for role in op_type._declared_roles()):
@@ -92,16 +95,22 @@ def _features(
 
 
 def _aliasing_in(row: Supports, op_type: type[Op]) -> list[str]:
-    """In a row that has `copy_offset`, `in_place` is about that op alone."""
-    kinds = op_type._aliasing()
-    if can_run_in_place(op_type) and not any(other._can_run_in_place for other in row._op_types.values()):
-        kinds = ("in_place",)
-    return [kind for kind in kinds if kind in row._aliasing]
+    """In a row that has an op which copies a box within one tensor, `in_place` is about such ops alone."""
+    copies = [other for other in row._op_types.values() if issubclass(other, Overlapping)]
+    if can_run_in_place(op_type) and copies and op_type not in copies:
+        return []
+    return [kind for kind in aliasing_of(op_type) if kind in row._aliasing]
+
+
+def _output_ranks(op_type: type[Op], row: Supports, rank: int, raw: bool, empty: bool) -> Collection[int]:
+    if issubclass(op_type, Composite):  # whose links are the row's other ops
+        return reachable_ranks(row, rank, raw, empty)
+    return op_type.output_ranks(rank, raw, empty)
 
 
 def features_of(case: Case) -> dict[str, str]:
     """Those that its op has."""
-    aliasing = case._aliasing() if case.op._aliasing() or can_run_in_place(type(case.op)) else ""
+    aliasing = case._aliasing() if aliasing_of(type(case.op)) else ""
     values = {
         FORM: case.op.form_name(),
         ALIASING: aliasing,

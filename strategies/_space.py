@@ -17,9 +17,11 @@ from tensor_conformance._model.supports import Supports
 from tensor_conformance._model.vocabulary import Vocabulary
 from tensor_conformance.layouts import Family
 from tensor_conformance.ops import Convert, Frame
-from tensor_conformance.ops._base import Call, takes_edits
+from tensor_conformance.ops._base import Call, lead_position, lead_role
 from tensor_conformance.ops._edges import at_nearest_rank
+from tensor_conformance.ops._links import takes_edits
 from tensor_conformance.ops._roles import Index
+from tensor_conformance.ops._steered import suited
 from tensor_conformance.strategies import _edits as edits
 from tensor_conformance.strategies import _extents as extents
 from tensor_conformance.strategies._laying_out import laid_out
@@ -98,7 +100,7 @@ class Space:
 
     def _settings(self) -> Iterator[Setting]:
         for row in self.rows:
-            for source in row._for(self.op_type._lead_role())._families:
+            for source in row._for(lead_role(self.op_type))._families:
                 if self.kind in (None, source.example.kind):
                     yield from settings_from(self.op_type, row, source)
 
@@ -204,7 +206,7 @@ class Space:
         if not takes_edits(op) or frame.aliasing in ("in_place", "overlap"):
             return op.draw(choices, replace(frame, shape=tuple(max(extent, 1) for extent in shapes[0])))
         try:
-            shapes = op._suited(shapes)
+            shapes = suited(op, shapes)
             op = op.fitted(shapes)
             is_filled = all(map(prod, op.output_shapes(shapes)))
         except ValueError:
@@ -223,7 +225,7 @@ class Space:
         """A case of exactly this op on these shapes, if some capability row has the ranks, layouts and dtype."""
         op, shapes = call
         outputs = op.output_shapes(shapes)
-        lead_rank, output_rank = len([*shapes, *outputs][op._lead_position()]), len(outputs[0])
+        lead_rank, output_rank = len([*shapes, *outputs][lead_position(op)]), len(outputs[0])
         options = [
             setting
             for setting in self.by_source[source].by_rank.get(lead_rank, ())

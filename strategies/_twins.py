@@ -10,9 +10,10 @@ from tensor_conformance._basics.fields import fields_of, swapped, with_extent
 from tensor_conformance._basics.size_classes import SMALL
 from tensor_conformance._model.case import Case, TensorSpec
 from tensor_conformance.layouts import Family
-from tensor_conformance.ops import Chain, Frame, Indexed, _pad_value
-from tensor_conformance.ops._base import takes_edits
+from tensor_conformance.ops import Chain, Frame, Indexed, Overlapping, _pad_value
 from tensor_conformance.ops._from_arguments import strategy_for
+from tensor_conformance.ops._links import links_of, takes_edits
+from tensor_conformance.ops._steered import in_place_on
 from tensor_conformance.strategies import _edits as edits
 from tensor_conformance.strategies import _links as links
 from tensor_conformance.strategies._laying_out import with_one_given_twice
@@ -234,9 +235,9 @@ def _other_form(choices: Choices, space: Space, case: Case) -> Case | None:
 def _other_aliasing(choices: Choices, space: Space, case: Case) -> Case | None:
     if case._aliasing() != "none":
         return edits.unaliased(case)
-    if not case.op._can_run_in_place:
+    if not isinstance(case.op, Overlapping):
         return edits.with_specs(case, [*with_one_given_twice(choices, case.inputs), *case.outputs])
-    in_place = edits.rebuilt(case, op=case.op._in_place_on(case._lead.shape))
+    in_place = edits.rebuilt(case, op=in_place_on(case.op, case._lead.shape))
     return in_place and edits.with_specs(in_place, [case.inputs[0], replace(case.inputs[0], same_as=0)])
 
 
@@ -246,7 +247,7 @@ def _other_link(choices: Choices, space: Space, case: Case) -> Case | None:
 
 def with_edited_link(choices: Choices, space: Space, case: Case, link_edits: Sequence[Edit]) -> Case | None:
     """One of these edits, made to one op of a chain."""
-    position = choices.below(len(case.op._links))
+    position = choices.below(len(links_of(case.op)))
     link = links.as_cases(case)[position]
     edited = choices.pick(link_edits)(choices, space, link)
     return edited and links.with_link(case, position, edited)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from tensor_conformance._basics.fields import fields_of
 from tensor_conformance._model.addressing import strides_of
 from tensor_conformance._model.case import Case, shares_a_dtype
+from tensor_conformance._model.operands import free_dims
 from tensor_conformance._model.supports import Supports
 from tensor_conformance.layouts import Strided
 from tensor_conformance.ops import Op
@@ -111,7 +112,7 @@ def strides(case: Case) -> list[Variable]:
     found = []
     for position, (role, spec) in enumerate(case._operands.each()):
         if isinstance(spec.layout, Strided) and spec.same_as is None:
-            free = case.op._free_dims(role) or [True] * len(spec.shape)
+            free = free_dims(case.op, role) or [True] * len(spec.shape)
             found += [Variable(Kind.STRIDE, position, dim) for dim, is_free in enumerate(free) if is_free]
             found.append(of(position, Kind.OFFSET))
     return found

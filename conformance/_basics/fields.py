@@ -4,7 +4,7 @@ import dataclasses
 import operator
 import typing
 from collections.abc import Hashable, Iterable, Sequence
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 from tensor_conformance._basics.caching import cached
 from tensor_conformance._basics.errors import unknown
@@ -13,6 +13,7 @@ MAX_RANK = 8
 _MOST_ALIGNMENT = 4096  # a page on any system, which is all that a fence can promise
 
 Shape = tuple[int, ...]
+T = TypeVar("T")
 
 
 class Unstated(int):
@@ -94,6 +95,12 @@ def one_of(field: str, value: Any, choices: Iterable[str]) -> None:
 def settle(instance: object, **fields: object) -> None:
     """Stores checked fields on a frozen dataclass."""
     vars(instance).update(fields)
+
+
+def with_fields(instance: T, **changes: Any) -> T:
+    """The dataclass itself if nothing changes, which is how `Op.is_raw` tells."""
+    is_same = all(getattr(instance, field) == value for field, value in changes.items())
+    return instance if is_same else dataclasses.replace(instance, **changes)  # type: ignore[type-var]
 
 
 def with_extent(shape: Sequence[int], dim: int, extent: int) -> Shape:

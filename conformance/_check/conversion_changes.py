@@ -19,6 +19,7 @@ from tensor_conformance._check.rounding import (
     toward_zero,
 )
 from tensor_conformance._check.value_changes import DETOURS, excused
+from tensor_conformance.ops._links import links_of
 from tensor_conformance.ops.convert import converted
 
 # Any result for a value that a dtype has no room for. No row can accept this, but a known failure may name it.
@@ -120,7 +121,7 @@ def _results(way: Way, call: Call) -> list[Array]:
         return list(map(bits_of, results_by(way, op, x)))
     # Positions need no rounding, and are too many to take one by one. That leaves the pad values of a chain.
     expected = call.expected[0]
-    if not any(link.value_fields for link in op._links):
+    if not any(link.value_fields for link in links_of(op)):
         return [expected]
     zeros = np.zeros_like(x)
     is_constant = bits_of(op.reference([zeros])[0]) == expected

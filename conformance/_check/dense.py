@@ -20,6 +20,7 @@ from tensor_conformance._model.case import Case
 from tensor_conformance._model.soundness import reference_of
 from tensor_conformance._model.tensor import Tensor
 from tensor_conformance.layouts import Buffer
+from tensor_conformance.ops._links import dtypes_along, shapes_along
 
 Invoke = Callable[[list[Tensor], list[Tensor]], object]
 
@@ -47,7 +48,7 @@ def is_dense(case: Case) -> bool:
 def bytes_needed(case: Case) -> int:
     """The tensors, the expected result, and as much as the tensors again for the reference or the backend to use."""
     sizes = [prod(spec.shape) * case._type_of(spec).dtype.itemsize for spec in case._tensors]
-    along = zip(case.op._shapes_along(case.inputs[0].shape), case.op._dtypes_along(case.dtype), strict=False)
+    along = zip(shapes_along(case.op, case.inputs[0].shape), dtypes_along(case.op, case.dtype), strict=False)
     intermediates = [prod(shape) * BY_DTYPE[dtype].dtype.itemsize for shape, dtype in along][1:]
     return sum(sizes) + sum(sizes[len(case.inputs) :]) + max([sum(sizes), *(3 * size for size in intermediates)])
 

@@ -12,7 +12,9 @@ from tensor_conformance._check.call import Call, reference_on
 from tensor_conformance._check.plan import Plan, Region
 from tensor_conformance._model.soundness import reference_of
 from tensor_conformance.layouts._base import blocks_of
-from tensor_conformance.ops import Clone, Convert
+from tensor_conformance.ops import Clone
+from tensor_conformance.ops._base import may_convert, with_values
+from tensor_conformance.ops._links import links_of, with_links
 from tensor_conformance.ops._roles import POWERS_OF_TWO, SMALL
 from tensor_conformance.ops.convert import converted
 
@@ -36,8 +38,8 @@ class Places:
         case = self.plan.case
         if case.op._names_its_operands:
             return self._traced()
-        links = [Clone() if isinstance(link, Convert) else link._with_values(lambda _: 0) for link in case.op._links]
-        op, indices = case.op._with_links(links), [case._indices()] if case._index else []
+        links = [Clone() if may_convert(type(link)) else with_values(link, lambda _: 0) for link in links_of(case.op)]
+        op, indices = with_links(case.op, links), [case._indices()] if case._index else []
         sources = [np.full(region.spec.shape, KEPT, self._slots.dtype) for region in self.plan.outputs]
         slots = [region.read(self._slots) for region in self.plan.data_inputs]
         # A constant is what stays as it is when all the numbers change.

@@ -8,9 +8,11 @@ from functools import cache, lru_cache
 
 import numpy as np
 
-from tensor_conformance._basics.dtypes import BY_DTYPE, TYPES, Array, ElementType
+from tensor_conformance._basics.dtypes import BY_DTYPE, Array, ElementType
 from tensor_conformance._check.overflow import Overflow, as_libraries_do
-from tensor_conformance.ops import Convert, Op
+from tensor_conformance.ops import Op
+from tensor_conformance.ops._base import may_convert
+from tensor_conformance.ops._links import links_of
 from tensor_conformance.ops.convert import converted
 
 Direction = Callable[[Fraction], int]  # takes a magnitude to a whole number of steps
@@ -116,9 +118,9 @@ def _is_finer(middle: ElementType, to: ElementType) -> bool:
 def results_by(way: Way, op: Op, x: Array) -> list[Array]:
     """What a conversion, or a chain that has some, may give for `x`."""
     results = [x]
-    for link in op._links:
-        if isinstance(link, Convert):
-            every = (result for before in results for result in way(before, TYPES[link.to]))
+    for link in links_of(op):
+        if may_convert(type(link)):
+            every = (result for before in results for result in way(before, BY_DTYPE[link.result_dtype(before.dtype)]))
             results = list({result.tobytes(): np.asarray(result) for result in every}.values())
         else:
             results = [np.asarray(link.reference([before])[0]) for before in results]

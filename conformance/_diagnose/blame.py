@@ -5,13 +5,13 @@ from tensor_conformance._diagnose.plainness import is_affordable
 from tensor_conformance._diagnose.symptom import Symptom
 from tensor_conformance._host.worker.worker import Worker
 from tensor_conformance._model.case import Case, Steps
-from tensor_conformance.ops import Chain
+from tensor_conformance.ops._links import Composite
 from tensor_conformance.strategies._links import alone
 
 
 def links_alone(case: Case) -> list[Case]:
     """None for a case that is no chain."""
-    return alone(case) if isinstance(case.op, Chain) else []
+    return alone(case) if isinstance(case.op, Composite) else []
 
 
 def failing_link(worker: Worker, case: Case, fault: Fault) -> tuple[Steps, Fault] | None:

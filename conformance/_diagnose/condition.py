@@ -15,7 +15,7 @@ from tensor_conformance._diagnose.traits.history import OF_EARLIER_STEPS
 from tensor_conformance._diagnose.traits.named import Named
 from tensor_conformance._model.names import Where, require_known
 from tensor_conformance.ops._base import Traits
-from tensor_conformance.ops.chain import LINK_SEPARATOR
+from tensor_conformance.ops._links import LINK_SEPARATOR
 
 Value = bool | int | str
 LINKS = "links"  # the trait that lists a chain's ops

@@ -14,6 +14,7 @@ from tensor_conformance._model.case import Case, Steps
 from tensor_conformance._model.supports import Supports
 from tensor_conformance.ops import Clone, Op, Pad
 from tensor_conformance.ops._from_arguments import strategy_for
+from tensor_conformance.ops._links import links_of, shapes_along
 from tensor_conformance.ops._roles import INDEX_DTYPES
 from tensor_conformance.strategies import _edits as edits
 from tensor_conformance.strategies._variables import Kind, Variable, declared_options, of, options, value_of
@@ -54,8 +55,8 @@ def size(steps: Steps, rows: Sequence[Supports] = ()) -> tuple[Any, ...]:
 
 
 def _size(case: Case, rows: Sequence[Supports]) -> tuple[int, ...]:
-    tensors, along = case._tensors, case.op._shapes_along(case._lead.shape)
-    arguments = map(_arguments_size, case.op._links, [case._shapes] if len(along) == 1 else [[s] for s in along])
+    tensors, along = case._tensors, shapes_along(case.op, case._lead.shape)
+    arguments = map(_arguments_size, links_of(case.op), [case._shapes] if len(along) == 1 else [[s] for s in along])
     return (
         len(along),
         sum(prod(spec.shape) for spec in tensors) + sum(map(prod, along[1:])),

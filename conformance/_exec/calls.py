@@ -24,7 +24,8 @@ from tensor_conformance._exec.framing import (
 )
 from tensor_conformance._model.backend import Unsupported
 from tensor_conformance._model.tensor import Tensor
-from tensor_conformance.ops import Chain, Op
+from tensor_conformance.ops import Op
+from tensor_conformance.ops._links import Composite, dtypes_along
 
 _NONE, _LARGEST = -(1 << 63), (1 << 63) - 1
 _FENCE_AFTER, _FENCE_BEFORE = 1, 2
@@ -62,7 +63,7 @@ class Request(NamedTuple):
         parts = [
             integers(fence, placed[0].overread or 0) if side else integers(0, 0),
             _op(op, dtype),
-            listed(list(map(_op, op.ops, op._dtypes_along(dtype))) if isinstance(op, Chain) else []),
+            listed(list(map(_op, op.ops, dtypes_along(op, dtype))) if isinstance(op, Composite) else []),
             listed([_memory(tensor, own.align) for tensor, own in zip(tensors, placed, strict=True)]),
             *(listed([_tensor(tensor, numbers[id(tensor)]) for tensor in some]) for some in (inputs, outputs)),
         ]
@@ -120,7 +121,7 @@ def _edges(bitmap: memoryview) -> list[str]:
 
 
 def _op(op: Op, dtype: DType) -> bytes:
-    names = [] if isinstance(op, Chain) else [field.name for field in fields(op)]
+    names = [] if isinstance(op, Composite) else [field.name for field in fields(op)]
     return string(op.name) + listed([_argument(op, name, dtype) for name in names])
 
 

@@ -8,7 +8,9 @@ from typing import Any
 from tensor_conformance._basics.dtypes import BY_DTYPE, DType
 from tensor_conformance._model.case import Case, Steps, TensorSpec
 from tensor_conformance.layouts import Layout
-from tensor_conformance.ops import Chain, Op
+from tensor_conformance.ops import Op
+from tensor_conformance.ops._links import Composite, dtypes_along
+from tensor_conformance.ops._steered import written_fields
 
 FORMAT = 1
 
@@ -42,9 +44,9 @@ def _case(case: Case) -> dict[str, Any]:
 
 
 def _op(op: Op, dtype: DType) -> dict[str, Any]:
-    if isinstance(op, Chain):
-        return {"name": op.name, "ops": list(map(_op, op.ops, op._dtypes_along(dtype)))}
-    element, written = BY_DTYPE[dtype], op._written_fields()
+    if isinstance(op, Composite):
+        return {"name": op.name, "ops": list(map(_op, op.ops, dtypes_along(op, dtype)))}
+    element, written = BY_DTYPE[dtype], written_fields(op)
     data = {"name": op.name, **{field: value for field, value in _fields(op).items() if field in written}}
     for field in set(op.value_fields) & data.keys():
         if element.category == "complex" or not math.isfinite(data[field]):  # JSON has no such numbers

@@ -11,6 +11,7 @@ from tensor_conformance._formats.case_writer import to_file
 from tensor_conformance._formats.writing import write_atomically
 from tensor_conformance._model.case import Steps
 from tensor_conformance._model.vocabulary import Vocabulary
+from tensor_conformance.ops._links import links_of
 
 _MISSPELT = 0.6  # how alike two names must be: "corpus" and "corpora" just are
 
@@ -63,7 +64,7 @@ def _has_cases(file: Path) -> bool:
 def holding(folder: Path, steps: Steps) -> Path | None:
     """The file that has the case, under whatever name."""
     layouts = {type(spec.layout) for case in steps for spec in case._tensors}
-    own = Vocabulary((*{type(link) for case in steps for link in case.op._links}, *layouts))
+    own = Vocabulary((*{type(link) for case in steps for link in links_of(case.op)}, *layouts))
     with suppress(BadInput):  # a flaw in the folder must not keep a case from being saved
         for file in case_files_in(folder):
             with suppress(BadInput):

@@ -16,6 +16,8 @@ from tensor_conformance._formats.export import calls_of
 from tensor_conformance._model.case import Case
 from tensor_conformance._model.vocabulary import BUILT_IN
 from tensor_conformance.ops import Convert, Op
+from tensor_conformance.ops._links import dtypes_along, links_of, shapes_along
+from tensor_conformance.ops._steered import formula_for
 
 _MOST_SCRIPT_VALUES = 1 << 20
 
@@ -67,8 +69,8 @@ def formula(case: Case) -> str:
 
 def _links(case: Case) -> list[tuple[Op, Shape, ElementType]]:
     """Each with the shape and the type of its first input."""
-    shapes, dtypes = case.op._shapes_along(case._lead.shape), case.op._dtypes_along(case.dtype)
-    return list(zip(case.op._links, shapes, (BY_DTYPE[dtype] for dtype in dtypes), strict=False))
+    shapes, dtypes = shapes_along(case.op, case._lead.shape), dtypes_along(case.op, case.dtype)
+    return list(zip(links_of(case.op), shapes, (BY_DTYPE[dtype] for dtype in dtypes), strict=False))
 
 
 def _formula(op: Op, shape: Shape, element: ElementType) -> str:
@@ -76,7 +78,7 @@ def _formula(op: Op, shape: Shape, element: ElementType) -> str:
     for field in (field for field in op.value_fields if arguments[field] is not None):
         bits = element.as_raw(element.to_bits(arguments[field]))
         arguments[field] = _literal(bits) if element.raw.kind == "V" else f"np.{bits.dtype}({as_integer(bits):#x})"
-    return op._formula_for(shape).format(**arguments)
+    return formula_for(op, shape).format(**arguments)
 
 
 def to_script(entry: Entry) -> str:
@@ -116,7 +118,7 @@ def _check(call: Call, functions: str) -> str:
 
 
 def _has_own_op(case: Case) -> bool:
-    return any(link.name not in BUILT_IN.op_types for link in case.op._links)
+    return any(link.name not in BUILT_IN.op_types for link in links_of(case.op))
 
 
 def _body(case: Case, call: Call) -> str:

@@ -17,7 +17,9 @@ from tensor_conformance._model.operands import Operands, checked, require_in_pla
 from tensor_conformance._model.probing import measured, written_counts
 from tensor_conformance._model.tensor_spec import TensorSpec as TensorSpec
 from tensor_conformance.layouts import Buffer, Layout, Strided
-from tensor_conformance.ops import Convert, Indexed, Op, _pad_value
+from tensor_conformance.ops import Indexed, Op, Overlapping, _pad_value
+from tensor_conformance.ops._base import lead_position, may_convert
+from tensor_conformance.ops._links import dtypes_along, key_of, links_of, op_in_words, with_links
 from tensor_conformance.ops._roles import Role
 from tensor_conformance.ops._signatures.variables import label_of
 from tensor_conformance.ops.convert import converted, is_defined
@@ -112,7 +114,7 @@ class Case:
 
     @property
     def _lead_position(self) -> int:
-        return self.op._lead_position()
+        return lead_position(self.op)
 
     @property
     def _lead(self) -> TensorSpec:
@@ -144,13 +146,16 @@ class Case:
 
     def _conversions(self) -> tuple[ElementType, ...]:
         """The types that an element is converted to, in turn."""
-        return tuple(element_type(link.to) for link in self.op._links if isinstance(link, Convert))
+        if not may_convert(type(self.op)):
+            return ()
+        results = zip(links_of(self.op), dtypes_along(self.op, self.dtype)[1:], strict=True)
+        return tuple(BY_DTYPE[dtype] for link, dtype in results if may_convert(type(link)))
 
     def _aliasing(self) -> str:
         """As `Supports` names it, or "none"."""
         if self.outputs[0].same_as is None:
             return "none" if all(spec.same_as is None for spec in self.inputs) else "inputs"
-        if not self.op._can_run_in_place:  # the whole output is the whole input
+        if not isinstance(self.op, Overlapping):  # the whole output is the whole input
             return "in_place"
         ((source, destination, extent),) = self.op.boxes(self._shapes)
         boxes_meet = all(abs(a - b) < n for a, b, n in zip(source, destination, extent, strict=True))
@@ -237,7 +242,7 @@ class Case:
     @cached_property
     def _digest(self) -> int:
         """Stands for the case in counts and seeds its data, so it must not vary with the host or the release."""
-        text = repr((self.op._key(), self._type.name, [spec._key() for spec in self._tensors], *self.knobs))
+        text = repr((key_of(self.op), self._type.name, [spec._key() for spec in self._tensors], *self.knobs))
         return int.from_bytes(blake2b(text.encode(), digest_size=8).digest())
 
     def __str__(self) -> str:
@@ -248,7 +253,7 @@ class Case:
             inputs, outputs = _listed(self.inputs), _listed(self.outputs)
         dtype = f" {self._type.name}" if shares_a_dtype(type(self.op)) else ""
         knobs = "".join(f" {name}={value}" for name, value in self.knobs)
-        return f"{self.op._in_words()}{dtype}{knobs}: {f'{inputs} -> {outputs}'.lstrip()}"
+        return f"{op_in_words(self.op)}{dtype}{knobs}: {f'{inputs} -> {outputs}'.lstrip()}"
 
 
 # What runs as a unit: one case, or a sequence of them on one live backend.
@@ -296,16 +301,16 @@ def _outputs_of(
 
 def _with_values_in(op: Op, element: ElementType) -> Op:
     """The op with each pad value in the one form that it has in the type that it meets."""
-    if not any(link.value_fields for link in op._links):
+    if not any(link.value_fields for link in links_of(op)):
         return op
-    links, types = [], [BY_DTYPE[dtype] for dtype in op._dtypes_along(element.dtype)]
-    for position, link in enumerate(op._links):
+    links, types = [], [BY_DTYPE[dtype] for dtype in dtypes_along(op, element.dtype)]
+    for position, link in enumerate(links_of(op)):
         values = {field: value for field in link.value_fields if (value := getattr(link, field)) is not None}
         values = {field: _pad_value.bind(field, value, types[position]) for field, value in values.items()}
         for field, value in values.items():
             _require_convertible(field, value, types[position:])
         links.append(replace(link, **values) if values else link)
-    return op._with_links(links)
+    return with_links(op, links)
 
 
 def _require_convertible(field: str, value: Any, types: Sequence[ElementType]) -> None:

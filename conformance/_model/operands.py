@@ -9,12 +9,14 @@ from zlib import crc32
 
 import numpy as np
 
+from tensor_conformance._basics.caching import cached
 from tensor_conformance._basics.dtypes import TYPES, Array, DType, ElementType
-from tensor_conformance._basics.fields import Shape, refuse
+from tensor_conformance._basics.fields import Shape, fields_of, refuse
 from tensor_conformance._model.tensor_spec import TensorSpec
 from tensor_conformance.layouts import Buffer, Layout, Strided
-from tensor_conformance.ops import _BUILT_IN, Op
-from tensor_conformance.ops._roles import Role
+from tensor_conformance.ops import _BUILT_IN, Op, Overlapping
+from tensor_conformance.ops._links import key_of
+from tensor_conformance.ops._roles import INDEX_DTYPES, Role
 from tensor_conformance.ops._values import Rule, held_exactly
 
 _LARGEST_CHECKED_VIEW = 1 << 24  # slots; a larger one must reach the size limit before it is allocated
@@ -63,7 +65,7 @@ def _values(operands: Operands, position: int) -> Array:
     op, role, spec = operands.op, operands.roles[position], operands.specs[position]
     if spec.values is None:
         # Stored cases rest on this seed. A signature's sizes may depend on the values, so they cannot be part of it.
-        key = (op.name, role.name, spec.shape) if op._names_its_operands else (op._key(), operands.input_shapes)
+        key = (op.name, role.name, spec.shape) if op._names_its_operands else (key_of(op), operands.input_shapes)
         values = operands.rule(position).fixed(crc32(repr(key).encode()), op.is_raw(operands.input_shapes))
     else:
         assert spec.dtype is not None
@@ -73,10 +75,24 @@ def _values(operands: Operands, position: int) -> Array:
     return values
 
 
+def allowed_dtypes(op: Op, role: Role) -> Sequence[str]:
+    """Those that the operand may have, the default first. With none, it has the case's."""
+    if isinstance(role.dtype, str):  # the name of a choice
+        return [getattr(op, role.dtype)]
+    return INDEX_DTYPES if role.is_indexing else role.dtype or ()
+
+
+def free_dims(op: Op, role: Role) -> list[bool] | None:
+    """For a view in which only some dims have a stride of their own, whether each does."""
+    if not isinstance(role.strided, str) or not role.strided:
+        return None
+    return [dim.extent.text in role.free_words for dim, _ in role.extents(fields_of(op))]
+
+
 def typed(op: Op, role: Role, spec: TensorSpec, element: ElementType) -> TensorSpec:
     """With its dtype in the one form that it has in a case: None where it is the case's, and its role names none."""
     dtype: DType | None
-    if names := op._dtypes_of(role):
+    if names := allowed_dtypes(op, role):
         dtype = TYPES[names[0]].dtype if spec.dtype is None else spec.dtype
     else:
         dtype = op.result_dtype(element.dtype) if role.is_written else element.dtype
@@ -86,7 +102,7 @@ def typed(op: Op, role: Role, spec: TensorSpec, element: ElementType) -> TensorS
 
 def pitched(op: Op, role: Role, spec: TensorSpec) -> TensorSpec:
     """With the nearest view that its role allows, if it is a view."""
-    free = op._free_dims(role)
+    free = free_dims(op, role)
     if free is None or not isinstance(spec.layout, Strided):
         return spec
     return replace(spec, layout=spec.layout._pitched(spec.shape, free))
@@ -99,14 +115,14 @@ def checked(operands: Operands, element: ElementType, start: int = 0) -> Operand
         role, given = operands.roles[position], operands.specs[position]
         place = role.name if op._names_its_operands or role.is_written else f"inputs[{position}]"
         spec = typed(op, role, given, element)
-        names = op._dtypes_of(role) or [spec._dtype_name() or element.name]
+        names = allowed_dtypes(op, role) or [spec._dtype_name() or element.name]
         if given.values is not None and not role.is_listed:
             refuse(place, f"it has `values`, and is not an index tensor of {op.name}")
         if given.dtype is not None and given._dtype_name() not in names:
             refuse(place, f"its dtype is {given.dtype}, and must be {'one of ' * bool(names[1:])}{', '.join(names)}")
         if spec is not given:
             operands = operands.with_spec(position, spec)
-        if (free := op._free_dims(role)) is not None:
+        if (free := free_dims(op, role)) is not None:
             _require_pitched(place, role, spec, free)
         if role.is_listed:
             _require_values(place, operands, position)
@@ -158,10 +174,21 @@ def _require_values(place: str, operands: Operands, position: int) -> None:
         refuse(f"{place}.values", f"they differ between elements that share a slot in {spec.layout}")
 
 
+@cached
+def aliasing_of(op_type: type[Op]) -> tuple[str, ...]:
+    """The kinds that it can have, as `Supports` names them."""
+    if issubclass(op_type, Overlapping):
+        return "in_place", "overlap"
+    if op_type._names_its_operands or any(role.is_listed for role in op_type._declared_roles()):
+        return ()
+    if op_type.input_counts[-1] > 1:
+        return ("inputs",)
+    # Someone's own op can, wherever its output has the input's shape. Rows have never meant that of a built-in one.
+    return () if op_type in _BUILT_IN.values() else ("in_place",)
+
+
 def can_run_in_place(op_type: type[Op]) -> bool:
-    """Someone's own op of one input can, wherever its output has the input's shape."""
-    is_own = op_type not in _BUILT_IN.values() and not op_type._names_its_operands
-    return op_type._can_run_in_place or (is_own and op_type.input_counts == range(1, 2))
+    return "in_place" in aliasing_of(op_type)
 
 
 def require_in_place(op: Op, inputs: Sequence[TensorSpec], output: Shape, same_as: object) -> None:

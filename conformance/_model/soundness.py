@@ -14,7 +14,7 @@ from tensor_conformance._basics.dtypes import TYPES, Array
 from tensor_conformance._basics.errors import BadInput, UnfitReference, raised
 from tensor_conformance._basics.fields import MAX_RANK, Shape, field_types, fields_of, with_extent
 from tensor_conformance._model.case import Case
-from tensor_conformance._model.operands import Operands, holding, typed
+from tensor_conformance._model.operands import Operands, allowed_dtypes, holding, typed
 from tensor_conformance._model.probing import arrays_of, dtypes_of, measured, varied
 from tensor_conformance._model.supports import Supports
 from tensor_conformance._model.tensor_spec import TensorSpec
@@ -62,7 +62,7 @@ def _require_sound_signature(op_type: type[Stated], dtype: str, index_dtype: str
             op = op_type(**sizes)
             operands = Operands(op, op._roles(0, 0), ())
             for position, (role, shape) in enumerate(op._shapes.items()):
-                own = index_dtype if role.is_indexing else choices.pick(op._dtypes_of(role) or [None])
+                own = index_dtype if role.is_indexing else choices.pick(allowed_dtypes(op, role) or [None])
                 spec = typed(op, role, TensorSpec(shape, dtype=own), element)
                 operands = operands.with_spec(position, spec)
                 if role.is_listed and (values := operands.rule(position).drawn(choices, True)) is not None:

@@ -23,8 +23,11 @@ from tensor_conformance._basics.fields import (
 from tensor_conformance._model.case import Case, TensorSpec, shares_a_dtype
 from tensor_conformance._model.class_rules import require_layout, require_op_class
 from tensor_conformance._model.names import Where, require_known
+from tensor_conformance._model.operands import free_dims
 from tensor_conformance.layouts import Buffer, Family, Layout, Strided
+from tensor_conformance.ops._base import lead_role
 from tensor_conformance.ops._chain_drawing import linkable
+from tensor_conformance.ops._links import Composite, shapes_along
 from tensor_conformance.ops._roles import INDEX_DTYPES, Role
 from tensor_conformance.ops._signatures.variables import label_of
 from tensor_conformance.ops.pad import MODES
@@ -99,7 +102,7 @@ class Supports:
         for keyword in "index_dtypes", "pad_modes":
             if not getattr(self, keyword):
                 refuse(keyword, "at least one is needed")
-        if "chain" in self.ops and not linkable(self):
+        if any(issubclass(op, Composite) for op in self._op_types.values()) and not linkable(self):
             refuse("ops", "a chain is made of the row's other ops; list some that turn one tensor into a new one")
         if isinstance(self.where, str):
             try:
@@ -138,7 +141,7 @@ class Supports:
         tensors = []
         for role, spec in case._operands.each():
             slots = 8 * (role.align or self.align or 0) // case._type_of(spec).bits
-            tensors.append(_aligned_view(spec, slots, case.op._free_dims(role)))
+            tensors.append(_aligned_view(spec, slots, free_dims(case.op, role)))
         if tuple(tensors) == case._tensors:
             return case
         count = len(case.inputs)
@@ -159,7 +162,7 @@ class Supports:
 
     def _layouts_of(self, op: str) -> Sequence[Layout | type[Layout]]:
         """Those of its lead; none for an op that the row lacks."""
-        return self._for(self._op_types[op]._lead_role()).layouts if op in self._op_types else ()
+        return self._for(lead_role(self._op_types[op])).layouts if op in self._op_types else ()
 
     @cached_property
     def _all_layouts(self) -> tuple[Layout | type[Layout], ...]:
@@ -171,7 +174,7 @@ class Supports:
         """That a case of the op can have."""
         if shares_a_dtype(op_type):
             return self.dtypes
-        dtype = op_type._lead_role().dtype
+        dtype = lead_role(op_type).dtype
         return op_type._options[dtype] if isinstance(dtype, str) else dtype or self.index_dtypes
 
     def _has_op(self, op: _ops.Op) -> bool:
@@ -198,7 +201,7 @@ class Supports:
         return [family for family in families if rank in family.ranks and family._holds(dtype)]
 
     def _admits_intermediates(self, case: Case) -> bool:
-        shapes = case.op._shapes_along(case._lead.shape)[1:]
+        shapes = shapes_along(case.op, case._lead.shape)[1:]
         return all(len(shape) in self._ranks and (self.empty or 0 not in shape) for shape in shapes)
 
     @property

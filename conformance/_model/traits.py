@@ -6,10 +6,10 @@ from math import gcd, prod
 import numpy as np
 
 from tensor_conformance._model.case import Case, Steps, TensorSpec
-from tensor_conformance._model.operands import can_run_in_place
+from tensor_conformance._model.operands import aliasing_of
 from tensor_conformance.layouts._base import C, H, W, blocks_of, extent
-from tensor_conformance.ops import Chain, Convert
-from tensor_conformance.ops._base import Box, Traits, dims_named_by
+from tensor_conformance.ops import Overlapping
+from tensor_conformance.ops._base import Box, Traits, dims_named_by, may_convert
 from tensor_conformance.ops._values import Indices
 
 # Part of the names of some traits, and so the same in every layout. The traits about blocks follow the layout instead.
@@ -81,10 +81,9 @@ def _operand_traits(case: Case) -> Traits:
     """Only for the ops that can have such operands."""
     if case._index:
         return _index_traits(case, case._index)
-    if isinstance(case.op, (Convert, Chain)):
+    if may_convert(type(case.op)):
         return _conversion_traits(case)
-    can_alias = case.op._aliasing() or can_run_in_place(type(case.op))
-    return {"aliasing": case._aliasing(), **_shift_traits(case)} if can_alias else {}
+    return {"aliasing": case._aliasing(), **_shift_traits(case)} if aliasing_of(type(case.op)) else {}
 
 
 def _index_traits(case: Case, spec: TensorSpec) -> Traits:
@@ -123,7 +122,7 @@ def _conversion_traits(case: Case) -> Traits:
 
 def _shift_traits(case: Case) -> Traits:
     """Of a copy that can be within one tensor, where its direction decides which order of reads and writes is safe."""
-    if not case.op._can_run_in_place:
+    if not isinstance(case.op, Overlapping):
         return {}
     (box,) = case.op.boxes(case._shapes)
     return {"copies_forwards": box.destination > box.source}

@@ -14,7 +14,7 @@ from tensor_conformance._model.supports import Supports
 from tensor_conformance._model.vocabulary import Vocabulary
 from tensor_conformance._run.jobs import BOUNDARIES, OPENING, SEARCH, Generated, places_of
 from tensor_conformance._run.options import PROFILES
-from tensor_conformance.ops import Chain
+from tensor_conformance.ops._links import Composite
 from tensor_conformance.strategies import _boundaries, _limits, _sequences
 from tensor_conformance.strategies._covering import Covering, Pair
 from tensor_conformance.strategies._edge_cases import has_own_edges
@@ -137,7 +137,9 @@ class Stages:
         covering = self._covering_cases(job, space)
         if self._profile.is_sample:
             # The ops that have edges of their own have more kernels too.
-            count = _SAMPLED.among(len(self._declared)) * (2 if has_own_edges(space) or job.op == Chain.name else 1)
+            count = _SAMPLED.among(len(self._declared)) * (
+                2 if has_own_edges(space) or issubclass(space.op_type, Composite) else 1
+            )
             return _boundaries.sample(space, covering, count, self._opening(job))
         return chain(
             _boundaries.whole(space, covering, self._profile.has_limits),

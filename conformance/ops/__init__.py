@@ -6,6 +6,7 @@ from tensor_conformance.ops._base import Box, Op
 from tensor_conformance.ops._edges import Boundary, Edges
 from tensor_conformance.ops._frame import Frame
 from tensor_conformance.ops._indexed import Indexed
+from tensor_conformance.ops._steered import Overlapping, Steered
 from tensor_conformance.ops.chain import Chain
 from tensor_conformance.ops.clone import Clone
 from tensor_conformance.ops.concat import Concat
@@ -45,6 +46,7 @@ __all__ = [
     "IndexSelect",
     "Indexed",
     "Op",
+    "Overlapping",
     "Pad",
     "Permute",
     "Repeat",
@@ -56,6 +58,7 @@ __all__ = [
     "SpaceToDepth",
     "Split",
     "Squeeze",
+    "Steered",
     "Take",
     "Transpose",
     "Unsqueeze",

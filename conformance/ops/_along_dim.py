@@ -19,7 +19,7 @@ class AlongDim(Steered, Indexed):
     dim: int
 
     axis_fields = ("dim",)
-    _least_rank = _raw_from_rank = 1
+    least_rank = raw_from_rank = 1
 
     def __post_init__(self) -> None:
         settle(self, dim=integer("dim", self.dim))

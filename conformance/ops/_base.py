@@ -6,11 +6,21 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, S
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
+from tensor_conformance._basics.caching import cached
 from tensor_conformance._basics.dtypes import Array, DType
 from tensor_conformance._basics.errors import raised
-from tensor_conformance._basics.fields import MAX_RANK, Exact, Shape, field_types, fields_of, per_dim, refuse
+from tensor_conformance._basics.fields import (
+    MAX_RANK,
+    Exact,
+    Shape,
+    field_types,
+    fields_of,
+    per_dim,
+    refuse,
+    with_fields,
+)
 from tensor_conformance.ops import _from_arguments, _pad_value
-from tensor_conformance.ops._roles import INDEX_DTYPES, Role, numbered
+from tensor_conformance.ops._roles import Role, numbered
 from tensor_conformance.ops._values import Rule
 
 if TYPE_CHECKING:
@@ -59,13 +69,6 @@ class Op(Exact):
     takes_any_arguments: ClassVar[bool] = False
     """Whether kernels must handle all that `reference` accepts. If not, new cases come only from `arguments`."""
 
-    _names_its_operands: ClassVar[bool] = False  # as a signature does; their shapes then follow from its fields
-    _first_inputs: ClassVar[tuple[Role, ...]] = ()  # otherwise, the roles of those inputs that are not plain data
-    _options: ClassVar[Mapping[str, Sequence[Any]]] = {}  # by field, where it has one of a few values; plainest first
-    _derived_fields: ClassVar[Sequence[str]] = ()  # that a case works out from the rest
-    _can_be_linked: ClassVar[bool] = True  # drawn as a link of chains, if it has one input
-    _can_run_in_place: ClassVar[bool] = False  # its output can be its input, as `Frame.aliasing` asks
-
     def reference(self, inputs: Sequence[Array]) -> list[Array]:
         """The oracle: an array for each output. An exception means that the arguments do not fit the inputs."""
         raise NotImplementedError(f"{type(self).__name__} has no reference(inputs) method")
@@ -99,41 +102,7 @@ class Op(Exact):
         for field in self.axis_fields:
             value = getattr(self, field)
             changes[field] = tuple(d % rank for d in value) if isinstance(value, tuple) else value % rank
-        return self._with(**changes)
-
-    # Its operands.
-
-    @classmethod
-    def _declared_roles(cls) -> tuple[Role, ...]:
-        """Of a case with the fewest tensors, but with all that are optional."""
-        return numbered(cls._first_inputs, cls.input_counts[0], 1)
-
-    @classmethod
-    def _lead_role(cls) -> Role:
-        """Of the operand by which cases are sorted into ranks, layouts and sizes."""
-        return cls._declared_roles()[0]
-
-    @classmethod
-    def _target_role(cls) -> Role:
-        return next(role for role in cls._declared_roles() if role.is_written and not role.optional)
-
-    def _lead_position(self) -> int:
-        return 0
-
-    def _roles(self, inputs: int, outputs: int) -> tuple[Role, ...]:
-        return numbered(self._first_inputs, inputs, outputs)
-
-    def _dtypes_of(self, role: Role) -> Sequence[str]:
-        """Those that the operand may have, the default first. With none, it has the case's."""
-        return INDEX_DTYPES if role.is_indexing else role.dtype or ()
-
-    def _free_dims(self, role: Role) -> list[bool] | None:
-        """For a view in which only some dims have a stride of their own, whether each does."""
-        return None
-
-    def _rule_of(self, role: Role, shapes: Shapes, dtype: DType, listed: Callable[[str], Array | None]) -> Rule:
-        """Of an operand whose values the case lists. `listed` gives those of the ones before it."""
-        raise NotImplementedError
+        return with_fields(self, **changes)
 
     # What it does.
 
@@ -213,98 +182,31 @@ class Op(Exact):
         """Those that `draw` can give for such a frame; none where it has no case. The default tries `arguments`."""
         return _from_arguments.output_ranks(cls, rank, raw, empty)
 
-    @classmethod
-    def _output_ranks_in(cls, row: Supports, rank: int, raw: bool, empty: bool) -> Collection[int]:
-        return cls.output_ranks(rank, raw, empty)
-
-    @classmethod
-    def _aliasing(cls) -> tuple[str, ...]:
-        """The kinds that it can have, as `Supports` names them."""
-        if cls._can_run_in_place:
-            return "in_place", "overlap"
-        return ("inputs",) if cls.input_counts[-1] > 1 else ()
-
     def fitted(self, shapes: Shapes) -> Self:
         """A similar op that suits these inputs, after their shapes were edited."""
         return self
 
+    # What `signature` and `Indexed` fill in.
+
+    _names_its_operands: ClassVar[bool] = False  # their shapes then follow from its fields
+    _options: ClassVar[Mapping[str, Sequence[Any]]] = {}  # by field, where it has one of a few values; plainest first
+    _derived_fields: ClassVar[Sequence[str]] = ()  # that a case works out from the rest
+
+    @classmethod
+    def _declared_roles(cls) -> tuple[Role, ...]:
+        """Of a case with the fewest tensors, but with all that are optional."""
+        return numbered((), cls.input_counts[0], 1)
+
+    def _roles(self, inputs: int, outputs: int) -> tuple[Role, ...]:
+        return numbered((), inputs, outputs)
+
+    def _rule_of(self, role: Role, shapes: Shapes, dtype: DType, listed: Callable[[str], Array | None]) -> Rule:
+        """Of an operand whose values the case lists. `listed` gives those of the ones before it."""
+        raise NotImplementedError
+
     def _assigned(self, changes: Mapping[str, Any]) -> Self:
         """With other values in these fields."""
         return replace(self, **changes)
-
-    def _in_place_on(self, shape: Shape) -> Self:
-        """Where it can run in place: a similar op within one tensor of this shape."""
-        return self
-
-    def _suited(self, shapes: Shapes) -> list[Shape]:
-        """The other way round: inputs near these edited ones that the op can take."""
-        return list(shapes)
-
-    def _on_dims(self, rank: int, dims: Sequence[int]) -> dict[str, Any]:
-        """The changes to its fields, for an input that has these dims of the old one, which had this rank."""
-        changes: dict[str, Any] = {}
-        for field in self.per_dim_fields:
-            values = getattr(self, field)
-            leading = len(values) - rank
-            changes[field] = (*values[:leading], *(values[leading + dim] for dim in dims))
-        old_count = self.axis_count(rank)
-        new_count = old_count - rank + len(dims)
-        for field in self.axis_fields:
-            value = getattr(self, field)
-            if isinstance(value, tuple):
-                moved = [(new, v) for v in value for new, dim in enumerate(dims) if dim == v % old_count]
-                changes[field] = tuple(new - new_count * (v < 0) for new, v in moved)
-            else:
-                old = value % old_count
-                new = dims.index(old) if old in dims else min(sum(dim < old for dim in dims), new_count - 1)
-                changes[field] = new - new_count * (value < 0)
-        return changes
-
-    # A chain is made of links. Any other op is its own one link.
-
-    @property
-    def _links(self) -> tuple[Op, ...]:
-        return (self,)
-
-    def _with_links(self, links: Sequence[Op]) -> Op:
-        return links[0]
-
-    def _shapes_along(self, shape: Shape) -> list[Shape]:
-        """Of the first input of each link."""
-        return [shape]
-
-    def _dtypes_along(self, dtype: DType) -> list[DType]:
-        """Before each link, and after the last."""
-        dtypes = [dtype]
-        for link in self._links:
-            dtypes.append(link.result_dtype(dtypes[-1]))
-        return dtypes
-
-    def _with_values(self, change: Callable[[Any], Any]) -> Self:
-        """With each of its pad values changed."""
-        values = {field: change(value) for field in self.value_fields if (value := getattr(self, field)) is not None}
-        return replace(self, **values) if values else self
-
-    def _written_fields(self) -> dict[str, Any]:
-        """Those that files and reports show."""
-        return fields_of(self)
-
-    def _formula_for(self, shape: Shape) -> str:
-        return self.formula
-
-    def _with(self, **changes: Any) -> Self:
-        """Itself if nothing changes, which is how `is_raw` tells."""
-        is_same = all(getattr(self, field) == value for field, value in changes.items())
-        return self if is_same else replace(self, **changes)
-
-    def _key(self) -> tuple[Any, ...]:
-        """Part of a case's digest, and so the same in every release."""
-        fields = self._written_fields().items()
-        return (self.name, *[_pad_value.identity(v) if k in self.value_fields else v for k, v in fields])
-
-    def _in_words(self) -> str:
-        shown = {field: value for field, value in self._written_fields().items() if value is not None}
-        return f"{self.name}({', '.join(f'{k}={list(v) if isinstance(v, tuple) else v}' for k, v in shown.items())})"
 
     def _identity(self) -> Hashable:
         """A pad value counts by its bits, since a case turns 1, 1.0 and True into the one value of its dtype."""
@@ -321,9 +223,31 @@ def _require_dims(field: str, value: int | tuple[int, ...], rank: int) -> None:
         refuse(field, f"{list(dims)} names a dim twice")
 
 
-def takes_edits(op: Op) -> bool:
-    """Whether kernels must handle it still, after its arguments or its inputs' shapes were edited."""
-    return all(link.takes_any_arguments for link in op._links)
+@cached
+def lead_role(op_type: type[Op]) -> Role:
+    """Of the operand by which cases are sorted into ranks, layouts and sizes: the first that holds data."""
+    given = [role for role in op_type._declared_roles() if not role.optional]
+    return next((role for role in given if not role.is_listed), given[0])
+
+
+def lead_position(op: Op) -> int:
+    return op._roles(0, 0).index(lead_role(type(op))) if op._names_its_operands else 0
+
+
+def target_role(op_type: type[Op]) -> Role:
+    """Of the first output that every case has."""
+    return next(role for role in op_type._declared_roles() if role.is_written and not role.optional)
+
+
+def may_convert(op_type: type[Op]) -> bool:
+    """Whether its outputs may have another dtype than its input."""
+    return op_type.result_dtype is not Op.result_dtype
+
+
+def with_values(op: Op, change: Callable[[Any], Any]) -> Op:
+    """With each of its pad values changed."""
+    values = {field: change(value) for field in op.value_fields if (value := getattr(op, field)) is not None}
+    return replace(op, **values) if values else op
 
 
 def dims_named_by(op: Op) -> list[int]:

@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING
 from tensor_conformance._basics.choices import Choices
 from tensor_conformance._basics.dtypes import DType
 from tensor_conformance._basics.fields import MAX_RANK, Shape
-from tensor_conformance.ops._base import Op
+from tensor_conformance.ops._base import Op, may_convert, with_values
 from tensor_conformance.ops._frame import Frame
 from tensor_conformance.ops._from_arguments import strategy_for
+from tensor_conformance.ops._links import Composite
+from tensor_conformance.ops._steered import Overlapping, gives_a_list
 from tensor_conformance.ops._undoing import undoing
-from tensor_conformance.ops.convert import Convert
 
 if TYPE_CHECKING:
     from tensor_conformance._model.supports import Supports
@@ -31,7 +32,11 @@ def linkable(row: Supports | None) -> list[type[Op]]:
     from tensor_conformance.ops import _BUILT_IN, _DEFAULT  # complete only once this module has been imported
 
     declared = row._op_types.values() if row else [_BUILT_IN[name] for name in _DEFAULT]
-    return [op for op in declared if op._can_be_linked and op.input_counts == range(1, 2)]
+    return [op for op in declared if op.input_counts == range(1, 2) and _makes_one_new_tensor(op)]
+
+
+def _makes_one_new_tensor(op_type: type[Op]) -> bool:
+    return not (issubclass(op_type, (Composite, Overlapping)) or gives_a_list(op_type) or op_type._names_its_operands)
 
 
 def reachable_ranks(row: Supports, rank: int, raw: bool, empty: bool) -> list[int]:
@@ -130,5 +135,5 @@ class Draft:
 
 def _with_convertible_values(links: list[Op]) -> list[Op]:
     """A pad value that is converted later becomes 1, which every dtype holds. Zero stays, as it has its own paths."""
-    last = max((position for position, op in enumerate(links) if isinstance(op, Convert)), default=0)
-    return [op._with_values(lambda value: int(value != 0)) for op in links[:last]] + links[last:]
+    last = max((position for position, op in enumerate(links) if may_convert(type(op))), default=0)
+    return [with_values(op, lambda value: int(value != 0)) for op in links[:last]] + links[last:]

@@ -121,18 +121,18 @@ class Edges:
             for length in lengths[turn % 2 :: 2] if two_offsets else lengths:
                 yield Run(self.shape(*(2,) * max(-dim - 2, 1), 3, 5), dim, offset, other_offset, length)
 
-    def _widths(self, choices: Choices | None = None) -> list[str]:
+    def widths(self, choices: Choices | None = None) -> list[str]:
         """A dtype of each width, for the cases that are about bytes. None, unless this layout is the place for them."""
         is_plain = self.leads and max(self.ranks) > 0 and not self.layout.is_paged and not blocks_of(self.layout)
         return one_of_each_width(self.dtypes, choices) if is_plain else []
 
-    def _byte_runs(self) -> Iterator[tuple[str, int, list[tuple[int, int]]]]:
+    def byte_runs(self) -> Iterator[tuple[str, int, list[tuple[int, int]]]]:
         """A dtype, a number of elements, and the ways to put room before and after them in a row.
 
         The first way has none. Each other leaves just one thing unaligned, or nothing: the pitch, or the start.
         """
         for nbytes, beside in _BYTE_RUNS:
-            for dtype in self._widths():
+            for dtype in self.widths():
                 vector, length = elements_in(VECTOR, dtype), elements_in(nbytes, dtype) + beside
                 rest = -length % vector
                 yield dtype, length, [(0, 0), (0, rest + 1), (1, rest + vector - 1), (vector, rest)]

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from tensor_conformance._basics.dtypes import TYPES, Array, DType
 from tensor_conformance._basics.fields import Shape, refuse
 from tensor_conformance.ops._base import Op, Shapes
-from tensor_conformance.ops._roles import In, Index, Role
+from tensor_conformance.ops._roles import In, Index, Role, numbered
 from tensor_conformance.ops._values import Indices, Rule
 
 
@@ -20,9 +20,11 @@ class Indexed(Op):
     writes_by_index: ClassVar[bool] = False
     """The indices say where elements go. The output then arrives holding data, and no index repeats within a line."""
 
+    _inputs: ClassVar[tuple[Role, Role]]
+
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        cls._first_inputs = In(None), Index(None, below="index_limit", unique=cls.writes_by_index)
+        cls._inputs = In(None), Index(None, below="index_limit", unique=cls.writes_by_index)
 
     def index_limit(self, shapes: Shapes) -> int:
         """The indices are below this, and a negative one counts back from it."""
@@ -58,8 +60,11 @@ class Indexed(Op):
         return super().output_ranks(rank, False, empty)
 
     @classmethod
-    def _aliasing(cls) -> tuple[str, ...]:
-        return ()
+    def _declared_roles(cls) -> tuple[Role, ...]:
+        return numbered(cls._inputs, cls.input_counts[0], 1)
+
+    def _roles(self, inputs: int, outputs: int) -> tuple[Role, ...]:
+        return numbered(self._inputs, inputs, outputs)
 
     def _rule_of(self, role: Role, shapes: Shapes, dtype: DType, listed: Callable[[str], Array | None]) -> Rule:
         return self._indices_on(shapes, dtype)

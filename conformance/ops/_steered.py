@@ -1,15 +1,18 @@
-"""The base of the built-in ops. They write `draw`, which can also adjust the shape, and get `arguments` from it."""
+"""The base of the built-in ops, and of anyone's that wants their further hooks.
+
+These are not on `Op`, where their names might be those of someone's fields. The functions below ask them of any op.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar, Self, cast
+from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
 
 from tensor_conformance._basics.choices import Choices, Drawn, Fixed
 from tensor_conformance._basics.dtypes import TYPES
-from tensor_conformance._basics.fields import MAX_RANK, Shape
+from tensor_conformance._basics.fields import MAX_RANK, Shape, fields_of
 from tensor_conformance.ops._base import Op, Shapes, Traits
 from tensor_conformance.ops._frame import Frame
 
@@ -22,19 +25,47 @@ _TRIES = 30  # to tell a shape that has no op from an unlucky draw
 
 @dataclass(frozen=True, eq=False)
 class Steered(Op):
-    _least_rank: ClassVar[int] = 0
-    _raw_from_rank: ClassVar[int] = NEVER  # the least rank at which it has raw arguments
+    """An op that writes `draw`, which can also adjust the shape, and gets `arguments` from it."""
+
+    least_rank: ClassVar[int] = 0
+    """Of its first input."""
+
+    raw_from_rank: ClassVar[int] = NEVER
+    """The least rank at which it has raw arguments."""
+
+    gives_a_list: ClassVar[bool] = False
+    """The number of its outputs varies, so its result is a list even where there is one. It is no link of a chain."""
+
+    forms_keyword: ClassVar[str] = ""
+    """The keyword of `Supports` that lists its forms, if one does. A case of each is then owed."""
 
     takes_any_arguments = True
 
     @classmethod
-    def _ranks_from(cls, rank: int, raw: bool, empty: bool) -> range:
+    def ranks_from(cls, rank: int, raw: bool, empty: bool) -> range:
+        """`output_ranks`, for a frame that the two least ranks allow."""
         return range(rank, rank + 1)
+
+    def suited(self, shapes: Shapes) -> list[Shape]:
+        """`fitted` the other way round: inputs near these edited ones that the op can take."""
+        return list(shapes)
+
+    def on_dims(self, rank: int, dims: Sequence[int]) -> dict[str, Any]:
+        """The changes to its fields, for an input that has these dims of the old one, which had this rank."""
+        return _declared_fields_on_dims(self, rank, dims)
+
+    def written_fields(self) -> dict[str, Any]:
+        """Those that files and reports show. The others must have their defaults."""
+        return fields_of(self)
+
+    def formula_for(self, shape: Shape) -> str:
+        """`formula`, for a first input of this shape. Scripts run it."""
+        return self.formula
 
     @classmethod
     def output_ranks(cls, rank: int, raw: bool, empty: bool) -> Collection[int]:
-        least = max(cls._least_rank, cls._raw_from_rank if raw else 0, 1 if empty else 0)
-        return cls._ranks_from(rank, raw, empty) if rank >= least else ()
+        least = max(cls.least_rank, cls.raw_from_rank if raw else 0, 1 if empty else 0)
+        return cls.ranks_from(rank, raw, empty) if rank >= least else ()
 
     def traits(self, shapes: Shapes) -> Traits:
         return {}
@@ -65,3 +96,62 @@ class Steered(Op):
                 op.output_shapes(shapes)
                 return cast("Self", op)
         return None
+
+
+@dataclass(frozen=True, eq=False)
+class Overlapping(Steered):
+    """A copy of one box into a destination that may be the input itself, as `Frame.aliasing` asks."""
+
+    def in_place_on(self, shape: Shape) -> Self:
+        """A similar copy within one tensor of this shape."""
+        raise NotImplementedError(f"{type(self).__name__} has no in_place_on(shape) method")
+
+
+def gives_a_list(op_type: type[Op]) -> bool:
+    return issubclass(op_type, Steered) and op_type.gives_a_list
+
+
+def forms_keyword(op_type: type[Op]) -> str:
+    return op_type.forms_keyword if issubclass(op_type, Steered) else ""
+
+
+def written_fields(op: Op) -> dict[str, Any]:
+    return op.written_fields() if isinstance(op, Steered) else fields_of(op)
+
+
+def formula_for(op: Op, shape: Shape) -> str:
+    return op.formula_for(shape) if isinstance(op, Steered) else op.formula
+
+
+def in_place_on(op: Op, shape: Shape) -> Op:
+    return op.in_place_on(shape) if isinstance(op, Overlapping) else op
+
+
+def suited(op: Op, shapes: Shapes) -> list[Shape]:
+    if op._names_its_operands:
+        return op.input_shapes(())
+    return op.suited(shapes) if isinstance(op, Steered) else list(shapes)
+
+
+def fields_on_dims(op: Op, rank: int, dims: Sequence[int]) -> dict[str, Any]:
+    return op.on_dims(rank, dims) if isinstance(op, Steered) else _declared_fields_on_dims(op, rank, dims)
+
+
+def _declared_fields_on_dims(op: Op, rank: int, dims: Sequence[int]) -> dict[str, Any]:
+    changes: dict[str, Any] = {}
+    for field in op.per_dim_fields:
+        values = getattr(op, field)
+        leading = len(values) - rank
+        changes[field] = (*values[:leading], *(values[leading + dim] for dim in dims))
+    old_count = op.axis_count(rank)
+    new_count = old_count - rank + len(dims)
+    for field in op.axis_fields:
+        value = getattr(op, field)
+        if isinstance(value, tuple):
+            moved = [(new, v) for v in value for new, dim in enumerate(dims) if dim == v % old_count]
+            changes[field] = tuple(new - new_count * (v < 0) for new, v in moved)
+        else:
+            old = value % old_count
+            new = dims.index(old) if old in dims else min(sum(dim < old for dim in dims), new_count - 1)
+            changes[field] = new - new_count * (value < 0)
+    return changes

@@ -26,7 +26,7 @@ class Concat(Steered):
     formula = "np.concatenate(inputs, {dim})"
     input_counts = range(1, 9)
     axis_fields = ("dim",)
-    _least_rank = _raw_from_rank = 1
+    least_rank = raw_from_rank = 1
 
     def __post_init__(self) -> None:
         settle(self, dim=integer("dim", self.dim))
@@ -79,7 +79,7 @@ class Concat(Steered):
         for shape, dim, _, _, length in edges.runs() if "inputs" in edges.aliasing and edges.is_first else ():
             twice, other = with_extent(shape, dim, length), with_extent(shape, dim, length + 1)
             yield Boundary(cls(dim), [twice, other, twice] if length % 2 else [twice, twice], aliasing="inputs")
-        for dtype, length, rooms in edges._byte_runs():
+        for dtype, length, rooms in edges.byte_runs():
             for before, after in rooms[1:]:
                 shapes = [edges.shape(3, size) for size in (before, length, after) if size]
                 yield Boundary(cls(len(shapes[0]) - 1), shapes, dtype, is_far=True)

@@ -31,6 +31,7 @@ class Convert(Steered):
 
     name = "convert"
     formula = 'x.astype("{to}")'
+    forms_keyword = "dtypes"
 
     def __post_init__(self) -> None:
         settle(self, to=element_type(self.to).name)

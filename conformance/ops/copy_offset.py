@@ -7,15 +7,15 @@ from typing import Any, Self
 
 from tensor_conformance._basics.choices import Choices
 from tensor_conformance._basics.dtypes import Array
-from tensor_conformance._basics.fields import Shape, per_dim, refuse, settle, with_extent
+from tensor_conformance._basics.fields import Shape, per_dim, refuse, settle, with_extent, with_fields
 from tensor_conformance.ops._base import Box, Call, Shapes, Traits, region, require_rank
 from tensor_conformance.ops._edges import Boundary, Edges
 from tensor_conformance.ops._frame import Frame, columns, dims_to_change, emptied_by_arguments, interval, margins
-from tensor_conformance.ops._steered import Steered
+from tensor_conformance.ops._steered import Overlapping
 
 
 @dataclass(frozen=True, eq=False)
-class CopyOffset(Steered):
+class CopyOffset(Overlapping):
     """The box `extent` goes from `src_offset` to `dst_offset`. The rest of the destination keeps its values."""
 
     extent: tuple[int, ...]
@@ -26,8 +26,6 @@ class CopyOffset(Steered):
     name = "copy_offset"
     formula = "x[tuple(slice(start, start + n) for start, n in zip({src_offset}, {extent}))]"
     per_dim_fields = ("extent", "src_offset", "dst_offset", "dst_shape")
-    _can_be_linked = False
-    _can_run_in_place = True
 
     def __post_init__(self) -> None:
         for field in self.per_dim_fields:
@@ -56,15 +54,14 @@ class CopyOffset(Steered):
         extent = tuple(min(length, n - start) for length, n, start in zip(self.extent, shapes[0], starts, strict=True))
         cut = [old - new for old, new in zip(self.extent, extent, strict=True)]
         dst_shape = tuple(n - lost for n, lost in zip(self.dst_shape, cut, strict=True))
-        return self._with(extent=extent, src_offset=starts, dst_shape=dst_shape)
+        return with_fields(self, extent=extent, src_offset=starts, dst_shape=dst_shape)
 
-    def _in_place_on(self, shape: Shape) -> Self:
-        """A similar copy within one tensor of this shape."""
+    def in_place_on(self, shape: Shape) -> Self:
         last = [max(n - 1, 0) for n in shape]
         source, destination = tuple(map(min, self.src_offset, last)), tuple(map(min, self.dst_offset, last))
         room = [n - max(starts) for n, *starts in zip(shape, source, destination, strict=True)]
-        return self._with(
-            extent=tuple(map(min, self.extent, room)), src_offset=source, dst_offset=destination, dst_shape=shape
+        return with_fields(
+            self, extent=tuple(map(min, self.extent, room)), src_offset=source, dst_offset=destination, dst_shape=shape
         )
 
     def boxes(self, shapes: Shapes) -> list[Box]:
@@ -136,7 +133,7 @@ class CopyOffset(Steered):
                 with_extent(shape, dim, destination + length + destination_rest),
             )
             yield Boundary(op, [with_extent(shape, dim, source + length + source_rest)])
-        for dtype, length, rooms in edges._byte_runs():
+        for dtype, length, rooms in edges.byte_runs():
             aligned = rooms[-1]  # on one side, while the other has each way
             for source_room, room in dict.fromkeys(pair for way in rooms for pair in ((way, aligned), (aligned, way))):
                 extent = edges.shape(3, length)

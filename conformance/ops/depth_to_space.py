@@ -45,7 +45,7 @@ class _Blocks(Steered):
     def infer_shapes(self, shapes: Shapes) -> list[Shape]:
         return [self._recipe(shapes[0])[-1]]
 
-    def _formula_for(self, shape: Shape) -> str:
+    def formula_for(self, shape: Shape) -> str:
         return "x.reshape({}).transpose({}).reshape({})".format(*self._recipe(shape))
 
     def _blocks_in(self, shape: Shape) -> Shape:
@@ -60,7 +60,7 @@ class _Blocks(Steered):
     def _of_blocks(self, counts: Sequence[int]) -> Shape:
         return tuple(count * self.block**power for count, power in zip(counts, self._powers, strict=True))
 
-    def _suited(self, shapes: Shapes) -> list[Shape]:
+    def suited(self, shapes: Shapes) -> list[Shape]:
         return [tuple(rounded_up(n, self.block**power) for n, power in zip(shapes[0], self._powers, strict=True))]
 
     def traits(self, shapes: Shapes) -> Traits:
@@ -83,11 +83,11 @@ class _Blocks(Steered):
         shape = frame.input_shape(choices)
         options = [cls(block, mode) for block in _BLOCKS]
         if frame.keeps_shape:
-            fitting = [op for op in options if op._suited([shape]) == [shape]]
+            fitting = [op for op in options if op.suited([shape]) == [shape]]
             return choices.pick([op for op in fitting if op.block > 1] or fitting), [shape]
         op = choices.pick(options)
         # A short extent counts blocks, since with only one the two modes agree. A long one is what the case is about.
-        multiplied, (rounded,) = op._of_blocks(shape), op._suited([shape])
+        multiplied, (rounded,) = op._of_blocks(shape), op.suited([shape])
         is_short = [not frame.is_large and extent <= SHORT for extent in shape]
         return op, [tuple(multiplied[dim] if is_short[dim] else rounded[dim] for dim in range(_RANK))]
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from tensor_conformance._basics.choices import Choices
 from tensor_conformance._basics.dtypes import Array
-from tensor_conformance._basics.fields import MAX_RANK, Shape, per_dim, refuse, settle
+from tensor_conformance._basics.fields import MAX_RANK, Shape, per_dim, refuse, settle, with_fields
 from tensor_conformance._basics.size_classes import MANY
 from tensor_conformance._basics.spans import MOST_GROUPS
 from tensor_conformance.ops._base import Call, Shapes, Traits
@@ -26,7 +26,7 @@ _MOST_GROWTH, _MOST_GROWTH_IF_LARGE = 24, 2
 @dataclass(frozen=True, eq=False)
 class _Growing(Steered):
     @classmethod
-    def _ranks_from(cls, rank: int, raw: bool, empty: bool) -> range:
+    def ranks_from(cls, rank: int, raw: bool, empty: bool) -> range:
         return range(rank, MAX_RANK + 1)
 
     def traits(self, shapes: Shapes) -> Traits:
@@ -65,7 +65,9 @@ class Expand(_Growing):
 
     def fitted(self, shapes: Shapes) -> Self:
         source = _extended("shape", shapes[0], len(self.shape))
-        return self._with(shape=tuple(new if old == 1 else old for old, new in zip(source, self.shape, strict=True)))
+        return with_fields(
+            self, shape=tuple(new if old == 1 else old for old, new in zip(source, self.shape, strict=True))
+        )
 
     @classmethod
     def draw(cls, choices: Choices, frame: Frame) -> Call:

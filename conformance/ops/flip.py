@@ -22,7 +22,7 @@ class Flip(Steered):
     name = "flip"
     formula = "np.flip(x, {dims})"
     axis_fields = ("dims",)
-    _raw_from_rank = 1
+    raw_from_rank = 1
 
     def __post_init__(self) -> None:
         settle(self, dims=distinct_dims(self.dims))

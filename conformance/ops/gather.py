@@ -44,7 +44,7 @@ class Take(AlongDim):
         return (destination[self.dim : end], source[self.dim]) if is_in_line else None
 
     @classmethod
-    def _ranks_from(cls, rank: int, raw: bool, empty: bool) -> range:
+    def ranks_from(cls, rank: int, raw: bool, empty: bool) -> range:
         return range(rank if empty else rank - 1, min(rank + MAX_RANK, MAX_RANK + 1))
 
     @classmethod
@@ -101,7 +101,7 @@ class Gather(AlongDim):
     def index_behind(self, source: Shape, destination: Shape) -> tuple[Shape, int] | None:
         return (destination, source[self.dim]) if self._in_line(source, destination) else None
 
-    def _suited(self, shapes: Shapes) -> list[Shape]:
+    def suited(self, shapes: Shapes) -> list[Shape]:
         return [shapes[0], with_extent(shapes[0], self.dim, shapes[1][self.dim])]
 
     @classmethod

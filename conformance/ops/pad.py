@@ -9,7 +9,7 @@ import numpy as np
 
 from tensor_conformance._basics.choices import Choices
 from tensor_conformance._basics.dtypes import TYPES, Array
-from tensor_conformance._basics.fields import Shape, one_of, per_dim, refuse, settle, with_extent
+from tensor_conformance._basics.fields import Shape, one_of, per_dim, refuse, settle, with_extent, with_fields
 from tensor_conformance.ops import _pad_value
 from tensor_conformance.ops._base import Box, Call, Shapes, Traits, region, require_rank
 from tensor_conformance.ops._edges import Boundary, Edges
@@ -40,6 +40,7 @@ class Pad(Steered):
     formula = "np.pad(x, list(zip({before}, {after})), constant_values={value}) if x.ndim else x"
     per_dim_fields = ("before", "after")
     value_fields = ("value",)
+    forms_keyword = "pad_modes"
 
     def __post_init__(self) -> None:
         settle(self, before=per_dim("before", self.before), after=per_dim("after", self.after))
@@ -51,12 +52,12 @@ class Pad(Steered):
     def _is_constant(self) -> bool:
         return self.mode == "constant"
 
-    def _written_fields(self) -> dict[str, object]:
+    def written_fields(self) -> dict[str, object]:
         """A constant pad is written, and so digested, as it was before there were modes."""
         amounts = {"before": self.before, "after": self.after}
         return amounts | ({"value": self.value} if self._is_constant else {"mode": self.mode})
 
-    def _formula_for(self, shape: Shape) -> str:
+    def formula_for(self, shape: Shape) -> str:
         with_mode = 'np.pad(x, list(zip({before}, {after})), "{mode}") if x.ndim else x'
         return self.formula if self._is_constant else with_mode
 
@@ -82,7 +83,7 @@ class Pad(Steered):
         def where_filled(amounts: Shape) -> Shape:
             return tuple(amount if extent else 0 for amount, extent in zip(amounts, shapes[0], strict=True))
 
-        return self._with(before=where_filled(self.before), after=where_filled(self.after))
+        return with_fields(self, before=where_filled(self.before), after=where_filled(self.after))
 
     def is_within(self, row: "Supports") -> bool:
         return self.mode in row.pad_modes
@@ -131,7 +132,7 @@ class Pad(Steered):
         for dtype in edges.dtypes if edges.is_first else ():
             for value in _pad_value.with_every_bit(TYPES[dtype]):
                 yield Boundary(cls((1,) * len(shape), shape, value), [shape], dtype)
-        for dtype, length, rooms in edges._byte_runs():
+        for dtype, length, rooms in edges.byte_runs():
             for room in rooms[1:]:
                 shape = edges.shape(3, length)
                 before, after = (with_extent((0,) * len(shape), -1, amount) for amount in room)

@@ -43,7 +43,7 @@ class Permute(Steered):
     formula = "x.transpose({dims})"
     axis_fields = ("dims",)
     value_fields = ("pad_value",)
-    _raw_from_rank = 1
+    raw_from_rank = 1
 
     def __post_init__(self) -> None:
         dims = per_dim("dims", self.dims, minimum=None)
@@ -101,9 +101,7 @@ class Permute(Steered):
             disguised = merged.disguised(choices)
             dims, shape = disguised if len(disguised.shape) in edges.ranks else merged
             yield Boundary(cls(dims), [shape], dtype, is_far=True)
-        for number, dtype in enumerate(
-            name for name in edges._widths() if 8 <= TYPES[name].bits <= _WIDEST_OF_MILLIONS
-        ):
+        for number, dtype in enumerate(name for name in edges.widths() if 8 <= TYPES[name].bits <= _WIDEST_OF_MILLIONS):
             # Each takes a second. Half floats are what such matrices mostly hold, and the others take a side each.
             matrices = past_the_launch_limit()
             for merged in matrices if TYPES[dtype].bits == 16 else [matrices[number // 2 % 2]]:
@@ -124,7 +122,7 @@ class Transpose(Steered):
     name = "transpose"
     formula = "x.swapaxes({dim0}, {dim1})"
     axis_fields = ("dim0", "dim1")
-    _least_rank = _raw_from_rank = 1
+    least_rank = raw_from_rank = 1
 
     def __post_init__(self) -> None:
         settle(self, dim0=integer("dim0", self.dim0), dim1=integer("dim1", self.dim1))
@@ -169,7 +167,7 @@ def _moved(dims: Shape) -> list[int]:
 
 def _as_kernels_see_them(choices: Choices, edges: Edges, orders: Sequence[Shape]) -> Iterator[tuple[Merged, str]]:
     for dims in orders:
-        widths = edges._widths(choices)
+        widths = edges.widths(choices)
         for dtype in widths:
             yield from ((merged, dtype) for merged in on_byte_edges(choices, dims, dtype))
         # Four bytes tell all positions apart in one pass.

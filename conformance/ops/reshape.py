@@ -8,7 +8,7 @@ from typing import Self
 
 from tensor_conformance._basics.choices import Choices
 from tensor_conformance._basics.dtypes import Array
-from tensor_conformance._basics.fields import MAX_RANK, Shape, per_dim, refuse, settle
+from tensor_conformance._basics.fields import MAX_RANK, Shape, per_dim, refuse, settle, with_fields
 from tensor_conformance.ops._base import Call, Shapes, Traits
 from tensor_conformance.ops._frame import Frame
 from tensor_conformance.ops._steered import Steered
@@ -44,13 +44,13 @@ class Reshape(Steered):
         for extent in reversed(self.shape[1:]):
             inner.append(gcd(extent, remaining) or 1)
             remaining //= inner[-1]
-        return self._with(shape=(remaining, *reversed(inner)))
+        return with_fields(self, shape=(remaining, *reversed(inner)))
 
     def traits(self, shapes: Shapes) -> Traits:
         return {"moves_last_dim": shapes[0][-1:] != self.shape[-1:]}
 
     @classmethod
-    def _ranks_from(cls, rank: int, raw: bool, empty: bool) -> range:
+    def ranks_from(cls, rank: int, raw: bool, empty: bool) -> range:
         return range(1 if empty else 0, MAX_RANK + 1)
 
     @classmethod

@@ -8,7 +8,7 @@ import numpy as np
 
 from tensor_conformance._basics.choices import Choices
 from tensor_conformance._basics.dtypes import Array
-from tensor_conformance._basics.fields import Shape, integers, per_dim, refuse, settle, with_extent
+from tensor_conformance._basics.fields import Shape, integers, per_dim, refuse, settle, with_extent, with_fields
 from tensor_conformance.ops._base import Call, Shapes, Traits
 from tensor_conformance.ops._edges import Boundary, Edges
 from tensor_conformance.ops._frame import Frame, dims_as_written, dims_to_change
@@ -26,7 +26,7 @@ class Roll(Steered):
 
     name = "roll"
     formula = "np.roll(x, {shifts}, {dims})"
-    _least_rank = _raw_from_rank = 1
+    least_rank = raw_from_rank = 1
 
     def __post_init__(self) -> None:
         settle(self, dims=per_dim("dims", self.dims, minimum=None), shifts=integers("shifts", self.shifts))
@@ -51,9 +51,9 @@ class Roll(Steered):
         totals: dict[int, int] = {}
         for dim, shift in zip(self.dims, self.shifts, strict=True):
             totals[dim % len(input_shapes[0])] = totals.get(dim % len(input_shapes[0]), 0) + shift
-        return self._with(dims=tuple(totals), shifts=tuple(totals.values()))
+        return with_fields(self, dims=tuple(totals), shifts=tuple(totals.values()))
 
-    def _on_dims(self, rank: int, dims: Sequence[int]) -> dict[str, Any]:
+    def on_dims(self, rank: int, dims: Sequence[int]) -> dict[str, Any]:
         old = list(zip(self.dims, self.shifts, strict=True))
         kept = [(new - len(dims) * (d < 0), by) for d, by in old for new, dim in enumerate(dims) if dim == d % rank]
         return {"dims": tuple(dim for dim, _ in kept), "shifts": tuple(by for _, by in kept)}

@@ -8,7 +8,7 @@ import numpy as np
 
 from tensor_conformance._basics.choices import Choices
 from tensor_conformance._basics.dtypes import Array
-from tensor_conformance._basics.fields import Shape, per_dim, refuse, settle, with_extent
+from tensor_conformance._basics.fields import Shape, per_dim, refuse, settle, with_extent, with_fields
 from tensor_conformance.ops._along_dim import LONG_LISTS, WIDE_TABLES, AlongDim, require_same_off_dim
 from tensor_conformance.ops._base import Call, Shapes, Traits
 from tensor_conformance.ops._edges import Boundary, Edges
@@ -42,9 +42,9 @@ class _Writing(AlongDim):
 
     def fitted(self, shapes: Shapes) -> Self:
         extent = max(self.dst_shape[self.dim], shapes[0][self.dim])
-        return self._with(dst_shape=with_extent(shapes[0], self.dim, extent))
+        return with_fields(self, dst_shape=with_extent(shapes[0], self.dim, extent))
 
-    def _suited(self, shapes: Shapes) -> list[Shape]:
+    def suited(self, shapes: Shapes) -> list[Shape]:
         return self.input_shapes(shapes[0])
 
     def traits(self, shapes: Shapes) -> Traits:

@@ -8,7 +8,7 @@ import numpy as np
 
 from tensor_conformance._basics.choices import Choices
 from tensor_conformance._basics.dtypes import Array
-from tensor_conformance._basics.fields import Shape, integer, integers, refuse, settle, with_extent
+from tensor_conformance._basics.fields import Shape, integer, integers, refuse, settle, with_extent, with_fields
 from tensor_conformance.ops._along_dim import LONG_LISTS, WIDE_TABLES, few_indices
 from tensor_conformance.ops._base import Box, Call, Shapes, Traits
 from tensor_conformance.ops._edges import Boundary, Edges
@@ -29,7 +29,7 @@ class Select(Steered):
     name = "select"
     formula = "x.take({index}, {dim})"
     axis_fields = ("dim",)
-    _least_rank = _raw_from_rank = 1
+    least_rank = raw_from_rank = 1
 
     def __post_init__(self) -> None:
         settle(self, dim=integer("dim", self.dim), index=integer("index", self.index))
@@ -38,7 +38,7 @@ class Select(Steered):
         return [inputs[0].take([self.index], self.dim).squeeze(self.dim)]
 
     def normalized(self, input_shapes: Sequence[Sequence[int]]) -> Self:
-        return super().normalized(input_shapes)._with(index=self.index % input_shapes[0][self.dim])
+        return with_fields(super().normalized(input_shapes), index=self.index % input_shapes[0][self.dim])
 
     def infer_shapes(self, shapes: Shapes) -> list[Shape]:
         shape = list(shapes[0])
@@ -46,14 +46,14 @@ class Select(Steered):
         return [tuple(shape)]
 
     def fitted(self, shapes: Shapes) -> Self:
-        return self._with(index=_clipped(self.index, shapes[0][self.dim]))
+        return with_fields(self, index=_clipped(self.index, shapes[0][self.dim]))
 
     def boxes(self, shapes: Shapes) -> list[Box]:
         origin = (0,) * len(shapes[0])
         return [Box(with_extent(origin, self.dim, self.index), origin, with_extent(shapes[0], self.dim, 1))]
 
     @classmethod
-    def _ranks_from(cls, rank: int, raw: bool, empty: bool) -> range:
+    def ranks_from(cls, rank: int, raw: bool, empty: bool) -> range:
         return range(0) if empty and rank == 1 else range(rank - 1, rank)  # the dim that it drops cannot be empty
 
     @classmethod
@@ -74,7 +74,7 @@ class IndexSelect(Steered):
     name = "index_select"
     formula = "x.take(np.array({indices}, int), {dim})"
     axis_fields = ("dim",)
-    _least_rank = _raw_from_rank = 1
+    least_rank = raw_from_rank = 1
 
     def __post_init__(self) -> None:
         settle(self, dim=integer("dim", self.dim), indices=integers("indices", self.indices))
@@ -84,14 +84,14 @@ class IndexSelect(Steered):
 
     def normalized(self, input_shapes: Sequence[Sequence[int]]) -> Self:
         extent = input_shapes[0][self.dim]
-        return super().normalized(input_shapes)._with(indices=tuple(index % extent for index in self.indices))
+        return with_fields(super().normalized(input_shapes), indices=tuple(index % extent for index in self.indices))
 
     def infer_shapes(self, shapes: Shapes) -> list[Shape]:
         _require_indices("indices", self.indices, shapes[0][self.dim])
         return [with_extent(shapes[0], self.dim, len(self.indices))]
 
     def fitted(self, shapes: Shapes) -> Self:
-        return self._with(indices=tuple(_clipped(index, shapes[0][self.dim]) for index in self.indices))
+        return with_fields(self, indices=tuple(_clipped(index, shapes[0][self.dim]) for index in self.indices))
 
     def traits(self, shapes: Shapes) -> Traits:
         return {

@@ -7,7 +7,16 @@ from typing import TYPE_CHECKING, Self
 
 from tensor_conformance._basics.choices import Choices
 from tensor_conformance._basics.dtypes import Array
-from tensor_conformance._basics.fields import Shape, integer, per_dim, refuse, sequence, settle, with_extent
+from tensor_conformance._basics.fields import (
+    Shape,
+    integer,
+    per_dim,
+    refuse,
+    sequence,
+    settle,
+    with_extent,
+    with_fields,
+)
 from tensor_conformance.ops._base import Box, Call, Shapes, Traits, require_rank
 from tensor_conformance.ops._edges import Boundary, Edges
 from tensor_conformance.ops._frame import Frame, columns, dims_to_change, emptied_by_arguments, interval
@@ -35,7 +44,7 @@ class Slice(Steered):
     name = "slice"
     formula = "x[tuple(map(slice, {starts}, {stops}, {steps}))]"
     per_dim_fields = ("starts", "stops", "steps")
-    _raw_from_rank = 1
+    raw_from_rank = 1
 
     def __post_init__(self) -> None:
         steps = per_dim("steps", self.steps, minimum=None)
@@ -63,7 +72,7 @@ class Slice(Steered):
             start, stop = (0, 0) if start < 0 else (start, stop)
             starts.append(start)
             stops.append(None if stop < 0 else stop)
-        return self._with(starts=tuple(starts), stops=tuple(stops))
+        return with_fields(self, starts=tuple(starts), stops=tuple(stops))
 
     def _slices(self) -> tuple[slice, ...]:
         return tuple(map(slice, self.starts, self.stops, self.steps))
@@ -86,7 +95,7 @@ class Slice(Steered):
             pairs = zip(bounds, shapes[0], strict=True)
             return tuple(b if b is None or b > _INT32_MAX else min(b, max(n - slack, 0)) for b, n in pairs)
 
-        return self._with(starts=inside(self.starts, 1), stops=inside(self.stops, 0))
+        return with_fields(self, starts=inside(self.starts, 1), stops=inside(self.stops, 0))
 
     def boxes(self, shapes: Shapes) -> list[Box]:
         starts, counts, _ = columns(self.ranges(shapes[0]), 3)
@@ -128,7 +137,7 @@ class Slice(Steered):
             op = cls(with_extent(origin, dim, start), with_extent(shape, dim, start + length), ones)
             yield Boundary(op, [with_extent(shape, dim, start + length + length % 3)])  # with and without a rest
         yield from cls._every_way_to_write_bounds(edges.shape(2, 5)) if edges.is_first else ()
-        for dtype, length, rooms in edges._byte_runs():
+        for dtype, length, rooms in edges.byte_runs():
             for before, after in rooms[1:]:
                 shape = edges.shape(3, before + length + after)
                 starts, stops = with_extent((0,) * len(shape), -1, before), with_extent(shape, -1, before + length)

@@ -9,7 +9,7 @@ import numpy as np
 
 from tensor_conformance._basics.choices import Choices
 from tensor_conformance._basics.dtypes import Array
-from tensor_conformance._basics.fields import Shape, integer, integers, refuse, settle, with_extent
+from tensor_conformance._basics.fields import Shape, integer, integers, refuse, settle, with_extent, with_fields
 from tensor_conformance.ops._base import Box, Call, Shapes, Traits
 from tensor_conformance.ops._edges import Boundary, Edges
 from tensor_conformance.ops._frame import Frame, dims_as_written, emptied_by_arguments
@@ -28,8 +28,8 @@ class Split(Steered):
     name = "split"
     formula = "np.split(x, np.cumsum({sizes})[:-1], {dim})"
     axis_fields = ("dim",)
-    _can_be_linked = False
-    _least_rank = _raw_from_rank = 1
+    gives_a_list = True
+    least_rank = raw_from_rank = 1
 
     def __post_init__(self) -> None:
         settle(self, dim=integer("dim", self.dim), sizes=integers("sizes", self.sizes, minimum=0))
@@ -50,7 +50,7 @@ class Split(Steered):
         if extent == sum(self.sizes):
             return self
         cuts = [0, *(cut for cut in accumulate(self.sizes[:-1]) if cut < extent), extent]
-        return self._with(sizes=tuple(np.diff(cuts).tolist()))
+        return with_fields(self, sizes=tuple(np.diff(cuts).tolist()))
 
     def boxes(self, shapes: Shapes) -> list[Box]:
         origin = (0,) * len(shapes[0])
@@ -73,7 +73,7 @@ class Split(Steered):
     def boundaries(cls, edges: Edges) -> Iterator[Boundary]:
         for shape, dim, sizes in edges.pieces():
             yield Boundary(cls(dim, tuple(sizes)), [with_extent(shape, dim, sum(sizes))])
-        for dtype, length, rooms in edges._byte_runs():
+        for dtype, length, rooms in edges.byte_runs():
             for before, after in rooms[1:]:
                 shape, pieces = edges.shape(3, before + length + after), (before, length, after)
                 yield Boundary(cls(len(shape) - 1, tuple(filter(None, pieces))), [shape], dtype, is_far=True)

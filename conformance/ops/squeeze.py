@@ -8,7 +8,7 @@ import numpy as np
 
 from tensor_conformance._basics.choices import Choices
 from tensor_conformance._basics.dtypes import Array
-from tensor_conformance._basics.fields import MAX_RANK, Shape, integer, refuse, settle
+from tensor_conformance._basics.fields import MAX_RANK, Shape, integer, refuse, settle, with_fields
 from tensor_conformance._basics.size_classes import SHORT
 from tensor_conformance.ops._base import Call, Shapes, Traits, distinct_dims
 from tensor_conformance.ops._frame import Frame, as_written, dims_as_written
@@ -24,7 +24,7 @@ class Squeeze(Steered):
     name = "squeeze"
     formula = "np.squeeze(x, {dims})"
     axis_fields = ("dims",)
-    _raw_from_rank = 1
+    raw_from_rank = 1
 
     def __post_init__(self) -> None:
         settle(self, dims=distinct_dims(self.dims))
@@ -41,13 +41,13 @@ class Squeeze(Steered):
         return [tuple([extent for dim, extent in enumerate(shape) if dim not in dropped])]
 
     def fitted(self, shapes: Shapes) -> Self:
-        return self._with(dims=tuple(dim for dim in self.dims if shapes[0][dim] == 1))
+        return with_fields(self, dims=tuple(dim for dim in self.dims if shapes[0][dim] == 1))
 
     def traits(self, shapes: Shapes) -> Traits:
         return {"dims_changed": len(self.dims), "moves_last_dim": len(shapes[0]) - 1 in self.dims}
 
     @classmethod
-    def _ranks_from(cls, rank: int, raw: bool, empty: bool) -> range:
+    def ranks_from(cls, rank: int, raw: bool, empty: bool) -> range:
         return range(1 if empty else 0, rank if raw else rank + 1)  # a raw one names a dim, and an empty one keeps one
 
     @classmethod
@@ -75,7 +75,7 @@ class Unsqueeze(Steered):
     name = "unsqueeze"
     formula = "np.expand_dims(x, {dim})"
     axis_fields = ("dim",)
-    _raw_from_rank = 0
+    raw_from_rank = 0
 
     def __post_init__(self) -> None:
         settle(self, dim=integer("dim", self.dim))
@@ -91,7 +91,7 @@ class Unsqueeze(Steered):
         return [(*shapes[0][:dim], 1, *shapes[0][dim:])]
 
     @classmethod
-    def _ranks_from(cls, rank: int, raw: bool, empty: bool) -> range:
+    def ranks_from(cls, rank: int, raw: bool, empty: bool) -> range:
         return range(rank + 1, rank + 2)
 
     @classmethod

@@ -7,6 +7,7 @@ from tensor_conformance._basics.errors import BadInput
 from tensor_conformance._model.case import Case
 from tensor_conformance.layouts import Strided
 from tensor_conformance.ops import Chain
+from tensor_conformance.ops._links import links_of
 from tensor_conformance.strategies import _links as links
 from tensor_conformance.strategies._fuzz import arguments, extents, sweep, views
 from tensor_conformance.strategies._fuzz.size import LEAN, room_beside, size_of
@@ -80,7 +81,7 @@ def _one_link(choices: Choices, space: Space, case: Case) -> Case | None:
 
 def _other_links(choices: Choices, space: Space, case: Case) -> Case | None:
     """One left out, repeated or moved."""
-    ops = list(case.op._links)
+    ops = list(links_of(case.op))
     link = ops.pop(choices.below(len(ops)))
     for _ in range(choices.below(3)):
         ops.insert(choices.below(len(ops) + 1), link)

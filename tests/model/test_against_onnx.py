@@ -23,12 +23,13 @@ from tensor_conformance._check.plan import Plan
 from tensor_conformance._check.value_changes import excused
 from tensor_conformance.backends._onnx_model import CRD_OPSET, Value, model
 from tensor_conformance.backends.onnxruntime import _reflects_once
+from tensor_conformance.ops._links import links_of
 from tensor_conformance.strategies._space import Space
 
 
 def evaluator_can(case):
     """It cannot reflect an empty tensor, even by nothing, nor cast between the two 4-bit integers."""
-    links = case.op._links
+    links = links_of(case.op)
     reflects_nothing = case._is_empty() and any(link.form_name() == "reflect" for link in links)
     dtypes = pairwise(element.name for element in (case._type, *case._conversions()))
     return _reflects_once(case) and not reflects_nothing and {"int4", "uint4"} not in map(set, dtypes)

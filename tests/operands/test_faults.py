@@ -12,6 +12,7 @@ from tensor_conformance._check.trial import Trial
 from tensor_conformance._diagnose.shrink import shrink
 from tensor_conformance._formats.case_writer import to_line
 from tensor_conformance._model.supports import RELAXATIONS
+from tensor_conformance.ops._links import links_of
 from tensor_conformance.strategies._sequences import fixed_sequences
 from tensor_conformance.strategies._space import Space
 
@@ -62,7 +63,7 @@ def diagnosed(backend_class, op, candidates=None):
 )
 def test_a_fault_is_found_shrunk_and_explained(backend, op, most_elements, words):
     (case,), text = diagnosed(backend, op)
-    assert case._elements() <= most_elements and len(case.op._links) <= 2 and words in text, text
+    assert case._elements() <= most_elements and len(links_of(case.op)) <= 2 and words in text, text
 
 
 def test_a_sequence_gives_the_same_shapes_new_indices():

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from tensor_conformance import Backend, Case, Supports, TensorSpec, layouts, ops, strategies
 from tensor_conformance._basics.choices import Fixed
 from tensor_conformance._model.traits import traits_of
+from tensor_conformance.ops._links import shapes_along
 from tensor_conformance.strategies._chains import enumerated
 from tensor_conformance.strategies._space import Space
 from tensor_conformance.strategies._twins import edits_for, twin_of
@@ -138,7 +139,7 @@ class Halve(ops.Op):
 
 def test_an_op_of_your_own_is_chained_only_on_shapes_that_it_offers():
     cases = list(islice(enumerated(Space([Supports(ops=[Halve, "transpose", "chain"])], "chain", None)), 16))
-    links = [pair for c in cases for pair in zip(c.op.ops, c.op._shapes_along(c.inputs[0].shape), strict=True)]
+    links = [pair for c in cases for pair in zip(c.op.ops, shapes_along(c.op, c.inputs[0].shape), strict=True)]
     assert {("halve", "transpose"), ("transpose", "halve")} <= {tuple(op.name for op in c.op.ops) for c in cases}
     assert all(shape[-1] % 2 == 0 for op, shape in links if op == Halve())
 

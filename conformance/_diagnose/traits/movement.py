@@ -24,7 +24,7 @@ from tensor_conformance.ops import (
     Transpose,
     Unsqueeze,
 )
-from tensor_conformance.ops._base import Box, Traits, dims_named_by
+from tensor_conformance.ops._base import Box, Traits, dims_named_by, with_values
 
 NO_DIM = MAX_RANK  # the outermost or innermost dim that is touched, where none is
 _NAMED_DIMS = 4  # NCHW
@@ -83,7 +83,7 @@ def _is_left_alone(case: Case, op: Op, boxes: Sequence[Box], touched: Sequence[i
         return False
     numbers = np.arange(1, prod(shape) + 1, dtype=np.int32).reshape(shape)
     try:
-        return np.array_equal(reference_of(op._with_values(lambda _: 0), [numbers])[0], numbers)
+        return np.array_equal(reference_of(with_values(op, lambda _: 0), [numbers])[0], numbers)
     except UnfitReference:  # an edit of a case, which will not run
         return False
 

@@ -14,7 +14,7 @@ from tensor_conformance._host.native.literals import literal
 from tensor_conformance._model.addressing import Addressed
 from tensor_conformance._model.case import Case, TensorSpec
 from tensor_conformance.layouts import Layout
-from tensor_conformance.ops import Split
+from tensor_conformance.ops import _steered
 
 RESULT = "result"
 
@@ -78,7 +78,7 @@ def operands_of(case: Case) -> tuple[list[Operand], list[Operand]]:
 
 
 def gives_a_list(case: Case) -> bool:
-    return isinstance(case.op, Split) or len(case.outputs) > 1
+    return _steered.gives_a_list(type(case.op)) or len(case.outputs) > 1
 
 
 def _numbered(name: str, count: int) -> list[str]:

@@ -12,11 +12,13 @@ from tensor_conformance._host.native.code import operands_of
 from tensor_conformance._host.native.literals import dtype_literal, literal
 from tensor_conformance._model.case import Case
 from tensor_conformance._model.vocabulary import BUILT_IN
+from tensor_conformance.ops._links import dtypes_along, links_of, shapes_along
+from tensor_conformance.ops._steered import formula_for
 
 
 def has_formula(case: Case) -> bool:
     """That of someone's own op is for people, and need not run."""
-    return all(link.name in BUILT_IN.op_types for link in case.op._links)
+    return all(link.name in BUILT_IN.op_types for link in links_of(case.op))
 
 
 def expected_lines(case: Case) -> list[str]:
@@ -33,7 +35,7 @@ def expected_lines(case: Case) -> list[str]:
         return [f"expected = np.split(x.copy(), {np.cumsum(op.sizes)[:-1].tolist()}, {op.dim})"]
     lines = []
     for link, shape, dtype in zip(
-        op._links, op._shapes_along(inputs[0].shape), op._dtypes_along(case.dtype), strict=False
+        links_of(op), shapes_along(op, inputs[0].shape), dtypes_along(op, case.dtype), strict=False
     ):
         lines.append(f"expected = np.array({_formula(link, names, shape, dtype)})")
         names = ["expected"]
@@ -53,7 +55,7 @@ def _formula(op: ops.Op, names: Sequence[str], shape: Shape, dtype: DType) -> st
         case ops.Pad(before, after, value, mode):
             how = f"constant_values={literal(np.array(value, dtype))}" if mode == "constant" else f'"{mode}"'
             return f"np.pad({x}, {list(zip(before, after, strict=True))}, {how})" if shape else x
-    formula = op._formula_for(shape).format(**fields_of(op))
+    formula = formula_for(op, shape).format(**fields_of(op))
     return re.sub(r"\bx\b", x, formula).replace("inputs[1]", "indices")
 
 

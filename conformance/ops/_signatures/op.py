@@ -12,12 +12,12 @@ from tensor_conformance._basics.choices import Choices, Fixed
 from tensor_conformance._basics.dtypes import Array, DType
 from tensor_conformance._basics.expressions import Expression
 from tensor_conformance._basics.fields import MAX_RANK, Shape, fields_of, per_dim, refuse, sequence, settle
-from tensor_conformance.ops._base import Call, Op, Shapes, Traits
+from tensor_conformance.ops._base import Call, Op, Shapes, Traits, target_role
 from tensor_conformance.ops._edges import Boundary, Edges
 from tensor_conformance.ops._frame import Frame
 from tensor_conformance.ops._roles import Index, Role
 from tensor_conformance.ops._signatures import sizes
-from tensor_conformance.ops._signatures.declaration import Signature, presence
+from tensor_conformance.ops._signatures.declaration import Signature
 from tensor_conformance.ops._signatures.variables import Choice, Size
 from tensor_conformance.ops._values import Given, Rule
 
@@ -72,7 +72,6 @@ class Stated(Op):
     _signature: ClassVar[Signature]
 
     takes_any_arguments = True
-    _can_be_linked = False
     _names_its_operands = True
 
     def __post_init__(self) -> None:
@@ -107,27 +106,8 @@ class Stated(Op):
     def _declared_roles(cls) -> tuple[Role, ...]:
         return cls._signature.roles
 
-    @classmethod
-    def _lead_role(cls) -> Role:
-        return cls._signature.lead
-
-    @classmethod
-    def _aliasing(cls) -> tuple[str, ...]:
-        return ()
-
-    def _lead_position(self) -> int:
-        return list(self._shapes).index(self._signature.lead)
-
     def _roles(self, inputs: int, outputs: int) -> tuple[Role, ...]:
         return tuple(self._shapes)
-
-    def _dtypes_of(self, role: Role) -> Sequence[str]:
-        return [getattr(self, role.dtype)] if isinstance(role.dtype, str) else super()._dtypes_of(role)
-
-    def _free_dims(self, role: Role) -> list[bool] | None:
-        if not isinstance(role.strided, str) or not role.strided:
-            return None
-        return [dim.extent.text in role.free_words for dim, _ in role.extents(self._sizes)]
 
     def _rule_of(self, role: Role, shapes: Shapes, dtype: DType, listed: Callable[[str], Array | None]) -> Rule:
         shape, function = self._shapes[role], self._signature.values_of.get(role.name)
@@ -160,11 +140,6 @@ class Stated(Op):
     def traits(self, shapes: Shapes) -> Traits:
         return {name: value if isinstance(value, int) else str(value) for name, value in self._sizes.items()}
 
-    def _in_words(self) -> str:
-        flags = set(map(presence, self._signature.roles))  # the operands themselves show these
-        shown = {name: value for name, value in self._sizes.items() if name not in flags}
-        return f"{self.name}({', '.join(f'{k}={list(v) if isinstance(v, tuple) else v}' for k, v in shown.items())})"
-
     # How its cases are made and edited.
 
     @classmethod
@@ -174,7 +149,7 @@ class Stated(Op):
             return ()
         if (empty and not sizes.may_be_zero(stated)) or rank not in _ranks_of(stated.lead):
             return ()
-        return _ranks_of(cls._target_role())
+        return _ranks_of(target_role(cls))
 
     @classmethod
     def draw(cls, choices: Choices, frame: Frame) -> Call | None:
@@ -221,9 +196,6 @@ class Stated(Op):
             extents = sizes.extents_by_name(role, shape)
             changes = {name: extent for name, extent in extents.items() if extent != self._sizes[name]} | changes
         return self._assigned(changes)
-
-    def _suited(self, shapes: Shapes) -> list[Shape]:
-        return self.input_shapes(())
 
 
 def _ranks_of(role: Role) -> range:

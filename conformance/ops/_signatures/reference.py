@@ -8,6 +8,7 @@ import numpy as np
 
 from tensor_conformance._basics.dtypes import BY_DTYPE, Array, DType
 from tensor_conformance._basics.errors import UnfitReference, raised
+from tensor_conformance.ops._links import op_in_words
 from tensor_conformance.ops._roles import Out, Role
 from tensor_conformance.ops._signatures.calling import as_numpy, as_torch, results_by_name
 from tensor_conformance.ops._signatures.op import Stated
@@ -108,4 +109,4 @@ def _holds(values: Array, fill: int) -> Array:
 
 def _refuse(op: Stated, dtypes: Mapping[str, DType], problem: str) -> NoReturn:
     operands = ", ".join(f"{role.name} {dtypes[role.name]}" for role in op._shapes)
-    raise UnfitReference(f"op {op.name}: its reference {problem}\n  for {op._in_words()} with {operands}") from None
+    raise UnfitReference(f"op {op.name}: its reference {problem}\n  for {op_in_words(op)} with {operands}") from None
