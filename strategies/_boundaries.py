@@ -8,6 +8,7 @@ from tensor_conformance._basics.dtypes import TYPES
 from tensor_conformance._basics.fields import Shape
 from tensor_conformance._basics.spans import rounded_up
 from tensor_conformance._model.case import Case
+from tensor_conformance._model.footprint import elements_held
 from tensor_conformance.layouts import Layout
 from tensor_conformance.ops._edges import at_nearest_rank, period_of
 from tensor_conformance.strategies import _chains
@@ -70,7 +71,7 @@ def whole(space: Space, covering: Iterator[Case], is_deep: bool = False) -> Iter
 
 def sample(space: Space, covering: Iterator[Case], count: int, after: list[Case]) -> Iterator[Case]:
     """The most varied few of `whole`, given the cases that have run already, and some thin ones."""
-    modest = (case for case in islice(covering, 2 * count) if case._largest() <= _SAMPLED_ELEMENTS)
+    modest = (case for case in islice(covering, 2 * count) if elements_held(case) <= _SAMPLED_ELEMENTS)
     edges = islice(chain(_chains.enumerated(space), edge_cases.near(space)), 4 * count)
     yield from most_varied(filter(space.admits, chain(modest, aligned(space), edges)), count, after)
     yield from islice(thin(space), _SAMPLED_THIN_CASES)

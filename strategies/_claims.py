@@ -9,6 +9,7 @@ from typing import NamedTuple
 from tensor_conformance._basics.dtypes import DEFAULT_DTYPES
 from tensor_conformance._check.overflow import can_overflow
 from tensor_conformance._model.case import Case
+from tensor_conformance._model.properties import aliasing_in, converted_types, is_dynamic, writes_something
 from tensor_conformance._model.supports import Supports
 from tensor_conformance.layouts import Layout, Strided
 from tensor_conformance.ops import Op
@@ -135,7 +136,7 @@ def is_by_default(row: Supports, claim: Claim) -> bool:
 
 
 def features_in(case: Case) -> set[Feature]:
-    found = {ANY_CASE, Feature(OVERREAD), Feature(ALIASING, case._aliasing()), Feature(DTYPES, case._type.name)}
+    found = {ANY_CASE, Feature(OVERREAD), Feature(ALIASING, aliasing_in(case)), Feature(DTYPES, case._type.name)}
     for link in links_of(case.op):
         if keyword := forms_keyword(type(link)):
             found.add(Feature(keyword, link.form_name()))
@@ -151,9 +152,9 @@ def features_in(case: Case) -> set[Feature]:
     found.update(*(features_of_layout(spec.layout) for spec in case._data_tensors))
     switches = {
         PAD_VALUE: case.op.output_padding() is not None,
-        DYNAMIC_SHAPES: case._is_dynamic(),
+        DYNAMIC_SHAPES: is_dynamic(case),
         PAST_32_BITS: case._is_past_32_bits,
-        SATURATES: any(starmap(can_overflow, pairwise((case._type, *case._conversions())))),
+        SATURATES: any(starmap(can_overflow, pairwise((case._type, *converted_types(case))))),
     }
     return found | _switched_on(switches)
 
@@ -174,4 +175,4 @@ def _switched_on(switches: dict[str, bool]) -> set[Feature]:
 
 def counts_for(feature: Feature, case: Case) -> bool:
     """A case that writes nothing shows nothing about a kernel."""
-    return feature in features_in(case) and case._writes()
+    return feature in features_in(case) and writes_something(case)

@@ -8,6 +8,7 @@ from tensor_conformance._basics.choices import Choices
 from tensor_conformance._basics.expressions import Expression
 from tensor_conformance._basics.mending import mended, numbers_for
 from tensor_conformance._model.case import Case
+from tensor_conformance._model.footprint import elements_held
 from tensor_conformance._model.names import Where, names_in
 from tensor_conformance._model.supports import Supports
 from tensor_conformance.layouts import Buffer, Strided
@@ -31,15 +32,15 @@ _BEHIND = {
 def meeting(row: Supports, case: Case, choices: Choices) -> Case | None:
     where = row.where
     assert isinstance(where, Where)
-    room = max(_ROOM, _GROWTH * case._largest())
+    room = max(_ROOM, _GROWTH * elements_held(case))
 
     def edits(case: Case, clause: Expression) -> Iterator[Case]:
         for edited in islice(_edits(row, case, clause, choices), _EDITS_A_STEP):
-            if edited and edited._largest() <= room and row._keywords_admit(edited := row._aligned(edited)):
+            if edited and elements_held(edited) <= room and row._keywords_admit(edited := row._aligned(edited)):
                 yield edited
 
     met = mended(case, where.clauses, names_in, edits, choices)
-    return met and _shortened(row, met, max(_MODEST, case._largest()))
+    return met and _shortened(row, met, max(_MODEST, elements_held(case)))
 
 
 def _edits(row: Supports, case: Case, clause: Expression, choices: Choices) -> Iterator[Case | None]:
@@ -87,9 +88,9 @@ def _layouts_for(row: Supports, case: Case, position: int, choices: Choices) -> 
 
 def _shortened(row: Supports, case: Case, room: int) -> Case:
     for variable in variables.extents(case) or variables.integer_arguments(case.op):
-        if case._largest() <= room:
+        if elements_held(case) <= room:
             break
         old = value_of(case, variable)
-        shorter = assign(case, {variable: max(old * room // case._largest(), 2)}) if old > 2 else None
+        shorter = assign(case, {variable: max(old * room // elements_held(case), 2)}) if old > 2 else None
         case = shorter if shorter and row.admits(shorter) else case
     return case

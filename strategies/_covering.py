@@ -14,6 +14,7 @@ from tensor_conformance._basics.choices import Choices
 from tensor_conformance._basics.dtypes import TYPES
 from tensor_conformance._basics.size_classes import EMPTY, LARGE, SIZES, least_rank, size_class
 from tensor_conformance._model.case import Case
+from tensor_conformance._model.properties import has_raw_arguments
 from tensor_conformance.strategies import _extents as extents
 from tensor_conformance.strategies._settings import FEATURES, FORM, Setting, features_of
 from tensor_conformance.strategies._space import Space, aim, without_bool
@@ -68,7 +69,7 @@ def pairs_of(case: Case) -> set[Pair]:
     first = case._lead
     layouts = first.layout.family_name(), case.outputs[0].layout.family_name()
     size = size_class([first.shape, *(spec.shape for spec in case._tensors)])
-    values = _values(layouts, len(first.shape), case._has_raw_arguments(), size, case._type.name)
+    values = _values(layouts, len(first.shape), has_raw_arguments(case), size, case._type.name)
     values |= {"inputs": str(len(case.inputs))} if len(case.op.input_counts) > 1 else {}
     return _pairs(values | features_of(case))
 

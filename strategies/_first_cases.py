@@ -5,6 +5,7 @@ from itertools import count
 
 from tensor_conformance._basics.size_classes import SMALL
 from tensor_conformance._model.case import Case
+from tensor_conformance._model.properties import writes_something
 from tensor_conformance.ops import Op
 from tensor_conformance.ops._links import is_conversion
 from tensor_conformance.ops._steered import forms_keyword
@@ -34,7 +35,7 @@ def case_with(space: Space, feature: Feature, number: int) -> Case | None:
     """An admitted one, if any can be found. Each `number` starts afresh, and may find another way past the `where`."""
     if feature.keyword == claims.PAST_32_BITS:
         space = steered(space, "past 32 bits")
-        return next(filter(Case._writes, sparse_cases(space)), None) or cheapest_dense_case(space)
+        return next(filter(writes_something, sparse_cases(space)), None) or cheapest_dense_case(space)
     purpose = f"{feature.keyword} {feature.value} {number}"
     space = steered(space.narrowed_to(list(_settings_with(space, feature))), purpose)
     choices = space.fixed_choices(purpose)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from tensor_conformance._basics.choices import Choices, Fixed
 from tensor_conformance._basics.fields import with_extent
 from tensor_conformance._model.case import Case
+from tensor_conformance._model.footprint import elements_held
 from tensor_conformance.layouts import Family
 from tensor_conformance.strategies import _extents as extents
 from tensor_conformance.strategies._past_32_bits import dense_cases, sparse_cases
@@ -33,7 +34,7 @@ def limits(space: Space, is_deep: bool) -> Iterator[Case]:
 
 
 def _fits(space: Space, case: Case | None) -> bool:
-    return case is not None and case._largest() <= _MOST_STORAGE and space.admits(case)
+    return case is not None and elements_held(case) <= _MOST_STORAGE and space.admits(case)
 
 
 def _huge(space: Space, choices: Choices) -> Iterator[Case]:

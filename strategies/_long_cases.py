@@ -9,6 +9,7 @@ from tensor_conformance._basics.dtypes import TYPES
 from tensor_conformance._basics.fields import Shape, with_extent
 from tensor_conformance._basics.spans import MOST_GROUPS, WARP, one_of_each_width
 from tensor_conformance._model.case import Case
+from tensor_conformance._model.footprint import elements_held, largest_tensor
 from tensor_conformance.layouts import Family
 from tensor_conformance.strategies._space import Space, without_bool
 
@@ -59,11 +60,11 @@ def _long_case(choices: Choices, space: Space, source: Family, shape: Shape, dty
     setting = space.choose(choices, source, len(shape), target=source, dtype=dtype)
     for _ in range(_ATTEMPTS if dtype in setting.dtypes and prod(shape) > MOST_GROUPS else 0):
         case = space.build(choices, setting, shape, size=None, dtype=dtype, inputs=space.usual_input_count)
-        if case and case._elements() > MOST_GROUPS and _is_modest(case, room) and space.admits(case):
+        if case and largest_tensor(case) > MOST_GROUPS and _is_modest(case, room) and space.admits(case):
             return case
     return None
 
 
 def _is_modest(case: Case, room: int) -> bool:
     pages = max(prod(spec.shape[:-1]) for spec in case._tensors) if case._lead.layout.is_paged else 0
-    return case._largest() <= room and pages <= _MOST_PAGES
+    return elements_held(case) <= room and pages <= _MOST_PAGES

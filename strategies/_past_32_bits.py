@@ -13,6 +13,8 @@ from tensor_conformance._check.dense import bytes_needed, is_dense
 from tensor_conformance._check.places import KEPT, Places
 from tensor_conformance._check.plan import Plan
 from tensor_conformance._model.case import Case
+from tensor_conformance._model.footprint import elements_held, largest_tensor
+from tensor_conformance._model.properties import has_empty_tensor, writes_something
 from tensor_conformance.layouts import Buffer, Family, Strided
 from tensor_conformance.ops import Indexed, Op
 from tensor_conformance.ops._edges import at_nearest_rank
@@ -109,7 +111,7 @@ def _for_shape(choices: Choices, settings: Sequence[Setting], shape: Shape) -> t
 
 def _made_vast(space: Space, choices: Choices, small: Case, role: int, way: Way, limit: int) -> Case | None:
     position = role % len(small._tensors)
-    if small._elements() > _MOST_ELEMENTS or (index := _farthest_used(small, position)) is None:
+    if largest_tensor(small) > _MOST_ELEMENTS or (index := _farthest_used(small, position)) is None:
         return None
     spec = small._tensors[position]
     views = [v for v in vast_views(spec, way, limit, index) if v.storage_size(spec.shape) < _MOST_SPAN * limit]
@@ -129,7 +131,7 @@ def _farthest_used(case: Case, position: int) -> Shape | None:
         is_used = sources[position - len(case.inputs)] != KEPT
     else:
         is_used = np.isin(region.read(np.arange(plan.slots)), np.concatenate(sources, axis=None))
-        is_used |= region.role.is_listed and case._writes()
+        is_used |= region.role.is_listed and writes_something(case)
     indices = [tuple(index) for index in np.argwhere(is_used).tolist()]
     return max(indices, key=lambda index: (sum(map(bool, index)), index), default=None)
 
@@ -154,7 +156,7 @@ def _cost(case: Case) -> tuple[bool, bool, int]:
     """Judged on a miniature of the case. A plain copy comes last of the cheap ones, as a kernel may skip it."""
     shape = case._lead.shape
     small = edits.with_dims(case, range(len(shape)), {dim: min(n, _MINIATURE) for dim, n in enumerate(shape)})
-    if small is None or small._largest() > _MOST_MINIATURE_ELEMENTS:
+    if small is None or elements_held(small) > _MOST_MINIATURE_ELEMENTS:
         return True, True, bytes_needed(case)
     steps = np.diff(Places(Plan(small, 0)).sources[0].reshape(-1))
     return bool(np.count_nonzero(abs(steps) > 1) * 2 > steps.size), bool((steps == 1).all()), bytes_needed(case)
@@ -181,16 +183,16 @@ def _dense_case(space: Space, choices: Choices, setting: Setting, shape: Shape, 
         drawn = space.build(choices, setting, shape, size=None, dtype=dtype, inputs=space.usual_input_count)
         case = drawn and edits.rebuilt(drawn, layouts=[Buffer()])
     most = _MOST_DENSE_COPIES * _DENSE_ELEMENTS * TYPES[dtype].dtype.itemsize
-    return case if case and is_dense(case) and bytes_needed(case) <= most and case._writes() else None
+    return case if case and is_dense(case) and bytes_needed(case) <= most and writes_something(case) else None
 
 
 def _grown_beside_its_indices(space: Space, choices: Choices, setting: Setting, dtype: str) -> Case | None:
     """Along the first dim. Indices drawn at full size would take many times the memory of the data."""
     small = space.build(choices, setting, at_nearest_rank(choices.pick(_SHAPES), [setting.rank]), dtype=dtype)
     small = small and edits.rebuilt(small, layouts=[Buffer()])
-    if small is None or not setting.rank or small._is_empty():
+    if small is None or not setting.rank or has_empty_tensor(small):
         return None
-    extent = -(-(_DENSE_ELEMENTS + _DENSE_EXCESS) * small._lead.shape[0] // small._elements())
+    extent = -(-(_DENSE_ELEMENTS + _DENSE_EXCESS) * small._lead.shape[0] // largest_tensor(small))
     grown = edits.resized(small, 0, extent, only_input=0)
     if grown is None or grown._index != small._index:
         return None

@@ -7,6 +7,8 @@ from tensor_conformance._basics.choices import Choices
 from tensor_conformance._basics.fields import Shape
 from tensor_conformance._basics.size_classes import SMALL
 from tensor_conformance._model.case import Case, Steps
+from tensor_conformance._model.footprint import largest_tensor
+from tensor_conformance._model.properties import has_raw_arguments
 from tensor_conformance.layouts import Family
 from tensor_conformance.ops import _pad_value
 from tensor_conformance.ops._base import dims_named_by
@@ -54,7 +56,7 @@ def fixed_sequences(space: Space) -> Iterator[Steps]:
             yield resizes
     if any(row.dynamic_shapes for row in space.rows):
         raw = (_plain_case(choices, space, s, shape, raw=True) for s in variants for shape in _PLAIN_SHAPES)
-        cases = [*_along_each_dim(choices, space), *(case for case in raw if case and case._has_raw_arguments())]
+        cases = [*_along_each_dim(choices, space), *(case for case in raw if case and has_raw_arguments(case))]
         yield from filter(None, (_resizes(choices, space, case) for case in cases))
 
 
@@ -87,7 +89,9 @@ def _plain_case(choices: Choices, space: Space, source: Family, shape: Shape, ra
     built = (
         space.build(choices, setting, shape, dtype=dtype, inputs=space.usual_input_count) for _ in range(_ATTEMPTS)
     )
-    return next((case for case in built if case and case._elements() < _PLAIN_ELEMENTS and space.admits(case)), None)
+    return next(
+        (case for case in built if case and largest_tensor(case) < _PLAIN_ELEMENTS and space.admits(case)), None
+    )
 
 
 def _with_other_values(choices: Choices, space: Space, case: Case) -> Steps:
@@ -110,7 +114,7 @@ def _resizes(choices: Choices, space: Space, case: Case) -> Steps:
     case, shape = edits.static(case), case._lead.shape
     extents = {dim: 1 + choices.below(n // 2) for dim, n in enumerate(shape) if n > 1}
     # Raw arguments stay as they are where they can, as in a graph that was built once.
-    keeps = case._has_raw_arguments()
+    keeps = has_raw_arguments(case)
     resized = [edits.resized(case, d, n, fit=not keeps) or edits.resized(case, d, n) for d, n in extents.items()]
     smaller = (as_offered(choices, case, step) for step in resized[-_RESIZED_DIMS:])
     steps = [case, *(step for step in smaller if step and _ranks(step) == _ranks(case)), case]

@@ -6,6 +6,7 @@ from typing import NamedTuple, TypeVar
 
 from tensor_conformance._model.case import Case
 from tensor_conformance._model.operands import aliasing_of, can_run_in_place
+from tensor_conformance._model.properties import aliasing_in, is_dynamic
 from tensor_conformance._model.supports import Supports
 from tensor_conformance.layouts import Family
 from tensor_conformance.ops import Op, Overlapping
@@ -110,13 +111,13 @@ def _output_ranks(op_type: type[Op], row: Supports, rank: int, raw: bool, empty:
 
 def features_of(case: Case) -> dict[str, str]:
     """Those that its op has."""
-    aliasing = case._aliasing() if aliasing_of(type(case.op)) else ""
+    aliasing = aliasing_in(case) if aliasing_of(type(case.op)) else ""
     values = {
         FORM: case.op.form_name(),
         ALIASING: aliasing,
         INDEX_DTYPE: next((spec._dtype_name() for role, spec in case._operands.each() if role.is_indexing), ""),
     }
-    values[ALLOCATION] = "dynamic" if case._is_dynamic() else "static"
+    values[ALLOCATION] = "dynamic" if is_dynamic(case) else "static"
     return {feature: value for feature, value in values.items() if value}
 
 

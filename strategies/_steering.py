@@ -9,6 +9,7 @@ from tensor_conformance._basics.choices import Choices
 from tensor_conformance._basics.literals import literals_in
 from tensor_conformance._basics.size_classes import SMALL
 from tensor_conformance._model.case import Case
+from tensor_conformance._model.footprint import elements_held
 from tensor_conformance._model.names import Where
 from tensor_conformance._model.supports import Supports
 from tensor_conformance.strategies._conditions import meeting
@@ -162,6 +163,6 @@ class _Learner:
         # While learning, each trial has the same choices, so that only the recipe differs.
         offered = as_offered(choices or self._space.fixed_choices("offered"), case, repaired)
         room = max(room_for_twins(case), _ROOM_FOR_LITERALS if max(recipe, default=0) >= self._usual_groups else 0)
-        if offered is None or offered == case or offered._largest() > room:
+        if offered is None or offered == case or elements_held(offered) > room:
             return None
         return offered if self.admits(offered) else None

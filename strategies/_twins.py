@@ -9,6 +9,8 @@ from tensor_conformance._basics.errors import BadInput
 from tensor_conformance._basics.fields import fields_of, swapped, with_extent
 from tensor_conformance._basics.size_classes import SMALL
 from tensor_conformance._model.case import Case, TensorSpec
+from tensor_conformance._model.footprint import elements_held
+from tensor_conformance._model.properties import aliasing_in, has_raw_arguments
 from tensor_conformance.layouts import Family
 from tensor_conformance.ops import Chain, Frame, Indexed, Overlapping, _pad_value
 from tensor_conformance.ops._from_arguments import strategy_for
@@ -30,14 +32,14 @@ _GROWTHS = (1, -1, 1, -1, 2, 3, 4, 32)  # of an extent: mostly so little that th
 
 
 def room_for_twins(case: Case) -> int:
-    return _MOST_GROWTH * max(case._largest(), _ALWAYS_SMALL)
+    return _MOST_GROWTH * max(elements_held(case), _ALWAYS_SMALL)
 
 
 def twin_of(choices: Choices, space: Space, case: Case, edit: Edit) -> Case | None:
     room = room_for_twins(case)
     for _ in range(_ATTEMPTS):
         twin = as_offered(choices, case, edit(choices, space, case))
-        if twin and twin != case and twin._largest() <= room and space.admits(twin):
+        if twin and twin != case and elements_held(twin) <= room and space.admits(twin):
             return twin
     return None
 
@@ -68,7 +70,7 @@ def _other_arguments(choices: Choices, space: Space, case: Case) -> Case | None:
     if 0 in shape or output_rank not in case.op.output_ranks(len(shape), raw, False):
         return None
     frame = Frame(shape, choices.pick(space.settings).row, case.dtype, [output_rank], len(case.inputs), raw)
-    call = case.op.draw(choices, replace(frame, aliasing=case._aliasing()))
+    call = case.op.draw(choices, replace(frame, aliasing=aliasing_in(case)))
     return call and (edits.rebuilt(case, op=call[0]) or edits.rebuilt(case, op=call[0], shapes=call[1], fit=False))
 
 
@@ -199,7 +201,7 @@ def _other_indices(choices: Choices, space: Space, case: Case) -> Case | None:
         return None
     position = choices.pick(case._operands.listed)
     try:
-        values = case._operands.rule(position).drawn(choices, case._has_raw_arguments())
+        values = case._operands.rule(position).drawn(choices, has_raw_arguments(case))
     except ValueError:
         return None
     return case if values is None else edits.assign(case, {of(position, Kind.VALUES): values})
@@ -233,7 +235,7 @@ def _other_form(choices: Choices, space: Space, case: Case) -> Case | None:
 
 
 def _other_aliasing(choices: Choices, space: Space, case: Case) -> Case | None:
-    if case._aliasing() != "none":
+    if aliasing_in(case) != "none":
         return edits.unaliased(case)
     if not isinstance(case.op, Overlapping):
         return edits.with_specs(case, [*with_one_given_twice(choices, case.inputs), *case.outputs])

@@ -15,6 +15,7 @@ from tensor_conformance._model.operands import free_dims
 from tensor_conformance._model.supports import Supports
 from tensor_conformance.layouts import Strided
 from tensor_conformance.ops import Op
+from tensor_conformance.ops._base import lead_position
 
 
 class Kind(Enum):
@@ -158,7 +159,7 @@ def spellings(case: Case, variable: Variable) -> list[str]:
     elif kind is Kind.LAYOUT:
         return [f"{case._roles[operand or 0].name}.{word}" for word in ("layout", "strides", "contiguous")]
     else:
-        position = case._lead_position if operand is None else operand
+        position = lead_position(case.op) if operand is None else operand
         attribute = {Kind.EXTENT: "shape", Kind.STRIDE: "strides"}.get(kind, kind.name.lower())
         whole, count = f"{case._roles[position].name}.{attribute}", len(case._tensors[position].shape)
     return [whole] if index is None else [f"{whole}[{index % count}]", f"{whole}[{index % count - count}]"]

@@ -7,6 +7,7 @@ from itertools import product
 from tensor_conformance._basics.fields import MAX_RANK
 from tensor_conformance._basics.size_classes import size_class
 from tensor_conformance._model.case import Case
+from tensor_conformance._model.properties import moves_nothing
 from tensor_conformance._model.traits import traits_of
 from tensor_conformance.layouts._base import blocks_of, extent
 from tensor_conformance.ops._base import Traits
@@ -51,7 +52,7 @@ def most_varied(cases: Iterable[Case], count: int, after: Iterable[Case] = ()) -
 
 def _features(case: Case) -> set[Hashable]:
     """What the case has: each thing by itself, and together with whatever chooses the kernel."""
-    if case._moves_nothing():
+    if moves_nothing(case):
         return {("empty", case.outputs[0].layout.kind, weight) for weight in range(_EMPTY_WEIGHT)}
     traits = {name: value for name, value in traits_of((case,)).items() if name.removeprefix("output_") not in _FINER}
     features = {*_plain_features(case, traits), *_block_phases(case, traits)}

@@ -9,6 +9,7 @@ from math import prod
 from tensor_conformance._basics.dtypes import ElementType
 from tensor_conformance._basics.fields import Shape, with_extent
 from tensor_conformance._model.case import Case, TensorSpec
+from tensor_conformance._model.footprint import is_vast_view
 from tensor_conformance.layouts import Strided
 from tensor_conformance.strategies import _edits as edits
 
@@ -65,7 +66,7 @@ def with_view(case: Case, position: int, view: Strided) -> Case | None:
 
 
 def without_vast_views(case: Case) -> Case | None:
-    near = [replace(s, layout=Strided(_packed(s.shape))) if case._is_vast(s) else s for s in case._tensors]
+    near = [replace(s, layout=Strided(_packed(s.shape))) if is_vast_view(case, s) else s for s in case._tensors]
     return edits.with_specs(case, near)
 
 

@@ -17,6 +17,7 @@ from tensor_conformance._check.trial import Trial
 from tensor_conformance._diagnose.condition import Condition
 from tensor_conformance._diagnose.traits import all_traits
 from tensor_conformance._formats.case_reader import read_line
+from tensor_conformance._model.properties import moves_nothing
 from tensor_conformance._model.vocabulary import Vocabulary
 from tensor_conformance.strategies._space import Space
 
@@ -88,7 +89,7 @@ def score(fault: Fault, failures: list[dict]) -> Score:
         failing = counts[True, True] + counts[True, False]
         if drawn >= MOST_DRAWN or (counts.total() >= FRESH_CASES and failing >= LEAST_FAILING):
             break
-        if not case._moves_nothing() and trial.run((case,)).fault:
+        if not moves_nothing(case) and trial.run((case,)).fault:
             counts[probe.holds, any(op == case.op.name and w.holds(all_traits((case,))) for op, w in conditions)] += 1
     hits = counts[True, True]
     return Score(hits / max(hits + counts[False, True], 1), hits / max(failing, 1), counts.total(), failing)

@@ -13,6 +13,7 @@ from tensor_conformance._check.rounding import Rounding, results_by
 from tensor_conformance._check.value_changes import excused
 from tensor_conformance._model.case import Case
 from tensor_conformance._model.probing import dtypes_of
+from tensor_conformance._model.properties import keeps_destination
 from tensor_conformance._model.soundness import reference_of
 from tensor_conformance._model.tensor import Tensor
 from tensor_conformance.ops._signatures.op import Stated
@@ -32,7 +33,7 @@ class Call:
         results = self._results()
         self._left = [result.is_left for result in results]
         self.expected = [self._poison(r, result.values) for r, result in zip(plan.outputs, results, strict=True)]
-        for region in plan.regions if plan.case._keeps_destination() else plan.read:
+        for region in plan.regions if keeps_destination(plan.case) else plan.read:
             if region.spec.layout.pads_with_zeros:
                 self.before[region.padding(plan.slots)] = plan.widest.as_raw(0)
         self._reset()
@@ -147,7 +148,7 @@ class Call:
         else:
             results = reference_on(case, arrays)
         shapes = [result.values.shape for result in results]
-        if not case._keeps_destination() and shapes != [spec.shape for spec in case.outputs]:
+        if not keeps_destination(case) and shapes != [spec.shape for spec in case.outputs]:
             raise BadInput(
                 f"op {type(case.op).__name__}: in {case}, its reference gives the shapes {list(map(list, shapes))}. "
                 "Either `infer_shapes` is wrong, or they vary with the data"

@@ -19,6 +19,7 @@ from tensor_conformance._check.rounding import (
     toward_zero,
 )
 from tensor_conformance._check.value_changes import DETOURS, excused
+from tensor_conformance._model.properties import converted_types
 from tensor_conformance.ops._links import links_of
 from tensor_conformance.ops.convert import converted
 
@@ -69,7 +70,7 @@ def describe_rounding(calls: Sequence[Call]) -> str | None:
     right = [_comes_by_any([_CONTRACT], call) for call in calls]
     only_overflows = all((is_right | overflows(call)).all() for call, is_right in zip(calls, right, strict=True))
     fitting = []
-    for words, ways in _explanations(calls[0].plan.case._conversions(), with_detours=not only_overflows):
+    for words, ways in _explanations(converted_types(calls[0].plan.case), with_detours=not only_overflows):
         explained = [_comes_by_any(ways, call) for call in calls]
         if all(mask.all() for mask in explained):
             return words

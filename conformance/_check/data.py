@@ -15,7 +15,9 @@ import numpy as np
 from tensor_conformance._basics.dtypes import Array, DType, ElementType
 from tensor_conformance._check.conversion_data import Types, alphabet_for, in_a_prime_cycle, specials_for, sweep_for
 from tensor_conformance._model.case import Case
+from tensor_conformance._model.footprint import largest_tensor
 from tensor_conformance._model.probing import conversions_in
+from tensor_conformance._model.properties import converted_types
 from tensor_conformance.ops._roles import ANY, POWERS_OF_TWO, SMALL, Role
 from tensor_conformance.ops._values import noise
 from tensor_conformance.ops.convert import converted
@@ -66,7 +68,7 @@ def _sources_in(case: Case, first_edition: bool) -> dict[str, _Source]:
     for role in case._roles:
         if role.is_read and role.values == ANY and not role.is_listed:
             results = dict.fromkeys(case._type_of(operands[name]) for name in converted_to.get(role.name, ()))
-            types = case._type_of(operands[role.name]), *results, *case._conversions()
+            types = case._type_of(operands[role.name]), *results, *converted_types(case)
             names.setdefault(types, []).append(role.name)
     written, sources = sum(prod(spec.shape) for spec in case.outputs), dict[str, _Source]()
     for types, alike in names.items():
@@ -146,7 +148,7 @@ def _small(lots: Array, element: ElementType, case: Case) -> Array:
     longest = max(extent for spec in case._tensors for extent in (1, *spec.shape))
     # A sum along one dim cannot pass the limit. One over all of them stays six standard deviations short of it.
     limit = min(2 << part.mantissa_bits for part in (case._type_of(s).part for s in case._tensors) if part.is_float)
-    most = min(limit / max(longest, 6 * sqrt(case._elements())), _SMALL)
+    most = min(limit / max(longest, 6 * sqrt(largest_tensor(case))), _SMALL)
     if most >= 1:
         return np.asarray(lots % (2 * int(most) + 1) - int(most))
     return np.asarray((lots % 2 * 2 - 1) * (lots // 2 % _CHUNK < most / 2 * _CHUNK))

@@ -16,8 +16,10 @@ from tensor_conformance._check.islands import Islands
 from tensor_conformance._check.margins import UNDECLARED, Margins
 from tensor_conformance._check.vast_storage import VastStorage
 from tensor_conformance._model.case import Case, TensorSpec
+from tensor_conformance._model.footprint import is_vast_view
 from tensor_conformance._model.guards import guard_slots
 from tensor_conformance._model.probing import computed_nans
+from tensor_conformance._model.properties import converted_types
 from tensor_conformance.layouts import Strided
 from tensor_conformance.ops._roles import Role
 
@@ -112,7 +114,7 @@ class Plan:
         self.allocations: list[Region] = []  # one for each tensor
         self.slots = 0
         for role, spec in case._operands.each():
-            if isinstance(spec.layout, Strided) and case._is_vast(spec):
+            if isinstance(spec.layout, Strided) and is_vast_view(case, spec):
                 spec = replace(spec, layout=Islands(spec.layout, spec.shape, case._type_of(spec).bits))
             if spec.same_as is None:
                 self.allocations.append(Region.at(self.slots, role, spec, case._type_of(spec), margins))
@@ -124,7 +126,7 @@ class Plan:
         self.listed = {position: self.regions[position] for position in case._operands.listed}
         self.read = [region for region in self.regions if region.role.is_read]  # by the reference
         self.data_inputs = [region for region in self.read if not region.role.is_listed]
-        self.converts = bool(case._conversions())
+        self.converts = bool(converted_types(case))
         self.has_one_type = all(spec.dtype is None for spec in case._tensors)
         self.widest = max((region.type for region in self.allocations), key=lambda element: element.bits)
         self.nbytes = self.slots * self.widest.dtype.itemsize

@@ -37,6 +37,7 @@ from tensor_conformance._model.backend import (
 )
 from tensor_conformance._model.call_context import context_of
 from tensor_conformance._model.case import Case, Steps
+from tensor_conformance._model.properties import as_declared, has_empty_tensor
 from tensor_conformance._model.supports import RELAXATIONS, Supports
 from tensor_conformance._model.tensor import Tensor
 
@@ -278,7 +279,7 @@ class Trial:
         if "allocation" in self._taken and op not in self._copies and self._fences[False].show_touches:
             probe = CopyProbe(max(region.margins.overread or 0 for region in plan.regions))
             rerun(probe.around, 0)
-            if plan.case._is_empty():  # a backend may do nothing at all for this one
+            if has_empty_tensor(plan.case):  # a backend may do nothing at all for this one
                 return probe.saw_a_copy
             self._copies[op] = probe.saw_a_copy
         return self._copies.get(op, False)
@@ -341,7 +342,7 @@ class Trial:
         try:
             run: Callable[..., object] = self.backend.run
             with self._mode.swapped_in():
-                return isinstance(run(plan.case.op, *plan.case._arranged(inputs, outputs)), (np.ndarray, list))
+                return isinstance(run(plan.case.op, *as_declared(plan.case, inputs, outputs)), (np.ndarray, list))
         except (Unsupported, BadInput):  # the second is the suite's, or from a layout that breaks the rules
             raise
         except Violation as violation:

@@ -11,7 +11,7 @@ from tensor_conformance._check.islands import Islands
 from tensor_conformance._check.places import KEPT, Places, element
 from tensor_conformance._check.plan import Region
 from tensor_conformance._check.wraps import Wrap, true_slots
-from tensor_conformance.ops import Indexed
+from tensor_conformance.ops._indexed import writes_by_index
 
 
 def wrap_notes(evidence: Evidence, places: Places) -> Iterator[str]:
@@ -37,8 +37,7 @@ def _was_read(call: Call, region: Region, islands: Islands, wrap: Wrap) -> bool:
     plan, op = call.plan, call.plan.case.op
     found = resized_bits(np.asarray(call.before[region.first + islands.places_of(wrap.slots)]), region.type.raw)
     inputs = [(found if r.start == region.start else r.bits(call.before)).view(r.type.dtype) for r in plan.read]
-    by_index = isinstance(op, Indexed) and op.writes_by_index
-    written = op.written_at(inputs[1].astype(np.int64)) if isinstance(op, Indexed) and by_index else op.written_region()
+    written = op.written_at(inputs[1].astype(np.int64)) if writes_by_index(op) else op.written_region()
     for output, (result, _) in zip(plan.outputs, reference_on(plan.case, inputs), strict=True):
         predicted = output.bits(call.before).copy()
         predicted[written] = output.type.bits_of(result)

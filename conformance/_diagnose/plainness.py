@@ -11,6 +11,14 @@ from tensor_conformance._basics.errors import BadInput
 from tensor_conformance._basics.fields import Shape, fields_of
 from tensor_conformance._check.dense import is_dense
 from tensor_conformance._model.case import Case, Steps
+from tensor_conformance._model.footprint import elements_held
+from tensor_conformance._model.properties import (
+    aliasing_in,
+    converted_types,
+    has_raw_arguments,
+    is_dynamic,
+    moves_nothing,
+)
 from tensor_conformance._model.supports import Supports
 from tensor_conformance.ops import Clone, Op, Pad
 from tensor_conformance.ops._from_arguments import strategy_for
@@ -64,13 +72,13 @@ def _size(case: Case, rows: Sequence[Supports]) -> tuple[int, ...]:
         sum(sum(spec.allocated) for spec in tensors),
         len({spec.layout.kind for spec in tensors}),
         sum(_layout_size(spec.layout) for spec in tensors),
-        case._aliasing() != "none",
-        case._has_raw_arguments(),
+        aliasing_in(case) != "none",
+        has_raw_arguments(case),
         *map(sum, zip(*arguments, strict=True)),
         *_values_size(case),
         sum(values.index(value_of(case, variable)) for variable, values in plainest_options(case, rows).items()),
         PLAINEST_DTYPES.index(case.dtype),
-        sum(PLAINEST_DTYPES.index(element.dtype) for element in case._conversions()),
+        sum(PLAINEST_DTYPES.index(element.dtype) for element in converted_types(case)),
     )
 
 
@@ -105,7 +113,7 @@ def is_affordable(case: Case, edited: Case) -> bool:
     """Just short of 32 bits, a case takes gigabytes that the same case past them does not."""
     if not case._is_past_32_bits or is_dense(edited):
         return True
-    return edited._largest() <= (_MODEST if is_dense(case) else max(case._largest(), _MODEST))
+    return elements_held(edited) <= (_MODEST if is_dense(case) else max(elements_held(case), _MODEST))
 
 
 def applied(edit: Edit, case: Case) -> Case | None:
@@ -113,11 +121,11 @@ def applied(edit: Edit, case: Case) -> Case | None:
         edited = edit(case)
     except Exception:  # an edit made for one step need not suit another, and someone's op may refuse it in any way
         return None
-    if edited is None or (edited._moves_nothing() and not case._moves_nothing()):
+    if edited is None or (moves_nothing(edited) and not moves_nothing(case)):
         return None  # an empty case is no easier to read, and tends to be another bug
     if not is_affordable(case, edited):
         return None
-    if edited._is_dynamic() and edited._largest() > max(case._largest(), _MOST_SPARE):
+    if is_dynamic(edited) and elements_held(edited) > max(elements_held(case), _MOST_SPARE):
         return None  # a tensor keeps its allocation along each dim while dims come and go, which can multiply it
     try:
         has_arguments = case.op.takes_any_arguments or not strategy_for(type(case.op), edited._lead.shape).is_empty

@@ -18,6 +18,7 @@ from tensor_conformance._diagnose.plainness import PLAINEST_DTYPES, Edit, lower,
 from tensor_conformance._diagnose.value_reductions import from_the_other_end, value_reductions
 from tensor_conformance._diagnose.vast_reductions import vast_reductions
 from tensor_conformance._model.case import Case
+from tensor_conformance._model.properties import aliasing_in
 from tensor_conformance._model.supports import Supports
 from tensor_conformance.layouts import Family
 from tensor_conformance.ops import Chain, Convert, DepthToSpace, Op, Pad, SpaceToDepth
@@ -66,7 +67,7 @@ def reductions(case: Case, rows: Sequence[Supports]) -> Iterator[Edit]:
     yield from (partial(_with_little_spare, dim=dim) for dim in range(-dynamic_rank, 0))
     cuts = list(_extent_edits(case, periods))
     yield from cuts
-    if case._aliasing() != "none":
+    if aliasing_in(case) != "none":
         yield edits.unaliased
     yield from _plainer_options(case, rows)
     yield from value_reductions(case, periods)

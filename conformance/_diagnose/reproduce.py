@@ -11,6 +11,7 @@ from tensor_conformance._diagnose.reductions import without_some
 from tensor_conformance._diagnose.shrink import shrink
 from tensor_conformance._host.worker.worker import Worker
 from tensor_conformance._model.case import Case, Steps
+from tensor_conformance._model.footprint import elements_held
 from tensor_conformance.strategies import _edits as edits
 
 MOST_FOR_A_CACHE = 3  # steps: one fills an entry, one may change it, and one finds it
@@ -122,7 +123,7 @@ def _affordable(history: Sequence[Case]) -> Steps:
     """The latest steps that fit in memory together."""
     room, count = _MOST_HISTORY_BYTES, 0
     for case in reversed(history):
-        room -= _COPIES * case._largest() * case.dtype.itemsize
+        room -= _COPIES * elements_held(case) * case.dtype.itemsize
         if room < 0:
             break
         count += 1

@@ -6,6 +6,7 @@ from tensor_conformance._basics.fields import Shape
 from tensor_conformance._diagnose.plainness import applied
 from tensor_conformance._diagnose.reductions import reductions, without_some
 from tensor_conformance._model.case import Steps
+from tensor_conformance._model.properties import is_dynamic
 from tensor_conformance._model.supports import Supports
 from tensor_conformance.strategies import _edits as edits
 
@@ -35,7 +36,7 @@ def _edited(steps: Steps, rows: Sequence[Supports]) -> Iterator[Steps]:
 
 def _in_shared_allocations(before: Steps, after: Steps) -> Steps | None:
     """Steps that ran in the same allocations do so still, in the least that hold them all."""
-    if not any(case._is_dynamic() for case in before) or len({len(case._tensors) for case in after}) > 1:
+    if not any(is_dynamic(case) for case in before) or len({len(case._tensors) for case in after}) > 1:
         return None
     sizes = [_least_holding([spec.shape for spec in specs]) for specs in zip(*(c._tensors for c in after), strict=True)]
     shared = tuple(filter(None, (edits.allocated_at(case, sizes) for case in after)))

@@ -9,6 +9,8 @@ from tensor_conformance._diagnose.logbook import Failed
 from tensor_conformance._diagnose.quantifiers import quantifier_of
 from tensor_conformance._diagnose.traits import CaseTraits, all_traits
 from tensor_conformance._model.case import Case
+from tensor_conformance._model.footprint import elements_held
+from tensor_conformance._model.properties import writes_something
 from tensor_conformance.strategies import _edits as edits
 
 _MOST_PROBES = 24  # halvings of one gap: enough for any size that can be run
@@ -50,13 +52,15 @@ class _Gap:
     ) -> None:
         # With its other extents at 1, a product can take every value.
         starts = [*starts, *filter(None, (edits.capped(start, most) for start in starts[:1] for most in (1, 2)))]
-        room = max(_ROOM, _GROWTH * starts[0]._largest())
+        room = max(_ROOM, _GROWTH * elements_held(starts[0]))
         for _ in range(_MOST_PROBES):
             middle = (self._failing + self._passing) // 2
             if middle in (self._failing, self._passing):
                 return
             probes = (probe for start in starts for knob in _knobs(start) for probe in self._aimed(knob, middle))
-            probe = next((p for p in probes if p._largest() <= room and self._is_within(p) and is_possible(p)), None)
+            probe = next(
+                (p for p in probes if elements_held(p) <= room and self._is_within(p) and is_possible(p)), None
+            )
             failed = probe and fails(probe)
             if probe is None or failed is None:
                 return
@@ -70,7 +74,7 @@ class _Gap:
 
     def _is_within(self, case: Case) -> bool:
         low, high = sorted((self._failing, self._passing))
-        return low < self._value(case) < high and self._rest.holds(all_traits((case,))) and case._writes()
+        return low < self._value(case) < high and self._rest.holds(all_traits((case,))) and writes_something(case)
 
     def _aimed(self, knob: _Knob, target: int) -> Iterator[Case]:
         """Most traits are proportional to any one number of a case, so two cases show how to reach the target."""

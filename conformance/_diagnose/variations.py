@@ -12,6 +12,8 @@ from tensor_conformance._diagnose.plainness import is_affordable
 from tensor_conformance._diagnose.single_changes import single_changes
 from tensor_conformance._diagnose.traits import all_traits
 from tensor_conformance._model.case import Case, Steps
+from tensor_conformance._model.footprint import elements_held
+from tensor_conformance._model.properties import moves_nothing
 from tensor_conformance.strategies import _edits as edits
 from tensor_conformance.strategies._fuzz.mutation import Mutator
 from tensor_conformance.strategies._space import Space
@@ -38,7 +40,7 @@ class Variations:
         self._same_kind = Space(space.rows, space.op, smallest[-1]._lead.layout.kind, space.admits)
         self._choices, self._mutator = Fixed(smallest[-1]._digest), Mutator(space)
         self._edits: list[Edit] = [*edits_for(space), _stretched, _stretched, _shifted]
-        self._room = max(_ROOM_TO_WALK, _GROWTH * smallest[-1]._largest())
+        self._room = max(_ROOM_TO_WALK, _GROWTH * elements_held(smallest[-1]))
 
     def one_change_each(self) -> Iterator[Steps]:
         """The likeliest causes first, since a slow backend gets through few."""
@@ -54,7 +56,7 @@ class Variations:
 
     def testing(self, when: Condition, starts: Sequence[Steps]) -> Iterator[Steps]:
         """Cases that could refute the condition, from both sides. They differ from those so far in all else."""
-        inside = [self._smallest, *(steps for steps in starts if steps[-1]._largest() <= self._room)]
+        inside = [self._smallest, *(steps for steps in starts if elements_held(steps[-1]) <= self._room)]
         wanted: Counter[tuple[str, ...] | None] = Counter({(): _INSIDE, None: _OUTSIDE * (len(when.parts) > 1)})
         wanted.update({(part,): _NEAR_MISSES // len(when.parts) for part in when.parts})
         for _ in range(_BUILT_A_ROUND):
@@ -62,7 +64,7 @@ class Variations:
             if variation is None or not self._is_worth_running(variation):
                 continue
             unmet = tuple(when.unmet(all_traits(variation)))
-            if not unmet and variation[-1]._largest() <= self._room:
+            if not unmet and elements_held(variation[-1]) <= self._room:
                 inside.append(variation)
             side = unmet if unmet in wanted else None
             if wanted[side]:
@@ -77,7 +79,7 @@ class Variations:
 
     def _is_worth_running(self, variation: Steps) -> bool:
         last = self._smallest[-1]
-        if variation[-1]._moves_nothing() and not last._moves_nothing():
+        if moves_nothing(variation[-1]) and not moves_nothing(last):
             return False
         return all(is_affordable(last, case) for case in variation) and self._is_wanted(variation)
 

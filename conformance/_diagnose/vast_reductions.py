@@ -6,6 +6,7 @@ from itertools import product
 
 from tensor_conformance._diagnose.plainness import PLAINEST_DTYPES, Edit, applied
 from tensor_conformance._model.case import Case
+from tensor_conformance._model.footprint import is_vast_view
 from tensor_conformance.layouts import Strided
 from tensor_conformance.strategies import _edits as edits
 from tensor_conformance.strategies._vast_views import Way, limits_for, vast_views, with_view, without_vast_views
@@ -13,7 +14,7 @@ from tensor_conformance.strategies._vast_views import Way, limits_for, vast_view
 
 def vast_reductions(case: Case) -> Iterator[Edit]:
     """An ordinary edit would bring an offset back under its limit, so each is followed by a new view."""
-    positions = [n for n, spec in enumerate(case._tensors) if case._is_vast(spec) and spec.same_as is None]
+    positions = [n for n, spec in enumerate(case._tensors) if is_vast_view(case, spec) and spec.same_as is None]
     if not positions:
         return
     yield without_vast_views

@@ -14,6 +14,7 @@ from tensor_conformance._check.places import CONSTANT, KEPT, Places
 from tensor_conformance._formats.entry import Entry
 from tensor_conformance._formats.export import calls_of
 from tensor_conformance._model.case import Case
+from tensor_conformance._model.properties import converted_types, keeps_destination
 from tensor_conformance._model.vocabulary import BUILT_IN
 from tensor_conformance.ops import Convert, Op
 from tensor_conformance.ops._links import dtypes_along, links_of, shapes_along
@@ -87,7 +88,7 @@ def to_script(entry: Entry) -> str:
         raise BadInput(f"{entry.origin}: a script holds at most {_MOST_SCRIPT_VALUES:,} elements; use --npz")
     if any(case.op._names_its_operands for case in cases):
         raise BadInput(f"{entry.origin}: a script cannot hold the reference of a signature; use --npz")
-    if any(case._conversions() and _has_own_op(case) for case in cases):
+    if any(converted_types(case) and _has_own_op(case) for case in cases):
         raise BadInput(f"{entry.origin}: a script cannot hold a conversion beside an op of your own; use --npz")
     parts = []
     for call in calls_of(entry):
@@ -95,7 +96,7 @@ def to_script(entry: Entry) -> str:
         if call.number == 0:
             parts.append(_STEP.format(case=one_line(str(case)), n=n, body=textwrap.indent(_body(case, call), "    ")))
         parts.append(_check(call, f"kernel{n}, reference{n}"))
-    converted = [element for case in cases if case._conversions() for element in (case._type, *case._conversions())]
+    converted = [element for case in cases if converted_types(case) for element in (case._type, *converted_types(case))]
     if all(element.is_in_numpy for element in converted):
         return _SCRIPT.format(needs="numpy", imports="import numpy as np", steps="".join(parts))
     imports = "import ml_dtypes  # teaches numpy the names of its dtypes\nimport numpy as np"
@@ -128,7 +129,7 @@ def _body(case: Case, call: Call) -> str:
     if written is not ...:
         box = "".join(f"{cut.start}:{cut.stop}, " for cut in written[:-1])
         return f"out[{box}...] = {formula(case)}\nreturn [out]"
-    if case._keeps_destination():  # by index, which takes a statement
+    if keeps_destination(case):  # by index, which takes a statement
         return f"{formula(case)}\nreturn [out]"
     *earlier, last = (_on_bits(*link) for link in _links(case))
     lines = [f"x = np.asarray({line})" for line in earlier]

@@ -6,7 +6,7 @@ from functools import cached_property
 from hashlib import blake2b
 from itertools import groupby, pairwise
 from math import prod
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -16,20 +16,16 @@ from tensor_conformance._basics.fields import Shape, refuse, sequence, settle
 from tensor_conformance._model.operands import Operands, checked, require_in_place, typed
 from tensor_conformance._model.probing import measured, written_counts
 from tensor_conformance._model.tensor_spec import TensorSpec as TensorSpec
-from tensor_conformance.layouts import Buffer, Layout, Strided
-from tensor_conformance.ops import Indexed, Op, Overlapping, _pad_value
-from tensor_conformance.ops._base import lead_position, may_convert
+from tensor_conformance.layouts import Buffer, Layout
+from tensor_conformance.ops import Indexed, Op, _pad_value
+from tensor_conformance.ops._base import lead_position
+from tensor_conformance.ops._indexed import writes_by_index
 from tensor_conformance.ops._links import dtypes_along, key_of, links_of, op_in_words, with_links
 from tensor_conformance.ops._roles import Role
 from tensor_conformance.ops._signatures.variables import label_of
 from tensor_conformance.ops.convert import converted, is_defined
 
-T = TypeVar("T")
-
 _INT32_OFFSETS = 1 << 31
-# A vast view has few elements in much storage, which is mapped lazily. Each element may cost several pages.
-_MOST_VAST_ELEMENTS, _LEAST_VAST_SLOTS = 1 << 18, 1 << 20
-_MOST_VAST_BYTES = 1 << 39  # several times 2^32 of the widest elements, and a small part of the address space
 
 
 @dataclass(frozen=True, init=False)
@@ -63,27 +59,16 @@ class Case:
         if not isinstance(op, Op):
             refuse("op", f"{op!r} is not an op instance")
         shapes = op.output_shapes([spec.shape for spec in inputs])
-        roles = op._roles(len(inputs), len(shapes))
-        operands = checked(Operands(op, roles, inputs), element)
+        operands = checked(Operands(op, op._roles(len(inputs), len(shapes)), inputs), element)
         inputs = operands.specs
         if outputs is None:
-            if op._names_its_operands:
-                written = zip(roles[len(inputs) :], shapes, strict=True)
-                plain = [typed(op, role, TensorSpec(shape), element) for role, shape in written]
-                op = measured(operands._replace(specs=(*inputs, *plain)), element.dtype)
+            op = _with_returned_sizes(operands, shapes, element)
             outputs = _outputs_of(op, inputs, output_layout, output_allocated, output_same_as)
         elif len(outputs := _specs("outputs", outputs)) != len(shapes):
             refuse("outputs", f"has {len(outputs)} entries for {len(shapes)} outputs")
-        operands = checked(Operands(op, roles, (*inputs, *outputs)), element, len(inputs))
+        operands = checked(Operands(op, operands.roles, (*inputs, *outputs)), element, len(inputs))
         op, outputs = measured(operands, element.dtype), operands.specs[len(inputs) :]
-        shapes = op.infer_shapes(()) if op._names_its_operands else shapes
-        for role, spec, shape in zip(roles[len(inputs) :], outputs, shapes, strict=True):
-            if spec.shape != shape:
-                refuse(role.name, f"it has the shape {list(spec.shape)}, where {op.name} gives {list(shape)}")
-        if (same_as := outputs[0].same_as) is not None:
-            require_in_place(op, inputs, shapes[0], same_as)
-            if replace(outputs[0], same_as=None) != inputs[0]:
-                refuse("output_same_as", "the output must then have the input's layout and allocation")
+        _require_outputs(operands._replace(op=op), op.infer_shapes(()) if op._names_its_operands else shapes)
         op = _with_values_in(op, element)
         padding = op.output_padding()
         if padding is not None and element.to_bits(padding) and any(spec.layout.pads_with_zeros for spec in outputs):
@@ -113,13 +98,9 @@ class Case:
         return self._operands.roles
 
     @property
-    def _lead_position(self) -> int:
-        return lead_position(self.op)
-
-    @property
     def _lead(self) -> TensorSpec:
         """The operand by which cases are sorted into ranks, layouts and sizes: mostly the first input."""
-        return self._tensors[self._lead_position]
+        return self._tensors[lead_position(self.op)]
 
     @property
     def _data_tensors(self) -> tuple[TensorSpec, ...]:
@@ -133,57 +114,15 @@ class Case:
     def _indices(self) -> Array:
         return self._operands.values(1)
 
-    def _arranged(self, inputs: Sequence[T], outputs: Sequence[T]) -> tuple[list[T], list[T]]:
-        """One thing for each tensor, as a backend gets them: with None for each optional operand that is absent."""
-        declared = self.op._declared_roles()
-        if not self.op._names_its_operands or len(declared) == len(self._roles):
-            return list(inputs), list(outputs)
-        given: dict[Role, Any] = dict.fromkeys(declared) | dict(zip(self._roles, [*inputs, *outputs], strict=True))
-        return [given[r] for r in declared if not r.is_written], [given[r] for r in declared if r.is_written]
-
     def _type_of(self, spec: TensorSpec) -> ElementType:
         return BY_DTYPE[self.dtype if spec.dtype is None else spec.dtype]
 
-    def _conversions(self) -> tuple[ElementType, ...]:
-        """The types that an element is converted to, in turn."""
-        if not may_convert(type(self.op)):
-            return ()
-        results = zip(links_of(self.op), dtypes_along(self.op, self.dtype)[1:], strict=True)
-        return tuple(BY_DTYPE[dtype] for link, dtype in results if may_convert(type(link)))
-
-    def _aliasing(self) -> str:
-        """As `Supports` names it, or "none"."""
-        if self.outputs[0].same_as is None:
-            return "none" if all(spec.same_as is None for spec in self.inputs) else "inputs"
-        if not isinstance(self.op, Overlapping):  # the whole output is the whole input
-            return "in_place"
-        ((source, destination, extent),) = self.op.boxes(self._shapes)
-        boxes_meet = all(abs(a - b) < n for a, b, n in zip(source, destination, extent, strict=True))
-        return "overlap" if boxes_meet else "in_place"
-
-    def _keeps_destination(self) -> bool:
-        """Whether the output arrives holding data, of which the op writes only some."""
-        return self.op.written_region() is not ... or (isinstance(self.op, Indexed) and self.op.writes_by_index)
-
     def _written_region(self) -> Any:
-        if isinstance(self.op, Indexed) and self.op.writes_by_index:
-            return self.op.written_at(self._indices())
-        return self.op.written_region()
+        return self.op.written_at(self._indices()) if writes_by_index(self.op) else self.op.written_region()
 
     @property
     def _shapes(self) -> list[Shape]:
         return [spec.shape for spec in self.inputs]
-
-    def _is_empty(self) -> bool:
-        return any(0 in spec.shape for spec in self._tensors)
-
-    def _moves_nothing(self) -> bool:
-        """True as well where just one piece, or the copied box, is empty."""
-        return self._is_empty() or not self._writes()
-
-    def _writes(self) -> bool:
-        """Whether any output element is written."""
-        return any(self._written_counts)
 
     @cached_property
     def _written_counts(self) -> list[int]:
@@ -196,48 +135,10 @@ class Case:
         nothing = np.empty((), np.dtype([]))  # indexing by an array copies, and these items take no memory
         return [np.broadcast_to(nothing, spec.shape)[region].size for spec in self.outputs]
 
-    def _is_uniform(self) -> bool:
-        """Whether all tensors of data have one layout, or all are views."""
-        first = self._lead.layout
-        return all(spec.layout == first or (first.has_gaps and spec.layout.has_gaps) for spec in self._data_tensors)
-
-    def _is_dynamic(self) -> bool:
-        return any(spec.allocated != spec.shape for spec in self._tensors)
-
-    def _has_raw_arguments(self) -> bool:
-        operands = self._operands
-        signed = (at for at in operands.listed if min(self._tensors[at].values or [0]) < 0)
-        return self.op.is_raw(self._shapes) or any(
-            (operands.rule(at).from_the_start(operands.values(at)) != operands.values(at)).any() for at in signed
-        )
-
-    def _largest(self) -> int:
-        """Elements in the inputs or in the outputs, whichever have more, with padding and gaps counted.
-
-        The gaps of a vast view take no memory, and do not count.
-        """
-        return max(sum(map(self._held, self.inputs)), sum(map(self._held, self.outputs)))
-
-    def _held(self, spec: TensorSpec) -> int:
-        return _extent(spec) if self._is_vast(spec) else max(spec._storage_size(), _extent(spec))
-
-    def _largest_with_gaps(self) -> int:
-        return max(self._largest(), *(spec._storage_size() for spec in self._tensors))
-
     @cached_property
     def _is_past_32_bits(self) -> bool:
         """Whether some offset, in elements or in bytes, is too large for an int32."""
         return any(s._storage_size() * self._type_of(s).dtype.itemsize > _INT32_OFFSETS for s in self._tensors)
-
-    def _is_vast(self, spec: TensorSpec) -> bool:
-        """Whether this tensor of the case is a vast view."""
-        if not isinstance(spec.layout, Strided) or not self._is_past_32_bits or _extent(spec) > _MOST_VAST_ELEMENTS:
-            return False
-        return _LEAST_VAST_SLOTS < spec._storage_size() <= _MOST_VAST_BYTES // self._type_of(spec).dtype.itemsize
-
-    def _elements(self) -> int:
-        """Logical elements in the largest tensor."""
-        return max(prod(spec.shape) for spec in self._tensors)
 
     @cached_property
     def _digest(self) -> int:
@@ -275,6 +176,28 @@ def _specs(field: str, given: Sequence[TensorSpec]) -> tuple[TensorSpec, ...]:
 
 def _knobs(given: Mapping[str, Any] | Iterable[tuple[str, Any]]) -> tuple[tuple[str, Any], ...]:
     return tuple((name, label_of(value)) for name, value in sorted(dict(given).items()))
+
+
+def _with_returned_sizes(inputs: Operands, shapes: Sequence[Shape], element: ElementType) -> Op:
+    """A signature may have sizes that only its reference can tell. `shapes` are the outputs' without them."""
+    op = inputs.op
+    if not op._names_its_operands:
+        return op
+    written = zip(inputs.roles[len(inputs.specs) :], shapes, strict=True)
+    plain = [typed(op, role, TensorSpec(shape), element) for role, shape in written]
+    return measured(inputs._replace(specs=(*inputs.specs, *plain)), element.dtype)
+
+
+def _require_outputs(operands: Operands, shapes: Sequence[Shape]) -> None:
+    op, count = operands.op, len(operands.specs) - len(shapes)
+    inputs, outputs = operands.specs[:count], operands.specs[count:]
+    for role, spec, shape in zip(operands.roles[count:], outputs, shapes, strict=True):
+        if spec.shape != shape:
+            refuse(role.name, f"it has the shape {list(spec.shape)}, where {op.name} gives {list(shape)}")
+    if (same_as := outputs[0].same_as) is not None:
+        require_in_place(op, inputs, shapes[0], same_as)
+        if replace(outputs[0], same_as=None) != inputs[0]:
+            refuse("output_same_as", "the output must then have the input's layout and allocation")
 
 
 def _outputs_of(
@@ -323,11 +246,6 @@ def _require_convertible(field: str, value: Any, types: Sequence[ElementType]) -
 def _listed(specs: Sequence[TensorSpec]) -> str:
     runs = [(spec, len(list(run))) for spec, run in groupby(specs)]
     return ", ".join(f"{count} x {spec}" if count > 2 else ", ".join([str(spec)] * count) for spec, count in runs)
-
-
-def _extent(spec: TensorSpec) -> int:
-    # An empty tensor's other extents count too: kernels loop over them, and numpy has limits for them.
-    return prod(extent or 1 for extent in spec.shape)
 
 
 def default_output_layout(first_input: Layout) -> Layout:

@@ -22,8 +22,16 @@ from tensor_conformance._basics.fields import (
 )
 from tensor_conformance._model.case import Case, TensorSpec, shares_a_dtype
 from tensor_conformance._model.class_rules import require_layout, require_op_class
+from tensor_conformance._model.footprint import slots_spanned
 from tensor_conformance._model.names import Where, require_known
 from tensor_conformance._model.operands import free_dims
+from tensor_conformance._model.properties import (
+    aliasing_in,
+    has_empty_tensor,
+    has_one_layout,
+    has_raw_arguments,
+    is_dynamic,
+)
 from tensor_conformance.layouts import Buffer, Family, Layout, Strided
 from tensor_conformance.ops._base import lead_role
 from tensor_conformance.ops._chain_drawing import linkable
@@ -123,15 +131,15 @@ class Supports:
             return False
         return (
             all(self._admits_operand(case, role, spec) for role, spec in case._operands.each())
-            and (self.mixed_layouts or case._is_uniform())
-            and (self.empty or not case._is_empty())
-            and (self.raw_arguments or not case._has_raw_arguments())
-            and (self.dynamic_shapes or not case._is_dynamic())
-            and case._aliasing() in self._aliasing
+            and (self.mixed_layouts or has_one_layout(case))
+            and (self.empty or not has_empty_tensor(case))
+            and (self.raw_arguments or not has_raw_arguments(case))
+            and (self.dynamic_shapes or not is_dynamic(case))
+            and aliasing_in(case) in self._aliasing
             and all(value in self.knobs.get(name, ()) for name, value in case.knobs)
             and self._aligned(case) is case
             and self._admits_intermediates(case)
-            and (self.past_32_bits or not case._is_past_32_bits or case._largest_with_gaps() <= self._size_limit)
+            and (self.past_32_bits or not case._is_past_32_bits or slots_spanned(case) <= self._size_limit)
         )
 
     def _aligned(self, case: Case) -> Case:

@@ -7,6 +7,14 @@ import numpy as np
 
 from tensor_conformance._model.case import Case, Steps, TensorSpec
 from tensor_conformance._model.operands import aliasing_of
+from tensor_conformance._model.properties import (
+    aliasing_in,
+    converted_types,
+    has_empty_tensor,
+    has_one_layout,
+    has_raw_arguments,
+    is_dynamic,
+)
 from tensor_conformance.layouts._base import C, H, W, blocks_of, extent
 from tensor_conformance.ops import Overlapping
 from tensor_conformance.ops._base import Box, Traits, dims_named_by, may_convert
@@ -26,7 +34,7 @@ def traits_of(steps: Steps) -> Traits:
     boxes = op.boxes(case._shapes)
     before: Traits = {
         "earlier_steps": len(steps) - 1,
-        "empty": case._is_empty(),
+        "empty": has_empty_tensor(case),
         "rank": len(source.shape),
         "layout": source.layout.kind,
         "packing": source.layout.variant_name(),
@@ -42,12 +50,12 @@ def traits_of(steps: Steps) -> Traits:
     }
     after: Traits = {
         **_dim_traits(case),
-        "raw_arguments": case._has_raw_arguments(),
+        "raw_arguments": has_raw_arguments(case),
         "inputs": len(case.inputs),
         "outputs": len(case.outputs),
         "output_rank": len(target.shape),
-        "mixed_layouts": not case._is_uniform(),
-        "dynamic": case._is_dynamic(),
+        "mixed_layouts": not has_one_layout(case),
+        "dynamic": is_dynamic(case),
         **_shape_traits(source, ""),
         **_shape_traits(target, "output_"),
         "has_unit_dim": 1 in source.shape,
@@ -83,7 +91,7 @@ def _operand_traits(case: Case) -> Traits:
         return _index_traits(case, case._index)
     if may_convert(type(case.op)):
         return _conversion_traits(case)
-    return {"aliasing": case._aliasing(), **_shift_traits(case)} if aliasing_of(type(case.op)) else {}
+    return {"aliasing": aliasing_in(case), **_shift_traits(case)} if aliasing_of(type(case.op)) else {}
 
 
 def _index_traits(case: Case, spec: TensorSpec) -> Traits:
@@ -112,8 +120,8 @@ def _index_traits(case: Case, spec: TensorSpec) -> Traits:
 def _conversion_traits(case: Case) -> Traits:
     result = case._type_of(case.outputs[0])
     return {
-        "conversions": len(case._conversions()),
-        "narrows": any(element.bits < case._type.bits for element in case._conversions()),
+        "conversions": len(converted_types(case)),
+        "narrows": any(element.bits < case._type.bits for element in converted_types(case)),
         "output_dtype_class": result.category,
         "output_element_bytes": result.dtype.itemsize,
         "output_dtype": result.name,

@@ -7,6 +7,8 @@ from tensor_conformance._basics.errors import BadInput
 from tensor_conformance._check.outcome import Outcome
 from tensor_conformance._host.worker.worker import Worker
 from tensor_conformance._model.case import Case
+from tensor_conformance._model.footprint import slots_spanned
+from tensor_conformance._model.properties import writes_something
 from tensor_conformance._run.events import Working
 from tensor_conformance._run.result import Cell
 
@@ -28,13 +30,13 @@ class Declines:
 
     def note(self, first: Case, outcome: Outcome) -> None:
         """`first` is the first of the steps that had this outcome."""
-        if outcome.status == "passed" and first._largest_with_gaps() <= _SMALL and first._writes():
+        if outcome.status == "passed" and slots_spanned(first) <= _SMALL and writes_something(first):
             cell = Cell.of(first)
             self._passed.pop(cell, None)
             self._passed[cell], self._in_a_row[cell] = first, 0
             if len(self._earliest) < _MOST_ASKED_AGAIN:
                 self._earliest.append(first)
-        elif outcome.status == "unsupported" and not outcome.declined_step and first._largest_with_gaps() <= _MODEST:
+        elif outcome.status == "unsupported" and not outcome.declined_step and slots_spanned(first) <= _MODEST:
             self._declined.pop((first.op.name, outcome.reason), None)
             self._declined[first.op.name, outcome.reason] = first
             if len(self._declined) > _MOST_RETRIED:

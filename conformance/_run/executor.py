@@ -15,6 +15,7 @@ from tensor_conformance._host.worker.mishaps import Mishap
 from tensor_conformance._host.worker.worker import OutOfTime, Worker
 from tensor_conformance._model.backend import KINDS, Unavailable
 from tensor_conformance._model.case import Case, Steps
+from tensor_conformance._model.properties import writes_something
 from tensor_conformance._run.budget import Clock
 from tensor_conformance._run.declines import Declines
 from tensor_conformance._run.events import Progress, Working
@@ -227,7 +228,7 @@ class Executor:
     def _count_pass(self, case: Case, result: Result) -> None:
         self._count(case, PASSED, result)
         cell = Cell.of(case)
-        if cell not in result.wrote_cells and case._writes():
+        if cell not in result.wrote_cells and writes_something(case):
             result.wrote_cells.add(cell)
             self._failures.may_not_work = False
         result.refuted |= self.known.refuted_by(case)

@@ -13,6 +13,7 @@ from tensor_conformance._exec.remote import requests_of
 from tensor_conformance._formats.case_writer import to_entry
 from tensor_conformance._host.worker.worker import Worker
 from tensor_conformance._model.case import Steps
+from tensor_conformance._model.footprint import largest_tensor
 from tensor_conformance._run.agenda import Agenda
 from tensor_conformance._run.jobs import Generated, Job, Replay
 from tensor_conformance._run.known_failures import KnownFailures
@@ -60,7 +61,7 @@ class Export:
                 raise BadInput(task.problem)
             if isinstance(task, LeftOut):
                 not_tested[task.op, task.reason] += 1
-            elif most and max(case._elements() for case in task.steps) > most:
+            elif most and max(largest_tensor(case) for case in task.steps) > most:
                 not_tested[task.steps[-1].op.name, f"larger than --max-elements {most:,}"] += 1
             else:
                 self._listed.append((job.id, task))

@@ -7,6 +7,7 @@ from itertools import islice
 
 from tensor_conformance._basics.dtypes import TYPES
 from tensor_conformance._model.case import Case
+from tensor_conformance._model.properties import writes_something
 from tensor_conformance._model.supports import Supports
 from tensor_conformance._model.vocabulary import Vocabulary
 from tensor_conformance._run.jobs import Place
@@ -72,7 +73,7 @@ class Obligations:
         """Far cheaper than a search, for a dtype that the row's `where` is free to refuse."""
         row, dtype = self.rows[claim.row], TYPES[claim.feature.value].dtype
         edited = filter(None, (rebuilt(case, dtype=dtype) for case in cases))
-        fitting = (case for case in edited if case._writes() and self._is_selected(case) and row.admits(case))
+        fitting = (case for case in edited if writes_something(case) and self._is_selected(case) and row.admits(case))
         return list(islice(fitting, 1))
 
     def _searched(self, claim: Claim, barren: set[tuple[int, Place]]) -> list[Case]:

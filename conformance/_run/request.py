@@ -20,6 +20,7 @@ from tensor_conformance._host.worker.isolated import identify_in_worker
 from tensor_conformance._host.worker.target import Target, default_names, parse
 from tensor_conformance._model.backend import Backend, Unavailable
 from tensor_conformance._model.case import Steps
+from tensor_conformance._model.footprint import elements_held, largest_tensor
 from tensor_conformance._model.vocabulary import BUILT_IN, Vocabulary
 from tensor_conformance._run import jobs
 from tensor_conformance._run import settings as settings_file
@@ -169,15 +170,15 @@ def make_request(
 
 def is_left_out(options: Options, entry: Entry) -> bool:
     """Whether `--max-elements` leaves the stored case out."""
-    return bool(options.max_elements and max(case._elements() for case in entry.example()) > options.max_elements)
+    return bool(options.max_elements and max(largest_tensor(case) for case in entry.example()) > options.max_elements)
 
 
 def past_size_limit(options: Options, origin: str, steps: Steps) -> str | None:
     """Why `--size-limit` refuses the stored case, if it does."""
     for case in steps:
-        if case._largest() > options.size_limit:
+        if elements_held(case) > options.size_limit:
             return (
-                f"{origin}: {case} takes {case._largest():,} elements, padding counted, "
+                f"{origin}: {case} takes {elements_held(case):,} elements, padding counted, "
                 f"which is past the size limit of {options.size_limit:,} (--size-limit)"
             )
     return None

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 from tensor_conformance._check.outcome import READS, Outcome
 from tensor_conformance._model.case import Case
+from tensor_conformance._model.footprint import largest_tensor
+from tensor_conformance._model.properties import has_empty_tensor, has_raw_arguments, writes_something
 from tensor_conformance._model.supports import ALIASING
 from tensor_conformance._run.jobs import OPENING, Generated
 from tensor_conformance._run.obligations import Obligations
@@ -76,20 +78,20 @@ class Tally:
         """A case that failed here is a known failure, and one that is excluded was held back by one."""
         op, has_run = case.op.name, outcome.status in ("passed", "failed")
         scope.unchecked.update(outcome.unchecked)
-        if has_run and case._is_empty():
+        if has_run and has_empty_tensor(case):
             scope.seen.add((op, EMPTY))
-        if not case._writes():
+        if not writes_something(case):
             return
         features = features_in(case)
         if has_run:
             scope.seen.update([(op, feature) for feature in features & OF_NOTE])
             # A signature settles its ranks, and without an index it has nothing that could be negative.
             is_stated, has_index = case.op._names_its_operands, any(isinstance(role, Index) for role in case._roles)
-            if (op, RAW_ARGUMENTS) not in scope.seen and (case._has_raw_arguments() or (is_stated and not has_index)):
+            if (op, RAW_ARGUMENTS) not in scope.seen and (has_raw_arguments(case) or (is_stated and not has_index)):
                 scope.seen.add((op, RAW_ARGUMENTS))
             if not is_stated:
                 scope.ranks.update([len(spec.shape) for spec in case._data_tensors])
-            scope.most_elements = max(scope.most_elements, case._elements())
+            scope.most_elements = max(scope.most_elements, largest_tensor(case))
         for claim in self._claims_on(case, features):
             if not (reason := _why_not_met(claim, outcome)):
                 scope.met.add(claim)

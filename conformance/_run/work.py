@@ -12,6 +12,7 @@ from tensor_conformance._basics.literals import StandIn
 from tensor_conformance._formats.entry import Entry
 from tensor_conformance._host.worker.worker import Worker
 from tensor_conformance._model.case import Case, Steps
+from tensor_conformance._model.properties import writes_something
 from tensor_conformance._model.supports import Supports
 from tensor_conformance._model.vocabulary import Vocabulary
 from tensor_conformance._run.about import About, describe
@@ -96,7 +97,7 @@ class Work:
     def sample(self) -> Iterator[Case]:
         """Cases that write something, of each op in turn: if none of them works, nothing is likely to."""
         by_op = [self.stages.sample(op) for op in self.kinds_by_op()]
-        return islice((case for case in in_turn(by_op) if case._writes() and self.admits(case)), _SAMPLE_CASES)
+        return islice((case for case in in_turn(by_op) if writes_something(case) and self.admits(case)), _SAMPLE_CASES)
 
     def is_selected(self, steps: Steps) -> bool:
         """Whether `--op`, `--dtype` and `--layout` leave the steps."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeGuard
 
 from tensor_conformance._basics.dtypes import TYPES, Array, DType
 from tensor_conformance._basics.fields import Shape, refuse
@@ -71,3 +71,7 @@ class Indexed(Op):
 
     def _indices_on(self, shapes: Shapes, dtype: DType) -> Indices:
         return Indices(shapes[1], dtype, self.index_limit(shapes), self.line_dim(shapes), self.writes_by_index)
+
+
+def writes_by_index(op: Op) -> TypeGuard[Indexed]:
+    return isinstance(op, Indexed) and op.writes_by_index

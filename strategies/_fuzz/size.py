@@ -3,6 +3,7 @@
 from math import prod
 
 from tensor_conformance._model.case import Case
+from tensor_conformance._model.footprint import elements_held
 from tensor_conformance.ops._links import shapes_along
 
 SMALL = 1 << 14  # elements; up to here, checking them costs about as much as sending the case to the worker
@@ -13,7 +14,7 @@ LEAN = SMALL // GROWTH  # a case that leaves its variations that much room
 
 def size_of(case: Case) -> int:
     """In elements, with padding and a chain's intermediates."""
-    return max(case._largest(), *map(prod, shapes_along(case.op, case._lead.shape)))
+    return max(elements_held(case), *map(prod, shapes_along(case.op, case._lead.shape)))
 
 
 def room_beside(case: Case) -> int:

@@ -8,6 +8,7 @@ from tensor_conformance._check.outcome import CHANGED, MISPLACED, SPECIAL, Fault
 from tensor_conformance._diagnose.bugs import bugs_among
 from tensor_conformance._diagnose.investigator import Investigator
 from tensor_conformance._diagnose.words import trigger_in_words
+from tensor_conformance._model.properties import moves_nothing
 from tensor_conformance.strategies._space import Space
 
 SHIFTED = Fault("wrong_value", "shifted", effect=MISPLACED, measures=("+1 slots",))
@@ -40,7 +41,7 @@ class PredicateWorker:
 
     def run(self, steps, **_):
         for step, case in enumerate(steps):
-            fault = not case._moves_nothing() and self._fault_of(case, self.earlier)
+            fault = not moves_nothing(case) and self._fault_of(case, self.earlier)
             self.earlier.append(case)
             if fault:
                 return Outcome("failed", Fault(**vars(fault) | {"step": step}))

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from tensor_conformance import Case, Supports, TensorSpec, layouts, ops
 from tensor_conformance._basics.choices import Fixed
 from tensor_conformance._check.outcome import Fault, Outcome
+from tensor_conformance._model.footprint import largest_tensor
 from tensor_conformance.backends.numpy import NumpyBackend
 from tensor_conformance.strategies._fuzz.arguments import with_argument
 from tensor_conformance.strategies._fuzz.extents import within_room
@@ -52,7 +53,7 @@ def test_it_climbs_nested_paths():
 
 
 def test_a_seed_repeats_and_gives_small_cases_and_some_sequences_within_where():
-    row = Supports(ops=["flip", "pad"], where=lambda case: case._elements() % 2 == 0)
+    row = Supports(ops=["flip", "pad"], where=lambda case: largest_tensor(case) % 2 == 0)
     first, again, other = ([steps for steps, _ in search(row, nested, n, s)] for n, s in [(250, 0), (40, 0), (40, 1)])
     cases = [case for steps in first for case in steps]
     assert first[:40] == again != other and all(map(row.admits, cases)) and max(map(len, first)) > 1

@@ -10,6 +10,7 @@ from tensor_conformance._check import pages
 from tensor_conformance._check.margins import Margins
 from tensor_conformance._check.outcome import READS
 from tensor_conformance._check.trial import Trial
+from tensor_conformance._model.footprint import largest_tensor
 
 needs_open_fences = pytest.mark.skipif(not pages.touches_show(), reason="this system hides which pages were read")
 
@@ -212,7 +213,7 @@ def test_one_rows_align_does_not_weaken_another_row():
 def test_every_pass_and_every_view_honours_align(align):
     keywords = {"layouts": [layouts.Strided], "negative_strides": True, "past_32_bits": True, "align": align}
     row = Supports(ops=["clone"], dtypes=["float32", "int8"], max_rank=2, **keywords)
-    cases = [case for case in strategies.boundaries(row, op="clone") if case._elements() < 1000]
+    cases = [case for case in strategies.boundaries(row, op="clone") if largest_tensor(case) < 1000]
     cases = [*cases[:: len(cases) // 30], clone(2, layout=layouts.Strided((1 << 32,), align))]
 
     def kernel(x, out):

@@ -10,6 +10,7 @@ from tensor_conformance._check import dense, free_memory, pages
 from tensor_conformance._check.plan import Plan
 from tensor_conformance._check.trial import Trial
 from tensor_conformance._diagnose.shrink import shrink
+from tensor_conformance._model.footprint import is_vast_view, largest_tensor, slots_spanned
 from tensor_conformance.backends.numpy import NumpyBackend
 from tensor_conformance.strategies._past_32_bits import dense_cases, sparse_cases
 from tensor_conformance.strategies._space import Space
@@ -64,14 +65,14 @@ def test_each_wrap_is_explained_and_shrinks_to_its_limit(library, clones, macros
     for fault in faults.values():
         assert "an offset wrapped at 32 bits" in fault.details[0] and words in fault.details[0]
     (small,) = shrink([*faults][-1], lambda steps: bool(trial.run(steps).fault), [], float("inf"))
-    assert small._elements() == 1 and small._largest_with_gaps() == least + 1
+    assert largest_tensor(small) == 1 and slots_spanned(small) == least + 1
 
 
 @pytest.mark.parametrize("op", ["scatter", "convert", "copy_offset"])
 def test_other_operands_and_dtypes(op):
     row = replace(EVERYTHING, dtypes=["int4", "complex128"], index_dtypes=["int16"])
     cases = cases_of([row], op)
-    assert {n for case in cases for n, spec in enumerate(case._tensors) if case._is_vast(spec)} >= {0, 1}
+    assert {n for case in cases for n, spec in enumerate(case._tensors) if is_vast_view(case, spec)} >= {0, 1}
     check(Right(), *cases[::5])
 
 
@@ -110,7 +111,7 @@ def test_dense_cases_are_few_and_narrow_and_need_the_memory(monkeypatch):
     rows = [Supports(past_32_bits=True)]
     cases = list(dense_cases(Space(rows, "permute", "buffer")))
     assert 1 <= len(cases) <= 3 and not list(dense_cases(Space([Supports()], "permute", "buffer")))
-    assert all(c._elements() > 1 << 31 and c.dtype.itemsize == 1 and dense.bytes_needed(c) < 12e9 for c in cases)
+    assert all(largest_tensor(c) > 1 << 31 and c.dtype.itemsize == 1 and dense.bytes_needed(c) < 12e9 for c in cases)
     monkeypatch.setattr(free_memory, "free_bytes", lambda: 1 << 30)
     outcome = Trial(Right(), rows).run((cases[0],))
     assert outcome.status == "no_memory" and "1.1 GB are free" in outcome.reason

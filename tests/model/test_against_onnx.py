@@ -21,6 +21,7 @@ from tensor_conformance._basics.size_classes import EMPTY, SMALL
 from tensor_conformance._check.call import Call
 from tensor_conformance._check.plan import Plan
 from tensor_conformance._check.value_changes import excused
+from tensor_conformance._model.properties import converted_types, has_empty_tensor, keeps_destination, writes_something
 from tensor_conformance.backends._onnx_model import CRD_OPSET, Value, model
 from tensor_conformance.backends.onnxruntime import _reflects_once
 from tensor_conformance.ops._links import links_of
@@ -30,8 +31,8 @@ from tensor_conformance.strategies._space import Space
 def evaluator_can(case):
     """It cannot reflect an empty tensor, even by nothing, nor cast between the two 4-bit integers."""
     links = links_of(case.op)
-    reflects_nothing = case._is_empty() and any(link.form_name() == "reflect" for link in links)
-    dtypes = pairwise(element.name for element in (case._type, *case._conversions()))
+    reflects_nothing = has_empty_tensor(case) and any(link.form_name() == "reflect" for link in links)
+    dtypes = pairwise(element.name for element in (case._type, *converted_types(case)))
     return _reflects_once(case) and not reflects_nothing and {"int4", "uint4"} not in map(set, dtypes)
 
 
@@ -60,7 +61,7 @@ class Expand(OpRun):
 
 def compare(case):
     plan = Plan(case, 0)
-    regions = plan.regions if case._keeps_destination() else plan.inputs
+    regions = plan.regions if keeps_destination(case) else plan.inputs
     operands = [Value(f"x{region.start}", region.spec.shape, region.type.dtype) for region in regions]
     evaluator = ReferenceEvaluator(model(case.op, operands, CRD_OPSET), new_ops=[Expand])
     relaxations = ["nan_payload"] if plan.converts else []
@@ -86,7 +87,7 @@ def test_each_op_and_mode_agrees(op):
     cases = drawn(op, DRAWS * len(modes) * (3 if op == "pad" else 1))  # `where` drops most reflections
     for case in cases:
         compare(case)
-    compared = Counter(getattr(case.op, "mode", None) for case in cases if case._writes())
+    compared = Counter(getattr(case.op, "mode", None) for case in cases if writes_something(case))
     assert min(compared[mode] for mode in modes) >= LEAST, compared
 
 
@@ -94,7 +95,7 @@ def test_chains_agree():
     cases = drawn("chain", 6 * DRAWS)
     for case in cases:
         compare(case)
-    compared = Counter(link.name for case in cases if case._writes() for link in case.op.ops)
+    compared = Counter(link.name for case in cases if writes_something(case) for link in case.op.ops)
     assert len(compared) >= 15 and min(compared.values()) >= 3, compared
 
 

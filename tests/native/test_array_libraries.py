@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from tensor_conformance import Case, Supports, TensorSpec, Unavailable, ops, strategies
+from tensor_conformance._model.footprint import elements_held
 from tensor_conformance.backends.array_api import ArrayApiBackend
 from tensor_conformance.backends.torch import PyTorchBackend, TorchBackend
 from tensor_conformance.layouts import Strided
@@ -38,7 +39,7 @@ def plain(monkeypatch):
 def test_each_op_is_right_in_numpy(plain):
     backends, passed = [opened("numpy"), opened("plain")], set()
     for op in backends[0].capabilities[0].ops:
-        small = (case for case in strategies.boundaries(backends[0].capabilities, op=op) if case._largest() < 1000)
+        small = (case for case in strategies.boundaries(backends[0].capabilities, op=op) if elements_held(case) < 1000)
         for case, backend in product(islice(small, CASES_AN_OP), backends):
             if backend.capabilities[0].admits(case):
                 check(backend, case)

@@ -18,6 +18,7 @@ from tensor_conformance._check.outcome import Fault
 from tensor_conformance._check.plan import Plan
 from tensor_conformance._check.trial import Trial
 from tensor_conformance._host.native.code import gives_a_list, operands_of
+from tensor_conformance._model.footprint import elements_held
 from tensor_conformance._report.scripts.confirming import _script, plainest_script
 from tensor_conformance._report.scripts.expected import expected_lines
 from tensor_conformance.backends.numpy import NumpyBackend
@@ -89,7 +90,7 @@ def test_the_script_passes_without_the_fault(kind, layout, monkeypatch):
 
 @pytest.mark.parametrize("op", NumpyBackend.capabilities[0].ops)
 def test_a_script_expects_what_the_suite_does(op):
-    cases = (case for case in strategies.boundaries(NumpyBackend.capabilities, op=op) if case._largest() < 1000)
+    cases = (case for case in strategies.boundaries(NumpyBackend.capabilities, op=op) if elements_held(case) < 1000)
     for _, case in zip(range(12), cases, strict=False):
         plan = Plan(case, 0)
         call, (inputs, outputs) = Call(plan, plan.data.passes - 1), operands_of(case)

@@ -11,6 +11,8 @@ from tensor_conformance._check.rounding import Rounding, toward_zero
 from tensor_conformance._check.trial import Trial
 from tensor_conformance._diagnose.shrink import shrink
 from tensor_conformance._formats.case_writer import to_line
+from tensor_conformance._model.footprint import elements_held, largest_tensor
+from tensor_conformance._model.properties import is_dynamic
 from tensor_conformance._model.supports import RELAXATIONS
 from tensor_conformance.ops._links import links_of
 from tensor_conformance.strategies._sequences import fixed_sequences
@@ -63,13 +65,13 @@ def diagnosed(backend_class, op, candidates=None):
 )
 def test_a_fault_is_found_shrunk_and_explained(backend, op, most_elements, words):
     (case,), text = diagnosed(backend, op)
-    assert case._elements() <= most_elements and len(links_of(case.op)) <= 2 and words in text, text
+    assert largest_tensor(case) <= most_elements and len(links_of(case.op)) <= 2 and words in text, text
 
 
 def test_a_sequence_gives_the_same_shapes_new_indices():
     sequences = fixed_sequences(Space(faulty.CachesIndices.capabilities, "take", None))
     (first, second), text = diagnosed(faulty.CachesIndices, "take", sequences)
-    assert first._shapes == second._shapes and first._elements() == 2 and "(its value in step 1)" in text, text
+    assert first._shapes == second._shapes and largest_tensor(first) == 2 and "(its value in step 1)" in text, text
 
 
 def test_a_long_chain_shrinks_to_the_two_ops_at_fault():
@@ -110,7 +112,7 @@ def test_a_dynamic_case_shrinks_to_a_small_allocation_and_never_tries_a_vast_one
         return steps[0].outputs[0].allocated != steps[0].outputs[0].shape
 
     (smallest,) = shrink((case,), fails, [Supports(layouts=[layouts.Buffer, layouts.Tagged])], math.inf)
-    assert smallest._largest() == 2 and max(case._largest() for case in tried if case._is_dynamic()) <= 1 << 20
+    assert elements_held(smallest) == 2 and max(elements_held(case) for case in tried if is_dynamic(case)) <= 1 << 20
 
 
 def test_a_wrong_rounding_that_equals_the_poison_is_not_taken_for_unwritten():

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from tensor_conformance import Backend, Case, Supports, TensorSpec, layouts, ops, strategies
 from tensor_conformance._basics.choices import Fixed
+from tensor_conformance._model.footprint import largest_tensor
 from tensor_conformance._model.traits import traits_of
 from tensor_conformance.ops._links import shapes_along
 from tensor_conformance.strategies._chains import enumerated
@@ -68,7 +69,7 @@ def test_chains_hold_every_ordered_pair_the_rewritten_triples_and_near_misses():
         assert names.count(triple) >= 20
 
     def is_undone(case):
-        x = np.arange(case._elements()).reshape(case.inputs[0].shape)
+        x = np.arange(largest_tensor(case)).reshape(case.inputs[0].shape)
         return np.array_equal(case.op.reference([x])[0], x)
 
     for pair in ("permute", "permute"), ("roll", "roll"), ("flip", "flip"):

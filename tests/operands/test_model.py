@@ -19,6 +19,7 @@ from tensor_conformance._formats.case_reader import read_line
 from tensor_conformance._formats.case_writer import to_entry, to_line
 from tensor_conformance._formats.export import to_npz
 from tensor_conformance._formats.script import to_script
+from tensor_conformance._model.footprint import elements_held
 from tensor_conformance.backends.numpy import NumpyBackend
 from tensor_conformance.strategies._space import Space
 from tensor_conformance.testing import check
@@ -208,7 +209,7 @@ def test_drawn_cases_conform_and_survive_every_format(op, capsys):
     for case in cases:
         check(NumpyBackend(), case)
         assert read_line(to_line((case,)), "a case", "case").example() == (case,)
-    smallest = sorted(cases, key=Case._largest)[:6]
+    smallest = sorted(cases, key=elements_held)[:6]
     for case in smallest:
         validator.validate({"format": 1, "cases": [to_entry((case,))]})
         entry = parsed(to_entry((case,)))

@@ -9,6 +9,8 @@ from hypothesis import strategies as st
 from tensor_conformance import Supports, layouts, ops, strategies
 from tensor_conformance._basics.choices import Fixed
 from tensor_conformance._basics.dtypes import TYPES
+from tensor_conformance._model.footprint import largest_tensor
+from tensor_conformance._model.properties import is_dynamic
 from tensor_conformance._model.traits import traits_of
 from tensor_conformance._model.vocabulary import BUILT_IN
 from tensor_conformance._run import jobs
@@ -138,7 +140,7 @@ def test_the_search_reaches_the_rare_features():
             rank_8=len(shape) == 8,
             empty=0 in shape,
             long_row=shape[-1:] > (256,),
-            past_16_bits=case._elements() > 1 << 16,
+            past_16_bits=largest_tensor(case) > 1 << 16,
             beside_tile_edge=bool({31, 33} & set(shape)),
             omitted=None in op.starts,
             int64_max=(1 << 63) - 1 in op.stops,
@@ -165,7 +167,7 @@ def test_sequences_hold_repeats_twins_and_resizes():
     sequences = run_of(row, "permute", parts=[jobs.SEQUENCES])[0]
     changes = {traits_of((steps[0], twin))["step_change"] for steps in sequences for twin in steps[1:]}
     assert changes == {"data", "arguments", "rank", "dtype", "layout", "shape"}
-    assert any(case._is_dynamic() for steps in sequences for case in steps)
+    assert any(is_dynamic(case) for steps in sequences for case in steps)
 
 
 def test_a_fixed_sequence_changes_only_the_pad_value_in_each_layout():
@@ -181,7 +183,7 @@ def test_a_fixed_sequence_changes_only_the_pad_value_in_each_layout():
 @pytest.mark.parametrize("op", ["squeeze", "select", "concat"])
 def test_an_op_is_resized_along_each_dim_that_it_can_act_on(op):
     row = Supports(ops=[op], layouts=[Texture], dynamic_shapes=True)
-    resized = [case for steps in run_of(row, op, parts=[jobs.SEQUENCES])[0] for case in steps if case._is_dynamic()]
+    resized = [case for steps in run_of(row, op, parts=[jobs.SEQUENCES])[0] for case in steps if is_dynamic(case)]
     assert {(0,), (1,), (2,), (3,)} <= {tuple(dims_named_by(case.op)) for case in resized}
 
 
@@ -189,7 +191,7 @@ def test_the_deep_profile_finds_the_limit_in_where():
     row = Supports(ops=["flip"], max_rank=2, where=lambda case: case.inputs[0].shape[-1:] <= (5000,))
     cases = [case for (case,) in run_of(row, "flip", "deep", parts=[jobs.BOUNDARIES])[0] if row.admits(case)]
     assert any(case.inputs[0].shape[-1:] == (5000,) for case in cases)
-    assert max(case._elements() for case in cases) > 1 << 24
+    assert max(largest_tensor(case) for case in cases) > 1 << 24
 
 
 def test_hypothesis_shrinks_to_a_case_that_can_be_checked_by_eye():

@@ -10,6 +10,8 @@ import pytest
 from benchmarks import missed
 from tensor_conformance import Supports, layouts, ops, strategies
 from tensor_conformance._basics.choices import Fixed
+from tensor_conformance._model.footprint import largest_tensor
+from tensor_conformance._model.properties import has_raw_arguments, is_dynamic, writes_something
 from tensor_conformance._model.vocabulary import BUILT_IN
 from tensor_conformance._run import jobs
 from tensor_conformance._run.options import Options
@@ -31,14 +33,14 @@ def boundaries(row, op):
 )
 def test_each_reported_miss_is_met_among_sixteen_ops(model):
     (row,) = model.capabilities
-    cases = [case for case in boundaries(row, model.op) if case._writes()]
+    cases = [case for case in boundaries(row, model.op) if writes_something(case)]
     assert len(row.ops) == 16
     assert any(model().is_triggered(case.op, case.dtype, case.inputs[0], case.outputs[0]) for case in cases)
 
 
 @pytest.mark.parametrize("op", ["permute", "transpose"])
 def test_each_dim_of_a_batched_transpose_is_past_the_launch_limit(op):
-    cases = [case for case in boundaries(Supports(), op) if case._elements() > 1 << 16]
+    cases = [case for case in boundaries(Supports(), op) if largest_tensor(case) > 1 << 16]
     cases = [case for case in cases if op == "permute" or len(case.inputs[0].shape) == 3]
     as_permutes = [(ops.Permute((0, 2, 1)) if c.op == ops.Transpose(2, 1) else c.op, c.inputs[0].shape) for c in cases]
     seen = [missed.merged(op, shape) for op, shape in as_permutes if isinstance(op, ops.Permute)]
@@ -58,7 +60,7 @@ def test_a_disguised_permute_moves_the_same_elements_to_the_same_places():
 
 @pytest.mark.parametrize("op", ["slice", "flip", "permute", "select"])
 def test_rows_of_exactly_one_vector_on_each_side_in_every_width(op):
-    cases = [case for case in boundaries(Supports(), op) if case._writes()]
+    cases = [case for case in boundaries(Supports(), op) if writes_something(case)]
     for side in "inputs", "outputs":
         rows = [(case.dtype.itemsize, getattr(case, side)[0].shape[-1:]) for case in cases]
         assert {(width, (16 // width,)) for width in (1, 2, 4, 8)} <= set(rows), side
@@ -84,9 +86,9 @@ def test_views_are_those_that_numpy_makes():
 def test_a_product_of_dims_is_past_the_launch_limit_in_every_width_in_deep():
     space = Space([Supports()], "flip", "buffer")
     usual, deep = list(merged(space, False)), list(merged(space, True))
-    assert all(max(case.inputs[0].shape) < 1 << 16 < case._elements() for case in usual + deep)
+    assert all(max(case.inputs[0].shape) < 1 << 16 < largest_tensor(case) for case in usual + deep)
     assert max(len(case.inputs[0].shape) for case in usual) >= 6
-    assert {case.dtype.itemsize for case in deep if case._elements() > 32 << 16} == {1, 2, 4, 8}
+    assert {case.dtype.itemsize for case in deep if largest_tensor(case) > 32 << 16} == {1, 2, 4, 8}
 
 
 def long_expansions(row, profile="ci", chosen=()):
@@ -94,7 +96,7 @@ def long_expansions(row, profile="ci", chosen=()):
     stages, found = Stages([row], row.admits, profile, 0, chosen), {}
     for job in jobs.generated(BUILT_IN, Options(op=("expand",), layout=chosen)):
         if stages.declares(job) and job.part == jobs.BOUNDARIES:
-            shapes = [case.inputs[0].shape for (case,) in stages.cases(job) if case._elements() > 1 << 17]
+            shapes = [case.inputs[0].shape for (case,) in stages.cases(job) if largest_tensor(case) > 1 << 17]
             found[job.kind] = (1, 3) in shapes, any(max(shape) < 1 << 16 < prod(shape) for shape in shapes)
     return found
 
@@ -104,7 +106,9 @@ def test_only_the_first_kind_gets_large_arguments_and_each_gets_a_long_product()
     assert long_expansions(row) == {"buffer": (True, True), "strided": (False, True)}
     assert long_expansions(row, chosen=("strided",)) == {"strided": (True, True)}
     assert long_expansions(row, "deep") == {"buffer": (True, True), "strided": (True, True)}
-    many = [case for case in boundaries(row, "expand") if case.inputs[0].shape == (1, 3) and case._elements() > 1 << 17]
+    many = [
+        case for case in boundaries(row, "expand") if case.inputs[0].shape == (1, 3) and largest_tensor(case) > 1 << 17
+    ]
     assert [case.inputs[0].layout.kind for case in many] == ["buffer"]
 
 
@@ -123,8 +127,8 @@ def test_opt_in_features_are_paired_with_each_other_and_with_raw_arguments():
     )
     covered = set().union(*(pairs_of(case) for (case,) in stages.cases(job)))
     assert (("form", "wrap"), ("allocation", "dynamic")) in stages.possible_pairs(job) <= covered
-    resized = [case for case in boundaries(Supports(dynamic_shapes=True), "concat") if case._is_dynamic()]
-    assert {case._has_raw_arguments() for case in resized} == {True, False}
+    resized = [case for case in boundaries(Supports(dynamic_shapes=True), "concat") if is_dynamic(case)]
+    assert {has_raw_arguments(case) for case in resized} == {True, False}
 
 
 def test_the_search_draws_from_the_strategy_that_users_import(monkeypatch):

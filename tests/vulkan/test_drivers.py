@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from tensor_conformance import Case, Tensor, TensorSpec, Unavailable, ops, strategies
+from tensor_conformance._model.footprint import elements_held
 from tensor_conformance.backends.vulkan import VulkanBackend
 from tensor_conformance.backends.vulkan._kernels import tuning
 from tensor_conformance.layouts import Texture
@@ -25,7 +26,7 @@ def boundaries(backends):
     cases = [
         case for op in ("convert", "take", "copy_offset", "permute") for case in strategies.boundaries(rows, op=op)
     ]
-    return sorted((case for case in cases if case._largest() <= MOST_ELEMENTS), key=lambda case: case._digest)
+    return sorted((case for case in cases if elements_held(case) <= MOST_ELEMENTS), key=lambda case: case._digest)
 
 
 def dispatches_of(backend, case):

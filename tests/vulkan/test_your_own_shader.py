@@ -10,6 +10,7 @@ import pytest
 from tensor_conformance import Case, Supports, TensorSpec, Unsupported, ops, strategies
 from tensor_conformance._check.outcome import READS
 from tensor_conformance._check.trial import Trial
+from tensor_conformance._model.footprint import largest_tensor
 from tensor_conformance.backends.vulkan import Allocation, Dispatch, Scratch, Shader, ShaderBackend, ShaderError
 from tensor_conformance.layouts import Buffer, Texture
 from tensor_conformance.shaders._shader import compile_glsl
@@ -69,7 +70,7 @@ def test_the_example_is_short_conforms_and_stands_in_the_docs(opened):
     assert len(cases) > 30
     for case in cases:
         # It launches along one axis, and so declines the few cases that are past that axis's limit.
-        with pytest.raises(Unsupported, match="65535") if case._elements() > 1 << 22 else nullcontext():
+        with pytest.raises(Unsupported, match="65535") if largest_tensor(case) > 1 << 22 else nullcontext():
             check(backend, case)
 
 

@@ -14,6 +14,7 @@ from tensor_conformance._diagnose.traits.named import named_traits
 from tensor_conformance._diagnose.traits.tensors import tensor_traits
 from tensor_conformance._model.case import Case, Steps
 from tensor_conformance._model.names import names_in
+from tensor_conformance._model.properties import moves_nothing
 from tensor_conformance._model.traits import traits_of
 from tensor_conformance.ops._base import Traits
 
@@ -59,7 +60,7 @@ def _of_any_case(steps: Steps) -> Traits:
     return {
         "earlier_steps": len(steps) - 1,
         "step_change": traits_of(steps)["step_change"] if steps[1:] else "none",
-        "moves_nothing": case._moves_nothing(),
+        "moves_nothing": moves_nothing(case),
         "one_element": sum(case._written_counts) == 1,
         "plain_copy": False,
         **history_traits(steps),

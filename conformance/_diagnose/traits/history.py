@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from tensor_conformance._model.case import Case, Steps
+from tensor_conformance._model.footprint import largest_tensor
 from tensor_conformance.ops._base import Traits
 
 _PARTS: dict[str, Callable[[Case], object]] = {
@@ -13,7 +14,7 @@ _PARTS: dict[str, Callable[[Case], object]] = {
     "dtype": lambda case: case.dtype,
     "layouts": lambda case: [spec.layout for spec in case._tensors],
     "allocations": lambda case: [spec.allocated for spec in case._tensors],
-    "size": lambda case: case._elements(),
+    "size": lambda case: largest_tensor(case),
 }
 PARTS = {f"same_{part}_as_before": part.replace("_", " ") for part in _PARTS}  # by trait
 OF_EARLIER_STEPS = ("earlier_steps", "step_change", *PARTS)

@@ -9,6 +9,7 @@ import numpy as np
 from tensor_conformance._basics.errors import UnfitReference
 from tensor_conformance._basics.fields import MAX_RANK, Shape, swapped
 from tensor_conformance._model.case import Case
+from tensor_conformance._model.properties import moves_nothing
 from tensor_conformance._model.soundness import reference_of
 from tensor_conformance.layouts._base import H, W, extent
 from tensor_conformance.ops import (
@@ -37,7 +38,7 @@ def movement_traits(case: Case, op: Op) -> Traits:
     source, target, bits = case._lead.shape, case.outputs[0].shape, case._type.bits
     boxes, permutation, touched = op.boxes(case._shapes), permutation_of(op, len(source)), touched_dims(case, op)
     traits = _change_of_shape(source, target) | _touch_traits(source, touched)
-    traits["moves_nothing"] = case._moves_nothing()
+    traits["moves_nothing"] = moves_nothing(case)
     traits["one_element"] = 1 in (sum(map(prod, case._shapes)), sum(case._written_counts))
     if permutation is None:
         traits["plain_copy"] = isinstance(op, _KEEP_THE_ORDER) or _is_left_alone(case, op, boxes, touched)

@@ -9,6 +9,7 @@ from tensor_conformance import layouts
 from tensor_conformance._basics.fields import Shape, fields_of
 from tensor_conformance._model.addressing import strides_of
 from tensor_conformance._model.case import Case, TensorSpec
+from tensor_conformance._model.properties import converted_types
 from tensor_conformance.layouts._base import H, W, blocks_of, extent
 from tensor_conformance.layouts.paged import Paged
 from tensor_conformance.ops._base import Traits
@@ -76,7 +77,7 @@ def tensor_traits(case: Case) -> Traits:
         source, target = ends
         traits["offset_difference_bytes"] = abs(source.offset - target.offset) * case._type.bits // 8
         traits["keeps_strides"] = [step for _, step in source.long_dims] == [step for _, step in target.long_dims]
-    if case._conversions():
+    if converted_types(case):
         traits["widens_dtype"] = case._type_of(case.outputs[0]).bits > case._type.bits
     if case._index and (views := _views([case._index])):
         traits["index_contiguous"] = views[0].is_contiguous

@@ -17,6 +17,7 @@ from tensor_conformance._host.worker.process import Process
 from tensor_conformance._host.worker.serve import OPEN
 from tensor_conformance._host.worker.worker import Worker
 from tensor_conformance._model.case import Case
+from tensor_conformance._model.footprint import slots_spanned
 
 _MOST_HELPERS = 8  # one worker runs compiled cases about this much faster than it compiles them
 _MOST_LOST = 3  # to crashes and hangs; each costs a start, and more are likely to follow
@@ -49,7 +50,7 @@ class Helpers:
 
     def note(self, case: Case, seconds: float) -> None:
         """How long the worker took over a case."""
-        if self._cores and case._largest_with_gaps() <= _SMALL:
+        if self._cores and slots_spanned(case) <= _SMALL:
             self._were_slow.append(seconds > _SLOW)
         for helper in list(self._helpers):
             try:
@@ -65,7 +66,7 @@ class Helpers:
         """The first of these is the worker's next. Helpers begin at the far end, so that the two seldom meet."""
         window = list(islice(upcoming, 1, _WINDOW))
         self._given.intersection_update(window)
-        waiting = [case for case in window if case not in self._given and case._largest_with_gaps() <= _SMALL]
+        waiting = [case for case in window if case not in self._given and slots_spanned(case) <= _SMALL]
         if len(self._helpers) < self._cores and len(waiting) > _QUEUED:  # one at a time, as long as there is work left
             try:
                 self._helpers.append(_Helper(self._worker))

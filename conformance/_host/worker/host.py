@@ -24,6 +24,7 @@ from tensor_conformance._model.backend import Backend, Unavailable, Unsupported,
 from tensor_conformance._model.call_context import context_of, forget
 from tensor_conformance._model.case import Case, Steps
 from tensor_conformance._model.names import Where
+from tensor_conformance._model.properties import as_declared
 from tensor_conformance._model.supports import Supports
 
 
@@ -119,7 +120,7 @@ class Host:
         start = time.monotonic()
         context_of(self.backend).begin(case)
         with suppress(Exception):
-            self._hooks.compile_ahead(case.op, *case._arranged(*Call(Plan(case, 0), 0).tensors()))
+            self._hooks.compile_ahead(case.op, *as_declared(case, *Call(Plan(case, 0), 0).tensors()))
         return time.monotonic() - start
 
     def run(

@@ -17,6 +17,7 @@ from tensor_conformance._host.worker.serve import IDENTIFY, OPEN
 from tensor_conformance._host.worker.target import Target
 from tensor_conformance._host.worker.worker import ELEMENTS_PER_TIMEOUT, Order, OutOfTime, Worker
 from tensor_conformance._model.case import Case, Steps
+from tensor_conformance._model.footprint import elements_held
 
 # Seconds, however short the timeout, for a `where` or to shut down: either may import, or be under a memory checker.
 _LEAST_PATIENCE = 5
@@ -61,7 +62,10 @@ class IsolatedWorker(Worker):
     def _attempt(self, order: Order, hurry: bool, protects: bool) -> Outcome:
         steps, process, began = order.steps, self._running(), time.monotonic()
         kernels = {(case.op.name, case.dtype) for case in steps}
-        scale, is_cold = 1 + max(case._largest() for case in steps) // ELEMENTS_PER_TIMEOUT, not kernels <= self._warm
+        scale, is_cold = (
+            1 + max(elements_held(case) for case in steps) // ELEMENTS_PER_TIMEOUT,
+            not kernels <= self._warm,
+        )
         hurried = self._pace.hung_after(is_cold=is_cold)
         if steps not in self._prepared:  # or it may have run, and printed, before its turn
             hurried = max(hurried, self._batch_pace.hung_after(is_cold=True))  # it may have to be compiled first

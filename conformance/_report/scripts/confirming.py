@@ -27,6 +27,7 @@ from tensor_conformance._host.worker.system import in_words
 from tensor_conformance._model.backend import Backend
 from tensor_conformance._model.call_context import context_of
 from tensor_conformance._model.case import Steps
+from tensor_conformance._model.properties import converted_types
 from tensor_conformance._report.scripts.script import WRONG, Element, Script
 
 START_SECONDS = 60  # for a script to import its runtime and open the device
@@ -64,7 +65,7 @@ def _script(backend: Backend, steps: Steps, fault: Fault, timeout: float, strict
     rows = [row for row in backend.capabilities if row.admits(steps[-1])]
     relax = set() if strict else {name for row in rows for name in row.relax}
     is_compared = fault.kind in ("wrong_value", "unwritten") and not steps[-1]._is_past_32_bits
-    has_leeway = relax - {"nan_payload"} or steps[-1]._conversions()  # out of range, several results may be right
+    has_leeway = relax - {"nan_payload"} or converted_types(steps[-1])  # out of range, several results may be right
     margins = Margins.of(rows)
     return Script(
         steps,
@@ -73,7 +74,7 @@ def _script(backend: Backend, steps: Steps, fault: Fault, timeout: float, strict
         backend.environment,
         timeout,
         margins,
-        keeps_nan_bits="nan_payload" not in relax and not steps[-1]._conversions(),
+        keeps_nan_bits="nan_payload" not in relax and not converted_types(steps[-1]),
         only=_wrong_element(backend, steps, fault, relax, margins) if is_compared and has_leeway else None,
     )
 

@@ -11,6 +11,7 @@ from tensor_conformance._basics.fields import Shape, fields_of
 from tensor_conformance._host.native.code import operands_of
 from tensor_conformance._host.native.literals import dtype_literal, literal
 from tensor_conformance._model.case import Case
+from tensor_conformance._model.properties import keeps_destination
 from tensor_conformance._model.vocabulary import BUILT_IN
 from tensor_conformance.ops._links import dtypes_along, links_of, shapes_along
 from tensor_conformance.ops._steered import formula_for
@@ -25,7 +26,7 @@ def expected_lines(case: Case) -> list[str]:
     """They set `expected` to a copy, since the call may change the tensors."""
     inputs, outputs = operands_of(case)
     op, names = case.op, [operand.name for operand in inputs]
-    if case._keeps_destination():
+    if keeps_destination(case):
         if isinstance(op, ops.CopyOffset):
             write = f"expected[{_box(op.dst_offset, op.extent)}] = x[{_box(op.src_offset, op.extent)}]"
         else:

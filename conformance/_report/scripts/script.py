@@ -19,6 +19,8 @@ from tensor_conformance._check.plan import Plan
 from tensor_conformance._host.native.code import RESULT, NativeCode, gives_a_list, operands_of
 from tensor_conformance._host.native.literals import literal
 from tensor_conformance._model.case import Case, Steps
+from tensor_conformance._model.footprint import is_vast_view, largest_tensor
+from tensor_conformance._model.properties import converted_types, keeps_destination
 from tensor_conformance._report.scripts import values
 from tensor_conformance._report.scripts.expected import expected_lines, has_formula
 from tensor_conformance._report.scripts.helpers import functions_for, imports_for
@@ -143,7 +145,7 @@ class Script:
             written = [tensor.name for tensor in outputs]
             checks = [line for t in distinct for line in t.checking_memory(is_output=t.name in written)]
         else:
-            is_formula_right = has_formula(case) and not (self.margins.saturates and case._conversions())
+            is_formula_right = has_formula(case) and not (self.margins.saturates and converted_types(case))
             making += expected_lines(case) if call is None or is_formula_right else [_recorded(call)]
             checks = list(self._comparing(case, outputs, call))
         if self._watches_earlier_calls:
@@ -162,7 +164,7 @@ class Script:
                 self.code_of(case)._variables,
                 filler=0 if spec is case._index else values.filler(operand, is_input=operand in inputs),
                 is_watched=self._watches_memory,
-                is_vast=case._is_vast(spec),
+                is_vast=is_vast_view(case, spec),
                 place=place,
                 margins=margins_at(self._side, self.margins, is_input=operand in inputs),
             )
@@ -173,7 +175,7 @@ class Script:
         case = self.steps[step]
         code, start = self.code_of(case), 1 + _APART * step
         for position, (tensor, spec) in enumerate(zip(tensors, case._tensors, strict=True)):
-            has_data = position < len(case.inputs) or case._keeps_destination()
+            has_data = position < len(case.inputs) or keeps_destination(case)
             is_needed = has_data or tensor.name in code._variables or RESULT not in code._variables
             if spec.same_as is not None or not (is_needed or tensor.is_watched or _has_memory_in(code, tensor)):
                 continue
@@ -182,7 +184,7 @@ class Script:
             elif call and (has_data or self.fault.kind == "unwritten"):
                 data = values.exactly(call.plan.regions[position].bits(call.before).view(tensor.operand.dtype))
             else:
-                types = case._type, *case._conversions()
+                types = case._type, *converted_types(case)
                 data = values.counting(tensor.operand, start, types) if has_data else None
                 start += -(-int(np.prod(spec.shape)) // _APART) * _APART
             yield from tensor.making(data, has_zero_padding=has_data and spec.layout.pads_with_zeros)
@@ -222,7 +224,7 @@ class Script:
         for name in "expected", "actual":
             has_bits = shows_bits and element.part.is_float and element.bits <= 64
             bits = f', "bits", *map(hex, {name}.ravel()[:16].view(np.{element.raw}))' if has_bits else ""
-            shown = f"{name}.tolist()" if case._elements() <= _MOST_PRINTED else name
+            shown = f"{name}.tolist()" if largest_tensor(case) <= _MOST_PRINTED else name
             yield f'print("{name}", {shown}{bits})'
         if self.fault.kind in ("wrong_shape", "wrong_dtype"):
             yield 'print("expected", expected.shape, expected.dtype, "actual", actual.shape, actual.dtype)'

@@ -13,6 +13,7 @@ from tensor_conformance._basics.fields import Shape
 from tensor_conformance._formats.case_reader import Stored, blamed_on, stored_in
 from tensor_conformance._formats.entry import Entry, Input, Step
 from tensor_conformance._model.case import Case
+from tensor_conformance._model.footprint import largest_tensor
 from tensor_conformance._tools.bench.permutes import HIGH_RANK, MODELS, random_permutes
 
 Parse = Callable[[Stored], Entry]
@@ -53,7 +54,7 @@ def select(
     chosen = [
         benchmark
         for name, benchmark in loaded.items()
-        if all(word in name for word in words) and least <= benchmark.case()._elements() <= most
+        if all(word in name for word in words) and least <= largest_tensor(benchmark.case()) <= most
     ]
     if not chosen:
         raise BadInput(f"none of the {len(loaded)} cases of {', '.join(sources)} is left after -k and the size bounds")

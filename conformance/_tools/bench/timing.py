@@ -16,6 +16,8 @@ from tensor_conformance._host.worker.worker import ELEMENTS_PER_TIMEOUT, Worker
 from tensor_conformance._model.backend import Backend, Unsupported
 from tensor_conformance._model.call_context import context_of
 from tensor_conformance._model.case import Case
+from tensor_conformance._model.footprint import elements_held
+from tensor_conformance._model.properties import as_declared
 from tensor_conformance._model.supports import Supports
 from tensor_conformance._tools.bench.results import Row
 from tensor_conformance._tools.bench.sets import Benchmark
@@ -40,8 +42,8 @@ class Timer:
             return replace(row, reason=str(error))
         kinds = dict.fromkeys(spec.layout.kind for spec in case._tensors)
         row = replace(row, layout=", ".join(kinds), case=to_entry((case,)), nbytes=written_bytes(case))
-        if case._largest() > self._size_limit:
-            return replace(row, reason=f"{case._largest():,} elements with padding, past --size-limit")
+        if elements_held(case) > self._size_limit:
+            return replace(row, reason=f"{elements_held(case):,} elements with padding, past --size-limit")
         if not row.nbytes:
             return replace(row, reason="it moves no data")
         outcome = self._worker.run((case,))
@@ -50,7 +52,7 @@ class Timer:
         if outcome.status != "passed":
             return replace(row, reason=outcome.reason or self._why_excluded(case))
         try:
-            samples = self._samples(_measure, case, case._largest())
+            samples = self._samples(_measure, case, elements_held(case))
         except Unsupported as reason:
             return replace(row, reason=str(reason))
         except BadInput as error:
@@ -59,7 +61,7 @@ class Timer:
 
     def _why_excluded(self, case: Case) -> str:
         if any(row._keywords_admit(case) for row in self._worker.description.rows):
-            return f"excluded by a row's `where`, perhaps for its {case._largest():,} elements"
+            return f"excluded by a row's `where`, perhaps for its {elements_held(case):,} elements"
         return "outside the backend's capabilities"
 
     def _time_copy(self, nbytes: int) -> float | None:
@@ -115,7 +117,7 @@ def _checked(
 
 def _measure(backend: Backend, case: Case, rounds: int) -> Iterable[float]:
     context_of(backend).begin(case)
-    return backend.measure(case.op, *case._arranged(*Call(Plan(case, 0), 0).tensors()), rounds)
+    return backend.measure(case.op, *as_declared(case, *Call(Plan(case, 0), 0).tensors()), rounds)
 
 
 def _measure_copy(backend: Backend, nbytes: int, rounds: int) -> Iterable[float]:

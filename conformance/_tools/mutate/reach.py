@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from tensor_conformance._basics.errors import BadInput
 from tensor_conformance._host.worker.worker import Worker
 from tensor_conformance._model.case import Steps
+from tensor_conformance._model.footprint import elements_held
 from tensor_conformance._run.request import Request
 from tensor_conformance._run.stages import distinct
 from tensor_conformance._run.work import Task, Work
@@ -68,4 +69,4 @@ def _cases(worker: Worker, request: Request) -> Iterator[Steps]:
 def _ordered(cases: list[Steps]) -> list[Steps]:
     """Small ones first, shuffled: neighbours in a run are alike, and the very smallest kill little."""
     random.Random(0).shuffle(cases)
-    return sorted(cases, key=lambda steps: max(_SMALL * len(steps), sum(case._largest() for case in steps)))
+    return sorted(cases, key=lambda steps: max(_SMALL * len(steps), sum(elements_held(case) for case in steps)))
