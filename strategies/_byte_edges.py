@@ -9,8 +9,9 @@ from tensor_conformance._basics.spans import GROUP, SECTOR, VECTOR, WARP, WORD, 
 from tensor_conformance._model.case import Case
 from tensor_conformance.layouts import Family, Strided, _views
 from tensor_conformance.ops._links import takes_edits
-from tensor_conformance.strategies import _edits as edits
 from tensor_conformance.strategies import _extents as extents
+from tensor_conformance.strategies import _variables as variables
+from tensor_conformance.strategies._edits import assign
 from tensor_conformance.strategies._laying_out import aligned_for
 from tensor_conformance.strategies._space import Space, without_bool
 
@@ -55,7 +56,7 @@ def views(space: Space) -> Iterator[Case]:
                     Strided(*(make if n in positions and spec.shape else _views.contiguous)(choices, spec.shape))
                     for n, spec in enumerate(case._tensors)
                 ]
-                viewed = edits.rebuilt(case, layouts=layouts)
+                viewed = assign(case, variables.laid_out(layouts))
                 viewed = viewed and aligned_for(space.rows, viewed)
                 yield from [space.steer(choices, viewed)] if viewed and space.is_within_rows(viewed) else ()
 
@@ -89,7 +90,7 @@ def _with_output_rows(space: Space, case: Case, row: int) -> Case | None:
     shape, now = case._lead.shape, (case.outputs[0].shape or (1,))[-1]
     for dim in reversed(range(len(shape))) if takes_edits(case.op) else ():
         for extent in dict.fromkeys((shape[dim] + row - now, shape[dim] * row // max(now, 1))):
-            resized = edits.resized(case, dim, extent) if extent > 0 else None
+            resized = assign(case, {variables.extent(dim): extent}, fit=True) if extent > 0 else None
             if resized and resized.outputs[0].shape[-1:] == (row,) and space.admits(resized):
                 return resized
     return None

@@ -72,7 +72,7 @@ def _edits(row: Supports, case: Case, clause: Expression, choices: Choices) -> I
             values = numbers_for(clause, names_in(case), value_of(case, variable), choices)
         for value in islice(values, _VALUES_A_VARIABLE):
             if value != 0 or variable.kind is not Kind.EXTENT:  # an empty case meets most conditions, and tests little
-                yield assign(case, {variable: value})
+                yield assign(case, {variable: value}, fit=True)
 
 
 def _layouts_for(row: Supports, case: Case, position: int, choices: Choices) -> Iterator[Any]:
@@ -91,6 +91,6 @@ def _shortened(row: Supports, case: Case, room: int) -> Case:
         if elements_held(case) <= room:
             break
         old = value_of(case, variable)
-        shorter = assign(case, {variable: max(old * room // elements_held(case), 2)}) if old > 2 else None
+        shorter = assign(case, {variable: max(old * room // elements_held(case), 2)}, fit=True) if old > 2 else None
         case = shorter if shorter and row.admits(shorter) else case
     return case

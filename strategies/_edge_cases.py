@@ -1,7 +1,6 @@
 """The cases at a layout's edges: extents on and beside them for any op, and whatever the op's `boundaries` adds."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import lru_cache, partial
 from itertools import count
 from math import gcd
@@ -14,10 +13,11 @@ from tensor_conformance._basics.fields import with_extent
 from tensor_conformance._model.case import Case
 from tensor_conformance.layouts import Family
 from tensor_conformance.ops import Boundary, Edges, _pad_value
-from tensor_conformance.strategies import _edits as edits
 from tensor_conformance.strategies import _extents as extents
+from tensor_conformance.strategies._edits import assign
 from tensor_conformance.strategies._settings import ALIASING, FORM
 from tensor_conformance.strategies._space import Space
+from tensor_conformance.strategies._variables import argument
 
 # Builds a case only when it is wanted, since the quick profile takes few of them.
 _Recipe = Callable[[Choices], Case | None]
@@ -132,5 +132,5 @@ def _placed(space: Space, source: Family, boundary: Boundary, choices: Choices) 
 def _with_optional_values(choices: Choices, case: Case) -> Case | None:
     """With a value in each field that may hold one and does not, such as a permute's pad value."""
     unset = [field for field in case.op.value_fields if getattr(case.op, field) is None]
-    values = {field: _pad_value.draw(choices, case.dtype) for field in unset}
-    return edits.rebuilt(case, op=replace(case.op, **values)) if values else None
+    values = {argument(field): _pad_value.draw(choices, case.dtype) for field in unset}
+    return assign(case, values) if values else None

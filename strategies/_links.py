@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from tensor_conformance._basics.fields import Shape
 from tensor_conformance._model.case import Case, TensorSpec
 from tensor_conformance.ops import Chain, Op
 from tensor_conformance.ops._links import dtypes_along, links_of, shapes_along
-from tensor_conformance.strategies import _edits as edits
+from tensor_conformance.strategies._edits import assign, reshaped, with_op
+from tensor_conformance.strategies._variables import DTYPE, allocated, laid_out
 
 
 def as_cases(chain: Case) -> list[Case]:
@@ -27,20 +27,24 @@ def alone(chain: Case) -> list[Case]:
     for link in as_cases(chain):
         (source,), (target,) = link.inputs, link.outputs
         pairs = [(ends[0], ends[1]), (ends[0], target), (source, ends[1]), (source, target)]
-        laid_out = (edits.with_specs(link, [_like(a, source.shape), _like(b, target.shape)]) for a, b in pairs)
-        ways += filter(None, laid_out)
+        ways += filter(None, (_laid_out_like(link, pair) for pair in pairs))
     return list(dict.fromkeys(ways))
 
 
-def _like(spec: TensorSpec, shape: Shape) -> TensorSpec:
-    return replace(spec, dtype=None) if spec.shape == shape else TensorSpec(shape, edits.layout_like(spec, shape))
+def _laid_out_like(link: Case, models: Sequence[TensorSpec]) -> Case | None:
+    pairs = zip(models, link._tensors, strict=True)
+    specs = [
+        model if model.shape == own.shape else reshaped(replace(model, allocated=model.shape), own.shape)
+        for model, own in pairs
+    ]
+    return assign(link, {**laid_out(spec.layout for spec in specs), **allocated(spec.allocated for spec in specs)})
 
 
-def with_links(chain: Case, links: Sequence[Op], first: Case, dims: Sequence[int] | None = None) -> Case | None:
+def with_links(chain: Case, links: Sequence[Op], first: Case) -> Case | None:
     """These links, on the input that `first` has. Each is fitted to what the one before it leaves."""
     with suppress(ValueError):
-        op = Chain(tuple(links))
-        return edits.rebuilt(chain, op=op, shapes=first._shapes, dtype=first.dtype, dims=dims)
+        retyped = chain if chain.dtype == first.dtype else assign(chain, {DTYPE: first._type.name})
+        return retyped and with_op(retyped, Chain(tuple(links)), first._shapes, fit=True)
     return None
 
 

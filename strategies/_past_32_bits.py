@@ -19,7 +19,8 @@ from tensor_conformance.layouts import Buffer, Family, Strided
 from tensor_conformance.ops import Indexed, Op
 from tensor_conformance.ops._edges import at_nearest_rank
 from tensor_conformance.ops._links import is_conversion
-from tensor_conformance.strategies import _edits as edits
+from tensor_conformance.strategies import _variables as variables
+from tensor_conformance.strategies._edits import assign, with_dims
 from tensor_conformance.strategies._laying_out import aligned_for
 from tensor_conformance.strategies._settings import FORM, INDEX_DTYPE, Setting
 from tensor_conformance.strategies._space import Space, without_bool
@@ -155,7 +156,7 @@ def cheapest_dense_case(space: Space) -> Case | None:
 def _cost(case: Case) -> tuple[bool, bool, int]:
     """Judged on a miniature of the case. A plain copy comes last of the cheap ones, as a kernel may skip it."""
     shape = case._lead.shape
-    small = edits.with_dims(case, range(len(shape)), {dim: min(n, _MINIATURE) for dim, n in enumerate(shape)})
+    small = with_dims(case, range(len(shape)), {dim: min(n, _MINIATURE) for dim, n in enumerate(shape)})
     if small is None or elements_held(small) > _MOST_MINIATURE_ELEMENTS:
         return True, True, bytes_needed(case)
     steps = np.diff(Places(Plan(small, 0)).sources[0].reshape(-1))
@@ -181,7 +182,7 @@ def _dense_case(space: Space, choices: Choices, setting: Setting, shape: Shape, 
         case = _grown_beside_its_indices(space, choices, setting, dtype)
     else:
         drawn = space.build(choices, setting, shape, size=None, dtype=dtype, inputs=space.usual_input_count)
-        case = drawn and edits.rebuilt(drawn, layouts=[Buffer()])
+        case = drawn and assign(drawn, variables.all_in(drawn, Buffer()))
     most = _MOST_DENSE_COPIES * _DENSE_ELEMENTS * TYPES[dtype].dtype.itemsize
     return case if case and is_dense(case) and bytes_needed(case) <= most and writes_something(case) else None
 
@@ -189,11 +190,11 @@ def _dense_case(space: Space, choices: Choices, setting: Setting, shape: Shape, 
 def _grown_beside_its_indices(space: Space, choices: Choices, setting: Setting, dtype: str) -> Case | None:
     """Along the first dim. Indices drawn at full size would take many times the memory of the data."""
     small = space.build(choices, setting, at_nearest_rank(choices.pick(_SHAPES), [setting.rank]), dtype=dtype)
-    small = small and edits.rebuilt(small, layouts=[Buffer()])
+    small = small and assign(small, variables.all_in(small, Buffer()))
     if small is None or not setting.rank or has_empty_tensor(small):
         return None
     extent = -(-(_DENSE_ELEMENTS + _DENSE_EXCESS) * small._lead.shape[0] // largest_tensor(small))
-    grown = edits.resized(small, 0, extent, only_input=0)
+    grown = assign(small, {variables.extent(0, 0): extent}, fit=True)
     if grown is None or grown._index != small._index:
         return None
     return grown if grown._operands.rule(1) == small._operands.rule(1) else None

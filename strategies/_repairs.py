@@ -2,17 +2,19 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from tensor_conformance._basics.fields import MAX_RANK, Shape, field_types, swapped, with_extent
+from tensor_conformance._basics.fields import MAX_RANK, Shape, field_types, swapped
 from tensor_conformance._basics.literals import Literal
 from tensor_conformance._basics.spans import rounded_up
 from tensor_conformance._model.case import Case
 from tensor_conformance.layouts import Strided
-from tensor_conformance.ops import Chain, Op
+from tensor_conformance.ops import Op
 from tensor_conformance.ops._base import dims_named_by, with_values
 from tensor_conformance.ops._links import links_of, with_links
-from tensor_conformance.strategies import _edits as edits
+from tensor_conformance.strategies import _variables as variables
+from tensor_conformance.strategies._edits import assign, normalised, with_dims, with_inputs, with_op
+from tensor_conformance.strategies._variables import Kind, Variable, argument, extent, of, value_of
 
 Repair = Callable[[Case], Case | None]
 
@@ -32,23 +34,22 @@ class Group(NamedTuple):
 
 def repairs_for(op_type: type[Op], has_views: bool) -> list[Group]:
     """In the order in which they are made."""
-    groups = [Group([edits.normalised])]
+    groups = [Group([normalised])]
     if len(op_type.input_counts) > 1:
         groups.append(Group([partial(_with_inputs, count=count) for count in (2, 2, 2, 1, 3)]))
     if op_type.axis_fields:
         groups.append(Group([partial(_along, dim=dim) for dim in (0, 0, -1, -1, 1, -2)]))
-    caps: list[Repair] = [partial(edits.capped, most=most) for most in _LONGEST]
+    caps: list[Repair] = [partial(_capped, most=most) for most in _LONGEST]
     multiples: list[Repair] = [partial(_in_multiples, factor=f, dims=dims) for dims in (1, 1, 2) for f in _FACTORS]
-    groups += Group([_with_one_batch], False), Group(caps, False), Group(multiples, False)
+    groups += Group([_setting(extent(0), 1)], False), Group(caps, False), Group(multiples, False)
     for field in op_type.per_dim_fields:
         groups.append(Group([partial(_filled, field=field, value=v, part=part) for part in _PARTS for v in (0, 1)]))
-    if op_type.value_fields or op_type is Chain:
-        groups.append(Group([_with_zero_values]))
-    for side in ("inputs", "outputs") if has_views else ():
-        groups.append(
-            Group([partial(_relaid, make=make, side=side) for make in (Strided._with_unit_stride, Strided._dense)])
-        )
-        groups.append(Group([partial(_relaid, make=Strided._at_the_start, side=side)]))
+    groups.append(Group([_with_zero_values]))
+    if has_views:
+        for is_written in False, True:
+            relaid = partial(_relaid, is_written=is_written)
+            groups.append(Group([partial(relaid, make=make) for make in (Strided._with_unit_stride, Strided._dense)]))
+            groups.append(Group([partial(relaid, make=Strided._at_the_start)]))
     return groups
 
 
@@ -56,34 +57,36 @@ def repairs_from(literals: Sequence[Literal], op_type: type[Op]) -> list[Group]:
     """Those that put a number which the `where` itself mentions into an extent or an argument, or a tuple of them."""
     numbers = [literal for literal in literals if isinstance(literal, int)]
     tuples = [literal for literal in literals if isinstance(literal, tuple) and len(literal) <= MAX_RANK]
-    extents = [extent for n in numbers if n in _RARE_EXTENTS for extent in (n, n, n + 1)]  # the last is for `> n`
+    lengths = [length for n in numbers if n in _RARE_EXTENTS for length in (n, n, n + 1)]  # the last is for `> n`
     groups = [Group([partial(_with_shape, shape=shape) for shape in tuples if min(shape) > 0], False)]
-    groups += [Group([partial(_with_extent, dim=dim, extent=n) for n in extents], dim == -1) for dim in _NAMED_DIMS]
+    groups += [Group([_setting(extent(dim), length) for length in lengths], dim == -1) for dim in _NAMED_DIMS]
     for field, kind in field_types(op_type).items():
         values: Sequence[Literal] = tuples if kind == tuple[int, ...] else numbers if kind is int else ()
-        groups.append(Group([partial(edits.with_changes, changes={field: value}) for value in values], False))
+        groups.append(Group([_setting(argument(field), value) for value in values], False))
     return [group for group in groups if group.repairs]
 
 
 def other_extents(literals: Sequence[Literal], shape: Shape) -> list[Repair]:
     """Where an extent is one of the numbers that the `where` mentions, each of the others in its place."""
     numbers = [n for n in literals if isinstance(n, int) and n in _RARE_EXTENTS]
-    dims = [dim for dim in range(-len(shape), 0) if shape[dim] in numbers]
-    return [partial(_with_extent, dim=dim, extent=n) for dim in dims for n in numbers]
+    return [_setting(extent(dim), n) for dim in range(-len(shape), 0) if shape[dim] in numbers for n in numbers]
+
+
+def _setting(variable: Variable, value: Any) -> Repair:
+    return partial(assign, changes={variable: value}, fit=True)
+
+
+def _capped(case: Case, most: int) -> Case | None:
+    return assign(case, variables.capped(case, most), fit=True)
 
 
 def _with_shape(case: Case, shape: Shape) -> Case | None:
-    if len(shape) != len(case._lead.shape):
-        return None
-    return edits.with_dims(case, range(len(shape)), dict(enumerate(shape)))
-
-
-def _with_extent(case: Case, dim: int, extent: int) -> Case | None:
-    return edits.resized(case, dim, extent) if -dim <= len(case._lead.shape) else None
+    is_of_its_rank = len(shape) == len(case._lead.shape)
+    return assign(case, {extent(dim): length for dim, length in enumerate(shape)}) if is_of_its_rank else None
 
 
 def _with_inputs(case: Case, count: int) -> Case | None:
-    return edits.rebuilt(case, shapes=(case._shapes * count)[:count])
+    return with_inputs(case, [position % len(case.inputs) for position in range(count)])
 
 
 def _along(case: Case, dim: int) -> Case | None:
@@ -91,37 +94,29 @@ def _along(case: Case, dim: int) -> Case | None:
     rank, named = len(case._lead.shape), dims_named_by(case.op)
     if not named or not -rank <= dim < rank or not -rank <= named[0] < rank:
         return None
-    moved = edits.with_dims(case, swapped(range(rank), named[0], dim))
-    return moved and edits.rebuilt(moved, op=moved.op.normalized(moved._shapes))
-
-
-def _with_one_batch(case: Case) -> Case | None:
-    return edits.resized(case, 0, 1) if case._lead.shape else None
+    moved = with_dims(case, swapped(range(rank), named[0], dim))
+    return moved and with_op(moved, moved.op.normalized(moved._shapes))
 
 
 def _in_multiples(case: Case, factor: int, dims: int) -> Case | None:
     """Along so many of the last dims."""
-    shapes = case._shapes
-    for dim in range(-dims, 0):
-        shapes = [with_extent(s, dim, rounded_up(s[dim], factor)) if -dim <= len(s) else s for s in shapes]
-    return edits.rebuilt(case, shapes=shapes)
+    lasts = [extent(dim, at) for at, shape in enumerate(case._shapes) for dim in range(len(shape))[-dims:]]
+    return assign(case, {last: rounded_up(value_of(case, last), factor) for last in lasts}, fit=True)
 
 
 def _filled(case: Case, field: str, value: int, part: slice) -> Case | None:
     """One value in a part of a field, as with unit steps, or with no padding of the batch."""
-    entries = list(getattr(case.op, field))
-    entries[part] = [value] * len(entries[part])
-    return edits.with_changes(case, {field: tuple(entries)})
+    return assign(case, {argument(field, place): value for place in range(len(getattr(case.op, field)))[part]})
 
 
 def _with_zero_values(case: Case) -> Case | None:
-    return edits.rebuilt(case, op=with_links(case.op, [with_values(link, lambda _: 0) for link in links_of(case.op)]))
+    op = with_links(case.op, [with_values(link, lambda _: 0) for link in links_of(case.op)])
+    return case if op is case.op else with_op(case, op)
 
 
-def _relaid(case: Case, make: Callable[[Strided, tuple[int, ...]], Strided], side: str) -> Case | None:
-    chosen = range(len(case.inputs)) if side == "inputs" else range(len(case.inputs), len(case._tensors))
-    layouts = [
-        make(spec.layout, spec.shape) if position in chosen and isinstance(spec.layout, Strided) else spec.layout
-        for position, spec in enumerate(case._tensors)
-    ]
-    return edits.rebuilt(case, layouts=layouts)
+def _relaid(case: Case, make: Callable[[Strided, Shape], Strided], is_written: bool) -> Case | None:
+    changes = {}
+    for position, (role, spec) in enumerate(case._operands.each()):
+        if role.is_written == is_written and isinstance(spec.layout, Strided):
+            changes[of(position, Kind.LAYOUT)] = make(spec.layout, spec.shape)
+    return assign(case, changes)

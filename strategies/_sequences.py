@@ -12,9 +12,11 @@ from tensor_conformance._model.properties import has_raw_arguments
 from tensor_conformance.layouts import Family
 from tensor_conformance.ops import _pad_value
 from tensor_conformance.ops._base import dims_named_by
-from tensor_conformance.strategies import _edits as edits
+from tensor_conformance.strategies import _variables as variables
+from tensor_conformance.strategies._edits import assign
+from tensor_conformance.strategies._neighbours.twins import as_offered, edits_for, twin_of
 from tensor_conformance.strategies._space import Space, without_bool
-from tensor_conformance.strategies._twins import as_offered, edits_for, twin_of
+from tensor_conformance.strategies._variables import argument, extent
 
 # Weak hashes of a shape. Of the first shapes, two differ by (1, -k) for every k up to 143, so they collide under any
 # linear hash with such a multiplier. Of the others, two collide under the usual mix of xor and a shift by six.
@@ -75,9 +77,11 @@ def colliding_shapes(space: Space) -> Steps:
     """One op with the same arguments on many shapes."""
     choices = space.fixed_choices("hashes")
     case = _plain_case(choices, space, space.sources[0], (2, 3))
-    if case is None or min(map(len, case._shapes)) < 2:
+    if case is None or min(map(len, case._shapes), default=0) < 2:
         return ()
-    resized = (edits.rebuilt(case, shapes=[(*s[:-2], *inner) for s in case._shapes], fit=False) for inner in _COLLIDING)
+    resized = (
+        assign(case, variables.shaped((*s[:-2], *inner) for s in case._shapes), fit=False) for inner in _COLLIDING
+    )
     steps = (as_offered(choices, case, step) for step in resized)
     return tuple(step for step in steps if step and space.admits(step))
 
@@ -97,30 +101,35 @@ def _plain_case(choices: Choices, space: Space, source: Family, shape: Shape, ra
 def _with_other_values(choices: Choices, space: Space, case: Case) -> Steps:
     """Only the pad value changes, also where the case has none and may have one."""
     fields = case.op.value_fields
-    drawn = (dict.fromkeys(fields, _pad_value.draw(choices, case.dtype)) for _ in range(_VALUES if fields else 0))
-    steps = (as_offered(choices, case, edits.with_changes(case, values)) for values in drawn)
+    drawn = (
+        dict.fromkeys(map(argument, fields), _pad_value.draw(choices, case.dtype))
+        for _ in range(_VALUES if fields else 0)
+    )
+    steps = (as_offered(choices, case, assign(case, values)) for values in drawn)
     admitted = tuple(dict.fromkeys(step for step in steps if step and space.admits(step)))
     return admitted if len(admitted) > 1 else ()
 
 
 def _twins(choices: Choices, space: Space, case: Case) -> list[Case]:
-    return [twin for edit in edits_for(space) if (twin := twin_of(choices, space, case, edit))]
+    return [twin for edit in edits_for(space, case) if (twin := twin_of(choices, space, case, edit))]
 
 
 def _resizes(choices: Choices, space: Space, case: Case) -> Steps:
     """The case, then with each dim smaller in turn, then the case again: all in the same allocations."""
     if not any(row.dynamic_shapes for row in space.rows) or any(spec.layout.has_gaps for spec in case._tensors):
         return ()
-    case, shape = edits.static(case), case._lead.shape
+    case, shape = assign(case, variables.static(case)) or case, case._lead.shape
     extents = {dim: 1 + choices.below(n // 2) for dim, n in enumerate(shape) if n > 1}
     # Raw arguments stay as they are where they can, as in a graph that was built once.
-    keeps = has_raw_arguments(case)
-    resized = [edits.resized(case, d, n, fit=not keeps) or edits.resized(case, d, n) for d, n in extents.items()]
+    fit = None if has_raw_arguments(case) else True
+    resized = [assign(case, {extent(dim): length}, fit) for dim, length in extents.items()]
     smaller = (as_offered(choices, case, step) for step in resized[-_RESIZED_DIMS:])
     steps = [case, *(step for step in smaller if step and _ranks(step) == _ranks(case)), case]
     by_tensor = zip(*(step._tensors for step in steps), strict=True)
     allocated = [tuple(map(max, zip(*(spec.shape for spec in specs), strict=True))) for specs in by_tensor]
-    admitted = tuple(filter(space.admits, filter(None, (edits.allocated_at(step, allocated) for step in steps))))
+    admitted = tuple(
+        filter(space.admits, filter(None, (assign(step, variables.allocated(allocated)) for step in steps)))
+    )
     return admitted if len(set(admitted)) > 1 else ()
 
 

@@ -22,11 +22,12 @@ from tensor_conformance.ops._edges import at_nearest_rank
 from tensor_conformance.ops._links import takes_edits
 from tensor_conformance.ops._roles import Index
 from tensor_conformance.ops._steered import suited
-from tensor_conformance.strategies import _edits as edits
 from tensor_conformance.strategies import _extents as extents
+from tensor_conformance.strategies._edits import assign
 from tensor_conformance.strategies._laying_out import laid_out
 from tensor_conformance.strategies._room import ROOM, within_room
 from tensor_conformance.strategies._settings import ALIASING, ALLOCATION, FORM, Setting, SourceSettings, settings_from
+from tensor_conformance.strategies._variables import allocated, extent
 
 Admits = Callable[[Case], bool]
 
@@ -34,6 +35,7 @@ _RANK_WEIGHTS = (1, 2, 6, 8, 10, 5, 4, 3, 4)  # most kernels are written for ran
 # The plainest dtype is the likeliest, and bool the least likely: a case of it takes a dozen passes.
 _DTYPE_WEIGHTS, _USUAL_DTYPE_WEIGHT = {"float32": 4, "bool": 1}, 2
 _SIZE_DRAWS = (*[SMALL] * 32, *[LONG_ROW, MANY_ROWS, EMPTY] * 3, LARGE)  # in inverse proportion to their cost, roughly
+_SPARE_EXTENTS = (1, 1, 2, 4)  # within the same vector, and into the next
 _DTYPES_A_SHARE = 3  # a row for one dtype must not take as many cases as a row for twelve
 
 
@@ -189,7 +191,7 @@ class Space:
             call = within_room(call, *layouts, size, lambda smaller: self._refitted(choices, frame, smaller))
         case = call and laid_out(choices, setting, call, dtype, features)
         if case and features.get(ALLOCATION) == "dynamic":
-            case = edits.in_larger_allocations(choices, case)
+            case = _in_larger_allocations(choices, case)
         return self.steer(choices, case) if case and size else case  # one without a size is there to meet a limit
 
     def draw_features(self, choices: Choices, setting: Setting, dtype: str) -> dict[str, str]:
@@ -250,6 +252,16 @@ class Space:
 def aim(choices: Choices, setting: Setting) -> None:
     """Has extents and offsets fall near the edges of this setting's blocks too."""
     choices._aim_at([*setting.source.example.block_shape, *setting.target.example.block_shape])
+
+
+def _in_larger_allocations(choices: Choices, case: Case) -> Case:
+    """As if it had been allocated for a larger input. As it is, where its layouts cannot be."""
+    dim = choices.inner_dim(len(case._lead.shape))
+    larger = assign(case, {extent(dim): case._lead.shape[dim] + choices.pick(_SPARE_EXTENTS)})
+    if larger is None or [len(spec.shape) for spec in larger._tensors] != [len(spec.shape) for spec in case._tensors]:
+        return case
+    pairs = zip(case._tensors, larger._tensors, strict=True)
+    return assign(case, allocated(tuple(map(max, small.shape, large.shape)) for small, large in pairs)) or case
 
 
 def _pick(choices: Choices, options: Sequence[Setting]) -> Setting:

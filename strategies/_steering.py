@@ -13,9 +13,9 @@ from tensor_conformance._model.footprint import elements_held
 from tensor_conformance._model.names import Where
 from tensor_conformance._model.supports import Supports
 from tensor_conformance.strategies._conditions import meeting
+from tensor_conformance.strategies._neighbours.twins import as_offered, room_for_twins
 from tensor_conformance.strategies._repairs import Repair, other_extents, repairs_for, repairs_from
 from tensor_conformance.strategies._space import Space
-from tensor_conformance.strategies._twins import as_offered, room_for_twins
 
 T = TypeVar("T")
 Recipe = dict[int, Repair]  # by the number of its group

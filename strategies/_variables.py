@@ -4,16 +4,16 @@ Twinning, repairing, fuzzing, shrinking and explaining all set these, with `assi
 and to what. A variable is an address, so it serves for each step of a sequence too.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
-from tensor_conformance._basics.fields import fields_of
+from tensor_conformance._basics.fields import Shape, fields_of
 from tensor_conformance._model.addressing import strides_of
 from tensor_conformance._model.case import Case, shares_a_dtype
 from tensor_conformance._model.operands import free_dims
 from tensor_conformance._model.supports import Supports
-from tensor_conformance.layouts import Strided
+from tensor_conformance.layouts import Layout, Strided
 from tensor_conformance.ops import Op
 from tensor_conformance.ops._base import lead_position
 
@@ -53,11 +53,13 @@ def of(operand: int, kind: Kind) -> Variable:
 
 DTYPE = Variable(Kind.DTYPE)
 
+Changes = Mapping[Variable, Any]
+
 
 def value_of(case: Case, variable: Variable) -> Any:
     kind, operand, index, field = variable
     if kind is Kind.ARGUMENT:
-        return getattr(case.op, field) if index is None else getattr(case.op, field)[index]
+        return value_in(case.op, variable)
     if kind is Kind.KNOB:
         return dict(case.knobs)[field]
     if operand is None and kind is Kind.DTYPE:
@@ -75,6 +77,12 @@ def value_of(case: Case, variable: Variable) -> Any:
         case Kind.VALUES:
             return case._operands.values(operand or 0)
     return {Kind.SHAPE: spec.shape, Kind.LAYOUT: spec.layout, Kind.ALLOCATION: spec.allocated}.get(kind, spec.same_as)
+
+
+def value_in(op: Op, variable: Variable) -> Any:
+    """Of an argument."""
+    value = getattr(op, variable.field)
+    return value if variable.place is None else value[variable.place]
 
 
 def integer_arguments(op: Op) -> list[Variable]:
@@ -97,6 +105,12 @@ def extents(case: Case) -> list[Variable]:
     together = [extent(dim) for dim in range(len(case._lead.shape))]
     alone = [extent(dim, number) for number, spec in enumerate(case.inputs) for dim in range(len(spec.shape))]
     return together + alone if len(case.inputs) > 1 else together
+
+
+def arguments_along(op: Op, dim: int) -> list[Variable]:
+    """The integers that the op has for one dim, which is counted from the end."""
+    lists = {field: getattr(op, field) for field in op.per_dim_fields}
+    return [argument(field, dim) for field, values in lists.items() if -dim <= len(values) and type(values[dim]) is int]
 
 
 def along(case: Case, position: int, dim: int) -> Variable | None:
@@ -133,6 +147,9 @@ def _options_in(case: Case, row: Supports) -> Iterator[tuple[Variable, Sequence[
     if shares_a_dtype(type(case.op)):
         yield DTYPE, row.dtypes
     yield from declared_options(case).items()
+    for field, value in fields_of(case.op).items():
+        if isinstance(value, str) and value == case.op.form_name():
+            yield argument(field), case.op.forms_in(row)
     for position, role in enumerate(case._roles):
         if role.is_indexing:
             yield of(position, Kind.DTYPE), row.index_dtypes
@@ -147,6 +164,40 @@ def declared_options(case: Case) -> dict[Variable, Sequence[Any]]:
         if isinstance(role.dtype, tuple):
             found[of(position, Kind.DTYPE)] = role.dtype
     return found
+
+
+# Changes that several policies make.
+
+
+def shaped(shapes: Iterable[Shape]) -> Changes:
+    return {of(position, Kind.SHAPE): shape for position, shape in enumerate(shapes)}
+
+
+def capped(case: Case, most: int) -> Changes:
+    if case.op._names_its_operands:
+        return {size: min(value_of(case, size), most) for size in integer_arguments(case.op)}
+    return shaped(tuple(min(length, most) for length in shape) for shape in case._shapes)
+
+
+def laid_out(layouts: Iterable[Layout]) -> Changes:
+    return {of(position, Kind.LAYOUT): layout for position, layout in enumerate(layouts)}
+
+
+def all_in(case: Case, layout: Layout) -> Changes:
+    return laid_out([layout] * len(case._tensors))
+
+
+def allocated(shapes: Iterable[Shape]) -> Changes:
+    return {of(position, Kind.ALLOCATION): shape for position, shape in enumerate(shapes)}
+
+
+def static(case: Case) -> Changes:
+    """Each tensor is allocated at its own shape."""
+    return allocated(spec.shape for spec in case._tensors)
+
+
+def unaliased(case: Case) -> Changes:
+    return {of(position, Kind.ALIAS): None for position in range(len(case._tensors))}
 
 
 def spellings(case: Case, variable: Variable) -> list[str]:

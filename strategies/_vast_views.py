@@ -1,7 +1,6 @@
 """Turns a tensor of a small case into a view whose offsets pass 2^31 or 2^32, and back."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from enum import Enum, auto
 from itertools import permutations
 from math import prod
@@ -11,7 +10,8 @@ from tensor_conformance._basics.fields import Shape, with_extent
 from tensor_conformance._model.case import Case, TensorSpec
 from tensor_conformance._model.footprint import is_vast_view
 from tensor_conformance.layouts import Strided
-from tensor_conformance.strategies import _edits as edits
+from tensor_conformance.strategies._edits import assign
+from tensor_conformance.strategies._variables import Kind, of
 
 _ALIGNED = 64  # elements; a vast stride is a multiple, so that it keeps no kernel from its vectors
 
@@ -59,15 +59,13 @@ def vast_views(spec: TensorSpec, way: Way, limit: int, index: Shape | None = Non
 
 def with_view(case: Case, position: int, view: Strided) -> Case | None:
     """`position` counts the inputs, and then the outputs."""
-    specs = list(case._tensors)
-    original = position if (same_as := specs[position].same_as) is None else same_as
-    specs[original] = replace(specs[original], layout=view, allocated=specs[original].shape)
-    return edits.with_specs(case, specs)
+    same_as = case._tensors[position].same_as
+    return assign(case, {of(position if same_as is None else same_as, Kind.LAYOUT): view})
 
 
 def without_vast_views(case: Case) -> Case | None:
-    near = [replace(s, layout=Strided(_packed(s.shape))) if is_vast_view(case, s) else s for s in case._tensors]
-    return edits.with_specs(case, near)
+    vast = {position: spec.shape for position, spec in enumerate(case._tensors) if is_vast_view(case, spec)}
+    return assign(case, {of(position, Kind.LAYOUT): Strided(_packed(shape)) for position, shape in vast.items()})
 
 
 def _step(limit: int, count: int) -> int:

@@ -180,6 +180,8 @@ DEFAULT_DTYPES = (
     *("bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64"),
     *("float16", "bfloat16", "float32", "float64"),
 )
+# The order in which a failure is easiest to read.
+PLAINEST_DTYPES = sorted(TYPES, key=lambda name: (name != "float32", name != "int32", name == "bool"))
 BY_DTYPE = {element.dtype: element for element in TYPES.values()}
 
 

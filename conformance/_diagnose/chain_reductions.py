@@ -8,8 +8,9 @@ from tensor_conformance._basics.fields import Shape
 from tensor_conformance._diagnose.plainness import Edit, applied
 from tensor_conformance._model.case import Case
 from tensor_conformance.ops import Clone, Op
-from tensor_conformance.strategies import _edits as edits
 from tensor_conformance.strategies import _links as links
+from tensor_conformance.strategies._edits import assign, with_dims, with_op
+from tensor_conformance.strategies._variables import argument, shaped
 
 _WAYS = 4  # in which the later links may follow an edit of an earlier one
 
@@ -27,7 +28,7 @@ def fewer_links(chain: Case) -> Iterator[Edit]:
 def edits_of_links(chain: Case, reductions: Callable[[Case], Iterator[Edit]]) -> Iterator[Edit]:
     cases = links.as_cases(chain)
     for position, case in enumerate(cases):
-        as_clone: Edit = partial(edits.rebuilt, op=Clone())
+        as_clone: Edit = partial(with_op, op=Clone())
         for edited in filter(None, (applied(edit, case) for edit in (as_clone, *reductions(case)))):
             if position == 0 or (edited._shapes, edited.dtype) == (case._shapes, case.dtype):
                 done = [*cases[:position], edited]
@@ -46,7 +47,7 @@ def _following(shape: Shape, cases: Sequence[Case]) -> Iterator[list[Op]]:
         return
     old, rank = cases[0].inputs[0].shape, len(cases[0].inputs[0].shape)
     fewer = ([d for d in range(rank) if d != dim] for dim in range(rank) if old[:dim] + old[dim + 1 :] == shape)
-    ways = [*(edits.with_dims(cases[0], dims) for dims in fewer), edits.rebuilt(cases[0], shapes=[shape])]
+    ways = [*(with_dims(cases[0], dims) for dims in fewer), assign(cases[0], shaped([shape]), fit=True)]
     ways += (_in_step(cases[0], field, shape) for field in cases[0].op.per_dim_fields if len(shape) == rank)
     for case in dict.fromkeys(case for case in ways if case and case._shapes == [shape]):
         yield from ([case.op, *rest] for rest in _following(case.outputs[0].shape, cases[1:]))
@@ -58,4 +59,4 @@ def _in_step(case: Case, field: str, shape: Shape) -> Case | None:
     if len(values) != len(shape):
         return None
     moved = (value and value + new - before for value, new, before in zip(values, shape, old, strict=True))
-    return edits.with_changes(case, {field: tuple(moved)}, [shape])
+    return assign(case, {argument(field): tuple(moved), **shaped([shape])})

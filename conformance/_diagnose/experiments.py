@@ -15,8 +15,8 @@ from tensor_conformance._diagnose.trigger import Trigger
 from tensor_conformance._diagnose.variations import Variations
 from tensor_conformance._host.worker.worker import OutOfTime, Worker
 from tensor_conformance._model.case import Case, Steps
+from tensor_conformance.strategies._neighbours.twins import as_offered
 from tensor_conformance.strategies._space import Space
-from tensor_conformance.strategies._twins import as_offered
 
 _MOST_ROUNDS = 8
 _REFUTING_STARTS = 20  # about as likely to be picked as all the failures together

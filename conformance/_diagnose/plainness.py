@@ -1,12 +1,13 @@
 """What shrinking aims at: the order of cases from plain to involved, and of numbers from small to large."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import combinations
 from math import prod
 from typing import Any
 
 from tensor_conformance import layouts
-from tensor_conformance._basics.dtypes import TYPES
+from tensor_conformance._basics.dtypes import PLAINEST_DTYPES
 from tensor_conformance._basics.errors import BadInput
 from tensor_conformance._basics.fields import Shape, fields_of
 from tensor_conformance._check.dense import is_dense
@@ -14,29 +15,43 @@ from tensor_conformance._model.case import Case, Steps
 from tensor_conformance._model.footprint import elements_held
 from tensor_conformance._model.properties import (
     aliasing_in,
-    converted_types,
     has_raw_arguments,
     is_dynamic,
     moves_nothing,
 )
 from tensor_conformance._model.supports import Supports
-from tensor_conformance.ops import Clone, Op, Pad
+from tensor_conformance.ops import Op
 from tensor_conformance.ops._from_arguments import strategy_for
 from tensor_conformance.ops._links import links_of, shapes_along
 from tensor_conformance.ops._roles import INDEX_DTYPES
-from tensor_conformance.strategies import _edits as edits
-from tensor_conformance.strategies._variables import Kind, Variable, declared_options, of, options, value_of
+from tensor_conformance.ops._steered import plainer
+from tensor_conformance.strategies import _variables as variables
+from tensor_conformance.strategies._edits import assign
+from tensor_conformance.strategies._variables import (
+    Changes,
+    Kind,
+    Variable,
+    declared_options,
+    of,
+    options,
+    value_in,
+    value_of,
+)
 
 Edit = Callable[[Case], Case | None]
 
-PLAINEST_DTYPES = [
-    element.dtype
-    for element in sorted(TYPES.values(), key=lambda e: (e.name != "float32", e.name != "int32", e.name == "bool"))
-]
 PLAINEST_INDEX_DTYPES = list(dict.fromkeys(["int32", *INDEX_DTYPES]))
 _PAST_8_BITS = 257
 _MOST_SPARE = 1 << 20  # elements that a dynamic case may grow to
 _MODEST = 1 << 22  # elements; a case of so many takes a fraction of a second
+
+
+def setting(changes: Changes, fit: bool | None = None) -> Edit:
+    return partial(assign, changes=changes, fit=fit)
+
+
+def capping(most: int) -> Edit:
+    return lambda case: assign(case, variables.capped(case, most), fit=True)
 
 
 def lower(number: int, periods: Sequence[int]) -> list[int]:
@@ -77,20 +92,19 @@ def _size(case: Case, rows: Sequence[Supports]) -> tuple[int, ...]:
         *map(sum, zip(*arguments, strict=True)),
         *_values_size(case),
         sum(values.index(value_of(case, variable)) for variable, values in plainest_options(case, rows).items()),
-        PLAINEST_DTYPES.index(case.dtype),
-        sum(PLAINEST_DTYPES.index(element.dtype) for element in converted_types(case)),
+        PLAINEST_DTYPES.index(case._type.name),
     )
 
 
 def _arguments_size(op: Op, shapes: Sequence[Shape]) -> tuple[int, ...]:
-    arguments = [abs(number) for _, _, number in edits.integer_arguments(op)]
+    arguments = [abs(value_in(op, variable)) for variable in variables.integer_arguments(op)]
     normal = fields_of(op.normalized(shapes))
     dim_lists = [normal[field] for field in op.axis_fields if isinstance(normal[field], tuple)]
     flags = [value for field, value in normal.items() if field not in op._options]
     return (
         op.is_raw(shapes),
-        isinstance(op, Pad) and op.mode != "constant",
-        sum(arguments) + len(arguments) + (not isinstance(op, Clone)),
+        len(plainer(op, shapes)),
+        sum(arguments) + len(arguments) + bool(normal),
         sum(a > b for dims in dim_lists for a, b in combinations(dims, 2)) + sum(v is True for v in flags),
         sum(1 + (getattr(op, field) != 1) for field in op.value_fields if getattr(op, field) is not None),
     )

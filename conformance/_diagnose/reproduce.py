@@ -6,13 +6,12 @@ from functools import partial
 
 from tensor_conformance._check.outcome import Fault
 from tensor_conformance._diagnose.logbook import Failed
-from tensor_conformance._diagnose.plainness import size
+from tensor_conformance._diagnose.plainness import capping, size
 from tensor_conformance._diagnose.reductions import without_some
 from tensor_conformance._diagnose.shrink import shrink
 from tensor_conformance._host.worker.worker import Worker
 from tensor_conformance._model.case import Case, Steps
 from tensor_conformance._model.footprint import elements_held
-from tensor_conformance.strategies import _edits as edits
 
 MOST_FOR_A_CACHE = 3  # steps: one fills an entry, one may change it, and one finds it
 _CONFIRMATIONS = 3
@@ -106,7 +105,7 @@ class Reproducer:
     def _by_repeating(self, failed: Failed) -> Failed | None:
         """What builds up from call to call does so with any case, and the plainest will do."""
         last = failed.steps[-1]
-        for case in dict.fromkeys(filter(None, (edits.capped(last, 1), last))):
+        for case in dict.fromkeys(filter(None, (capping(1)(last), last))):
             repeats = _affordable((case,) * _REPEATS * len(failed.steps)) if self._worker.admits(case) else ()
             again = self._on_fresh_worker(repeats, hurry=True) if repeats else None
             if again and len(again.steps) > MOST_FOR_A_CACHE and failed.symptom.agrees_with(again.symptom):

@@ -8,7 +8,8 @@ from tensor_conformance._diagnose.reductions import reductions, without_some
 from tensor_conformance._model.case import Steps
 from tensor_conformance._model.properties import is_dynamic
 from tensor_conformance._model.supports import Supports
-from tensor_conformance.strategies import _edits as edits
+from tensor_conformance.strategies._edits import assign
+from tensor_conformance.strategies._variables import allocated
 
 _MOST_EDITED_ALONE = 4  # steps; in a longer sequence it is their number that counts
 
@@ -39,7 +40,7 @@ def _in_shared_allocations(before: Steps, after: Steps) -> Steps | None:
     if not any(is_dynamic(case) for case in before) or len({len(case._tensors) for case in after}) > 1:
         return None
     sizes = [_least_holding([spec.shape for spec in specs]) for specs in zip(*(c._tensors for c in after), strict=True)]
-    shared = tuple(filter(None, (edits.allocated_at(case, sizes) for case in after)))
+    shared = tuple(filter(None, (assign(case, allocated(sizes)) for case in after)))
     return shared if len(shared) == len(after) else None
 
 

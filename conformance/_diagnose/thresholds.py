@@ -2,24 +2,24 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 
 from tensor_conformance._diagnose.condition import Condition
 from tensor_conformance._diagnose.logbook import Failed
+from tensor_conformance._diagnose.plainness import capping
 from tensor_conformance._diagnose.quantifiers import quantifier_of
 from tensor_conformance._diagnose.traits import CaseTraits, all_traits
 from tensor_conformance._model.case import Case
 from tensor_conformance._model.footprint import elements_held
 from tensor_conformance._model.properties import writes_something
-from tensor_conformance.strategies import _edits as edits
+from tensor_conformance.strategies import _variables as variables
+from tensor_conformance.strategies._edits import assign
+from tensor_conformance.strategies._variables import Variable, value_of
 
 _MOST_PROBES = 24  # halvings of one gap: enough for any size that can be run
 _STARTS = 3  # failing cases to build probes from, those nearest to the bound
 _MOST_ARGUMENTS = 12
 _PROBE_STEP = 16  # by which a number is changed to see how a trait follows it; a multiple keeps its phase
 _ROOM, _GROWTH = 1 << 18, 2  # a probe may have so many elements, or so many times those of its start
-
-_Knob = tuple[int, Callable[[int], Case | None]]  # a number in a case, and the case with another in its place
 
 
 def bisect(
@@ -51,13 +51,15 @@ class _Gap:
         self, starts: list[Case], is_possible: Callable[[Case], bool], fails: Callable[[Case], bool | None]
     ) -> None:
         # With its other extents at 1, a product can take every value.
-        starts = [*starts, *filter(None, (edits.capped(start, most) for start in starts[:1] for most in (1, 2)))]
+        starts = [*starts, *filter(None, (capping(most)(start) for start in starts[:1] for most in (1, 2)))]
         room = max(_ROOM, _GROWTH * elements_held(starts[0]))
         for _ in range(_MOST_PROBES):
             middle = (self._failing + self._passing) // 2
             if middle in (self._failing, self._passing):
                 return
-            probes = (probe for start in starts for knob in _knobs(start) for probe in self._aimed(knob, middle))
+            probes = (
+                probe for start in starts for number in _numbers(start) for probe in self._aimed(start, number, middle)
+            )
             probe = next(
                 (p for p in probes if elements_held(p) <= room and self._is_within(p) and is_possible(p)), None
             )
@@ -76,21 +78,15 @@ class _Gap:
         low, high = sorted((self._failing, self._passing))
         return low < self._value(case) < high and self._rest.holds(all_traits((case,))) and writes_something(case)
 
-    def _aimed(self, knob: _Knob, target: int) -> Iterator[Case]:
+    def _aimed(self, start: Case, variable: Variable, target: int) -> Iterator[Case]:
         """Most traits are proportional to any one number of a case, so two cases show how to reach the target."""
-        number, turned = knob
-        here, there = turned(number), turned(number + _PROBE_STEP)
-        if here and there and (change := self._value(there) - self._value(here)):
-            aim = number + (target - self._value(here)) * _PROBE_STEP // change
-            yield from filter(None, (turned(near) for near in (aim, aim + 1) if near >= 0))
+        number = value_of(start, variable)
+        there = assign(start, {variable: number + _PROBE_STEP})
+        if there and (change := self._value(there) - self._value(start)):
+            aim = number + (target - self._value(start)) * _PROBE_STEP // change
+            yield from filter(None, (assign(start, {variable: near}) for near in (aim, aim + 1) if near >= 0))
 
 
-def _knobs(case: Case) -> Iterator[_Knob]:
-    for dim, extent in reversed(list(enumerate(case._lead.shape))):
-        yield extent, partial(edits.resized, case, dim)
-        yield extent, partial(edits.resized, case, dim, only_input=0, fit=False)
-    if case._index and case._index.shape:
-        x, (*outer, count) = case._shapes
-        yield count, lambda other: edits.rebuilt(case, shapes=[x, (*outer, other)])
-    for field, position, number in list(edits.integer_arguments(case.op))[-_MOST_ARGUMENTS:]:
-        yield number, partial(edits.with_integer, case, field, position)
+def _numbers(case: Case) -> list[Variable]:
+    arguments = variables.integer_arguments(case.op)[-_MOST_ARGUMENTS:]
+    return [*reversed(variables.extents(case)), *arguments, *variables.strides(case)]

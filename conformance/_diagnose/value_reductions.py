@@ -7,10 +7,10 @@ from math import prod
 import numpy as np
 
 from tensor_conformance._basics.dtypes import Array
-from tensor_conformance._diagnose.plainness import Edit, lower
+from tensor_conformance._diagnose.plainness import Edit, capping, lower
 from tensor_conformance._model.case import Case
 from tensor_conformance.ops._values import MOST_LISTED
-from tensor_conformance.strategies import _edits as edits
+from tensor_conformance.strategies._edits import assign
 from tensor_conformance.strategies._variables import Kind, along, of
 
 _MOST_LOWERED = 16  # values that are tried one by one
@@ -63,9 +63,9 @@ def _cut_around(case: Case, position: int, find: Callable[[Array], np.intp | int
     shape = case._tensors[position].shape
     place = np.unravel_index(find(case._operands.values(position)), shape)
     turned = _with_values(case, position, lambda values: np.roll(values, [-at for at in place], range(values.ndim)))
-    cuts = {along(case, position, dim): most for dim, extent in enumerate(shape) if extent > most}
-    shorter = turned and edits.assign(turned, {variable: most for variable in cuts if variable})
-    return shorter if shorter and shorter._shapes != case._shapes else turned and edits.capped(turned, most)
+    cuts = [along(case, position, dim) for dim, extent in enumerate(shape) if extent > most]
+    shorter = turned and assign(turned, dict.fromkeys(filter(None, cuts), most), fit=True)
+    return shorter if shorter and shorter._shapes != case._shapes else turned and capping(most)(turned)
 
 
 def _with_entry(values: Array, place: int, value: int) -> Array:
@@ -76,4 +76,4 @@ def _with_entry(values: Array, place: int, value: int) -> Array:
 
 def _with_values(case: Case, position: int, change: Callable[[Array], Array]) -> Case | None:
     values = case._operands.rule(position).fitted(np.asarray(change(case._operands.values(position))))
-    return edits.assign(case, {of(position, Kind.VALUES): values})
+    return assign(case, {of(position, Kind.VALUES): values})

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import zip_longest
 
 from tensor_conformance._basics.choices import Choices, Fixed
-from tensor_conformance._basics.fields import swapped, with_extent
 from tensor_conformance._basics.size_classes import SMALL
 from tensor_conformance._diagnose.condition import Condition
 from tensor_conformance._diagnose.plainness import is_affordable
@@ -14,10 +13,12 @@ from tensor_conformance._diagnose.traits import all_traits
 from tensor_conformance._model.case import Case, Steps
 from tensor_conformance._model.footprint import elements_held
 from tensor_conformance._model.properties import moves_nothing
-from tensor_conformance.strategies import _edits as edits
-from tensor_conformance.strategies._fuzz.mutation import Mutator
+from tensor_conformance.strategies._edits import assign
+from tensor_conformance.strategies._neighbours.extents import exchanged, stretched
+from tensor_conformance.strategies._neighbours.mutation import Mutator
+from tensor_conformance.strategies._neighbours.twins import Edit, as_offered, edits_for, twin_of
 from tensor_conformance.strategies._space import Space
-from tensor_conformance.strategies._twins import Edit, as_offered, edits_for, twin_of
+from tensor_conformance.strategies._variables import DTYPE
 from tensor_conformance.strategies._vast_views import Way, limits_for, vast_views, with_view, without_vast_views
 
 # The cases of one round: those that meet the condition, those that miss one clause, and others.
@@ -28,7 +29,6 @@ _FRESH_ONE_IN, _TWIN_ONE_IN = 3, 4  # the other variations are the fuzzer's, whi
 _ONE_STEP_ONE_IN = 3  # of a sequence's; an edit of all its steps keeps what they have in common
 _ANY_SIZE_ONE_IN = 4  # of fresh cases. The others are small, and so quick
 _ROOM_TO_WALK, _GROWTH = 4096, 4  # a walk goes on from cases of so many elements, or so many times the smallest
-_GROWTHS = (1, 1, 2, 3, 4, -1, 16)  # each phase of a vector, and a step to the next face
 _SEEDS = 1 << 12
 
 
@@ -39,7 +39,7 @@ class Variations:
         self._space, self._smallest, self._is_wanted = space, smallest, is_wanted
         self._same_kind = Space(space.rows, space.op, smallest[-1]._lead.layout.kind, space.admits)
         self._choices, self._mutator = Fixed(smallest[-1]._digest), Mutator(space)
-        self._edits: list[Edit] = [*edits_for(space), _stretched, _stretched, _shifted]
+        self._edits: list[Edit] = [*edits_for(space, smallest[-1]), stretched, stretched, exchanged]
         self._room = max(_ROOM_TO_WALK, _GROWTH * elements_held(smallest[-1]))
 
     def one_change_each(self) -> Iterator[Steps]:
@@ -104,7 +104,7 @@ class Variations:
             case = self._space.draw(choices, size)
         else:
             case = self._same_kind.draw(choices, size)
-            case = case and edits.with_dtype(case, like.dtype)
+            case = case and assign(case, {DTYPE: like._type.name})
         return case if case and self._space.admits(case) else None
 
     def _edited(self, steps: Steps, edit: Edit) -> Steps | None:
@@ -112,22 +112,6 @@ class Variations:
         seed = self._choices.below(_SEEDS)
         edited = tuple(filter(None, (twin_of(Fixed(seed), self._space, case, edit) for case in steps)))
         return edited if len(edited) == len(steps) else None
-
-
-def _stretched(choices: Choices, space: Space, case: Case) -> Case | None:
-    """An extent and some of the arguments along its dim, grown by the same amount."""
-    shape, by = case._lead.shape, choices.pick(_GROWTHS)
-    if not shape:
-        return None
-    dim = choices.inner_dim(len(shape)) - len(shape)
-    changes = {}
-    for field in case.op.per_dim_fields:
-        values = list(getattr(case.op, field))
-        if values[dim] is not None and choices.one_in(2):
-            values[dim] += by
-            changes[field] = tuple(values)
-    shapes = [with_extent(s, dim, s[dim] + by) if len(s) == len(shape) else s for s in case._shapes]
-    return edits.with_changes(case, changes, shapes) or edits.rebuilt(case, shapes=shapes)
 
 
 def _with_another_reach(choices: Choices, space: Space, case: Case) -> Case | None:
@@ -139,14 +123,3 @@ def _with_another_reach(choices: Choices, space: Space, case: Case) -> Case | No
     limit = choices.pick(limits_for(near._type_of(near._tensors[position])))
     views = [view for way in Way for view in vast_views(near._tensors[position], way, limit)]
     return with_view(near, position, choices.pick(views))
-
-
-def _shifted(choices: Choices, space: Space, case: Case) -> Case | None:
-    """Two dims exchanged, and often the packing with them."""
-    dims = range(len(case._lead.shape))
-    if len(dims) < 2:
-        return None
-    moved = edits.with_dims(case, swapped(dims, *choices.some(dims, 2)))
-    layout = case._lead.layout
-    alike = [family.example for family in space.families if family.example.kind == layout.kind and not layout.has_gaps]
-    return edits.rebuilt(moved, layouts=[choices.pick(alike)]) if moved and alike else moved

@@ -4,11 +4,13 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import product
 
-from tensor_conformance._diagnose.plainness import PLAINEST_DTYPES, Edit, applied
+from tensor_conformance._basics.dtypes import PLAINEST_DTYPES
+from tensor_conformance._diagnose.plainness import Edit, applied, capping, setting
 from tensor_conformance._model.case import Case
 from tensor_conformance._model.footprint import is_vast_view
 from tensor_conformance.layouts import Strided
-from tensor_conformance.strategies import _edits as edits
+from tensor_conformance.strategies._edits import with_dims
+from tensor_conformance.strategies._variables import DTYPE, extents, integer_arguments
 from tensor_conformance.strategies._vast_views import Way, limits_for, vast_views, with_view, without_vast_views
 
 
@@ -20,10 +22,14 @@ def vast_reductions(case: Case) -> Iterator[Edit]:
     yield without_vast_views
     rank = len(case._lead.shape)
     smaller: list[Edit] = [
-        *(partial(edits.capped, most=most) for most in (1, 2)),
-        *(partial(edits.with_dims, dims=[d for d in range(rank) if d != dim]) for dim in range(rank)),
-        *(partial(edits.resized, dim=dim, extent=extent) for dim in range(rank) for extent in (1, 2)),
-        partial(edits.with_dtype, dtype=PLAINEST_DTYPES[0]),
+        *map(capping, (1, 2)),
+        *(partial(with_dims, dims=[d for d in range(rank) if d != dim]) for dim in range(rank)),
+        *(
+            setting({number: least}, fit=True)
+            for number in extents(case) or integer_arguments(case.op)
+            for least in (1, 2)
+        ),
+        setting({DTYPE: PLAINEST_DTYPES[0]}),
         lambda same: same,
     ]
     near = without_vast_views(case)

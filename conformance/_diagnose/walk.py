@@ -7,7 +7,8 @@ from tensor_conformance._diagnose.logbook import Failed
 from tensor_conformance._diagnose.shrink import Ahead, shrink
 from tensor_conformance._host.worker.worker import Worker
 from tensor_conformance._model.case import Steps
-from tensor_conformance.strategies import _edits as edits
+from tensor_conformance.strategies._edits import assign
+from tensor_conformance.strategies._variables import DTYPE, laid_out
 
 
 def walks(worker: Worker, start: Finding, goal: Finding, *, seconds: float) -> bool:
@@ -25,9 +26,10 @@ def walks(worker: Worker, start: Finding, goal: Finding, *, seconds: float) -> b
         return bool(failed and start.trigger.symptom.agrees_with(failed.symptom))
 
     (case,), (target,) = start.smallest.steps, goal.smallest.steps
-    if (edited := edits.with_dtype(case, target.dtype)) and fails((edited,)):
+    layouts = [spec.layout for spec in target._tensors][: len(case._tensors)]
+    if (edited := assign(case, {DTYPE: target._type.name})) and fails((edited,)):
         case = edited
-    if (edited := edits.rebuilt(case, layouts=[spec.layout for spec in target._tensors])) and fails((edited,)):
+    if (edited := assign(case, laid_out(layouts))) and fails((edited,)):
         case = edited
     if not has_arrived:
         ahead: Ahead = worker.ahead if start.smallest.spares_the_worker else iter

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, cached_property
 from itertools import islice
 
-from tensor_conformance._basics.dtypes import TYPES
 from tensor_conformance._model.case import Case
 from tensor_conformance._model.properties import writes_something
 from tensor_conformance._model.supports import Supports
@@ -13,9 +12,10 @@ from tensor_conformance._model.vocabulary import Vocabulary
 from tensor_conformance._run.jobs import Place
 from tensor_conformance._run.options import Options
 from tensor_conformance.strategies._claims import ANY_CASE, DTYPES, Claim, claims_of, counts_for, is_by_default
-from tensor_conformance.strategies._edits import rebuilt
+from tensor_conformance.strategies._edits import assign
 from tensor_conformance.strategies._first_cases import admits_readily, case_with, is_open
 from tensor_conformance.strategies._space import Admits, Space
+from tensor_conformance.strategies._variables import DTYPE
 
 _CASES_OF_AN_OP = 3  # for a row that the opening cases miss altogether
 
@@ -71,8 +71,8 @@ class Obligations:
 
     def _retyped(self, cases: Sequence[Case], claim: Claim) -> list[Case]:
         """Far cheaper than a search, for a dtype that the row's `where` is free to refuse."""
-        row, dtype = self.rows[claim.row], TYPES[claim.feature.value].dtype
-        edited = filter(None, (rebuilt(case, dtype=dtype) for case in cases))
+        row = self.rows[claim.row]
+        edited = filter(None, (assign(case, {DTYPE: claim.feature.value}) for case in cases))
         fitting = (case for case in edited if writes_something(case) and self._is_selected(case) and row.admits(case))
         return list(islice(fitting, 1))
 

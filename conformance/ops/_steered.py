@@ -5,7 +5,7 @@ These are not on `Op`, where their names might be those of someone's fields. The
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
 from tensor_conformance._basics.choices import Choices, Drawn, Fixed
 from tensor_conformance._basics.dtypes import TYPES
 from tensor_conformance._basics.fields import MAX_RANK, Shape, fields_of
-from tensor_conformance.ops._base import Op, Shapes, Traits
+from tensor_conformance.ops._base import Call, Op, Shapes, Traits
 from tensor_conformance.ops._frame import Frame
 
 if TYPE_CHECKING:
@@ -53,6 +53,10 @@ class Steered(Op):
     def on_dims(self, rank: int, dims: Sequence[int]) -> dict[str, Any]:
         """The changes to its fields, for an input that has these dims of the old one, which had this rank."""
         return _declared_fields_on_dims(self, rank, dims)
+
+    def plainer(self, shapes: Shapes) -> Iterable[Call]:
+        """Calls that a failure may shrink to, beyond those with lower numbers. An op that has fewer is the plainer."""
+        return ()
 
     def written_fields(self) -> dict[str, Any]:
         """Those that files and reports show. The others must have their defaults."""
@@ -131,6 +135,10 @@ def suited(op: Op, shapes: Shapes) -> list[Shape]:
     if op._names_its_operands:
         return op.input_shapes(())
     return op.suited(shapes) if isinstance(op, Steered) else list(shapes)
+
+
+def plainer(op: Op, shapes: Shapes) -> list[Call]:
+    return list(op.plainer(shapes)) if isinstance(op, Steered) else []
 
 
 def fields_on_dims(op: Op, rank: int, dims: Sequence[int]) -> dict[str, Any]:

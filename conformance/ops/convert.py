@@ -10,7 +10,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tensor_conformance._basics.choices import Choices
-from tensor_conformance._basics.dtypes import BY_DTYPE, DEFAULT_DTYPES, TYPES, Array, DType, ElementType, element_type
+from tensor_conformance._basics.dtypes import (
+    BY_DTYPE,
+    DEFAULT_DTYPES,
+    PLAINEST_DTYPES,
+    TYPES,
+    Array,
+    DType,
+    ElementType,
+    element_type,
+)
 from tensor_conformance._basics.fields import Shape, settle
 from tensor_conformance.ops._base import Call, Shapes
 from tensor_conformance.ops._edges import Boundary, Edges
@@ -44,6 +53,10 @@ class Convert(Steered):
 
     def result_dtype(self, dtype: DType) -> DType:
         return TYPES[self.to].dtype
+
+    def plainer(self, shapes: Shapes) -> Iterator[Call]:
+        for name in PLAINEST_DTYPES[: PLAINEST_DTYPES.index(self.to)]:
+            yield Convert(name), list(shapes)
 
     def is_within(self, row: "Supports") -> bool:
         return self.to in row._result_dtypes

@@ -1,7 +1,7 @@
 """Ops that trade channels for height and width, on NCHW tensors."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import TYPE_CHECKING, ClassVar, Literal
 
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 _RANK = 4
 _MODES: tuple[Literal["DCR", "CRD"], ...] = ("DCR", "CRD")
 _BLOCKS = (2, 2, 2, 3, 3, 4, 1, 5, 8)  # models use the first few, and kernels have a path for 2
+_MOST_SMALLER_BLOCKS = 16  # that shrinking tries
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +60,12 @@ class _Blocks(Steered):
 
     def _of_blocks(self, counts: Sequence[int]) -> Shape:
         return tuple(count * self.block**power for count, power in zip(counts, self._powers, strict=True))
+
+    def plainer(self, shapes: Shapes) -> Iterator[Call]:
+        """As many blocks as before, but smaller ones."""
+        for block in range(1, min(self.block, _MOST_SMALLER_BLOCKS)):
+            smaller = replace(self, block=block)
+            yield smaller, [smaller._of_blocks(self._blocks_in(shapes[0]))]
 
     def suited(self, shapes: Shapes) -> list[Shape]:
         return [tuple(rounded_up(n, self.block**power) for n, power in zip(shapes[0], self._powers, strict=True))]

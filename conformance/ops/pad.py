@@ -1,7 +1,7 @@
 """Surrounds a tensor with a constant, or with its own elements."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import TYPE_CHECKING, Literal, Self, get_args
 
@@ -56,6 +56,10 @@ class Pad(Steered):
         """A constant pad is written, and so digested, as it was before there were modes."""
         amounts = {"before": self.before, "after": self.after}
         return amounts | ({"value": self.value} if self._is_constant else {"mode": self.mode})
+
+    def plainer(self, shapes: Shapes) -> Iterator[Call]:
+        if not self._is_constant:
+            yield replace(self, mode="constant", value=1), list(shapes)
 
     def formula_for(self, shape: Shape) -> str:
         with_mode = 'np.pad(x, list(zip({before}, {after})), "{mode}") if x.ndim else x'

@@ -10,7 +10,7 @@ from tensor_conformance._basics.choices import Choices
 from tensor_conformance._model.case import Case
 from tensor_conformance.strategies._fuzz.features import features_of
 from tensor_conformance.strategies._fuzz.recent import Recent
-from tensor_conformance.strategies._fuzz.size import GROWTH, LARGEST, LEAN, size_of
+from tensor_conformance.strategies._neighbours.size import GROWTH, LARGEST, LEAN, size_of
 
 MOST_KEPT = 1000  # a resumed search runs each again, which should take seconds
 _MOST_ON_A_ROUTE = 48  # enough for each dtype, layout and rank to be among them

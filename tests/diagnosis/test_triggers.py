@@ -10,7 +10,7 @@ from tensor_conformance._diagnose.symptom import Symptom
 from tensor_conformance._diagnose.traits import all_traits
 from tensor_conformance._diagnose.trigger import Trigger
 from tensor_conformance._diagnose.words import condition_in_words, trigger_in_words
-from tensor_conformance.strategies._fuzz.mutation import Mutator
+from tensor_conformance.strategies._neighbours.mutation import Mutator
 from tensor_conformance.strategies._space import Space
 from tests.diagnosis.predicates import SHIFTED, Run, drawn, when
 

@@ -11,15 +11,16 @@ from tensor_conformance._basics.choices import Fixed
 from tensor_conformance._check.outcome import Fault, Outcome
 from tensor_conformance._model.footprint import largest_tensor
 from tensor_conformance.backends.numpy import NumpyBackend
-from tensor_conformance.strategies._fuzz.arguments import with_argument
-from tensor_conformance.strategies._fuzz.extents import within_room
 from tensor_conformance.strategies._fuzz.fuzzer import Fuzzer
-from tensor_conformance.strategies._fuzz.mutation import Mutator
 from tensor_conformance.strategies._fuzz.pool import Pool
 from tensor_conformance.strategies._fuzz.recent import Recent
-from tensor_conformance.strategies._fuzz.size import SMALL, size_of
-from tensor_conformance.strategies._fuzz.views import one_view
+from tensor_conformance.strategies._neighbours.arguments import with_argument
+from tensor_conformance.strategies._neighbours.extents import within_room
+from tensor_conformance.strategies._neighbours.mutation import Mutator
+from tensor_conformance.strategies._neighbours.size import SMALL, size_of
+from tensor_conformance.strategies._neighbours.views import one_view
 from tensor_conformance.strategies._space import Space
+from tensor_conformance.strategies._variables import argument
 
 VIEWS = Supports(ops=["clone"], layouts=[layouts.Strided])
 
@@ -84,7 +85,9 @@ def test_a_window_moves_and_a_whole_dim_stays_whole():
 
     start, choices = sliced((1, 16), (0, 0), (1, 16)), Fixed(0)
     assert sliced((3, 16), (0, 0), (3, 16)) in [within_room(choices, start, 0, 3) for _ in range(20)]
-    assert sliced((1, 20), (0, 4), (1, 20)) in [with_argument(choices, start, "starts", 1, 4) for _ in range(20)]
+    assert sliced((1, 20), (0, 4), (1, 20)) in [
+        with_argument(choices, start, argument("starts", 1), 4) for _ in range(20)
+    ]
 
 
 def test_every_built_in_op_is_varied_within_the_rows():

@@ -13,8 +13,8 @@ from tensor_conformance._model.footprint import largest_tensor
 from tensor_conformance._model.traits import traits_of
 from tensor_conformance.ops._links import shapes_along
 from tensor_conformance.strategies._chains import enumerated
+from tensor_conformance.strategies._neighbours.twins import edits_for, twin_of
 from tensor_conformance.strategies._space import Space
-from tensor_conformance.strategies._twins import edits_for, twin_of
 from tensor_conformance.testing import check
 
 INDEXED = [name for name, op in ops._BUILT_IN.items() if issubclass(op, ops.Indexed)]
@@ -148,4 +148,4 @@ def test_an_op_of_your_own_is_chained_only_on_shapes_that_it_offers():
 def test_every_twin_of_a_scalar_copy_in_place_can_be_tried():
     space = Space([Supports(ops=["copy_offset"], aliasing=["overlap"])], "copy_offset", None)
     scalar = Case(ops.CopyOffset((), (), (), ()), "int8", [TensorSpec(())], output_same_as=0)
-    assert any([twin_of(Fixed(), space, scalar, edit) for edit in edits_for(space)])  # noqa: C419  (each must run)
+    assert any([twin_of(Fixed(), space, scalar, edit) for edit in edits_for(space, scalar)])  # noqa: C419  (each must run)

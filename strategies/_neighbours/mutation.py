@@ -6,13 +6,12 @@ from tensor_conformance._basics.choices import Choices
 from tensor_conformance._basics.errors import BadInput
 from tensor_conformance._model.case import Case
 from tensor_conformance.layouts import Strided
-from tensor_conformance.ops import Chain
 from tensor_conformance.ops._links import links_of
 from tensor_conformance.strategies import _links as links
-from tensor_conformance.strategies._fuzz import arguments, extents, sweep, views
-from tensor_conformance.strategies._fuzz.size import LEAN, room_beside, size_of
+from tensor_conformance.strategies._neighbours import arguments, extents, views
+from tensor_conformance.strategies._neighbours.size import LEAN, room_beside, size_of
+from tensor_conformance.strategies._neighbours.twins import Edit, as_offered, edited_by, edits_for, with_edited_link
 from tensor_conformance.strategies._space import Space
-from tensor_conformance.strategies._twins import Edit, as_offered, edits_for, with_edited_link
 
 _SWEPT_EXTENTS, _AT_RANDOM = 2, 7  # variations in one turn, beside one of a swept argument
 # Mostly one, which is likeliest to stay on the path. A condition of two parts may need two at once.
@@ -33,8 +32,7 @@ _OF_VIEWS: list[Edit] = [views.one_view] * 8
 class Mutator:
     def __init__(self, space: Space) -> None:
         self._space = space
-        self._edits = [*edits_for(space), *_OF_EXTENTS, extents.same_bytes, extents.smaller]
-        self._edits += [*[_one_link] * 4, _other_links] if space.op_type is Chain else _OF_ARGUMENTS
+        self._edits = [*_OF_EXTENTS, extents.same_bytes, extents.smaller]
         if any(Strided in row._all_layouts for row in space.rows):
             self._edits += _OF_VIEWS
         if any(row.dynamic_shapes for row in space.rows):
@@ -43,8 +41,8 @@ class Mutator:
     def variations(self, choices: Choices, case: Case, turn: int) -> Iterator[Case | None]:
         """Other cases that the backend admits, and None for each try that gave none. `turn` moves the sweeps on."""
         for number in range(turn * _SWEPT_EXTENTS, (turn + 1) * _SWEPT_EXTENTS):
-            yield self._admitted(choices, case, sweep.swept_extent(choices, case, number))
-        yield self._admitted(choices, case, sweep.swept_argument(choices, case, turn))
+            yield self._admitted(choices, case, extents.swept(choices, case, number))
+        yield self._admitted(choices, case, arguments.swept(choices, case, turn))
         for _ in range(_AT_RANDOM):
             yield self.variation(choices, case)
 
@@ -64,10 +62,16 @@ class Mutator:
 
     def _edited(self, choices: Choices, case: Case, room: int) -> Case:
         is_to_shrink = size_of(case) > LEAN and choices.one_in(_SHRINKING)
-        options: list[Edit] = [extents.smaller] if is_to_shrink else self._edits
+        options: list[Edit] = [extents.smaller]
+        if not is_to_shrink:
+            options = [
+                *edits_for(self._space, case),
+                *self._edits,
+                *(_OF_LINKS if links_of(case.op)[1:] else _OF_ARGUMENTS),
+            ]
         for _ in range(_ATTEMPTS):
             try:
-                edited = choices.pick(options)(choices, self._space, case)
+                edited = edited_by(choices.pick(options), choices, self._space, case)
             except BadInput:  # someone's op cannot be drawn for a shape that an earlier edit gave
                 continue
             if edited and edited != case and size_of(edited) <= room and self._space.is_within_rows(edited):
@@ -86,3 +90,6 @@ def _other_links(choices: Choices, space: Space, case: Case) -> Case | None:
     for _ in range(choices.below(3)):
         ops.insert(choices.below(len(ops) + 1), link)
     return links.with_links(case, ops, case)
+
+
+_OF_LINKS: list[Edit] = [_one_link, _one_link, _one_link, _one_link, _other_links]

@@ -5,7 +5,7 @@ from enum import Enum, auto
 from tensor_conformance._basics.choices import Choices
 from tensor_conformance._basics.spans import GROUP, SECTOR, VECTOR, WARP, WORD, rounded_up
 from tensor_conformance._model.case import Case
-from tensor_conformance.strategies._edits import integer_arguments
+from tensor_conformance.strategies._variables import integer_arguments, value_of
 
 _CACHE_LINE = 2 * SECTOR
 _USUAL_BYTES = (WORD, VECTOR // 2, VECTOR, VECTOR, SECTOR, _CACHE_LINE, WARP * WORD)
@@ -14,6 +14,11 @@ _GROUPS = (2, 4, 4, 8, 8, 16, 16, 32, 32, 64, 128, 256)  # in elements: vectors,
 _FEW = 8  # kernels are unrolled for the counts up to here
 _ANY = 130  # past the usual groups, for the sizes of some model, such as 7, 28, 49 and 96
 _NUDGES = (1, -1, 1, -1, 2, -2)
+# For a sweep, since chance is slow to meet one exact number: powers of two first, then every small number, then the
+# multiples of a vector and the round numbers past those.
+SWEPT = tuple(
+    dict.fromkeys([*(1 << n for n in range(9)), *range(65), *range(72, 129, 8), 100, *range(160, 257, 32), 512, 1024])
+)
 
 
 class _Aim(Enum):
@@ -39,8 +44,8 @@ def in_place_of(choices: Choices, case: Case, old: int) -> int:
             return abs(old) * 2 if choices.one_in(2) else abs(old) // 2
         case _Aim.EQUAL:
             extents = [extent for spec in case._tensors for extent in spec.shape]
-            arguments = [number for _, _, number in integer_arguments(case.op) if 0 <= number <= _ANY]
-            return choices.pick([1, *extents, *arguments])
+            arguments = [value_of(case, variable) for variable in integer_arguments(case.op)]
+            return choices.pick([1, *extents, *(number for number in arguments if 0 <= number <= _ANY)])
         case _Aim.NEIGHBOUR:
             return abs(old + choices.pick(_NUDGES))
     return choices.between(1, _ANY)

@@ -1,6 +1,6 @@
 """Edits of one tensor's strides or base offset."""
 
-from dataclasses import replace
+from functools import partial
 
 from tensor_conformance._basics.choices import Choices
 from tensor_conformance._basics.fields import Shape, swapped, with_extent
@@ -8,13 +8,14 @@ from tensor_conformance._basics.spans import elements_in, rounded_up
 from tensor_conformance._model.case import Case, TensorSpec
 from tensor_conformance.layouts import Buffer, Strided
 from tensor_conformance.layouts._views import dense_strides
-from tensor_conformance.strategies import _edits as edits
-from tensor_conformance.strategies._fuzz import numbers
+from tensor_conformance.strategies._edits import assign
+from tensor_conformance.strategies._neighbours import numbers
 from tensor_conformance.strategies._space import Space
+from tensor_conformance.strategies._variables import Kind, of
 
 
 def one_view(choices: Choices, space: Space, case: Case) -> Case | None:
-    specs = list(case._tensors)
+    specs = case._tensors
     views = [(position, view) for position, spec in enumerate(specs) if (view := _as_view(spec))]
     if not views:
         return None
@@ -27,8 +28,7 @@ def one_view(choices: Choices, space: Space, case: Case) -> Case | None:
         view = choices.pick(views)[1]  # tensors that are laid out alike
     else:
         view = _restrided(choices, case, view, spec.shape, group)
-    specs[position] = replace(spec, layout=view)
-    return edits.with_specs(case, specs)
+    return assign(case, {of(position, Kind.LAYOUT): view})
 
 
 def _as_view(spec: TensorSpec) -> Strided | None:
@@ -52,11 +52,7 @@ def _restrided(choices: Choices, case: Case, view: Strided, shape: Shape, group:
     dim = choices.pick([*nesting.order, *list(nesting.order[1:2]) * len(shape)])  # often the one from row to row
     stride = abs(view.strides[dim])
     span = stride - nesting.gaps[dim]  # of the dims inside it
-
-    def with_stride(wanted: int) -> Strided:
-        """The dims outside it move along."""
-        return nesting._replace(gaps=with_extent(nesting.gaps, dim, max(wanted - span, 0))).strided(shape)
-
+    with_stride = partial(view._with_stride, shape, dim)
     match choices.pick(("dense", "unit", "no gaps", "order", "pitch", "pitch", "stepped", "any", "tied")):
         case "dense":
             return view._dense(shape)

@@ -3,11 +3,13 @@
 from itertools import product
 
 from tensor_conformance._basics.choices import Choices
-from tensor_conformance._basics.fields import fields_of, swapped, with_extent
+from tensor_conformance._basics.fields import fields_of, swapped
 from tensor_conformance._model.case import Case
-from tensor_conformance.strategies import _edits as edits
-from tensor_conformance.strategies._fuzz import numbers
+from tensor_conformance.strategies import _variables as variables
+from tensor_conformance.strategies._edits import assign
+from tensor_conformance.strategies._neighbours import numbers
 from tensor_conformance.strategies._space import Space
+from tensor_conformance.strategies._variables import Variable, argument, extent, value_of
 
 _NEUTRAL = (0, 1)  # no offset and no padding; a unit step and a single repeat
 _INNER_COUNTS = (1, 2, 2, 3)  # a row, an image or a volume
@@ -15,47 +17,50 @@ _USUAL = (1, 1, 2, 2, 3, 4)  # of such an argument
 
 
 def one_argument(choices: Choices, space: Space, case: Case) -> Case | None:
-    arguments = list(edits.integer_arguments(case.op))
-    if not arguments:
+    if not (arguments := variables.integer_arguments(case.op)):
         return None
-    field, position, old = choices.pick(arguments)
-    if field in case.op.axis_fields:
+    old = value_of(case, variable := choices.pick(arguments))
+    if variable.field in case.op.axis_fields:
         count = case.op.axis_count(len(case._lead.shape))
         number = choices.below(count) - count * choices.one_in(4)
     elif choices.one_in(3):
         number = choices.pick((*_NEUTRAL, -old))
     else:
         number = numbers.in_place_of(choices, case, old)
-    return with_argument(choices, case, field, position, number)
+    return with_argument(choices, case, variable, number)
 
 
-def with_argument(choices: Choices, case: Case, field: str, position: int | None, number: int) -> Case | None:
+def swept(choices: Choices, case: Case, step: int) -> Case | None:
+    """Takes each argument through `numbers.SWEPT` in turn, and starts again at the end."""
+    arguments = [
+        variable for variable in variables.integer_arguments(case.op) if variable.field not in case.op.axis_fields
+    ]
+    if not arguments:
+        return None
+    turn, which = divmod(step, len(arguments))
+    return with_argument(choices, case, arguments[which], numbers.SWEPT[turn % len(numbers.SWEPT)])
+
+
+def with_argument(choices: Choices, case: Case, variable: Variable, number: int) -> Case | None:
     """Often with others that follow it: its equals, or those that let the output keep its shape."""
-    edited = edits.with_integer(case, field, position, number)
-    if position is None or field not in case.op.per_dim_fields or choices.one_in(3):
+    edited, old = assign(case, {variable: number}), value_of(case, variable)
+    if variable.place is None or variable.field not in case.op.per_dim_fields or choices.one_in(3):
         return edited
-    old = getattr(case.op, field)[position]
     if old and choices.one_in(2):  # zeros are equal only in that they do nothing
-        lists = {name: getattr(case.op, name) for name in case.op.per_dim_fields}
-        changes = {name: tuple(number if value == old else value for value in lists[name]) for name in lists}
-        return edits.with_changes(case, changes) or edited
+        per_dim = [other for other in variables.integer_arguments(case.op) if other.field in case.op.per_dim_fields]
+        return assign(case, {other: number for other in per_dim if value_of(case, other) == old}) or edited
     if edited and edited.outputs == case.outputs:
         return edited
-    return _moved_along(case, field, position - len(getattr(case.op, field)), number) or edited
+    dim = variable.place - len(getattr(case.op, variable.field))
+    return _moved_along(case, argument(variable.field, dim), dim, number - old) or edited
 
 
-def _moved_along(case: Case, field: str, dim: int, number: int) -> Case | None:
+def _moved_along(case: Case, variable: Variable, dim: int, shift: int) -> Case | None:
     """With the input's extent, one other argument of that dim, or both, changed by as much as this one."""
-    lists = {name: getattr(case.op, name) for name in case.op.per_dim_fields}
-    shift, own = number - lists[field][dim], {field: with_extent(lists[field], dim, number)}
-    others = [
-        {name: with_extent(values, dim, values[dim] + shift)}
-        for name, values in lists.items()
-        if name != field and len(values) >= -dim and type(values[dim]) is int
-    ]
-    longer = [with_extent(s, dim, s[dim] + shift) if len(s) >= -dim else s for s in case._shapes]
-    for shapes, other in product((None, longer), ({}, *others)):
-        edited = edits.with_changes(case, own | other, shapes)
+    others = [[other] for other in variables.arguments_along(case.op, dim) if other != variable]
+    longer = [extent(dim, position) for position, shape in enumerate(case._shapes) if len(shape) >= -dim]
+    for extents, other in product(([], longer), ([], *others)):
+        edited = assign(case, {moved: value_of(case, moved) + shift for moved in (variable, *other, *extents)})
         if edited and edited.outputs[0].shape == case.outputs[0].shape:
             return edited
     return None
@@ -80,7 +85,7 @@ def several_entries(choices: Choices, space: Space, case: Case) -> Case | None:
             changed[run] = sorted(values[run])
         case "copied":
             changed = list(choices.pick(list(lists.values())))
-    return edits.with_changes(case, {field: tuple(changed)})
+    return assign(case, {argument(field): tuple(changed)})
 
 
 def uniform_inner_dims(choices: Choices, space: Space, case: Case) -> Case | None:
@@ -88,8 +93,8 @@ def uniform_inner_dims(choices: Choices, space: Space, case: Case) -> Case | Non
     if not (fields := case.op.per_dim_fields):
         return None
     count, number = choices.pick(_INNER_COUNTS), choices.pick(_USUAL)
-    lists = {field: getattr(case.op, field) for field in choices.pick((fields, [choices.pick(fields)]))}
-    return edits.with_changes(case, {f: (*v[:-count], *[number] * min(count, len(v))) for f, v in lists.items()})
+    lengths = {field: len(getattr(case.op, field)) for field in choices.pick((fields, [choices.pick(fields)]))}
+    return assign(case, {argument(field, at): number for field in lengths for at in range(lengths[field])[-count:]})
 
 
 def dims_left_alone(choices: Choices, space: Space, case: Case) -> Case | None:
@@ -104,32 +109,25 @@ def dims_left_alone(choices: Choices, space: Space, case: Case) -> Case | None:
 
 
 def _left_alone(case: Case, dim: int) -> Case | None:
-    fields, extent = case.op.per_dim_fields, case._lead.shape[dim]
-    if any(len(getattr(case.op, field)) < -dim for field in fields):
-        return None
-    for values in product((*_NEUTRAL, extent), repeat=len(fields)):
-        changes = {f: with_extent(getattr(case.op, f), dim, value) for f, value in zip(fields, values, strict=True)}
-        edited = edits.with_changes(case, changes)
-        if edited and edited.outputs[0].shape[dim:][:1] == (extent,):
+    along, length = [argument(field, dim) for field in case.op.per_dim_fields], case._lead.shape[dim]
+    for values in product((*_NEUTRAL, length), repeat=len(along)):
+        edited = assign(case, dict(zip(along, values, strict=True)))
+        if edited and edited.outputs[0].shape[dim:][:1] == (length,):
             return edited
     return None
 
 
 def output_extent(choices: Choices, space: Space, case: Case) -> Case | None:
     """Aims at an extent of the output, through an argument that it turns out to follow."""
-    arguments, before = list(edits.integer_arguments(case.op)), case.outputs[0].shape
-    if not arguments:
+    if not (arguments := variables.integer_arguments(case.op)):
         return None
-    field, position, old = choices.pick(arguments)
-    step = choices.pick((1, -1))
-    probe = edits.with_integer(case, field, position, old + step)
-    after = probe.outputs[0].shape if probe else before
-    moved = [(extent, other - extent) for extent, other in zip(before, after, strict=False) if other != extent]
+    old, step = value_of(case, variable := choices.pick(arguments)), choices.pick((1, -1))
+    before, after = case.outputs[0].shape, (assign(case, {variable: old + step}) or case).outputs[0].shape
+    moved = [(length, other - length) for length, other in zip(before, after, strict=False) if other != length]
     if not moved:
         return None
-    extent, slope = choices.pick(moved)
-    wanted = numbers.in_place_of(choices, case, extent)
-    return edits.with_integer(case, field, position, old + step * (wanted - extent) // slope)
+    length, slope = choices.pick(moved)
+    return assign(case, {variable: old + step * (numbers.in_place_of(choices, case, length) - length) // slope})
 
 
 def _is_list_of_integers(value: object) -> bool:
