@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import is_dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn, get_args
@@ -35,6 +35,15 @@ class Stored(NamedTuple):
 
     def parse(self, vocabulary: Vocabulary = BUILT_IN) -> Entry:
         """Raises `BadInput`, which is an `UnknownName` where another vocabulary might do."""
+        is_shipped = self.file is not None and self.file.is_relative_to(SHIPPED_CORPUS)
+        try:
+            return self._parse(BUILT_IN if is_shipped else vocabulary)
+        except BadInput:
+            with suppress(BadInput):  # a shared corpus may have a case of a built-in op or layout that an own one hides
+                return self._parse(BUILT_IN)
+            raise
+
+    def _parse(self, vocabulary: Vocabulary) -> Entry:
         with blamed_on(self.origin):
             model = validated(schema.ENTRY, self.data)
         models = getattr(model, "sequence", [model])
@@ -155,6 +164,9 @@ def _step(case: Any, vocabulary: Vocabulary) -> Step:
             tuple(model.shape), layout(model.layout, f"{place}.layout"), model.allocated, model.dtype, model.values
         )
 
+    named = vocabulary.op_types.get(str(case.op.get("name")))
+    if named and not named._names_its_operands and case.operands and case.inputs is None:
+        raise _someone_elses("op", f"operands: a case of this {named.name} lists its `inputs` in their place")
     op, outputs = _op(case.op, "op", element, vocabulary), case.output_layout
     if op._names_its_operands:
         roles = _roles_in(case, op)
@@ -205,9 +217,12 @@ def _named(
     if not isinstance(data.get(key), str):
         refuse(place, f"needs the field {key!r}, as a string")
     if data[key] not in classes:
-        advice = f"If it is a backend's own {what}, name that backend with --backend"
-        raise UnknownName(f"{place}: {unknown(what, data[key], classes).rstrip('.')} ({advice})")
+        raise _someone_elses(what, f"{place}: {unknown(what, data[key], classes).rstrip('.')}")
     return _instance(classes[data[key]], validated(_adapter(classes[data[key]]), data, place), element)
+
+
+def _someone_elses(what: str, problem: str) -> UnknownName:
+    return UnknownName(f"{problem} (If it is a backend's own {what}, name that backend with --backend)")
 
 
 @cached

@@ -119,7 +119,7 @@ def _check(call: Call, functions: str) -> str:
 
 
 def _has_own_op(case: Case) -> bool:
-    return any(link.name not in BUILT_IN.op_types for link in links_of(case.op))
+    return any(type(link) not in BUILT_IN.op_types.values() for link in links_of(case.op))
 
 
 def _body(case: Case, call: Call) -> str:

@@ -2,7 +2,6 @@
 
 import dataclasses
 import re
-from collections.abc import Mapping
 from typing import Any, NoReturn
 
 from tensor_conformance import layouts, ops
@@ -10,6 +9,8 @@ from tensor_conformance._basics.dtypes import TYPES
 from tensor_conformance._basics.fields import MAX_RANK, field_types, fields_of, is_plain
 
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")  # it stands in file names, test ids and flags
+# Any other built-in name is free, so that a new op or layout of ours breaks nobody's backend.
+_RESERVED = {"name": [ops.Chain.name], "kind": [layouts.Buffer.kind, layouts.Strided.kind]}
 _SETTINGS = (
     "ranks",
     "block_shape",
@@ -21,7 +22,7 @@ _SETTINGS = (
 
 def require_op_class(op: type[ops.Op]) -> None:
     """Raises `ValueError` with the reason."""
-    _require_class(op, ops.Indexed if issubclass(op, ops.Indexed) else ops.Op, "name", ops._BUILT_IN)
+    _require_class(op, ops.Indexed if issubclass(op, ops.Indexed) else ops.Op, "name")
     if op._names_its_operands:  # `signature` has checked the rest
         return
     _require_overridden(op, ops.Op, "reference")
@@ -43,7 +44,7 @@ def require_op_class(op: type[ops.Op]) -> None:
 
 def require_layout_class(layout: type[layouts.Layout]) -> None:
     """Raises `ValueError` with the reason."""
-    _require_class(layout, layouts.Layout, "kind", layouts._BUILT_IN)
+    _require_class(layout, layouts.Layout, "kind")
     _require_overridden(layout, layouts.Layout, "storage_size")
     _require_overridden(layout, layouts.Layout, "positions")
     if not set(layout.dtypes) <= TYPES.keys():
@@ -73,13 +74,13 @@ def _require_geometry(layout: layouts.Layout) -> None:
             _refuse(type(layout), f"the field {field} is {value!r}; use ints, bools, strings, None or tuples of those")
 
 
-def _require_class(cls: Any, base: type, key: str, built_in: Mapping[str, type]) -> None:
+def _require_class(cls: Any, base: type, key: str) -> None:
     name = getattr(cls, key, None)
     if not isinstance(name, str) or not _NAME.fullmatch(name):
         found = "has none" if name is None else f"has {name!r}"
         _refuse(cls, f'it needs a line such as {key} = "my_own", in letters, digits and underscores, and {found}')
-    if name in built_in:
-        _refuse(cls, f"the {key} {name!r} is taken, by the built-in {built_in[name].__name__}")
+    if name in _RESERVED[key]:
+        _refuse(cls, f"the {key} {name!r} is taken: the suite builds on its own {name}")
     if "__dataclass_fields__" not in vars(cls) and vars(cls).get("__annotations__"):
         _refuse(cls, "it has fields, so it must be a @dataclass(frozen=True)")
     for field in dataclasses.fields(cls):

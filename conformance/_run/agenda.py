@@ -63,9 +63,7 @@ class Agenda:
     def _require_foreseen(self, rows: Sequence[Supports]) -> None:
         """Refuses an op or a layout that no job would ever ask for."""
         declared = Vocabulary.of(rows)
-        unseen = declared.op_types.keys() - self.vocabulary.op_types.keys()
-        unseen |= declared.layout_types.keys() - self.vocabulary.layout_types.keys()
-        if unseen:
+        if unseen := declared.own_names - self.vocabulary.own_names:
             raise BadInput(
                 f"backend {self.target} declares {', '.join(sorted(unseen))}, which did not show before `setup`. "
                 "Define or import the class at the top level of the backend's file"

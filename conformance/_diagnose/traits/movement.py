@@ -15,12 +15,14 @@ from tensor_conformance.layouts._base import H, W, extent
 from tensor_conformance.ops import (
     Chain,
     Clone,
+    Concat,
     Convert,
     Op,
     Permute,
     Reshape,
     Roll,
     Slice,
+    Split,
     Squeeze,
     Transpose,
     Unsqueeze,
@@ -231,7 +233,7 @@ def _traits_along(case: Case, dim: int, bits: int) -> Traits:
         "inner_elements": inner,
         "inner_bytes": inner * bits // 8,
     }
-    if case.op.name in ("concat", "split"):
+    if isinstance(case.op, (Concat, Split)):
         pieces = [spec.shape[dim] for spec in (case.inputs if case.op.name == "concat" else case.outputs)]
         traits |= _piece_traits(pieces, inner * bits)
     return traits

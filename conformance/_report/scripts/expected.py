@@ -19,7 +19,7 @@ from tensor_conformance.ops._steered import formula_for
 
 def has_formula(case: Case) -> bool:
     """That of someone's own op is for people, and need not run."""
-    return all(link.name in BUILT_IN.op_types for link in links_of(case.op))
+    return all(type(link) in BUILT_IN.op_types.values() for link in links_of(case.op))
 
 
 def expected_lines(case: Case) -> list[str]:
