@@ -13,10 +13,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeVar
 
 from tensor_conformance._basics.errors import abridged, unknown
 
+T = TypeVar("T")
 Names = Mapping[str, Any]  # a value that is itself a mapping has attributes, as `key` has in `key.shape`
 
 LONGEST = 2000  # characters
@@ -63,6 +64,9 @@ class Undefined(ValueError):
     """An expression has no value here: it names what is not there, or divides by zero."""
 
 
+_NO_VALUE = Undefined, LookupError, ZeroDivisionError
+
+
 def _product(numbers: tuple[int, ...]) -> int:
     product = 1
     for number in numbers:
@@ -101,20 +105,23 @@ class Expression:
 
     def value(self, names: Names) -> Any:
         """Raises `Undefined`, or a plain `ValueError` for a mistake such as adding a name to a number."""
+        return self._evaluated(_value, names)
+
+    def holds(self, names: Names) -> bool:
+        """A comparison that is undefined is false, as `x.shape[-2] > 1` is at rank 1, and the logic goes on from there.
+
+        So `not (c)` holds exactly where `c` does not, and the order of the parts of an `or` does not matter.
+        """
+        return self._evaluated(_truth, names)
+
+    def _evaluated(self, evaluate: Callable[[ast.expr, Names], T], names: Names) -> T:
         try:
-            return _value(_parsed(self.text), names)
-        except (Undefined, LookupError, ZeroDivisionError) as error:
+            return evaluate(_parsed(self.text), names)
+        except _NO_VALUE as error:
             reason = f"there is no {error}" if isinstance(error, KeyError) else error
             raise Undefined(f"{self.quoted} has no value: {reason}") from None
         except (TypeError, ValueError, OverflowError) as error:
             raise ValueError(f"{self.quoted}: {error}") from None
-
-    def holds(self, names: Names) -> bool:
-        """A condition that is undefined does not hold, as `x.shape[-2] > 1` does not at rank 1."""
-        try:
-            return bool(self.value(names))
-        except Undefined:
-            return False
 
     @property
     def quoted(self) -> str:
@@ -133,9 +140,7 @@ class Expression:
     @cached_property
     def terms(self) -> set[str]:
         """Its names, each with the attribute and the item that it takes, such as `key.shape[-1]`."""
-        nodes = [n for n in ast.walk(_parsed(self.text)) if isinstance(n, (ast.Name, ast.Attribute, ast.Subscript))]
-        owners = [node.value for node in nodes if not isinstance(node, ast.Name)]
-        return {ast.unparse(node) for node in nodes if node not in owners}
+        return {ast.unparse(node) for node in self._parts if isinstance(node, (ast.Name, ast.Attribute, ast.Subscript))}
 
     @cached_property
     def literals(self) -> tuple[int, ...]:
@@ -152,13 +157,33 @@ class Expression:
             return tuple(clause for part in parts for clause in part.clauses)
         return (self,)
 
+    @cached_property
+    def equated(self) -> list[tuple[str, Any]]:
+        """Each part with each constant that it is tested for, as `dtype` is in `dtype in ("int8", "uint8")`."""
+        found = []
+        for node in (node for node in ast.walk(_parsed(self.text)) if isinstance(node, ast.Compare)):
+            for op, (left, right) in zip(node.ops, pairwise([node.left, *node.comparators]), strict=True):
+                if isinstance(op, (ast.Eq, ast.NotEq)):
+                    found += [(left, right), (right, left)]
+                elif isinstance(op, (ast.In, ast.NotIn)):
+                    found += [(left, item) for item in getattr(right, "elts", ())]
+        return [(ast.unparse(part), other.value) for part, other in found if isinstance(other, ast.Constant)]
+
     def numbers(self, names: Names) -> Iterator[int]:
         """The value of each part of it that is an integer."""
-        for node in ast.walk(_parsed(self.text)):
-            if isinstance(node, ast.expr):
-                with suppress(LookupError, ArithmeticError, TypeError, ValueError):
-                    if type(number := _value(node, names)) is int:
-                        yield number
+        return (value for value in self.values_of_parts(names) if type(value) is int)
+
+    def values_of_parts(self, names: Names) -> Iterator[Any]:
+        """Of those that have one. `x.shape[0]` is a part, and its `x` and `x.shape` are not."""
+        for node in self._parts:
+            with suppress(LookupError, ArithmeticError, TypeError, ValueError):
+                yield _value(node, names)
+
+    @cached_property
+    def _parts(self) -> list[ast.expr]:
+        nodes = [node for node in ast.walk(_parsed(self.text)) if isinstance(node, ast.expr)]
+        owners = [node.value for node in nodes if isinstance(node, (ast.Attribute, ast.Subscript))]
+        return [node for node in nodes if node not in owners]
 
     def __str__(self) -> str:
         return self.text
@@ -212,6 +237,20 @@ def _require_our_syntax(node: ast.AST, depth: int) -> None:
         _require_our_syntax(child, depth + 1)
 
 
+def _truth(node: ast.expr, names: Names) -> bool:
+    match node:
+        case ast.BoolOp(op, parts):
+            return (any if isinstance(op, ast.Or) else all)(_truth(part, names) for part in parts)
+        case ast.UnaryOp(ast.Not(), operand):
+            return not _truth(operand, names)
+        case ast.IfExp(test, if_so, if_not):
+            return _truth(if_so if _truth(test, names) else if_not, names)
+    try:
+        return bool(_value(node, names))
+    except _NO_VALUE:
+        return False
+
+
 def _value(node: ast.expr, names: Names) -> Any:
     match node:
         case ast.Name(name):
@@ -231,13 +270,15 @@ def _value(node: ast.expr, names: Names) -> Any:
         case ast.UnaryOp(ast.Not(), operand):
             return not _value(operand, names)
         case ast.UnaryOp(sign, operand):
-            return _SIGNS[type(sign)](_present(_value(operand, names)))
+            return _limited(_SIGNS[type(sign)](_present(_value(operand, names))))
         case ast.Attribute(owner, attribute):
             if not isinstance(attributes := _present(_value(owner, names)), Mapping):
                 raise TypeError(f"`{ast.unparse(owner)}` is not an operand, so it has no `{attribute}`")
             return attributes[attribute]
         case ast.Subscript(items, index):
-            return _present(_value(items, names))[_value(index, names)]
+            if isinstance(sequence := _present(_value(items, names)), Mapping):
+                raise TypeError(f"`{ast.unparse(items)}` is an operand; write `{ast.unparse(items)}.shape[...]`")
+            return sequence[_value(index, names)]
         case ast.Slice(start, stop, step):
             return slice(*(part and _value(part, names) for part in (start, stop, step)))
         case ast.Tuple(items) | ast.List(items) | ast.Set(items):

@@ -31,6 +31,9 @@ def mended(
         names = names_of(state)
         return [rule for rule in rules if not rule.holds(names)]
 
+    def reading(rule: Expression, state: T) -> list[object]:
+        return list(rule.values_of_parts(names_of(state)))
+
     state, unmet = start, broken(start)
     for _ in range(len(rules) + _SPARE_STEPS):
         if not unmet:
@@ -41,10 +44,14 @@ def mended(
             if set(tried[-1][1]) <= set(unmet[1:]):
                 tried = tried[-1:]
                 break
-        if not tried:
+        # Failing that, one that breaks other rules; or any that bears on this one, since some rules take two edits.
+        options = [option for option in tried if rule not in option[1]]
+        if not options:
+            before = reading(rule, state)
+            options = [option for option in tried if reading(rule, option[0]) != before]
+        if not options:
             return None
-        # Failing that, one that breaks other rules; or any, since some rules take two edits.
-        state, unmet = choices.pick([option for option in tried if rule not in option[1]] or tried)
+        state, unmet = choices.pick(options)
     return None if unmet else state
 
 

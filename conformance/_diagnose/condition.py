@@ -62,7 +62,7 @@ class Clause:
         forms = {"min": "{} >= {}", "max": "{} <= {}", "multiple_of": "{} % {} == 0", "not_multiple_of": "{} % {} != 0"}
         parts = [forms[name].format(subject, limit) for name, limit in self.limits.items() if name in forms]
         if self.power_of_two is not None:
-            parts.append(f"{'' if self.power_of_two else 'not '}is_power_of_two({subject})")
+            parts.append(f"is_power_of_two({subject})" + ("" if self.power_of_two else " == False"))
         return " and ".join(parts)
 
     def to_data(self) -> Any:
@@ -181,7 +181,7 @@ def _denied(condition: str) -> str:
     for relation, opposite in (" == ", " != "), (" > ", " <= "), (" < ", " >= "), (" in ", " not in "):
         if relation in condition:
             return condition.replace(relation, opposite, 1)
-    return f"not {condition}"
+    return f"not {condition}" if condition.isidentifier() else f"{condition} == False"  # false where it is undefined
 
 
 def _about_dims(dims: str, given: Any, example: Traits) -> dict[str, Clause]:

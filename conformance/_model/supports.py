@@ -32,6 +32,7 @@ from tensor_conformance._model.properties import (
     has_raw_arguments,
     is_dynamic,
 )
+from tensor_conformance.layouts import _BUILT_IN as _LAYOUTS
 from tensor_conformance.layouts import Buffer, Family, Layout, Strided
 from tensor_conformance.ops._base import lead_role
 from tensor_conformance.ops._chain_drawing import linkable
@@ -115,7 +116,9 @@ class Supports:
         if isinstance(self.where, str):
             try:
                 settle(self, where=(where := Where(self.where)))
-                require_known(where, self._op_types.values(), self.knobs)
+                kinds = [*_LAYOUTS, *(layout.kind for layout in self._all_layouts)]
+                options = {"layout": kinds, **self.knobs}
+                require_known(where, self._op_types.values(), self.knobs, options=options)
             except ValueError as error:
                 refuse("where", str(error))
         elif self.where is not None and not callable(self.where):
@@ -246,7 +249,7 @@ class Supports:
     @cached_property
     def _op_types(self) -> Mapping[str, type[_ops.Op]]:
         classes = (_ops._BUILT_IN[op] if isinstance(op, str) else op for op in self.ops)
-        return {op.name: op for op in classes}
+        return {op.name: op for op in classes} | {op.name: op for op in self.ops if not isinstance(op, str)}
 
     @cached_property
     def _families(self) -> list[Family]:
@@ -282,10 +285,10 @@ def _knobs(given: Any, op_types: Iterable[type[_ops.Op]]) -> Knobs:
             refuse("knobs", f"the name {name!r} is not one that a parameter can have")
         if name in taken:
             refuse("knobs", f"{name} is also an argument or an operand of one of the row's ops")
-        knobs[name] = tuple(dict.fromkeys(sequence(f"knobs: {name}", values)))
-        if not knobs[name] or any(label_of(value) != value for value in knobs[name]):
+        listed = sequence(f"knobs: {name}", values)
+        if not listed or any(label_of(value) != value for value in listed):
             refuse("knobs", f"{name} needs one or more numbers, bools, strings, None or tuples of those: {values!r}")
-        knobs[name] = tuple(map(label_of, knobs[name]))
+        knobs[name] = tuple(dict.fromkeys(map(label_of, listed)))
     return knobs
 
 

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from tensor_conformance._basics.dtypes import TYPES, DType
 from tensor_conformance._basics.expressions import Expression, Names
-from tensor_conformance._basics.fields import UNSTATED, Shape, Unstated
+from tensor_conformance._basics.fields import MAX_RANK, UNSTATED, Shape, Unstated
 from tensor_conformance.layouts import Layout
 from tensor_conformance.ops._values import Flags, Indices, Rule, RunningSums, SkippingIndices
 
@@ -73,6 +73,11 @@ class Role:
     @cached_property
     def dims(self) -> tuple[Dim, ...]:
         return tuple(Dim(Expression(word.removeprefix("*")), word[0] == "*") for word in words_in(self.shape or ""))
+
+    @property
+    def ranks(self) -> range:
+        fixed = sum(not dim.is_many for dim in self.dims)
+        return range(fixed, (MAX_RANK if self.shape is None or fixed < len(self.dims) else fixed) + 1)
 
     def extents(self, sizes: Names) -> Iterator[tuple[Dim, int]]:
         for dim in self.dims:
