@@ -34,7 +34,7 @@ def unknown(what: str, name: object, valid: Iterable[str]) -> str:
     return f"unknown {what} {name!r}; {hint}"
 
 
-def raised(error: Exception, depth: int = 1) -> str:
+def raised(error: BaseException, depth: int = 1) -> str:
     """Words to follow the name of someone's method that the suite has called, `depth` frames down, with their line."""
     frames = traceback.extract_tb(error.__traceback__)[depth:]
     place = f" ({Path(frames[0].filename).name}, line {frames[0].lineno})" if frames else ""

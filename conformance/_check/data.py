@@ -94,6 +94,8 @@ class Data:
         if role.values != ANY:
             lots = noise((len(slots),), (self._key + number * _STIR + slots.start) % (1 << _INDEX_BITS))
             numbers = _small(lots, element, self._case) if role.values == SMALL else _powers_of_two(lots, element)
+            if role.values == SMALL and element.category == "complex":
+                numbers = numbers + 1j * _small(lots >> _INDEX_BITS, element, self._case)
             return element.bits_of(converted(numbers, element))
         if (source := self.sources.get(role.name)) and source.alphabet:
             chunks = self._digits(slots, number, source.alphabet.bits)

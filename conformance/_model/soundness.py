@@ -24,10 +24,11 @@ from tensor_conformance.ops._base import Call
 from tensor_conformance.ops._from_arguments import probe
 from tensor_conformance.ops._signatures.op import Stated
 from tensor_conformance.ops._signatures.reference import require_steady
-from tensor_conformance.ops._signatures.sizes import drawn
+from tensor_conformance.ops._signatures.sizes import drawn, largest
 
 _SMALL_SHAPE = (1, 2, 1, 2, 2, 3, 2, 5)
 _LARGEST_PROBE = 1 << 22  # slots; the positions of every later shape are checked as it comes up
+_LARGEST_OPERAND = 1 << 28  # elements; the reference runs on real arrays
 _FLOAT = TYPES["float32"]
 _FIRST_NUMBER = _FLOAT.to_bits(1000.5)  # as bits. Those that follow it are distinct fractions, unlike any pad value.
 _SIGNATURE_PROBES = 8  # for each dtype
@@ -60,6 +61,8 @@ def _require_sound_signature(op_type: type[Stated], dtype: str, index_dtype: str
                 rules = ", ".join(rule.quoted for rule in op_type._signature.rules)
                 raise ValueError(f"no sizes were found that meet {rules}")
             op = op_type(**sizes)
+            if largest(op_type._signature, sizes) > _LARGEST_OPERAND:
+                raise ValueError(f"an operand has over {_LARGEST_OPERAND:,} elements even for {op!r}")
             operands = Operands(op, op._roles(0, 0), ())
             for position, (role, shape) in enumerate(op._shapes.items()):
                 own = index_dtype if role.is_indexing else choices.pick(allowed_dtypes(op, role) or [None])

@@ -23,6 +23,7 @@ MOST_LISTED = 4096  # values; a case with more leaves them to the fixed function
 _SEEDS = 1 << 12
 _EXAMPLES = 4  # of someone's strategy, among which an edit finds the nearest
 _MOST_ELEMENT_DRAWS = 64  # from a strategy of single elements; a larger operand repeats them
+_MOST_LOTS = 1 << 22  # indices among which distinct ones are chosen by a lot for each
 _FEW = 3  # different values, in a tensor that is about repeats
 
 
@@ -155,6 +156,10 @@ class Indices(Rule):
 
     def _scattered(self, count: int, length: int, seed: int) -> Array:
         reach = self.reach
+        if self.are_distinct and reach > _MOST_LOTS:  # one from each of `length` equal stretches
+            chosen = noise((count, length), seed) % (reach // length) + np.arange(length) * (reach // length)
+            chosen[0, 0], chosen[0, -1] = 0, reach - 1
+            return np.take_along_axis(chosen, np.argsort(noise(chosen.shape, seed + 2), kind="stable"), 1)
         if self.are_distinct:
             lots = noise((count, reach), seed)
             lots[0, 0], lots[0, -1] = -1, -2  # so that the first line has both ends
@@ -357,15 +362,15 @@ class Given(Rule):
     call: Callable[[], Any] = field(compare=False)
 
     def require_possible(self, *, is_listed: bool) -> None:
-        if not is_listed and _is_strategy(self._given()):
+        if not is_listed and is_strategy(self._given()):
             raise ValueError("the case must list its values")
 
     def check(self, values: Array) -> None:
-        if not _is_strategy(given := self._given()) and (values != self._as_values(given)).any():
+        if not is_strategy(given := self._given()) and (values != self._as_values(given)).any():
             raise ValueError(f"they must be {self._as_values(given).tolist()}")
 
     def drawn(self, choices: Choices, raw: bool) -> Array | None:
-        if not _is_strategy(given := self._given()):
+        if not is_strategy(given := self._given()):
             return self._as_values(given) if prod(self.shape) <= MOST_LISTED else None
         from hypothesis import strategies as st  # slow to import
 
@@ -385,6 +390,8 @@ class Given(Rule):
         return min(_examples_of(self), key=lambda example: np.abs(example.astype(float) - values.astype(float)).sum())
 
     def _given(self) -> Any:
+        if not prod(self.shape):  # the function need not be ready for this, as `integers(0, N - 1)` is not
+            return np.zeros(self.shape)
         with self._blamed():
             return self.call()
 
@@ -392,7 +399,7 @@ class Given(Rule):
     def _blamed(self) -> Iterator[None]:
         try:
             yield
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             if type(error).__name__ == "UnsatisfiedAssumption":  # how a strategy says that it has drawn in vain
                 raise
             raise BadInput(f"{self.whose}: its `values` raised {type(error).__name__}: {error}") from None
@@ -409,14 +416,14 @@ class Given(Rule):
 
 @lru_cache(256)
 def _examples_of(rule: Given) -> list[Array]:
-    if not _is_strategy(given := rule._given()):
+    if not is_strategy(given := rule._given()):
         return [rule._as_values(given)]
     if prod(rule.shape) > MOST_LISTED or not (examples := Fixed()._examples(given, _EXAMPLES)):
         raise ValueError(f"{rule.whose}: its strategy gives nothing here")
     return list(map(rule._as_values, examples))
 
 
-def _is_strategy(given: object) -> bool:
+def is_strategy(given: object) -> bool:
     return hasattr(given, "flatmap")
 
 

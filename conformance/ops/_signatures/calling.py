@@ -1,6 +1,7 @@
 """Calls an author's function with whichever names it lists, and with its own kind of arrays."""
 
 import inspect
+import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
@@ -36,12 +37,16 @@ class ByName:
         return self._function(*(values[name] for name in by_position), **{name: values[name] for name in by_name})
 
 
+def as_results(returned: Any) -> Sequence[Any]:
+    return returned if isinstance(returned, (tuple, list)) else [returned]
+
+
 def results_by_name(returned: Any, names: Sequence[str], absent: Collection[str]) -> dict[str, Any]:
     """What a function gave for the outputs that it does not list. One that is `absent` is None, or left out."""
     present = [name for name in names if name not in absent]
     if not present:
         return {}
-    results = list(returned) if isinstance(returned, (tuple, list)) else [returned]
+    results = as_results(returned)
     order = names if len(results) == len(names) else present
     found = dict(zip(order, results, strict=False))
     if len(results) != len(order) or any(found[name] is None for name in present):
@@ -61,10 +66,9 @@ def as_torch(array: Array) -> Any:
 
 def as_numpy(result: Any) -> Array:
     """Of an array, a number, or a torch tensor on any device."""
-    if not type(result).__module__.startswith("torch"):
+    torch = sys.modules.get("torch")
+    if torch is None or not isinstance(result, torch.Tensor):
         return np.asarray(result)
-    import torch
-
     tensor, element = result.detach().cpu(), element_type(str(result.dtype).removeprefix("torch."))
     if element.is_in_numpy:
         return np.asarray(tensor.numpy(force=True))

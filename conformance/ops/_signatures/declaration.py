@@ -1,19 +1,24 @@
 """Reads what an author passes to `signature`, and refuses a mistake in it by the name of the operand or size."""
 
 import keyword
+import re
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 from tensor_conformance._basics.dtypes import TYPES, element_type
 from tensor_conformance._basics.errors import unknown
-from tensor_conformance._basics.expressions import Expression, Names
+from tensor_conformance._basics.expressions import Expression, Names, Undefined
 from tensor_conformance._basics.fields import MAX_RANK, alignment, integer, one_of, refuse, sequence
 from tensor_conformance.ops._roles import ANY, INDEX_DTYPES, VALUES, Index, Mask, Offsets, Out, Role, words_in
 from tensor_conformance.ops._signatures.calling import ARRAYS, ByName
 from tensor_conformance.ops._signatures.variables import Choice, Size, label_of
+from tensor_conformance.ops._values import is_strategy
+
+_HAS_COMMA = re.compile(r"[^(\[]*,.*|.*,")  # outside brackets
+_LARGE_SIZE = 1 << 16
 
 
 class Signature:
@@ -48,14 +53,17 @@ class Signature:
         self.reference = ByName(reference, "its reference", [*(role.name for role in roles), *self.variables])
         self.values_of = {role.name: self._values_function(role) for role in roles if callable(role.values)}
         self._require_known_names()
+        self._require_whole_numbers()
         self.returned = [name for name in self.variables if name not in declared and self._is_returned(name)]
 
     def _checked(self, name: str, role: Role) -> Role:
         with _about(name):
             if not isinstance(role.shape, str):
                 raise ValueError(f'its shape must be a string such as "T H D", not {role.shape!r}')
-            if any(word.endswith(",") for word in words_in(role.shape)):
+            if any(_HAS_COMMA.fullmatch(word) for word in words_in(role.shape)):
                 raise ValueError(f"put only spaces between the dims of {role.shape!r}")
+            if is_strategy(strategy := role.values):
+                role = replace(role, values=lambda: strategy)
             role = replace(role, name=name, dtype=self._dtype(role))
             try:
                 dims = role.dims
@@ -90,6 +98,8 @@ class Signature:
                 raise ValueError(f"its dtype must be one of {', '.join(INDEX_DTYPES)}, not {name}")
             if role.is_listed and element_type(name).category == "complex":
                 raise ValueError(f"a case cannot list values of {name}")
+            if isinstance(role, Index):
+                _require_room_in(name, role)
         return checked
 
     def _require_sizes_in_shapes(self) -> None:
@@ -128,6 +138,23 @@ class Signature:
                 refuse(role.name, "it is InOut, so the reference must list it as a parameter and write it in place")
             if isinstance(role, Out) and role.partial and role.name not in self.reference.names:
                 refuse(role.name, "it is partial, so the reference must list it as a parameter and write it in place")
+
+    def _require_whole_numbers(self) -> None:
+        """Tries each expression on small sizes and on large ones, so that a slip in it is put down to its operand."""
+        for wish in 1, 2, _LARGE_SIZE:
+            sizes = {name: _sample(variable, wish) for name, variable in self.variables.items()}
+            sizes |= {name: (sizes[name],) for name in self.lists}
+            with _about("require"):
+                for rule in self.required:
+                    rule.holds(sizes)
+            for role in self.roles:
+                dims = [dim.extent for dim in role.dims if not dim.is_many]
+                for expression in (*dims, *role.expressions()):
+                    with _about(role.name), suppress(Undefined):
+                        if type(value := expression.value(sizes)) is not int:
+                            raise ValueError(f"{expression.quoted} must be a whole number, and can be {value!r}")
+                        if value < 0 and expression in dims and not expression.names:
+                            raise ValueError(f"a space begins the next dim of its shape, and {value} cannot be one")
 
     def _is_returned(self, name: str) -> bool:
         """Whether only the reference's results tell it."""
@@ -199,6 +226,20 @@ def _require_keywords(role: Role) -> None:
     alignment("align", role.align)
     if role.overread is not None and role.states_overread:
         integer("overread", role.overread, minimum=0)
+
+
+def _require_room_in(dtype: str, index: Index) -> None:
+    held = element_type(dtype).integers
+    if type(index.skip) is int and index.skip not in held:
+        raise ValueError(f"{dtype} cannot hold skip={index.skip}")
+    if index.negative and -1 not in held and index.dtype == dtype:
+        raise ValueError(f"{dtype} cannot hold a negative index")
+
+
+def _sample(variable: Size | Choice, wish: int) -> Any:
+    if isinstance(variable, Size):
+        return variable.like(wish)
+    return variable.values[wish % len(variable.values)]
 
 
 def _is_extent(variable: Size | Choice) -> bool:

@@ -1,6 +1,6 @@
 """Runs a signature's reference, and holds it to what the signature says."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple, NoReturn
 
@@ -10,7 +10,7 @@ from tensor_conformance._basics.dtypes import BY_DTYPE, Array, DType
 from tensor_conformance._basics.errors import UnfitReference, raised
 from tensor_conformance.ops._links import op_in_words
 from tensor_conformance.ops._roles import Out, Role
-from tensor_conformance.ops._signatures.calling import as_numpy, as_torch, results_by_name
+from tensor_conformance.ops._signatures.calling import as_numpy, as_results, as_torch, results_by_name
 from tensor_conformance.ops._signatures.op import Stated
 from tensor_conformance.ops._signatures.sizes import extents_by_name
 
@@ -80,12 +80,15 @@ def _called(op: Stated, given: Mapping[str, Array], dtypes: Mapping[str, DType],
             returned = stated.reference({**stated.as_given(op._sizes), **absent, **operands})
     except MemoryError:
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         _refuse(op, dtypes, raised(error, depth=2))
     try:
         arrays |= {name: as_numpy(result) for name, result in results_by_name(returned, unlisted, absent).items()}
     except (TypeError, ValueError) as error:
         _refuse(op, dtypes, f"is at fault: {error}")
+    if not unlisted and any(_is_another_array(result, operands.values()) for result in as_results(returned)):
+        outputs = ", ".join(role.name for role in op._shapes if role.is_written)
+        _refuse(op, dtypes, f"returns a new array, where it must write {outputs} in place, as in `out[...] = result`")
     for role in op._shapes:
         array = arrays[role.name]
         if array.dtype != dtypes[role.name]:
@@ -93,6 +96,13 @@ def _called(op: Stated, given: Mapping[str, Array], dtypes: Mapping[str, DType],
         if not role.is_written and array.tobytes() != given[role.name].tobytes():
             _refuse(op, dtypes, f"changes {role.name}; make that InOut if the kernel changes it too")
     return {role: np.asarray(arrays[role.name], order="C") for role in op._shapes if role.is_written}
+
+
+def _is_another_array(result: Any, operands: Iterable[Any]) -> bool:
+    """A view of an operand is not: a function that writes in place often returns what it has written."""
+    if not getattr(result, "ndim", 0) or 0 in result.shape:
+        return False
+    return not any(np.may_share_memory(as_numpy(result), as_numpy(operand)) for operand in operands)
 
 
 def _is_filled(op: Stated, role: Role) -> bool:

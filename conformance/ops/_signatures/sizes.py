@@ -142,7 +142,8 @@ def _values_for(
         options = variable.values if isinstance(variable, Choice) else variable.usual
         yield from choices.some(options, len(options) if is_usual else 0)
     elif name in signature.lists and is_usual:
-        yield from (old[1:], (*old, variable.like(2))[:MAX_RANK])
+        lengths = sorted(range(MAX_RANK + 1), key=lambda length: abs(length - len(old)))[1:]
+        yield from ((*[variable.like(2)] * length, *old)[len(old) :] for length in lengths)
         for dim in reversed(range(len(old))):
             numbers = numbers_for(rule, sizes, old[dim], choices)
             yield from (with_extent(old, dim, number) for number in numbers if number in variable.values)

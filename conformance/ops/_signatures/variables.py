@@ -1,6 +1,7 @@
 """`Size` and `Choice`: the values that a signature's variables may take."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,6 +13,7 @@ from tensor_conformance._basics.fields import integer, is_plain, refuse
 from tensor_conformance._basics.spans import rounded_up
 
 _LARGEST = (1 << 63) - 1
+_NAMELESS = re.compile(r" at 0x[0-9a-fA-F]+|<lambda>")
 _STATIC_VALUES = (1, 5, 16, 33, 128)  # the least, an odd one, a whole vector, just past a warp, and a whole block
 
 
@@ -82,8 +84,9 @@ class Choice:
 
     @cached_property
     def values(self) -> tuple[Any, ...]:
-        """As a case holds them."""
-        return tuple(map(label_of, self.given))
+        """As a case holds them. One that has no name that lasts beyond this process goes by its place."""
+        labels = enumerate(map(label_of, self.given))
+        return tuple(f"#{place}" if _NAMELESS.search(repr(label)) else label for place, label in labels)
 
     @cached_property
     def usual(self) -> Sequence[int]:
@@ -95,7 +98,8 @@ class Choice:
         return dict(zip(map(repr, self.values), self.given, strict=True))  # by repr, since True == 1
 
     def check(self, name: str, value: Any) -> Any:
-        if repr(label := label_of(value)) not in self._by_label:
+        labels = (label for label, given in zip(self.values, self.given, strict=True) if given is value)
+        if repr(label := next(labels, label_of(value))) not in self._by_label:
             refuse(name, f"{value!r} is not one of {', '.join(self._by_label)}")
         return label
 
