@@ -1,20 +1,19 @@
 """The one way to edit a case: `assign` sets its variables, and three functions add or drop a dim, an input or the op.
 
-Each gives None where the result would be impossible. Someone's op may refuse an edit in any way, and a variable of one
-step of a sequence need not suit another, so any exception counts as that.
+Each gives None where the result would be impossible.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import wraps
 from math import prod
-from typing import Any, ParamSpec
+from typing import Any, Concatenate, ParamSpec
 
 import numpy as np
 
 from tensor_conformance._basics.dtypes import BY_DTYPE, TYPES, DType
-from tensor_conformance._basics.fields import Shape, with_extent
+from tensor_conformance._basics.errors import BadInput
+from tensor_conformance._basics.fields import Shape, fields_of, with_extent
 from tensor_conformance._model.case import Case, TensorSpec
 from tensor_conformance._model.operands import Operands, allowed_dtypes, holding, pitched, typed
 from tensor_conformance._model.probing import measured
@@ -30,19 +29,33 @@ from tensor_conformance.strategies._variables import DTYPE, Changes, Kind, Varia
 
 _P = ParamSpec("_P")
 
+# How an impossible edit is refused, or one that was made for a case with other dims, operands or arguments.
+_REFUSALS = ValueError, LookupError, ArithmeticError, BadInput
 
-def _or_none(edit: Callable[_P, Case | None]) -> Callable[_P, Case | None]:
-    @wraps(edit)
-    def guarded(*arguments: _P.args, **keywords: _P.kwargs) -> Case | None:
-        with suppress(Exception):
-            return edit(*arguments, **keywords)
+
+def or_none(case: Case, edit: Callable[[], Case | None]) -> Case | None:
+    """Someone's op or layout may refuse an edit in any way. Among ours alone, any other exception is a fault."""
+    try:
+        return edit()
+    except _REFUSALS:
         return None
+    except Exception:
+        parts = (*links_of(case.op), *(spec.layout for spec in case._tensors))
+        if all(type(part).__module__.startswith("tensor_conformance.") for part in parts):
+            raise
+        return None
+
+
+def _or_none(edit: Callable[Concatenate[Case, _P], Case]) -> Callable[Concatenate[Case, _P], Case | None]:
+    @wraps(edit)
+    def guarded(case: Case, /, *arguments: _P.args, **keywords: _P.kwargs) -> Case | None:
+        return or_none(case, lambda: edit(case, *arguments, **keywords))
 
     return guarded
 
 
 @_or_none
-def assign(case: Case, changes: Changes, fit: bool | None = None) -> Case | None:
+def assign(case: Case, changes: Changes, fit: bool | None = None) -> Case:
     """The case with other values for these variables, and with those that depend on them worked out again.
 
     `fit` says whether the op's arguments follow new extents. By default they do only if they must.
@@ -69,7 +82,7 @@ def assign(case: Case, changes: Changes, fit: bool | None = None) -> Case | None
 
 
 @_or_none
-def with_dims(case: Case, dims: Sequence[int], extents: Mapping[int, int] | None = None) -> Case | None:
+def with_dims(case: Case, dims: Sequence[int], extents: Mapping[int, int] | None = None) -> Case:
     """On these dims of its lead: leave one out to drop it, name one twice to add one. `extents` resizes some."""
     rank = len(case._lead.shape)
     shapes = [
@@ -80,7 +93,7 @@ def with_dims(case: Case, dims: Sequence[int], extents: Mapping[int, int] | None
 
 
 @_or_none
-def with_inputs(case: Case, positions: Sequence[int]) -> Case | None:
+def with_inputs(case: Case, positions: Sequence[int]) -> Case:
     """The case with these of its inputs. Those that were one tensor stay so; one that is named twice becomes two."""
     edited = _rebuilt(case, case.op, [case.inputs[position].shape for position in positions], fit=True)
     inputs, firsts = [], dict[int, int]()  # the new position of each tensor
@@ -92,7 +105,7 @@ def with_inputs(case: Case, positions: Sequence[int]) -> Case | None:
 
 
 @_or_none
-def with_op(case: Case, op: Op, shapes: Sequence[Shape] | None = None, *, fit: bool = False) -> Case | None:
+def with_op(case: Case, op: Op, shapes: Sequence[Shape] | None = None, *, fit: bool = False) -> Case:
     """Another op, or another instance of it, on inputs of these shapes or of the same."""
     return _rebuilt(case, op, shapes, fit=fit)
 
@@ -107,9 +120,8 @@ def normalised(case: Case) -> Case | None:
 
 
 def _fitted(case: Case, op: Op, shapes: Sequence[Shape] | None, dims: Sequence[int] | None, fit: bool | None) -> Case:
-    if fit is None:
-        with suppress(Exception):
-            return _rebuilt(case, op, shapes, dims)
+    if fit is None and (as_it_is := or_none(case, lambda: _rebuilt(case, op, shapes, dims))):
+        return as_it_is
     return _rebuilt(case, op, shapes, dims, fit=fit is not False)
 
 
@@ -137,7 +149,7 @@ def _with_dtype(case: Case, dtype: DType) -> Case:
 def _fields(op: Op, changes: Mapping[Variable, Any]) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     for (_, _, index, field), value in changes.items():
-        old = fields.get(field, getattr(op, field))
+        old = fields.get(field, fields_of(op)[field])
         fields[field] = value if index is None else with_extent(old, index, value)
     return fields
 

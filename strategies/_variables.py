@@ -81,8 +81,10 @@ def value_of(case: Case, variable: Variable) -> Any:
 
 def value_in(op: Op, variable: Variable) -> Any:
     """Of an argument."""
-    value = getattr(op, variable.field)
-    return value if variable.place is None else value[variable.place]
+    value = fields_of(op)[variable.field]
+    if variable.place is not None and (value := value[variable.place]) is None:
+        raise LookupError(f"this op omits that entry of {variable.field}")
+    return value
 
 
 def integer_arguments(op: Op) -> list[Variable]:

@@ -26,7 +26,7 @@ from tensor_conformance.ops._links import links_of, shapes_along
 from tensor_conformance.ops._roles import INDEX_DTYPES
 from tensor_conformance.ops._steered import plainer
 from tensor_conformance.strategies import _variables as variables
-from tensor_conformance.strategies._edits import assign
+from tensor_conformance.strategies._edits import assign, or_none
 from tensor_conformance.strategies._variables import (
     Changes,
     Kind,
@@ -131,10 +131,7 @@ def is_affordable(case: Case, edited: Case) -> bool:
 
 
 def applied(edit: Edit, case: Case) -> Case | None:
-    try:
-        edited = edit(case)
-    except Exception:  # an edit made for one step need not suit another, and someone's op may refuse it in any way
-        return None
+    edited = or_none(case, partial(edit, case))
     if edited is None or (moves_nothing(edited) and not moves_nothing(case)):
         return None  # an empty case is no easier to read, and tends to be another bug
     if not is_affordable(case, edited):

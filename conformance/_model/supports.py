@@ -278,7 +278,8 @@ def _aligned_view(spec: TensorSpec, slots: int, free: Sequence[bool] | None) -> 
 def _knobs(given: Any, op_types: Iterable[type[_ops.Op]]) -> Knobs:
     if not isinstance(given, Mapping):
         refuse("knobs", f'{given!r} is not a dict such as {{"block": [64, 128]}}')
-    taken = {name for op in op_types for name in (*field_types(op), *(role.name for role in op._declared_roles()))}
+    by_name = [op for op in op_types if op._names_its_operands]  # whose kernels take knobs among those names
+    taken = {name for op in by_name for name in (*field_types(op), *(role.name for role in op._declared_roles()))}
     knobs = Knobs()
     for name, values in given.items():
         if not isinstance(name, str) or not name.isidentifier():

@@ -1,16 +1,17 @@
 """Varies a case of one op by a few edits, and leaves the rest of it as it is."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from tensor_conformance._basics.choices import Choices
-from tensor_conformance._basics.errors import BadInput
 from tensor_conformance._model.case import Case
 from tensor_conformance.layouts import Strided
 from tensor_conformance.ops._links import links_of
 from tensor_conformance.strategies import _links as links
+from tensor_conformance.strategies._edits import or_none
 from tensor_conformance.strategies._neighbours import arguments, extents, views
 from tensor_conformance.strategies._neighbours.size import LEAN, room_beside, size_of
-from tensor_conformance.strategies._neighbours.twins import Edit, as_offered, edited_by, edits_for, with_edited_link
+from tensor_conformance.strategies._neighbours.twins import Edit, as_offered, edits_for, with_edited_link
 from tensor_conformance.strategies._space import Space
 
 _SWEPT_EXTENTS, _AT_RANDOM = 2, 7  # variations in one turn, beside one of a swept argument
@@ -70,10 +71,7 @@ class Mutator:
                 *(_OF_LINKS if links_of(case.op)[1:] else _OF_ARGUMENTS),
             ]
         for _ in range(_ATTEMPTS):
-            try:
-                edited = edited_by(choices.pick(options), choices, self._space, case)
-            except BadInput:  # someone's op cannot be drawn for a shape that an earlier edit gave
-                continue
+            edited = or_none(case, partial(choices.pick(options), choices, self._space, case))
             if edited and edited != case and size_of(edited) <= room and self._space.is_within_rows(edited):
                 return edited
         return case

@@ -18,7 +18,7 @@ from tensor_conformance.ops._links import links_of, takes_edits
 from tensor_conformance.ops._steered import in_place_on
 from tensor_conformance.strategies import _links as links
 from tensor_conformance.strategies import _variables as variables
-from tensor_conformance.strategies._edits import assign, with_dims, with_inputs, with_op
+from tensor_conformance.strategies._edits import assign, or_none, with_dims, with_inputs, with_op
 from tensor_conformance.strategies._laying_out import with_one_given_twice
 from tensor_conformance.strategies._settings import ALIASING
 from tensor_conformance.strategies._space import Space
@@ -59,18 +59,10 @@ def room_for_twins(case: Case) -> int:
 def twin_of(choices: Choices, space: Space, case: Case, edit: Edit) -> Case | None:
     room = room_for_twins(case)
     for _ in range(_ATTEMPTS):
-        twin = as_offered(choices, case, edited_by(edit, choices, space, case))
+        twin = as_offered(choices, case, or_none(case, partial(edit, choices, space, case)))
         if twin and twin != case and elements_held(twin) <= room and space.admits(twin):
             return twin
     return None
-
-
-def edited_by(edit: Edit, choices: Choices, space: Space, case: Case) -> Case | None:
-    """An edit may have been made for another case, whose operands and arguments this one lacks."""
-    try:
-        return edit(choices, space, case)
-    except (LookupError, ValueError):
-        return None
 
 
 def as_offered(choices: Choices, case: Case, edited: Case | None) -> Case | None:
