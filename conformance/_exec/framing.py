@@ -1,4 +1,4 @@
-"""The messages of the wire protocol, and the values inside them. docs/protocol.md describes both."""
+"""The messages of the wire protocol, and the values inside them. docs/reference/protocol.md describes both."""
 
 import struct
 import zlib

@@ -1,7 +1,7 @@
 /* Puts kernels in C99 or C++ under tensor-conformance. It needs only the C library.
  *
  * In one file, define TC_IMPLEMENTATION and include this before any other header. Then call tc_main from main.
- * The suite's manual describes the structs in docs/c-kernels.md, and the messages in docs/protocol.md.
+ * The suite's manual describes the structs in docs/c-kernels.md, and the messages in docs/reference/protocol.md.
  *
  * SPDX-License-Identifier: Apache-2.0
  */

@@ -1,4 +1,4 @@
-"""Redraws the pictures of docs/layouts.md from the layouts themselves: `python docs/pictures/draw.py`."""
+"""Redraws the pictures of docs/reference/layouts.md from the layouts themselves: `python docs/pictures/draw.py`."""
 
 from math import prod
 from pathlib import Path

@@ -3,7 +3,8 @@
 These forms get theirs elsewhere:
 
     ctypes on `address`                 plugins/test_c_kernel.py
-    an installed plugin, a test class   plugins/test_tutorial.py
+    a plugin with its test class        plugins/test_new_backend.py
+    kernel_test                         docs/test_tutorial.py
     an op or a layout of one's own      extending/test_own_classes.py
     CompiledBackend                     compiled/test_compiled.py
     a C program, live and by files      exec/test_projects.py, exec/test_files.py
@@ -50,9 +51,9 @@ def documented(page, heading):
 
 def test_each_form_conforms(project):
     """They share one run and few dtypes, to be quick."""
-    project.write("plain.py", documented("docs/plugins.md", "class Mine(Backend)"))
-    project.write("native.py", documented("docs/bug-reports.md", "class Mine(NativeBackend)"))
-    project.plugin(documented("docs/ops.md", "class Embedding(Backend)") + textwrap.dedent(OTHERS))
+    project.write("plain.py", documented("docs/connect.md", "class Mine(Backend)"))
+    project.write("native.py", documented("docs/reference/bug-reports.md", "class Mine(NativeBackend)"))
+    project.plugin(documented("docs/reference/ops.md", "class Embedding(Backend)") + textwrap.dedent(OTHERS))
     backends = [
         *("plain.py:Mine", "native.py:Mine"),
         *(f"mine.py:{name}" for name in ("Embedding", "RawStorage", "OnNumpy", "OnVulkan")),

@@ -1,8 +1,12 @@
 import errno
+import os
 import re
+import site
 import subprocess
 import sys
+import sysconfig
 import tomllib
+import venv
 from pathlib import Path
 
 import pytest
@@ -27,6 +31,21 @@ def test_it_passes_as_written_even_before_it_is_installed():
     assert done.returncode == 0, done.stdout
     assert "my-gpu2 on host memory" in done.stdout
     assert " passed, 0 failed, 0 unsupported" in done.stdout
+
+
+def test_once_it_is_installed_the_command_finds_it_by_its_name(tmp_path):
+    """In an environment that sees our packages, and keeps what it installs to itself."""
+    venv.create(folder := tmp_path / ".venv", symlinks=True)
+    borrowed = "".join(f"import site; site.addsitedir({path!r})\n" for path in site.getsitepackages())
+    Path(sysconfig.get_path("purelib", "venv", {"base": str(folder)}), "borrowed.pth").write_text(borrowed)
+    offline = {"PIP_NO_INDEX": "1", "PIP_NO_BUILD_ISOLATION": "0"}  # to pip, 0 is the value of "build isolation"
+    assert new_backend("acme").exit_code == 0
+    for words in "pip install -e acme/", "tensor_conformance backends --check acme":
+        command = [folder / "bin" / "python", "-Pm", *words.split()]
+        done = subprocess.run(command, env=os.environ | offline, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+    assert "acme: host memory" in done.stdout
+    assert "ok      permute(dims=[1, 0])" in done.stdout
 
 
 @pytest.mark.parametrize(
