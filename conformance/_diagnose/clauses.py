@@ -7,8 +7,8 @@ from typing import Any
 
 from tensor_conformance._diagnose.condition import LINKS, Clause, Clauses, runs_in, split_trait
 from tensor_conformance._diagnose.quantifiers import quantifier_of
-from tensor_conformance._diagnose.traits.arguments import OF_A_LIST
 from tensor_conformance._diagnose.traits.history import PARTS
+from tensor_conformance._diagnose.traits.movement import OF_A_LIST
 from tensor_conformance._diagnose.traits.named import Named
 
 _GROUPS = (2, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 3)  # that kernels work in; 3 for colour channels

@@ -52,7 +52,7 @@ class Known:
         if self.cases is not None:
             why = "no condition fits exactly, so another seed or profile will meet more"
             return f"{what} in {self.op}, in just these {len(self.cases) + 1} cases: {why}"
-        when = condition_in_words(self.when, self.op)
+        when = condition_in_words(self.when, type(self.witness[-1].op))
         return f"{what} in {self.op}, {f'when {when}' if when else 'in every case'}"
 
     def on_one_step(self) -> Self:

@@ -4,11 +4,13 @@ import re
 from collections.abc import Sequence
 
 from tensor_conformance._diagnose.condition import Clause, Condition, Value, listed, split_trait
-from tensor_conformance._diagnose.traits.arguments import OF_A_LIST
 from tensor_conformance._diagnose.traits.dims import AGAINST, EQUAL, LESS, MORE
+from tensor_conformance._diagnose.traits.movement import OF_A_LIST
 from tensor_conformance._diagnose.traits.named import Named
-from tensor_conformance._diagnose.traits.phrases import CHANGES, DIM_FACTS, DIM_SUBJECTS, DIMS, FACTS, SUBJECTS
+from tensor_conformance._diagnose.traits.phrases import DIM_FACTS, DIM_SUBJECTS, DIMS, FACTS, SUBJECTS
 from tensor_conformance._diagnose.trigger import Trigger
+from tensor_conformance.ops import Op
+from tensor_conformance.ops._steered import verb_of
 
 _FEW_VARIATIONS = 100
 _OUTPUT = "output_"
@@ -27,7 +29,7 @@ _COMPARISONS: dict[frozenset[Value | None], str] = {
 }
 
 
-def trigger_in_words(trigger: Trigger, op: str) -> str:
+def trigger_in_words(trigger: Trigger, op: type[Op]) -> str:
     if not trigger.tried and (earlier := trigger.when.clauses.get("earlier_steps")):
         return f"fails after {earlier.min:,} earlier cases"
     if not trigger.tried:
@@ -44,11 +46,11 @@ def trigger_in_words(trigger: Trigger, op: str) -> str:
     return "; ".join(parts)
 
 
-def condition_in_words(when: Condition, op: str) -> str:
+def condition_in_words(when: Condition, op: type[Op]) -> str:
     """What it says of dims comes last, where "along the last dim" cannot be taken to cover the rest."""
     if when.written:
         return when.written.text
-    changed = CHANGES.get(op, "touched")
+    changed = verb_of(op)
     by_dims: dict[str, list[str]] = {"": []}
     for trait, clause in when.clauses.items():
         dims, name = split_trait(trait)

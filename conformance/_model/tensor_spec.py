@@ -75,7 +75,8 @@ class TensorSpec(Exact):
     def _key(self) -> tuple[Any, ...]:
         """Part of a case's digest, and so the same in every release."""
         # Someone's own layouts may share their words.
-        layout = str(self.layout) if self.layout.kind in _BUILT_IN else (self.layout.kind, fields_of(self.layout))
+        is_built_in = type(self.layout) in _BUILT_IN.values()
+        layout = str(self.layout) if is_built_in else (self.layout.kind, fields_of(self.layout))
         key = self.shape, layout, self.allocated
         is_plain = self.dtype is None and self.same_as is None
         return key if is_plain else (*key, self._dtype_name(), self.values, self.same_as)

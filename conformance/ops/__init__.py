@@ -6,7 +6,7 @@ from tensor_conformance.ops._base import Box, Op
 from tensor_conformance.ops._edges import Boundary, Edges
 from tensor_conformance.ops._frame import Frame
 from tensor_conformance.ops._indexed import Indexed
-from tensor_conformance.ops._steered import Overlapping, Steered
+from tensor_conformance.ops._steered import Along, Description, Overlapping, Steered
 from tensor_conformance.ops.chain import Chain
 from tensor_conformance.ops.clone import Clone
 from tensor_conformance.ops.concat import Concat
@@ -28,6 +28,7 @@ from tensor_conformance.ops.squeeze import Squeeze, Unsqueeze
 
 # The imports above are for editors and type checkers. Any op in this folder is found and exported without one.
 __all__ = [
+    "Along",
     "Boundary",
     "Box",
     "Chain",
@@ -37,6 +38,7 @@ __all__ = [
     "Convert",
     "CopyOffset",
     "DepthToSpace",
+    "Description",
     "Edges",
     "Expand",
     "Flip",

@@ -5,9 +5,9 @@ These are not on `Op`, where their names might be those of someone's fields. The
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
 
 from tensor_conformance._basics.choices import Choices, Drawn, Fixed
@@ -19,8 +19,39 @@ from tensor_conformance.ops._frame import Frame
 if TYPE_CHECKING:
     from hypothesis.strategies import DrawFn, SearchStrategy
 
+TOUCHED = "touched"
 NEVER = MAX_RANK + 1
 _TRIES = 30  # to tell a shape that has no op from an unlucky draw
+
+
+@dataclass(frozen=True)
+class Along:
+    """What an op does along one dim of its first input."""
+
+    arguments: Mapping[str, int]
+    """Lengths and offsets. Each is a trait of the dim, and is compared with the others and with the extents."""
+
+    traits: Traits = field(default_factory=dict)
+    """Any others, such as what a kernel works out from those and then branches on."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Description:
+    """What triggers may say of an op. Unlike its `traits`, none of this is counted in coverage."""
+
+    traits: Traits = field(default_factory=dict)
+
+    dims: Sequence[Along] = ()
+    """One for each dim. By default, its entries in `per_dim_fields`."""
+
+    touched: Sequence[int] | None = None
+    """The dims that it works on, in order and from 0. By default, those that it names, moves, cuts or grows."""
+
+    permutation: Shape | None = None
+    """If it only reorders dims: where each dim of the output comes from."""
+
+    pieces: Sequence[int] = ()
+    """If it cuts or joins along its field `dim`: the lengths of the pieces."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +69,12 @@ class Steered(Op):
 
     forms_keyword: ClassVar[str] = ""
     """The keyword of `Supports` that lists its forms, if one does. A case of each is then owed."""
+
+    keeps_order: ClassVar[bool] = False
+    """Its output has the input's elements in their order, whatever its arguments."""
+
+    verb: ClassVar[str] = TOUCHED
+    """What it does to a dim, as in "fails when the last dim is padded"."""
 
     takes_any_arguments = True
 
@@ -57,6 +94,10 @@ class Steered(Op):
     def plainer(self, shapes: Shapes) -> Iterable[Call]:
         """Calls that a failure may shrink to, beyond those with lower numbers. An op that has fewer is the plainer."""
         return ()
+
+    def describe(self, shapes: Shapes) -> Description:
+        """For triggers. It is asked of the op as it is written, with any raw arguments."""
+        return Description()
 
     def written_fields(self) -> dict[str, Any]:
         """Those that files and reports show. The others must have their defaults."""
@@ -119,6 +160,14 @@ def forms_keyword(op_type: type[Op]) -> str:
     return op_type.forms_keyword if issubclass(op_type, Steered) else ""
 
 
+def verb_of(op_type: type[Op]) -> str:
+    return op_type.verb if issubclass(op_type, Steered) else TOUCHED
+
+
+def description_of(op: Op, shapes: Shapes) -> Description:
+    return op.describe(shapes) if isinstance(op, Steered) else Description()
+
+
 def written_fields(op: Op) -> dict[str, Any]:
     return op.written_fields() if isinstance(op, Steered) else fields_of(op)
 
@@ -147,19 +196,19 @@ def fields_on_dims(op: Op, rank: int, dims: Sequence[int]) -> dict[str, Any]:
 
 def _declared_fields_on_dims(op: Op, rank: int, dims: Sequence[int]) -> dict[str, Any]:
     changes: dict[str, Any] = {}
-    for field in op.per_dim_fields:
-        values = getattr(op, field)
+    for name in op.per_dim_fields:
+        values = getattr(op, name)
         leading = len(values) - rank
-        changes[field] = (*values[:leading], *(values[leading + dim] for dim in dims))
+        changes[name] = (*values[:leading], *(values[leading + dim] for dim in dims))
     old_count = op.axis_count(rank)
     new_count = old_count - rank + len(dims)
-    for field in op.axis_fields:
-        value = getattr(op, field)
+    for name in op.axis_fields:
+        value = getattr(op, name)
         if isinstance(value, tuple):
             moved = [(new, v) for v in value for new, dim in enumerate(dims) if dim == v % old_count]
-            changes[field] = tuple(new - new_count * (v < 0) for new, v in moved)
+            changes[name] = tuple(new - new_count * (v < 0) for new, v in moved)
         else:
             old = value % old_count
             new = dims.index(old) if old in dims else min(sum(dim < old for dim in dims), new_count - 1)
-            changes[field] = new - new_count * (value < 0)
+            changes[name] = new - new_count * (value < 0)
     return changes

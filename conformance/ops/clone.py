@@ -22,6 +22,7 @@ class Clone(Steered):
     """The same values; with two layouts, a conversion."""
 
     name = "clone"
+    keeps_order = True
     formula = "x.copy()"
 
     def reference(self, inputs: Sequence[Array]) -> list[Array]:

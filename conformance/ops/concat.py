@@ -13,7 +13,7 @@ from tensor_conformance._basics.size_classes import SHORT
 from tensor_conformance.ops._base import Box, Call, Shapes, Traits
 from tensor_conformance.ops._edges import Boundary, Edges
 from tensor_conformance.ops._frame import Frame, dims_as_written, emptied_by_arguments, is_wide
-from tensor_conformance.ops._steered import Steered
+from tensor_conformance.ops._steered import Description, Steered
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +23,7 @@ class Concat(Steered):
     dim: int
 
     name = "concat"
+    verb = "joined"
     formula = "np.concatenate(inputs, {dim})"
     input_counts = range(1, 9)
     axis_fields = ("dim",)
@@ -48,6 +49,9 @@ class Concat(Steered):
 
     def traits(self, shapes: Shapes) -> Traits:
         return {"equal_pieces": len(set(shapes)) == 1}
+
+    def describe(self, shapes: Shapes) -> Description:
+        return Description(pieces=[shape[self.dim] for shape in shapes])
 
     @classmethod
     def draw(cls, choices: Choices, frame: Frame) -> Call:

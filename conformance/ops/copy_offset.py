@@ -11,7 +11,7 @@ from tensor_conformance._basics.fields import Shape, per_dim, refuse, settle, wi
 from tensor_conformance.ops._base import Box, Call, Shapes, Traits, region, require_rank
 from tensor_conformance.ops._edges import Boundary, Edges
 from tensor_conformance.ops._frame import Frame, columns, dims_to_change, emptied_by_arguments, interval, margins
-from tensor_conformance.ops._steered import Overlapping
+from tensor_conformance.ops._steered import Along, Description, Overlapping
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +24,7 @@ class CopyOffset(Overlapping):
     dst_shape: tuple[int, ...]
 
     name = "copy_offset"
+    verb = "partly copied"
     formula = "x[tuple(slice(start, start + n) for start, n in zip({src_offset}, {extent}))]"
     per_dim_fields = ("extent", "src_offset", "dst_offset", "dst_shape")
 
@@ -69,6 +70,10 @@ class CopyOffset(Overlapping):
 
     def traits(self, shapes: Shapes) -> Traits:
         return {"fills_destination": self.extent == self.dst_shape, "copies_nothing": 0 in self.extent}
+
+    def describe(self, shapes: Shapes) -> Description:
+        by_dim = zip(self.extent, self.src_offset, self.dst_offset, shapes[0], self.dst_shape, strict=True)
+        return Description(dims=[_along(*lengths) for lengths in by_dim])
 
     @classmethod
     def draw(cls, choices: Choices, frame: Frame) -> Call:
@@ -144,3 +149,13 @@ class CopyOffset(Overlapping):
         yield Boundary(cls((2, 7), (1, 258), (0, 1027), (3, 1040)), [(3, 270)], is_far=True)
         yield Boundary(cls((5, 3), (1026, 1), (257, 2), (263, 6)), [(1033, 4)], is_far=True)
         yield Boundary(cls((6, 2, 3), (130, 0, 1), (259, 1, 0), (266, 3, 3)), [(137, 2, 4)], is_far=True)
+
+
+def _along(length: int, source: int, destination: int, source_extent: int, destination_extent: int) -> Along:
+    ends: Traits = {
+        "source_end": source + length,
+        "source_left": source_extent - source - length,
+        "destination_end": destination + length,
+        "destination_left": destination_extent - destination - length,
+    }
+    return Along({"copied": length, "source_offset": source, "destination_offset": destination}, ends)

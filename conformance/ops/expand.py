@@ -48,6 +48,7 @@ class Expand(_Growing):
     shape: tuple[int, ...]
 
     name = "expand"
+    verb = "expanded"
     formula = "np.broadcast_to(x, {shape})"
     per_dim_fields = ("shape",)
 
@@ -102,6 +103,7 @@ class Repeat(_Growing):
     repeats: tuple[int, ...]
 
     name = "repeat"
+    verb = "repeated"
     formula = "np.tile(x, {repeats})"
     per_dim_fields = ("repeats",)
 

@@ -37,6 +37,7 @@ class Pad(Steered):
     mode: Mode = "constant"
 
     name = "pad"
+    verb = "padded"
     formula = "np.pad(x, list(zip({before}, {after})), constant_values={value}) if x.ndim else x"
     per_dim_fields = ("before", "after")
     value_fields = ("value",)

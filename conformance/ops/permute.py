@@ -19,7 +19,7 @@ from tensor_conformance.ops._merged_permutes import (
     unmergeable,
     with_a_long_dim,
 )
-from tensor_conformance.ops._steered import Steered
+from tensor_conformance.ops._steered import Description, Steered
 
 if TYPE_CHECKING:
     from tensor_conformance._model.supports import Supports
@@ -40,6 +40,7 @@ class Permute(Steered):
     pad_value: _pad_value.PadValue = None
 
     name = "permute"
+    verb = "moved"
     formula = "x.transpose({dims})"
     axis_fields = ("dims",)
     value_fields = ("pad_value",)
@@ -79,6 +80,9 @@ class Permute(Steered):
 
     def traits(self, shapes: Shapes) -> Traits:
         return _permutation_traits(self.dims, shapes[0]) | {"has_pad_value": self.pad_value is not None}
+
+    def describe(self, shapes: Shapes) -> Description:
+        return Description(permutation=self.normalized(shapes).dims)
 
     @classmethod
     def draw(cls, choices: Choices, frame: Frame) -> Call:
@@ -120,6 +124,7 @@ class Transpose(Steered):
     dim1: int
 
     name = "transpose"
+    verb = "moved"
     formula = "x.swapaxes({dim0}, {dim1})"
     axis_fields = ("dim0", "dim1")
     least_rank = raw_from_rank = 1
@@ -136,6 +141,9 @@ class Transpose(Steered):
     def traits(self, shapes: Shapes) -> Traits:
         dims = swapped(range(len(shapes[0])), self.dim0, self.dim1)
         return _permutation_traits(dims, shapes[0]) | {"dims_descend": self.dim0 > self.dim1}
+
+    def describe(self, shapes: Shapes) -> Description:
+        return Description(permutation=swapped(range(len(shapes[0])), self.dim0, self.dim1))
 
     @classmethod
     def draw(cls, choices: Choices, frame: Frame) -> Call:

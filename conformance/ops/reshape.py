@@ -23,6 +23,7 @@ class Reshape(Steered):
     shape: tuple[int, ...]
 
     name = "reshape"
+    keeps_order = True
     formula = "x.reshape({shape})"
 
     def __post_init__(self) -> None:

@@ -12,7 +12,7 @@ from tensor_conformance._basics.fields import Shape, integers, per_dim, refuse, 
 from tensor_conformance.ops._base import Call, Shapes, Traits
 from tensor_conformance.ops._edges import Boundary, Edges
 from tensor_conformance.ops._frame import Frame, dims_as_written, dims_to_change
-from tensor_conformance.ops._steered import Steered
+from tensor_conformance.ops._steered import Along, Description, Steered
 
 _TURNS = (0, 0, 0, -1, -1, 1, -2, 2, -3)  # whole turns added to a shift: mostly within one, either way
 
@@ -25,6 +25,7 @@ class Roll(Steered):
     shifts: tuple[int, ...]
 
     name = "roll"
+    verb = "rolled"
     formula = "np.roll(x, {shifts}, {dims})"
     least_rank = raw_from_rank = 1
 
@@ -69,6 +70,20 @@ class Roll(Steered):
             "shifts_past_extent": any(abs(shift) >= extent for shift, extent in shifts),
             "largest_shift": max(map(abs, self.shifts)),
         }
+
+    def describe(self, shapes: Shapes) -> Description:
+        shape, dims = shapes[0], []
+        pairs = [(dim % len(shape), shift) for dim, shift in zip(self.dims, self.shifts, strict=True)]
+        for dim, extent in enumerate(shape):
+            shifts = [shift for rolled, shift in pairs if rolled == dim]
+            traits: Traits = {"net_shift": sum(shifts) % max(extent, 1), "negative_shift": min(shifts, default=0) < 0}
+            dims.append(Along({"shift": sum(shifts)}, traits))
+        excess = max(abs(shift) - shape[dim] for dim, shift in pairs)
+        return Description(
+            traits={"negative_dim": min(self.dims) < 0, "shift_excess": excess},
+            dims=dims,
+            touched=sorted({dim for dim, _ in pairs}),
+        )
 
     @classmethod
     def draw(cls, choices: Choices, frame: Frame) -> Call:

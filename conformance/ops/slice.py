@@ -20,7 +20,7 @@ from tensor_conformance._basics.fields import (
 from tensor_conformance.ops._base import Box, Call, Shapes, Traits, require_rank
 from tensor_conformance.ops._edges import Boundary, Edges
 from tensor_conformance.ops._frame import Frame, columns, dims_to_change, emptied_by_arguments, interval
-from tensor_conformance.ops._steered import Steered
+from tensor_conformance.ops._steered import Along, Description, Steered
 
 if TYPE_CHECKING:
     from tensor_conformance._model.supports import Supports
@@ -42,6 +42,7 @@ class Slice(Steered):
     steps: tuple[int, ...]
 
     name = "slice"
+    verb = "sliced"
     formula = "x[tuple(map(slice, {starts}, {stops}, {steps}))]"
     per_dim_fields = ("starts", "stops", "steps")
     raw_from_rank = 1
@@ -110,6 +111,43 @@ class Slice(Steered):
             "last_step": self.steps[-1] if self.steps else 1,
             "dims_changed": sum(count != extent for count, extent in zip(counts, shapes[0], strict=True)),
         }
+
+    def describe(self, shapes: Shapes) -> Description:
+        shape = shapes[0]
+        touched = [dim for dim, (_, count, step) in enumerate(self.ranges(shape)) if step != 1 or count != shape[dim]]
+        dims = [self._along(dim, shape) for dim in range(len(shape))]
+        return Description(traits=self._bound_traits(shape), dims=dims, touched=touched)
+
+    def _along(self, dim: int, shape: Shape) -> Along:
+        start, count, step = self.ranges(shape)[dim]
+        end = max(start, start + (count - 1) * step) + 1
+        traits: Traits = {"step_size": abs(step), "source_end": end, "source_left": shape[dim] - end}
+        for name, bound in ("start", self.starts[dim]), ("stop", self.stops[dim]):
+            traits |= {f"omitted_{name}": bound is None, f"negative_{name}": (bound or 0) < 0}
+            traits[f"{name}_out_of_range"] = abs(bound or 0) > shape[dim]
+        return Along({"start": start, "step": step}, traits)
+
+    def _bound_traits(self, shape: Shape) -> Traits:
+        traits: Traits = {}
+        for name, bounds in ("start", self.starts), ("stop", self.stops):
+            pairs = list(zip(bounds, shape, strict=True))
+            for suffix, chosen in ("", pairs), ("_in_first_dim", pairs[:1]), ("_in_last_dim", pairs[-1:]):
+                given = [(bound, n) for bound, n in chosen if bound is not None]
+                traits |= {
+                    f"{name}_before_first{suffix}": any(bound < -n for bound, n in given),
+                    f"{name}_past_end{suffix}": any(bound > n for bound, n in given),
+                    f"negative_{name}{suffix}": any(bound < 0 for bound, _ in given),
+                    f"omitted_{name}{suffix}": len(given) < len(chosen),
+                }
+        traits["bound_out_of_range"] = any(traits[name] for name in traits if name.endswith(("_first", "_end")))
+        traits["largest_bound"] = max((abs(bound or 0) for bound in (*self.starts, *self.stops)), default=0)
+        spans = [range(n)[cut] for n, cut in zip(shape, self._slices(), strict=True)]
+        taken = [span.step for span in spans if len(span) > 1]
+        traits["largest_step_taken"] = max(map(abs, taken), default=1)
+        traits["smallest_step_taken"] = min(taken, default=1)
+        traits["takes_negative_step"] = min(taken, default=1) < 0
+        traits["partial_last_step"] = any(span and (span.stop - span.start) % span.step for span in spans)
+        return traits
 
     @classmethod
     def draw(cls, choices: Choices, frame: Frame) -> Call:

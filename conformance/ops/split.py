@@ -13,7 +13,7 @@ from tensor_conformance._basics.fields import Shape, integer, integers, refuse, 
 from tensor_conformance.ops._base import Box, Call, Shapes, Traits
 from tensor_conformance.ops._edges import Boundary, Edges
 from tensor_conformance.ops._frame import Frame, dims_as_written, emptied_by_arguments
-from tensor_conformance.ops._steered import Steered
+from tensor_conformance.ops._steered import Description, Steered
 
 _PIECE_COUNTS = (2, 2, 3, 3, 4, 1, 5, 9, 18)  # mostly few; then past the 8 and 16 outputs that fit in one launch
 
@@ -26,6 +26,7 @@ class Split(Steered):
     sizes: tuple[int, ...]
 
     name = "split"
+    verb = "split"
     formula = "np.split(x, np.cumsum({sizes})[:-1], {dim})"
     axis_fields = ("dim",)
     gives_a_list = True
@@ -59,6 +60,9 @@ class Split(Steered):
 
     def traits(self, shapes: Shapes) -> Traits:
         return {"equal_pieces": len(set(self.sizes)) == 1}
+
+    def describe(self, shapes: Shapes) -> Description:
+        return Description(pieces=self.sizes)
 
     @classmethod
     def draw(cls, choices: Choices, frame: Frame) -> Call:

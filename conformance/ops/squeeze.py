@@ -22,6 +22,8 @@ class Squeeze(Steered):
     dims: tuple[int, ...]
 
     name = "squeeze"
+    keeps_order = True
+    verb = "dropped"
     formula = "np.squeeze(x, {dims})"
     axis_fields = ("dims",)
     raw_from_rank = 1
@@ -73,6 +75,7 @@ class Unsqueeze(Steered):
     dim: int
 
     name = "unsqueeze"
+    keeps_order = True
     formula = "np.expand_dims(x, {dim})"
     axis_fields = ("dim",)
     raw_from_rank = 0

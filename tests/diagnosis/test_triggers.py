@@ -113,7 +113,7 @@ def test_the_largest_bounds_can_be_varied(bound):
 
 
 def test_a_few_variations_claim_little():
-    words = trigger_in_words(Trigger(Condition(), Symptom("damage"), failures=4, tried=4), "flip")
+    words = trigger_in_words(Trigger(Condition(), Symptom("damage"), failures=4, tried=4), ops.Flip)
     assert words == "fails in every variation; a guess from only 4 variations"
 
 
@@ -129,7 +129,7 @@ def test_each_trait_reads_as_words_and_survives_the_settings(op):
     of_a_dim = [({dims: {t: v}}, v) for dims in ("last_dim", "some_dim") for t, v in traits.dims[-1].items()]
     for data, value in of_the_case + of_a_dim:
         condition = Condition.from_data(data, traits)
-        words = condition_in_words(condition, op).replace(str(value), "")
+        words = condition_in_words(condition, type(traits.case.op)).replace(str(value), "")
         assert condition.holds(traits) and condition.to_data() == data
         assert not set(words) & set('"_{}.'), words
 

@@ -6,10 +6,9 @@ The basic ones also steer generation. Those here are only for telling what a bug
 from functools import lru_cache
 from typing import Any
 
-from tensor_conformance._diagnose.traits.arguments import argument_traits
 from tensor_conformance._diagnose.traits.dims import POSITIONS, dim_traits, position_traits
 from tensor_conformance._diagnose.traits.history import history_traits
-from tensor_conformance._diagnose.traits.movement import movement_traits
+from tensor_conformance._diagnose.traits.movement import field_traits, movement_traits
 from tensor_conformance._diagnose.traits.named import named_traits
 from tensor_conformance._diagnose.traits.tensors import tensor_traits
 from tensor_conformance._model.case import Case, Steps
@@ -17,6 +16,7 @@ from tensor_conformance._model.names import names_in
 from tensor_conformance._model.properties import moves_nothing
 from tensor_conformance._model.traits import traits_of
 from tensor_conformance.ops._base import Traits
+from tensor_conformance.ops._steered import description_of
 
 _REMEMBERED = 16  # each bug and each known failure asks about the case in hand
 
@@ -48,9 +48,10 @@ def all_traits(steps: Steps) -> CaseTraits:
     case = steps[-1]
     if case.op._names_its_operands:
         return CaseTraits(named_traits(case) | _of_any_case(steps), [], case)
-    op = case.op.normalized(case._shapes)
-    basic, dims = traits_of(steps), dim_traits(case, op)
-    finer = argument_traits(case, op) | tensor_traits(case) | movement_traits(case, op) | history_traits(steps)
+    op, described = case.op.normalized(case._shapes), description_of(case.op, case._shapes)
+    basic, dims = traits_of(steps), dim_traits(case, op, described)
+    of_arguments = field_traits(op) | described.traits
+    finer = of_arguments | tensor_traits(case) | movement_traits(case, op, described) | history_traits(steps)
     traits = basic | {name: value for name, value in finer.items() if name not in basic}
     return CaseTraits(traits | position_traits(dims, traits), dims, case)
 

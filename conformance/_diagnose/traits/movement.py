@@ -1,5 +1,6 @@
 """Traits of what an op does to its input, as a kernel sees it: the dims that it touches and the runs that it copies."""
 
+import re
 from collections.abc import Sequence
 from itertools import groupby, pairwise
 from math import gcd, prod
@@ -7,43 +8,47 @@ from math import gcd, prod
 import numpy as np
 
 from tensor_conformance._basics.errors import UnfitReference
-from tensor_conformance._basics.fields import MAX_RANK, Shape, swapped
+from tensor_conformance._basics.fields import MAX_RANK, Shape, field_types, fields_of
 from tensor_conformance._model.case import Case
 from tensor_conformance._model.properties import moves_nothing
 from tensor_conformance._model.soundness import reference_of
 from tensor_conformance.layouts._base import H, W, extent
-from tensor_conformance.ops import (
-    Chain,
-    Clone,
-    Concat,
-    Convert,
-    Op,
-    Permute,
-    Reshape,
-    Roll,
-    Slice,
-    Split,
-    Squeeze,
-    Transpose,
-    Unsqueeze,
-)
-from tensor_conformance.ops._base import Box, Traits, dims_named_by, with_values
+from tensor_conformance.ops import Description, Op, Steered
+from tensor_conformance.ops._base import Box, Traits, dims_named_by, may_convert, with_values
+from tensor_conformance.ops._links import Composite
 
 NO_DIM = MAX_RANK  # the outermost or innermost dim that is touched, where none is
 _NAMED_DIMS = 4  # NCHW
 _MOST_TO_TRY = 1 << 16  # elements. On more, a reference takes longer than all the other traits
-_KEEP_THE_ORDER = (Clone, Reshape, Squeeze, Unsqueeze)
+OF_A_LIST = re.compile(r"(?P<counted>.+s)_count|(?P<end>largest|smallest)_(?P<field>.+s)")  # of a field such as `sizes`
 
 
-def movement_traits(case: Case, op: Op) -> Traits:
+def field_traits(op: Op) -> Traits:
+    """Each field by itself, also where the op's own `traits` leave it out."""
+    traits: Traits = {}
+    if isinstance(op, Composite):  # its own traits tell of its links
+        return traits
+    for field, value in fields_of(op).items():
+        kind = field_types(type(op))[field]
+        if kind == tuple[int, ...]:
+            traits |= {f"{field}_count": len(value), f"smallest_{field}": min(value, default=0)}
+            traits[f"largest_{field}"] = max(value, default=0)
+            traits |= {f"first_entry_of_{field}": value[0], f"last_entry_of_{field}": value[-1]} if value else {}
+        elif field not in op.value_fields and field not in op.per_dim_fields:
+            traits[field] = value if kind in (int, bool) else str(value)
+    return traits
+
+
+def movement_traits(case: Case, op: Op, described: Description) -> Traits:
     """`op` is the case's own, normalised."""
     source, target, bits = case._lead.shape, case.outputs[0].shape, case._type.bits
-    boxes, permutation, touched = op.boxes(case._shapes), permutation_of(op, len(source)), touched_dims(case, op)
+    boxes, permutation, touched = op.boxes(case._shapes), described.permutation, touched_dims(case, op, described)
     traits = _change_of_shape(source, target) | _touch_traits(source, touched)
     traits["moves_nothing"] = moves_nothing(case)
     traits["one_element"] = 1 in (sum(map(prod, case._shapes)), sum(case._written_counts))
     if permutation is None:
-        traits["plain_copy"] = isinstance(op, _KEEP_THE_ORDER) or _is_left_alone(case, op, boxes, touched)
+        keeps_order = isinstance(op, Steered) and op.keeps_order
+        traits["plain_copy"] = keeps_order or _is_left_alone(case, op, boxes, touched)
     else:
         traits |= _permutation_traits(source, permutation, bits)
     if len(source) == len(target):
@@ -52,7 +57,7 @@ def movement_traits(case: Case, op: Op) -> Traits:
     if boxes:
         traits |= _run_traits(case, boxes, bits)
     if op.axis_fields == ("dim",) and isinstance(dim := getattr(op, "dim", None), int):
-        traits |= _traits_along(case, dim, bits)
+        traits |= _traits_along(case, dim, described.pieces, bits)
     return traits
 
 
@@ -78,7 +83,7 @@ def _change_of_shape(source: Shape, target: Shape) -> Traits:
 def _is_left_alone(case: Case, op: Op, boxes: Sequence[Box], touched: Sequence[int]) -> bool:
     """Whether the one output is the one input, as after a flip of one element or a roll by a whole turn."""
     shape = case._lead.shape
-    if len(case._tensors) != 2 or shape != case.outputs[0].shape or isinstance(op, (Chain, Convert)):
+    if len(case._tensors) != 2 or shape != case.outputs[0].shape or may_convert(type(op)):
         return False
     if (op.axis_fields or boxes) and all(shape[dim] == 1 for dim in touched):
         return True
@@ -91,29 +96,18 @@ def _is_left_alone(case: Case, op: Op, boxes: Sequence[Box], touched: Sequence[i
         return False
 
 
-def permutation_of(op: Op, rank: int) -> Shape | None:
-    if isinstance(op, Transpose):
-        return swapped(range(rank), op.dim0, op.dim1)
-    return op.dims if isinstance(op, Permute) else None
-
-
-def touched_dims(case: Case, op: Op) -> list[int]:
+def touched_dims(case: Case, op: Op, described: Description) -> Sequence[int]:
     """Of the first input: those that the op names, moves, cuts or grows."""
     source, target = case._lead.shape, case.outputs[0].shape
-    if (permutation := permutation_of(op, len(source))) is not None:
-        return [dim for dim, moved in enumerate(permutation) if dim != moved]
-    if isinstance(op, Roll):
-        return sorted(op.dims)
+    if described.touched is not None:
+        return described.touched
+    if described.permutation is not None:
+        return [dim for dim, moved in enumerate(described.permutation) if dim != moved]
     if op.axis_fields:
         return sorted({dim for dim in dims_named_by(op) if dim < len(source)})
-    boxes = op.boxes(case._shapes)
-
-    def is_touched(dim: int) -> bool:
-        is_stepped = isinstance(op, Slice) and op.steps[dim] != 1
-        is_cut = any(extent(box.extent, dim) != source[dim] for box in boxes)
-        return is_stepped or is_cut or extent(target, dim) != source[dim]
-
-    return [dim for dim in range(len(source)) if is_touched(dim - len(source))]
+    shapes = [target, *(box.extent for box in op.boxes(case._shapes))]
+    rank = len(source)
+    return [dim for dim in range(rank) if any(extent(shape, dim - rank) != source[dim] for shape in shapes)]
 
 
 def _touch_traits(shape: Shape, touched: Sequence[int]) -> Traits:
@@ -222,7 +216,7 @@ def _flat_index(index: Shape, shape: Shape) -> int:
     return flat
 
 
-def _traits_along(case: Case, dim: int, bits: int) -> Traits:
+def _traits_along(case: Case, dim: int, pieces: Sequence[int], bits: int) -> Traits:
     """A kernel sees an op along one dim as one of rank 3: what is outside the dim, the dim, and what is inside it."""
     source, target = case._lead.shape, case.outputs[0].shape
     inner = prod(source[dim + 1 :])
@@ -233,8 +227,7 @@ def _traits_along(case: Case, dim: int, bits: int) -> Traits:
         "inner_elements": inner,
         "inner_bytes": inner * bits // 8,
     }
-    if isinstance(case.op, (Concat, Split)):
-        pieces = [spec.shape[dim] for spec in (case.inputs if case.op.name == "concat" else case.outputs)]
+    if pieces:
         traits |= _piece_traits(pieces, inner * bits)
     return traits
 

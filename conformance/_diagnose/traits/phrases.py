@@ -324,18 +324,3 @@ DIM_SUBJECTS = {
     "destination_end": "the end of what is written",
     "destination_left": "the length left after what is written",
 }
-
-CHANGES = {
-    "pad": "padded",
-    "slice": "sliced",
-    "permute": "moved",
-    "transpose": "moved",
-    "flip": "flipped",
-    "roll": "rolled",
-    "expand": "expanded",
-    "repeat": "repeated",
-    "split": "split",
-    "concat": "joined",
-    "squeeze": "dropped",
-    "copy_offset": "partly copied",
-}

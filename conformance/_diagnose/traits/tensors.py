@@ -139,7 +139,7 @@ def _has_padded_rows(view: _View) -> bool:
 
 def _field_traits(layout: layouts.Layout) -> Traits:
     """`packing` has all of a layout's fields in one string, and says enough of the built-in ones."""
-    if layout.kind in layouts._BUILT_IN:
+    if type(layout) in layouts._BUILT_IN.values():
         return _paged_traits(layout) if isinstance(layout, Paged) else {}
     fields = fields_of(layout).items()
     return {f"layout_{name}": value if isinstance(value, int) else str(value) for name, value in fields}
