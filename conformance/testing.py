@@ -6,6 +6,7 @@ from tensor_conformance._front.pytest.suite import ConformanceSuite
 from tensor_conformance._model.backend import READS, Backend, Unsupported
 from tensor_conformance._model.case import Case
 from tensor_conformance._model.soundness import require_sound
+from tensor_conformance._model.vocabulary import with_own_ops
 
 __all__ = ["ConformanceSuite", "check", "kernel_test"]
 
@@ -18,8 +19,9 @@ def check(backend: Backend, *cases: Case) -> None:
     __tracebackhide__ = True
     if not cases:
         raise TypeError("check() needs at least one case")
-    require_sound(backend.capabilities)
-    outcome = Trial(backend, backend.capabilities).run(cases, explained=True)
+    rows = with_own_ops(backend.capabilities)
+    require_sound(rows)
+    outcome = Trial(backend, rows).run(cases, explained=True)
     if fault := outcome.fault:
         lines = [f"{fault.kind}: {fault.message}", str(cases[fault.step]), *fault.details, *fault.picture]
         raise AssertionError("\n".join(lines))
@@ -27,7 +29,5 @@ def check(backend: Backend, *cases: Case) -> None:
         raise MemoryError(outcome.reason)
     if outcome.status != "passed":
         raise Unsupported(outcome.reason or "no capability row admits the case")
-    if READS in outcome.unchecked and any(
-        row._states_overread and row.admits(case) for row in backend.capabilities for case in cases
-    ):
+    if READS in outcome.unchecked and any(row._states_overread and row.admits(case) for row in rows for case in cases):
         raise Unsupported("`overread` cannot be checked: it needs a worker process, or the kernels have other memory")

@@ -121,7 +121,7 @@ def _having(keyword: str, name: str, value: object) -> Feature:
 
 def is_by_default(row: Supports, claim: Claim) -> bool:
     """Whether the row has it without naming it. Then its `where` is free to refuse every such case."""
-    if claim.op and row.where and tuple(row.ops) == tuple(Supports().ops):
+    if claim.op and row.where and tuple(row._op_types) == Supports.ops:
         return True
     if claim.feature.keyword == CHOICE:
         return bool(row.where)

@@ -96,7 +96,9 @@ def _boundaries(space: Space, edges: Edges) -> list[Boundary]:
         boundaries = list(space.op_type.boundaries(edges))
     except Exception as error:
         raise BadInput(f"op {name}: boundaries {raised(error)}") from None
-    for boundary in boundaries if space.op_type not in ops._BUILT_IN.values() else ():
+    if space.op_type in ops._BUILT_IN.values():
+        return boundaries
+    for boundary in boundaries:
         try:
             boundary.op.output_shapes(boundary.shapes)
         except (AttributeError, ValueError) as error:

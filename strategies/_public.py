@@ -13,7 +13,7 @@ from tensor_conformance._basics.size_classes import LONG_ROW, SMALL
 from tensor_conformance._model.case import Case
 from tensor_conformance._model.soundness import require_sound
 from tensor_conformance._model.supports import Supports
-from tensor_conformance._model.vocabulary import Vocabulary
+from tensor_conformance._model.vocabulary import Vocabulary, with_own_ops
 from tensor_conformance.ops.permute import permutation
 from tensor_conformance.strategies import _boundaries, _extents
 from tensor_conformance.strategies._covering import Covering
@@ -94,6 +94,7 @@ def _by_kind(rows: Sequence[Supports], op: str) -> list[Space]:
 
 def _rows(supports: Rows) -> Sequence[Supports]:
     rows = [Supports()] if supports is None else [supports] if isinstance(supports, Supports) else supports
+    rows = with_own_ops(rows)
     try:
         require_sound(rows)
     except BadInput as error:

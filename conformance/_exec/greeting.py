@@ -4,7 +4,6 @@ import json
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self, get_type_hints
 
-from tensor_conformance._basics.dtypes import TYPES
 from tensor_conformance._basics.errors import BadInput, unknown
 from tensor_conformance._exec.framing import Fields, Kind, Malformed, Message
 from tensor_conformance._model.supports import Supports
@@ -74,9 +73,9 @@ def _layout(declared: Any) -> Any:
     """A kind stands for its class, and an object for one layout, as in a case file."""
     classes = BUILT_IN.layout_types
     if isinstance(declared, dict):
-        from tensor_conformance._formats.case_reader import _named  # slow to import, and diagnosis needs many workers
+        from tensor_conformance._formats.case_reader import read_layout  # slow, and diagnosis needs many workers
 
-        return _named("layout", "kind", classes, declared, "layouts", TYPES["int8"])  # no layout has a pad value
+        return read_layout(declared, "layouts", BUILT_IN)
     if not isinstance(declared, str) or declared not in classes:
         raise ValueError(unknown("layout", declared, classes))
     return classes[declared]

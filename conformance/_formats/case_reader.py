@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import is_dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn, get_args
@@ -18,10 +18,12 @@ from tensor_conformance._formats.case_writer import FORMAT
 from tensor_conformance._formats.entry import Entry, Input, Step
 from tensor_conformance._formats.validation import Model, read_bytes, validated
 from tensor_conformance._model.vocabulary import BUILT_IN, Vocabulary
-from tensor_conformance.ops import Chain, Op
+from tensor_conformance.ops import Op
+from tensor_conformance.ops._links import Composite
 from tensor_conformance.ops._roles import Role
 
 SHIPPED_CORPUS = Path(__file__).parent.parent / "corpus"
+_ADVICE = "If it is a backend's own {}, name that backend with --backend"
 
 
 class Stored(NamedTuple):
@@ -34,16 +36,9 @@ class Stored(NamedTuple):
     file_note: str = ""
 
     def parse(self, vocabulary: Vocabulary = BUILT_IN) -> Entry:
-        """Raises `BadInput`, which is an `UnknownName` where another vocabulary might do."""
-        is_shipped = self.file is not None and self.file.is_relative_to(SHIPPED_CORPUS)
-        try:
-            return self._parse(BUILT_IN if is_shipped else vocabulary)
-        except BadInput:
-            with suppress(BadInput):  # a shared corpus may have a case of a built-in op or layout that an own one hides
-                return self._parse(BUILT_IN)
-            raise
-
-    def _parse(self, vocabulary: Vocabulary) -> Entry:
+        """Raises `BadInput`, which is an `UnknownName` where only another vocabulary can do."""
+        if self.file and self.file.is_relative_to(SHIPPED_CORPUS):  # whatever a backend means by its names
+            vocabulary = BUILT_IN
         with blamed_on(self.origin):
             model = validated(schema.ENTRY, self.data)
         models = getattr(model, "sequence", [model])
@@ -155,7 +150,7 @@ def _step(case: Any, vocabulary: Vocabulary) -> Step:
     element = element_type(case.dtype)
 
     def layout(data: dict[str, Any] | None, place: str) -> Any:
-        return None if data is None else _named("layout", "kind", vocabulary.layout_types, data, place, element)
+        return None if data is None else read_layout(data, place, vocabulary)
 
     def tensor(model: Any, place: str) -> Input | int:
         if isinstance(model, schema.SameInput):
@@ -164,9 +159,11 @@ def _step(case: Any, vocabulary: Vocabulary) -> Step:
             tuple(model.shape), layout(model.layout, f"{place}.layout"), model.allocated, model.dtype, model.values
         )
 
-    named = vocabulary.op_types.get(str(case.op.get("name")))
-    if named and not named._names_its_operands and case.operands and case.inputs is None:
-        raise _someone_elses("op", f"operands: a case of this {named.name} lists its `inputs` in their place")
+    op_type = _class_named("op", "name", vocabulary.op_types, case.op, "op")
+    if case.inputs is None and case.operands is not None and not op_type._names_its_operands:
+        raise UnknownName(
+            f"op: a case of {op_type.name} lists its inputs, and has no `operands` ({_ADVICE.format('op')})"
+        )
     op, outputs = _op(case.op, "op", element, vocabulary), case.output_layout
     if op._names_its_operands:
         roles = _roles_in(case, op)
@@ -201,33 +198,38 @@ def _roles_in(case: Any, op: Op) -> Sequence[Role]:
 
 
 def _op(data: dict[str, Any], place: str, element: ElementType, vocabulary: Vocabulary) -> Any:
-    if data.get("name") != Chain.name:
-        return _named("op", "name", vocabulary.op_types, data, place, element)
+    op_type = _class_named("op", "name", vocabulary.op_types, data, place)
+    if not issubclass(op_type, Composite):
+        return _read(op_type, data, place, element)
     links = []
-    for number, link in enumerate(validated(schema.CHAIN, data, place).ops):
+    for number, link in enumerate(validated(_adapter(op_type), data, place).ops):
         links.append(_op(link, f"{place}.ops[{number}]", element, vocabulary))
         element = element_type(links[-1].result_dtype(element.dtype))
-    return Chain(tuple(links))
+    return op_type(tuple(links))
 
 
-def _named(
-    what: str, key: str, classes: Mapping[str, Any], data: dict[str, Any], place: str, element: ElementType
-) -> Any:
-    """An op or a layout, whose class `data[key]` names."""
+def read_layout(data: dict[str, Any], place: str, vocabulary: Vocabulary) -> Any:
+    layout_type = _class_named("layout", "kind", vocabulary.layout_types, data, place)
+    return _read(layout_type, data, place, element_type("int8"))  # any would do: no layout has a pad value
+
+
+def _class_named(what: str, key: str, classes: Mapping[str, Any], data: dict[str, Any], place: str) -> Any:
+    """The op or the layout that `data[key]` names."""
     if not isinstance(data.get(key), str):
         refuse(place, f"needs the field {key!r}, as a string")
     if data[key] not in classes:
-        raise _someone_elses(what, f"{place}: {unknown(what, data[key], classes).rstrip('.')}")
-    return _instance(classes[data[key]], validated(_adapter(classes[data[key]]), data, place), element)
+        raise UnknownName(f"{place}: {unknown(what, data[key], classes).rstrip('.')} ({_ADVICE.format(what)})")
+    return classes[data[key]]
 
 
-def _someone_elses(what: str, problem: str) -> UnknownName:
-    return UnknownName(f"{problem} (If it is a backend's own {what}, name that backend with --backend)")
+def _read(cls: Any, data: dict[str, Any], place: str, element: ElementType) -> Any:
+    return _instance(cls, validated(_adapter(cls), data, place), element)
 
 
 @cached
-def _adapter(cls: Any) -> TypeAdapter[Model]:
-    return TypeAdapter(schema.model_of(cls))
+def _adapter(cls: Any) -> TypeAdapter[Any]:
+    is_composite = issubclass(cls, Composite)  # whose links are read one by one
+    return TypeAdapter(schema.composite_model(cls, dict[str, Any]) if is_composite else schema.model_of(cls))
 
 
 def _instance(cls: Any, model: Model, element: ElementType) -> Any:

@@ -15,7 +15,8 @@ from tensor_conformance._basics.fields import field_types
 from tensor_conformance._formats.validation import Model
 from tensor_conformance._model.vocabulary import Vocabulary
 from tensor_conformance.layouts import Layout
-from tensor_conformance.ops import Chain, Op
+from tensor_conformance.ops import Op
+from tensor_conformance.ops._links import Composite
 
 
 class Bits(Model):
@@ -59,9 +60,9 @@ def model_of(cls: Any) -> Any:
     return _model(cls.__name__, __doc__=cls.__doc__, **definitions)
 
 
-def chain_model(link: Any) -> Any:
-    """Given the model of any op that can be in a chain."""
-    return _model("Chain", __doc__=Chain.__doc__, name=(Literal["chain"], ...), ops=(_list_of(link), ...))
+def composite_model(cls: type[Composite], link: Any) -> Any:
+    """Given the model of any op that can be a link."""
+    return _model(cls.__name__, __doc__=cls.__doc__, name=(Literal[cls.name], ...), ops=(_list_of(link), ...))
 
 
 def _in_json(annotation: Any) -> Any:
@@ -127,15 +128,16 @@ class _Envelope(Model):
 # since which ones there are depends on the backend.
 ENVELOPE = TypeAdapter(_Envelope)
 ENTRY: TypeAdapter[Any] = TypeAdapter(_entry_model(dict[str, Any], dict[str, Any]))
-CHAIN: TypeAdapter[Any] = TypeAdapter(chain_model(dict[str, Any]))
 
 
 def json_schema(vocabulary: Vocabulary) -> dict[str, Any]:
     def any_of(models: Iterable[Any], key: str) -> Any:
         return Annotated[reduce(or_, models), Field(discriminator=key)]
 
-    single = [model_of(op) for op in vocabulary.op_types.values() if op is not Chain]
-    any_op = any_of([*single, chain_model(any_of(single, "name"))], "name")
+    op_types = vocabulary.op_types.values()
+    single = [model_of(op) for op in op_types if not issubclass(op, Composite)]
+    composite = [composite_model(op, any_of(single, "name")) for op in op_types if issubclass(op, Composite)]
+    any_op = any_of([*single, *composite], "name")
     entry = _entry_model(any_op, any_of(map(model_of, vocabulary.layout_types.values()), "kind"))
     file = _model("CaseFile", __base__=_Envelope, __doc__="Cases for tensor-conformance.", cases=(_list_of(entry), ...))
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **file.model_json_schema()}

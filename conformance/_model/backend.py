@@ -14,6 +14,7 @@ import numpy as np
 from tensor_conformance._basics.errors import BadInput, abridged, unknown
 from tensor_conformance._model.call_context import context_of
 from tensor_conformance._model.supports import Supports
+from tensor_conformance._model.vocabulary import with_own_ops
 
 if TYPE_CHECKING:
     from tensor_conformance._basics.dtypes import Array
@@ -143,7 +144,7 @@ class Backend:
         """In `run`: the value of each of the row's knobs for this case."""
         case = context_of(self).case
         # A stored case may have fewer than the row has now.
-        rows = [row for row in self.capabilities if len(row.knobs) > len(case.knobs)]
+        rows = [row for row in with_own_ops(self.capabilities) if len(row.knobs) > len(case.knobs)]
         row = next((row for row in rows if row.admits(case)), None)
         firsts = {name: values[0] for name, values in row.knobs.items()} if row else {}
         return MappingProxyType(firsts | dict(case.knobs))

@@ -1,7 +1,8 @@
-"""What can be told of someone's op or layout from its class alone. `_soundness` tries what it does."""
+"""What can be told of someone's op or layout from its class alone. `soundness` tries what it does."""
 
 import dataclasses
 import re
+from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from tensor_conformance import layouts, ops
@@ -9,20 +10,14 @@ from tensor_conformance._basics.dtypes import TYPES
 from tensor_conformance._basics.fields import MAX_RANK, field_types, fields_of, is_plain
 
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")  # it stands in file names, test ids and flags
-# Any other built-in name is free, so that a new op or layout of ours breaks nobody's backend.
-_RESERVED = {"name": [ops.Chain.name], "kind": [layouts.Buffer.kind, layouts.Strided.kind]}
-_SETTINGS = (
-    "ranks",
-    "block_shape",
-    "fastest_dim",
-    "pads_with_zeros",
-    "runs_backwards",
-)  # hooks that may just as well be fields
+_OP_BASES = ops.Op, ops.Indexed, ops.Steered, ops.Overlapping
+# Hooks that may just as well be fields.
+_SETTINGS = "ranks", "block_shape", "fastest_dim", "pads_with_zeros", "runs_backwards"
 
 
 def require_op_class(op: type[ops.Op]) -> None:
     """Raises `ValueError` with the reason."""
-    _require_class(op, ops.Indexed if issubclass(op, ops.Indexed) else ops.Op, "name")
+    _require_class(op, [base for base in _OP_BASES if issubclass(op, base)], "name")
     if op._names_its_operands:  # `signature` has checked the rest
         return
     _require_overridden(op, ops.Op, "reference")
@@ -35,6 +30,11 @@ def require_op_class(op: type[ops.Op]) -> None:
             _require_overridden(op, ops.Indexed, hook)
         if op.writes_by_index:
             _require_overridden(op, ops.Op, "infer_shapes")
+    if issubclass(op, ops.Steered):
+        _require_overridden(op, ops.Op, "draw")
+    if issubclass(op, ops.Overlapping):
+        _require_overridden(op, ops.Overlapping, "in_place_on")
+        _require_overridden(op, ops.Op, "boxes")
     if not hasattr(op.arguments, "__self__"):
         _refuse(op, "`arguments` must be a @classmethod")
     for role in "axis_fields", "per_dim_fields", "value_fields":
@@ -44,7 +44,7 @@ def require_op_class(op: type[ops.Op]) -> None:
 
 def require_layout_class(layout: type[layouts.Layout]) -> None:
     """Raises `ValueError` with the reason."""
-    _require_class(layout, layouts.Layout, "kind")
+    _require_class(layout, [layouts.Layout], "kind")
     _require_overridden(layout, layouts.Layout, "storage_size")
     _require_overridden(layout, layouts.Layout, "positions")
     if not set(layout.dtypes) <= TYPES.keys():
@@ -74,19 +74,18 @@ def _require_geometry(layout: layouts.Layout) -> None:
             _refuse(type(layout), f"the field {field} is {value!r}; use ints, bools, strings, None or tuples of those")
 
 
-def _require_class(cls: Any, base: type, key: str) -> None:
+def _require_class(cls: Any, bases: Sequence[type], key: str) -> None:
     name = getattr(cls, key, None)
     if not isinstance(name, str) or not _NAME.fullmatch(name):
         found = "has none" if name is None else f"has {name!r}"
         _refuse(cls, f'it needs a line such as {key} = "my_own", in letters, digits and underscores, and {found}')
-    if name in _RESERVED[key]:
-        _refuse(cls, f"the {key} {name!r} is taken: the suite builds on its own {name}")
     if "__dataclass_fields__" not in vars(cls) and vars(cls).get("__annotations__"):
         _refuse(cls, "it has fields, so it must be a @dataclass(frozen=True)")
     for field in dataclasses.fields(cls):
         if field.name == key:
             _refuse(cls, f"write {key} = {name!r} without an annotation, which would make it a field")
-        if hasattr(base, field.name) and field.name not in _SETTINGS:
+        base = next((base for base in bases if hasattr(base, field.name)), None)
+        if base and field.name not in _SETTINGS:
             _refuse(cls, f"the field {field.name} would hide {base.__name__}.{field.name}; give it another name")
     try:
         field_types(cls)

@@ -1,10 +1,9 @@
 """What a backend says that it can run."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from copy import copy
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 from tensor_conformance import ops as _ops
 from tensor_conformance._basics.dtypes import DEFAULT_DTYPES, element_type
@@ -57,6 +56,12 @@ class Knobs(dict[str, tuple[Any, ...]]):
         return hash(tuple(self.items()))
 
 
+class GivenByClass(str):
+    """The name of a built-in op that a row lists by its class. It never stands for a backend's own op."""
+
+    __slots__ = ()
+
+
 @dataclass(frozen=True, kw_only=True)
 class Supports:
     """One row of capabilities. Rows steer generation, and so does `where`, by trial."""
@@ -85,8 +90,6 @@ class Supports:
     overread: int | None = UNSTATED
     align: int | None = None
     knobs: Mapping[str, Sequence[Any]] = field(default_factory=Knobs)
-
-    _size_limit = 0  # see `_under_size_limit`
 
     def __post_init__(self) -> None:
         index_dtypes = [element_type(dtype).name for dtype in sequence("index_dtypes", self.index_dtypes)]
@@ -142,7 +145,7 @@ class Supports:
             and all(value in self.knobs.get(name, ()) for name, value in case.knobs)
             and self._aligned(case) is case
             and self._admits_intermediates(case)
-            and (self.past_32_bits or not case._is_past_32_bits or slots_spanned(case) <= self._size_limit)
+            and self._admits_size(case)
         )
 
     def _aligned(self, case: Case) -> Case:
@@ -211,6 +214,9 @@ class Supports:
             families = [family for family in families if family.example.has_gaps] if first.has_gaps else [Family(first)]
         return [family for family in families if rank in family.ranks and family._holds(dtype)]
 
+    def _admits_size(self, case: Case) -> bool:
+        return self.past_32_bits or not case._is_past_32_bits
+
     def _admits_intermediates(self, case: Case) -> bool:
         shapes = shapes_along(case.op, case._lead.shape)[1:]
         return all(len(shape) in self._ranks and (self.empty or 0 not in shape) for shape in shapes)
@@ -235,16 +241,10 @@ class Supports:
         kinds = {*self.aliasing, "in_place"} if "overlap" in self.aliasing else self.aliasing
         return "none", *(kind for kind in ALIASING if kind in kinds)
 
-    @cached_property
+    @property
     def _result_dtypes(self) -> Sequence[str]:
         """That a conversion may give."""
         return self.dtypes
-
-    def _for_inputs_of(self, dtypes: Sequence[str]) -> "Supports":
-        """With only these dtypes for its inputs, which may still be converted to any of the others."""
-        narrowed = replace(self, dtypes=dtypes)
-        settle(narrowed, _result_dtypes=self.dtypes)
-        return narrowed
 
     @cached_property
     def _op_types(self) -> Mapping[str, type[_ops.Op]]:
@@ -255,16 +255,32 @@ class Supports:
     def _families(self) -> list[Family]:
         return list(dict.fromkeys(family for declared in self.layouts for family in declared.families(declared, self)))
 
-    def _without_where(self) -> "Supports":
-        """The row as it can be sent to another process: a function cannot, and a condition in a string can."""
-        where = self.where if isinstance(self.where, Where) else None
-        return replace(self, where=where)._under_size_limit(self._size_limit)
 
-    def _under_size_limit(self, elements: int) -> "Supports":
-        """The row as a run has it. Who raises `--size-limit` past 32 bits asks for such stored cases, of any row."""
-        row = copy(self)
-        settle(row, _size_limit=elements)
-        return row
+@dataclass(frozen=True, kw_only=True)
+class RowInRun(Supports):
+    """A row as the options of a run leave it."""
+
+    size_limit: int = 0
+    """Who raises `--size-limit` past 32 bits asks for such stored cases, of any row."""
+
+    declared_dtypes: Sequence[str]
+    """`--dtype` narrows `dtypes`, those of the inputs. They may still be converted to any of these."""
+
+    @classmethod
+    def of(cls, row: Supports, **changes: Any) -> Self:
+        keywords = {keyword.name: getattr(row, keyword.name) for keyword in fields(Supports)}
+        return cls(**{"declared_dtypes": row.dtypes, **keywords, **changes})
+
+    def without_where(self) -> Self:
+        """As it can be sent to another process: a function cannot, and a condition in a string can."""
+        return self if isinstance(self.where, Where) else replace(self, where=None)
+
+    def _admits_size(self, case: Case) -> bool:
+        return super()._admits_size(case) or slots_spanned(case) <= self.size_limit
+
+    @property
+    def _result_dtypes(self) -> Sequence[str]:
+        return self.declared_dtypes
 
 
 def _aligned_view(spec: TensorSpec, slots: int, free: Sequence[bool] | None) -> TensorSpec:
@@ -297,7 +313,7 @@ def _op(declared: object) -> str | type[_ops.Op]:
     """A built-in op by its name, and any other by its class."""
     if isinstance(declared, type) and issubclass(declared, _ops.Op):
         if declared in _ops._BUILT_IN.values():
-            return declared.name
+            return GivenByClass(declared.name)
         require_op_class(declared)
         return declared
     if not isinstance(declared, str):

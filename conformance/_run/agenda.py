@@ -15,7 +15,7 @@ from tensor_conformance._host.worker.worker import Worker
 from tensor_conformance._model.backend import Backend, Unavailable
 from tensor_conformance._model.soundness import require_sound
 from tensor_conformance._model.supports import Supports
-from tensor_conformance._model.vocabulary import BUILT_IN, Vocabulary
+from tensor_conformance._model.vocabulary import BUILT_IN, Vocabulary, with_own_ops
 from tensor_conformance._run.jobs import NOTHING, Generated, Job, Place, Replay, places_of
 from tensor_conformance._run.options import Options
 
@@ -34,6 +34,7 @@ class Agenda:
 
     def narrowed_to(self, rows: Sequence[Supports]) -> Self:
         """Leaves out the jobs that have no case for these rows. The backend may then declare no more than they do."""
+        rows = with_own_ops(rows)
         places = set(places_of(rows))
         has_built_in_op = any(op in BUILT_IN.op_types.values() for row in rows for op in row._op_types.values())
 

@@ -37,14 +37,24 @@ class _Known(Model):
     only: list[str] = Field(default_factory=list)
 
 
-def read_known(data: Any, file: Path, number: int, vocabulary: Vocabulary) -> Known:
-    origin = f"{file}, known failure {number}"
-    with blamed_on(origin):
+def require_well_formed(data: Any, file: Path, number: int) -> _Known:
+    """Checks all that does not depend on which ops and layouts its backend has."""
+    with blamed_on(_origin(file, number)):
         model = validated(TypeAdapter(_Known), data)
         kinds = [kind for kind in KINDS if kind != "flaky"]  # a witness that sometimes passes pins nothing
         if model.kind not in kinds:
             raise ValueError(unknown("kind", model.kind, kinds))
         _require_particulars(model.only, model.kind)
+    return model
+
+
+def _origin(file: Path, number: int) -> str:
+    return f"{file}, known failure {number}"
+
+
+def read_known(data: Any, file: Path, number: int, vocabulary: Vocabulary) -> Known:
+    model, origin = require_well_formed(data, file, number), _origin(file, number)
+    with blamed_on(origin):
         witness = _steps(model.witness, "witness", vocabulary)
         cases = None if model.cases is None else _pinned(model, witness, vocabulary)
         traits = all_traits(witness)

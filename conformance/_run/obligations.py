@@ -7,7 +7,7 @@ from itertools import islice
 
 from tensor_conformance._model.case import Case
 from tensor_conformance._model.properties import writes_something
-from tensor_conformance._model.supports import Supports
+from tensor_conformance._model.supports import RowInRun, Supports
 from tensor_conformance._model.vocabulary import Vocabulary
 from tensor_conformance._run.jobs import Place
 from tensor_conformance._run.options import Options
@@ -27,7 +27,7 @@ class Obligations:
         self._declared, self._is_selected, self._options = declared, is_selected, options
         # `--dtype` steers generation, as a row does, so that the dtypes that are left get a full run.
         self.rows = {
-            number: row._for_inputs_of(dtypes)
+            number: RowInRun.of(row, dtypes=dtypes)
             for number, row in declared.items()
             if (dtypes := [name for name in row.dtypes if options.selects(dtype=name)])
         }

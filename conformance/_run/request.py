@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -93,6 +94,8 @@ class Request:
         options, began = self.options, time.monotonic()
         for what, name in [*(("op", op) for op in options.op), *(("layout", kind) for kind in options.layout)]:
             self._in_some_vocabulary(agendas, partial(_require_name, what, name))
+        for number in self.settings.doubtful:
+            self._in_some_vocabulary(agendas, partial(self.settings.read_known, number))
         for job in (job for agenda in agendas for job in agenda.jobs if isinstance(job, jobs.Witness)):
             require_within(options, job.known.origin, job.known.witness)
         for stored in (stored for job in self.replays if job.is_wanted for stored in job.entries):
@@ -105,14 +108,21 @@ class Request:
     def parse(self, stored: Stored) -> Entry:
         return self._in_some_vocabulary(self.agendas, stored.parse)
 
+    def can_parse(self, stored: Stored) -> bool:
+        with suppress(BadInput):
+            return bool(self.parse(stored))
+        return False
+
     def _in_some_vocabulary(self, agendas: Sequence[Agenda], read: Callable[[Vocabulary], T]) -> T:
         """Reads with the names of these backends, or else of those in the settings, which may share a corpus."""
         errors: list[BadInput] = []
         for vocabulary in self._vocabularies(agendas):
             try:
                 return read(vocabulary)
-            except UnknownName as error:
+            except BadInput as error:  # two backends may mean different things by one name
                 errors.append(error)
+        if mistake := next((error for error in errors if not isinstance(error, UnknownName)), None):
+            raise mistake
         # A backend that could not be imported may well have the name, and that is the thing to mend.
         raise next((agenda.obstacle for agenda in agendas if isinstance(agenda.obstacle, BadInput)), errors[0])
 
@@ -122,7 +132,7 @@ class Request:
 
     def _vocabularies(self, agendas: Sequence[Agenda]) -> Iterator[Vocabulary]:
         """Yields lazily, since most runs never need to import the backends of the settings."""
-        yield from [agenda.vocabulary for agenda in agendas] or [BUILT_IN]
+        yield from dict.fromkeys([*(agenda.vocabulary for agenda in agendas), BUILT_IN])
         yield from (agenda.vocabulary for agenda in self._listed_agendas)
 
     @cached_property

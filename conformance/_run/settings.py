@@ -18,7 +18,7 @@ from tensor_conformance._formats.validation import Model, read_text, read_toml, 
 from tensor_conformance._formats.writing import write_atomically
 from tensor_conformance._host.worker.target import Place, Target, installed, parse
 from tensor_conformance._model.vocabulary import BUILT_IN, Vocabulary
-from tensor_conformance._run.known_tables import read_known, written_known
+from tensor_conformance._run.known_tables import read_known, require_well_formed, written_known
 from tensor_conformance._run.options import profile_name
 
 FILE_NAME, TABLE = "pyproject.toml", "tensor-conformance"
@@ -64,6 +64,7 @@ class Settings:
     file: Path  # where they were read, or would be written
     table: _Settings = field(default_factory=_Settings)
     known: tuple[Known, ...] = ()  # those that name only built-in ops and layouts
+    doubtful: tuple[int, ...] = ()  # the numbers of those that are wrong, unless a backend has its own of their names
 
     @property
     def corpus(self) -> Path | None:
@@ -81,14 +82,19 @@ class Settings:
             raise BadInput(f"{self.file}: backends: {error}") from None
 
     def known_to(self, backend: str, vocabulary: Vocabulary) -> tuple[Known, ...]:
-        """With those of its own entries that name its own ops or layouts. Other backends' entries are not read."""
-        read = {known.number for known in self.known}
-        own = [
-            read_known(item, self.file, number, vocabulary)
-            for number, item in enumerate(self.table.known, start=1)
-            if number not in read and (item["backend"] == backend or item["backend"].startswith(f"{backend},"))
-        ]
-        return *self.known, *own
+        """With its own entries in the names of its own ops and layouts. Other backends' entries are not read."""
+        known = {entry.number: entry for entry in self.known}
+        for number, item in enumerate(self.table.known, start=1):
+            is_its_own = item["backend"] == backend or item["backend"].startswith(f"{backend},")
+            if is_its_own and number not in known:
+                known[number] = self.read_known(number, vocabulary)
+            elif is_its_own and vocabulary.own:
+                with suppress(BadInput):  # an own class that is merely in sight does not hide a built-in one
+                    known[number] = self.read_known(number, vocabulary)
+        return tuple(known.values())
+
+    def read_known(self, number: int, vocabulary: Vocabulary) -> Known:
+        return read_known(self.table.known[number - 1], self.file, number, vocabulary)
 
     def table_for(self, *names: str) -> str | None:
         """The table `[backend.NAME]` under the first of a backend's names that has one, in any case."""
@@ -151,11 +157,16 @@ def load(file: Path | None, folder: Path) -> Settings:
             raise ValueError(f"it has no [tool.{TABLE}] table")
     with blamed_on(f"{file}, [tool.{TABLE}]"):
         table = validated(TypeAdapter(_Settings), tools.get(TABLE, {}))
-    known = []
+    known, doubtful = [], []
     for number, item in enumerate(table.known, start=1):
-        with suppress(UnknownName):  # see `known_to`
+        require_well_formed(item, file, number)
+        try:
             known.append(read_known(item, file, number, BUILT_IN))
-    return Settings(file.absolute(), table, tuple(known))
+        except UnknownName:
+            continue  # see `known_to`
+        except BadInput:
+            doubtful.append(number)
+    return Settings(file.absolute(), table, tuple(known), tuple(doubtful))
 
 
 def start(file: Path) -> None:

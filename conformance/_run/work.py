@@ -1,6 +1,6 @@
 """What each job asks of one backend: the one list of a run's cases."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
@@ -9,6 +9,7 @@ from typing import NamedTuple
 from tensor_conformance._basics.dtypes import TYPES
 from tensor_conformance._basics.errors import BadInput, UnknownName
 from tensor_conformance._basics.literals import StandIn
+from tensor_conformance._formats.case_reader import Stored
 from tensor_conformance._formats.entry import Entry
 from tensor_conformance._host.worker.worker import Worker
 from tensor_conformance._model.case import Case, Steps
@@ -51,8 +52,9 @@ Listed = Task | LeftOut | BadEntry
 
 
 class Work:
-    def __init__(self, worker: Worker, options: Options) -> None:
-        self._worker, self._options = worker, options
+    def __init__(self, worker: Worker, options: Options, can_parse: Callable[[Stored], bool] | None = None) -> None:
+        """`can_parse` says whether a stored entry is right for some backend, if it is not for this one."""
+        self._worker, self._options, self._can_parse = worker, options, can_parse
         self.vocabulary = Vocabulary.of(worker.description.rows)
         self.obligations = Obligations(_asking(worker), self._has_right_type, options)
         self.rows = list(self.obligations.rows.values())
@@ -117,10 +119,11 @@ class Work:
         for stored in job.entries:
             try:
                 entry = stored.parse(self.vocabulary)
-            except UnknownName:
-                yield LeftOut("stored cases", "they name an op or a layout that this backend does not have")
             except BadInput as error:
-                yield BadEntry(str(error))
+                if isinstance(error, UnknownName) or (self._can_parse and self._can_parse(stored)):
+                    yield LeftOut("stored cases", "they name an op or a layout that this backend does not have")
+                else:
+                    yield BadEntry(str(error))
             else:
                 yield from self._variants(entry, job.is_wanted)
 
@@ -130,7 +133,7 @@ class Work:
             return
         rows = self._worker.description.rows
         if is_left_out(options, entry):
-            if is_wanted or any(op in row._op_types for row in rows):
+            if is_wanted or any(type(entry.steps[-1].op) in row._op_types.values() for row in rows):
                 yield LeftOut(op, f"larger than --max-elements {options.max_elements:,}")
             return
         admitted = [steps for steps in entry.variants(rows) if all(map(self._worker.admits, steps))]

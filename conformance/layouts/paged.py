@@ -67,7 +67,7 @@ class Paged(Nested):
     def is_within(self, row: "Supports") -> bool:
         if self.shard is None:
             return super().is_within(row)
-        return self in row.layouts or (row.sharded and any(declared.kind == self.kind for declared in row.layouts))
+        return self in row.layouts or (row.sharded and any(type(self) in (x, type(x)) for x in row.layouts))
 
     def complexity(self) -> int:
         if self.shard is None:

@@ -40,7 +40,6 @@ def drawing(value, annotation):
 @pytest.mark.parametrize(
     ("members", "reason"),
     [
-        ({"name": "chain"}, "the name 'chain' is taken"),
         ({"name": "a b"}, "letters, digits and underscores"),
         ({"name": None}, "has none"),
         ({"reference": None}, "no `reference` method"),
@@ -80,7 +79,6 @@ def test_a_broken_op_is_refused(members, reason):
 @pytest.mark.parametrize(
     ("members", "reason"),
     [
-        ({"kind": "buffer"}, "the kind 'buffer' is taken"),
         ({"positions": None}, "no `positions` method"),
         ({"storage_size": None}, "no `storage_size` method"),
         ({"positions": lambda self, shape: np.zeros(shape, int)}, r"two elements are in one slot: \[0\] and \[1\]"),
@@ -120,7 +118,7 @@ def test_two_classes_of_one_backend_may_not_share_a_name():
     [
         (("+ np.arange(shape[-1])", "+ np.arange(shape[-1]) % 24"), "two elements are in one slot"),
         (("[::-1], self.dim)]", "[::-1], self.dim) * 2]"), "its reference computes"),
-        (('"rotate"', '"chain"'), "the name 'chain' is taken"),
+        (('"rows24"', '"buffer"'), "the name 'buffer' is taken"),
         (("+ np.arange(shape[-1])", "+ np.arange(shape[-1]) % 250"), "two elements are in one slot"),
     ],
 )

@@ -41,7 +41,7 @@ def test_settings_with_a_bom_and_crlf_are_found_from_below_and_flags_win(tmp_pat
 def test_bad_settings_are_named_with_their_cause(tmp_path, text, message):
     (tmp_path / "pyproject.toml").write_text(text)
     with pytest.raises(BadInput, match=f"pyproject.toml.*{message}"):
-        settings.load(None, tmp_path)
+        make_request({}, tmp_path, replay=[]).check_names([])
 
 
 def test_backend_options_survive_the_trip_through_a_replay_command():

@@ -11,6 +11,7 @@ from tensor_conformance._check.plan import Plan
 from tensor_conformance._check.trial import Trial
 from tensor_conformance._diagnose.shrink import shrink
 from tensor_conformance._model.footprint import is_vast_view, largest_tensor, slots_spanned
+from tensor_conformance._model.supports import RowInRun
 from tensor_conformance.backends.numpy import NumpyBackend
 from tensor_conformance.strategies._past_32_bits import dense_cases, sparse_cases
 from tensor_conformance.strategies._space import Space
@@ -39,7 +40,7 @@ def clones(library):
 def test_only_rows_that_ask_get_such_cases(library):
     rows = Views(library(), past_32_bits=False).capabilities
     assert not rows[0].admits(FAR_ROW) and not cases_of(rows)
-    assert rows[0]._under_size_limit(1 << 33)._without_where().admits(FAR_ROW)
+    assert RowInRun.of(rows[0], size_limit=1 << 33).without_where().admits(FAR_ROW)
 
 
 def test_the_right_kernel_conforms(library, clones):

@@ -25,7 +25,8 @@ from tensor_conformance._model.call_context import context_of, forget
 from tensor_conformance._model.case import Case, Steps
 from tensor_conformance._model.names import Where
 from tensor_conformance._model.properties import as_declared
-from tensor_conformance._model.supports import Supports
+from tensor_conformance._model.supports import RowInRun, Supports
+from tensor_conformance._model.vocabulary import with_own_ops
 
 
 @dataclass(frozen=True)
@@ -79,17 +80,18 @@ class Host:
             self.backend = backend_class(**target.all_options)
             context_of(self.backend).setting_up = progress.setting_up
             self.backend.setup()
-            rows = [row._under_size_limit(size_limit) for row in _rows(self.backend)]
+            rows = [RowInRun.of(row, size_limit=size_limit) for row in _rows(self.backend)]
         self._target, self._progress, self._hooks = target, progress, self.backend._suite_hooks()
+        self._rows = rows
         self._trial = Trial(self.backend, rows, strict, progress)
 
     def describe(self) -> Description:
-        backend, rows = self.backend, self._trial.rows
+        backend, rows = self.backend, self._rows
         return Description(
             name=str(backend.name),
             label=with_options(str(backend.name), self._target.options),
             device=str(backend.device or ""),
-            rows=tuple(row._without_where() for row in rows),
+            rows=tuple(row.without_where() for row in rows),
             wheres={position: literals_in(row.where) for position, row in enumerate(rows) if _is_code(row.where)},
             clock=backend.clock,
             batch=_checked_batch(backend, self._hooks.batch),
@@ -203,4 +205,4 @@ def _rows(backend: Backend) -> list[Supports]:
         raise BadInput(f"backend {backend.name} has {typo[0]!r}; did you mean 'capabilities'?")
     if not isinstance(rows, (list, tuple)) or not all(isinstance(row, Supports) for row in rows):
         raise BadInput(f"backend {backend.name}: capabilities must be a list of Supports rows, not {rows!r}")
-    return list(rows)
+    return with_own_ops(rows)

@@ -10,7 +10,7 @@ from tensor_conformance._host.worker.wire import is_importable
 from tensor_conformance._model.backend import Backend
 from tensor_conformance._model.class_rules import require_layout_class, require_op_class
 from tensor_conformance._model.supports import Supports
-from tensor_conformance._model.vocabulary import Vocabulary
+from tensor_conformance._model.vocabulary import BUILT_IN, Vocabulary
 from tensor_conformance.layouts import Layout
 from tensor_conformance.ops import Op
 
@@ -24,9 +24,18 @@ class Identity:
     def of(cls, backend: type[Backend]) -> Self:
         """Its rows may be made in `setup`, so every op and layout in sight counts. Those that it lacks run nothing."""
         rows = backend.capabilities if isinstance(backend.capabilities, (list, tuple)) else ()
-        declared = Vocabulary.of([row for row in rows if isinstance(row, Supports)]).own
-        in_sight = sorted({own for own in _in_sight(backend) if own not in declared}, key=lambda own: own.__qualname__)
-        return cls(str(backend.name), Vocabulary((*in_sight, *declared)))
+        rows = [row for row in rows if isinstance(row, Supports)]
+        stated = rows if "capabilities" in vars(backend) else []  # inherited ones may well be replaced in `setup`
+        undeclared = {own for own in _in_sight(backend) if not any(_has_the_name_of(own, row) for row in stated)}
+        in_sight = sorted(undeclared, key=lambda own: own.__qualname__)
+        return cls(str(backend.name), Vocabulary((*in_sight, *Vocabulary.of(rows).own)))
+
+
+def _has_the_name_of(own: type[Op] | type[Layout], row: Supports) -> bool:
+    """The row then says what that name means, whatever another backend in the file has."""
+    if issubclass(own, Op):
+        return own.name in row._op_types
+    return any(layout.kind == own.kind for layout in row._all_layouts)
 
 
 def _in_sight(backend: type[Backend]) -> Iterator[type[Op] | type[Layout]]:
@@ -34,10 +43,13 @@ def _in_sight(backend: type[Backend]) -> Iterator[type[Op] | type[Layout]]:
     files = [sys.modules[base.__module__] for base in backend.__mro__ if base.__module__ in sys.modules]
     imported = [value for module in files for value in vars(module).values() if type(value) is ModuleType]
     values = [value for module in {*files, *imported} for value in list(vars(module).values())]
+    built_in = *BUILT_IN.op_types.values(), *BUILT_IN.layout_types.values()
     for value in values:
         if issubclass(type(value), type) and issubclass(value, (Op, Layout)) and is_importable(value):
+            if value in built_in:
+                continue
             try:
                 require_op_class(value) if issubclass(value, Op) else require_layout_class(value)
             except ValueError:
-                continue  # built in, or a base for others. A row that lists a broken one says so itself.
+                continue  # a base for others. A row that lists a broken one says so itself.
             yield value

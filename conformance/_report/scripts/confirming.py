@@ -28,6 +28,7 @@ from tensor_conformance._model.backend import Backend
 from tensor_conformance._model.call_context import context_of
 from tensor_conformance._model.case import Steps
 from tensor_conformance._model.properties import converted_types
+from tensor_conformance._model.vocabulary import with_own_ops
 from tensor_conformance._report.scripts.script import WRONG, Element, Script
 
 START_SECONDS = 60  # for a script to import its runtime and open the device
@@ -62,7 +63,7 @@ def plainest_script(backend: Backend, steps: Steps, fault: Fault, title: str, ti
 
 
 def _script(backend: Backend, steps: Steps, fault: Fault, timeout: float, strict: bool) -> Script:
-    rows = [row for row in backend.capabilities if row.admits(steps[-1])]
+    rows = [row for row in with_own_ops(backend.capabilities) if row.admits(steps[-1])]
     relax = set() if strict else {name for row in rows for name in row.relax}
     is_compared = fault.kind in ("wrong_value", "unwritten") and not steps[-1]._is_past_32_bits
     has_leeway = relax - {"nan_payload"} or converted_types(steps[-1])  # out of range, several results may be right
