@@ -31,7 +31,7 @@ class Call:
         self.is_special = number >= plan.data.position_passes
         self.before = self._filled()
         results = self._results()
-        self._left = [result.is_left for result in results]
+        self.left = [result.is_left for result in results]  # what may hold anything, of each partial output
         self.expected = [self._poison(r, result.values) for r, result in zip(plan.outputs, results, strict=True)]
         for region in plan.regions if keeps_destination(plan.case) else plan.read:
             if region.spec.layout.pads_with_zeros:
@@ -83,7 +83,7 @@ class Call:
 
     def _with_what_is_open(self, output: int) -> Array:
         """What should come out, with the backend's own bits in an element that is left, or is a computed NaN."""
-        region, expected, is_left = self.plan.outputs[output], self.expected[output], self._left[output]
+        region, expected, is_left = self.plan.outputs[output], self.expected[output], self.left[output]
         actual = region.bits(self.memory)
         if region.type.part.has_nan and (actual != expected).any():
             is_other_nan = excused(["nan_payload"], expected, actual, region.type)[0] & (actual != expected)

@@ -10,8 +10,8 @@ from tensor_conformance._check.plan import Plan
 from tensor_conformance._diagnose.condition import split_trait
 from tensor_conformance._diagnose.traits import all_traits
 from tensor_conformance._formats.entry import Entry
-from tensor_conformance._formats.script import formula
 from tensor_conformance._model.case import Case
+from tensor_conformance._report.scripts.expected import formula
 from tensor_conformance.ops._base import Traits
 
 _MAPPED = 6  # output elements whose source is shown

@@ -6,6 +6,8 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, S
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
+import numpy as np
+
 from tensor_conformance._basics.caching import cached
 from tensor_conformance._basics.dtypes import Array, DType
 from tensor_conformance._basics.errors import raised
@@ -266,6 +268,19 @@ def distinct_dims(values: object) -> tuple[int, ...]:
     if len(set(dims)) < len(dims):
         refuse("dims", f"{list(dims)} names a dim twice")
     return dims
+
+
+def subscript(index: Any) -> str:
+    """A numpy index of slices and integers, as source."""
+
+    def entry(cut: Any) -> str:
+        if not isinstance(cut, slice):
+            return "..." if cut is ... else str(np.asarray(cut).tolist())
+        bounds = ":".join("" if bound is None else str(bound) for bound in (cut.start, cut.stop))
+        return bounds if cut.step in (None, 1) else f"{bounds}:{cut.step}"
+
+    entries = list(map(entry, index if isinstance(index, tuple) else [index]))
+    return ", ".join(entries).removesuffix(", ...") or "..."
 
 
 def region(offset: Shape, extent: Shape) -> Any:

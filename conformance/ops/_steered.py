@@ -104,7 +104,7 @@ class Steered(Op):
         return fields_of(self)
 
     def formula_for(self, shape: Shape) -> str:
-        """`formula`, for a first input of this shape. Scripts run it."""
+        """`formula`, for a first input of this shape. Scripts run it, unlike that of a plain `Op`."""
         return self.formula
 
     @classmethod

@@ -8,7 +8,7 @@ from typing import Any, Self
 from tensor_conformance._basics.choices import Choices
 from tensor_conformance._basics.dtypes import Array
 from tensor_conformance._basics.fields import Shape, per_dim, refuse, settle, with_extent, with_fields
-from tensor_conformance.ops._base import Box, Call, Shapes, Traits, region, require_rank
+from tensor_conformance.ops._base import Box, Call, Shapes, Traits, region, require_rank, subscript
 from tensor_conformance.ops._edges import Boundary, Edges
 from tensor_conformance.ops._frame import Frame, columns, dims_to_change, emptied_by_arguments, interval, margins
 from tensor_conformance.ops._steered import Along, Description, Overlapping
@@ -25,7 +25,6 @@ class CopyOffset(Overlapping):
 
     name = "copy_offset"
     verb = "partly copied"
-    formula = "x[tuple(slice(start, start + n) for start, n in zip({src_offset}, {extent}))]"
     per_dim_fields = ("extent", "src_offset", "dst_offset", "dst_shape")
 
     def __post_init__(self) -> None:
@@ -38,6 +37,9 @@ class CopyOffset(Overlapping):
         for dim, (start, length, extent) in enumerate(zip(offset, self.extent, shape, strict=True)):
             if start + length > extent:
                 refuse(field, f"along dim {dim} the box ends at {start + length}, past the tensor's extent {extent}")
+
+    def formula_for(self, shape: Shape) -> str:
+        return f"x[{subscript(region(self.src_offset, self.extent))}]"
 
     def reference(self, inputs: Sequence[Array]) -> list[Array]:
         return [inputs[0][region(self.src_offset, self.extent)]]

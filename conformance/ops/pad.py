@@ -38,7 +38,6 @@ class Pad(Steered):
 
     name = "pad"
     verb = "padded"
-    formula = "np.pad(x, list(zip({before}, {after})), constant_values={value}) if x.ndim else x"
     per_dim_fields = ("before", "after")
     value_fields = ("value",)
     forms_keyword = "pad_modes"
@@ -63,8 +62,8 @@ class Pad(Steered):
             yield replace(self, mode="constant", value=1), list(shapes)
 
     def formula_for(self, shape: Shape) -> str:
-        with_mode = 'np.pad(x, list(zip({before}, {after})), "{mode}") if x.ndim else x'
-        return self.formula if self._is_constant else with_mode
+        how = "constant_values={value}" if self._is_constant else f'"{self.mode}"'
+        return f"np.pad(x, {list(zip(self.before, self.after, strict=True))}, {how})" if shape else "x"
 
     def reference(self, inputs: Sequence[Array]) -> list[Array]:
         x = inputs[0]

@@ -17,7 +17,7 @@ from tensor_conformance._basics.fields import (
     with_extent,
     with_fields,
 )
-from tensor_conformance.ops._base import Box, Call, Shapes, Traits, require_rank
+from tensor_conformance.ops._base import Box, Call, Shapes, Traits, require_rank, subscript
 from tensor_conformance.ops._edges import Boundary, Edges
 from tensor_conformance.ops._frame import Frame, columns, dims_to_change, emptied_by_arguments, interval
 from tensor_conformance.ops._steered import Along, Description, Steered
@@ -43,7 +43,6 @@ class Slice(Steered):
 
     name = "slice"
     verb = "sliced"
-    formula = "x[tuple(map(slice, {starts}, {stops}, {steps}))]"
     per_dim_fields = ("starts", "stops", "steps")
     raw_from_rank = 1
 
@@ -56,6 +55,9 @@ class Slice(Steered):
             bounds = tuple([b if b is None else integer(field, b) for b in sequence(field, getattr(self, field))])
             require_rank(field, bounds, len(steps))
             settle(self, **{field: bounds})
+
+    def formula_for(self, shape: Shape) -> str:
+        return f"x[{subscript(self._slices())}]"
 
     def reference(self, inputs: Sequence[Array]) -> list[Array]:
         return [inputs[0][self._slices()] if self.steps else inputs[0]]

@@ -27,7 +27,6 @@ class Split(Steered):
 
     name = "split"
     verb = "split"
-    formula = "np.split(x, np.cumsum({sizes})[:-1], {dim})"
     axis_fields = ("dim",)
     gives_a_list = True
     least_rank = raw_from_rank = 1
@@ -36,6 +35,9 @@ class Split(Steered):
         settle(self, dim=integer("dim", self.dim), sizes=integers("sizes", self.sizes, minimum=0))
         if not self.sizes:
             refuse("sizes", "at least one is needed")
+
+    def formula_for(self, shape: Shape) -> str:
+        return f"np.split(x, {list(accumulate(self.sizes[:-1]))}, {self.dim})"
 
     def reference(self, inputs: Sequence[Array]) -> list[Array]:
         return np.split(inputs[0], list(accumulate(self.sizes[:-1])), self.dim)

@@ -1,15 +1,25 @@
 """Someone's op and layout, in their backend's own file, through the real command and pytest."""
 
 import json
+import re
 import shlex
 import shutil
 import subprocess
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 
 import tensor_conformance
+from tensor_conformance import Case, Supports, TensorSpec, ops, strategies
+from tensor_conformance._diagnose.condition import Condition
+from tensor_conformance._diagnose.traits import all_traits
+from tensor_conformance._diagnose.words import condition_in_words
+from tensor_conformance._formats.case_reader import read_line
+from tensor_conformance._formats.case_writer import to_line
+from tensor_conformance._model.vocabulary import Vocabulary
+from tensor_conformance._report.scripts.blank import to_script
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 WRONG = """
@@ -184,3 +194,18 @@ def test_a_built_in_op_or_layout_is_one_file(project, documented):
     environment = {"PYTHONPATH": str(package.parent)}
     assert project.conformance("run", "-b", "mine.py:Mine", "--profile", "quick", env=environment).status == 0
     assert '"rotate"' in project.conformance("show", "--schema", env=environment).output
+
+
+def test_the_documented_steered_op_has_what_a_built_in_one_has():
+    source = re.findall(r"```python\n(.*?)```", (EXAMPLES.parent / "docs/extending.md").read_text(), re.DOTALL)[-1]
+    exec(source, variables := {"dataclass": dataclass, "ops": ops, "__name__": __name__})
+    drop = variables["Drop"]
+    assert {len(case.inputs[0].shape) for case in strategies.boundaries(Supports(ops=[drop], max_rank=2))} == {1, 2}
+
+    case = Case(drop(2), "int8", [TensorSpec((2, 3))])
+    traits = all_traits((case,))
+    when = Condition.from_data({"touches_last_dim": True, "keeps_one": True}, traits)
+    assert when.holds(traits) and condition_in_words(when, drop).startswith("the last dim is cut")
+    script = to_script(read_line(to_line((case,)), "a case", "case", Vocabulary((drop,))))
+    assert "x[..., 2:]" in script
+    exec(script, {})

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 
 from tensor_conformance import Backend, Case, Supports, TensorSpec, layouts, ops, strategies
-from tensor_conformance._formats.script import formula
+from tensor_conformance._report.scripts.expected import formula
 
 X = np.arange(6).reshape(2, 3)
 

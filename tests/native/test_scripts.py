@@ -17,10 +17,10 @@ from tensor_conformance._check.call import Call
 from tensor_conformance._check.outcome import Fault
 from tensor_conformance._check.plan import Plan
 from tensor_conformance._check.trial import Trial
-from tensor_conformance._host.native.code import gives_a_list, operands_of
+from tensor_conformance._host.native.code import operands_of, returns_a_list
 from tensor_conformance._model.footprint import elements_held
 from tensor_conformance._report.scripts.confirming import _script, plainest_script
-from tensor_conformance._report.scripts.expected import expected_lines
+from tensor_conformance._report.scripts.expected import expected_lines, has_formula
 from tensor_conformance.backends.numpy import NumpyBackend
 from tensor_conformance.layouts import Buffer, Strided, Tagged, Texture
 from tensor_conformance.testing import check
@@ -92,13 +92,14 @@ def test_the_script_passes_without_the_fault(kind, layout, monkeypatch):
 def test_a_script_expects_what_the_suite_does(op):
     cases = (case for case in strategies.boundaries(NumpyBackend.capabilities, op=op) if elements_held(case) < 1000)
     for _, case in zip(range(12), cases, strict=False):
+        assert has_formula(case)
         plan = Plan(case, 0)
         call, (inputs, outputs) = Call(plan, plan.data.passes - 1), operands_of(case)
         arrays = (region.bits(call.before).view(region.type.dtype) for region in plan.regions)
         variables = {"np": np, "ml_dtypes": ml_dtypes}
         variables |= {operand.name: array for operand, array in zip(inputs + outputs, arrays, strict=True)}
-        exec("\n".join(expected_lines(case)), variables)
-        results = variables["expected"] if gives_a_list(case) else [variables["expected"]]
+        exec("\n".join(expected_lines(case, [x.name for x in inputs], outputs[0].name)), variables)
+        results = variables["expected"] if returns_a_list(case) else [variables["expected"]]
         for result, region, wanted in zip(results, plan.outputs, call.expected, strict=True):
             assert (result.shape, region.type.bits_of(result).tobytes()) == (wanted.shape, wanted.tobytes()), case
 

@@ -18,8 +18,8 @@ from tensor_conformance._basics.size_classes import SMALL
 from tensor_conformance._formats.case_reader import read_line
 from tensor_conformance._formats.case_writer import to_entry, to_line
 from tensor_conformance._formats.export import to_npz
-from tensor_conformance._formats.script import to_script
 from tensor_conformance._model.footprint import elements_held
+from tensor_conformance._report.scripts.blank import to_script
 from tensor_conformance.backends.numpy import NumpyBackend
 from tensor_conformance.strategies._space import Space
 from tensor_conformance.testing import check
@@ -215,9 +215,10 @@ def test_drawn_cases_conform_and_survive_every_format(op, capsys):
         entry = parsed(to_entry((case,)))
         # Against the suite's own result, and not merely the script's reference against itself.
         arrays, found = np.load(io.BytesIO(to_npz(entry))), []
-        script = to_script(entry).replace("    for got, wanted", "    found.append(expected[0])\n    for got, wanted")
+        script = to_script(entry).replace("    actual = kernel(", "    found.append(expected[0])\n    actual = kernel(")
         with warnings.catch_warnings(action="ignore"):  # of overflows, and of imaginary parts
             exec(script, {"found": found})
+        assert found
         for number, result in enumerate(found):
             assert result.tobytes() == arrays[f"step0_call{number}_out_expected"].tobytes(), str(case)
     assert len(cases) > 25 and capsys.readouterr().out == "bit-exact\n" * len(smallest)

@@ -37,10 +37,10 @@ def show(
     from tensor_conformance._formats.case_reader import stored_in, stored_line
     from tensor_conformance._formats.case_schema import json_schema
     from tensor_conformance._formats.export import to_npz
-    from tensor_conformance._formats.script import to_script
     from tensor_conformance._formats.writing import write_atomically
     from tensor_conformance._model.vocabulary import Vocabulary
     from tensor_conformance._report.case_text import explained
+    from tensor_conformance._report.scripts.blank import to_script
     from tensor_conformance._run.options import Options
     from tensor_conformance._run.request import make_request, require_within
 

@@ -2,7 +2,7 @@
 
 import linecache
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from types import CodeType
@@ -14,10 +14,11 @@ import numpy as np
 from tensor_conformance._basics.dtypes import BY_DTYPE, Array
 from tensor_conformance._basics.errors import BadInput
 from tensor_conformance._host.compiled import Programs
-from tensor_conformance._host.native.code import RESULT, NativeCode, Operand, gives_a_list, operands_of
+from tensor_conformance._host.native.code import RESULT, NativeCode, Operand, absent_from, operands_of, returns_a_list
 from tensor_conformance._model.backend import Backend, Violation
 from tensor_conformance._model.call_context import context_of
 from tensor_conformance._model.case import Case
+from tensor_conformance._model.properties import as_declared
 from tensor_conformance._model.tensor import Tensor
 from tensor_conformance.ops import Op
 
@@ -72,11 +73,13 @@ class BuiltCode:
     def __init__(self, case: Case, code: NativeCode, variables: Variables) -> None:
         self.case, self._code, self._variables = case, code, variables
         self._names = [operand.name for side in operands_of(case) for operand in side]
+        self._absent: Variables = dict.fromkeys(absent_from(case))
         if code.cleanup:
             weakref.finalize(self, _run, "cleanup", code.cleanup, variables)
 
     def __call__(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> Variables:
-        variables, mentioned = dict(self._variables), self._code._variables
+        variables, mentioned = self._variables | self._absent, self._code._variables
+        inputs, outputs = _present(inputs), _present(outputs)
         for name, tensor in zip(self._names, [*inputs, *outputs], strict=True):
             for suffix, member in ("storage", "storage"), ("memory", "allocation"):
                 if f"{name}_{suffix}" in mentioned:  # code that takes no raw memory is spared the fenced passes
@@ -86,7 +89,7 @@ class BuiltCode:
                 variables[name] = _view(tensor) if has_view(tensor) else tensor.numpy()
         _run("call", self._code.call, variables)
         if RESULT in mentioned:
-            results = variables[RESULT] if gives_a_list(self.case) else [variables[RESULT]]
+            results = _present(variables[RESULT]) if returns_a_list(self.case) else [variables[RESULT]]
             if len(results) != len(outputs):
                 raise Violation("wrong_shape", f"there are {len(results)} results, not {len(outputs)}")
             for tensor, result in zip(outputs, results, strict=True):
@@ -96,7 +99,7 @@ class BuiltCode:
 
 def code_of(backend: Backend, case: Case) -> NativeCode:
     assert isinstance(backend, NativeBackend)
-    code = backend.native_code(case.op, *operands_of(case))
+    code = backend.native_code(case.op, *as_declared(case, *operands_of(case)))
     if not isinstance(code, NativeCode):
         raise BadInput(f"backend {backend.name}: native_code must return a NativeCode, not {code!r:.60}")
     return code
@@ -105,6 +108,10 @@ def code_of(backend: Backend, case: Case) -> NativeCode:
 def has_view(tensor: Tensor | Operand) -> bool:
     """Whether numpy can address its elements where they lie."""
     return tensor.strides is not None and not BY_DTYPE[tensor.dtype].is_packed
+
+
+def _present(items: Iterable[Any]) -> list[Any]:
+    return [item for item in items if item is not None]
 
 
 def _view(tensor: Tensor) -> Array:

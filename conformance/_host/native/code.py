@@ -14,9 +14,14 @@ from tensor_conformance._host.native.literals import literal
 from tensor_conformance._model.addressing import Addressed
 from tensor_conformance._model.case import Case, TensorSpec
 from tensor_conformance.layouts import Layout
-from tensor_conformance.ops import _steered
+from tensor_conformance.ops._steered import gives_a_list
 
 RESULT = "result"
+# The names that scripts use themselves.
+_RESERVED = {
+    *(RESULT, "expected", "actual", "recorded", "earlier", "before", "memory", "check", "kernel", "reference"),
+    *("np", "ml_dtypes", "os", "mmap", "ctypes", "aligned", "deepcopy", "print", "zip", "map", "hex", "range"),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,7 +35,7 @@ class NativeCode:
     """Runs once for the case, before any tensor exists."""
 
     call: str
-    """Runs for each pass. It writes the outputs' memory, or sets `result` to a numpy array (for `split`, a list)."""
+    """Runs for each pass. It writes the outputs' memory, or sets `result` to a numpy array (of several, a list)."""
 
     cleanup: str = ""
     """Frees what `build` made."""
@@ -65,20 +70,34 @@ class Operand(Addressed):
 
 
 def operands_of(case: Case) -> tuple[list[Operand], list[Operand]]:
-    """The inputs and the outputs. An aliased tensor has one name."""
-    inputs = ["x", "indices"] if case._index else _numbered("x", len(case.inputs))
-    names = inputs + _numbered("out", len(case.outputs))
+    """The inputs and the outputs that the case has. An aliased tensor has one name."""
+    count = len(case.inputs)
+    if case.op._names_its_operands:
+        names = [variable_for(role.name) for role in case._roles]
+    else:
+        names = (["x", "indices"] if case._index else _numbered("x", count)) + _numbered("out", len(case.outputs))
 
     def operand(name: str, spec: TensorSpec) -> Operand:
-        name = name if spec.same_as is None else inputs[spec.same_as]
+        name = name if spec.same_as is None else names[spec.same_as]
         return Operand(name, spec.shape, case._type_of(spec).dtype, spec.layout, spec.allocated)
 
     operands = list(map(operand, names, case._tensors))
-    return operands[: len(inputs)], operands[len(inputs) :]
+    return operands[:count], operands[count:]
 
 
-def gives_a_list(case: Case) -> bool:
-    return _steered.gives_a_list(type(case.op)) or len(case.outputs) > 1
+def absent_from(case: Case) -> list[str]:
+    """The variables of the optional operands that it lacks, which are None."""
+    return [variable_for(role.name) for role in case.op._declared_roles() if role.optional and role not in case._roles]
+
+
+def variable_for(operand: str) -> str:
+    return f"{operand}_" if operand in _RESERVED else operand
+
+
+def returns_a_list(case: Case) -> bool:
+    """Whether its result is a list. In that of a signature, an output that the case lacks is None or left out."""
+    declared = sum(role.is_written for role in case.op._declared_roles())
+    return gives_a_list(type(case.op)) or max(declared, len(case.outputs)) > 1
 
 
 def _numbered(name: str, count: int) -> list[str]:

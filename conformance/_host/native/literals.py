@@ -21,11 +21,20 @@ def literal(array: Array) -> str:
         return f"np.empty({array.shape}, {dtype})"
     bits = np.ascontiguousarray(array).reshape(-1).view(element.part.raw)
     if element.category == "complex" or (element.has_nan and element.is_nan(bits).any()):
-        words = _wrapped(", ".join(f"{word:#x}" for word in bits.tolist()))
-        return f"np.array([{words}], np.{bits.dtype}).view({dtype}){reshaping(array.shape)}"
+        return f"{bits_literal(bits)}.view({dtype}){reshaping(array.shape)}"
     numbers = array.astype(np.float64) if element.is_float else array
     text = re.sub(r"\binf\b", "np.inf", repr(numbers.tolist()))
     return f"np.array({_wrapped(text)}, {dtype})"
+
+
+def bits_literal(bits: Array) -> str:
+    """Source for an array of elements' bits, in hex."""
+    if bits.dtype.kind == "V":  # complex128, as pairs of words
+        return f'{bits_literal(bits.ravel().view(np.uint64))}.view("V16"){reshaping(bits.shape)}'
+    words = _wrapped(", ".join(f"{word:#x}" for word in bits.ravel().tolist()))
+    if not bits.ndim:
+        return f"np.array({words}, np.{bits.dtype})"
+    return f"np.array([{words}], np.{bits.dtype}){reshaping(bits.shape)}"
 
 
 def reshaping(shape: tuple[int, ...]) -> str:

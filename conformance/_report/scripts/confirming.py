@@ -27,7 +27,7 @@ from tensor_conformance._host.worker.system import in_words
 from tensor_conformance._model.backend import Backend
 from tensor_conformance._model.call_context import context_of
 from tensor_conformance._model.case import Steps
-from tensor_conformance._model.properties import converted_types
+from tensor_conformance._model.properties import as_declared, converted_types
 from tensor_conformance._model.vocabulary import with_own_ops
 from tensor_conformance._report.scripts.script import WRONG, Element, Script
 
@@ -90,7 +90,7 @@ def _wrong_element(
             call = Call(Plan(case, step, margins), fault.call if step == len(steps) - 1 else 0)
             context_of(backend).begin(case, relax)
             with mode.swapped_in():
-                backend.run(case.op, *call.tensors())
+                backend.run(case.op, *as_declared(case, *call.tensors()))
             call.collect()
         masks = inspect(call, relax).wrong.items()
     return next((Element(output, tuple(np.argwhere(mask)[0].tolist())) for output, mask in masks), None)

@@ -6,9 +6,12 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 from itertools import groupby
+from math import prod
 
 import numpy as np
 
+from tensor_conformance._basics.errors import BadInput
+from tensor_conformance._basics.spans import rounded_up
 from tensor_conformance._basics.text import one_line
 from tensor_conformance._check.call import Call
 from tensor_conformance._check.fences import BEFORE, SIDES, margins_at, pass_in_words, sides_of
@@ -16,15 +19,16 @@ from tensor_conformance._check.float_mode import default_float_mode
 from tensor_conformance._check.margins import Margins
 from tensor_conformance._check.outcome import Fault
 from tensor_conformance._check.plan import Plan
-from tensor_conformance._host.native.code import RESULT, NativeCode, gives_a_list, operands_of
+from tensor_conformance._host.native.code import RESULT, NativeCode, absent_from, operands_of, returns_a_list
 from tensor_conformance._host.native.literals import literal
 from tensor_conformance._model.case import Case, Steps
 from tensor_conformance._model.footprint import is_vast_view, largest_tensor
 from tensor_conformance._model.properties import converted_types, keeps_destination
 from tensor_conformance._report.scripts import values
-from tensor_conformance._report.scripts.expected import expected_lines, has_formula
+from tensor_conformance._report.scripts.expected import MOST_LISTED, expected_lines, has_formula, leeway, recorded
 from tensor_conformance._report.scripts.helpers import functions_for, imports_for
 from tensor_conformance._report.scripts.tensors import ScriptTensor, Site
+from tensor_conformance.ops.convert import converted
 
 WRONG = "wrong"  # begins the message of each assertion
 _MOST_SLOTS = 1 << 24  # of a case whose own data is worked out again
@@ -60,9 +64,14 @@ class Script:
 
     def details(self) -> list[Detail]:
         """The levels of detail at which it can be written, the plainest first."""
-        if any(Plan(case, 0).slots > _MOST_SLOTS for case in self.steps):
+        last, is_large = self.steps[-1], any(Plan(case, 0).slots > _MOST_SLOTS for case in self.steps)
+        if has_formula(last):
+            return [Detail.COUNTING] if is_large else list(Detail)
+        if not is_large and sum(prod(spec.shape) for spec in last._tensors) <= MOST_LISTED:
+            return [Detail.FAILING_PASS, Detail.EVERY_PASS]
+        if self.fault.kind in ("crash", "error", "timeout", "out_of_bounds", "input_modified"):  # no result is needed
             return [Detail.COUNTING]
-        return list(Detail) if has_formula(self.steps[-1]) else [Detail.FAILING_PASS, Detail.EVERY_PASS]
+        raise BadInput(f"a script lists at most {MOST_LISTED:,} elements, and {last.op.name} has no formula for more")
 
     @default_float_mode()
     def text(self, detail: Detail, title: str) -> str:
@@ -138,15 +147,14 @@ class Script:
         outputs = tensors[len(case.inputs) :]
         distinct = list({tensor.name: tensor for tensor in tensors}.values())
         making = list(self._making(step, tensors, call))
-        if not is_checked:
+        if not is_checked or (call is None and not has_formula(case) and not self._watches_memory):
             checks = []
         elif self._watches_memory:
             making += [tensor.remembering() for tensor in distinct]
             written = [tensor.name for tensor in outputs]
             checks = [line for t in distinct for line in t.checking_memory(is_output=t.name in written)]
         else:
-            is_formula_right = has_formula(case) and not (self.margins.saturates and converted_types(case))
-            making += expected_lines(case) if call is None or is_formula_right else [_recorded(call)]
+            making += self._expecting(case, tensors, call)
             checks = list(self._comparing(case, outputs, call))
         if self._watches_earlier_calls:
             memories = ", ".join(f"{tensor.name}_memory" for tensor in distinct)
@@ -162,48 +170,71 @@ class Script:
             ScriptTensor(
                 operand,
                 self.code_of(case)._variables,
-                filler=0 if spec is case._index else values.filler(operand, is_input=operand in inputs),
+                filler=0 if role.is_listed else values.filler(operand, is_input=operand in inputs),
                 is_watched=self._watches_memory,
                 is_vast=is_vast_view(case, spec),
                 place=place,
                 margins=margins_at(self._side, self.margins, is_input=operand in inputs),
             )
-            for operand, spec in zip(inputs + outputs, case._tensors, strict=True)
+            for operand, (role, spec) in zip(inputs + outputs, case._operands.each(), strict=True)
         ]
+
+    def _is_recorded(self, case: Case) -> bool:
+        """Whether its results are listed. A formula's conversion would not saturate."""
+        return not has_formula(case) or bool(self.margins.saturates and converted_types(case))
 
     def _making(self, step: int, tensors: list[ScriptTensor], call: Call | None) -> Iterator[str]:
         case = self.steps[step]
         code, start = self.code_of(case), 1 + _APART * step
-        for position, (tensor, spec) in enumerate(zip(tensors, case._tensors, strict=True)):
-            has_data = position < len(case.inputs) or keeps_destination(case)
+        # Results that are listed are those of the very same data.
+        exactly = literal if step == len(self.steps) - 1 and self._is_recorded(case) else values.exactly
+        yield from (f"{name} = None" for name in absent_from(case) if name in code._variables)
+        for position, (tensor, (role, spec)) in enumerate(zip(tensors, case._operands.each(), strict=True)):
+            has_data = role.is_read or keeps_destination(case)
             is_needed = has_data or tensor.name in code._variables or RESULT not in code._variables
             if spec.same_as is not None or not (is_needed or tensor.is_watched or _has_memory_in(code, tensor)):
                 continue
-            if spec is case._index:
-                data: str | None = literal(case._indices().astype(tensor.operand.dtype))
+            if role.is_listed:
+                data: str | None = literal(converted(case._operands.values(position), case._type_of(spec)))
             elif call and (has_data or self.fault.kind == "unwritten"):
-                data = values.exactly(call.plan.regions[position].bits(call.before).view(tensor.operand.dtype))
+                data = exactly(call.plan.regions[position].bits(call.before).view(tensor.operand.dtype))
             else:
-                types = case._type, *converted_types(case)
+                types = case._type_of(spec), *converted_types(case)
                 data = values.counting(tensor.operand, start, types) if has_data else None
-                start += -(-int(np.prod(spec.shape)) // _APART) * _APART
+                start += rounded_up(prod(spec.shape), _APART)
             yield from tensor.making(data, has_zero_padding=has_data and spec.layout.pads_with_zeros)
 
+    def _expecting(self, case: Case, tensors: list[ScriptTensor], call: Call | None) -> Iterator[str]:
+        if call and self._is_recorded(case):
+            arrays = ", ".join(recorded(call))
+            yield f"expected = [{arrays}]" if returns_a_list(case) else f"expected = {arrays}"
+        else:
+            names = [tensor.name for tensor in tensors]
+            yield from expected_lines(case, names[: len(case.inputs)], names[len(case.inputs)])
+
     def _comparing(self, case: Case, outputs: list[ScriptTensor], call: Call | None) -> Iterator[str]:
-        sets_result, is_list = RESULT in self.code_of(case)._variables, gives_a_list(case)
-        elements = ", ".join(tensor.elements for tensor in outputs)
-        actual = RESULT if sets_result else f"[{elements}]" if is_list else elements
+        sets_result, is_list = RESULT in self.code_of(case)._variables, returns_a_list(case)
+        if not sets_result:
+            elements = ", ".join(tensor.elements for tensor in outputs)
+            actual = f"[{elements}]" if is_list else elements
+        else:
+            actual = f"[array for array in {RESULT} if array is not None]" if is_list and absent_from(case) else RESULT
         only = self.only if call and call.number == self.fault.call else None
         if call and self.only and not only:
             return
-        checks = list(self._comparison(case, only, shows_bits=bool(call and call.is_special)))
-        if only and is_list:
-            yield from (f"expected, actual = expected[{only.output}], {actual}[{only.output}]", *checks)
-        elif is_list:
+        checks = [list(self._comparison(case, number, only, call)) for number in range(len(outputs))]
+        if not is_list:
+            yield from (f"actual = {actual}", *checks[0])
+        elif only:
+            yield f"expected, actual = expected[{only.output}], {actual}[{only.output}]"
+            yield from checks[only.output]
+        elif checks.count(checks[0]) == len(checks):
             yield from (f"pairs = zip(expected, {actual}, strict=True)", "for expected, actual in pairs:")
-            yield from (f"    {line}" for line in checks)
+            yield from (f"    {line}" for line in checks[0])
         else:
-            yield from (f"actual = {actual}", *checks)
+            yield f"pairs = zip(expected, {actual}, strict=True)"
+            for tensor, lines in zip(outputs, checks, strict=True):
+                yield from (f"expected, actual = next(pairs)  # {tensor.name}", *lines)
         if self.fault.kind == "bad_padding" and not sets_result:
             yield from self._comparing_padding(case, outputs)
 
@@ -212,13 +243,14 @@ class Script:
         for tensor, region in zip(outputs, plan.outputs, strict=True):
             value = plan.padding_bits(region)
             if value is not None and tensor.operand.strides is None:
-                wanted = literal(np.array(case._type_of(case.outputs[0]).from_bits(value)))
+                wanted = literal(np.array(region.type.from_bits(value)))
                 yield f"padding, value = {tensor.padding}, {wanted}"
                 yield 'print("expected padding of", value, "actual", padding)'
                 yield f'assert padding.tobytes() == value.tobytes() * padding.size, "{WRONG} padding"'
 
-    def _comparison(self, case: Case, only: Element | None, *, shows_bits: bool) -> Iterator[str]:
-        element = case._type_of(case.outputs[0])
+    def _comparison(self, case: Case, output: int, only: Element | None, call: Call | None) -> Iterator[str]:
+        element, shows_bits = case._type_of(case.outputs[output]), bool(call and call.is_special)
+        is_left, takes_any_nan = leeway(call, output) if call else (None, False)
         if only:
             yield f"expected, actual = expected[{only.index}], actual[{only.index}]  # one that is wrong"
         for name in "expected", "actual":
@@ -229,7 +261,9 @@ class Script:
         if self.fault.kind in ("wrong_shape", "wrong_dtype"):
             yield 'print("expected", expected.shape, expected.dtype, "actual", actual.shape, actual.dtype)'
             yield f'assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype), "{WRONG} shape or dtype"'
-        if element.part.has_nan and shows_bits and not self.keeps_nan_bits:
+        if is_left is not None and not only:
+            yield f"actual = np.where({literal(is_left)}, expected, actual)  # these may hold anything"
+        if element.part.has_nan and shows_bits and (takes_any_nan or not self.keeps_nan_bits):
             yield "actual = np.where(np.isnan(actual) & np.isnan(expected), expected, actual)  # any NaN will do"
         if element.is_packed:  # the high half of its byte is undefined
             yield f'assert not ((actual.view(np.uint8) ^ expected.view(np.uint8)) & 15).any(), "{WRONG} elements"'
@@ -239,11 +273,6 @@ class Script:
 
 def _has_memory_in(code: NativeCode, tensor: ScriptTensor) -> bool:
     return any(variable.startswith(f"{tensor.name}_") for variable in code._variables)
-
-
-def _recorded(call: Call) -> str:
-    arrays = ", ".join(literal(np.asarray(bits).view(call.plan.outputs[0].type.dtype)) for bits in call.expected)
-    return f"expected = [{arrays}]" if gives_a_list(call.plan.case) else f"expected = {arrays}"
 
 
 def _lines(*lines: str) -> str:
