@@ -153,7 +153,7 @@ class Expression:
         tree = _parsed(self.text)
         if isinstance(tree, ast.BoolOp) and isinstance(tree.op, ast.And):
             source = self.text.strip()
-            parts = (Expression(ast.get_source_segment(_enclosed(source), part) or source) for part in tree.values)
+            parts = (type(self)(ast.get_source_segment(_enclosed(source), part) or source) for part in tree.values)
             return tuple(clause for part in parts for clause in part.clauses)
         return (self,)
 

@@ -106,7 +106,7 @@ class Condition:
 
     def holds(self, traits: CaseTraits) -> bool:
         if self.written:
-            return self.written.is_met_by(traits.names)
+            return self.written.holds(traits.names)
         return all(self._is_met(part, traits) for part in self.parts)
 
     def unmet(self, traits: CaseTraits) -> list[str]:

@@ -170,10 +170,10 @@ class Where(Expression):
     """Like any other `where`, it is a function of a case."""
 
     def __call__(self, case: Case) -> bool:
-        return self.is_met_by(names_in(case))
+        return self.holds(names_in(case))
 
-    def is_met_by(self, names: Names) -> bool:
+    def holds(self, names: Names) -> bool:
         try:
-            return self.holds(names)
+            return super().holds(names)
         except ValueError as error:
             raise BadInput(f"a mistake in the condition {error}") from None

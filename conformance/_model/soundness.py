@@ -9,13 +9,13 @@ import numpy as np
 
 from tensor_conformance import layouts, ops
 from tensor_conformance._basics.caching import cached
-from tensor_conformance._basics.choices import Fixed
-from tensor_conformance._basics.dtypes import TYPES, Array
+from tensor_conformance._basics.choices import Choices, Fixed
+from tensor_conformance._basics.dtypes import TYPES, Array, ElementType
 from tensor_conformance._basics.errors import BadInput, UnfitReference, raised
 from tensor_conformance._basics.fields import MAX_RANK, Shape, field_types, fields_of, with_extent
 from tensor_conformance._model.case import Case
 from tensor_conformance._model.operands import Operands, allowed_dtypes, holding, typed
-from tensor_conformance._model.probing import arrays_of, dtypes_of, measured, varied
+from tensor_conformance._model.probing import arrays_of, dtypes_of, measured, varied, written_counts
 from tensor_conformance._model.supports import Supports
 from tensor_conformance._model.tensor_spec import TensorSpec
 from tensor_conformance._model.vocabulary import Vocabulary
@@ -31,7 +31,7 @@ _LARGEST_PROBE = 1 << 22  # slots; the positions of every later shape are checke
 _LARGEST_OPERAND = 1 << 28  # elements; the reference runs on real arrays
 _FLOAT = TYPES["float32"]
 _FIRST_NUMBER = _FLOAT.to_bits(1000.5)  # as bits. Those that follow it are distinct fractions, unlike any pad value.
-_SIGNATURE_PROBES = 8  # for each dtype
+_SIGNATURE_PROBES, _MOST_SIGNATURE_PROBES = 8, 64  # for each dtype; the second where none has written anything yet
 _DRAWN_CALLS = 3  # at each rank, of an op that has its own `draw`
 
 
@@ -54,30 +54,41 @@ def require_sound(rows: Sequence[Supports]) -> None:
 @cached
 def _require_sound_signature(op_type: type[Stated], dtype: str, index_dtype: str) -> None:
     """Runs its reference on a few small cases. Each case of a run is held to the same rules, but for steadiness."""
-    element, reasons = TYPES[dtype], []
-    for choices in map(Fixed, range(_SIGNATURE_PROBES)):
+    element, reasons, writes = TYPES[dtype], [], False
+    for number in range(_MOST_SIGNATURE_PROBES):
+        if len(reasons) == number == _SIGNATURE_PROBES:
+            raise BadInput(f"op {op_type.name} has no case: {reasons[0]}")
+        if writes and number >= _SIGNATURE_PROBES:
+            return
         try:
-            if (sizes := drawn(op_type._signature, choices, {})) is None:
-                rules = ", ".join(rule.quoted for rule in op_type._signature.rules)
-                raise ValueError(f"no sizes were found that meet {rules}")
-            op = op_type(**sizes)
-            if largest(op_type._signature, sizes) > _LARGEST_OPERAND:
-                raise ValueError(f"an operand has over {_LARGEST_OPERAND:,} elements even for {op!r}")
-            operands = Operands(op, op._roles(0, 0), ())
-            for position, (role, shape) in enumerate(op._shapes.items()):
-                own = index_dtype if role.is_indexing else choices.pick(allowed_dtypes(op, role) or [None])
-                spec = typed(op, role, TensorSpec(shape, dtype=own), element)
-                operands = operands.with_spec(position, spec)
-                if role.is_listed and (values := operands.rule(position).drawn(choices, True)) is not None:
-                    operands = operands.with_spec(position, holding(spec, values))
-            operands = operands._replace(op=measured(operands, element.dtype))
+            operands = _some_operands(op_type, element, index_dtype, Fixed(number))
         except ValueError as error:
             reasons.append(str(error))
             continue
         assert isinstance(operands.op, Stated)
         require_steady(operands.op, arrays_of(operands, element.dtype, varied), dtypes_of(operands, element.dtype))
-    if len(reasons) == _SIGNATURE_PROBES:
-        raise BadInput(f"op {op_type.name} has no case: {reasons[0]}")
+        writes = writes or any(written_counts(operands, element.dtype))
+    if not writes:
+        outputs = " or ".join(role.name for role in op_type._signature.roles if role.is_written)
+        hint = "`a[indices][...] = b` and `a = b` leave `a` as it was"
+        raise BadInput(f"op {op_type.name}: its reference never writes an element of {outputs}; {hint}")
+
+
+def _some_operands(op_type: type[Stated], element: ElementType, index_dtype: str, choices: Choices) -> Operands:
+    """Raises `ValueError` where these choices give none."""
+    if (sizes := drawn(op_type._signature, choices, {})) is None:
+        raise ValueError(f"no sizes were found that meet {', '.join(rule.quoted for rule in op_type._signature.rules)}")
+    op = op_type(**sizes)
+    if largest(op_type._signature, sizes) > _LARGEST_OPERAND:
+        raise ValueError(f"an operand has over {_LARGEST_OPERAND:,} elements even for {op!r}")
+    operands = Operands(op, op._roles(0, 0), ())
+    for position, (role, shape) in enumerate(op._shapes.items()):
+        own = index_dtype if role.is_indexing else choices.pick(allowed_dtypes(op, role) or [None])
+        spec = typed(op, role, TensorSpec(shape, dtype=own), element)
+        operands = operands.with_spec(position, spec)
+        if role.is_listed and (values := operands.rule(position).drawn(choices, True)) is not None:
+            operands = operands.with_spec(position, holding(spec, values))
+    return operands._replace(op=measured(operands, element.dtype))
 
 
 @cached
