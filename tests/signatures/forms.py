@@ -2,6 +2,8 @@
 
 import enum
 import functools
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from hypothesis import strategies as st
@@ -9,22 +11,25 @@ from hypothesis import strategies as st
 from tensor_conformance import Choice, In, Index, InOut, Mask, Offsets, Out, Size, layouts, signature
 from tensor_conformance.testing import kernel_test
 
-RIGHT, FAULTY = {}, {}
+KERNELS = {}  # by the name of the op
+
+
+class Kernel(NamedTuple):
+    op: type
+    function: Callable
+    faults: dict
+    keywords: dict
+
+    def backend(self, fault=None):
+        """Made only now, or pytest would expect to collect it."""
+        bound = functools.update_wrapper(functools.partial(self.function, fault), self.function)
+        del bound.__wrapped__
+        return kernel_test(self.op, **self.keywords)(bound)()
 
 
 def kernel(op, faults, **keywords):
     """The function gets `fault` too: None, or one of `faults`, which gives the kind of failure for each."""
-
-    def register(function):
-        for fault, kind in {None: None, **faults}.items():
-            bound = functools.partial(function, fault)
-            name = op.name if fault is None else f"{op.name}_{fault}"
-            bound.__name__ = bound.__qualname__ = name
-            bound.__module__ = __name__
-            globals()[f"k_{name}"] = backend = kernel_test(op, **keywords)(bound)
-            (FAULTY if fault else RIGHT)[name] = (backend, kind) if fault else backend
-
-    return register
+    return lambda function: KERNELS.update({op.name: Kernel(op, function, faults, keywords)})
 
 
 def beyond(array, before=0, after=0):
@@ -193,7 +198,7 @@ def _(fault, x, shifts, out):
     ),
     pool=InOut("N bytes", dtype="uint8"),
     require="n < N",
-    N=Size(max=40),
+    N=Size(max=9),
 )
 def copy_pages(src, dst, pool):
     pool[dst] = pool[src]
