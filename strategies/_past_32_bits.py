@@ -75,7 +75,9 @@ def _past_each_limit(
     for bits, way in product(sorted({TYPES[name].bits for name in names}), ways):
         dtypes = without_bool([name for name in dict.fromkeys(names) if TYPES[name].bits == bits])
         usable = [s for s in settings if s.row.negative_strides or way is not Way.BACKWARDS]
-        for limit in limits_for(TYPES[dtypes[0]]) if usable else ():
+        if not usable:
+            continue
+        for limit in limits_for(TYPES[dtypes[0]]):
             for _ in range(_ATTEMPTS):
                 small = _small_case(space, choices, usable, choices.pick(dtypes), role, is_index)
                 is_as_wide = small and small._type_of(small._tensors[role]).bits == bits  # a chain may convert
@@ -116,7 +118,9 @@ def _made_vast(space: Space, choices: Choices, small: Case, role: int, way: Way,
         return None
     spec = small._tensors[position]
     views = [v for v in vast_views(spec, way, limit, index) if v.storage_size(spec.shape) < _MOST_SPAN * limit]
-    for view in dict.fromkeys([choices.pick(views[:2]), *views]) if views else ():
+    if not views:
+        return None
+    for view in dict.fromkeys([choices.pick(views[:2]), *views]):
         case = with_view(small, position, view)
         case = case and aligned_for(space.rows, case)
         if case and any(r.past_32_bits and r._keywords_admit(case) for r in space.rows) and space.admits(case):

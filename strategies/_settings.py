@@ -66,15 +66,20 @@ def settings_from(op_type: type[Op], row: Supports, source: Family) -> Iterator[
     lead, output = lead_role(op_type), target_role(op_type)
     follows_the_source = output is lead or not (row.mixed_layouts or output.has_own_layouts or lead.has_own_layouts)
     for target in [source] if follows_the_source else row._for(output)._families:
-        # Those that have the case's dtype.
-        sides = [source] * (lead.dtype is None) + [target] * (output.dtype is None and not is_conversion(op_type))
+        sides = []  # that have the case's dtype
+        if lead.dtype is None:
+            sides.append(source)
+        if output.dtype is None and not is_conversion(op_type):
+            sides.append(target)
         dtypes = tuple(name for name in row._dtypes_of(op_type) if all(family._holds(name) for family in sides))
         keeps_layout, is_dense = source == target, not source.example.has_gaps and not target.example.has_gaps
         of_scalar = _features(op_type, row, target, can_be_one_tensor=False, can_grow=False)
         of_empty = _features(op_type, row, target, can_be_one_tensor=False, can_grow=is_dense)
         usual = _features(op_type, row, target, can_be_one_tensor=keeps_layout, can_grow=is_dense)
+        if not dtypes or not all(of_scalar.values()):
+            continue
         allowed = _ranks(row, target)
-        for rank, raw, empty, output_ranks in frames if dtypes and all(of_scalar.values()) else ():
+        for rank, raw, empty, output_ranks in frames:
             if ranks := tuple([r for r in output_ranks if r in allowed]):
                 features = of_scalar if rank == 0 else of_empty if empty else usual
                 yield Setting(row, source, target, rank, raw, empty, ranks, dtypes, features, keeps_layout)

@@ -42,8 +42,9 @@ _DTYPES_A_SHARE = 3  # a row for one dtype must not take as many cases as a row 
 class Space:
     """`kind` narrows it to the cases whose first input has that kind of layout. `admits` applies `where`.
 
-    `kinds` are all that the op is run in. The first one leads: it alone gets the boundary cases about bytes and large
-    arguments. It also gets all of those that are alike in every kind, at which the others may take `turns`.
+    `kinds` are all the kinds of layout that the op is run in. Only the first gets the boundary cases about bytes and
+    large arguments. It also gets all the cases that do not depend on the layout. With `turns`, the other kinds share
+    those out between them, so that each such case runs in two kinds and not in all.
     """
 
     def __init__(

@@ -124,10 +124,11 @@ class Call:
             fills = (self._fill_of(position) for position, r in enumerate(plan.regions) if r.spec.same_as is None)
             memory = np.concatenate([resized_bits(fill, plan.widest.raw) for fill in fills])
         firsts: dict[object, int] = {}
-        for region in plan.data_inputs if self.is_special else ():
-            if source := data.sources.get(region.name):
-                specials = data.specials(source, region.slots, number, firsts.setdefault(source, region.first))
-                memory[region.start : region.end] = resized_bits(specials, memory.dtype)
+        if self.is_special:
+            for region in plan.data_inputs:
+                if source := data.sources.get(region.name):
+                    specials = data.specials(source, region.slots, number, firsts.setdefault(source, region.first))
+                    memory[region.start : region.end] = resized_bits(specials, memory.dtype)
         for position, region in plan.listed.items():
             region.store(memory, region.type.bits_of(converted(plan.case._operands.values(position), region.type)))
         return memory

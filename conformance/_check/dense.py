@@ -138,8 +138,10 @@ class _Dense:
         end = _INT32_REACH + self._size + self._guard
         if (after := self._bytes[end * self._width :]).any():
             return end + int(np.argmax(after != 0)) // self._width - _INT32_REACH
+        if not pages.touches_show():
+            return None
         before = self._bytes[: _INT32_REACH * self._width]
-        for start in pages.touched(before) if pages.touches_show() else ():
+        for start in pages.touched(before):
             if (page := before[: -self._plan.margins.alignment][start : start + pages.PAGE]).any():
                 return int(start + np.flatnonzero(page)[0]) // self._width - _INT32_REACH
         return None

@@ -55,7 +55,9 @@ def _free_on_the_machine() -> int:
 def _free_in_cgroups() -> Iterator[int]:
     """A container's limit may be set at any level above its own."""
     membership = Path("/proc/self/cgroup")
-    for line in membership.read_text().splitlines() if membership.exists() else ():
+    if not membership.exists():
+        return
+    for line in membership.read_text().splitlines():
         _, controllers, group = line.split(":", 2)
         if controllers not in _CGROUP_FILES:
             continue

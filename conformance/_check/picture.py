@@ -38,7 +38,9 @@ def draw(region: Region, wrong: Array, unwritten: Array | None) -> tuple[str, ..
     lines = []
     for position, row in enumerate(plane):
         line = "".join(COLUMN_EDGE * starts_block(across, column) + mark for column, mark in enumerate(row))
-        lines += [ROW_EDGE * len(line)] * starts_block(down, position) + [line]
+        if starts_block(down, position):
+            lines.append(ROW_EDGE * len(line))
+        lines.append(line)
     shown = ",".join(f"{i.start}:{i.stop}" if isinstance(i, slice) else str(i) for i in index)
     legend = {WRONG: "wrong", UNWRITTEN: "never written", COLUMN_EDGE: f"{layout.block_name} edge"}
     used = ", ".join(f"{mark} {meaning}" for mark, meaning in legend.items() if any(mark in line for line in lines))

@@ -15,12 +15,11 @@ from tensor_conformance._check.call import Call
 from tensor_conformance._check.check import inspect, inspect_abandoned
 from tensor_conformance._check.control import hold_against_control
 from tensor_conformance._check.conversion_changes import OUT_OF_RANGE
-from tensor_conformance._check.copy_probe import CopyProbe
 from tensor_conformance._check.dense import bytes_needed, check_dense, is_dense
 from tensor_conformance._check.effects import with_effect
 from tensor_conformance._check.evidence import Evidence
 from tensor_conformance._check.explain import explain
-from tensor_conformance._check.fences import SIDES, Fences, pass_in_words, sides_of
+from tensor_conformance._check.fences import SIDES, CopyProbe, Fences, pass_in_words, sides_of
 from tensor_conformance._check.float_mode import FloatMode
 from tensor_conformance._check.free_memory import memory_to_itself, require_memory
 from tensor_conformance._check.margins import Margins

@@ -20,9 +20,10 @@ class Model(BaseModel):
     @classmethod
     def _name_the_nearest_field(cls, data: Any) -> Any:
         fields = [field.alias or name for name, field in cls.model_fields.items()]
-        for key in data if isinstance(data, dict) else ():
-            if key not in fields:
-                raise ValueError(unknown("field", key, fields))
+        if isinstance(data, dict):
+            for key in data:
+                if key not in fields:
+                    raise ValueError(unknown("field", key, fields))
         return data
 
 

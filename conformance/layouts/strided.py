@@ -245,7 +245,8 @@ class _Nesting(NamedTuple):
             strides[dim] = span + self.gaps[dim]
             span = strides[dim] * max(shape[dim], 1)
         for dim in self.backwards:
-            offset += strides[dim] * (shape[dim] - 1) * (0 not in shape)
+            if 0 not in shape:
+                offset += strides[dim] * (shape[dim] - 1)
             strides[dim] *= -1
         return Strided(tuple(strides), offset)
 

@@ -1,4 +1,4 @@
-"""What an op is. The built-in ones use the same hooks as anyone's; docs/extending.md describes them."""
+"""What an op is. docs/extending.md describes these hooks, and the further ones of `Steered`."""
 
 from __future__ import annotations
 

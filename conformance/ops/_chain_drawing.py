@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import product
 from math import prod
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
 
 from tensor_conformance._basics.choices import Choices
 from tensor_conformance._basics.dtypes import DType
@@ -16,6 +19,13 @@ from tensor_conformance.ops._from_arguments import strategy_for
 from tensor_conformance.ops._links import Composite
 from tensor_conformance.ops._steered import Overlapping, gives_a_list
 from tensor_conformance.ops._undoing import undoing
+from tensor_conformance.ops.clone import Clone
+from tensor_conformance.ops.convert import Convert
+from tensor_conformance.ops.expand import Expand
+from tensor_conformance.ops.pad import Pad
+from tensor_conformance.ops.permute import Permute
+from tensor_conformance.ops.reshape import Reshape
+from tensor_conformance.ops.slice import Slice
 
 if TYPE_CHECKING:
     from tensor_conformance._model.supports import Supports
@@ -25,6 +35,40 @@ Drawn = tuple[list[Op], Shape]  # the links, and the shape of the input
 _ATTEMPTS = 12  # at a chain, and at each link: the op that is picked may have no case for the shape in hand
 _MOST_GROWTH, _ALWAYS_SMALL = 2, 4096  # an intermediate may be so many times the input, or have this many elements
 _COUNTED_LINKS = 2  # a rank that only a longer chain can reach is not asked for
+
+
+class Undo(NamedTuple):
+    """Stands for the op that takes back a chain's first one."""
+
+    exactly: bool
+
+
+Recipe = tuple[type[Op] | Undo, ...]
+
+_VIEWS = (Permute, Reshape, Pad, Slice, Expand)  # which compilers fold into one index formula
+_REWRITTEN: tuple[Recipe, ...] = ((Permute, Reshape, Permute), (Pad, Permute, Reshape), (Pad, Slice), (Expand, Reshape))
+
+
+class Recipes(NamedTuple):
+    """The chains that every run has, as the types of their links."""
+
+    pairs: Sequence[Recipe]
+    views: Sequence[Recipe]
+    undone: Sequence[Recipe]
+    around: Sequence[Recipe]  # optimisers push a permute through its neighbours, in the hope of meeting its inverse
+    rewritten: Sequence[Recipe]
+
+    @classmethod
+    def of(cls, row: Supports) -> Recipes:
+        declared = linkable(row)
+        undone = list(product(declared, (Undo(exactly=True), Undo(exactly=False))))
+        return cls(
+            pairs=list(product(declared, repeat=2)),
+            views=list(product([op for op in _VIEWS if op in declared], repeat=3)),
+            undone=undone,
+            around=[(Permute, *recipe) for recipe in undone] if Permute in declared else [],
+            rewritten=[recipe for recipe in _REWRITTEN if set(recipe) <= set(declared)],
+        )
 
 
 def linkable(row: Supports | None) -> list[type[Op]]:
@@ -100,6 +144,21 @@ class Draft:
         if op and (self.frame.row is None or self.frame.row._has_op(op)):
             self._append(op, self.shapes[-1])
 
+    def follow(self, choices: Choices, recipe: Recipe) -> None:
+        """Up to the first link that cannot be added."""
+        for count, step in enumerate(recipe):
+            if len(self.links) < count:
+                break
+            if isinstance(step, Undo):
+                self.add_undoing(choices, 0, exactly=step.exactly)
+            else:
+                self.add(choices, step)
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether every link does something."""
+        return all(map(_does_something, self.links, self.shapes))
+
     def finished(self) -> Drawn | None:
         if len(self.links) < self.length:
             return None
@@ -137,3 +196,10 @@ def _with_convertible_values(links: list[Op]) -> list[Op]:
     """A pad value that is converted later becomes 1, which every dtype holds. Zero stays, as it has its own paths."""
     last = max((position for position, op in enumerate(links) if may_convert(type(op))), default=0)
     return [with_values(op, lambda value: int(value != 0)) for op in links[:last]] + links[last:]
+
+
+def _does_something(op: Op, shape: Shape) -> bool:
+    if isinstance(op, (Clone, Convert)) or op.output_shapes([shape]) != [shape]:
+        return True
+    numbers = np.arange(prod(shape)).reshape(shape)
+    return bool((with_values(op, lambda _: 0).reference([numbers])[0] != numbers).any())

@@ -136,7 +136,9 @@ class Probe(NamedTuple):
 def probe(op_type: type[Op], rank: int, empty: bool) -> Probe:
     """A spread of the op's cases at one rank."""
     found = Probe([], [])
-    for number, template in enumerate(_PROBE_SHAPES if rank or not empty else ()):
+    if empty and not rank:  # a scalar has one element
+        return found
+    for number, template in enumerate(_PROBE_SHAPES):
         start = template[len(template) - rank :]
         start = with_extent(start, number % rank, 0) if empty else start
         for shape, strategy in islice(_suitable(op_type, Fixed(number), start), 1):

@@ -20,11 +20,11 @@ class Indexed(Op):
     writes_by_index: ClassVar[bool] = False
     """The indices say where elements go. The output then arrives holding data, and no index repeats within a line."""
 
-    _inputs: ClassVar[tuple[Role, Role]]
+    _data_and_index_roles: ClassVar[tuple[Role, Role]]
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        cls._inputs = In(None), Index(None, below="index_limit", unique=cls.writes_by_index)
+        cls._data_and_index_roles = In(None), Index(None, below="index_limit", unique=cls.writes_by_index)
 
     def index_limit(self, shapes: Shapes) -> int:
         """The indices are below this, and a negative one counts back from it."""
@@ -61,10 +61,10 @@ class Indexed(Op):
 
     @classmethod
     def _declared_roles(cls) -> tuple[Role, ...]:
-        return numbered(cls._inputs, cls.input_counts[0], 1)
+        return numbered(cls._data_and_index_roles, cls.input_counts[0], 1)
 
     def _roles(self, inputs: int, outputs: int) -> tuple[Role, ...]:
-        return numbered(self._inputs, inputs, outputs)
+        return numbered(self._data_and_index_roles, inputs, outputs)
 
     def _rule_of(self, role: Role, shapes: Shapes, dtype: DType, listed: Callable[[str], Array | None]) -> Rule:
         return self._indices_on(shapes, dtype)

@@ -97,14 +97,11 @@ class Chain(Composite, Steered):
     @classmethod
     def draw(cls, choices: Choices, frame: Frame) -> Call | None:
         length = LENGTHS[0] if frame.is_large else choices.pick(_DRAWN_LENGTHS)
-        return cls._of(_chain_drawing.any_links(choices, frame, length))
+        drawn = _chain_drawing.any_links(choices, frame, length)
+        return drawn and (cls(tuple(drawn[0])), [drawn[1]])
 
     @classmethod
     def boundaries(cls, edges: Edges) -> Iterator[Boundary]:
         """Every two permutes of a cube, whose shape cannot give away a pair that is merged wrongly."""
         turns = [Permute(dims) for dims in permutations(range(len(_CUBE)))][1:] if edges.is_first else []
         yield from (Boundary(cls(pair), [_CUBE]) for pair in product(turns, repeat=2))
-
-    @classmethod
-    def _of(cls, drawn: tuple[list[Op], Shape] | None) -> Call | None:
-        return drawn and (cls(tuple(drawn[0])), [drawn[1]])

@@ -80,9 +80,10 @@ class Concat(Steered):
     def boundaries(cls, edges: Edges) -> Iterator[Boundary]:
         for shape, dim, sizes in edges.pieces():
             yield Boundary(cls(dim), [with_extent(shape, dim, size) for size in sizes])
-        for shape, dim, _, _, length in edges.runs() if "inputs" in edges.aliasing and edges.is_first else ():
-            twice, other = with_extent(shape, dim, length), with_extent(shape, dim, length + 1)
-            yield Boundary(cls(dim), [twice, other, twice] if length % 2 else [twice, twice], aliasing="inputs")
+        if "inputs" in edges.aliasing and edges.is_first:
+            for shape, dim, _, _, length in edges.runs():
+                twice, other = with_extent(shape, dim, length), with_extent(shape, dim, length + 1)
+                yield Boundary(cls(dim), [twice, other, twice] if length % 2 else [twice, twice], aliasing="inputs")
         for dtype, length, rooms in edges.byte_runs():
             for before, after in rooms[1:]:
                 shapes = [edges.shape(3, size) for size in (before, length, after) if size]

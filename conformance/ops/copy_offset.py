@@ -128,7 +128,8 @@ class CopyOffset(Overlapping):
 
     @classmethod
     def boundaries(cls, edges: Edges) -> Iterator[Boundary]:
-        yield from cls._shifts_in_place(edges) if edges.aliasing else ()
+        if edges.aliasing:
+            yield from cls._shifts_in_place(edges)
         for shape, dim, source, destination, length in edges.runs(two_offsets=True):
             origin = (0,) * len(shape)
             # On each side, the box now ends with its tensor and now a little before.

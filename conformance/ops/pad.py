@@ -130,11 +130,8 @@ class Pad(Steered):
     @classmethod
     def boundaries(cls, edges: Edges) -> Iterator[Boundary]:
         shape = edges.shape(2, 3)
-        for dtype in _WITH_SPECIAL_VALUES if edges.is_first else ():
-            for value in _pad_value.specials(TYPES[dtype])[:_SPECIAL_VALUES]:
-                yield Boundary(cls((1,) * len(shape), shape, value), [shape], dtype)
-        for dtype in edges.dtypes if edges.is_first else ():
-            for value in _pad_value.with_every_bit(TYPES[dtype]):
+        if edges.is_first:
+            for dtype, value in _telling_values(edges.dtypes):
                 yield Boundary(cls((1,) * len(shape), shape, value), [shape], dtype)
         for dtype, length, rooms in edges.byte_runs():
             for room in rooms[1:]:
@@ -142,7 +139,8 @@ class Pad(Steered):
                 before, after = (with_extent((0,) * len(shape), -1, amount) for amount in room)
                 yield Boundary(cls(before, after, 1), [shape], dtype, is_far=True)
         for mode in (mode for mode in MODES if mode in edges.forms):
-            yield from cls._mirrored(edges, mode) if mode != "constant" and edges.is_first else ()
+            if mode != "constant" and edges.is_first:
+                yield from cls._mirrored(edges, mode)
             # Amounts past 8 bits, and amounts on outer dims that exceed their extents
             yield Boundary(cls((0, 259), (1, 2), 1, mode), [(2, 5)], is_far=True)
             yield Boundary(cls((257, 0), (0, 300), 1, mode), [(3, 2)], is_far=True)
@@ -153,10 +151,19 @@ class Pad(Steered):
         """On each side, each amount at which the copies turn round or start again; also of a single element."""
         for extent in 1, 2, 4:
             shape = edges.shape(2, extent)
+            if not shape:
+                return
             none = (0,) * len(shape)
-            for amount, is_before in product(set(_about_whole_turns(extent)) - {0} if shape else (), (True, False)):
+            for amount, is_before in product(set(_about_whole_turns(extent)) - {0}, (True, False)):
                 one_side = with_extent(none, -1, amount)
                 yield Boundary(cls(*((one_side, none) if is_before else (none, one_side)), mode=mode), [shape])
+
+
+def _telling_values(dtypes: Sequence[str]) -> Iterator[tuple[str, _pad_value.PadValue]]:
+    for dtype in _WITH_SPECIAL_VALUES:
+        yield from ((dtype, value) for value in _pad_value.specials(TYPES[dtype])[:_SPECIAL_VALUES])
+    for dtype in dtypes:
+        yield from ((dtype, value) for value in _pad_value.with_every_bit(TYPES[dtype]))
 
 
 def _about_whole_turns(extent: int) -> Shape:

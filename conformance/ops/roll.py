@@ -99,10 +99,9 @@ class Roll(Steered):
         for shape, dim, offset, _, length in edges.runs():  # the two pieces that change places, in every phase
             yield Boundary(cls((dim,), (length,)), [with_extent(shape, dim, offset + length)])
         shape = edges.shape(3, 5)
-        for shift in (
-            (-11, -10, -6, -5, -1, 0, 4, 5, 6, 10, 11) if edges.is_first and shape else ()
-        ):  # about whole turns
-            yield Boundary(cls((len(shape) - 1,), (shift,)), [shape])
+        if edges.is_first and shape:
+            for shift in -11, -10, -6, -5, -1, 0, 4, 5, 6, 10, 11:  # about whole turns
+                yield Boundary(cls((len(shape) - 1,), (shift,)), [shape])
         # Past 8 bits, past 16 and past 32
         yield Boundary(cls((1,), (259,)), [(2, 700)], is_far=True)
         yield Boundary(cls((0, 1), (-70001, (1 << 32) + 2)), [(3, 7)], is_far=True)

@@ -123,12 +123,13 @@ class IndexSelect(Steered):
     def boundaries(cls, edges: Edges) -> Iterator[Boundary]:
         """Long lists, and long tables, along an outer and the inner dim."""
         shape = edges.shape(7, 5)
-        for dim in range(len(shape))[-2:] if edges.leads and not edges.layout.is_paged else ():
-            for count in LONG_LISTS:
-                yield Boundary(cls(dim, tuple(3 * n % shape[dim] for n in range(count))), [shape], is_far=True)
-            for extent in WIDE_TABLES:
-                op = cls(dim, (extent - 1, 0, extent // 2))
-                yield Boundary(op, [with_extent(shape, dim, extent)], is_far=True)
+        if edges.leads and not edges.layout.is_paged:
+            for dim in range(len(shape))[-2:]:
+                for count in LONG_LISTS:
+                    yield Boundary(cls(dim, tuple(3 * n % shape[dim] for n in range(count))), [shape], is_far=True)
+                for extent in WIDE_TABLES:
+                    op = cls(dim, (extent - 1, 0, extent // 2))
+                    yield Boundary(op, [with_extent(shape, dim, extent)], is_far=True)
 
 
 def _require_indices(field: str, indices: Sequence[int], extent: int) -> None:

@@ -176,7 +176,8 @@ class Slice(Steered):
             origin, ones = (0,) * len(shape), (1,) * len(shape)
             op = cls(with_extent(origin, dim, start), with_extent(shape, dim, start + length), ones)
             yield Boundary(op, [with_extent(shape, dim, start + length + length % 3)])  # with and without a rest
-        yield from cls._every_way_to_write_bounds(edges.shape(2, 5)) if edges.is_first else ()
+        if edges.is_first:
+            yield from cls._every_way_to_write_bounds(edges.shape(2, 5))
         for dtype, length, rooms in edges.byte_runs():
             for before, after in rooms[1:]:
                 shape = edges.shape(3, before + length + after)

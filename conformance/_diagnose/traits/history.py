@@ -14,7 +14,7 @@ _PARTS: dict[str, Callable[[Case], object]] = {
     "dtype": lambda case: case.dtype,
     "layouts": lambda case: [spec.layout for spec in case._tensors],
     "allocations": lambda case: [spec.allocated for spec in case._tensors],
-    "size": lambda case: largest_tensor(case),
+    "size": largest_tensor,
 }
 PARTS = {f"same_{part}_as_before": part.replace("_", " ") for part in _PARTS}  # by trait
 OF_EARLIER_STEPS = ("earlier_steps", "step_change", *PARTS)
