@@ -63,7 +63,12 @@ def _declaring(space: Space) -> list[Setting]:
 
 
 def _roles(space: Space) -> list[int]:
-    """Positions among a case's tensors: the first input, the second input or index tensor, and the last output."""
+    """Positions among a case's tensors: the first input, the second input or index tensor, and the last output.
+
+    Each operand that has a name has its own arithmetic in the kernel.
+    """
+    if space.op_type._names_its_operands:
+        return list(range(len(space.op_type._declared_roles())))
     return [0, 1, -1] if space.usual_input_count > 1 else [0, -1]
 
 
@@ -80,6 +85,7 @@ def _past_each_limit(
         for limit in limits_for(TYPES[dtypes[0]]):
             for _ in range(_ATTEMPTS):
                 small = _small_case(space, choices, usable, choices.pick(dtypes), role, is_index)
+                small = small if small and role < len(small._tensors) else None  # some operands are optional
                 is_as_wide = small and small._type_of(small._tensors[role]).bits == bits  # a chain may convert
                 if small and is_as_wide and (case := _made_vast(space, choices, small, role, way, limit)):
                     yield case
@@ -123,7 +129,9 @@ def _made_vast(space: Space, choices: Choices, small: Case, role: int, way: Way,
     for view in dict.fromkeys([choices.pick(views[:2]), *views]):
         case = with_view(small, position, view)
         case = case and aligned_for(space.rows, case)
-        if case and any(r.past_32_bits and r._keywords_admit(case) for r in space.rows) and space.admits(case):
+        if not case or not case._is_past_32_bits:  # an operand whose strides are not all free may lose the vast one
+            continue
+        if any(r.past_32_bits and r._keywords_admit(case) for r in space.rows) and space.admits(case):
             return case
     return None
 
