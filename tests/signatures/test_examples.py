@@ -19,6 +19,7 @@ FAULTS = {
     "leaves_the_padding": ("never written", 512),
     "sums_in_16_bits": ("packed[0,", 64),
 }
+BY_DEFAULT = "value_has_keys_stride", "padding_slot_is_written", "sums_in_16_bits"
 FRONTS = {"command": (), "pytest": (), "pytest -n 2": ("-n", 2), "command -n 2": ("-n", 2)}
 
 
@@ -62,8 +63,16 @@ def test_a_planted_fault_fails_shrinks_saves_and_replays(project, fault, front):
     words, elements = FAULTS[fault]
     source = f"import sys\nsys.path.append({str(FAULTY.parent)!r})\nfrom faulty import {fault} as test_mine\n"
     project.write("test_mine.py", source)
-    run = run_by(front, project, "test_mine.py", "test_mine", save="saved")
-    assert run.status == 1 and words in run.output, run.output
+    run = run_by(
+        front,
+        project,
+        "test_mine.py",
+        "test_mine",
+        save="saved",
+        **({} if fault in BY_DEFAULT else {"profile": "quick"}),
+    )
+    # With -x, xdist makes pytest's own status that of an interrupted run.
+    assert run.status and run.report["status"] == 1 and words in run.output, run.output
 
     files = list((project.folder / "saved").glob("*.json"))
     for (case,) in (json.loads(file.read_text())["cases"] for file in files):

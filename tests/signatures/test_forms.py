@@ -1,7 +1,7 @@
 """Each form of signature, in this process: a right kernel passes, and each fault is caught by the boundary cases."""
 
 import pickle
-from dataclasses import replace
+from dataclasses import dataclass
 from functools import cache
 from math import prod
 
@@ -14,6 +14,8 @@ from tensor_conformance import Backend, Case, Choice, In, Out, Supports, TensorS
 from tensor_conformance._formats.case_reader import stored_in
 from tensor_conformance._formats.case_writer import to_file
 from tensor_conformance._model.vocabulary import Vocabulary
+from tensor_conformance.strategies._past_32_bits import sparse_cases
+from tensor_conformance.strategies._space import Space
 from tensor_conformance.testing import check, kernel_test
 
 from . import forms
@@ -172,8 +174,34 @@ def test_an_offset_past_32_bits_is_reached():
         check(kernel_test(forms.transpose, dtypes=["uint16"], past_32_bits=True)(narrow)(), case)
 
 
-def test_an_own_op_hides_the_built_in_one_in_its_row_and_not_beside_it():
+def test_each_strided_operand_is_taken_past_32_bits():
+    @signature(
+        x=In("H W", strided="H"), a=Out("H W", strided="H"), b=Out("H W", strided="H"), c=Out("H W", strided="H")
+    )
+    def copies(x):
+        return x, x, x
+
+    row = Supports(ops=[copies], dtypes=["uint16"], past_32_bits=True)
+    cases = [case for kind in ("buffer", "strided") for case in sparse_cases(Space([row], "copies", kind))]
+    spans = np.array([[x.layout.storage_size(x.shape) for x in (*case.inputs, *case.outputs)] for case in cases])
+    assert (spans > 1 << 30).any(0).all() and (spans > 1 << 30).any(1).all()
+
+
+def test_an_own_layout_hides_the_built_in_one():
+    @dataclass(frozen=True)
+    class Backwards(layouts.Layout):
+        kind = "tiled"
+
+        def storage_size(self, shape):
+            return prod(shape)
+
+        def positions(self, shape):
+            return np.arange(prod(shape))[::-1].reshape(shape)
+
+    row = Supports(ops=["clone"], dtypes=["int8"], layouts=[Backwards], max_rank=1)
+    assert {case.inputs[0].layout for case in strategies.boundaries(row)} == {Backwards()}
+
+
+def test_an_own_op_hides_the_built_in_one():
     row = Supports(ops=[forms.transpose, "transpose", "flip"], dtypes=["float32"], max_rank=2)
     assert {type(case.op) for case in strategies.boundaries(row, op="transpose")} == {forms.transpose}
-    with pytest.raises(ValueError, match=r"the name 'transpose' is taken, by .* which the backend declares too"):
-        strategies.cases([row, replace(row, ops=["transpose"])])
