@@ -7,6 +7,7 @@ import shlex
 import signal
 import subprocess
 import sys
+from importlib import metadata
 from pathlib import Path
 
 import pytest
@@ -177,9 +178,9 @@ def test_a_failure_is_kept_from_the_first_and_its_shrunk_case_replaces_it(projec
 
 
 def test_only_built_in_backends_that_nobody_named_may_be_absent(tmp_path, monkeypatch):
-    points = [target.EntryPoint(name, "no_driver:Mine", target.GROUP) for name in ("mine", "tile")]
-    points += target.entry_points(group=target.GROUP)
-    monkeypatch.setattr(target, "entry_points", lambda group: points)
+    points = [metadata.EntryPoint(name, "no_driver:Mine", target.GROUP) for name in ("mine", "tile")]
+    points += metadata.entry_points(group=target.GROUP)
+    monkeypatch.setattr(metadata, "entry_points", lambda group: points)
     monkeypatch.setattr("tensor_conformance._run.request.Request.check_names", lambda *arguments: None)
     request = make_request({"in_process": True}, tmp_path, replay=[])
 
