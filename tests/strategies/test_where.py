@@ -1,5 +1,7 @@
 """`where` steers: a narrow one still gets its cases."""
 
+from dataclasses import replace
+
 import pytest
 from hypothesis import given, settings
 
@@ -38,7 +40,7 @@ def cases_by_part(row, profile, parts):
 @pytest.mark.slow
 def test_a_narrow_where_gets_its_full_count(row):
     parts = [jobs.OPENING, jobs.SEARCH]
-    narrow, free = cases_by_part(row, "quick", parts), cases_by_part(row._without_where(), "quick", parts)
+    narrow, free = cases_by_part(row, "quick", parts), cases_by_part(replace(row, where=None), "quick", parts)
     assert {part: len(set(cases)) for part, cases in narrow.items()} == {p: len(set(c)) for p, c in free.items()}
     searched = narrow[jobs.SEARCH]  # and they are not all alike
     assert len({len(case.inputs[0].shape) for case in searched}) >= 5 and len({case.dtype for case in searched}) >= 8
@@ -54,7 +56,7 @@ def test_a_repair_takes_no_more_variety_than_it_must():
 @pytest.mark.slow
 def test_boundaries_and_sequences_are_repaired_too():
     row, parts = NARROW["two inputs, axis 0, unit inner stride"], [jobs.BOUNDARIES, jobs.SEQUENCES]
-    narrow, free = cases_by_part(row, "quick", parts), cases_by_part(row._without_where(), "quick", parts)
+    narrow, free = cases_by_part(row, "quick", parts), cases_by_part(replace(row, where=None), "quick", parts)
     assert all(len(narrow[part]) >= len(free[part]) / 3 for part in parts)
 
 

@@ -1,5 +1,6 @@
 """Index tensors, conversions, aliasing, chains and the further movements, in both variants."""
 
+from dataclasses import replace
 from itertools import permutations, product
 
 import numpy as np
@@ -155,5 +156,7 @@ def test_a_subclass_inherits_every_row(opened, backends):
     class Mine(VulkanBackend):
         pass
 
-    ours, theirs = ([row._without_where() for row in one.capabilities] for one in (backends["tuned"], opened(Mine())))
+    ours, theirs = (
+        [replace(row, where=None) for row in one.capabilities] for one in (backends["tuned"], opened(Mine()))
+    )
     assert theirs == ours
