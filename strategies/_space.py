@@ -16,10 +16,10 @@ from tensor_conformance._model.case import Case
 from tensor_conformance._model.supports import Supports
 from tensor_conformance._model.vocabulary import Vocabulary
 from tensor_conformance.layouts import Family
-from tensor_conformance.ops import Convert, Frame
+from tensor_conformance.ops import Frame
 from tensor_conformance.ops._base import Call, lead_position, lead_role
 from tensor_conformance.ops._edges import at_nearest_rank
-from tensor_conformance.ops._links import takes_edits
+from tensor_conformance.ops._links import is_conversion, takes_edits
 from tensor_conformance.ops._roles import Index
 from tensor_conformance.ops._steered import suited
 from tensor_conformance.strategies import _extents as extents
@@ -197,7 +197,7 @@ class Space:
 
     def draw_features(self, choices: Choices, setting: Setting, dtype: str) -> dict[str, str]:
         open_values = dict(setting.features)
-        if self.op_type is Convert:  # to its own dtype only where there is no other
+        if is_conversion(self.op_type):  # to its own dtype only where there is no other
             open_values[FORM] = tuple(name for name in open_values[FORM] if name != dtype) or (dtype,)
         if ALLOCATION in open_values:  # mostly as it was allocated
             open_values[ALLOCATION] = ("static", "static", *open_values[ALLOCATION])
