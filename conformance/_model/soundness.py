@@ -54,7 +54,7 @@ def require_sound(rows: Sequence[Supports]) -> None:
 @cached
 def _require_sound_signature(op_type: type[Stated], dtype: str, index_dtype: str) -> None:
     """Runs its reference on a few small cases. Each case of a run is held to the same rules, but for steadiness."""
-    element, reasons, writes = TYPES[dtype], [], False
+    element, reasons, writes = TYPES[dtype], list[str](), False
     for number in range(_MOST_SIGNATURE_PROBES):
         if len(reasons) == number == _SIGNATURE_PROBES:
             raise BadInput(f"op {op_type.name} has no case: {reasons[0]}")
@@ -88,7 +88,12 @@ def _some_operands(op_type: type[Stated], element: ElementType, index_dtype: str
         operands = operands.with_spec(position, spec)
         if role.is_listed and (values := operands.rule(position).drawn(choices, True)) is not None:
             operands = operands.with_spec(position, holding(spec, values))
-    return operands._replace(op=measured(operands, element.dtype))
+    # With the sizes that only the reference can tell, the outputs have other shapes.
+    final = measured(operands, element.dtype)
+    for position, shape in enumerate(final.infer_shapes(()), start=len(final.input_shapes(()))):
+        if shape != (spec := operands.specs[position]).shape:
+            operands = operands.with_spec(position, TensorSpec(shape, dtype=spec.dtype))
+    return operands._replace(op=final)
 
 
 @cached
