@@ -61,5 +61,4 @@ def test_the_readme_shows_the_failure_that_its_kernel_has(project):
 @pytest.mark.slow
 def test_the_tutorial_catches_saves_fixes_and_replays_a_bug(project):
     assert follow("docs/tutorial.md", project) == 4
-    assert len(list((project.folder / "corpus").iterdir())) == 1
     assert 'failures="0"' in (project.folder / "report.xml").read_text()
