@@ -16,6 +16,10 @@ class BadInput(Exception):
 class UnknownName(BadInput):
     """An op or a layout is not known. Some other backend may have it."""
 
+    def __init__(self, message: str, name: str = "") -> None:
+        super().__init__(message)
+        self.name = name
+
 
 class UnfitReference(BadInput):
     """An op's reference cannot take a case, or breaks the rules for it."""

@@ -21,6 +21,10 @@ from tensor_conformance._check.wrap_notes import wrap_notes
 
 ALWAYS_ZERO = "is zero in every pass"
 _BITS_BEYOND_CHANCE = 16  # a narrower value that is wrong often equals the poison
+_RETURNED = "`run` returned its result, which is ignored: store it with outputs[0].assign(result)"
+_RETURNED_BY_NAME = (
+    "the returned result is ignored: write it to the output, or in a kernel_test do not list that output"
+)
 _SHOWN = 3  # elements of each sort
 _DIGITS, _ROUNDING_DIGITS = 6, 17  # the second tells any float from a tie beside it
 
@@ -40,7 +44,7 @@ def explain(evidence: Evidence, fault: Fault) -> Fault:
             details.append(f"further elements are wrong, and not counted, because {damage.platform_fault}")
         fault = replace(fault, cause=elements[0].change)
         if evidence.unwritten and call.was_returned:
-            details.append("`run` returned its result, which is ignored: store it with outputs[0].assign(result)")
+            details.append(_RETURNED_BY_NAME if evidence.plan.case.op._names_its_operands else _RETURNED)
         output = next(iter(masks))
         picture = draw(evidence.plan.outputs[output], damage.wrong[output], evidence.unwritten.get(output))
     return replace(fault, details=tuple(details), picture=picture)

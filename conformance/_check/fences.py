@@ -130,8 +130,8 @@ def pass_in_words(side: int) -> str:
     if side in _SKEWED:
         return f"only in the pass in which the {_SKEWED[side]} alone need not be aligned beyond the row's `align`"
     return (
-        "only in the pass in which storage need not be aligned beyond `align`, and ends just before a page that must "
-        "not be touched; a row states `overread` for a read that is meant, and `align` for a need"
+        "only when each tensor ends just before a page that must not be touched, and so may be unaligned: mask a read "
+        "past the end, or state `overread=` if it is meant; state `align=` if the kernel needs aligned storage"
     )
 
 

@@ -116,7 +116,7 @@ def blamed_on(origin: str) -> Iterator[None]:
     try:
         yield
     except UnknownName as error:
-        raise UnknownName(f"{origin}: {error}") from None
+        raise UnknownName(f"{origin}: {error}", error.name) from None
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise BadInput(f"{origin}: not UTF-8 text (line {line}); save it as UTF-8") from None
@@ -162,7 +162,8 @@ def _step(case: Any, vocabulary: Vocabulary) -> Step:
     op_type = _class_named("op", "name", vocabulary.op_types, case.op, "op")
     if case.inputs is None and case.operands is not None and not op_type._names_its_operands:
         raise UnknownName(
-            f"op: a case of {op_type.name} lists its inputs, and has no `operands` ({_ADVICE.format('op')})"
+            f"op: a case of {op_type.name} lists its inputs, and has no `operands` ({_ADVICE.format('op')})",
+            op_type.name,
         )
     op, outputs = _op(case.op, "op", element, vocabulary), case.output_layout
     if op._names_its_operands:
@@ -218,7 +219,8 @@ def _class_named(what: str, key: str, classes: Mapping[str, Any], data: dict[str
     if not isinstance(data.get(key), str):
         refuse(place, f"needs the field {key!r}, as a string")
     if data[key] not in classes:
-        raise UnknownName(f"{place}: {unknown(what, data[key], classes).rstrip('.')} ({_ADVICE.format(what)})")
+        problem = unknown(what, data[key], classes).rstrip(".")
+        raise UnknownName(f"{place}: {problem} ({_ADVICE.format(what)})", data[key])
     return classes[data[key]]
 
 

@@ -72,6 +72,7 @@ def _checked(function: Callable[..., Any], op: type[Stated], row: Supports) -> B
 
 class _KernelTest(Backend):
     _kernel: ClassVar[ByName]
+    _ignored: object = None  # an array that the kernel has returned, though it lists all its outputs
 
     def _called(self, op: Op, operands: Sequence[Any]) -> dict[int, Any]:
         """What the kernel returned for each output that it does not list, by its position."""
@@ -82,22 +83,25 @@ class _KernelTest(Backend):
         outputs = [role.name for role in stated.roles if role.is_written]
         unlisted = [name for name in outputs if name not in kernel.names]
         results = results_by_name(returned, unlisted, [name for name in unlisted if given[name] is None])
+        self._ignored = returned if not results and hasattr(returned, "shape") else None
         return {outputs.index(name): result for name, result in results.items()}
 
-    def _store(self, op: Op, results: Mapping[int, Any], outputs: Sequence[Tensor]) -> None:
+    def _store(self, op: Op, results: Mapping[int, Any], outputs: Sequence[Tensor]) -> Any:
+        """Gives back what it has ignored, so that a report of unwritten elements mentions that."""
         names = [role.name for role in op._declared_roles() if role.is_written]
         for position, result in results.items():
             try:
                 outputs[position].assign(as_numpy(result))
             except Violation as wrong:
                 raise Violation(wrong.kind, wrong.message.replace("the result", names[position])) from None
+        return None if self._ignored is None else [self._ignored]
 
 
 class _OnArrays(_KernelTest):
-    def run(self, op: Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
+    def run(self, op: Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> Any:
         tensors = zip(op._declared_roles(), [*inputs, *outputs], strict=True)
         views = [_view_of(x) if x is not None and role.name in self._kernel.names else x for role, x in tensors]
-        self._store(op, self._called(op, views), outputs)
+        return self._store(op, self._called(op, views), outputs)
 
 
 def _view_of(tensor: Tensor) -> Array:
@@ -118,7 +122,7 @@ class _OnTorchTensors(_KernelTest, TorchBackend):
     def launch(self, op: Op, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
         self._results = self._called(op, [*inputs, *outputs])
 
-    def run(self, op: Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
+    def run(self, op: Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> Any:
         super().run(op, inputs, outputs)
         with self._watching_the_device():
-            self._store(op, self._results, outputs)
+            return self._store(op, self._results, outputs)

@@ -99,7 +99,12 @@ class Request:
         for job in (job for agenda in agendas for job in agenda.jobs if isinstance(job, jobs.Witness)):
             require_within(options, job.known.origin, job.known.witness)
         for stored in (stored for job in self.replays if job.is_wanted for stored in job.entries):
-            entry = self._in_some_vocabulary(agendas, stored.parse)
+            try:
+                entry = self._in_some_vocabulary(agendas, stored.parse)
+            except UnknownName as error:
+                if self.is_replay or not self.settings.is_of_another_test(error):
+                    raise
+                continue
             if any(options.selects(op=step.op.name) for step in entry.steps) and not is_left_out(options, entry):
                 require_within(options, entry.origin, entry.example())
             if options.time and time.monotonic() - began > _CHECKING_SHARE * options.time:

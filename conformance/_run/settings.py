@@ -1,10 +1,13 @@
 """The settings, under `[tool.tensor-conformance]` in `pyproject.toml`."""
 
+import os
+import re
 import tomllib
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -81,13 +84,24 @@ class Settings:
         except BadInput as error:
             raise BadInput(f"{self.file}: backends: {error}") from None
 
+    def is_of_another_test(self, error: UnknownName) -> bool:
+        """Whether the project has a signature of that name. Its kernel tests share one corpus, and run one by one.
+
+        A name that it no longer has is a mistake, or the cases of a renamed op would go untested for good.
+        """
+        return error.name in _references_below(self.file.parent)
+
     def known_to(self, backend: str, vocabulary: Vocabulary) -> tuple[Known, ...]:
         """With its own entries in the names of its own ops and layouts. Other backends' entries are not read."""
         known = {entry.number: entry for entry in self.known}
         for number, item in enumerate(self.table.known, start=1):
             is_its_own = item["backend"] == backend or item["backend"].startswith(f"{backend},")
             if is_its_own and number not in known:
-                known[number] = self.read_known(number, vocabulary)
+                try:
+                    known[number] = self.read_known(number, vocabulary)
+                except UnknownName as error:  # tests in two files may have one name
+                    if not self.is_of_another_test(error):
+                        raise
             elif is_its_own and vocabulary.own:
                 with suppress(BadInput):  # an own class that is merely in sight does not hide a built-in one
                     known[number] = self.read_known(number, vocabulary)
@@ -167,6 +181,19 @@ def load(file: Path | None, folder: Path) -> Settings:
         except BadInput:
             doubtful.append(number)
     return Settings(file.absolute(), table, tuple(known), tuple(doubtful))
+
+
+@cache
+def _references_below(project: Path) -> set[str]:
+    """The names of the functions in the files that use `signature`. Importing those could need another's device."""
+    names: set[str] = set()
+    for folder, inside, files in os.walk(project):
+        inside[:] = [name for name in inside if not name.startswith(".") and name != "site-packages"]
+        for name in (name for name in files if name.endswith(".py")):
+            with suppress(OSError):
+                text = Path(folder, name).read_text(errors="replace")
+                names.update(re.findall(r"^def (\w+)", text, re.MULTILINE) if "@signature" in text else ())
+    return names
 
 
 def start(file: Path) -> None:

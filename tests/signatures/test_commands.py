@@ -172,3 +172,15 @@ def test_fuzzing_finds_a_rare_size_and_keeps_its_cases(project):
 def test_a_failure_gives_a_bug_report(faulty):
     run = faulty.conformance("run", *QUICK, "-x", "--bug-reports", "bugs", "--html=r.html", "--junit=r.xml")
     assert run.status == 1 and "Traceback" not in run.output and "ids" in (faulty.folder / "r.html").read_text()
+
+
+def test_a_corpus_may_hold_the_cases_of_another_file_s_op_but_not_of_one_that_is_gone(right):
+    right.write("pyproject.toml", '[tool.tensor-conformance]\ncorpus = "corpus"\n')
+    other = a_case(op={"name": "embed", "T": 2, "N": 2, "D": 3})
+    right.write("corpus/cases.json", {"format": 1, "cases": [a_case(), other]})
+    run = "run", "-b", "test_mine.py::test_mine", "--profile", "quick"
+    gone = right.conformance(*run)
+    assert gone.status == 2 and "unknown op 'embed'" in gone.output
+    right.write("test_other.py", HEADER.replace("def gather", "def embed"))
+    shared = right.conformance(*run)
+    assert shared.status == 0 and "not tested: stored cases" in shared.output

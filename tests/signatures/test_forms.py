@@ -10,7 +10,19 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tensor_conformance import Backend, Case, Choice, In, Out, Supports, TensorSpec, layouts, signature, strategies
+from tensor_conformance import (
+    Backend,
+    Case,
+    Choice,
+    In,
+    Offsets,
+    Out,
+    Supports,
+    TensorSpec,
+    layouts,
+    signature,
+    strategies,
+)
 from tensor_conformance._formats.case_reader import stored_in
 from tensor_conformance._formats.case_writer import to_file
 from tensor_conformance._model.vocabulary import Vocabulary
@@ -205,3 +217,20 @@ def test_an_own_layout_hides_the_built_in_one():
 def test_an_own_op_hides_the_built_in_one():
     row = Supports(ops=[forms.transpose, "transpose", "flip"], dtypes=["float32"], max_rank=2)
     assert {type(case.op) for case in strategies.boundaries(row, op="transpose")} == {forms.transpose}
+
+
+@signature(table=In("C"), starts=Offsets("B+1", total="N", longest="C"), out=Out("N"))
+def first_columns(table, starts):
+    return np.concatenate([table[:0], *(table[:length] for length in np.diff(starts))])
+
+
+def test_sizes_that_bound_each_other_are_long_together():
+    cases = strategies.boundaries(Supports(ops=[first_columns], dtypes=["int8"]))
+    assert max(max(np.diff(case.inputs[1].values or [0]), default=0) for case in cases) > 1024
+
+
+def test_a_result_that_is_returned_beside_a_listed_output_is_said_to_be_ignored():
+    backend = kernel_test(first_columns, dtypes=["int8"])(lambda table, out: table.copy())()
+    case = Case(first_columns(C=2, B=1, N=2), "int8", [TensorSpec([2]), TensorSpec([2], values=[0, 2])])
+    with pytest.raises(AssertionError, match="the returned result is ignored"):
+        check(backend, case)

@@ -21,7 +21,7 @@ def load_class(target: Target) -> type[Backend]:
             raise BadInput(f"backend {target.reference}: {unknown('class', part, classes)}")
         found = getattr(found, part)
     if not _is_backend(found):
-        raise BadInput(f"backend {target.reference} is not a subclass of tensor_conformance.Backend")
+        raise BadInput(f"backend {target.reference} is not a subclass of tensor_conformance.Backend, nor a kernel_test")
     return found  # type: ignore[no-any-return]
 
 

@@ -89,12 +89,13 @@ def parse(text: str, folder: Path = Path()) -> Target:
     # A comma starts an option only outside a JSON string, and only before `name=`.
     reference, *pairs = re.split(r',(?=\s*\w+=)(?=(?:(?:\\.|[^"\\])*"(?:\\.|[^"\\])*")*(?:\\.|[^"\\])*$)', text)
     options = {key.strip(): _value(value) for key, _, value in (pair.partition("=") for pair in pairs)}
+    reference = reference.replace(".py::", ".py:")  # as pytest names a test
     where, colon, class_name = reference.rpartition(":")
     if "," in class_name:
         raise BadInput(f"backend {text!r}: write each option as name=value")
     if not colon:
         if reference.endswith(".py"):
-            raise BadInput(f"backend {reference!r}: name the class too, as in {reference}:MyBackend")
+            raise BadInput(f"backend {reference!r}: name the class or the kernel test too, as in {reference}:test_mine")
         points = installed()
         if reference not in points and Path(reference).name != reference:
             raise BadInput(f"backend {reference!r}: to run a program, write exec,command={reference}")

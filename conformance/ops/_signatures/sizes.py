@@ -2,10 +2,11 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from itertools import combinations, islice, product
+from itertools import combinations, islice, permutations, product
 from math import prod
 from typing import Any
 
+from tensor_conformance._basics.caching import cached
 from tensor_conformance._basics.choices import Choices, Fixed
 from tensor_conformance._basics.expressions import Expression
 from tensor_conformance._basics.fields import MAX_RANK, Shape, with_extent
@@ -22,6 +23,7 @@ _MOST_ELEMENTS = 1 << 21  # of an enumerated case
 _EDGES = (0, 1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 127, 128, 129)
 _STEPS = 10  # from the least value, in multiples
 _FAR = (255, 256, 257, 1023, 1025, 2049, 4099, 8213, 65541)  # past work groups, blocks of a scan and 16-bit counters
+_FAR_TOGETHER = (1025, 257, 4099)
 _WHOLE_TILES = (0, 1, 3)
 _MOST_COMBINATIONS, _MOST_REMAINDERS = 64, 4096
 _LIST_LENGTHS = (1, 2, 0, 1, 3)
@@ -39,6 +41,9 @@ def drawn(
     """With these values as far as the rules allow, and `also` those. Other sizes are small enough for a quick case."""
     sizes = {name: _any_value(signature, name, choices) for name in signature.variables} | dict(wishes)
     pinned = list(wishes)
+    if (partners := [pair for pair in _partners(signature) if pair[0] in wishes]) and choices.one_in(3):
+        wished, other = choices.pick(partners)
+        sizes[other] = wishes.get(other, like(signature.variables[other], wishes[wished], choices))
     if is_empty and (names := may_be_zero(signature)):
         pinned.append(name := choices.pick(names))
         sizes[name] = (0, *sizes[name][1:]) if name in signature.lists else 0
@@ -48,6 +53,14 @@ def drawn(
         if (found := within(signature, sizes, kept, pinned, choices)) is not None:
             return _within_room(signature, found, kept, pinned, choices, room)
     return None
+
+
+@cached
+def _partners(signature: Signature) -> list[tuple[str, str]]:
+    """Pairs of sizes that one rule names, in both orders. A bound is tested only where both are long."""
+    sizes = [n for n, v in signature.variables.items() if isinstance(v, Size) and n not in signature.lists]
+    tied = ([name for name in rule.names if name in sizes] for rule in signature.rules)
+    return list(dict.fromkeys(pair for names in tied for pair in permutations(names, 2)))
 
 
 def may_be_zero(signature: Signature) -> list[str]:
@@ -238,6 +251,8 @@ def _pins(signature: Signature) -> Iterator[tuple[Sizes, bool]]:
         near = [*size.usual] if size.static else [*map(size.like, _EDGES), *size.values[:_STEPS]]
         far = [] if size.static else [*map(size.like, _FAR), *([] if size.max is None else size.values[-2:])]
         yield from (({name: extent}, extent not in near) for extent in dict.fromkeys(near + far))
+    for pair, extent in product([pair for pair in _partners(signature) if pair[0] < pair[1]], _FAR_TOGETHER):
+        yield {name: like(sizes[name], extent, Fixed()) for name in pair}, extent != _FAR_TOGETHER[0]
     yield from ((pins, True) for pins in _remainders({name: size for name, size in sizes.items() if size.tile}))
 
 
