@@ -15,7 +15,7 @@ class Margins(NamedTuple):
     # For results that were recorded by 0.1.0, whose calls must be made again byte for byte.
     is_first_edition: bool = False
     saturates: bool = False
-    strictest_align: int = 1  # of any operand of the case
+    least_alignment: int = 1  # of every tensor of the call, as the strictest operand needs
 
     @classmethod
     def of(cls, rows: Sequence[Supports], *, is_first_edition: bool = False) -> Self:
@@ -38,7 +38,7 @@ class Margins(NamedTuple):
     @property
     def alignment(self) -> int:
         """Of storage, in bytes, in the passes that have no fence."""
-        return max(ALIGNMENT, self.align, self.strictest_align)
+        return max(ALIGNMENT, self.align, self.least_alignment)
 
     def slack(self, size: int, item: int) -> int:
         """The bytes between aligned storage of `size` bytes and the nearest place for a fence after it."""

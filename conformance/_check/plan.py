@@ -109,7 +109,8 @@ class Plan:
 
     def __init__(self, case: Case, step: int, margins: Margins = UNDECLARED) -> None:
         self.case, self.step, self.type = case, step, case._type
-        self.margins = margins = margins._replace(strictest_align=max(role.align or 1 for role in case._roles))
+        strictest = max(margins.least_alignment, *(role.align or 1 for role in case._roles))
+        self.margins = margins = margins._replace(least_alignment=strictest)
         self.regions: list[Region] = []  # one for each operand, so an aliased tensor has several
         self.allocations: list[Region] = []  # one for each tensor
         self.slots = 0

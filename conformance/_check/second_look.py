@@ -7,10 +7,13 @@ import numpy as np
 
 from tensor_conformance._basics.dtypes import Array, ElementType, resized_bits
 from tensor_conformance._check.call import Call
+from tensor_conformance._check.check import untouched
 from tensor_conformance._check.evidence import Evidence
 from tensor_conformance._check.plan import Plan
 
 Invoke = Callable[[Call], None]
+
+_APART = 3  # times the usual alignment, which lengthens the guards; an odd number, as strides are often powers of two
 
 
 def may_equal_poison(plan: Plan) -> bool:
@@ -29,6 +32,19 @@ def really_unwritten(evidence: Evidence, invoke: Invoke) -> dict[int, Array]:
     invoke(call)
     masks = {i: mask & (outputs[i].bits(call.memory) == call.expected[i]) for i, mask in evidence.unwritten.items()}
     return {index: np.asarray(mask) for index, mask in masks.items() if mask.any()}
+
+
+def stays_unwritten_apart(evidence: Evidence, invoke: Invoke) -> bool:
+    """Whether any element does with the tensors further apart.
+
+    A read far past an input may land on the very output element that it is for, which then seems never written.
+    """
+    plan = evidence.plan
+    if evidence.first["wrong_value"][0].number or plan.case._is_past_32_bits:
+        return True  # another plan has other passes, and vast views lie apart already
+    call = Call(Plan(plan.case, plan.step, plan.margins._replace(least_alignment=_APART * plan.margins.alignment)), 0)
+    invoke(call)
+    return any((mask & untouched(call, index)).any() for index, mask in evidence.unwritten.items())
 
 
 def depends_on_padding(evidence: Evidence, invoke: Invoke) -> bool:

@@ -26,7 +26,13 @@ from tensor_conformance._check.margins import Margins
 from tensor_conformance._check.outcome import READS, STRAY_READ, STRAY_WRITES, Fault, Outcome, symptom
 from tensor_conformance._check.plan import Plan
 from tensor_conformance._check.raised import backend_traceback, is_about_setup, summary
-from tensor_conformance._check.second_look import Invoke, depends_on_padding, may_equal_poison, really_unwritten
+from tensor_conformance._check.second_look import (
+    Invoke,
+    depends_on_padding,
+    may_equal_poison,
+    really_unwritten,
+    stays_unwritten_apart,
+)
 from tensor_conformance._model.backend import (
     Backend,
     StrayWrite,
@@ -362,6 +368,10 @@ class Trial:
         with suppress(_Failed, Unsupported, MemoryError):  # a second look that goes wrong leaves the first
             if fault.kind == "unwritten" and may_equal_poison(evidence.plan):
                 evidence.unwritten = really_unwritten(evidence, invoke)
+                fault = evidence.fault() if evidence else replace(fault, kind="wrong_value")
+            is_in_our_memory = not self._hooks.unchecked and not self._taken <= {"copy"}
+            if fault.kind == "unwritten" and is_in_our_memory and not stays_unwritten_apart(evidence, invoke):
+                evidence.unwritten = {}
                 fault = evidence.fault() if evidence else replace(fault, kind="wrong_value")
             # The two kinds are one symptom, so telling them apart can wait for the report.
             if explained and fault.kind == "wrong_value" and depends_on_padding(evidence, invoke):

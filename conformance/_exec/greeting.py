@@ -13,7 +13,7 @@ PROTOCOL = 1
 _KEYWORDS = [field.name for field in fields(Supports)]
 _SWITCHES = [name for name, kind in get_type_hints(Supports).items() if kind is bool]
 _OUT_OF_REACH = {
-    "where": "`where` is a Python function; call tc_decline for the cases that it would exclude",
+    "where": "a C program cannot state `where`; call tc_decline for the cases that it would exclude",
     "past_32_bits": "`past_32_bits` needs storage that is too large to send",
 }
 

@@ -29,7 +29,7 @@ def not_looked_at(backend: BackendSummary) -> list[str]:
         f"tensors of over {scope.most_elements:,} elements",
         *(["arguments that an op's reference refuses"] if backend.about.warnings else []),
         "memory that the backend allocates itself",
-        "what its rows do not admit",
+        "whatever was not declared",
     ]
 
 

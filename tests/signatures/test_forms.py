@@ -234,3 +234,19 @@ def test_a_result_that_is_returned_beside_a_listed_output_is_said_to_be_ignored(
     case = Case(first_columns(C=2, B=1, N=2), "int8", [TensorSpec([2]), TensorSpec([2], values=[0, 2])])
     with pytest.raises(AssertionError, match="the returned result is ignored"):
         check(backend, case)
+
+
+@signature(x=In("N"), y=Out("N"))
+def same(x):
+    return x
+
+
+def test_a_stray_read_that_lands_on_its_own_output_is_no_missing_write():
+    distances = []
+
+    def reads_far(x, y):
+        distances.append((y.ctypes.data - x.ctypes.data) // x.itemsize)
+        y[...] = np.lib.stride_tricks.as_strided(x, [2, len(x)], [distances[0] * x.itemsize, x.itemsize])[1]
+
+    with pytest.raises(AssertionError, match=r"^wrong_value"):
+        check(kernel_test(same)(reads_far)(), Case(same(N=3), "float32", [TensorSpec([3])]))

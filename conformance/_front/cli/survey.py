@@ -36,8 +36,8 @@ def survey(console: Console, agenda: Agenda, options: Options, *, check: bool) -
     if fault:
         line(console, f"  {fault.message}", "red")
     if check and (DOES_NOT_CONFORM in statuses):
-        line(console, "A case this simple usually fails in the adapter, not the kernel. Check the order of arguments,")
-        line(console, "and that results go through outputs[i].assign(...) or into its storage: numpy() is a copy.")
+        line(console, "A case this simple may fail in the call, not the kernel. Check the order of arguments, and that")
+        line(console, "results reach the outputs. In a `Backend`, use outputs[i].assign(...): numpy() is a copy.")
     return DOES_NOT_CONFORM if fault or DOES_NOT_CONFORM in statuses else max(statuses, default=COULD_NOT_JUDGE)
 
 
