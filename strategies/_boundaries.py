@@ -6,7 +6,7 @@ from itertools import chain, cycle, islice
 from tensor_conformance._basics.choices import Choices, Plainest
 from tensor_conformance._basics.dtypes import TYPES
 from tensor_conformance._basics.fields import Shape
-from tensor_conformance._basics.spans import rounded_up
+from tensor_conformance._basics.sizes import rounded_up
 from tensor_conformance._model.case import Case
 from tensor_conformance._model.footprint import elements_held
 from tensor_conformance.layouts import Layout

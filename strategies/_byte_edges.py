@@ -5,7 +5,7 @@ from itertools import product
 
 from tensor_conformance._basics.choices import Choices
 from tensor_conformance._basics.fields import Shape, with_extent
-from tensor_conformance._basics.spans import GROUP, SECTOR, VECTOR, WARP, WORD, elements_in, one_of_each_width
+from tensor_conformance._basics.sizes import GROUP, SECTOR, VECTOR, WARP, WORD, elements_in, one_of_each_width
 from tensor_conformance._model.case import Case
 from tensor_conformance.layouts import Family, Strided, _views
 from tensor_conformance.ops._links import takes_edits

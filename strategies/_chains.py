@@ -8,11 +8,11 @@ from tensor_conformance import ops
 from tensor_conformance._basics.choices import Choices
 from tensor_conformance._basics.dtypes import TYPES
 from tensor_conformance._basics.fields import Shape
+from tensor_conformance._basics.sizes import Share
 from tensor_conformance._model.case import Case
 from tensor_conformance.ops._chain_drawing import Draft, Recipe, Recipes
 from tensor_conformance.ops._links import Composite
 from tensor_conformance.strategies._settings import Setting
-from tensor_conformance.strategies._share import Share
 from tensor_conformance.strategies._space import Space, without_bool
 
 # How often each recipe is drawn.

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from tensor_conformance._basics.choices import Choices
 from tensor_conformance._basics.dtypes import TYPES
-from tensor_conformance._basics.size_classes import EMPTY, LARGE, SIZES, least_rank, size_class
+from tensor_conformance._basics.sizes import EMPTY, LARGE, SIZES, least_rank, size_class
 from tensor_conformance._model.case import Case
 from tensor_conformance._model.properties import has_raw_arguments
 from tensor_conformance.strategies import _extents as extents

@@ -5,7 +5,7 @@ from math import prod
 
 from tensor_conformance._basics.choices import Choices
 from tensor_conformance._basics.fields import Shape
-from tensor_conformance._basics.size_classes import LARGE, LARGE_ELEMENTS, LONG_ROW, MANY_ROWS, SMALL
+from tensor_conformance._basics.sizes import LARGE, LARGE_ELEMENTS, LONG_ROW, MANY_ROWS, SMALL
 
 
 class _Style(Enum):

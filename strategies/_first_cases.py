@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import count
 
-from tensor_conformance._basics.size_classes import SMALL
+from tensor_conformance._basics.sizes import SMALL
 from tensor_conformance._model.case import Case
 from tensor_conformance._model.properties import writes_something
 from tensor_conformance.ops import Op

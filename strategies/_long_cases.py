@@ -7,7 +7,7 @@ from math import prod
 from tensor_conformance._basics.choices import Choices
 from tensor_conformance._basics.dtypes import TYPES
 from tensor_conformance._basics.fields import Shape, with_extent
-from tensor_conformance._basics.spans import MOST_GROUPS, WARP, one_of_each_width
+from tensor_conformance._basics.sizes import MOST_GROUPS, WARP, one_of_each_width
 from tensor_conformance._model.case import Case
 from tensor_conformance._model.footprint import elements_held, largest_tensor
 from tensor_conformance.layouts import Family

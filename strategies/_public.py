@@ -9,7 +9,7 @@ from tensor_conformance import layouts
 from tensor_conformance._basics.choices import Choices
 from tensor_conformance._basics.errors import BadInput, unknown
 from tensor_conformance._basics.fields import MAX_RANK, Shape, integer, per_dim, refuse, with_extent
-from tensor_conformance._basics.size_classes import LONG_ROW, SMALL
+from tensor_conformance._basics.sizes import LONG_ROW, SMALL
 from tensor_conformance._model.case import Case
 from tensor_conformance._model.soundness import require_sound
 from tensor_conformance._model.supports import Supports

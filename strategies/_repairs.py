@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from tensor_conformance._basics.fields import MAX_RANK, Shape, field_types, swapped
 from tensor_conformance._basics.literals import Literal
-from tensor_conformance._basics.spans import rounded_up
+from tensor_conformance._basics.sizes import rounded_up
 from tensor_conformance._model.case import Case
 from tensor_conformance.layouts import Strided
 from tensor_conformance.ops import Op

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from math import prod
 
 from tensor_conformance._basics.fields import Shape, with_extent
-from tensor_conformance._basics.size_classes import EMPTY, LARGE, LONG_ROW, MANY_ROWS, SHORT, SMALL
+from tensor_conformance._basics.sizes import EMPTY, LARGE, LONG_ROW, MANY_ROWS, SHORT, SMALL
 from tensor_conformance.layouts import Layout
 from tensor_conformance.ops._base import Call
 from tensor_conformance.ops._links import shapes_along

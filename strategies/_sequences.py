@@ -5,7 +5,7 @@ from itertools import product
 
 from tensor_conformance._basics.choices import Choices
 from tensor_conformance._basics.fields import Shape
-from tensor_conformance._basics.size_classes import SMALL
+from tensor_conformance._basics.sizes import SMALL
 from tensor_conformance._model.case import Case, Steps
 from tensor_conformance._model.footprint import largest_tensor
 from tensor_conformance._model.properties import has_raw_arguments

@@ -11,7 +11,7 @@ from tensor_conformance._basics.choices import Choices, Fixed
 from tensor_conformance._basics.deadline import require_time
 from tensor_conformance._basics.dtypes import TYPES
 from tensor_conformance._basics.fields import Shape
-from tensor_conformance._basics.size_classes import EMPTY, LARGE, LONG_ROW, MANY_ROWS, SMALL, least_rank
+from tensor_conformance._basics.sizes import EMPTY, LARGE, LONG_ROW, MANY_ROWS, SMALL, least_rank
 from tensor_conformance._model.case import Case
 from tensor_conformance._model.supports import Supports
 from tensor_conformance._model.vocabulary import Vocabulary

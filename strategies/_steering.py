@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from tensor_conformance._basics.choices import Choices
 from tensor_conformance._basics.literals import literals_in
-from tensor_conformance._basics.size_classes import SMALL
+from tensor_conformance._basics.sizes import SMALL
 from tensor_conformance._model.case import Case
 from tensor_conformance._model.footprint import elements_held
 from tensor_conformance._model.names import Where

@@ -5,7 +5,7 @@ from heapq import heapify, heappop, heappush
 from itertools import product
 
 from tensor_conformance._basics.fields import MAX_RANK
-from tensor_conformance._basics.size_classes import size_class
+from tensor_conformance._basics.sizes import size_class
 from tensor_conformance._model.case import Case
 from tensor_conformance._model.properties import moves_nothing
 from tensor_conformance._model.traits import traits_of

@@ -13,7 +13,7 @@ from tensor_conformance import Case, Tensor, Unavailable, layouts
 from tensor_conformance._basics.errors import unknown
 from tensor_conformance._model.backend import READS, STRAY_WRITES, Backend, Control, Hooks, StrayWrite
 from tensor_conformance._model.call_context import context_of
-from tensor_conformance._model.guards import allocation_bytes
+from tensor_conformance._model.footprint import allocation_bytes
 from tensor_conformance._model.supports import WRITES_OUTSIDE_IMAGE
 from tensor_conformance.backends.vulkan._cache import cache_folder
 from tensor_conformance.backends.vulkan._dispatch import Dispatch

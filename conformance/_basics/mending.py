@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from tensor_conformance._basics.choices import Choices
 from tensor_conformance._basics.expressions import Expression, Names
-from tensor_conformance._basics.spans import rounded_up
+from tensor_conformance._basics.sizes import rounded_up
 
 T = TypeVar("T")
 

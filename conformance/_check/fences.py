@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from tensor_conformance._basics.dtypes import Array
-from tensor_conformance._basics.spans import rounded_up
+from tensor_conformance._basics.sizes import rounded_up
 from tensor_conformance._check import pages
 from tensor_conformance._check.margins import Margins
 from tensor_conformance._check.outcome import TOUCHED

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
-from tensor_conformance._basics.spans import rounded_up
-from tensor_conformance._model.guards import ALIGNMENT
+from tensor_conformance._basics.sizes import rounded_up
+from tensor_conformance._model.footprint import ALIGNMENT
 from tensor_conformance._model.supports import Supports
 from tensor_conformance.ops._roles import Role
 

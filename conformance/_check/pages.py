@@ -8,7 +8,7 @@ import sys
 import numpy as np
 
 from tensor_conformance._basics.dtypes import Array
-from tensor_conformance._basics.spans import rounded_up
+from tensor_conformance._basics.sizes import rounded_up
 
 PAGE = mmap.PAGESIZE
 # Python names it only from 3.13. Without it, Linux refuses a mapping that is larger than its memory.

@@ -10,14 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from tensor_conformance._basics.dtypes import Array, ElementType, resized_bits
-from tensor_conformance._basics.spans import rounded_up
+from tensor_conformance._basics.sizes import rounded_up
 from tensor_conformance._check.data import Data
 from tensor_conformance._check.islands import Islands
 from tensor_conformance._check.margins import UNDECLARED, Margins
 from tensor_conformance._check.vast_storage import VastStorage
 from tensor_conformance._model.case import Case, TensorSpec
-from tensor_conformance._model.footprint import is_vast_view
-from tensor_conformance._model.guards import guard_slots
+from tensor_conformance._model.footprint import guard_slots, is_vast_view
 from tensor_conformance._model.probing import computed_nans
 from tensor_conformance._model.properties import converted_types
 from tensor_conformance.layouts import Strided

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from tensor_conformance._basics.dtypes import Array, ElementType
-from tensor_conformance._basics.spans import rounded_up
+from tensor_conformance._basics.sizes import rounded_up
 from tensor_conformance._check import pages
 from tensor_conformance._check.free_memory import require_memory
 from tensor_conformance._check.islands import Islands

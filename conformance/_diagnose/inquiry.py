@@ -14,12 +14,12 @@ from tensor_conformance._diagnose.finding import Finding, are_one_finding, is_pa
 from tensor_conformance._diagnose.known import Known
 from tensor_conformance._diagnose.logbook import Failed, Logbook, could_show, least_like
 from tensor_conformance._diagnose.plainness import size
+from tensor_conformance._diagnose.relations import walks
 from tensor_conformance._diagnose.reproduce import Reproducer
 from tensor_conformance._diagnose.state_notes import builds_up, state_notes
 from tensor_conformance._diagnose.symptom import Symptom
 from tensor_conformance._diagnose.traits import all_traits
 from tensor_conformance._diagnose.trigger import Trigger, infer
-from tensor_conformance._diagnose.walk import walks
 from tensor_conformance._host.worker.worker import Worker
 from tensor_conformance._model.case import Case, Steps
 

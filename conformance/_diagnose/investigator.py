@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from tensor_conformance._check.outcome import FATAL, Fault
-from tensor_conformance._diagnose.blame import links_alone
 from tensor_conformance._diagnose.condition import Clause
 from tensor_conformance._diagnose.failure import Failure
 from tensor_conformance._diagnose.inquiry import Inquiry
 from tensor_conformance._diagnose.known import Known
 from tensor_conformance._diagnose.logbook import Failed
+from tensor_conformance._diagnose.relations import links_alone
 from tensor_conformance._diagnose.traits import all_traits
 from tensor_conformance._diagnose.trigger import Trigger
 from tensor_conformance._host.worker.worker import Worker

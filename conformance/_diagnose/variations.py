@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import zip_longest
 
 from tensor_conformance._basics.choices import Choices, Fixed
-from tensor_conformance._basics.size_classes import SMALL
+from tensor_conformance._basics.sizes import SMALL
 from tensor_conformance._diagnose.condition import Condition
 from tensor_conformance._diagnose.plainness import is_affordable
 from tensor_conformance._diagnose.single_changes import single_changes

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from tensor_conformance._basics.errors import BadInput
 from tensor_conformance._check.outcome import Fault
-from tensor_conformance._diagnose.blame import failing_link, links_alone
 from tensor_conformance._diagnose.failure import Failure
 from tensor_conformance._diagnose.investigator import Investigator
+from tensor_conformance._diagnose.relations import failing_link, links_alone
 from tensor_conformance._diagnose.symptom import Symptom
 from tensor_conformance._host.worker.mishaps import Mishap
 from tensor_conformance._host.worker.worker import OutOfTime, Worker

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from tensor_conformance._check.outcome import FATAL, Fault
-from tensor_conformance._diagnose.blame import links_alone
 from tensor_conformance._diagnose.known import Known
+from tensor_conformance._diagnose.relations import links_alone
 from tensor_conformance._host.worker.host import Description
 from tensor_conformance._model.case import Case
 

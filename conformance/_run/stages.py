@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 from zlib import crc32
 
 from tensor_conformance._basics.choices import Fixed
+from tensor_conformance._basics.sizes import Share
 from tensor_conformance._model.case import Case, Steps
 from tensor_conformance._model.supports import Supports
 from tensor_conformance._model.vocabulary import Vocabulary
@@ -19,7 +20,6 @@ from tensor_conformance.strategies import _boundaries, _limits, _sequences
 from tensor_conformance.strategies._covering import Covering, Pair
 from tensor_conformance.strategies._edge_cases import has_own_edges
 from tensor_conformance.strategies._searched import cases_in, sequences_in
-from tensor_conformance.strategies._share import Share
 from tensor_conformance.strategies._space import Admits, Space
 from tensor_conformance.strategies._steering import admitted, steered
 

@@ -14,7 +14,7 @@ import numpy as np
 from tensor_conformance._basics.choices import Choices
 from tensor_conformance._basics.dtypes import Array, DType
 from tensor_conformance._basics.fields import MAX_RANK, Shape, integer, per_dim, refuse, settle, with_extent
-from tensor_conformance._basics.spans import rounded_up
+from tensor_conformance._basics.sizes import rounded_up
 from tensor_conformance.layouts import _views
 from tensor_conformance.layouts._base import Family, Layout
 

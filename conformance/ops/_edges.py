@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from tensor_conformance._basics.choices import Choices
 from tensor_conformance._basics.fields import Shape
-from tensor_conformance._basics.spans import SECTOR, VECTOR, WORD, elements_in, one_of_each_width
+from tensor_conformance._basics.sizes import SECTOR, VECTOR, WORD, elements_in, one_of_each_width
 from tensor_conformance.layouts._base import Family, Layout, blocks_of
 from tensor_conformance.ops._base import Op
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from tensor_conformance._basics.choices import Choices
 from tensor_conformance._basics.dtypes import DType
 from tensor_conformance._basics.fields import Shape, with_extent
-from tensor_conformance._basics.size_classes import LARGE_ELEMENTS
+from tensor_conformance._basics.sizes import LARGE_ELEMENTS
 
 if TYPE_CHECKING:
     from tensor_conformance._model.supports import Supports

@@ -15,7 +15,7 @@ from tensor_conformance._basics.choices import Choices, Fixed
 from tensor_conformance._basics.deadline import require_time
 from tensor_conformance._basics.errors import BadInput, raised
 from tensor_conformance._basics.fields import Shape, fields_of, is_plain, with_extent
-from tensor_conformance._basics.spans import rounded_up
+from tensor_conformance._basics.sizes import rounded_up
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy

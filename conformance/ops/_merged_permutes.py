@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tensor_conformance._basics.choices import Choices
 from tensor_conformance._basics.fields import MAX_RANK, Shape, with_extent
-from tensor_conformance._basics.spans import MOST_GROUPS, SECTOR, VECTOR, WARP, WORD, elements_in
+from tensor_conformance._basics.sizes import MOST_GROUPS, SECTOR, VECTOR, WARP, WORD, elements_in
 
 _HIGHEST_RANK = 4  # kernels have paths of their own up to here, and one general path after it
 _OUTER_EXTENTS = (2, 3, 2, 3)

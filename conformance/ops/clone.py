@@ -7,7 +7,7 @@ from itertools import product
 from tensor_conformance._basics.choices import Choices
 from tensor_conformance._basics.dtypes import Array
 from tensor_conformance._basics.fields import Shape
-from tensor_conformance._basics.size_classes import LONG
+from tensor_conformance._basics.sizes import LONG
 from tensor_conformance.ops._base import Call, Shapes
 from tensor_conformance.ops._edges import Boundary, Edges
 from tensor_conformance.ops._frame import Frame

@@ -9,7 +9,7 @@ import numpy as np
 from tensor_conformance._basics.choices import Choices
 from tensor_conformance._basics.dtypes import Array
 from tensor_conformance._basics.fields import Shape, integer, refuse, settle, with_extent
-from tensor_conformance._basics.size_classes import SHORT
+from tensor_conformance._basics.sizes import SHORT
 from tensor_conformance.ops._base import Box, Call, Shapes, Traits
 from tensor_conformance.ops._edges import Boundary, Edges
 from tensor_conformance.ops._frame import Frame, dims_as_written, emptied_by_arguments, is_wide

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, ClassVar, Literal
 from tensor_conformance._basics.choices import Choices
 from tensor_conformance._basics.dtypes import Array
 from tensor_conformance._basics.fields import Shape, integer, one_of, refuse, settle
-from tensor_conformance._basics.size_classes import SHORT
-from tensor_conformance._basics.spans import rounded_up
+from tensor_conformance._basics.sizes import SHORT, rounded_up
 from tensor_conformance.ops._base import Call, Shapes, Traits
 from tensor_conformance.ops._edges import Boundary, Edges
 from tensor_conformance.ops._frame import Frame

@@ -11,8 +11,7 @@ import numpy as np
 from tensor_conformance._basics.choices import Choices
 from tensor_conformance._basics.dtypes import Array
 from tensor_conformance._basics.fields import MAX_RANK, Shape, per_dim, refuse, settle, with_fields
-from tensor_conformance._basics.size_classes import MANY
-from tensor_conformance._basics.spans import MOST_GROUPS
+from tensor_conformance._basics.sizes import MANY, MOST_GROUPS
 from tensor_conformance.ops._base import Call, Shapes, Traits
 from tensor_conformance.ops._edges import Boundary, Edges
 from tensor_conformance.ops._frame import Frame, emptied_by_arguments

@@ -9,7 +9,7 @@ import numpy as np
 from tensor_conformance._basics.choices import Choices
 from tensor_conformance._basics.dtypes import Array
 from tensor_conformance._basics.fields import MAX_RANK, Shape, integer, refuse, settle, with_fields
-from tensor_conformance._basics.size_classes import SHORT
+from tensor_conformance._basics.sizes import SHORT
 from tensor_conformance.ops._base import Call, Shapes, Traits, distinct_dims
 from tensor_conformance.ops._frame import Frame, as_written, dims_as_written
 from tensor_conformance.ops._steered import Steered

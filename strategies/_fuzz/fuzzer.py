@@ -7,8 +7,7 @@ from tensor_conformance._basics.choices import Fixed
 from tensor_conformance._check.outcome import FATAL, Outcome
 from tensor_conformance._model.case import Case, Steps
 from tensor_conformance._model.supports import Supports
-from tensor_conformance.strategies._fuzz.pool import Kept, Pool
-from tensor_conformance.strategies._fuzz.recent import Recent
+from tensor_conformance.strategies._fuzz.pool import Kept, Pool, Recent
 from tensor_conformance.strategies._neighbours.mutation import Mutator
 from tensor_conformance.strategies._neighbours.size import cost_of
 from tensor_conformance.strategies._sequences import sequence

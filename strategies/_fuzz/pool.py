@@ -2,14 +2,13 @@
 
 from bisect import bisect
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import accumulate, chain
 
 from tensor_conformance._basics.choices import Choices
 from tensor_conformance._model.case import Case
 from tensor_conformance.strategies._fuzz.features import features_of
-from tensor_conformance.strategies._fuzz.recent import Recent
 from tensor_conformance.strategies._neighbours.size import GROWTH, LARGEST, LEAN, size_of
 
 MOST_KEPT = 1000  # a resumed search runs each again, which should take seconds
@@ -119,3 +118,21 @@ def _least_needed(cases: list[Kept]) -> Kept:
     smallest = min(cases, key=lambda kept: kept.size)
     others = (kept for kept in cases if kept is not smallest)
     return min(others, key=lambda kept: (len(rare.intersection(kept.features)), -kept.staleness()))
+
+
+class Recent:
+    """Holds the last `size` numbers at least, and twice as many at most."""
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self._newer: set[int] = set()
+        self._older: set[int] = set()
+
+    def add(self, numbers: Iterable[int]) -> bool:
+        """Whether any of them was new."""
+        missing = set(numbers) - self._newer
+        is_new = not missing <= self._older
+        self._newer |= missing
+        if len(self._newer) >= self._size:
+            self._newer, self._older = set(), self._newer
+        return is_new

@@ -5,7 +5,7 @@ from math import gcd, prod
 from tensor_conformance._basics.choices import Choices
 from tensor_conformance._basics.dtypes import TYPES
 from tensor_conformance._basics.fields import swapped, with_extent
-from tensor_conformance._basics.spans import rounded_up
+from tensor_conformance._basics.sizes import rounded_up
 from tensor_conformance._model.case import Case
 from tensor_conformance.ops._base import lead_position
 from tensor_conformance.strategies import _variables as variables

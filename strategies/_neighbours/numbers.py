@@ -3,7 +3,7 @@
 from enum import Enum, auto
 
 from tensor_conformance._basics.choices import Choices
-from tensor_conformance._basics.spans import GROUP, SECTOR, VECTOR, WARP, WORD, rounded_up
+from tensor_conformance._basics.sizes import GROUP, SECTOR, VECTOR, WARP, WORD, rounded_up
 from tensor_conformance._model.case import Case
 from tensor_conformance.strategies._variables import integer_arguments, value_of
 

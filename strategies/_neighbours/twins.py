@@ -7,7 +7,7 @@ from functools import partial
 from tensor_conformance._basics.choices import Choices
 from tensor_conformance._basics.errors import BadInput
 from tensor_conformance._basics.fields import Shape, swapped, with_extent
-from tensor_conformance._basics.size_classes import SMALL
+from tensor_conformance._basics.sizes import SMALL
 from tensor_conformance._model.case import Case
 from tensor_conformance._model.footprint import elements_held
 from tensor_conformance._model.properties import aliasing_in, has_raw_arguments

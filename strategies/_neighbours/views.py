@@ -4,7 +4,7 @@ from functools import partial
 
 from tensor_conformance._basics.choices import Choices
 from tensor_conformance._basics.fields import Shape, swapped, with_extent
-from tensor_conformance._basics.spans import elements_in, rounded_up
+from tensor_conformance._basics.sizes import elements_in, rounded_up
 from tensor_conformance._model.case import Case, TensorSpec
 from tensor_conformance.layouts import Buffer, Strided
 from tensor_conformance.layouts._views import dense_strides

@@ -12,8 +12,7 @@ from tensor_conformance._check.outcome import Fault, Outcome
 from tensor_conformance._model.footprint import largest_tensor
 from tensor_conformance.backends.numpy import NumpyBackend
 from tensor_conformance.strategies._fuzz.fuzzer import Fuzzer
-from tensor_conformance.strategies._fuzz.pool import Pool
-from tensor_conformance.strategies._fuzz.recent import Recent
+from tensor_conformance.strategies._fuzz.pool import Pool, Recent
 from tensor_conformance.strategies._neighbours.arguments import with_argument
 from tensor_conformance.strategies._neighbours.extents import within_room
 from tensor_conformance.strategies._neighbours.mutation import Mutator

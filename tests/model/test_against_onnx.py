@@ -17,7 +17,7 @@ from onnx.reference.op_run import OpRun
 from tensor_conformance import Case, Supports, TensorSpec, ops
 from tensor_conformance._basics.choices import Fixed
 from tensor_conformance._basics.dtypes import TYPES
-from tensor_conformance._basics.size_classes import EMPTY, SMALL
+from tensor_conformance._basics.sizes import EMPTY, SMALL
 from tensor_conformance._check.call import Call
 from tensor_conformance._check.plan import Plan
 from tensor_conformance._check.value_changes import excused

@@ -14,7 +14,7 @@ import pytest
 from tensor_conformance import Case, Supports, TensorSpec, layouts, ops
 from tensor_conformance._basics.choices import Fixed
 from tensor_conformance._basics.errors import BadInput
-from tensor_conformance._basics.size_classes import SMALL
+from tensor_conformance._basics.sizes import SMALL
 from tensor_conformance._formats.case_reader import read_line
 from tensor_conformance._formats.case_writer import to_entry, to_line
 from tensor_conformance._formats.export import to_npz

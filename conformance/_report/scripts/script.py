@@ -11,7 +11,7 @@ from math import prod
 import numpy as np
 
 from tensor_conformance._basics.errors import BadInput
-from tensor_conformance._basics.spans import rounded_up
+from tensor_conformance._basics.sizes import rounded_up
 from tensor_conformance._basics.text import one_line
 from tensor_conformance._check.call import Call
 from tensor_conformance._check.fences import BEFORE, SIDES, margins_at, pass_in_words, sides_of

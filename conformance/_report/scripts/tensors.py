@@ -9,13 +9,13 @@ import numpy as np
 
 from tensor_conformance._basics.dtypes import BY_DTYPE, Array, ElementType
 from tensor_conformance._basics.errors import BadInput
-from tensor_conformance._basics.spans import rounded_up
+from tensor_conformance._basics.sizes import rounded_up
 from tensor_conformance._basics.text import one_line
 from tensor_conformance._check.margins import Margins
 from tensor_conformance._host.native.backend import has_view
 from tensor_conformance._host.native.code import Operand
 from tensor_conformance._host.native.literals import dtype_literal, literal, reshaping
-from tensor_conformance._model.guards import guard_slots
+from tensor_conformance._model.footprint import guard_slots
 from tensor_conformance.layouts import Buffer
 
 _MOST_POSITIONS = 1 << 17  # a script of about a megabyte

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tensor_conformance._basics.fields import integer, is_plain, refuse
-from tensor_conformance._basics.spans import rounded_up
+from tensor_conformance._basics.sizes import rounded_up
 
 _LARGEST = (1 << 63) - 1
 _NAMELESS = re.compile(r" at 0x[0-9a-fA-F]+|<lambda>")
