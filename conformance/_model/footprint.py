@@ -5,7 +5,7 @@ from math import prod
 from tensor_conformance._basics.fields import Shape
 from tensor_conformance._basics.sizes import rounded_up
 from tensor_conformance._model.addressing import strides_of
-from tensor_conformance._model.case import Case, TensorSpec
+from tensor_conformance._model.case import Case
 from tensor_conformance._model.tensor_spec import TensorSpec
 from tensor_conformance.layouts import Layout
 from tensor_conformance.layouts._base import blocks_of
