@@ -110,6 +110,7 @@ def test_a_corpus_serves_an_own_op_and_the_built_in_one_of_its_name(right):
         assert any(stage["cases"] for stage in backend["stages"] if stage["stage"] == "corpus")
 
 
+@pytest.mark.slow
 def test_backends_check_and_bench(right):
     assert right.conformance("backends", "--check", MINE[1]).status == 0
     right.write("cases.json", {"format": 1, "cases": [a_case()]})
@@ -122,10 +123,12 @@ def test_backends_check_and_bench(right):
     [
         ('"T D"', '"T, D"', "x: put only spaces"),
         ("    out[ids >= 0] =", "    sys.exit(0)\n    out[ids >= 0] =", "its reference raised SystemExit"),
-        ("    out[ids >= 0] =", "    assert len(x) != 33\n    out[ids >= 0] =", "T=33"),
+        pytest.param(
+            "    out[ids >= 0] =", "    assert len(x) != 33\n    out[ids >= 0] =", "T=33", marks=pytest.mark.slow
+        ),
         ("knobs=", "where=\"T > 'a'\", knobs=", "T > 'a'"),
         ("knobs=", "where='x.shape > 1', knobs=", "x.shape > 1"),
-        ("knobs=", "where='block == 1', knobs=", "block=4"),
+        pytest.param("knobs=", "where='block == 1', knobs=", "block=4", marks=pytest.mark.slow),
     ],
 )
 def test_a_mistake_gives_status_2(project, old, new, words):

@@ -54,7 +54,7 @@ def test_an_example_conforms(project, name, front):
 @pytest.mark.parametrize(
     ("fault", "front"),
     slow_but(
-        [("value_has_keys_stride", "command")],
+        [("stops_at_an_empty_sequence", "command")],
         FAULTS,
         ["command", "pytest", "pytest -n 2"],
     ),
