@@ -26,7 +26,7 @@ class _Failure(BaseModel):
     op: str
     message: str
     cases: list[Any]
-    when: dict[str, Any]
+    when: dict[str, Any] | str
     bug: int
     cause: str
     exact: bool
