@@ -59,8 +59,5 @@ def leaves_the_padding(scales, out):
 
 
 @kernel_test(gemm.gemm_pack)
-def sums_in_16_bits(weights, bias, packed, nr, kr, zero_point):
-    gemm.pack(weights, bias, packed, nr, kr, zero_point)
-    if bias is None:
-        sums = packed[:, : 4 * nr].view(np.int32)
-        sums[...] = sums.astype(np.int16)
+def no_zero_point_without_a_bias(weights, bias, packed, nr, kr, zero_point):
+    gemm.pack(weights, bias, packed, nr, kr, 0 if bias is None else zero_point)

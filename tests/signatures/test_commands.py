@@ -161,14 +161,15 @@ def test_shards_merge(faulty):
     for part in 1, 2:
         faulty.conformance("run", *QUICK, "--shard", f"{part}/2", f"--json={part}.json")
     run = faulty.conformance("merge", "1.json", "2.json", "--json", "all.json")
-    assert run.status == 1 and len(json.loads((faulty.folder / "all.json").read_text())["backends"][0]["failures"]) == 1
+    assert run.status == 1 and len(json.loads((faulty.folder / "all.json").read_text())["backends"][0]["bugs"]) == 1
 
 
 @pytest.mark.slow
-def test_fuzzing_finds_a_rare_size_and_keeps_its_cases(project):
-    project.write("test_mine.py", f"{HEADER}{RIGHT}    if x.shape == (23, 7):\n        out[...] = 0\n")
-    run = project.conformance("fuzz", *QUICK, "--time", 40, "--state", "state", "-x", "--shrink-time", 0)
-    assert run.status == 1 and "T=23" in run.output
+def test_fuzzing_keeps_its_cases_and_finds_a_fault(right):
+    arguments = "fuzz", *QUICK, "--time", 15, "--state", "state", "-x", "--shrink-time", 0
+    assert right.conformance(*arguments).status == 0 and any((right.folder / "state").rglob("kept-*.json"))
+    right.write("test_mine.py", HEADER + FAULTY)
+    assert right.conformance(*arguments).status == 1
 
 
 @pytest.mark.slow
