@@ -54,7 +54,7 @@ def test_an_example_conforms(project, name, front):
 @pytest.mark.parametrize(
     ("fault", "front"),
     slow_but(
-        [("stops_at_an_empty_sequence", "command")],
+        [("leaves_the_padding", "command")],
         FAULTS,
         ["command", "pytest", "pytest -n 2"],
     ),

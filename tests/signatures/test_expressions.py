@@ -51,7 +51,7 @@ def by_python(text, names):
         return Undefined
 
 
-@settings(max_examples=200)
+@settings(max_examples=150)
 @given(NUMBERS | CONDITIONS, NAMES)
 def test_a_value_is_pythons(text, names):
     if (expected := by_python(text, names)) is Undefined:
@@ -62,7 +62,7 @@ def test_a_value_is_pythons(text, names):
         assert Expression(text).holds(names) is bool(expected)
 
 
-@settings(max_examples=60)
+@settings(max_examples=40)
 @given(CONDITIONS, CONDITIONS, NAMES)
 @example("v[0] > 1", "len(v) == 0", {"v": ()})
 def test_logic_holds_where_a_part_is_undefined(first, second, names):

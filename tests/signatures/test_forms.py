@@ -125,7 +125,7 @@ def test_sums_of_small_values_are_exact_at_any_length(dtype, shape):
 def test_a_function_of_values_is_not_asked_for_an_empty_operand():
     places = In("N", dtype="int32", values=lambda N: st.integers(0, N - 1))
     op = signature(places=places, out=Out("N", dtype="int32"))(named(lambda places: places))
-    assert 0 in {case.op.N for case in strategies.boundaries(Supports(ops=[op]))}
+    assert Supports(ops=[op], dtypes=["int32"]).admits(Case(op(N=0), "int32", [TensorSpec((0,), values=())]))
 
 
 def test_values_may_be_a_strategy():
