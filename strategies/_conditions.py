@@ -1,11 +1,12 @@
 """Brings a case within a `where` that is written as a condition, by setting the variables that it speaks of."""
 
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Iterable, Iterator
+from itertools import chain, combinations, islice
 from typing import Any
 
 from tensor_conformance._basics.choices import Choices
 from tensor_conformance._basics.expressions import Expression
+from tensor_conformance._basics.fields import MAX_RANK
 from tensor_conformance._basics.mending import mended, numbers_for
 from tensor_conformance._model.case import Case
 from tensor_conformance._model.footprint import elements_held
@@ -13,7 +14,7 @@ from tensor_conformance._model.names import Where, names_in
 from tensor_conformance._model.supports import Supports
 from tensor_conformance.layouts import Buffer, Strided
 from tensor_conformance.strategies import _variables as variables
-from tensor_conformance.strategies._edits import assign
+from tensor_conformance.strategies._edits import assign, with_dims
 from tensor_conformance.strategies._variables import Kind, Variable, spellings, value_of
 
 _ROOM, _GROWTH = 1 << 19, 4  # elements, or times the case: a kernel for one shape of a model takes nothing smaller
@@ -35,7 +36,8 @@ def meeting(row: Supports, case: Case, choices: Choices) -> Case | None:
     room = max(_ROOM, _GROWTH * elements_held(case))
 
     def edits(case: Case, clause: Expression) -> Iterator[Case]:
-        for edited in islice(_edits(row, case, clause, choices), _EDITS_A_STEP):
+        tries = chain(islice(_edits(row, case, clause, choices), _EDITS_A_STEP), _on_other_dims(case, clause, choices))
+        for edited in tries:
             if edited and elements_held(edited) <= room and row._keywords_admit(edited := row._aligned(edited)):
                 yield edited
 
@@ -60,19 +62,47 @@ def _edits(row: Supports, case: Case, clause: Expression, choices: Choices) -> I
         is_of_another_tensor = variable.kind in (Kind.STRIDE, Kind.OFFSET, Kind.LAYOUT)
         return 2 if variable.kind in kinds and not is_of_another_tensor else 3
 
+    def values_for(variable: Variable) -> Iterable[Any]:
+        if variable in options:
+            return choices.some(options[variable], len(options[variable]))
+        if variable.kind is Kind.LAYOUT:
+            return _layouts_for(row, case, variable.operand or 0, choices)
+        numbers = numbers_for(clause, names_in(case), value_of(case, variable), choices)
+        return filter(None, numbers) if variable.kind is Kind.EXTENT else numbers  # an empty case tests little
+
+    before = clause.reading(names_in(case))
     distances = {variable: distance(variable) for variable in (*options, *numbers, *layouts)}
     for variable in sorted(distances, key=distances.__getitem__):
         if distances[variable] > 2:
             return
-        if variable in options:
-            values: Any = choices.some(options[variable], len(options[variable]))
-        elif variable.kind is Kind.LAYOUT:
-            values = _layouts_for(row, case, variable.operand or 0, choices)
-        else:
-            values = numbers_for(clause, names_in(case), value_of(case, variable), choices)
-        for value in islice(values, _VALUES_A_VARIABLE):
-            if value != 0 or variable.kind is not Kind.EXTENT:  # an empty case meets most conditions, and tests little
-                yield assign(case, {variable: value}, fit=True)
+        for value in islice(values_for(variable), _VALUES_A_VARIABLE):
+            edited = _assigned(case, variable, value)
+            if edited and variable in numbers and clause.reading(names_in(edited)) == before:
+                break  # this number has no bearing on the clause
+            yield edited
+
+
+def _assigned(case: Case, variable: Variable, value: Any) -> Case | None:
+    """An argument that counts along a dim takes the dim's end with it as it grows, as the stop of a slice must."""
+    changes = {variable: value}
+    if variable.field in case.op.per_dim_fields and variable.place is not None:
+        dim = variable.place + len(case._lead.shape) - len(getattr(case.op, variable.field))
+        if dim >= 0 and value_of(case, variable) <= case._lead.shape[dim] < value:
+            changes[variables.extent(dim)] = value
+    return assign(case, changes, fit=True)
+
+
+def _on_other_dims(case: Case, clause: Expression, choices: Choices) -> Iterator[Case | None]:
+    """At another rank, if the clause speaks of one; otherwise with two dims swapped."""
+    dims = list(range(len(case._lead.shape)))
+    if "rank" in (*clause.names, *clause.attributes):
+        ranks = (rank for rank in numbers_for(clause, names_in(case), len(dims), choices) if 0 <= rank <= MAX_RANK)
+        for rank in islice(ranks, _VALUES_A_VARIABLE if dims else 0):
+            added = dict.fromkeys(range(rank - len(dims)), 2)
+            yield with_dims(case, [0] * len(added) + dims[max(len(dims) - rank, 0) :], added)
+    else:
+        for a, b in combinations(dims, 2):
+            yield with_dims(case, [{a: b, b: a}.get(dim, dim) for dim in dims])
 
 
 def _layouts_for(row: Supports, case: Case, position: int, choices: Choices) -> Iterator[Any]:

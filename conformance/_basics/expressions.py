@@ -171,13 +171,15 @@ class Expression:
 
     def numbers(self, names: Names) -> Iterator[int]:
         """The value of each part of it that is an integer."""
-        return (value for value in self.values_of_parts(names) if type(value) is int)
+        return (value for value in self.reading(names) if type(value) is int)
 
-    def values_of_parts(self, names: Names) -> Iterator[Any]:
-        """Of those that have one. `x.shape[0]` is a part, and its `x` and `x.shape` are not."""
+    def reading(self, names: Names) -> list[Any]:
+        """The value of each part that has one. `x.shape[0]` is a part, and its `x` and `x.shape` are not."""
+        values = []
         for node in self._parts:
             with suppress(LookupError, ArithmeticError, TypeError, ValueError):
-                yield _value(node, names)
+                values.append(_value(node, names))
+        return values
 
     @cached_property
     def _parts(self) -> list[ast.expr]:

@@ -31,9 +31,6 @@ def mended(
         names = names_of(state)
         return [rule for rule in rules if not rule.holds(names)]
 
-    def reading(rule: Expression, state: T) -> list[object]:
-        return list(rule.values_of_parts(names_of(state)))
-
     state, unmet = start, broken(start)
     for _ in range(len(rules) + _SPARE_STEPS):
         if not unmet:
@@ -47,8 +44,8 @@ def mended(
         # Failing that, one that breaks other rules; or any that bears on this one, since some rules take two edits.
         options = [option for option in tried if rule not in option[1]]
         if not options:
-            before = reading(rule, state)
-            options = [option for option in tried if reading(rule, option[0]) != before]
+            before = rule.reading(names_of(state))
+            options = [option for option in tried if rule.reading(names_of(option[0])) != before]
         if not options:
             return None
         state, unmet = choices.pick(options)

@@ -74,7 +74,7 @@ class Recorder:
 
     def _announce(self, draft: Failure, result: Result) -> None:
         data = failure_data(draft, result.about, self._request.options)
-        heading = f"{result.about.label}: {data['kind']} in {result.job}, not yet shrunk"
+        heading = f"{result.about.label}: {data['kind']}, not yet shrunk"
         self._display.announce("\n  ".join([heading, *data["steps"][-1:], *filter(None, [data["replay"]])]))
 
     def _add(self, result: Result) -> BackendSummary:

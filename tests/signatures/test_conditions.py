@@ -15,6 +15,9 @@ from . import forms
     [
         ("permute", "in0.shape[-1] in (80, 160)", lambda case: case.inputs[0].shape[-1] in (80, 160)),
         ("slice", "in0.shape[-1] % 64 == 0", lambda case: case.inputs[0].shape[-1] % 64 == 0),
+        ("slice", "out.shape[-1] % 8 == 0", lambda case: case.outputs[0].shape[-1] % 8 == 0),
+        ("permute", "rank == 3", lambda case: len(case.inputs[0].shape) == 3),
+        ("concat", "dim == 0", lambda case: case.op.dim == 0),
         ("select", "dim == 0 and dtype == 'int8'", lambda case: case.op.dim == 0 and case.dtype == "int8"),
         (
             "flip",
