@@ -181,7 +181,7 @@ def test_a_decline_of_unaligned_storage_names_the_keyword():
             raise Unsupported("unaligned")
         by_storage(x, out)
 
-    assert "`align`" in outcome_of(kernel, clone(3)).reason
+    assert "`align=`" in outcome_of(kernel, clone(3)).reason
     assert outcome_of(kernel, clone(3), align=16).status == "passed"
 
 
@@ -202,7 +202,7 @@ def test_a_kernel_that_tests_the_alignment_of_one_tensor_alone_fails(tested):
         assert tensors[tested].address % 16 or tensors[1 - tested].address % 16 == 0
         by_storage(*tensors)
 
-    assert "`align`" in outcome_of(kernel, clone(4)).fault.details[-1]
+    assert "`align=`" in outcome_of(kernel, clone(4)).fault.details[-1]
 
 
 def test_one_rows_align_does_not_weaken_another_row():

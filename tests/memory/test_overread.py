@@ -79,7 +79,7 @@ def test_a_worker_that_dies_of_a_touch_is_out_of_bounds(library):
 
 def test_a_crash_with_another_cause_stays_a_crash(library):
     (fault,) = in_worker("NeedsAlignment", [clone("int8", 3)], library=library())
-    assert fault.kind == "crash" and "need not be aligned" in fault.details[0]
+    assert fault.kind == "crash" and "may be unaligned" in fault.details[0]
 
 
 @needs_open_fences
