@@ -23,7 +23,7 @@ from tensor_conformance._model.footprint import elements_held
 _LEAST_PATIENCE = 5
 _CASES_PER_TIMEOUT = 10  # so many in a batch add the timeout once more: together they cost far less than each alone
 _LAST_ANSWER, _LAST_SHUTDOWN = 3, 6  # seconds past a deadline, for the call in hand and for shutting down
-_OUTSIDE = "that was outside any call of the backend: in `where`, or from damage that an earlier call did"
+_OUTSIDE = "that was outside any call of the backend: from damage that a call did, or in any `where` function"
 _LEAST_SECONDS = 1.0  # before any call counts as a hang
 _MARGIN, _NARROW_MARGIN = 5, 2  # times the slowest so far
 
