@@ -12,7 +12,7 @@ from tensor_conformance._diagnose.experiments import Experiments
 from tensor_conformance._diagnose.failure import Failure
 from tensor_conformance._diagnose.finding import Finding, are_one_finding, is_part_of, may_be_one_finding
 from tensor_conformance._diagnose.known import Known
-from tensor_conformance._diagnose.logbook import Failed, Logbook, could_show, least_like
+from tensor_conformance._diagnose.logbook import Failed, Logbook, could_show, kernel_of, least_like, of_the_worst_kernel
 from tensor_conformance._diagnose.plainness import size
 from tensor_conformance._diagnose.relations import walks
 from tensor_conformance._diagnose.reproduce import Reproducer
@@ -134,15 +134,22 @@ class Inquiry:
         return min(leads, key=lambda failed: size(failed.steps), default=None)
 
     def _look_behind_inexact_triggers(self, deadline: float) -> None:
-        """Such a trigger is no evidence that the failures which meet it are one bug, so the least alike are tried."""
+        """Such a trigger is no evidence that the failures which meet it are one bug, so unlike ones are tried."""
         while self._can_diagnose and time.monotonic() < deadline:
             finding = next((finding for finding in self.findings if finding.may_hide_another), None)
             if finding is None:
                 return
             finding.looked_behind += 1
             covered = [failed for failed in self._logbook.failures if self._accounting_for(failed) == [finding]]
-            if stranger := least_like(finding.anchors, covered):
-                self._explain(stranger, doubted=finding)
+            passes = self._logbook.telling_passes(finding.smallest).values()
+            if stranger := least_like(finding.anchors, of_the_worst_kernel(covered, passes) or covered):
+                self._explain(self._smallest_in_its_kernel(stranger), doubted=finding)
+
+    def _smallest_in_its_kernel(self, failed: Failed) -> Failed:
+        """Free shrinking from a large case would soon slip into the bug that is known already."""
+        reproducer, kernel = Reproducer(self._worker, self._seconds()), kernel_of(failed.traits)
+        is_spared = partial(self._is_spared, failed)
+        return reproducer.smallest(failed, is_spared, lambda smaller: kernel_of(smaller.traits) == kernel) or failed
 
     def _explain(self, failed: Failed, doubted: Finding | None = None) -> Failure | None:
         """Shrinks it, and gives it a finding unless one accounts for it. None if it does not fail reliably."""

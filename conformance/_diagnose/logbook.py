@@ -1,6 +1,7 @@
 """The cases that a diagnosis has run, and what came of them."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -71,6 +72,19 @@ class Logbook:
             is_telling = could_show(traits, witness.traits, witness.symptom.kind)
             if not is_telling and not any(traits[trait] for trait in ("moves_nothing", *_MOVE_LITTLE)):
                 yield traits
+
+
+def kernel_of(traits: CaseTraits) -> tuple[object, ...]:
+    """What most backends choose their code by."""
+    return tuple(traits.get(name) for name in ("dtype", "rank", "layout"))
+
+
+def of_the_worst_kernel(failures: Sequence[Failed], passes: Iterable[CaseTraits]) -> list[Failed]:
+    """Of the kernel that has failed most often and never passed, which may have a bug of its own."""
+    passed = set(map(kernel_of, passes))
+    counts = Counter(kernel for failed in failures if (kernel := kernel_of(failed.traits)) not in passed)
+    worst = max(counts, key=counts.__getitem__, default=None)
+    return [failed for failed in failures if kernel_of(failed.traits) == worst]
 
 
 def least_like(known: Sequence[Failed], failures: Sequence[Failed]) -> Failed | None:

@@ -88,12 +88,13 @@ def test_a_condition_that_no_trait_states_does_not_come_apart(few_rounds):
 
 
 @pytest.mark.slow
-def test_a_trigger_that_is_not_exact_does_not_hide_a_second_bug_with_its_symptom(few_rounds):
+@pytest.mark.parametrize(("first", "dtype"), [([2, 3], "int8"), ([1, 4], "float16"), ([3, 3], "int32")])
+def test_a_trigger_that_is_not_exact_does_not_hide_a_second_bug_with_its_symptom(few_rounds, first, dtype):
     def is_vague(shape):
         return len(shape) >= 2 and (shape[-1] + shape[-2]) % 5 < 2
 
-    faults = when((lambda case, shape: is_vague(shape) or (len(shape) == 4 and case.dtype == "int8"), SHIFTED))
-    run = Run(FLIP, faults, [Case(ops.Flip([0]), "float32", [TensorSpec([2, 3])])])
+    faults = when((lambda case, shape: is_vague(shape) or (len(shape) == 4 and case.dtype == dtype), SHIFTED))
+    run = Run(FLIP, faults, [Case(ops.Flip([0]), "float32", [TensorSpec(first)])])
     assert {is_vague(failure.steps[0].inputs[0].shape) for failure in run.failures} == {True, False}
 
 
