@@ -202,7 +202,7 @@ def test_a_kernel_that_tests_the_alignment_of_one_tensor_alone_fails(tested):
         assert tensors[tested].address % 16 or tensors[1 - tested].address % 16 == 0
         by_storage(*tensors)
 
-    assert "`align=`" in outcome_of(kernel, clone(4)).fault.details[-1]
+    assert "`align`" in outcome_of(kernel, clone(4)).fault.details[-1]
 
 
 def test_one_rows_align_does_not_weaken_another_row():
