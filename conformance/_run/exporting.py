@@ -15,7 +15,7 @@ from tensor_conformance._host.worker.worker import Worker
 from tensor_conformance._model.case import Steps
 from tensor_conformance._model.footprint import largest_tensor
 from tensor_conformance._run.agenda import Agenda
-from tensor_conformance._run.jobs import Generated, Job, Replay
+from tensor_conformance._run.jobs import SIZES, SWEEP, Generated, Job, Replay
 from tensor_conformance._run.known_failures import KnownFailures
 from tensor_conformance._run.options import Options
 from tensor_conformance._run.work import BadEntry, LeftOut, Task, Work
@@ -52,7 +52,9 @@ class Export:
             yield from calls
 
     def _concerns(self, job: Job) -> bool:
-        return isinstance(job, Replay) or (isinstance(job, Generated) and self._work.stages.declares(job))
+        if not isinstance(job, Generated):
+            return isinstance(job, Replay)
+        return self._work.stages.declares(job) and job.part not in (SWEEP, SIZES)  # whose calls would take gigabytes
 
     def _list(self, job: Job) -> ItemNote:
         most, before, not_tested = self._options.max_elements, len(self._listed), Counter[tuple[str, str]]()

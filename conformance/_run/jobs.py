@@ -10,12 +10,12 @@ from tensor_conformance._diagnose.known import Known
 from tensor_conformance._formats.case_reader import Stored
 from tensor_conformance._model.supports import Supports
 from tensor_conformance._model.vocabulary import Vocabulary
-from tensor_conformance._run.options import Options
+from tensor_conformance._run.options import OPTIONAL_STAGES, Options
 
 Place = tuple[str, str]  # an op and a kind of layout, which have one job for each part
 
 CORPUS, KNOWN, FUZZ = "corpus", "known", "fuzz"
-OPENING, BOUNDARIES, SEARCH, SEQUENCES = _PARTS = ("opening", "boundaries", "search", "sequences")
+OPENING, BOUNDARIES, SEARCH, SEQUENCES, SWEEP, SIZES = _PARTS = ("opening", "boundaries", *OPTIONAL_STAGES)
 # Pytest spends about a millisecond on an item, and a page of results can show only so many.
 _MOST_REPLAYS = 500
 
@@ -117,5 +117,5 @@ def generated(vocabulary: Vocabulary, options: Options) -> list[Generated]:
         for part_number, part in enumerate(_PARTS)
         for op_number, op in enumerate(vocabulary.op_types)
         for kind_number, kind in enumerate(vocabulary.layout_types)
-        if options.selects(op=op, layout=kind)
+        if options.selects(op=op, layout=kind) and part not in options.skip
     ]

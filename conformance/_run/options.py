@@ -30,6 +30,9 @@ PROFILES = {
 }
 
 
+OPTIONAL_STAGES = "search", "sequences", "sweep", "sizes"
+
+
 class Flag(NamedTuple):
     help: str
     metavar: str | None = None  # none for a switch
@@ -45,6 +48,12 @@ def _flag(default: Any, *arguments: Any, **keywords: Any) -> Any:
 def profile_name(text: str) -> str:
     if text not in PROFILES:
         raise ValueError(unknown("profile", text, PROFILES))
+    return text
+
+
+def _optional_stage(text: str) -> str:
+    if text not in OPTIONAL_STAGES:
+        raise ValueError(unknown("stage that can be skipped", text, OPTIONAL_STAGES))
     return text
 
 
@@ -102,6 +111,14 @@ class Options:
     layout: tuple[str, ...] = _flag((), "Only this kind of first input. Repeat it for more.", "KIND", repeats=True)
     profile: str = _flag(
         "ci", f"How much to run: {', '.join(PROFILES)} (default ci).", "NAME", profile_name, generating_only=True
+    )
+    skip: tuple[str, ...] = _flag(
+        (),
+        f"Leave out this stage: {', '.join(OPTIONAL_STAGES)}. Repeat it for more.",
+        "STAGE",
+        _optional_stage,
+        repeats=True,
+        generating_only=True,
     )
     seed: int = _flag(0, "An integer (default 0), or 'random'.", "N", _seed, generating_only=True)
     time: float | None = _flag(

@@ -13,7 +13,7 @@ from tensor_conformance._basics.sizes import Share
 from tensor_conformance._model.case import Case, Steps
 from tensor_conformance._model.supports import Supports
 from tensor_conformance._model.vocabulary import Vocabulary
-from tensor_conformance._run.jobs import BOUNDARIES, OPENING, SEARCH, Generated, places_of
+from tensor_conformance._run.jobs import BOUNDARIES, OPENING, SEARCH, SEQUENCES, SIZES, SWEEP, Generated, places_of
 from tensor_conformance._run.options import PROFILES
 from tensor_conformance.ops._links import Composite
 from tensor_conformance.strategies import _boundaries, _limits, _sequences
@@ -106,6 +106,8 @@ class Stages:
             return 0
         if job.part == OPENING:
             return self._opening_count(job)
+        if job.part in (SWEEP, SIZES):
+            return 0
         if job.part == BOUNDARIES:
             return _SAMPLED.among(len(self._declared)) if self._profile.is_sample else _TYPICAL_BOUNDARIES
         return self._search_count(job) if job.part == SEARCH else self._search_count(job) // 2
@@ -122,7 +124,7 @@ class Stages:
             count = self._search_count(job)
             drawn = islice(admitted(self._drawn(job, cases_in([space]), count), bool), count * _MOST_REPEATS)
             yield from islice(distinct(zip(drawn, strict=True)), count)
-        else:
+        elif job.part == SEQUENCES:
             yield from self._sequences(job, space)
 
     def _opening(self, job: Generated) -> list[Case]:
