@@ -25,8 +25,6 @@ _SHAPES_A_VIEW = ("vectors", "vectors and a one", "equal extents")
 
 def rows_in_bytes(space: Space) -> Iterator[Case]:
     """In every element width: the source's rows, and then the destination's."""
-    if not space.leads:
-        return
     choices, source = space.fixed_choices("bytes"), space.sources[0]
     dtypes = space.by_source[source].dtypes
     for (nbytes, beside), is_destination in product(_ROWS, (False, True)):

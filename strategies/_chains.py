@@ -39,9 +39,7 @@ def enumerated(space: Space) -> Iterator[Case]:
             by_rank.setdefault(setting.rank, []).append(setting)
         if not by_rank:
             continue
-        for number, (recipe, draws) in enumerate(_with_draws(Recipes.of(row))):
-            if space.takes_turns:
-                draws = 1 if space.has_turn(number) else 0
+        for recipe, draws in _with_draws(Recipes.of(row)):
             for draw in range(draws):
                 wanted.setdefault((recipe, draw), by_rank)
     for (recipe, _), by_rank in choices.some(list(wanted.items()), len(wanted)):

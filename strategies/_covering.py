@@ -107,23 +107,20 @@ class _Candidate(NamedTuple):
 
 
 class Covering:
-    """`leader` is the covering of the op's first kind of layout, if this is another kind's.
+    """The keywords of the rows allow the pairs that are `possible`.
 
-    The keywords of the rows allow the pairs that are `possible`. Once `cases` has ended, `refused` has those of them
-    for which no admitted case could be built.
+    Once `cases` has ended, `refused` has those of them for which no admitted case could be built.
     """
 
-    def __init__(self, space: Space, leader: "Covering | None" = None) -> None:
+    def __init__(self, space: Space) -> None:
         self.refused: set[Pair] = set()
         allowing = self._allowing = _allowing(space)
-        possible = [
+        self.possible: list[Pair] = [
             ((a, first), (b, second))
             for a, b in _TRAIT_PAIRS
             for first, second in product(allowing[a], allowing[b])
             if not allowing[a][first].isdisjoint(allowing[b][second])
         ]
-        taken = set(leader.possible if leader else ())
-        self.possible: list[Pair] = [p for n, p in enumerate(possible) if p not in taken or space.has_turn(n)]
 
     def cases(self, space: Space) -> Iterator[Case]:
         """Greedy: each case is built for one missing pair, and chosen to have as many others as it can."""

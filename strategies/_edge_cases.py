@@ -37,7 +37,7 @@ def near(space: Space) -> Iterator[Case]:
     recipes: list[_Recipe] = []
     for source, edges, boundaries in _listed(space):
         recipes += [partial(_on_edge, space, source, dim, n) for dim in edges.dims for n in edges.extents(dim)]
-        recipes += [partial(_placed, space, source, b) for b in _own_turns(space, source, boundaries, is_far=False)]
+        recipes += [partial(_placed, space, source, b) for b in boundaries if not b.is_far]
     stride = next(n for n in count(int(len(recipes) * _GOLDEN_SECTION)) if gcd(n, len(recipes)) == 1)
     choices = space.fixed_choices("edges")
     built = (recipes[number * stride % len(recipes)](choices) for number in range(len(recipes)))
@@ -48,7 +48,7 @@ def far(space: Space) -> Iterator[Case]:
     """Arguments that are themselves large. Drawn ones stay small, since they multiply a case's size."""
     choices = space.fixed_choices("far")
     for source, _, boundaries in _listed(space):
-        own = _own_turns(space, source, boundaries, is_far=True)
+        own = (boundary for boundary in boundaries if boundary.is_far)
         yield from filter(None, (_placed(space, source, boundary, choices) for boundary in own))
 
 
@@ -72,22 +72,15 @@ def _edges(space: Space, source: Family) -> Edges:
         is_first,
         forms=settings.features.get(FORM, []),
         aliasing=[kind for kind in settings.features.get(ALIASING, []) if kind != "none"],
-        leads=is_first and space.leads,
     )
 
 
 def _addressed_alike(space: Space, source: Family) -> list[Family]:
-    """The variants of a paged layout only send whole pages elsewhere, so they have the same edges, and take turns."""
+    """The variants of a paged layout only send whole pages elsewhere, so they have the same edges."""
     if not source.example.is_paged:
         return [source]
     layout = source.example
     return [f for f in space.sources if (f.example.kind, f.example.block_shape) == (layout.kind, layout.block_shape)]
-
-
-def _own_turns(space: Space, source: Family, boundaries: list[Boundary], *, is_far: bool) -> list[Boundary]:
-    """Namesakes deal them out at random, since a list has periods that every other entry would keep step with."""
-    choices, is_own = space.fixed_choices("turns"), [family == source for family in space.namesakes(source)]
-    return [boundary for boundary in boundaries if boundary.is_far == is_far and choices.pick(is_own)]
 
 
 def _boundaries(space: Space, edges: Edges) -> list[Boundary]:

@@ -47,8 +47,7 @@ def merged(space: Space, is_deep: bool) -> Iterator[Case]:
     """
     choices, source = space.fixed_choices("merged"), space.sources[0]
     dtypes = without_bool(space.by_source[source].dtypes)
-    places = [place for number, place in enumerate(_PLACES) if space.has_turn(number)]
-    for (before, after), lanes in product(places, (1, WARP) if is_deep else (1,)):
+    for (before, after), lanes in product(_PLACES, (1, WARP) if is_deep else (1,)):
         shape = space.at_nearest_rank(
             source, (*before, *with_extent(_PAST_THE_LIMIT, 0, _PAST_THE_LIMIT[0] * lanes), *after)
         )

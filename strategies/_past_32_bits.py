@@ -54,7 +54,7 @@ def sparse_cases(space: Space) -> Iterator[Case]:
     if space.kind == Strided.kind:
         for role in _roles(space):
             yield from _past_each_limit(space, choices, settings, role)
-    elif not space.takes_turns:  # a dense source and a view as destination may have a kernel of their own
+    else:  # a dense source and a view as destination may have a kernel of their own
         yield from _past_each_limit(space, choices, settings, -1, ways=[Way.SUM])
 
 

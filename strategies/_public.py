@@ -88,8 +88,7 @@ def boundaries(supports: Rows = None, *, op: str | None = None) -> Iterator[Case
 
 
 def _by_kind(rows: Sequence[Supports], op: str) -> list[Space]:
-    kinds = [kind for kind in Vocabulary.of(rows).layout_types if Space(rows, op, kind)]
-    return [Space(rows, op, kind, kinds=kinds) for kind in kinds]
+    return [space for kind in Vocabulary.of(rows).layout_types if (space := Space(rows, op, kind))]
 
 
 def _rows(supports: Rows) -> Sequence[Supports]:

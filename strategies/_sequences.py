@@ -46,8 +46,7 @@ def sequence(choices: Choices, space: Space) -> Steps:
 def fixed_sequences(space: Space) -> Iterator[Steps]:
     """For each variant of the layout, whatever the seed. The most telling ones come first."""
     choices = space.fixed_choices("sequences")
-    variants = [source for source in space.sources if source == space.namesakes(source)[0]]
-    for shape, source in product(_PLAIN_SHAPES, variants):
+    for shape, source in product(_PLAIN_SHAPES, space.sources):
         case = _plain_case(choices, space, source, shape)
         if case and shape == _PLAIN_SHAPES[0]:
             # The case comes back before each twin, for a backend that remembers only its last call.
@@ -57,7 +56,7 @@ def fixed_sequences(space: Space) -> Iterator[Steps]:
         if case and (resizes := _resizes(choices, space, case)):
             yield resizes
     if any(row.dynamic_shapes for row in space.rows):
-        raw = (_plain_case(choices, space, s, shape, raw=True) for s in variants for shape in _PLAIN_SHAPES)
+        raw = (_plain_case(choices, space, s, shape, raw=True) for s in space.sources for shape in _PLAIN_SHAPES)
         cases = [*_along_each_dim(choices, space), *(case for case in raw if case and has_raw_arguments(case))]
         yield from filter(None, (_resizes(choices, space, case) for case in cases))
 

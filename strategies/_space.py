@@ -40,26 +40,9 @@ _DTYPES_A_SHARE = 3  # a row for one dtype must not take as many cases as a row 
 
 
 class Space:
-    """`kind` narrows it to the cases whose first input has that kind of layout. `admits` applies `where`.
+    """`kind` narrows it to the cases whose first input has that kind of layout. `admits` applies `where`."""
 
-    `kinds` are all the kinds of layout that the op is run in. Only the first gets the boundary cases about bytes and
-    large arguments. It also gets all the cases that do not depend on the layout. With `turns`, the other kinds share
-    those out between them, so that each such case runs in two kinds and not in all.
-    """
-
-    def __init__(
-        self,
-        rows: Sequence[Supports],
-        op: str,
-        kind: str | None,
-        admits: Admits | None = None,
-        kinds: Sequence[str] = (),
-        *,
-        turns: bool = False,
-    ) -> None:
-        self._followers = kinds[1:]
-        self.leads = kind not in self._followers
-        self.takes_turns = turns and not self.leads
+    def __init__(self, rows: Sequence[Supports], op: str, kind: str | None, admits: Admits | None = None) -> None:
         self.rows, self.op, self.kind = [row for row in rows if op in row._op_types], op, kind
         self.op_type = Vocabulary.of(rows).op_types[op]
         self.may_refuse = bool(admits) or any(row.where for row in self.rows)  # what its rows' keywords admit
@@ -80,13 +63,6 @@ class Space:
     def is_within_rows(self, case: Case) -> bool:
         """Whatever `where` says."""
         return any(row._keywords_admit(case) for row in self.rows)
-
-    def has_turn(self, number: int) -> bool:
-        return not self.takes_turns or self.kind == self._followers[number % len(self._followers)]
-
-    def namesakes(self, source: Family) -> list[Family]:
-        """The families that take turns with it: those that count as one in coverage, as some tags do."""
-        return [family for family in self.sources if family.name == source.name] if self.takes_turns else [source]
 
     def fixed_choices(self, purpose: str) -> Choices:
         """A stream of its own for each part of an enumeration, so that a change to one leaves the others alone."""

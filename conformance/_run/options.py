@@ -20,13 +20,12 @@ class Profile(NamedTuple):
     search: float  # how much, against the default
     is_sample: bool = False  # runs only the most varied boundary cases
     has_limits: bool = False  # adds huge cases, and those at the device's limits
-    has_all_in_each: bool = False  # each kind of layout gets the boundary cases of an op's first kind
 
 
 PROFILES = {
     "quick": Profile(0.04, is_sample=True),
     "ci": Profile(1),
-    "deep": Profile(8, has_limits=True, has_all_in_each=True),
+    "deep": Profile(8, has_limits=True),
 }
 
 

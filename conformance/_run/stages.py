@@ -31,8 +31,7 @@ T = TypeVar("T")
 # A backend's cases are shared among its ops and layouts, so one with few of them has each tried harder.
 _SEARCHED = Share(4000, least=64, most=1500)
 _SAMPLED = Share(400, least=8, most=40)  # boundary cases of the quick profile
-_OPENING = Share(20, least=4, most=10)  # for one op, among its layouts
-_MOST_WITHOUT_TURNS = 64  # pairs of an op and a kind of layout: the sixteen default ops in four kinds
+_OPENING = Share(20, least=4, most=10)  # for one op, among its layouts; the boundaries make up for it
 _PAGED_SHARE = 0.35  # of a search: a page costs a transfer, whatever it holds
 _CASES_PER_SEQUENCE = 32  # searched cases for each drawn sequence, which has about ten steps
 _SAMPLED_SEQUENCES = 2
@@ -46,31 +45,13 @@ _TYPICAL_BOUNDARIES = 200
 
 
 class Stages:
-    def __init__(
-        self, rows: Sequence[Supports], admits: Admits, profile: str, seed: int, layouts: Sequence[str] = ()
-    ) -> None:
-        """`layouts` are the kinds that `--layout` leaves, if it is given."""
-        self._layouts = layouts
+    def __init__(self, rows: Sequence[Supports], admits: Admits, profile: str, seed: int) -> None:
         self._rows, self._admits, self._profile, self._seed = rows, admits, PROFILES[profile], seed
         self._vocabulary = Vocabulary.of(rows)
         self._declared = places_of(rows)
         self.refused_pairs: defaultdict[str, set[Pair]] = defaultdict(set)  # by op, as far as cases have been made
-        self._space = cache(self._new_space)
-        self._covering = lru_cache(maxsize=2)(self._new_covering)  # that of the job in hand, and its leader
-
-    def _new_space(self, op: str, kind: str) -> Space:
-        turns = len(self._declared) > _MOST_WITHOUT_TURNS
-        return Space(self._rows, op, kind, self._admits, self._kinds_that_share(op), turns=turns)
-
-    def _kinds_that_share(self, op: str) -> list[str]:
-        if self._profile.has_all_in_each:
-            return []
-        return [kind for kind in self.kinds(op) if not self._layouts or kind in self._layouts]
-
-    def _new_covering(self, op: str, kind: str) -> Covering:
-        space = self._space(op, kind)
-        leader = self._covering(op, self._kinds_that_share(op)[0]) if space.takes_turns else None
-        return Covering(space, leader)
+        self._space = cache(lambda op, kind: Space(rows, op, kind, admits))
+        self._covering = lru_cache(maxsize=1)(lambda op, kind: Covering(self._space(op, kind)))  # of the job in hand
 
     @property
     def ops(self) -> list[str]:
@@ -143,7 +124,9 @@ class Stages:
                 2 if has_own_edges(space) or issubclass(space.op_type, Composite) else 1
             )
             return _boundaries.sample(space, covering, count, self._opening(job))
+        is_cut_short = self._opening_count(job) < _OPENING.most
         return chain(
+            _boundaries.opening(self._space(job.op, job.kind), _OPENING.most) if is_cut_short else (),
             _boundaries.whole(space, covering, self._profile.has_limits),
             _limits.limits(space, self._profile.has_limits),
         )

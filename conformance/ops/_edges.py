@@ -69,8 +69,10 @@ class Edges:
     aliasing: Sequence[str] = ()
     """The kinds that they allow."""
 
-    leads: bool = False
-    """True for just one of the op's layouts: the place for cases that depend on none. In `deep`, as `is_first`."""
+    @property
+    def leads(self) -> bool:
+        """Another name for `is_first`."""
+        return self.is_first
 
     @property
     def dims(self) -> tuple[int, ...]:
@@ -123,7 +125,7 @@ class Edges:
 
     def widths(self, choices: Choices | None = None) -> list[str]:
         """A dtype of each width, for the cases that are about bytes. None, unless this layout is the place for them."""
-        is_plain = self.leads and max(self.ranks) > 0 and not self.layout.is_paged and not blocks_of(self.layout)
+        is_plain = self.is_first and max(self.ranks) > 0 and not self.layout.is_paged and not blocks_of(self.layout)
         return one_of_each_width(self.dtypes, choices) if is_plain else []
 
     def byte_runs(self) -> Iterator[tuple[str, int, list[tuple[int, int]]]]:

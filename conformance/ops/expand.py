@@ -90,7 +90,7 @@ class Expand(_Growing):
 
     @classmethod
     def boundaries(cls, edges: Edges) -> Iterator[Boundary]:
-        if edges.leads and not edges.layout.is_paged:
+        if edges.is_first and not edges.layout.is_paged:
             yield Boundary(cls((_MANY_COPIES, 3)), [(1, 3)], is_far=True)
             yield Boundary(cls((3, _MANY_COPIES)), [(3, 1)], is_far=True)
 
@@ -130,7 +130,7 @@ class Repeat(_Growing):
         yield Boundary(cls((1, 259)), [(2, 3)], is_far=True)
         yield Boundary(cls((35, 2)), [(3, 5)], is_far=True)
         yield Boundary(cls((2, 3, 2, 3)), [(2, 3, 2, 5)], is_far=True)
-        if edges.leads and not edges.layout.is_paged:
+        if edges.is_first and not edges.layout.is_paged:
             yield from (Boundary(cls(times), [(2, 2)], is_far=True) for times in permutations((1, _MANY_COPIES)))
 
 

@@ -123,7 +123,7 @@ class IndexSelect(Steered):
     def boundaries(cls, edges: Edges) -> Iterator[Boundary]:
         """Long lists, and long tables, along an outer and the inner dim."""
         shape = edges.shape(7, 5)
-        if edges.leads and not edges.layout.is_paged:
+        if edges.is_first and not edges.layout.is_paged:
             for dim in range(len(shape))[-2:]:
                 for count in LONG_LISTS:
                     yield Boundary(cls(dim, tuple(3 * n % shape[dim] for n in range(count))), [shape], is_far=True)

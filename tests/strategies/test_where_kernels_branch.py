@@ -1,5 +1,6 @@
 """The boundary stage, which no seed changes, reaches the places where real kernels choose their path."""
 
+from dataclasses import replace
 from functools import cache
 from itertools import product
 from math import prod
@@ -91,32 +92,20 @@ def test_a_product_of_dims_is_past_the_launch_limit_in_every_width_in_deep():
     assert {case.dtype.itemsize for case in deep if largest_tensor(case) > 32 << 16} == {1, 2, 4, 8}
 
 
-def long_expansions(row, profile="ci", chosen=()):
-    """For each kind of layout: whether `expand` makes many copies, and whether a product of its dims is as large."""
-    stages, found = Stages([row], row.admits, profile, 0, chosen), {}
-    for job in jobs.generated(BUILT_IN, Options(op=("expand",), layout=chosen)):
-        if stages.declares(job) and job.part == jobs.BOUNDARIES:
-            shapes = [case.inputs[0].shape for (case,) in stages.cases(job) if largest_tensor(case) > 1 << 17]
-            found[job.kind] = (1, 3) in shapes, any(max(shape) < 1 << 16 < prod(shape) for shape in shapes)
-    return found
-
-
-def test_only_the_first_kind_gets_large_arguments_and_each_gets_a_long_product():
-    row = Supports(ops=["expand"], dtypes=["float32"], layouts=[layouts.Buffer(), layouts.Strided], max_rank=4)
-    assert long_expansions(row) == {"buffer": (True, True), "strided": (False, True)}
-    assert long_expansions(row, chosen=("strided",)) == {"strided": (True, True)}
-    assert long_expansions(row, "deep") == {"buffer": (True, True), "strided": (True, True)}
-    many = [
-        case for case in boundaries(row, "expand") if case.inputs[0].shape == (1, 3) and largest_tensor(case) > 1 << 17
+def boundary_stage(row, op, kind):
+    stages = Stages([row], row.admits, "ci", 0)
+    wanted = [
+        job for job in jobs.generated(BUILT_IN, Options(op=(op,), layout=(kind,))) if job.stage == jobs.BOUNDARIES
     ]
-    assert [case.inputs[0].layout.kind for case in many] == ["buffer"]
+    return {case for job in wanted for (case,) in stages.cases(job)}
 
 
-def test_kinds_that_take_turns_share_the_long_products():
-    row = Supports(layouts=[layouts.Buffer(), layouts.Strided, layouts.Tagged("bacd")])
-    kinds = ["buffer", "strided", "tagged"]
-    counts = [len(list(merged(Space([row], "clone", kind, kinds=kinds, turns=True), False))) for kind in kinds]
-    assert counts == [4, 2, 2]
+@pytest.mark.parametrize("op", ["expand", "slice"])
+def test_declaring_more_ops_and_layouts_takes_no_boundary_case_from_the_rest(op):
+    alone = Supports(ops=[op], layouts=[layouts.Strided], mixed_layouts=False, max_rank=4)
+    others = layouts.Buffer(), layouts.Texture, layouts.Tagged("bacd"), layouts.Tiled()
+    among_many = replace(alone, ops=Supports().ops, layouts=[*others, layouts.Strided])
+    assert boundary_stage(alone, op, "strided") <= boundary_stage(among_many, op, "strided")
 
 
 def test_opt_in_features_are_paired_with_each_other_and_with_raw_arguments():

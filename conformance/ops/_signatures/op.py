@@ -169,7 +169,7 @@ class Stated(Op):
     @classmethod
     def boundaries(cls, edges: Edges) -> Iterator[Boundary]:
         for found, is_far in sizes.on_edges(cls._signature) if edges.is_first else ():
-            if (edges.leads or not is_far) and (call := cls._call(found)):
+            if call := cls._call(found):
                 yield Boundary(*call, output="any", is_far=is_far)
 
     @classmethod
