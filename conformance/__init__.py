@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from tensor_conformance import layouts, ops
+    from tensor_conformance._formats.public import load_cases, save_cases
     from tensor_conformance._host.compiled import CompiledBackend
     from tensor_conformance._host.native.backend import NativeBackend
     from tensor_conformance._host.native.code import NativeCode, Operand
@@ -38,7 +39,9 @@ __all__ = [
     "Unsupported",
     "Violation",
     "layouts",
+    "load_cases",
     "ops",
+    "save_cases",
     "signature",
 ]
 
@@ -58,6 +61,7 @@ _MODULES = {
     "Violation": "_model.backend",
     **dict.fromkeys(("In", "Index", "InOut", "Mask", "Offsets", "Out"), "ops._roles"),
     **dict.fromkeys(("Choice", "Size"), "ops._signatures.variables"),
+    **dict.fromkeys(("load_cases", "save_cases"), "_formats.public"),
     "signature": "ops._signatures.op",
 }
 

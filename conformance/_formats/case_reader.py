@@ -35,6 +35,14 @@ class Stored(NamedTuple):
     file: Path | None = None
     file_note: str = ""
 
+    @property
+    def op_name(self) -> str | None:
+        """None for a sequence, and for an entry that `parse` would refuse for the lack of one."""
+        match self.data:
+            case {"op": {"name": str(name)}}:
+                return name
+        return None
+
     def parse(self, vocabulary: Vocabulary = BUILT_IN) -> Entry:
         """Raises `BadInput`, which is an `UnknownName` where only another vocabulary can do."""
         if self.file and self.file.is_relative_to(SHIPPED_CORPUS):  # whatever a backend means by its names
@@ -169,7 +177,7 @@ def _step(case: Any, vocabulary: Vocabulary) -> Step:
     if op._names_its_operands:
         roles = _roles_in(case, op)
         tensors = tuple(tensor(case.operands[role.name], f"operands.{role.name}") for role in roles)
-        return Step(op, element.dtype, tensors, None, None, knobs=case.knobs)
+        return Step(op, element.dtype, tensors, None, None, knobs=case.knobs, adapts=case.adapts)
     if case.inputs is None or case.operands is not None:
         refuse("inputs", f"a case of {op.name} lists its inputs, and has no `operands`")
     return Step(
@@ -184,6 +192,7 @@ def _step(case: Any, vocabulary: Vocabulary) -> Step:
         ),
         output_allocated=case.output_allocated,
         output_same_as=case.output_same_as,
+        adapts=case.adapts,
     )
 
 

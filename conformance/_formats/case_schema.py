@@ -103,6 +103,7 @@ def _entry_model(op: Any, layout: Any) -> Any:
         output_layout=(_either(layout, _list_of(layout), lambda value: isinstance(value, list)) | None, None),
         output_allocated=(list[list[int]] | None, None),
         output_same_as=(int | None, None),
+        adapts=(bool, Field(False, description="A backend that cannot take it runs the nearest case that it can.")),
         note=(str, ""),
     )
     sequence = _model("Sequence", sequence=(_list_of(case), Field(min_length=1)), note=(str, ""))

@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Iterable
 from dataclasses import fields, is_dataclass
 from typing import Any
 
@@ -24,7 +25,12 @@ def to_line(steps: Steps) -> str:
 
 
 def to_file(steps: Steps, note: str) -> str:
-    return f'{{"format": {FORMAT},\n "note": {json.dumps(note)},\n "cases": [\n  {json.dumps(to_entry(steps))}\n ]}}\n'
+    return file_of([to_entry(steps)], note)
+
+
+def file_of(entries: Iterable[dict[str, Any]], note: str) -> str:
+    lines = ",\n  ".join(map(json.dumps, entries))
+    return f'{{"format": {FORMAT},\n "note": {json.dumps(note)},\n "cases": [\n  {lines}\n ]}}\n'
 
 
 def _case(case: Case) -> dict[str, Any]:

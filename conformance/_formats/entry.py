@@ -6,12 +6,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tensor_conformance._basics.dtypes import DType, element_type
+from tensor_conformance._basics.dtypes import TYPES, DType, element_type
 from tensor_conformance._basics.fields import Shape, refuse
 from tensor_conformance._model.case import Case, Steps, TensorSpec
 from tensor_conformance._model.supports import Supports
 from tensor_conformance.layouts import Buffer, Layout
 from tensor_conformance.ops import Op
+from tensor_conformance.ops._base import may_convert
 from tensor_conformance.ops._roles import INDEX_DTYPES, Role
 
 
@@ -33,6 +34,7 @@ class Step:
     output_allocated: Sequence[Sequence[int]] | None
     output_same_as: int | None = None
     knobs: Mapping[str, Any] = field(default_factory=dict)
+    adapts: bool = False
 
     @property
     def _roles(self) -> Sequence[Role]:
@@ -78,6 +80,31 @@ class Step:
         """The case with plain buffers where its layouts are open."""
         return self.case(lambda shape: Buffer())
 
+    def adapted_to(self, row: Supports) -> "Step":
+        """With its layouts left open, and the nearest dtypes and arguments that the row has."""
+
+        def adapted(role: Role, given: Input | int) -> Input | int:
+            if isinstance(given, int):
+                return given
+            dtype = _nearest(given.dtype or INDEX_DTYPES[0], row.index_dtypes) if role.is_indexing else given.dtype
+            return given._replace(layout=None, dtype=dtype)
+
+        op = self.op if row.raw_arguments else self.op.normalized(self.example()._shapes)
+        # A conversion from another dtype would be another kernel.
+        dtype = self.dtype if may_convert(type(op)) else TYPES[_nearest(self.dtype.name, row.dtypes)].dtype
+        inputs = tuple(map(adapted, self._roles, self.inputs))
+        return replace(self, op=op, dtype=dtype, inputs=inputs, output_layout=None)
+
+
+def _nearest(name: str, names: Sequence[str]) -> str:
+    """A float stays a float if it can, as when a model is run at another precision."""
+
+    def distance(other: str) -> tuple[bool, int, bool]:
+        a, b = TYPES[name], TYPES[other]
+        return a.category != b.category, abs(a.bits.bit_length() - b.bits.bit_length()), a is not b
+
+    return min(names, key=distance, default=name)
+
 
 @dataclass(frozen=True)
 class Entry:
@@ -109,6 +136,16 @@ class Entry:
                     with suppress(ValueError):
                         found[tuple(step.case(lambda s: family.samples(s)[sample]) for step in steps)] = None  # noqa: B023
         return list(found)
+
+    def adapted_variants(self, rows: Sequence[Supports]) -> list[Steps]:
+        """For a backend that admits none of `variants`: what each row makes of the steps that adapt."""
+        found: list[Steps] = []
+        for row in rows:
+            if any(step.adapts and step.op.name in row._op_types for step in self.steps):
+                steps = tuple(step.adapted_to(row) if step.adapts else step for step in self.steps)
+                with suppress(ValueError):  # a pad value need not be exact in the other dtype
+                    found += replace(self, steps=steps).variants([row])
+        return list(dict.fromkeys(found))
 
     def _with_knobs(self, rows: Sequence[Supports]) -> Iterator[Sequence[Step]]:
         fitting = [row for row in rows if all(step.op.name in row._op_types for step in self.steps)]

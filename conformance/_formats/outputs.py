@@ -34,6 +34,7 @@ def _matching(name: str, start: str, telling_bytes: int = 1 << 20) -> Output:
 
 
 JSON = _json_with("a JSON report", "format", "verdict", "backends")
+CASES = _json_with("a case file", "format", "cases")
 JUNIT = _matching("a JUnit report", r"(<\?xml[^>]*>)?\s*<testsuites?\b")
 MARKDOWN = _matching("a Markdown report", r"# Tensor conformance\s+\*\*(Conforms|Does not conform|Could not judge)")
 HTML = _matching("an HTML report", r"<!doctype html>.*<title>Tensor conformance: ")

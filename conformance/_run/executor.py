@@ -44,7 +44,7 @@ class Executor:
         clock: Clock = time.monotonic,
         can_rerun: bool = True,
     ) -> None:
-        self.worker, self.work = worker, Work(worker, request.options, request.can_parse)
+        self.worker, self.work = worker, Work(worker, request.options, request.can_parse, request.corpus)
         self.known = KnownFailures(known, worker.description)
         self.deaths = 0  # how often a case has cost the worker its life
         self.failed = 0  # cases, other than known failures

@@ -17,15 +17,16 @@ from tensor_conformance._model.footprint import largest_tensor
 from tensor_conformance._run.agenda import Agenda
 from tensor_conformance._run.jobs import SIZES, SWEEP, Generated, Job, Replay
 from tensor_conformance._run.known_failures import KnownFailures
-from tensor_conformance._run.options import Options
+from tensor_conformance._run.request import Request
 from tensor_conformance._run.work import BadEntry, LeftOut, Task, Work
 
 
 class Export:
     """Making one lists the cases, which is all that it needs the worker for. Raises `BadInput`."""
 
-    def __init__(self, worker: Worker, agenda: Agenda, options: Options) -> None:
-        self._work, self._options = Work(worker, options), options
+    def __init__(self, worker: Worker, agenda: Agenda, request: Request) -> None:
+        options = request.options
+        self._work, self._options = Work(worker, options, corpus=request.corpus), options
         self._rows, self._known = worker.description.rows, KnownFailures(agenda.known, worker.description)
         self._listed: list[tuple[str, Task]] = []  # each with the id of its job
         self._contents = Contents(

@@ -38,7 +38,7 @@ class Fuzzing:
         parts = [Generated(f"{op}-{kind}-{BOUNDARIES}", 0, op, kind, BOUNDARIES) for op in kinds for kind in kinds[op]]
         self._boundaries = parts[job.position :: job.count]
         seed = crc32(f"{options.seed} {job.id}".encode())
-        self._fuzzer = Fuzzer(work.rows, kinds, work.admits, seed, self._boundary_cases())
+        self._fuzzer = Fuzzer(work.rows, kinds, work.admits, seed, self._boundary_cases(), work.corpus_cases)
         self._folder = Folder(_folder_for(job.folder, executor.worker.description.label), work.vocabulary)
         self._tasks = self._all_tasks() if kinds else None
         self._began: float | None = None

@@ -86,6 +86,11 @@ class Request:
         return [replace(agenda, jobs=tuple(part)) for agenda, part in zip(self.agendas, own, strict=True) if part]
 
     @property
+    def corpus(self) -> list[Stored]:
+        """The project's own entries, in all shards."""
+        return [stored for job in self.replays if job.is_wanted for stored in job.entries]
+
+    @property
     def _shards(self) -> int:
         return self.options.shard[1] if self.options.shard else 1
 
@@ -98,7 +103,7 @@ class Request:
             self._in_some_vocabulary(agendas, partial(self.settings.read_known, number))
         for job in (job for agenda in agendas for job in agenda.jobs if isinstance(job, jobs.Witness)):
             require_within(options, job.known.origin, job.known.witness)
-        for stored in (stored for job in self.replays if job.is_wanted for stored in job.entries):
+        for stored in self.corpus:
             try:
                 entry = self._in_some_vocabulary(agendas, stored.parse)
             except UnknownName as error:

@@ -19,6 +19,7 @@ from tensor_conformance.ops._links import Composite
 from tensor_conformance.strategies import _boundaries, _limits, _sequences
 from tensor_conformance.strategies._covering import Covering, Pair
 from tensor_conformance.strategies._edge_cases import has_own_edges
+from tensor_conformance.strategies._neighbours.near import bytes_of, near
 from tensor_conformance.strategies._searched import cases_in, sequences_in
 from tensor_conformance.strategies._space import Admits, Space
 from tensor_conformance.strategies._steering import admitted, steered
@@ -30,6 +31,7 @@ T = TypeVar("T")
 
 # A backend's cases are shared among its ops and layouts, so one with few of them has each tried harder.
 _SEARCHED = Share(4000, least=64, most=1500)
+_NEAR_BYTES = Share(2 << 30, least=16 << 20, most=256 << 20)  # of all of a search's cases near those of the corpus
 _SAMPLED = Share(400, least=8, most=40)  # boundary cases of the quick profile
 _OPENING = Share(20, least=4, most=10)  # for one op, among its layouts; the boundaries make up for it
 _PAGED_SHARE = 0.35  # of a search: a page costs a transfer, whatever it holds
@@ -108,6 +110,17 @@ class Stages:
         elif job.part == SEQUENCES:
             yield from self._sequences(job, space)
 
+    def near(self, job: Generated, corpus: Sequence[Case]) -> Iterator[Steps]:
+        """What a search adds around these: up to half as many cases again, none with over a quarter of the bytes."""
+        count = max(self._search_count(job) // 2, 1)
+        left = round(_NEAR_BYTES.among(len(self._declared)) * self._profile.search)
+        choices, space = Fixed(crc32(f"{self._seed} {job.id} near".encode())), self._space(job.op, job.kind)
+        tries = islice(near(choices, space, corpus, left // 4), count * _MOST_REPEATS)
+        for (case,) in islice(distinct((case,) for case in tries if case), count):
+            if bytes_of(case) <= left:
+                left -= bytes_of(case)
+                yield (case,)
+
     def _opening(self, job: Generated) -> list[Case]:
         return _boundaries.opening(self._space(job.op, job.kind), self._opening_count(job))
 
@@ -166,7 +179,7 @@ class Stages:
             size *= 2
 
 
-def in_turn(lists: Iterable[Iterable[Case]]) -> Iterator[Case]:
+def in_turn(lists: Iterable[Iterable[T]]) -> Iterator[T]:
     """The first of each, then the second of each, and so on."""
     return filter(None, chain.from_iterable(zip_longest(*lists)))
 

@@ -1,11 +1,12 @@
 """What each job asks of one backend: the one list of a run's cases."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
 from typing import NamedTuple
 
+from tensor_conformance._basics.choices import Fixed
 from tensor_conformance._basics.dtypes import TYPES
 from tensor_conformance._basics.errors import BadInput, UnknownName
 from tensor_conformance._basics.literals import StandIn
@@ -27,6 +28,7 @@ from tensor_conformance._run.stages import Stages, distinct, in_turn
 _SAMPLE_CASES = 64
 # Of one job in the default profile. A backend with few ops gets up to three times as many, but not at a compile each.
 _MOST_SEARCHED_IF_COMPILED = 500
+_MOST_VARIED = 64  # entries of the corpus, for each op
 
 
 class Task(NamedTuple):
@@ -52,8 +54,15 @@ Listed = Task | LeftOut | BadEntry
 
 
 class Work:
-    def __init__(self, worker: Worker, options: Options, can_parse: Callable[[Stored], bool] | None = None) -> None:
+    def __init__(
+        self,
+        worker: Worker,
+        options: Options,
+        can_parse: Callable[[Stored], bool] | None = None,
+        corpus: Sequence[Stored] = (),
+    ) -> None:
         """`can_parse` says whether a stored entry is right for some backend, if it is not for this one."""
+        self._corpus = corpus
         self._worker, self._options, self._can_parse = worker, options, can_parse
         self.vocabulary = Vocabulary.of(worker.description.rows)
         self.obligations = Obligations(_asking(worker), self._has_right_type, options)
@@ -84,6 +93,10 @@ class Work:
     def _generated(self, job: Generated) -> Iterator[Steps]:
         if not self.stages.has_cases(job):
             return
+        if job.part == SEARCH and self._corpus:
+            own = [case for case in self.corpus_cases(job.op) if case._lead.layout.kind == job.kind]
+            yield from in_turn([self.stages.cases(job), self.stages.near(job, own)])
+            return
         if job.part != OPENING:
             yield from self.stages.cases(job)
             return
@@ -112,6 +125,13 @@ class Work:
         """The tasks of a stored case that nobody asked for, and that may no longer concern the backend."""
         return (Task(task.steps) for task in self._variants(entry, is_wanted=False) if isinstance(task, Task))
 
+    def corpus_cases(self, op: str) -> list[Case]:
+        """The project's cases of this op, as the backend runs them, for a search to vary. The seed picks among many."""
+        entries = [stored for stored in self._corpus if stored.op_name == op]
+        chosen = Fixed(self._options.seed).some(entries, min(len(entries), _MOST_VARIED))
+        listed = self._stored(Replay(op, 0, tuple(chosen), is_wanted=False))
+        return [task.steps[0] for task in listed if isinstance(task, Task)]
+
     def _has_right_type(self, case: Case) -> bool:
         return self._options.selects(dtype=case._type.name, layout=case._lead.layout.kind)
 
@@ -136,7 +156,7 @@ class Work:
             if is_wanted or any(type(entry.steps[-1].op) in row._op_types.values() for row in rows):
                 yield LeftOut(op, f"larger than --max-elements {options.max_elements:,}")
             return
-        admitted = [steps for steps in entry.variants(rows) if all(map(self._worker.admits, steps))]
+        admitted = self._admitted(entry.variants(rows)) or self._admitted(entry.adapted_variants(rows))
         if not admitted and is_wanted and self.is_selected(entry.example()):
             yield LeftOut(op, "a stored case that no capability row admits", entry.example()[-1])
         for steps in filter(self.is_selected, admitted):
@@ -145,6 +165,9 @@ class Work:
                 yield Task(steps, _note(entry, is_wanted))
             elif is_wanted:
                 yield BadEntry(refusal)
+
+    def _admitted(self, variants: list[Steps]) -> list[Steps]:
+        return [steps for steps in variants if all(map(self._worker.admits, steps))]
 
 
 def _note(entry: Entry, is_wanted: bool) -> str:

@@ -1,1 +1,1 @@
-"""Commands beside the suite: benchmarks and mutation scores."""
+"""Commands beside the suite: benchmarks, mutation scores and the import of models."""

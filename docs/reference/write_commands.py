@@ -24,6 +24,7 @@ MORE = {
     "merge": "running.md#shards",
     "accept": "settings.md#known-failures",
     "show": "formats.md#showing-a-case",
+    "import": "models.md",
     "backends": "running.md#checking-a-backend",
     "new-backend": "../connect.md#as-a-package",
     "bench": "tools.md#timing-a-backend",

@@ -20,8 +20,8 @@ _EDIT_COUNTS = (1, 1, 1, 1, 2, 2, 3, 4)
 _ATTEMPTS = 6  # at each edit, since some have nothing to change in a given case
 _SHRINKING = 3  # one in so many edits of a large case tries to make it smaller
 # Listed as often as fast paths ask about them.
-_OF_EXTENTS: list[Edit] = [*[extents.one_extent] * 6, *[extents.product_in_bytes, extents.equal_extents] * 2]
-_OF_ARGUMENTS: list[Edit] = [
+OF_EXTENTS: list[Edit] = [*[extents.one_extent] * 6, *[extents.product_in_bytes, extents.equal_extents] * 2]
+OF_ARGUMENTS: list[Edit] = [
     *[arguments.one_argument, arguments.several_entries] * 2,
     arguments.uniform_inner_dims,
     arguments.dims_left_alone,
@@ -33,7 +33,7 @@ _OF_VIEWS: list[Edit] = [views.one_view] * 8
 class Mutator:
     def __init__(self, space: Space) -> None:
         self._space = space
-        self._edits = [*_OF_EXTENTS, extents.same_bytes, extents.smaller]
+        self._edits = [*OF_EXTENTS, extents.same_bytes, extents.smaller]
         if any(Strided in row._all_layouts for row in space.rows):
             self._edits += _OF_VIEWS
         if any(row.dynamic_shapes for row in space.rows):
@@ -68,7 +68,7 @@ class Mutator:
             options = [
                 *edits_for(self._space, case),
                 *self._edits,
-                *(_OF_LINKS if links_of(case.op)[1:] else _OF_ARGUMENTS),
+                *(_OF_LINKS if links_of(case.op)[1:] else OF_ARGUMENTS),
             ]
         for _ in range(_ATTEMPTS):
             edited = or_none(case, partial(choices.pick(options), choices, self._space, case))
@@ -78,7 +78,7 @@ class Mutator:
 
 
 def _one_link(choices: Choices, space: Space, case: Case) -> Case | None:
-    return with_edited_link(choices, space, case, _OF_ARGUMENTS)
+    return with_edited_link(choices, space, case, OF_ARGUMENTS)
 
 
 def _other_links(choices: Choices, space: Space, case: Case) -> Case | None:

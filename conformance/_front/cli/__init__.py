@@ -23,6 +23,7 @@ _COMMANDS = {
     "merge": "run",
     "accept": "accept",
     "show": "show",
+    "import": "import_model",
     "backends": "backends",
     "new-backend": "new_backend",
     "bench": "bench",
@@ -42,8 +43,8 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             raise click.UsageError(unknown("command", cmd_name, _COMMANDS), ctx)
-        command: click.Command = getattr(import_module(f"{__name__}.{_COMMANDS[cmd_name]}"), cmd_name.replace("-", "_"))
-        return command
+        members = vars(import_module(f"{__name__}.{_COMMANDS[cmd_name]}")).values()
+        return next(member for member in members if isinstance(member, click.Command) and member.name == cmd_name)
 
     def main(self, *arguments: Any, **keywords: Any) -> Any:
         with supervised() if "--in-process" in sys.argv else nullcontext(), logged():

@@ -52,7 +52,7 @@ def export(suite: Path, backend_names: tuple[str, ...], greeting: Path | None, *
     except Unavailable as reason:
         raise BadInput(f"backend {agenda.target} is unavailable: {reason}") from None
     try:
-        listed = Export(worker, agenda, request.options)
+        listed = Export(worker, agenda, request)
     finally:
         worker.kill()
     size = _write(suite, (message.framed() for message in listed.messages()))

@@ -1,0 +1,1 @@
+"""`conformance import`: the data-movement nodes of a model, as case files."""
