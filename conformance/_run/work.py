@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from itertools import chain, islice
 from typing import NamedTuple
 
@@ -62,7 +62,7 @@ class Work:
         corpus: Sequence[Stored] = (),
     ) -> None:
         """`can_parse` says whether a stored entry is right for some backend, if it is not for this one."""
-        self._corpus = corpus
+        self._corpus, self.corpus_cases = corpus, cache(self._corpus_cases)
         self._worker, self._options, self._can_parse = worker, options, can_parse
         self.vocabulary = Vocabulary.of(worker.description.rows)
         self.obligations = Obligations(_asking(worker), self._has_right_type, options)
@@ -125,7 +125,7 @@ class Work:
         """The tasks of a stored case that nobody asked for, and that may no longer concern the backend."""
         return (Task(task.steps) for task in self._variants(entry, is_wanted=False) if isinstance(task, Task))
 
-    def corpus_cases(self, op: str) -> list[Case]:
+    def _corpus_cases(self, op: str) -> list[Case]:
         """The project's cases of this op, as the backend runs them, for a search to vary. The seed picks among many."""
         entries = [stored for stored in self._corpus if stored.op_name == op]
         chosen = Fixed(self._options.seed).some(entries, min(len(entries), _MOST_VARIED))

@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from tensor_conformance import Case, layouts, ops
+from tensor_conformance._basics.errors import BadInput
 from tensor_conformance._tools.models.importing import read
 
 from ..models.results import assert_gives, ramp
@@ -51,6 +52,7 @@ NODES = [
     ("pad", lambda x: aten.constant_pad_nd(x, [1, 2], float("-inf")), X),
     ("pad", lambda x: F.pad(x, (1, 2, 2, 0), "reflect"), X),
     ("pad", lambda x: F.pad(x, (1, 2), "circular"), X),
+    ("pad", lambda x: F.pad(x, (1, 2), value=-0.0), X),
     ("pad", lambda x: aten.replication_pad2d(x, [1, 2, 3, 0]), IMAGE),
     ("slice", lambda x: F.pad(x, (-1, 0, 0, -2)), X),
     ("depth_to_space", lambda x: F.pixel_shuffle(x, 2), IMAGE),
@@ -113,6 +115,16 @@ def test_dynamic_sizes_reach_shapes_arguments_and_inner_graphs(found_in, dims, l
     assert found[0].outputs[0].shape == (2, 3 * length) and found[-2].op.starts[1] == length // 2
     view = found[-1].inputs[0]
     assert (view.shape, view.layout) == ((2, 3 * length - length // 2), layouts.Strided((3 * length, 1), length // 2))
+
+
+def test_a_dim_that_follows_from_another_has_its_steps(found_in):
+    def turned(**dims):
+        odd = {0: 2 * torch.export.Dim("half", min=2, max=8) + 1}
+        return found_in(torch.t, torch.zeros(7, 2), dynamic=(odd,), dims=dims)[0].inputs[0].shape
+
+    assert (turned(), turned(**{"xs_0.0": 11})) == ((7, 2), (11, 2))
+    with pytest.raises(BadInput, match="to 17, in steps of 2"):
+        turned(**{"xs_0.0": 10})
 
 
 def test_a_size_that_the_data_decides_can_be_given(found_in):

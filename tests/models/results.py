@@ -21,6 +21,7 @@ def assert_gives(case, tensors, expected):
     assert len(results) == len(expected)
     for result, wanted in zip(results, expected, strict=True):
         np.testing.assert_array_equal(result.squeeze(), wanted.squeeze(), strict=True)
+        assert result.tobytes() == wanted.tobytes()  # to the sign of a zero
 
 
 def ramp(*shape, dtype=np.float32, start=0):

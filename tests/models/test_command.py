@@ -104,6 +104,8 @@ def zipped(path, members):
         (None, ("--dim", "bacth=1"), "did you mean 'batch'"),
         (None, ("--dim", "batch=-1"), "one name and its size"),
         (None, (*ONE, "--dim", "batch=2"), "two sizes"),
+        (None, (*ONE, "--dim", "ids.0=2"), "two sizes"),
+        (None, (*ONE, "--dim", "rows.1=2"), "unknown dim 'rows.1'"),
         (None, ("--dim", f"batch={1 << 40}"), "past the size limit"),
         (lambda model: model.unlink(), ONE, "is not there"),
         (lambda model: of_size(model, 0), ONE, "is empty"),
@@ -163,7 +165,7 @@ def program(project, monkeypatch):
 
 @pytest.mark.parametrize(("options", "n"), [((), 5), (("--dim", "x.0=9"), 9), (("--dim", "s7=9"), 9)])
 def test_a_program_is_read_without_torch_and_a_copy_keeps_its_strides(program, options, n):
-    assert f"model.pt2 with x.0={n}" in imported(program, *options)[1]
+    assert f"={n}: 2 of 2 nodes" in imported(program, *options)[1]
     assert load_cases("cases") == [
         Case(ops.Clone(), "bfloat16", [TensorSpec((3, n), layouts.Strided((1, 3)))]),
         Case(ops.Permute((1, 0)), "bfloat16", [TensorSpec((n, 3))]),

@@ -13,7 +13,6 @@ from tensor_conformance.ops import Indexed, Op, Pad, Slice
 from tensor_conformance.ops._pad_value import PadValue
 from tensor_conformance.ops.pad import Mode
 
-MOST_NODES = 1 << 18  # the largest models have a tenth as many
 _LONGEST_REASON = 160  # characters
 
 NO_MOVEMENT = "not data movement"
@@ -101,4 +100,5 @@ def require_known_dims(path: Path, given: Iterable[str], names: Collection[str])
     for name in given:
         if name not in names:
             problem = unknown("dim", name, names) if names else f"it has no symbolic dims, so leave out --dim {name}"
+            problem = abridged(problem, 2 * _LONGEST_REASON)
             raise BadInput(f"{path}: {problem}")

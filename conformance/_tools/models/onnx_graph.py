@@ -4,7 +4,6 @@ Exporters compute shapes and arguments in the graph, so neither can be known wit
 gives the shapes, and its reference evaluator the values.
 """
 
-import shlex
 import warnings
 from collections import ChainMap
 from collections.abc import Iterator, Mapping, Sequence
@@ -20,12 +19,13 @@ from onnx.reference import ReferenceEvaluator
 
 from tensor_conformance._basics.dtypes import Array
 from tensor_conformance._basics.errors import BadInput
-from tensor_conformance._basics.expressions import Expression
 from tensor_conformance._basics.fields import MAX_RANK, Shape
 from tensor_conformance._tools.models import nodes, onnx_file, onnx_nodes
 from tensor_conformance._tools.models.nodes import Call, Model, NoCase, Node, Tensor
+from tensor_conformance._tools.models.onnx_dims import Dims, as_options, symbolic_dims
 
 _MOST_IN_ARGUMENT = 2 * MAX_RANK  # elements, as in the amounts of a pad
+_MOST_NODES = 1 << 18  # which take about a minute
 _RANDOM = ("Random", "Bernoulli", "Multinomial", "Dropout")
 
 
@@ -56,61 +56,33 @@ class _Value(NamedTuple):
 _Scope = ChainMap[str, _Value]
 
 
-def read(path: Path, dims: Mapping[str, int]) -> Model:
+def read(path: Path, given: Mapping[str, int]) -> Model:
     model = onnx_file.opened(path)
     try:
+        stored = {tensor.name for tensor in model.graph.initializer}
+        inputs = [info for info in model.graph.input if info.name not in stored]
+        dims = Dims(path, given, inputs, [*model.graph.value_info, *model.graph.output])
         walk = _Walk(model, path, dims)
-        walk.graph(model.graph, ChainMap(walk.inputs))
+        values = {
+            info.name: _blaming(_Value(dims.sized(info)), "", f"the input {info.name}", info.name) for info in inputs
+        }
+        walk.graph(model.graph, ChainMap(values))
     except (ValueError, TypeError, LookupError, RecursionError) as error:
         raise BadInput(f"{path} is damaged: {error}") from None
-    return Model(walk.nodes, dims)
+    dims.require_all_known()
+    return Model(walk.nodes, given)
 
 
 class _Walk:
-    def __init__(self, model: Any, path: Path, dims: Mapping[str, int]) -> None:
+    def __init__(self, model: Any, path: Path, dims: Dims) -> None:
         self.nodes: list[Node] = []
-        self._path, self._dims, self._steps = path, dict(dims), 0
+        self._path, self._dims, self._steps = path, dims, 0
         imports = [entry for owner in (*model.functions, model) for entry in owner.opset_import]
-        self._opsets = {_domain(entry): entry.version for entry in imports}
-        self._imports = [helper.make_opsetid(*pair) for pair in self._opsets.items()]
+        opsets = {_domain(entry): entry.version for entry in imports}
+        self._imports = [helper.make_opsetid(*pair) for pair in opsets.items()]
         self._functions = {
             (function.domain, function.name, function.overload): function for function in model.functions
         }
-        stored = {tensor.name for tensor in model.graph.initializer}
-        inputs = [info for info in model.graph.input if info.name not in stored]
-        self._settle_dims(inputs, model.graph)
-        self.inputs = {info.name: self._declared(info, f"the input {info.name}") for info in inputs}
-
-    def _settle_dims(self, inputs: Sequence[Any], graph: Any) -> None:
-        """A dim goes by its own name, or by its place in an input or in a node's output, as in `input_ids.1`."""
-        places = {place: name for info in inputs for place, name in _symbolic_dims(info)}
-        declared = [pair for info in (*graph.value_info, *graph.output) for pair in _symbolic_dims(info)]
-        inner = [name for place, name in declared if name != place]
-        made = {name for node in graph.node for name in node.output}
-        named = [name for name in self._dims if name.rpartition(".")[0] not in made]
-        nodes.require_known_dims(self._path, named, dict.fromkeys([*places.values(), *places, *inner]))
-        self._dims |= {name: self._dims[place] for place, name in places.items() if place in self._dims}
-        missing = [name for name in dict.fromkeys(places.values()) if self._extent(name) is None]
-        if missing:
-            raise BadInput(f"{self._path} has symbolic dims; give each a size: {_options(missing)}")
-
-    def _extent(self, name: str) -> int | None:
-        """Exporters also write names such as `past + 1`."""
-        with suppress(ValueError):
-            return self._dims[name] if name in self._dims else int(Expression(name).value(self._dims))
-        return None
-
-    def _declared(self, info: Any, lost_at: str) -> _Value:
-        declared = onnx.TypeProto()
-        declared.CopyFrom(info.type)
-        names = dict(_symbolic_dims(info))
-        for axis, dim in enumerate(declared.tensor_type.shape.dim):
-            if name := names.get(f"{info.name}.{axis}"):
-                dim.Clear()
-                if (extent := self._extent(name)) is not None:
-                    dim.dim_value = extent
-        value = _Value(declared)
-        return value._replace(lost_at=lost_at) if value.shape is None else value
 
     def graph(self, graph: Any, outer: _Scope) -> list[_Value]:
         scope = outer.new_child({tensor.name: self._constant(tensor) for tensor in graph.initializer})
@@ -124,16 +96,16 @@ class _Walk:
         return _Value(helper.make_tensor_type_proto(tensor.data_type, tensor.dims), array)
 
     def _body(self, body: Sequence[Any], scope: _Scope, declared: Mapping[str, Any]) -> None:
+        self._steps += len(body)
+        if self._steps > _MOST_NODES:
+            raise BadInput(f"{self._path} has over {_MOST_NODES:,} nodes, which is too many")
         for node in body:
-            self._steps += 1
-            if self._steps > nodes.MOST_NODES:
-                raise BadInput(f"{self._path} has over {nodes.MOST_NODES:,} nodes, which is too many")
             inputs = [_found(scope, name) if name else None for name in node.input]
             function = self._functions.get((node.domain, node.op_type, node.overload))
             outputs = self._call(function, node, inputs) if function else self._outputs(node, inputs, scope)
             for name, value in zip(node.output, outputs, strict=False):
                 if value.shape is None and name in declared:  # as after an op that only its runtime knows
-                    stated = self._declared(declared[name], value.lost_at)
+                    stated = _Value(self._dims.sized(declared[name]))
                     value = value if stated.shape is None else stated
                 scope[name] = value
             if not function and _kind(node) != "Constant":
@@ -159,19 +131,12 @@ class _Walk:
             self.nodes += [Node(_kind(found), found.name, f"inside a {kind}") for found in inner]
             return [lost] * len(node.output)
         try:
-            outputs = list(map(self._completed, node.output, self._inferred(node, given)))
+            outputs = [_Value(self._dims.sized(info)) for info in self._inferred(node, given)]
         except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError):
             failed = f"{kind} {node.name or node.output[0]}, whose inputs do not fit it"
             return [lost._replace(lost_at=earlier or failed)] * len(node.output)
         pairs = zip(node.output, self._evaluated(node, given, outputs) or outputs, strict=True)
         return [_blaming(value, earlier, kind, name) for name, value in pairs]
-
-    def _completed(self, name: str, inferred: Any) -> _Value:
-        """With the sizes that the user gives for dims that the data decides."""
-        for axis, dim in enumerate(inferred.tensor_type.shape.dim):
-            if not dim.HasField("dim_value") and f"{name}.{axis}" in self._dims:
-                dim.dim_value = self._dims[f"{name}.{axis}"]
-        return _Value(inferred)
 
     def _branches(self, condition: Array | None, attributes: Any, scope: _Scope, lost: _Value) -> list[_Value]:
         """The one that is taken, or both if the data decides."""
@@ -192,8 +157,10 @@ class _Walk:
         model = onnx.shape_inference.infer_shapes(
             helper.make_model(graph, opset_imports=self._imports), strict_mode=True
         )
-        inferred = {info.name: info.type for info in model.graph.value_info}
-        return [inferred.get(name, onnx.TypeProto()) for name in node.output]
+        inferred = {info.name: info for info in model.graph.value_info}
+        for dim in (dim for info in inferred.values() for dim in info.type.tensor_type.shape.dim):
+            dim.ClearField("dim_param")  # a name that inference makes up may also be one of the model's
+        return [inferred.get(name, onnx.ValueInfoProto(name=name)) for name in node.output]
 
     def _evaluated(self, node: Any, given: Mapping[str, _Value], outputs: Sequence[_Value]) -> list[_Value] | None:
         """The outputs with their values, if those are fixed and worth knowing."""
@@ -219,8 +186,8 @@ class _Walk:
 def _blaming(value: _Value, earlier: str, kind: str, name: str) -> _Value:
     """A tensor that may hold a lost shape passes the blame on, like one that has a lost shape."""
     if value.shape is None:
-        places = [place for place, _ in _symbolic_dims(helper.make_value_info(name, value.type))]
-        return value._replace(lost_at=earlier or kind + (f"; give {_options(places)}" if places else ""))
+        places = symbolic_dims(helper.make_value_info(name, value.type))
+        return value._replace(lost_at=earlier or kind + (f"; give {as_options(places)}" if places else ""))
     may_be_a_shape = value.array is None and prod(value.shape) <= _MOST_IN_ARGUMENT
     return value._replace(lost_at=earlier) if may_be_a_shape else value
 
@@ -246,17 +213,6 @@ def _described(node: Any, inputs: Sequence[_Value | None], outputs: Sequence[_Va
 
 def _is_shape_arithmetic(array: Array | None) -> bool:
     return array is not None and array.size <= (_MOST_IN_ARGUMENT if array.dtype.kind in "ib" else 1)
-
-
-def _options(dims: Sequence[str]) -> str:
-    return " ".join(f"--dim {shlex.quote(f'{name}=N')}" for name in dims)
-
-
-def _symbolic_dims(info: Any) -> Iterator[tuple[str, str]]:
-    """The place of each, and its name, which is its place if it has none."""
-    for axis, dim in enumerate(info.type.tensor_type.shape.dim):
-        if not dim.HasField("dim_value") or dim.dim_value < 0:
-            yield f"{info.name}.{axis}", dim.dim_param.strip("?") or f"{info.name}.{axis}"
 
 
 def _bound(node: Any, attributes: Mapping[str, Any], absent: set[str]) -> Any:

@@ -3,14 +3,10 @@
 `torch.export.load` would unpickle other parts of the archive, and so run whatever they say. Those stay unread.
 """
 
-import ast
 import json
-import math
-import operator
 import re
 import zlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from fractions import Fraction
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,6 +15,7 @@ from zipfile import BadZipFile, ZipFile
 from tensor_conformance._basics.errors import BadInput
 from tensor_conformance._tools.models import nodes, torch_nodes
 from tensor_conformance._tools.models.nodes import Call, Model, NoCase, Node, Tensor
+from tensor_conformance._tools.models.torch_sizes import size_of, symbols_of
 from tensor_conformance.layouts import Buffer, Strided
 from tensor_conformance.layouts._views import dense_strides
 
@@ -26,6 +23,9 @@ _GRAPH_FILE = re.compile(
     r"([^/]*/)?models/[^/]*\.json|serialized_exported_program\.json"
 )  # since torch 2.8, and before
 _LARGEST_GRAPH = 1 << 28  # bytes. A node takes about a thousand.
+# The errors by which damage shows.
+_OF_AN_ARCHIVE = BadZipFile, zlib.error, EOFError, OSError, RuntimeError
+_OF_A_GRAPH = ValueError, TypeError, AttributeError, ArithmeticError, NoCase
 _STRIDED = 7  # among torch's layouts, the others of which are sparse
 _DTYPES = {
     **dict(enumerate(("uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64"), start=1)),
@@ -33,32 +33,15 @@ _DTYPES = {
     **dict(enumerate(("uint16", "float8_e4m3fn", "float8_e5m2", "float8_e4m3fnuz", "float8_e5m2fnuz"), start=28)),
     **dict(enumerate(("float8_e8m0fnu", "uint32", "uint64"), start=33)),
 }
-_SYMBOL = re.compile(r"Symbol\('(\w+)'[^)]*\)")
-# What sizes are made of, as sympy prints it.
-_FUNCTIONS: dict[str, Callable[..., Any]] = {
-    **dict.fromkeys(("Integer", "Float", "Identity", "ToFloat"), Fraction),
-    **dict.fromkeys(("Rational", "IntTrueDiv", "FloatTrueDiv"), Fraction),
-    **dict.fromkeys(("FloorDiv", "CleanDiv"), operator.floordiv),
-    **dict.fromkeys(("Mod", "PythonMod"), operator.mod),
-    **dict.fromkeys(("floor", "FloorToInt"), math.floor),
-    **dict.fromkeys(("ceiling", "CeilToInt"), math.ceil),
-    **dict.fromkeys(("Pow", "PowByNatural"), lambda base, power: Fraction(float(base) ** power)),
-    "TruncToInt": math.trunc,
-    "CeilDiv": lambda a, b: -(-a // b),
-    "Add": lambda *terms: sum(terms),
-    "Mul": lambda *factors: math.prod(factors),
-    "Max": max,
-    "Min": min,
-}
 
 
 def read(path: Path, dims: Mapping[str, int]) -> Model:
     try:
         program = _program_in(path)
         graph = program["graph_module"]["graph"]
-        symbols, stated = _symbols(path, program, dims)
+        symbols, stated = symbols_of(path, program, dims)
         return Model(list(_Graph(graph, symbols).nodes()), stated)
-    except (BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, TypeError, AttributeError) as error:
+    except (*_OF_AN_ARCHIVE, *_OF_A_GRAPH) as error:
         raise BadInput(f"{path} is damaged: {error}") from None
     except LookupError as error:
         raise BadInput(f"{path} is damaged, or its format is new: its graph lacks {error}") from None
@@ -74,33 +57,6 @@ def _program_in(path: Path) -> Any:
             raise BadInput(f"{path}: its graph has over {_LARGEST_GRAPH >> 20} MiB, which is too much")
         with archive.open(found[0]) as stream:
             return json.loads(stream.read(_LARGEST_GRAPH))
-
-
-def _symbols(path: Path, program: Any, dims: Mapping[str, int]) -> tuple[dict[str, int], dict[str, int]]:
-    """The value of each, by its own name and by the name to show. One that is not given has that of the example.
-
-    Torch keeps no name that the user gave a dim, so it also goes by its place, as in `input_ids.1`.
-    """
-    graph, places, symbols = program["graph_module"]["graph"], dict[str, str](), dict[str, int]()
-    for name in (argument["as_tensor"]["name"] for argument in graph["inputs"] if "as_tensor" in argument):
-        for axis, size in enumerate(graph["tensor_values"][name]["sizes"]):
-            expression = size.get("as_expr", {"expr_str": ""})
-            if (match := _SYMBOL.fullmatch(expression["expr_str"])) and expression.get("hint"):
-                places[f"{name}.{axis}"], symbols[match[1]] = match[1], expression["hint"]["as_int"]
-    ranges = program["range_constraints"]
-    nodes.require_known_dims(path, dims, [*places, *filter(str.isidentifier, ranges)])
-    given: dict[str, str] = {}
-    for name, extent in dims.items():
-        symbol = places.get(name, name)
-        if dims[given.setdefault(symbol, name)] != extent:
-            raise BadInput(f"{path}: {given[symbol]} and {name} are one dim, and cannot have two sizes")
-        least, most = ranges[symbol]["min_val"] or 0, ranges[symbol]["max_val"]
-        least = 1 if least == 2 else least  # torch traces as if no size were 1, and then takes it
-        if extent < least or (most is not None and extent > most):
-            raise BadInput(f"{path}: it was exported for {name} from {least}{f' to {most}' if most else ' on'}")
-        symbols[symbol] = extent
-    names = {symbol: place for place, symbol in reversed(places.items())}
-    return symbols, {names.get(symbol, symbol): extent for symbol, extent in symbols.items()}
 
 
 class _Graph:
@@ -163,28 +119,7 @@ class _Graph:
         return Tensor(shape, dtype, Buffer() if is_dense else Strided(strides, offset))
 
     def _size(self, size: Any) -> int:
-        if "as_int" in size:
-            return int(size["as_int"])
-        try:
-            return int(self._value(ast.parse(size["as_expr"]["expr_str"], mode="eval").body))
-        except SyntaxError:
-            raise ValueError("a size is not an expression") from None
-
-    def _value(self, tree: ast.expr) -> Any:
-        match tree:
-            case ast.Call(ast.Name("Symbol"), [ast.Constant(str(name))]):
-                if name not in self._symbols:
-                    raise NoCase(f"a size is not known; give it with --dim {name}=N")
-                return self._symbols[name]
-            case ast.Call(ast.Name(function), arguments) if function in _FUNCTIONS:
-                return _FUNCTIONS[function](*map(self._value, arguments))
-            case ast.Constant(int(number)):
-                return number
-            case ast.Constant(str(digits)):
-                return float(digits)
-            case ast.UnaryOp(ast.USub(), operand):
-                return -self._value(operand)
-        raise NoCase(f"a size is worked out in a way that is not known here: {ast.unparse(tree):.40}")
+        return size_of(size, self._symbols)
 
 
 def _tensor_names(output: Any) -> list[str]:

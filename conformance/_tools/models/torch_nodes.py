@@ -157,7 +157,7 @@ def _copy(kind: str, given: Arguments, x: Tensor, out: Tensor) -> ops.Op:
             return ops.SpaceToDepth(given["downscale_factor"], "CRD")
         case _ if "pad" in kind:  # two amounts for each dim, from the last one on
             amounts = [*given.get("pad", given.get("padding")), *[0, 0] * len(x.shape)][: 2 * len(x.shape)]
-            value = np.array(given.get("value") or 0).astype(TYPES[x.dtype].dtype)[()]
+            value = np.array(0 if given.get("value") is None else given["value"]).astype(TYPES[x.dtype].dtype)[()]
             mode = _PAD_MODES.get(kind) or _PAD_MODES[given.get("mode", "constant")]
             return padded(x.shape, amounts[::2][::-1], amounts[1::2][::-1], value, mode)
     raise NoCase(NO_OP)
