@@ -21,7 +21,7 @@ _NAN_PAYLOAD = 0x15  # any bits will do that the canonical NaN lacks
 _AS_FLOAT_SIGNALS = {4: 0x5, 8: 0x7D, 16: 0x7C01, 32: 0x7F800001, 64: 0x7FF0000000000001}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class ElementType:
     """Bits are Python integers, or arrays of `raw`. A complex number has its real part in the low half."""
 
@@ -30,6 +30,10 @@ class ElementType:
     category: Literal["bool", "integer", "float", "complex"]
     has_infinity: bool = False
     has_nan: bool = False
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Each is the only one of its name."""
+        return element_type, (self.name,)
 
     @cached_property
     def name(self) -> str:
@@ -45,7 +49,7 @@ class ElementType:
         """The type of a complex number's halves. Any other is its own one part."""
         return TYPES[f"float{self.bits // 2}"] if self.category == "complex" else self
 
-    @property
+    @cached_property
     def is_packed(self) -> bool:
         """Two elements share a byte of storage."""
         return self.bits == 4
@@ -55,7 +59,7 @@ class ElementType:
         """Rather than in ml_dtypes."""
         return bool(self.dtype.type.__module__ == "numpy")
 
-    @property
+    @cached_property
     def is_float(self) -> bool:
         return self.category == "float"
 

@@ -6,7 +6,7 @@ import typing
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, NoReturn, TypeVar
 
-from tensor_conformance._basics.caching import cached
+from tensor_conformance._basics.caching import cached, cached_property
 from tensor_conformance._basics.errors import unknown
 
 MAX_RANK = 8
@@ -37,11 +37,15 @@ class Exact:
     def _identity(self) -> Hashable:
         return repr([getattr(self, name) for name in _field_names(type(self))])
 
+    @cached_property
+    def _kept_identity(self) -> Hashable:
+        return self._identity()
+
     def __eq__(self, other: object) -> bool:
-        return self is other or (type(other) is type(self) and self._identity() == other._identity())
+        return self is other or (type(other) is type(self) and self._kept_identity == other._kept_identity)
 
     def __hash__(self) -> int:
-        return hash(self._identity())
+        return hash(self._kept_identity)
 
 
 def refuse(field: str, reason: str) -> NoReturn:
@@ -72,7 +76,7 @@ def sequence(field: str, values: Any) -> tuple[Any, ...]:
 
 
 def integers(field: str, values: Any, minimum: int | None = None) -> tuple[int, ...]:
-    numbers = sequence(field, values)
+    numbers = values if type(values) is tuple else sequence(field, values)
     # Nearly all are plain already, and every shape and index list of every case comes through here.
     for number in numbers:
         if type(number) is not int or (minimum is not None and number < minimum):

@@ -1,85 +1,138 @@
 """The memory of one call to `Backend.run`: every tensor between its guards, poisoned, and what should come out."""
 
 from collections.abc import Sequence
-from copy import copy
+from typing import cast
 
 import numpy as np
 
+from tensor_conformance._basics.caching import cached_property
 from tensor_conformance._basics.dtypes import Array, ElementType, pack_nibbles, resized_bits, unpack_nibbles
 from tensor_conformance._basics.errors import BadInput
+from tensor_conformance._check.blocks import LARGE_BLOCK, are_equal, copy_into, new_bytes, new_items
+from tensor_conformance._check.data import make_sparse
 from tensor_conformance._check.overflow import saturated
 from tensor_conformance._check.plan import Plan, Region
 from tensor_conformance._check.rounding import Rounding, results_by
 from tensor_conformance._check.value_changes import excused
 from tensor_conformance._model.case import Case
 from tensor_conformance._model.probing import dtypes_of
-from tensor_conformance._model.properties import keeps_destination
 from tensor_conformance._model.soundness import reference_of
 from tensor_conformance._model.tensor import Tensor
 from tensor_conformance.ops._signatures.op import Stated
 from tensor_conformance.ops._signatures.reference import Result, results_of
 from tensor_conformance.ops.convert import converted
 
+# Where the backend gets one tensor's allocation: the bytes there, and from which to which of its own they hold. A fence
+# leaves no room for some of its guards.
+Place = tuple[Array, int, int]
+
 
 class Call:
-    """`before` is the memory as the backend gets it, and `memory` as it leaves it. Each item is one slot's bits."""
+    """`before` is the memory as the backend gets it, and `memory` as it leaves it. Each item is one slot's bits.
+
+    The backend has bytes, in which each slot is as wide as its own dtype. Nearly every call leaves exactly those that
+    are wanted, which is quick to see. Only for the others is `memory` put together.
+    """
 
     def __init__(self, plan: Plan, number: int) -> None:
         self.plan = plan
         self.number = number
-        self.was_returned = False  # `run` gave a result back, where it should have stored it
         self.is_special = number >= plan.data.position_passes
         self.before = self._filled()
-        results = self._results()
-        self.left = [result.is_left for result in results]  # what may hold anything, of each partial output
-        self.expected = [self._poison(r, result.values) for r, result in zip(plan.outputs, results, strict=True)]
-        for region in plan.regions if keeps_destination(plan.case) else plan.read:
-            if region.spec.layout.pads_with_zeros:
-                self.before[region.padding(plan.slots)] = plan.widest.as_raw(0)
+        results, self.left = self._results()  # the second has what may hold anything, of each partial output
+        self._after = list(map(self._poison, plan.outputs, results))
+        for region in plan.zero_padded:
+            self.before[region.padding(plan.slots)] = plan.widest.as_raw(0)
+        self.given = self._as_bytes(self.before)  # each allocation
+        self.wanted = self.given.copy()
+        for region, after in zip(plan.outputs, self._after, strict=True):
+            self.wanted[region.number] = _packed(region, after)
         self._reset()
 
     def _reset(self) -> None:
-        self.memory = _aligned_copy(self.before, self.plan.margins.alignment)
-        # What the backend gets of each tensor, where its slots are narrower than the items of `memory`.
-        self._packed: list[Array] = []
-        self._snapshot: list[bytes] = []
-        self.moved: list[tuple[Array, Array]] = []  # storage that the backend got elsewhere: ours, and that place
+        self.was_returned = False  # `run` gave a result back, where it should have stored it
+        self.is_right = False  # it has left exactly the bytes that are wanted. Others may be right too, as in padding.
+        self.is_moved = False  # the backend got some tensor in a place that later calls use too
+        self._held = self.given  # each allocation, as last seen
+        self._places: list[Place] = []
         self._islands: dict[int, Array] = {}  # the items of each vast view, while the backend has them
 
     def again(self) -> "Call":
         """The same call on new memory."""
-        call = copy(self)
+        call = object.__new__(Call)
+        call.__dict__ = self.__dict__.copy()
+        call.__dict__.pop("memory", None)
         call._reset()
         return call
 
-    def tensors(self) -> tuple[list[Tensor], list[Tensor]]:
-        """For the backend. Call `collect` before looking at `memory` again."""
-        plan = self.plan
-        if plan.has_one_type and not plan.type.is_packed:
-            allocations = [self.memory[region.start : region.end] for region in plan.allocations]
-        else:
-            allocations = self._packed = self._packed_allocations()
-        by_start = {r.start: self._tensor(r, items) for r, items in zip(plan.allocations, allocations, strict=True)}
-        return [by_start[region.start] for region in plan.inputs], [by_start[region.start] for region in plan.outputs]
+    @cached_property
+    def memory(self) -> Array:
+        """The backend gets any change that is made to it before `tensors`."""
+        pairs = zip(self.plan.allocations, self._held, strict=True)
+        slots = (
+            unpack_nibbles(held) if region.type.is_packed else held.view(region.type.raw) for region, held in pairs
+        )
+        return np.concatenate([resized_bits(bits, self.before.dtype) for bits in slots])
 
-    def _tensor(self, region: Region, items: Array) -> Tensor:
-        element, per_item = region.type, 2 if region.type.is_packed else 1
-        offset, size = (region.first - region.start) // per_item, (region.last - region.first) // per_item
-        if vast := self.plan.vast.get(region.start):
-            self._islands[region.start] = items[offset : offset + size]
-            return vast.tensor(self._islands[region.start])
-        allocation = items if element.is_packed else items.view(element.dtype)
-        return Tensor(region.spec, allocation, offset, size, element.dtype)
+    @cached_property
+    def expected(self) -> list[Array]:
+        pairs = zip(self.plan.outputs, self._after, strict=True)
+        return [np.asarray(region.elements_in(after), order="C") for region, after in pairs]
+
+    def tensors(self, places: Sequence[Place | None] = ()) -> tuple[list[Tensor], list[Tensor]]:
+        """For the backend: in these places, and otherwise side by side. Call `collect` once it is done with them."""
+        plan = self.plan
+        if "memory" in self.__dict__:
+            self._held = self._as_bytes(self.memory)
+        self.is_moved = any(places)
+        if not places or not all(places):
+            places = self._side_by_side(places)
+        self._places, tensors = cast("list[Place]", places), []
+        for region, held, (room, start, stop) in zip(plan.allocations, self._held, self._places):  # noqa: B905
+            room[: stop - start] = held[start:stop]
+            offset, items = (region.guard_bytes - start) // region.item.itemsize, room.view(region.item)
+            if plan.has_vast_views and region.start in plan.vast:
+                self._islands[region.start] = room.view(region.type.raw)[offset : offset + region.storage_items]
+                tensors.append(plan.vast[region.start].tensor(self._islands[region.start]))
+            else:
+                tensors.append(Tensor(region.spec, items, offset, region.storage_items, region.type.dtype))
+        if len(tensors) < len(plan.regions):
+            tensors = [tensors[region.number] for region in plan.regions]
+        return tensors[: len(plan.inputs)], tensors[len(plan.inputs) :]
+
+    def _side_by_side(self, but: Sequence[Place | None]) -> list[Place]:
+        """In one block, so that a far stray write lands in memory that is checked."""
+        block, places, start = new_bytes(self.plan.block_bytes, self.plan.alignment), [], 0
+        for region in self.plan.allocations:
+            places.append((but and but[region.number]) or (block[start : start + region.nbytes], 0, region.nbytes))
+            start += region.nbytes
+        return places
 
     def collect(self) -> None:
         while self._islands:
             start, items = self._islands.popitem()
             self.plan.vast[start].collect(items, is_output=any(start == r.start for r in self.plan.outputs))
-        for region, items in zip(self.plan.allocations, self._packed, strict=False):
-            slots = unpack_nibbles(items) if region.type.is_packed else items
-            self.memory[region.start : region.end] = resized_bits(slots, self.memory.dtype)
+        self.__dict__.pop("memory", None)
+        self.__dict__.pop("expected", None)
+        self.is_right = self._places_hold(self.wanted)
+        if self.is_right:
+            self._held = self.wanted
+            return
+        self._held = [held.copy() for held in self._held]
+        for held, (room, start, stop) in zip(self._held, self._places, strict=True):
+            held[start:stop] = room[: stop - start]
         if self.plan.case.op._names_its_operands:
             self.expected = list(map(self._with_what_is_open, range(len(self.expected))))
+
+    def _places_hold(self, allocations: Sequence[Array]) -> bool:
+        for whole, (room, start, stop) in zip(allocations, self._places):  # noqa: B905
+            if not are_equal(room[: stop - start], whole[start:stop]):
+                return False
+        return True
+
+    def forget_places(self) -> None:
+        """Frees the memory that the backend had."""
+        self._places = []
 
     def _with_what_is_open(self, output: int) -> Array:
         """What should come out, with the backend's own bits in an element that is left, or is a computed NaN."""
@@ -91,44 +144,39 @@ class Call:
                 expected = np.where(is_other_nan & self.plan.computed_nans[output], actual, expected)
         return expected if is_left is None else np.where(is_left, actual, expected)
 
-    def remember(self) -> None:
-        """Once the call is over, for `changed_since`."""
-        self._snapshot = [items.tobytes() for items in self._packed or [self.memory]]
-
     def changed_since(self) -> Array | None:
-        """The slots that the backend has written since `remember`, if any."""
-        for ours, elsewhere in self.moved:
-            ours[...] = elsewhere
-        if self._snapshot == [items.tobytes() for items in self._packed or [self.memory]]:
+        """The slots that the backend has written since `collect`, if any."""
+        if self._places_hold(self._held):
             return None
-        then = self.memory.copy() if self._packed else np.frombuffer(self._snapshot[0], self.memory.dtype)
+        then = self.memory
         self.collect()
         return np.flatnonzero(self.memory != then)
 
-    def _packed_allocations(self) -> list[Array]:
-        """Side by side in one block, as they are in `memory`."""
-        block = _aligned_bytes(sum(region.nbytes for region in self.plan.allocations), self.plan.margins.alignment)
-        allocations = []
-        for region in self.plan.allocations:
-            items, block = block[: region.nbytes].view(region.type.raw), block[region.nbytes :]
-            slots = resized_bits(self.memory[region.start : region.end], region.type.raw)
-            items[...] = pack_nibbles(slots) if region.type.is_packed else slots
-            allocations.append(items)
-        return allocations
+    def _as_bytes(self, memory: Array) -> list[Array]:
+        return [_packed(r, resized_bits(memory[r.start : r.end], r.type.raw)) for r in self.plan.allocations]
 
     def _filled(self) -> Array:
         plan, data, number = self.plan, self.plan.data, self.number
-        if plan.has_one_type and not plan.converts and not plan.case.op._names_its_operands:
-            memory = data.positions(plan.type, range(plan.slots), number)  # one sweep, as a split has many tensors
-        else:
-            fills = (self._fill_of(position) for position, r in enumerate(plan.regions) if r.spec.same_as is None)
-            memory = np.concatenate([resized_bits(fill, plan.widest.raw) for fill in fills])
-        firsts: dict[object, int] = {}
-        if self.is_special:
-            for region in plan.data_inputs:
-                if source := data.sources.get(region.name):
-                    specials = data.specials(source, region.slots, number, firsts.setdefault(source, region.first))
-                    memory[region.start : region.end] = resized_bits(specials, memory.dtype)
+        is_plain = plan.has_one_type and not plan.converts and not plan.case.op._names_its_operands
+        has_specials = self.is_special and number != data.sparse_pass
+        memory = new_items(plan.slots, plan.widest.raw)
+        if is_plain and not has_specials:  # at one go, as a split has many tensors
+            data.fill_with_positions(memory, plan.type, 0, number)
+            if number != data.sparse_pass:
+                return memory
+        for position, region in enumerate(plan.regions):
+            if region.spec.same_as is not None:
+                continue
+            own, source = memory[region.start : region.end], data.sources.get(region.name)
+            if has_specials and source:
+                first = next(other.first for other in plan.data_inputs if data.sources.get(other.name) is source)
+                data.fill_with_specials(own, source, region.start, number, first)
+            elif not is_plain:
+                own[...] = resized_bits(self._fill_of(position), memory.dtype)
+            elif has_specials:
+                data.fill_with_positions(own, plan.type, region.start, number)
+            if number == data.sparse_pass and source:
+                make_sparse(region.storage(memory))
         for position, region in plan.listed.items():
             region.store(memory, region.type.bits_of(converted(plan.case._operands.values(position), region.type)))
         return memory
@@ -140,49 +188,69 @@ class Call:
             return region.type.bits_of(converted(strays, region.type))
         return plan.data.of(region.role, region.type, region.slots, self.number)
 
-    def _results(self) -> list[Result]:
-        """As bits."""
+    def _results(self) -> tuple[list[Array], list[Array | None]]:
         plan, case = self.plan, self.plan.case
         arrays = [region.bits(self.before).view(region.type.dtype) for region in plan.read]
         if plan.converts and plan.margins.saturates and self.is_special:
             results = [Result(results_by(Rounding(overflow=saturated), case.op, arrays[0])[0])]
         else:
             results = reference_on(case, arrays)
-        shapes = [result.values.shape for result in results]
-        if not keeps_destination(case) and shapes != [spec.shape for spec in case.outputs]:
+        values = [result.values for result in results]
+        if not plan.keeps_destination and [x.shape for x in values] != [spec.shape for spec in case.outputs]:
             raise BadInput(
-                f"op {type(case.op).__name__}: in {case}, its reference gives the shapes {list(map(list, shapes))}. "
-                "Either `infer_shapes` is wrong, or they vary with the data"
+                f"op {type(case.op).__name__}: in {case}, its reference gives the shapes "
+                f"{[list(x.shape) for x in values]}. Either `infer_shapes` is wrong, or they vary with the data"
             )
-        pairs = zip(plan.outputs, results, strict=True)
-        return [result._replace(values=region.type.bits_of(result.values)) for region, result in pairs]
+        return values, [result.is_left for result in results]
 
     def _poison(self, region: Region, result: Array) -> Array:
-        """Makes sure that nothing the op must write is there already. Returns the whole expected output."""
-        plan, written = self.plan, self.plan.case._written_region()
-        if region.role.is_read or region.spec.same_as is not None:  # it is an input too, and must stay as it is
+        """Makes sure that nothing the op must write is there already. Returns the allocation as it should be left."""
+        plan, written, padding = self.plan, self.plan.written, self.plan.padding_bits(region)
+        result = region.type.bits_of(result)
+        is_an_input_too = region.role.is_read or region.spec.same_as is not None  # and must then arrive as it is
+        if padding is not None and not is_an_input_too:
+            _set_apart(plan.widest, region.storage(self.before), plan.widest.as_raw(padding))
+        if written is not ...:
             expected = region.bits(self.before).copy()
+            if self.is_special and self.number != plan.data.sparse_pass and not is_an_input_too:
+                source = plan.data.sources[plan.inputs[0].name]
+                plan.data.fill_with_specials(expected.reshape(-1), source, 0, self.number, 0)
             expected[written] = result
-            return expected
-        if (padding := plan.padding_bits(region)) is not None:
-            storage = region.storage(self.before)
-            _set_apart(plan.widest, storage, plan.widest.as_raw(padding))
-        held = np.array(region.bits(self.before), order="C")
+            result = expected
+        after = self._holding(region, result, padding)
+        if is_an_input_too:
+            return after
         if written is ...:
-            expected = np.asarray(result, order="C")
-            if _set_apart(region.type, held, expected):
+            held = region.bits(self.before)
+            if _set_apart(region.type, held, region.elements_in(after)) and not np.may_share_memory(held, self.before):
                 region.store(self.before, held)
-            return expected
-        own = held
-        if self.is_special:
-            source = plan.data.sources[plan.inputs[0].name]
-            own = plan.data.specials(source, range(held.size), self.number, 0).reshape(held.shape)
-        expected, poison = own.copy(), np.array(held[written], order="C")
-        expected[written] = result
-        _set_apart(region.type, poison, expected[written])
-        own[written] = poison
-        region.store(self.before, own)
-        return expected
+        else:
+            poison = np.array(region.bits(self.before)[written], order="C")
+            _set_apart(region.type, poison, result[written])
+            result[written] = poison
+            region.store(self.before, result)
+        return after
+
+    def _holding(self, region: Region, elements: Array, padding: int | None) -> Array:
+        """The output's allocation with these in it, at its own width."""
+        before = resized_bits(self.before[region.start : region.end], region.type.raw)
+        if before.nbytes < LARGE_BLOCK:
+            region.put_in(after := before.copy(), elements)
+        else:
+            after, first, last = (
+                new_items(len(before), before.dtype),
+                region.first - region.start,
+                region.last - region.start,
+            )
+            for part in np.s_[:first, last:] if elements.size == last - first else [np.s_[:]]:
+                after[part] = before[part]
+            if np.may_share_memory(view := region.elements_in(after), after):
+                copy_into(view, elements)
+            else:
+                region.put_in(after, elements)
+        if padding is not None:
+            after[region.padding(self.plan.slots)[region.start : region.end]] = region.type.as_raw(padding)
+        return after
 
 
 def reference_on(case: Case, arrays: Sequence[Array]) -> list[Result]:
@@ -196,18 +264,11 @@ def reference_on(case: Case, arrays: Sequence[Array]) -> list[Result]:
 def _set_apart(element: ElementType, bits: Array, expected: Array) -> bool:
     """Flips the lowest bit of each element that is as expected. Returns whether there was any."""
     clashes = bits == expected
-    if has_clashes := bool(clashes.any()):
+    if has_clashes := bool(np.count_nonzero(clashes)):
         element.parts(bits)[..., 0] ^= clashes
     return has_clashes
 
 
-def _aligned_bytes(count: int, alignment: int) -> Array:
-    block = np.empty(count + alignment, np.uint8)
-    skip = -block.__array_interface__["data"][0] % alignment
-    return block[skip : skip + count]
-
-
-def _aligned_copy(array: Array, alignment: int) -> Array:
-    copy = _aligned_bytes(array.nbytes, alignment).view(array.dtype)
-    copy[...] = array
-    return copy
+def _packed(region: Region, bits: Array) -> Array:
+    """As the backend's bytes."""
+    return pack_nibbles(bits) if region.type.is_packed else bits.view(np.uint8)

@@ -2,18 +2,20 @@
 
 Every slot of every allocation, guards and padding included, has its own number. The position passes spell that
 number out, one digit a pass, so a wrong element tells where it came from. The special passes then try the values
-that conversions damage, and a conversion's last ones sweep its range. The halves of a complex number count
-as two slots.
+that conversions damage, and a conversion's last ones sweep its range. One more pass has runs of zeros and of
+equal values. The halves of a complex number count as two slots.
 """
 
-from collections.abc import Iterator
-from functools import cache
+from collections.abc import Iterable, Iterator
+from functools import cache, lru_cache
 from math import prod, sqrt
 
 import numpy as np
 
-from tensor_conformance._basics.dtypes import Array, DType, ElementType
+from tensor_conformance._basics.dtypes import Array, DType, ElementType, resized_bits
+from tensor_conformance._basics.sizes import rounded_up
 from tensor_conformance._check.conversion_data import Types, alphabet_for, in_a_prime_cycle, specials_for, sweep_for
+from tensor_conformance._model.backend import EDITION
 from tensor_conformance._model.case import Case
 from tensor_conformance._model.footprint import largest_tensor
 from tensor_conformance._model.probing import conversions_in
@@ -28,6 +30,8 @@ _STIR = 0xD1B54A32D192ED03
 _CHUNK = 1 << 16  # keeps temporaries in the cache, and memory use flat
 _ESSENTIAL = 8  # even a one-element case meets this many special values and the full NaNs, or all of a conversion's
 _LEAST_SWEPT = 128  # elements; a smaller conversion would need too many passes for the sweep
+_LEAST_SPARSE = 128  # elements; fewer have no room for long runs
+_ALONE = 67  # slots from one value to the next among zeros: past a cache line, and at each place in one in turn
 _INDEX_BITS = 31
 _SMALL = 7  # the largest of the small numbers, which every dtype but the 4-bit float holds
 _PASSES_OF_FEW_VALUES = 3  # in one, a misplaced element is the right one too often
@@ -59,35 +63,50 @@ class _Source:
         return -(-values // self.elements) if self.elements else 0
 
 
+_source = lru_cache(maxsize=1024)(_Source)
+
+
 def _sources_in(case: Case, first_edition: bool) -> dict[str, _Source]:
     """By the name of each operand that holds any data."""
-    operands = {role.name: spec for role, spec in case._operands.each()}
-    is_stated = case.op._names_its_operands
+    is_stated, converted = case.op._names_its_operands, converted_types(case)
     converted_to = conversions_in(case._operands, case.dtype) if is_stated else {}
     names: dict[Types, list[str]] = {}
-    for role in case._roles:
+    read: dict[Types, int] = {}
+    for role, spec in case._operands.each():
         if role.is_read and role.values == ANY and not role.is_listed:
-            results = dict.fromkeys(case._type_of(operands[name]) for name in converted_to.get(role.name, ()))
-            types = case._type_of(operands[role.name]), *results, *converted_types(case)
+            types = case._type_of(spec), *_types_of(case, converted_to.get(role.name)), *converted
             names.setdefault(types, []).append(role.name)
-    written, sources = sum(prod(spec.shape) for spec in case.outputs), dict[str, _Source]()
+            read[types] = read.get(types, 0) + prod(spec.shape)
+    written, sources = sum([prod(spec.shape) for spec in case.outputs]), dict[str, _Source]()
     for types, alike in names.items():
-        read = sum(prod(operands[name].shape) for name in alike)
-        sources |= dict.fromkeys(alike, _Source(types, min(read or written, written), first_edition, is_stated))
+        sources |= dict.fromkeys(alike, _source(types, min(read[types] or written, written), first_edition, is_stated))
     return sources
 
 
+def _types_of(case: Case, names: Iterable[str] | None) -> Iterable[ElementType]:
+    if not names:
+        return ()
+    operands = {role.name: spec for role, spec in case._operands.each()}
+    return dict.fromkeys(case._type_of(operands[name]) for name in names)
+
+
 class Data:
-    def __init__(self, case: Case, step: int, slots: int, *, first_edition: bool = False) -> None:
-        """`first_edition` gives the bits of release 0.1.0, which its files of results are the answers to."""
+    def __init__(self, case: Case, step: int, slots: int, *, edition: int = EDITION) -> None:
         self._case, self._key = case, case._digest + step * _STIR
-        self.sources = _sources_in(case, first_edition)
-        sources = set(self.sources.values())
-        digits = [-(-(slots * s.numbers_a_slot - 1).bit_length() // s.digit_bits) for s in sources]
-        has_few_values = any(role.values in (SMALL, POWERS_OF_TWO) for role in case._roles)
-        self.position_passes = max([*digits, _PASSES_OF_FEW_VALUES if has_few_values else 1])
-        self._first_sweep = self.position_passes + max((source.special_passes for source in sources), default=0)
-        self.passes = self._first_sweep + max((source.sweep_passes for source in sources), default=0)
+        self.sources = _sources_in(case, edition == 1)
+        has_few_values = case.op._names_its_operands and any(r.values in (SMALL, POWERS_OF_TWO) for r in case._roles)
+        self.position_passes, special_passes, sweep_passes = _PASSES_OF_FEW_VALUES if has_few_values else 1, 0, 0
+        is_roomy = False
+        for source in self.sources.values():
+            digits = -(-(slots * source.numbers_a_slot - 1).bit_length() // source.digit_bits)
+            self.position_passes = max(self.position_passes, digits)
+            special_passes = max(special_passes, source.special_passes)
+            sweep_passes = max(sweep_passes, source.sweep_passes)
+            is_roomy |= edition > 2 and source.elements >= _LEAST_SPARSE
+        self._first_sweep = self.position_passes + special_passes
+        self.passes = self._first_sweep + sweep_passes
+        self.sparse_pass = self.passes if is_roomy else None
+        self.passes += is_roomy
 
     def of(self, role: Role, element: ElementType, slots: range, number: int) -> Array:
         """For an operand that is not listed, and its guards, in a pass that has no special values."""
@@ -99,46 +118,72 @@ class Data:
             return element.bits_of(converted(numbers, element))
         if (source := self.sources.get(role.name)) and source.alphabet:
             chunks = self._digits(slots, number, source.alphabet.bits)
-            return np.concatenate([source.alphabet.values(code) for _, code in chunks])
-        return self.positions(element, slots, number)
+            return np.concatenate(list(map(source.alphabet.values, chunks)))
+        bits = np.empty(len(slots), element.raw)
+        self.fill_with_positions(bits, element, slots.start, number)
+        return bits
 
-    def positions(self, element: ElementType, slots: range, number: int) -> Array:
-        """The digit of pass `number` for each slot. Floats are normal numbers with full mantissas."""
+    def fill_with_positions(self, bits: Array, element: ElementType, start: int, number: int) -> None:
+        """The digit of pass `number` for each slot from `start` on. Floats are normal numbers with full mantissas."""
         part, width = element.part, _digit_bits(element.part)
-        parts = element.bits // part.bits
-        bits = np.empty(len(slots) * parts, part.raw)
-        for chunk, code in self._digits(range(slots.start * parts, slots.stop * parts), number, width):
+        codes, start = bits if part is element else bits.view(part.raw), start * element.bits // part.bits
+        for done in range(0, len(codes), _CHUNK):
+            code = self._put_digits(codes[done : done + _CHUNK], start + done, number, width)
             if part.is_float:
                 # Makes the exponent's two top bits differ, which rules out zeros, subnormals, infinities and NaNs.
-                code += (code & (1 << (width - 1))) + (1 << (width - 2))
-            bits[chunk] = code
-        return bits.view(element.raw)
+                code += code & _constant(1 << (width - 1), part.raw)
+                code += _constant(1 << (width - 2), part.raw)
 
     def stray_indices(self, slots: range, number: int, reach: int) -> Array:
         """For all round an index tensor. They are in range, since a device may drop an access that is far outside."""
-        return np.concatenate([code % max(reach, 1) for _, code in self._digits(slots, number, _INDEX_BITS)])
+        return np.concatenate([code % max(reach, 1) for code in self._digits(slots, number, _INDEX_BITS)])
 
-    def specials(self, source: _Source, slots: range, number: int, first: int) -> Array:
-        """Special values in a cycle. A small case starts it at slot `first` and moves it on with each pass."""
+    def fill_with_specials(self, bits: Array, source: _Source, start: int, number: int, first: int) -> None:
+        """In a cycle, from slot `start` on. A small case starts it at slot `first`, and moves it on with each pass."""
         is_sweep = self._first_sweep <= number < self.passes and len(source.sweep)
         values, first_pass = (source.sweep, self._first_sweep) if is_sweep else (source.specials, self.position_passes)
-        count = len(values)
-        turn = self._key if source.elements >= count else (number - first_pass) * source.elements
-        shift = (turn - first + slots.start) % count
-        return np.tile(values, len(slots) // count + 2)[shift : shift + len(slots)]
+        turn = self._key if source.elements >= len(values) else (number - first_pass) * source.elements
+        shift, period = (turn - first + start) % len(values), rounded_up(_CHUNK, len(values))
+        cycles = _cycles(values.tobytes(), values.dtype, bits.dtype)
+        for done in range(0, len(bits), period):
+            bits[done : done + period] = cycles[shift : shift + min(period, len(bits) - done)]
 
-    def _digits(self, slots: range, number: int, width: int) -> Iterator[tuple[slice, Array]]:
-        """In chunks, each with its place among these slots."""
-        spread, modulus = _odd_cut(_SPREAD, width), 1 << width
-        word = np.min_scalar_type(modulus - 1)  # the narrower, the quicker
+    def _digits(self, slots: range, number: int, width: int) -> Iterator[Array]:
+        """In chunks."""
+        word = np.min_scalar_type((1 << width) - 1)  # the narrower, the quicker
         for start in slots[::_CHUNK]:
-            chunk = range(start, min(start + _CHUNK, slots.stop))
-            first = start * spread + self._key + number * _STIR * _STIR
-            code = _multiples(spread, word)[: len(chunk)] + first % modulus
-            if 0 < number < self.position_passes:
-                code += _shifted(chunk, width * number, word) * _odd_cut(_STIR, width)
-            code &= modulus - 1
-            yield slice(start - slots.start, start - slots.start + _CHUNK), code
+            yield self._put_digits(np.empty(min(_CHUNK, slots.stop - start), word), start, number, width)
+
+    def _put_digits(self, code: Array, start: int, number: int, width: int) -> Array:
+        spread, mask, word = _odd_cut(_SPREAD, width), (1 << width) - 1, code.dtype
+        np.add(_multiples(spread, word)[: len(code)], (start * spread + self._key + number * _STIR**2) & mask, code)
+        if 0 < number < self.position_passes:
+            code += _shifted(range(start, start + len(code)), width * number, word) * _odd_cut(_STIR, width)
+        if width < 8 * word.itemsize:
+            code &= _constant(mask, word)
+        return code
+
+
+def make_sparse(storage: Array) -> None:
+    """A run of zeros, some of the data, a run of one value, and then zeros with single values among them."""
+    zeros_end, run_start, run_end = (len(storage) * eighths // 8 for eighths in (2, 3, 5))
+    single, zero = storage[run_end::_ALONE].copy(), np.zeros((), storage.dtype)
+    storage[:zeros_end] = storage[run_end:] = zero
+    storage[run_start:run_end] = storage[run_start : run_start + 1].copy()
+    storage[run_end::_ALONE] = single
+
+
+@lru_cache(maxsize=32)
+def _cycles(values: bytes, raw: DType, wide: DType) -> Array:
+    """Enough of them for a chunk that starts with any value."""
+    cycle = resized_bits(np.frombuffer(values, raw), wide)
+    return np.tile(cycle, _CHUNK // len(cycle) + 2)
+
+
+@cache
+def _constant(value: int, word: DType) -> Array:
+    """numpy takes longer over a Python integer than over all the elements of a small case."""
+    return np.array(value, word)
 
 
 def _small(lots: Array, element: ElementType, case: Case) -> Array:
@@ -162,6 +207,7 @@ def _powers_of_two(lots: Array, element: ElementType) -> Array:
     return np.asarray(1 << lots % 3)
 
 
+@cache
 def _odd_cut(constant: int, width: int) -> int:
     """Its highest bits, made odd."""
     return constant >> (64 - width) | 1
@@ -179,6 +225,7 @@ def _shifted(numbers: range, shift: int, word: DType) -> Array:
     return np.asarray(whole >> shift, word)
 
 
+@cache
 def _digit_bits(part: ElementType) -> int:
     """A float gives up one bit to stay a normal number."""
     return 1 if part.category == "bool" else part.bits - part.is_float

@@ -28,7 +28,7 @@ class Evidence:
         self.unwritten: dict[int, Array] = {}
 
     def __bool__(self) -> bool:
-        return bool(self._faults())
+        return bool((self.first or self.unwritten or self.overwritten or self.far_write) and self._faults())
 
     def add(self, call: Call, damage: Damage) -> None:
         self.relaxed |= damage.relaxed
@@ -59,6 +59,8 @@ class Evidence:
 
     def search_vast_views(self) -> None:
         """Once all passes are over. Their memory is then given up."""
+        if not self.plan.has_vast_views:
+            return
         for start, storage in self.plan.vast.items():
             if (slot := storage.stray_write()) is not None:
                 self.far_write = f"wrote outside {self.plan.region_at(start).name}, at storage[{slot}]"

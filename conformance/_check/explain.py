@@ -40,6 +40,8 @@ def explain(evidence: Evidence, fault: Fault) -> Fault:
         elements = [WrongElement(evidence, places, call, *where) for where in islice(wrong, _SHOWN)]
         details += [wrong_element.describe() for wrong_element in elements]
         details += filter(None, [damage.platform_note])
+        if call.number == evidence.plan.data.sparse_pass:
+            details.append("only in the pass whose data has runs of zeros and of equal values")
         if damage.platform_fault:
             details.append(f"further elements are wrong, and not counted, because {damage.platform_fault}")
         fault = replace(fault, cause=elements[0].change)

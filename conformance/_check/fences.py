@@ -4,20 +4,19 @@ A protected fence kills the process that touches it. An open one can be read, an
 that is safe in the user's own process, and tells which tensor it was.
 """
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from functools import cached_property
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
+from typing import Protocol
 
 import numpy as np
 
-from tensor_conformance._basics.dtypes import Array
 from tensor_conformance._basics.sizes import rounded_up
 from tensor_conformance._check import pages
+from tensor_conformance._check.call import Place
 from tensor_conformance._check.margins import Margins
 from tensor_conformance._check.outcome import TOUCHED
 from tensor_conformance._check.plan import Plan, Region
 from tensor_conformance._model.backend import Violation
-from tensor_conformance._model.tensor import Tensor
 
 # The passes, by the numbers that a watcher is told. Those of the ordinary passes count up from 0.
 # The skewed ones have the fence after storage too, and leave only the inputs or only the outputs unaligned.
@@ -32,15 +31,18 @@ _WORD, _VECTOR, _WIDEST_VECTOR = 8, 16, 64  # bytes
 def sides_of(plan: Plan) -> list[int]:
     """The passes that a case gets, in order. Storage of whole vectors is still aligned when it ends at a fence."""
 
-    def is_aligned_by_luck(region: Region) -> bool:
-        size, item = (region.last - region.first) * region.type.bits // 8, region.type.dtype.itemsize
-        reach = size + region.margins.slack(size, item)
-        return size > 0 and reach % max(_VECTOR, 2 * item, 2 * region.margins.align) == 0
-
-    needs_skew = not plan.margins.is_first_edition and any(map(is_aligned_by_luck, plan.allocations))
-    return [AFTER, *_SKEWED, BEFORE] if needs_skew else [AFTER, BEFORE]
+    if plan.margins.edition > 1:
+        for region in plan.allocations:
+            if _is_aligned_by_luck(region.margins, region.storage_bytes, region.item.itemsize):
+                return [AFTER, *_SKEWED, BEFORE]
+    return [AFTER, BEFORE]
 
 
+def _is_aligned_by_luck(margins: Margins, size: int, item: int) -> bool:
+    return size > 0 and (size + margins.slack(size, item)) % max(_VECTOR, 2 * item, 2 * margins.align) == 0
+
+
+@lru_cache(maxsize=64)
 def margins_at(side: int | None, margins: Margins, *, is_input: bool) -> Margins:
     """Those by which a tensor is placed. One byte past whole words moves storage by an element, or by `align`."""
     if side not in _SKEWED:
@@ -48,6 +50,14 @@ def margins_at(side: int | None, margins: Margins, *, is_input: bool) -> Margins
     is_skewed = is_input == (side == SKEWED_INPUTS)
     align = margins.align if is_skewed else max(margins.align, _WIDEST_VECTOR)
     return margins._replace(overread=rounded_up(margins.overread or 0, _WORD) + 1, align=align)
+
+
+class Placing(Protocol):
+    """Says where the tensors of a call lie, and looks at those places afterwards."""
+
+    def places(self, plan: Plan, side: int) -> Sequence[Place | None]: ...
+
+    def after_call(self, plan: Plan, side: int) -> None: ...
 
 
 class Fences:
@@ -61,60 +71,62 @@ class Fences:
     def show_touches(self) -> bool:
         return self._is_protected or pages.touches_show()
 
-    @contextmanager
-    def around(self, plan: Plan, side: int, tensors: Sequence[Tensor]) -> Iterator[list[Tensor]]:
-        """Copies of the tensors, which are copied back. Raises `Violation` if an open fence was touched."""
-        copies, fenced, originals = list(tensors), [], []
-        for number, (region, tensor) in enumerate(zip(plan.allocations, tensors, strict=True)):
-            if (allowed := region.margins.overread) is not None:
-                pen = self._pen(number, tensor._allocation.nbytes + allowed)
-                margins = margins_at(side, region.margins, is_input=not region.role.is_written)
-                copies[number], original = pen.place(tensor, side, margins)
-                fenced.append((region, pen))
-                originals.append((copies[number], original))
-        try:
-            yield copies
-        finally:  # a touch comes before whatever the backend went on to raise
-            for copy, original in originals:
-                original[...] = copy._allocation.view(np.uint8)
-            if not self._is_protected:
-                self._require_untouched(fenced, side)
+    def places(self, plan: Plan, side: int) -> list[Place | None]:
+        """None for a tensor whose reads are not checked."""
+        places: list[Place | None] = []
+        for region in plan.allocations:
+            if (allowed := region.margins.overread) is None:
+                places.append(None)
+            else:
+                places.append(self._pen(region.number, region.nbytes + allowed).place(region, side))
+        return places
+
+    def after_call(self, plan: Plan, side: int) -> None:
+        """Raises `Violation` if an open fence was touched."""
+        if self._is_protected:
+            return
+        fenced = (region for region in plan.allocations if region.margins.overread is not None)
+        if touched := [region for region in fenced if pages.touched(self._pens[region.number].fences[side])]:
+            self._pens.clear()  # a page stays touched
+            whose = " and ".join(f"{region.name}'s" for region in touched)
+            raise Violation("out_of_bounds", touch_in_words(whose, side, touched[0].margins.overread))
 
     def _pen(self, number: int, count: int) -> "_Pen":
         if number not in self._pens or len(self._pens[number].room) < count + pages.PAGE:
             self._pens[number] = _Pen(max(count + pages.PAGE, _LEAST_ROOM), self._is_protected)
         return self._pens[number]
 
-    def _require_untouched(self, fenced: Sequence[tuple[Region, "_Pen"]], side: int) -> None:
-        if touched := [region for region, pen in fenced if pages.touched(pen.fences[side])]:
-            self._pens.clear()  # a page stays touched
-            whose = " and ".join(f"{region.name}'s" for region in touched)
-            raise Violation("out_of_bounds", touch_in_words(whose, side, touched[0].margins.overread))
-
 
 class _Pen:
     def __init__(self, count: int, is_protected: bool) -> None:
         block = pages.mapped(count + 2 * FENCE)
         self.room = block[FENCE:-FENCE]
+        if count > _LEAST_ROOM:
+            pages.prefer_huge(self.room)
         self.fences = {side: block[:FENCE] if side == BEFORE else block[-FENCE:] for side in SIDES}
         if is_protected:
             pages.protect(self.fences[BEFORE])
             pages.protect(self.fences[AFTER])
 
-    def place(self, tensor: Tensor, side: int, margins: Margins) -> tuple[Tensor, Array]:
-        """A copy with as much of its guards as the fence leaves, and the bytes of the original that it stands for."""
-        item, whole = tensor._allocation.itemsize, tensor._allocation.view(np.uint8)
-        first, size = tensor.offset * item, tensor._storage.nbytes
+    def place(self, region: Region, side: int) -> Place:
+        """With as much of its guards as the fence leaves."""
+        first, size = region.guard_bytes, region.storage_bytes
         if side == BEFORE:
-            lead, kept, start = 0, whole[first:], 0
-        else:
-            slack = margins.slack(size, item)
-            # numpy points an empty slice at the start of its array, so that is where empty storage has to be.
-            lead = first if size else 0
-            kept, start = whole[first - lead : first + size + slack], len(self.room) - slack - size - lead
-        allocation = np.ndarray(len(kept) // item, tensor._allocation.dtype, self.room.data, start)
-        allocation.view(np.uint8)[...] = kept
-        return tensor._moved_to(allocation, lead // item), kept
+            return self.room[: region.nbytes - first], first, region.nbytes
+        slack = _slack(side, region.margins, region.role.is_written, size, region.item.itemsize)
+        # numpy points an empty slice at the start of its array, so that is where empty storage has to be.
+        start, stop = 0 if size else first, min(first + size + slack, region.nbytes)
+        at = len(self.room) - slack - size - (first - start)
+        return (
+            self.room[at : at + stop - start] if stop > start else np.ndarray(0, np.uint8, self.room, at),
+            start,
+            stop,
+        )
+
+
+@lru_cache(maxsize=256)
+def _slack(side: int, margins: Margins, is_written: bool, size: int, item: int) -> int:
+    return margins_at(side, margins, is_input=not is_written).slack(size, item)
 
 
 def touch_in_words(whose: str, side: int, allowed: int | None = None) -> str:
@@ -145,14 +157,10 @@ class CopyProbe:
         self._allowed = allowed  # bytes past the end of storage that a kernel may read
         self.saw_a_copy = False
 
-    @contextmanager
-    def around(self, tensors: Sequence[Tensor]) -> Iterator[list[Tensor]]:
-        first, *others = tensors
-        original = first._allocation.view(np.uint8)
-        block = pages.mapped(rounded_up(len(original) + self._allowed + FENCE, pages.PAGE) + pages.PAGE)
-        block[: len(original)] = original
-        try:
-            yield [first._moved_to(block.view(first._allocation.dtype), first.offset), *others]
-        finally:
-            original[...] = block[: len(original)]
-        self.saw_a_copy = bool(pages.touched(block[-pages.PAGE :]))
+    def places(self, plan: Plan, side: int) -> list[Place | None]:
+        count = plan.allocations[0].nbytes
+        self._block = pages.mapped(rounded_up(count + self._allowed + FENCE, pages.PAGE) + pages.PAGE)
+        return [(self._block, 0, count), *[None] * len(plan.allocations[1:])]
+
+    def after_call(self, plan: Plan, side: int) -> None:
+        self.saw_a_copy = bool(pages.touched(self._block[-pages.PAGE :]))

@@ -8,14 +8,14 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import copy
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 _Environment = ctypes.c_uint64 * 16  # room for any system's fenv_t
-_NUMPY_DEFAULT = {"divide": "warn", "over": "warn", "under": "ignore", "invalid": "warn"}
+_NUMPY_DEFAULT: Any = {"divide": "warn", "over": "warn", "under": "ignore", "invalid": "warn"}
 
-_libm = ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None)
+_libm = ctypes.PyDLL("ucrtbase" if sys.platform == "win32" else None)  # which keeps the lock, and so is quicker
 
 
 def _default_environment() -> Any:
@@ -42,20 +42,33 @@ class FloatMode:
         self._environment = _DEFAULT
         self._on_errors: Any = _NUMPY_DEFAULT
 
-    @contextmanager
-    def swapped_in(self) -> Iterator[None]:
-        """Meanwhile this holds the thread's earlier mode, which a nested `swapped_in` brings back for a while."""
-        self._swap()
-        try:
-            yield
-        finally:
-            self._swap()
+    def swapped_in(self) -> Self:
+        """For `with`. Meanwhile this holds the thread's earlier mode, which a nested `swapped_in` brings back."""
+        return self
 
-    def _swap(self) -> None:
-        present = _Environment()
+    def __enter__(self) -> None:
+        present, on_errors = _Environment(), np.geterr()
         _libm.fegetenv(present)
         _libm.fesetenv(self._environment)
-        self._environment, self._on_errors = present, np.seterr(**self._on_errors)
+        if on_errors != self._on_errors:
+            np.seterr(**self._on_errors)
+        self._environment, self._on_errors = present, on_errors
+
+    def __exit__(self, *exception: object) -> None:
+        self.__enter__()
+
+    def put_in(self) -> None:
+        """With `take_out`, a quicker `swapped_in` for a thread that is in the default mode."""
+        _libm.fesetenv(self._environment)
+        if self._on_errors != _NUMPY_DEFAULT:
+            np.seterr(**self._on_errors)
+
+    def take_out(self) -> None:
+        self._environment, self._on_errors = _Environment(), np.geterr()
+        _libm.fegetenv(self._environment)
+        _libm.fesetenv(_DEFAULT)
+        if self._on_errors != _NUMPY_DEFAULT:
+            np.seterr(**_NUMPY_DEFAULT)
 
 
 _set_aside: list[FloatMode] = []  # by `default_float_mode`, the outermost first

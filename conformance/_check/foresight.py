@@ -18,9 +18,12 @@ def calls_of(steps: Steps, rows: Sequence[Supports]) -> Iterator[tuple[Call, int
     for step, case in enumerate(steps):
         if case._is_past_32_bits:  # too large to make twice
             return
-        plan = Plan(case, step, Margins.of([row for row in rows if row.admits(case)]))
-        first = Call(plan, 0)
-        yield first, None
-        yield from ((Call(plan, number), None) for number in range(1, plan.data.passes))
-        if plan.margins.overread is not None:
-            yield from ((first, side) for side in sides_of(plan))
+        yield from calls_in(Plan(case, step, Margins.of([row for row in rows if row.admits(case)])))
+
+
+def calls_in(plan: Plan) -> Iterator[tuple[Call, int | None]]:
+    first = Call(plan, 0)
+    yield first, None
+    yield from ((Call(plan, number), None) for number in range(1, plan.data.passes))
+    if plan.margins.overread is not None:
+        yield from ((first, side) for side in sides_of(plan))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 from tensor_conformance._basics.sizes import rounded_up
+from tensor_conformance._model.backend import EDITION
 from tensor_conformance._model.footprint import ALIGNMENT
 from tensor_conformance._model.supports import Supports
 from tensor_conformance.ops._roles import Role
@@ -12,22 +13,21 @@ from tensor_conformance.ops._roles import Role
 class Margins(NamedTuple):
     overread: int | None = None  # bytes past the end of storage that may be read; None: any
     align: int = 1  # bytes; storage is also aligned to its elements
-    # For results that were recorded by 0.1.0, whose calls must be made again byte for byte.
-    is_first_edition: bool = False
+    edition: int = EDITION
     saturates: bool = False
     least_alignment: int = 1  # of every tensor of the call, as the strictest operand needs
 
     @classmethod
-    def of(cls, rows: Sequence[Supports], *, is_first_edition: bool = False) -> Self:
+    def of(cls, rows: Sequence[Supports], *, edition: int = EDITION) -> Self:
         """Of the rows that admit a case. The largest `overread` that one states holds.
 
         Each row says that the kernel takes the case as little aligned as that row allows, so the least `align` holds.
         """
         stated = [row.overread for row in rows if row._states_overread and row.overread is not None]
-        is_off = is_first_edition or any(row.overread is None for row in rows)
+        is_off = edition == 1 or any(row.overread is None for row in rows)
         align = min((row.align or 1 for row in rows), default=1)
         saturates = any(row.saturates for row in rows)
-        return cls(max(stated, default=None if is_off else 0), align, is_first_edition, saturates)
+        return cls(max(stated, default=None if is_off else 0), align, edition, saturates)
 
     def of_operand(self, role: Role) -> Self:
         if not role.states_overread and not role.align:

@@ -21,6 +21,7 @@ if sys.platform == "win32":
 else:
     _libc = ctypes.CDLL(None, use_errno=True)
     _libc.mprotect.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
+    _libc.madvise.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
     _libc.mincore.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_void_p
 
 
@@ -34,6 +35,12 @@ def mapped(count: int) -> Array:
     if hasattr(mmap, "MADV_NOHUGEPAGE") and os.path.isdir("/sys/kernel/mm/transparent_hugepage"):
         mapping.madvise(mmap.MADV_NOHUGEPAGE)  # or one touch would bring in hundreds of pages
     return np.frombuffer(mapping, np.uint8)
+
+
+def prefer_huge(pages: Array) -> None:
+    """For those that will all be used: they are then far quicker to get."""
+    if hasattr(mmap, "MADV_HUGEPAGE"):
+        _libc.madvise(pages.ctypes.data, pages.nbytes, mmap.MADV_HUGEPAGE)
 
 
 def protect(pages: Array) -> None:

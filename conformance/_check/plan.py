@@ -3,12 +3,13 @@
 That memory has one item for each slot, wide enough for any of the step's dtypes, so one number names any slot.
 """
 
+from copy import copy
 from dataclasses import replace
-from functools import cached_property
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
+from tensor_conformance._basics.caching import cached_property
 from tensor_conformance._basics.dtypes import Array, ElementType, resized_bits
 from tensor_conformance._basics.sizes import rounded_up
 from tensor_conformance._check.data import Data
@@ -18,44 +19,52 @@ from tensor_conformance._check.vast_storage import VastStorage
 from tensor_conformance._model.case import Case, TensorSpec
 from tensor_conformance._model.footprint import guard_slots, is_vast_view
 from tensor_conformance._model.probing import computed_nans
-from tensor_conformance._model.properties import converted_types
+from tensor_conformance._model.properties import converted_types, keeps_destination
 from tensor_conformance.layouts import Strided
 from tensor_conformance.ops._roles import Role
 
 
-class Region(NamedTuple):
-    """Where one tensor lies, in slots: a guard, its storage, another guard."""
+class Region:
+    """Where one tensor lies, in slots: a guard, its storage, another guard. `number` counts the allocations."""
 
-    role: Role
-    spec: TensorSpec
-    type: ElementType
-    start: int
-    first: int
-    last: int
-    end: int
-    spare: int  # 1 where storage ends with the unused half of a byte
-    margins: Margins
+    def __init__(
+        self, number: int, start: int, role: Role, spec: TensorSpec, element: ElementType, margins: Margins
+    ) -> None:
+        self.number, self.role, self.name, self.spec, self.type = number, role, role.name, spec, element
+        self.margins = margins.of_operand(role)
+        size, bits = spec._slots, element.bits
+        guard = unit = 8 * margins.alignment // bits
+        if margins.edition > 1 and type(spec.layout) is not Islands:
+            guard = rounded_up(guard_slots(spec.layout, spec.allocated, bits), unit)
+        self.spare = size % 2 if element.is_packed else 0  # 1 where storage ends with the unused half of a byte
+        self.start, self.first = start, start + guard
+        self.last, self.end = self.first + size + self.spare, self.first + rounded_up(size, unit) + guard
+        self._laid_out = slice(self.first, self.first + size)
+        # As the backend gets it, in items that hold two slots of a 4-bit dtype.
+        self.item = element.raw if element.is_packed else element.dtype
+        self.nbytes, self.guard_bytes = (self.end - start) * bits // 8, guard * bits // 8
+        self.storage_bytes = (size + self.spare) * bits // 8
+        self.storage_items = self.storage_bytes // self.item.itemsize
 
-    @classmethod
-    def at(cls, start: int, role: Role, spec: TensorSpec, element: ElementType, margins: Margins) -> "Region":
-        size, unit = spec._storage_size(), 8 * margins.alignment // element.bits
-        has_short_guards = margins.is_first_edition or isinstance(spec.layout, Islands)
-        guard = unit if has_short_guards else rounded_up(guard_slots(spec.layout, spec.allocated, element.bits), unit)
-        first, spare = start + guard, size % 2 if element.is_packed else 0
-        end = first + rounded_up(size, unit) + guard
-        return cls(role, spec, element, start, first, first + size + spare, end, spare, margins.of_operand(role))
+    def given_again(self, role: Role, spec: TensorSpec) -> "Region":
+        """The same memory, as another operand."""
+        region = copy(self)
+        region.role, region.name, region.spec = role, role.name, spec
+        return region
 
-    @property
-    def name(self) -> str:
-        return self.role.name
+    def elements_in(self, allocation: Array) -> Array:
+        """As `read`, from an array that has only its own allocation."""
+        storage = allocation[self.first - self.start : self.last - self.spare - self.start]
+        return self.spec.layout.read(storage, self.spec.shape, self.spec.allocated)
+
+    def put_in(self, allocation: Array, values: Array) -> None:
+        """As `write`, likewise."""
+        storage = allocation[self.first - self.start : self.last - self.spare - self.start]
+        self.spec.layout.write(storage, self.spec.shape, self.spec.allocated, values)
 
     @property
     def slots(self) -> range:
         return range(self.start, self.end)
-
-    @property
-    def nbytes(self) -> int:
-        return len(self.slots) * self.type.bits // 8
 
     @property
     def storage_slots(self) -> int:
@@ -74,14 +83,15 @@ class Region(NamedTuple):
 
     def read(self, memory: Array) -> Array:
         """From any array that has an item for each slot."""
-        return self.spec.layout.read(self._laid_out(memory), self.spec.shape, self.spec.allocated)
+        return self.spec.layout.read(memory[self._laid_out], self.spec.shape, self.spec.allocated)
 
     def write(self, memory: Array, values: Array) -> None:
-        self.spec.layout.write(self._laid_out(memory), self.spec.shape, self.spec.allocated, values)
+        self.spec.layout.write(memory[self._laid_out], self.spec.shape, self.spec.allocated, values)
 
     def bits(self, memory: Array) -> Array:
         """Its elements, at their own width."""
-        return resized_bits(self.read(memory), self.type.raw)
+        bits = self.spec.layout.read(memory[self._laid_out], self.spec.shape, self.spec.allocated)
+        return bits if bits.dtype is self.type.raw else resized_bits(bits, self.type.raw)
 
     def store(self, memory: Array, bits: Array) -> None:
         self.write(memory, resized_bits(bits, memory.dtype))
@@ -94,13 +104,10 @@ class Region(NamedTuple):
         """A mask over the whole memory. Of a dynamic tensor, only the part in use has padding."""
         mask, spec = np.zeros(slots, bool), self.spec
         if not spec.layout.has_gaps:
-            spec.layout.in_use(self._laid_out(mask), spec.shape, spec.allocated)[...] = True
+            spec.layout.in_use(mask[self._laid_out], spec.shape, spec.allocated)[...] = True
             mask[self.last - self.spare : self.last] = spec.shape == spec.allocated
             self.mark(mask, False)
         return mask
-
-    def _laid_out(self, memory: Array) -> Array:
-        return memory[self.first : self.last - self.spare]
 
 
 class Plan:
@@ -108,29 +115,36 @@ class Plan:
 
     def __init__(self, case: Case, step: int, margins: Margins = UNDECLARED) -> None:
         self.case, self.step, self.type = case, step, case._type
-        strictest = max(margins.least_alignment, *(role.align or 1 for role in case._roles))
-        self.margins = margins = margins._replace(least_alignment=strictest)
+        strictest = max([role.align or 1 for role in case._roles])
+        if strictest > margins.least_alignment:
+            margins = margins._replace(least_alignment=strictest)
+        self.margins, self.has_vast_views = margins, False
         self.regions: list[Region] = []  # one for each operand, so an aliased tensor has several
         self.allocations: list[Region] = []  # one for each tensor
-        self.slots = 0
+        self.slots, self.widest, self.has_one_type = 0, case._type_of(case._tensors[0]), True
         for role, spec in case._operands.each():
-            if isinstance(spec.layout, Strided) and is_vast_view(case, spec):
-                spec = replace(spec, layout=Islands(spec.layout, spec.shape, case._type_of(spec).bits))
+            element = case._type_of(spec)
+            if case._is_past_32_bits and isinstance(spec.layout, Strided) and is_vast_view(case, spec):
+                spec, self.has_vast_views = replace(spec, layout=Islands(spec.layout, spec.shape, element.bits)), True
             if spec.same_as is None:
-                self.allocations.append(Region.at(self.slots, role, spec, case._type_of(spec), margins))
+                self.allocations.append(Region(len(self.allocations), self.slots, role, spec, element, margins))
                 self.regions.append(self.allocations[-1])
                 self.slots = self.allocations[-1].end
             else:
-                self.regions.append(self.regions[spec.same_as]._replace(role=role, spec=spec))
+                self.regions.append(self.regions[spec.same_as].given_again(role, spec))
+            self.widest = element if element.bits > self.widest.bits else self.widest
+            self.has_one_type &= spec.dtype is None
         self.inputs, self.outputs = self.regions[: len(case.inputs)], self.regions[len(case.inputs) :]
-        self.listed = {position: self.regions[position] for position in case._operands.listed}
+        self.listed = {position: region for position, region in enumerate(self.regions) if region.role.is_listed}
         self.read = [region for region in self.regions if region.role.is_read]  # by the reference
         self.data_inputs = [region for region in self.read if not region.role.is_listed]
+        self.keeps_destination = keeps_destination(case)
+        arriving = self.regions if self.keeps_destination else self.read
+        self.zero_padded = [region for region in arriving if region.spec.layout.pads_with_zeros]
+        self.alignment, self.block_bytes = margins.alignment, sum([region.nbytes for region in self.allocations])
         self.converts = bool(converted_types(case))
-        self.has_one_type = all(spec.dtype is None for spec in case._tensors)
-        self.widest = max((region.type for region in self.allocations), key=lambda element: element.bits)
         self.nbytes = self.slots * self.widest.dtype.itemsize
-        self.data = Data(case, step, self.slots, first_edition=margins.is_first_edition)
+        self.data = Data(case, step, self.slots, edition=margins.edition)
 
     @cached_property
     def vast(self) -> dict[int, VastStorage]:
@@ -140,6 +154,10 @@ class Plan:
             for region in self.allocations
             if isinstance(region.spec.layout, Islands)
         }
+
+    @cached_property
+    def written(self) -> Any:
+        return self.case._written_region()
 
     @cached_property
     def computed_nans(self) -> list[Array]:

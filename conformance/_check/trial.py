@@ -2,10 +2,10 @@
 
 import math
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -19,8 +19,9 @@ from tensor_conformance._check.dense import bytes_needed, check_dense, is_dense
 from tensor_conformance._check.effects import with_effect
 from tensor_conformance._check.evidence import Evidence
 from tensor_conformance._check.explain import explain
-from tensor_conformance._check.fences import SIDES, CopyProbe, Fences, pass_in_words, sides_of
+from tensor_conformance._check.fences import SIDES, CopyProbe, Fences, Placing, pass_in_words, sides_of
 from tensor_conformance._check.float_mode import FloatMode
+from tensor_conformance._check.foresight import calls_in
 from tensor_conformance._check.free_memory import memory_to_itself, require_memory
 from tensor_conformance._check.margins import Margins
 from tensor_conformance._check.outcome import READS, STRAY_READ, STRAY_WRITES, Fault, Outcome, symptom
@@ -58,14 +59,26 @@ _LONGEST_REASON = 300  # reports list many of them
 _AROUND_COPIES = "stray reads and writes in its own copies of tensors"
 _VAST_READS, _UNALIGNED = "reads outside tensors past 32 bits", "unaligned storage"
 
-_Placing = Callable[[Sequence[Tensor]], AbstractContextManager[list[Tensor]]]  # lends copies of a call's tensors
-
 
 class Watcher:
     """Is told as each call of the backend begins and ends."""
 
     def note(self, step: int, call: int, *, is_in_backend: bool) -> None:
         pass
+
+
+@dataclass
+class _Turn:
+    """One step of a trial."""
+
+    evidence: Evidence
+    relax: Collection[str]
+    stop: float
+    explained: bool
+    fences: Fences
+    is_last: bool
+    unchecked: set[str]  # what was not looked at, in any step so far
+    has_looked_for_reads: bool = False
 
 
 @dataclass
@@ -76,7 +89,9 @@ class Trial:
     watcher: Watcher = field(default_factory=Watcher)
 
     def __post_init__(self) -> None:
-        self._hooks = self.backend._suite_hooks()
+        self._hooks, self._context = self.backend._suite_hooks(), context_of(self.backend)
+        self.has_code_in_where = any(row._has_code_in_where for row in self.rows)
+        self._terms: dict[Hashable, tuple[list[str], Margins]] = {}
         self._fences = {is_protected: Fences(is_protected=is_protected) for is_protected in (False, True)}
         self._copies: dict[str, bool] = {}  # by op: whether the backend copies whole allocations
         # Of the run in hand.
@@ -117,11 +132,14 @@ class Trial:
         rows = [[row for row in self.rows if self._is_in(row, case)] for case in steps]
         if not all(rows):
             return Outcome("excluded")
-        self._mode, self._ignoring = FloatMode(), set(map(symptom, ignoring))
-        with self._mode.swapped_in():  # it then holds the backend's own mode, for its calls
+        self._ignoring = set(map(symptom, ignoring)) if ignoring else ()
+        self._mode.take_out()  # the backend's own, for its calls
+        try:
             outcome = self._run_steps(steps, rows, explained, only_call, stop, self._fences[may_die])
-        paths = context_of(self.backend).take_paths()
-        return replace(outcome, paths=paths) if outcome.status in ("passed", "failed") else outcome
+        finally:
+            self._mode.put_in()
+        paths = self._context.take_paths()
+        return replace(outcome, paths=paths) if paths and outcome.status in ("passed", "failed") else outcome
 
     def _run_steps(
         self,
@@ -137,18 +155,17 @@ class Trial:
         unchecked: set[str] = set()
         for step, (case, rows) in enumerate(zip(steps, rows_by_step, strict=True)):
             try:
-                declared = set() if self.strict else {name for row in rows for name in row.relax}
-                relax = sorted(declared.union(name for name in (*RELAXATIONS, OUT_OF_RANGE) if name in self._ignoring))
-                margins = Margins.of(rows, is_first_edition=self._hooks.is_first_edition)
+                relax, margins = self._terms_of(rows)
                 evidence = Evidence(Plan(case, step, margins), earlier, self._ignoring)
-                context_of(self.backend).begin(case, relax, evidence.relaxed)
+                self._context.begin(case, relax, evidence.relaxed)
                 self._taken.clear()
-                is_last_step = step == len(steps) - 1
-                passes = partial(self._run_passes, evidence, relax, only_call, stop, is_last_step=is_last_step)
-                if fault := self._judge(evidence, passes, explained, self._invoke):
+                turn = _Turn(evidence, relax, stop, explained, fences, step == len(steps) - 1, unchecked)
+                if only_call is None and self._is_right_at_a_glance(turn):
+                    continue
+                if fault := self._judge(evidence, partial(self._run_passes, turn, only_call), explained, self._invoke):
                     return Outcome("failed", fault)
                 if only_call is None:
-                    unchecked.update(self._look_for_reads(evidence, relax, stop, fences, explained, is_last_step))
+                    self._look_for_reads(turn, evidence.calls[0] if evidence.calls else None)
             except _Failed as failed:
                 return Outcome("failed", failed.fault)
             except (Unsupported, MemoryError, _TimeIsUp) as obstacle:
@@ -160,9 +177,36 @@ class Trial:
             if evidence.platform_fault:  # only now, so that every pass has had its chance to find a fault
                 return _not_run(Unsupported(evidence.platform_fault), step)
             relaxed |= evidence.relaxed
-            self.watcher.note(step, 0, is_in_backend=False)
-            self.admits(case)  # damage that would kill the next `where` is this case's doing, and here it can be shrunk
-        return Outcome("passed", relaxed=tuple(sorted(relaxed)), unchecked=frozenset(unchecked))
+            if (
+                self.has_code_in_where
+            ):  # damage that would kill the next one is this case's doing, and can be shrunk here
+                self.watcher.note(step, 0, is_in_backend=False)
+                self.admits(case)
+        return _passed(tuple(sorted(relaxed)), frozenset(unchecked))
+
+    def _terms_of(self, rows: Sequence[Supports]) -> tuple[list[str], Margins]:
+        """The relaxations and the margins of a case that these rows admit."""
+        key = *map(id, rows), *self._ignoring
+        if key not in self._terms:
+            declared = set() if self.strict else {name for row in rows for name in row.relax}
+            relax = sorted(declared.union(name for name in (*RELAXATIONS, OUT_OF_RANGE) if name in self._ignoring))
+            self._terms[key] = relax, Margins.of(rows, edition=self._hooks.edition)
+        return self._terms[key]
+
+    def _is_right_at_a_glance(self, turn: _Turn) -> bool:
+        """For a backend that is told of all a small case's calls at once. If not, they are judged one by one."""
+        plan, hooks = turn.evidence.plan, self._hooks
+        if not hooks.glance or self._ignoring or not _is_small(plan):
+            return False
+        _require_time(turn.stop)
+        try:
+            is_right = hooks.glance(calls_in(plan), partial(self.watcher.note, plan.step, is_in_backend=True))
+        finally:
+            self.watcher.note(plan.step, 0, is_in_backend=False)
+        if is_right:
+            turn.unchecked.update(hooks.unchecked(plan.case) if hooks.unchecked else ())
+            turn.unchecked.update(() if READS in turn.unchecked else _reads_allowed(plan))
+        return is_right
 
     def _judge(self, evidence: Evidence, passes: Callable[[], None], explained: bool, invoke: Invoke) -> Fault | None:
         """Damage counts whatever ended the passes. Without any, that goes on to the caller."""
@@ -184,20 +228,18 @@ class Trial:
             return None
         return replace(fault, details=(*fault.details, *notes))
 
-    def _run_passes(
-        self, evidence: Evidence, relax: Collection[str], only_call: int | None, stop: float, *, is_last_step: bool
-    ) -> None:
-        plan = evidence.plan
+    def _run_passes(self, turn: _Turn, only_call: int | None) -> None:
+        evidence, relax, stop, plan = turn.evidence, turn.relax, turn.stop, turn.evidence.plan
         if is_dense(plan.case):
             self._run_dense(evidence, relax, stop)
             return
-        is_small = plan.nbytes * plan.data.passes <= _RETAINED_BYTES
+        is_small = _is_small(plan)
         if plan.case._is_past_32_bits and plan.nbytes >= _LARGE_BYTES:
             require_memory(_COPIES * plan.nbytes)
 
         def stays_allocated(number: int) -> bool:
             if number == plan.data.passes - 1:
-                return not is_last_step
+                return not turn.is_last
             return is_small and len(evidence.earlier) < _RECHECKED_CALLS
 
         is_last_look = True  # as it is too if a call gives up
@@ -207,12 +249,14 @@ class Trial:
                 call = Call(plan, number)
                 self._run_pass(evidence, call, self._invoke, relax)
                 if stays_allocated(number):
-                    call.remember()
                     evidence.earlier.append(call)
                 if is_small:
                     evidence.calls.append(call)
+                elif number == 0 and only_call is None and not evidence and not stays_allocated(number):
+                    call.forget_places()
+                    self._look_for_reads(turn, call)  # now, or its data would have to be made again
                 del call  # or a large case would hold two calls' memory at once
-            is_last_look = is_last_step
+            is_last_look = turn.is_last
         finally:
             evidence.recheck(evidence.earlier if is_last_look else evidence.earlier[-_RECHECKED_CALLS:])
             evidence.search_vast_views()
@@ -223,6 +267,8 @@ class Trial:
         except (Unsupported, MemoryError, _Failed):
             evidence.add(call, inspect_abandoned(call))
             raise
+        if call.is_right and not evidence.unwritten:
+            return
         damage = inspect(call, relax)
         if damage.wrong and self._hooks.control:
             hold_against_control(self._hooks.control, call, damage, self._mode)
@@ -236,12 +282,16 @@ class Trial:
             if fault := check_dense(plan, invoke, relax, evidence.relaxed, self._ignoring):
                 raise _Failed(fault)
 
-    def _look_for_reads(
-        self, passed: Evidence, relax: Collection[str], stop: float, fences: Fences, explained: bool, is_last_step: bool
-    ) -> Iterator[str]:
+    def _look_for_reads(self, turn: _Turn, first: Call | None) -> None:
+        """Once, with the data of the `first` pass."""
+        if not turn.has_looked_for_reads:
+            turn.has_looked_for_reads = True
+            turn.unchecked.update(self._run_at_fences(turn, first))
+
+    def _run_at_fences(self, turn: _Turn, first: Call | None) -> Iterator[str]:
         """Runs the passes of `overread`, where they can see something. Yields what was not looked at."""
-        plan, hooks = passed.plan, self._hooks
-        rerun = partial(self._rerun, passed, relax, stop, explained)
+        passed, plan, hooks, fences = turn.evidence, turn.evidence.plan, self._hooks, turn.fences
+        rerun = partial(self._rerun, turn, first)
         if hooks.unchecked:
             unchecked = hooks.unchecked(plan.case)
             yield from unchecked
@@ -263,54 +313,55 @@ class Trial:
             ):
                 yield from (READS, _UNALIGNED)
                 return
-        for region in plan.regions:
-            whose = f" of {region.name}" if region.role.states_overread else ""
-            if region.margins.overread is None:
-                yield f"reads outside {region.name}"
-            elif region.margins.overread:
-                yield f"reads up to {region.margins.overread:,} bytes past the end{whose}"
+        yield from _reads_allowed(plan)
         if "out_of_bounds" in self._ignoring or STRAY_READ in self._ignoring:
             return
-        passed.earlier[:] = [call for call in passed.earlier if not call.moved]  # its places are about to be reused
+        passed.earlier[:] = [call for call in passed.earlier if not call.is_moved]  # its places are about to be reused
         for side in sides_of(plan):
-            last = rerun(partial(fences.around, plan, side), side)
-        if last.moved and not is_last_step:  # a pointer that the backend keeps for the next step points there
-            last.remember()
+            last = rerun(fences, side)
+        if last.is_moved and not turn.is_last:  # a pointer that the backend keeps for the next step points there
             passed.earlier.append(last)
 
-    def _copies_allocations(self, plan: Plan, rerun: Callable[[_Placing, int], Call]) -> bool:
+    def _copies_allocations(self, plan: Plan, rerun: Callable[[Placing, int], Call]) -> bool:
         """It is asked once for each op."""
         op = plan.case.op.name
         if "allocation" in self._taken and op not in self._copies and self._fences[False].show_touches:
             probe = CopyProbe(max(region.margins.overread or 0 for region in plan.regions))
-            rerun(probe.around, 0)
+            rerun(probe, 0)
             if has_empty_tensor(plan.case):  # a backend may do nothing at all for this one
                 return probe.saw_a_copy
             self._copies[op] = probe.saw_a_copy
         return self._copies.get(op, False)
 
-    def _rerun(
-        self, passed: Evidence, relax: Collection[str], stop: float, explained: bool, placing: _Placing, side: int
-    ) -> Call:
+    def _rerun(self, turn: _Turn, original: Call | None, placing: Placing, side: int) -> Call:
         """The first pass again, with its tensors in other places."""
-        _require_time(stop)
-        plan = passed.plan
-        invoke, evidence = partial(self._invoke_placed, placing, side), Evidence(plan, [], self._ignoring)
+        _require_time(turn.stop)
+        passed, plan = turn.evidence, turn.evidence.plan
+        first, error = original.again() if original else Call(plan, 0), None
+        try:
+            self._invoke_placed(placing, side, first)
+        except (Unsupported, MemoryError, _Failed) as raised:
+            error = raised
+        if first.is_right and not error:
+            return first
+        evidence = Evidence(plan, [], self._ignoring)
 
-        def again(number: int) -> Call:
-            return passed.calls[number].again() if passed.calls else Call(plan, number)
+        def invoke(call: Call) -> None:
+            if call is not first:
+                self._invoke_placed(placing, side, call)
+            elif error:
+                raise error
 
         def passes() -> None:
             for number in range(plan.data.passes):  # past the first only to tell what went wrong in it
-                call = again(number) if number else first
-                self._run_pass(evidence, call, invoke, relax)
+                call = first if not number else passed.calls[number].again() if passed.calls else Call(plan, number)
+                self._run_pass(evidence, call, invoke, turn.relax)
                 evidence.calls += [call] if passed.calls else []
                 if not evidence:
                     break
 
-        first = again(0)
         try:
-            fault = self._judge(evidence, passes, explained, invoke)
+            fault = self._judge(evidence, passes, turn.explained, invoke)
         except _Failed as failed:
             fault = failed.fault
         except Unsupported as decline:
@@ -322,32 +373,34 @@ class Trial:
         return first
 
     def _invoke(self, call: Call) -> None:
+        inputs, outputs = call.tensors()
         try:
-            call.was_returned = self._call_backend(call.plan, call.number, *call.tensors())
+            call.was_returned = self._call_backend(call.plan, call.number, inputs, outputs)
         finally:
             call.collect()
 
-    def _invoke_placed(self, placing: _Placing, side: int, call: Call) -> None:
-        plan, (inputs, outputs) = call.plan, call.tensors()
-        operands = {region.start: tensor for region, tensor in zip(plan.regions, inputs + outputs, strict=True)}
+    def _invoke_placed(self, placing: Placing, side: int, call: Call) -> None:
+        inputs, outputs = call.tensors(placing.places(call.plan, side))
         try:
-            with placing(list(operands.values())) as copies:
-                moved = dict(zip(operands, copies, strict=True))
-                call.moved = [(x._storage, moved[at]._storage) for at, x in operands.items() if x is not moved[at]]
-                inputs, outputs = ([moved[r.start] for r in regions] for regions in (plan.inputs, plan.outputs))
-                self._call_backend(plan, side, inputs, outputs)
-        except Violation as touch:
-            raise _Failed(Fault(touch.kind, touch.message, plan.step)) from None
+            self._call_backend(call.plan, side, inputs, outputs)
         finally:
             call.collect()
+            try:
+                placing.after_call(call.plan, side)
+            except Violation as touch:  # it comes before whatever the backend went on to raise
+                raise _Failed(Fault(touch.kind, touch.message, call.plan.step)) from None
 
     def _call_backend(self, plan: Plan, number: int, inputs: list[Tensor], outputs: list[Tensor]) -> bool:
         """Whether it gave a result back."""
         self.watcher.note(plan.step, number, is_in_backend=True)
         try:
             run: Callable[..., object] = self.backend.run
-            with self._mode.swapped_in():
-                return isinstance(run(plan.case.op, *as_declared(plan.case, inputs, outputs)), (np.ndarray, list))
+            operands = as_declared(plan.case, inputs, outputs)
+            self._mode.put_in()
+            try:
+                return isinstance(run(plan.case.op, *operands), (np.ndarray, list))
+            finally:
+                self._mode.take_out()
         except (Unsupported, BadInput):  # the second is the suite's, or from a layout that breaks the rules
             raise
         except Violation as violation:
@@ -361,7 +414,8 @@ class Trial:
             raise _Failed(replace(fault, is_about_setup=is_about_setup(error))) from None
         finally:
             self.watcher.note(plan.step, number, is_in_backend=False)
-            self._taken.update(*(tensor._taken for tensor in (*inputs, *outputs)))
+            for tensor in inputs + outputs:
+                self._taken |= tensor._taken
 
     def _fault(self, evidence: Evidence, explained: bool, invoke: Invoke) -> Fault:
         fault = evidence.fault()
@@ -383,6 +437,19 @@ class Trial:
             return replace(fault, details=("there is not enough memory to say more",))
 
 
+def _is_small(plan: Plan) -> bool:
+    return plan.nbytes * plan.data.passes <= _RETAINED_BYTES
+
+
+def _reads_allowed(plan: Plan) -> Iterator[str]:
+    for region in plan.regions:
+        if region.margins.overread is None:
+            yield f"reads outside {region.name}"
+        elif region.margins.overread:
+            whose = f" of {region.name}" if region.role.states_overread else ""
+            yield f"reads up to {region.margins.overread:,} bytes past the end{whose}"
+
+
 class _Failed(Exception):
     def __init__(self, fault: Fault) -> None:
         self.fault = fault
@@ -390,6 +457,11 @@ class _Failed(Exception):
 
 class _TimeIsUp(Exception):
     pass
+
+
+@lru_cache(maxsize=64)  # one object then stands for many cases in a reply
+def _passed(relaxed: tuple[str, ...], unchecked: frozenset[str]) -> Outcome:
+    return Outcome("passed", relaxed=relaxed, unchecked=unchecked)
 
 
 def _require_time(stop: float) -> None:

@@ -1,20 +1,26 @@
 """Runs the kernels of a program through a command, such as `./kernels` or `ssh board ./kernels`."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from tensor_conformance._basics.errors import BadInput
 from tensor_conformance._basics.text import words_of
-from tensor_conformance._exec.calls import Request
+from tensor_conformance._check.call import Call
+from tensor_conformance._exec.calls import Form, Request, paths_in
 from tensor_conformance._exec.framing import Malformed
 from tensor_conformance._exec.program import RunningProgram
 from tensor_conformance._exec.remote import Remote, requests_of
 from tensor_conformance._model.backend import Hooks, Unavailable, Violation
 from tensor_conformance._model.case import Steps
+from tensor_conformance._model.tensor import Tensor
+from tensor_conformance.ops import Op
 
 # Sending ahead makes each call's data twice, which costs about this long a call. A quicker link is better without.
 _WORTH_SENDING_AHEAD = 0.001
 _BATCH = 128  # cases: a tenth of a second of latency is then a small part of their time
+# Cases. After a call that fails or is declined, the rest of its case's calls are not wanted, and may do harm. So they
+# go out together only while that is rare, and never in a diagnosis, which starts afresh.
+_TRUSTED_AFTER = 16
 _PINGS = 2  # the first may wait for an emulator to warm up
 _MOST_BYTES_AHEAD = 1 << 25  # of calls on their way, or the link's buffers would fill the memory
 # Seconds, besides two round trips, to wait for a call that is no longer wanted. It may hang, and must not make the next
@@ -35,6 +41,7 @@ class ExecBackend(Remote):
             raise BadInput(f"backend exec: patience={patience!r} is not a positive number of seconds")
         self._command, self._wanted_batch, self._patience = _words(command), batch, patience
         self._latency = 0.0
+        self._cases_in_order = 0  # since one had anything to tell
         self._early: dict[bytes, bytes] = {}  # answers that came before their turn, by tag
         self._early_crashes: dict[bytes, str] = {}  # likewise, since a call that is sent again may not crash
 
@@ -61,7 +68,34 @@ class ExecBackend(Remote):
             raise Violation("crash", f"{crash}, in a call that was sent ahead and then not needed")
 
     def _suite_hooks(self) -> Hooks:
-        return super()._suite_hooks()._replace(expect=self._send_ahead, batch=self._batch)
+        return super()._suite_hooks()._replace(expect=self._send_ahead, batch=self._batch, glance=self._glance)
+
+    def _glance(self, calls: Iterator[tuple[Call, int | None]], waiting_for: Callable[[int], None]) -> bool:
+        is_idle = not (self._program.unanswered or self._early_crashes)
+        self._cases_in_order += 1
+        if self._cases_in_order < _TRUSTED_AFTER or not is_idle or type(self).run is not ExecBackend.run:
+            return False
+        first, _ = next(calls)
+        form = Form(first.plan.case.op, *first.tensors(), first.plan.margins)
+        sent: list[tuple[Call, int | None, Request]] = [(first, None, form.filled(first.given, None))]
+        self._program.send(sent[0][2])  # so that the program is awake by the time of the others
+        sent += [(call, side, form.filled(call.given, side)) for call, side in calls]
+        self._program.send(*[request for _, _, request in sent[1:]])
+        answers, first_ending = {}, form.ending(first.wanted)
+        for call, side, request in sent:
+            waiting_for(side or call.number)
+            try:
+                answers[request.tag] = self._program.next_answer()
+                paths = paths_in(answers[request.tag], first_ending if call is first else form.ending(call.wanted))
+            except (Malformed, Violation) as error:
+                self._early_crashes[request.tag], paths = _said(error), None
+            if paths is None:
+                self._early |= answers
+                self._cases_in_order = 0
+                return False
+            for path in paths:
+                self.reached(path)
+        return True
 
     def _send_ahead(self, work: Sequence[Steps]) -> int:
         room = _MOST_BYTES_AHEAD
@@ -72,6 +106,13 @@ class ExecBackend(Remote):
                     return taken + 1
                 self._program.send(request)
         return len(work)
+
+    def run(self, op: Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
+        try:
+            super().run(op, inputs, outputs)
+        except Exception:
+            self._cases_in_order = 0
+            raise
 
     def answer_to(self, request: Request) -> bytes:
         if request.tag in self._early_crashes:

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import fields
 from enum import IntEnum
+from functools import lru_cache
 from hashlib import sha1
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from tensor_conformance._basics.dtypes import BY_DTYPE, DType
+from tensor_conformance._basics.dtypes import BY_DTYPE, Array, DType
 from tensor_conformance._check.fences import BEFORE, margins_at
 from tensor_conformance._check.margins import UNDECLARED, Margins
 from tensor_conformance._exec.framing import (
@@ -18,12 +19,14 @@ from tensor_conformance._exec.framing import (
     Kind,
     Malformed,
     Message,
+    around,
     integers,
     listed,
     string,
 )
 from tensor_conformance._model.backend import Unsupported
 from tensor_conformance._model.tensor import Tensor
+from tensor_conformance.layouts import Layout
 from tensor_conformance.ops import Op
 from tensor_conformance.ops._links import Composite, dtypes_along
 
@@ -40,6 +43,10 @@ class Status(IntEnum):
     TOUCHED = 3
 
 
+_NOTHING_OVERWRITTEN = integers(0)
+_DONE, _NO_PATHS = integers(Status.DONE, -1) + string(""), string("") + string("")
+
+
 class Request(NamedTuple):
     tag: bytes  # a hash of the rest, which the answer repeats
     message: Message
@@ -52,30 +59,74 @@ class Request(NamedTuple):
         outputs: Sequence[Tensor],
         side: int | None,
         margins: Margins = UNDECLARED,
-    ) -> Self:
+    ) -> "Request":
         """`side` is that of its fences, if it has any."""
-        tensors = distinct(inputs, outputs)
-        if sum(tensor.allocation.nbytes for tensor in tensors) > LARGEST_MESSAGE - LARGEST_SMALL_MESSAGE:
-            raise Unsupported("its tensors take over 1 GiB, which is the most that one message holds")
-        dtype, numbers = inputs[0].dtype, {id(tensor): number for number, tensor in enumerate(tensors)}
-        placed = [margins_at(side, margins, is_input=tensor in inputs) for tensor in tensors]
-        fence = _FENCE_BEFORE if side == BEFORE else _FENCE_AFTER
-        parts = [
-            integers(fence, placed[0].overread or 0) if side else integers(0, 0),
-            _op(op, dtype),
-            listed(list(map(_op, op.ops, dtypes_along(op, dtype))) if isinstance(op, Composite) else []),
-            listed([_memory(tensor, own.align) for tensor, own in zip(tensors, placed, strict=True)]),
-            *(listed([_tensor(tensor, numbers[id(tensor)]) for tensor in some]) for some in (inputs, outputs)),
-        ]
-        if not margins.is_first_edition:
-            parts.append(integers(-1 if margins.overread is None else margins.overread))
-        body = b"".join(parts)
-        tag = sha1(body, usedforsecurity=False).digest()[:_TAG_BYTES]
-        return cls(tag, Message(Kind.CALL, tag + body))
+        allocations = [tensor.allocation.view(np.uint8) for tensor in distinct(inputs, outputs)]
+        return Form(op, inputs, outputs, margins).filled(allocations, side)
 
     @property
     def largest_answer(self) -> int:
         return len(self.message.payload) + LARGEST_SMALL_MESSAGE
+
+
+class Form:
+    """What all the calls of one case have in common."""
+
+    def __init__(self, op: Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor], margins: Margins) -> None:
+        tensors, dtype = distinct(inputs, outputs), inputs[0].dtype
+        if sum([tensor._allocation.nbytes for tensor in tensors]) > LARGEST_MESSAGE - LARGEST_SMALL_MESSAGE:
+            raise Unsupported("its tensors take over 1 GiB, which is the most that one message holds")
+        numbers = {tensor: number for number, tensor in enumerate(tensors)}
+        links = list(map(_op, op.ops, dtypes_along(op, dtype))) if isinstance(op, Composite) else []
+        self._margins, self._head = margins, b"".join([_op(op, dtype), listed(links), integers(len(tensors))])
+        self._are_inputs = tuple([tensor in inputs for tensor in tensors])
+        self._items = tuple([tensor._allocation.itemsize for tensor in tensors])
+        self._around = [around(tensor._allocation.nbytes) for tensor in tensors]
+        self._storage = [integers(x.offset * x._allocation.itemsize, x._storage.nbytes) for x in tensors]
+        self._tail = b"".join([listed([_tensor(x, numbers[x]) for x in some]) for some in (inputs, outputs)])
+        if margins.edition > 1:
+            self._tail += integers(-1 if margins.overread is None else margins.overread)
+
+    def filled(self, allocations: Sequence[Array], side: int | None) -> Request:
+        """`allocations` are bytes."""
+        fence, alignments = _placement(side, self._margins, self._are_inputs, self._items)
+        parts: list[Any] = [fence, self._head]
+        for number, (before, after) in enumerate(self._around):
+            parts += before, allocations[number], after, self._storage[number], alignments[number]
+        parts.append(self._tail)
+        body = b"".join(parts)
+        tag = sha1(body, usedforsecurity=False).digest()[:_TAG_BYTES]
+        return Request(tag, Message(Kind.CALL, tag + body))
+
+    def ending(self, allocations: Sequence[Array]) -> bytes:
+        """Of an answer that has these bytes, and has seen no write to an earlier call's."""
+        parts: list[Any] = [integers(len(allocations))]
+        for number, (before, after) in enumerate(self._around):
+            parts += before, allocations[number], after
+        parts.append(_NOTHING_OVERWRITTEN)
+        return b"".join(parts)
+
+
+def paths_in(answer: bytes, ending: bytes) -> list[str] | None:
+    """None unless the call was done, and its answer has that ending."""
+    if not answer.startswith(_DONE, _TAG_BYTES) or not answer.endswith(ending):
+        return None
+    middle = answer[_TAG_BYTES + len(_DONE) : -len(ending)]
+    if middle == _NO_PATHS:
+        return []
+    found = Fields(middle)
+    paths = found.text().splitlines() + _edges(found.string())
+    return paths if found.is_at_its_end else None
+
+
+@lru_cache(maxsize=64)
+def _placement(
+    side: int | None, margins: Margins, are_inputs: Sequence[bool], items: Sequence[int]
+) -> tuple[bytes, list[bytes]]:
+    """The fields for the fences, and for the alignment of each tensor."""
+    placed = [margins_at(side, margins, is_input=is_input) for is_input in are_inputs]
+    fence = (_FENCE_BEFORE if side == BEFORE else _FENCE_AFTER, placed[0].overread or 0) if side else (0, 0)
+    return integers(*fence), [integers(max(item, own.align)) for item, own in zip(items, placed, strict=True)]
 
 
 class Answer(NamedTuple):
@@ -120,6 +171,7 @@ def _edges(bitmap: memoryview) -> list[str]:
     return [f"edge {number:04x}" for number in reached.tolist()]
 
 
+@lru_cache(maxsize=64)
 def _op(op: Op, dtype: DType) -> bytes:
     names = [] if isinstance(op, Composite) else [field.name for field in fields(op)]
     return string(op.name) + listed([_argument(op, name, dtype) for name in names])
@@ -142,21 +194,13 @@ def _clamped(number: int | None) -> int:
     return _NONE if number is None else max(-_LARGEST, min(number, _LARGEST))
 
 
-def _memory(tensor: Tensor, align: int) -> bytes:
-    item = tensor.allocation.itemsize
-    return string(tensor.allocation.tobytes()) + integers(tensor.offset * item, tensor.storage.nbytes, max(item, align))
-
-
 def _tensor(tensor: Tensor, memory: int) -> bytes:
-    element, layout, strides = BY_DTYPE[tensor.dtype], tensor.layout, tensor.strides
-    parts = [
-        integers(memory),
-        string(element.name),
-        integers(element.bits),
-        string(layout.kind),
-        string(layout.variant_name()),
-        integers(len(tensor.shape), *tensor.shape, *tensor.allocated),
-        integers(False) if strides is None else integers(True, *strides),
-        integers(tensor.storage_offset),
-    ]
-    return b"".join(parts)
+    strides = tensor.strides
+    shapes = len(tensor.shape), *tensor.shape, *tensor.allocated, strides is not None, *(strides or ())
+    return integers(memory) + _names(tensor.dtype, tensor.layout) + integers(*shapes, tensor.storage_offset)
+
+
+@lru_cache(maxsize=64)
+def _names(dtype: DType, layout: Layout) -> bytes:
+    element = BY_DTYPE[dtype]
+    return string(element.name) + integers(element.bits) + string(layout.kind) + string(layout.variant_name())

@@ -4,6 +4,7 @@ import struct
 import zlib
 from collections.abc import Callable, Sequence
 from enum import IntEnum
+from functools import lru_cache
 from typing import NamedTuple
 
 MAGIC = b"\xd4C\r\n"
@@ -22,6 +23,9 @@ class Kind(IntEnum):
     ANSWER = 3
     ECHO = 4
     END = 5
+
+
+_KINDS = {kind.value: kind for kind in Kind}
 
 
 class Malformed(Exception):
@@ -50,17 +54,19 @@ def read_message(read: Read, largest: int) -> Message | None:
     magic, kind, size, checksum = _HEADER.unpack(_completed(start, read, _HEADER.size))
     if magic != MAGIC:
         raise Malformed(f"a message should begin where it has {magic!r}")
-    if kind not in list(Kind):
+    if kind not in _KINDS:
         raise Malformed(f"a message is of the unknown kind {kind}")
     if size > largest:
         raise Malformed(f"a message claims {size:,} bytes, where {largest:,} is the most that fits")
-    payload = _completed(b"", read, size)
+    payload = _completed(read(min(size, _CHUNK)) if size else b"", read, size)
     if zlib.adler32(payload) != checksum:
         raise Malformed("a message does not match its checksum, so it was damaged on its way")
-    return Message(Kind(kind), payload)
+    return Message(_KINDS[kind], payload)
 
 
 def _completed(start: bytes, read: Read, size: int) -> bytes:
+    if len(start) == size:
+        return start
     parts, count = [start], len(start)
     while count < size:
         parts.append(read(min(size - count, _CHUNK)))
@@ -80,6 +86,12 @@ def string(value: bytes | str) -> bytes:
     return b"".join([integers(len(data)), data, bytes(_zeros_after(len(data)))])
 
 
+@lru_cache(maxsize=256)
+def around(size: int) -> tuple[bytes, bytes]:
+    """What `string` puts before and after so many bytes."""
+    return integers(size), bytes(_zeros_after(size))
+
+
 def listed(items: Sequence[bytes]) -> bytes:
     return b"".join([integers(len(items)), *items])
 
@@ -93,6 +105,10 @@ class Fields:
 
     def __init__(self, payload: bytes) -> None:
         self._rest = memoryview(payload)
+
+    @property
+    def is_at_its_end(self) -> bool:
+        return not self._rest
 
     def integer(self) -> int:
         return int(_INTEGER.unpack(self._take(_INTEGER.size))[0])

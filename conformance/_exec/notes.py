@@ -38,7 +38,7 @@ class Contents(Note):
     """The first note."""
 
     format: Literal[1] = 1
-    edition: Literal[1, 2] = 1  # of the calls. The second has longer guards, and fences by default
+    edition: Literal[1, 2, 3] = 1  # as in `EDITION`
     options: dict[str, Any]  # of the backend, for the command that replays a failure
     capabilities: str
     asked: Asked

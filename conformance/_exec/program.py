@@ -28,9 +28,9 @@ class RunningProgram:
             self.kill()
             raise
 
-    def send(self, request: Request) -> None:
-        self._awaited.append((request.tag, request.largest_answer))
-        self._link.send(request.message)
+    def send(self, *requests: Request) -> None:
+        self._awaited += [(request.tag, request.largest_answer) for request in requests]
+        self._link.send(*[request.message for request in requests])
 
     def calls_before(self, request: Request) -> int | None:
         """How many answers will come before this call's. None if it has not been sent."""

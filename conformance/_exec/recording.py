@@ -12,7 +12,7 @@ from tensor_conformance._exec.greeting import Greeting
 from tensor_conformance._exec.link import MOST_NOISE
 from tensor_conformance._exec.notes import CaseNote, Contents, note_in
 from tensor_conformance._exec.remote import Remote
-from tensor_conformance._model.backend import Backend, Unsupported, Violation
+from tensor_conformance._model.backend import EDITION, Backend, Unsupported, Violation
 
 
 class Recording:
@@ -22,13 +22,13 @@ class Recording:
         self._file = file
         self._answers: dict[bytes, bytes] = {}  # of the case in hand, by tag
         self.has_stopped = False  # the program wrote nothing more, in the middle of the case in hand
-        self._is_first_edition = False
+        self._edition: int = EDITION
         file.seek(max(file.read(MOST_NOISE).find(MAGIC), 0))  # past what the program printed before `tc_main`
         self.greeting = Greeting.of(self._required("it is empty"))
 
     def contents(self) -> Contents:
         contents = note_in(self._required("it has only a greeting"), Contents)
-        self._is_first_edition = contents.edition == 1
+        self._edition = contents.edition
         return contents
 
     def next_case(self) -> CaseNote:
@@ -63,7 +63,7 @@ class Recording:
             name = "exec"
 
             def __init__(self, **options: Any) -> None:
-                super().__init__(is_first_edition=recording._is_first_edition)
+                super().__init__(edition=recording._edition)
                 self.greet(recording.greeting)
 
             def answer_to(self, request: Request) -> bytes:

@@ -2,8 +2,8 @@
 
 import struct
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
 
+from tensor_conformance._check.call import Place
 from tensor_conformance._check.fences import touch_in_words
 from tensor_conformance._check.foresight import calls_of
 from tensor_conformance._check.margins import Margins
@@ -12,6 +12,7 @@ from tensor_conformance._exec.calls import Answer, Request, Status, distinct
 from tensor_conformance._exec.framing import Malformed
 from tensor_conformance._exec.greeting import Greeting
 from tensor_conformance._model.backend import (
+    EDITION,
     READS,
     Backend,
     Hooks,
@@ -36,18 +37,17 @@ class TargetFences:
         self.side: int | None = None
         self.names: list[str] = []  # of the call's tensors
 
-    @contextmanager
-    def around(self, plan: Plan, side: int, tensors: Sequence[Tensor]) -> Iterator[list[Tensor]]:
+    def places(self, plan: Plan, side: int) -> list[Place | None]:
         self.side, self.names = side, [region.name for region in plan.allocations]
-        try:
-            yield list(tensors)
-        finally:
-            self.side = None
+        return []
+
+    def after_call(self, plan: Plan, side: int) -> None:
+        self.side = None
 
 
 class Remote(Backend):
-    def __init__(self, *, is_first_edition: bool = False) -> None:
-        self._is_first_edition = is_first_edition
+    def __init__(self, *, edition: int = EDITION) -> None:
+        self._edition = edition
         self._fences = TargetFences()
         self._latest: tuple[Case, Margins] | None = None  # each pass of a case asks for them
 
@@ -85,7 +85,7 @@ class Remote(Backend):
             raise Unsupported(answer.message)
 
     def _suite_hooks(self) -> Hooks:
-        return Hooks(unchecked=self._unchecked, fences=self._fences, is_first_edition=self._is_first_edition)
+        return Hooks(unchecked=self._unchecked, fences=self._fences, edition=self._edition)
 
     def _unchecked(self, case: Case) -> Collection[str]:
         is_checked = {READS: self._margins(case).overread is not None, _STALE_WRITES: self.greeting.rechecks}
@@ -93,8 +93,8 @@ class Remote(Backend):
 
     def _margins(self, case: Case) -> Margins:
         if self._latest is None or self._latest[0] is not case:
-            rows = [row for row in self.capabilities if row.admits(case)]
-            self._latest = case, Margins.of(rows, is_first_edition=self._is_first_edition)
+            rows = [row for row in self.capabilities if len(self.capabilities) == 1 or row.admits(case)]
+            self._latest = case, Margins.of(rows, edition=self._edition)
         return self._latest[1]
 
 

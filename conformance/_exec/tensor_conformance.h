@@ -148,6 +148,8 @@ enum {
     TC_ALIGNMENT = 256,       /* of storage, as for a backend in Python */
     TC_MOST_ALIGNMENT = 4096, /* that a row may ask for */
     TC_FENCE = 1 << 18,       /* bytes: whole pages of any size, and more than a long row */
+    TC_PEN = 1 << 16,         /* bytes of room: whole pages too */
+    TC_MOST_PENS = 4,         /* of one call, since each keeps a few of the system's mappings */
     TC_EDGES = 1 << 14,       /* that coverage tells apart; a kernel has some hundreds */
     TC_LONGEST_TEXT = 4096    /* of a reason, and of all the paths of a call */
 };
@@ -159,15 +161,24 @@ enum { TC_KEPT_CALLS = 64, TC_FEWEST_KEPT_CALLS = 4, TC_KEPT_BYTES = 1 << 20 };
 typedef struct {
     unsigned char *sent, *kept, *placed, *storage, *fence;
     size_t size, guard, storage_size, alignment, kept_size;
+    int is_in_a_pen;
 } tc_memory;
 
 typedef struct tc_chunk {
     struct tc_chunk *next;
 } tc_chunk;
 
+/* Room for a small tensor between two fences. It is used again and again, since protecting pages is slow. */
+typedef struct tc_pen {
+    struct tc_pen *next;
+    void *block; /* as it was allocated */
+    unsigned char *room;
+} tc_pen;
+
 /* What is kept of one message. */
 typedef struct {
     tc_chunk *chunks; /* all that it allocated */
+    tc_pen *pens;
     size_t size;
     tc_memory *memories; /* of a call that is over */
     int memory_count;
@@ -179,6 +190,7 @@ static struct {
     unsigned char *reply;
     size_t reply_size, reply_room;
     tc_turn turns[TC_KEPT_CALLS]; /* the message in hand, and then ever earlier ones */
+    tc_pen *spare_pens;
     tc_memory *memories;
     int memory_count;
     int status;
@@ -200,7 +212,16 @@ TC_UNTRACED static uint32_t tc_adler32(const unsigned char *data, size_t size) {
     uint32_t low = 1, high = 0;
     while (size) {
         size_t run = size < 5552 ? size : 5552; /* the most bytes that cannot overflow the sums */
-        for (size -= run; run--; high += low) low += *data++;
+        for (size -= run; run >= 8; run -= 8, data += 8) {
+            /* Eight bytes at once, in lanes of 16 bits. A product's top lane is a weighted sum of them. */
+            const uint64_t lanes = 0x00FF00FF00FF00FFu;
+            uint64_t word, even, odd;
+            memcpy(&word, data, 8);
+            even = word & lanes, odd = word >> 8 & lanes;
+            high += 8 * low + (uint32_t)((even * 0x0008000600040002u + odd * 0x0007000500030001u) >> 48);
+            low += (uint32_t)((even + odd) * 0x0001000100010001u >> 48);
+        }
+        for (; run--; high += low) low += *data++;
         low %= 65521;
         high %= 65521;
     }
@@ -263,6 +284,12 @@ TC_UNTRACED static void tc_free_turn(tc_turn *turn) {
         tc_chunk *chunk = turn->chunks;
         turn->chunks = chunk->next;
         free(chunk);
+    }
+    while (turn->pens) {
+        tc_pen *pen = turn->pens;
+        turn->pens = pen->next;
+        pen->next = tc_state.spare_pens;
+        tc_state.spare_pens = pen;
     }
     memset(turn, 0, sizeof *turn);
 }
@@ -469,6 +496,38 @@ TC_UNTRACED static void tc_on_fault(int number, siginfo_t *info, void *context) 
     tc_restore_signals();
 }
 
+TC_UNTRACED static void tc_protect(unsigned char *fence) {
+    if (mprotect(fence, TC_FENCE, PROT_NONE)) tc_give_up("the target cannot protect a page for `overread`");
+}
+
+/* The room of one that this turn keeps. */
+TC_UNTRACED static unsigned char *tc_take_pen(size_t page) {
+    tc_pen *pen = tc_state.spare_pens;
+    if (pen) {
+        tc_state.spare_pens = pen->next;
+    } else {
+        unsigned char *block = (unsigned char *)malloc(page + TC_PEN + 2 * TC_FENCE);
+        if (!block || !(pen = (tc_pen *)malloc(sizeof *pen))) tc_give_up("the target is out of memory");
+        pen->block = block;
+        pen->room = block + (0 - (uintptr_t)block) % page + TC_FENCE;
+        tc_protect(pen->room - TC_FENCE);
+        tc_protect(pen->room + TC_PEN);
+    }
+    pen->next = tc_state.turns[0].pens;
+    tc_state.turns[0].pens = pen;
+    return pen->room;
+}
+
+TC_UNTRACED static void tc_free_pens(void) {
+    while (tc_state.spare_pens) {
+        tc_pen *pen = tc_state.spare_pens;
+        tc_state.spare_pens = pen->next;
+        mprotect(pen->room - TC_FENCE, TC_PEN + 2 * TC_FENCE, PROT_READ | PROT_WRITE);
+        free(pen->block);
+        free(pen);
+    }
+}
+
 TC_UNTRACED static void tc_raise_fences(int side, size_t overread) {
     size_t page = (size_t)sysconf(_SC_PAGESIZE);
     struct sigaction action;
@@ -476,12 +535,18 @@ TC_UNTRACED static void tc_raise_fences(int side, size_t overread) {
     for (i = 0; i < tc_state.memory_count; i++) {
         tc_memory *memory = &tc_state.memories[i];
         size_t reach = tc_reach(memory, overread);
-        size_t room = tc_round_up(side == TC_FENCE_AFTER ? reach : memory->size, page);
-        unsigned char *pen = (unsigned char *)tc_allocate(room + TC_FENCE, page);
-        memory->fence = side == TC_FENCE_AFTER ? pen + room : pen;
+        size_t size = tc_round_up(side == TC_FENCE_AFTER ? reach : memory->size, page);
+        unsigned char *room;
+        if ((memory->is_in_a_pen = size <= TC_PEN && i < TC_MOST_PENS) != 0) {
+            room = tc_take_pen(page);
+            size = TC_PEN;
+        } else {
+            room = (unsigned char *)tc_allocate(size + TC_FENCE, page) + (side == TC_FENCE_AFTER ? 0 : TC_FENCE);
+        }
+        memory->fence = side == TC_FENCE_AFTER ? room + size : room - TC_FENCE;
         if (side == TC_FENCE_AFTER) tc_place(memory, memory->fence - reach, 0, reach);
-        else tc_place(memory, pen + TC_FENCE, memory->guard, memory->size);
-        if (mprotect(memory->fence, TC_FENCE, PROT_NONE)) tc_give_up("the target cannot protect a page for `overread`");
+        else tc_place(memory, room, memory->guard, memory->size);
+        if (!memory->is_in_a_pen) tc_protect(memory->fence);
     }
     memset(&action, 0, sizeof action);
     action.sa_sigaction = tc_on_fault;
@@ -491,7 +556,11 @@ TC_UNTRACED static void tc_raise_fences(int side, size_t overread) {
 
 TC_UNTRACED static void tc_lower_fences(void) {
     int i;
-    for (i = 0; i < tc_state.memory_count; i++) mprotect(tc_state.memories[i].fence, TC_FENCE, PROT_READ | PROT_WRITE);
+    for (i = 0; i < tc_state.memory_count; i++) {
+        const tc_memory *memory = &tc_state.memories[i];
+        if (!memory->is_in_a_pen) mprotect(memory->fence, TC_FENCE, PROT_READ | PROT_WRITE);
+        else if (tc_state.touched >= 0) tc_protect(memory->fence); /* a touch has opened it */
+    }
     tc_restore_signals();
 }
 #else
@@ -503,6 +572,7 @@ TC_UNTRACED static void tc_raise_fences(int side, size_t overread) {
 }
 
 TC_UNTRACED static void tc_lower_fences(void) {}
+TC_UNTRACED static void tc_free_pens(void) {}
 #endif
 
 /* ---- Hooks that the compiler's instrumentation calls ---- */
@@ -665,6 +735,13 @@ TC_UNTRACED static void tc_take_standard_streams(void) {
     tc_state.out = stdout;
 #endif
     if (!tc_state.in || !tc_state.out) tc_die("cannot use standard input and output", "");
+#ifdef TC_POSIX
+    { /* so that a small message takes one system call */
+        static char buffers[2][1 << 16];
+        setvbuf(tc_state.in, buffers[0], _IOFBF, sizeof buffers[0]);
+        setvbuf(tc_state.out, buffers[1], _IOFBF, sizeof buffers[1]);
+    }
+#endif
 }
 
 TC_UNTRACED int tc_main(int argc, char **argv, const tc_backend *backend) {
@@ -693,6 +770,7 @@ TC_UNTRACED int tc_main(int argc, char **argv, const tc_backend *backend) {
         }
     }
     for (i = 0; i < TC_KEPT_CALLS; i++) tc_free_turn(&tc_state.turns[i]); /* damage to the heap may show only now */
+    tc_free_pens();
     tc_put_text("");
     tc_send(TC_END);
     free(tc_state.reply);

@@ -1,5 +1,7 @@
 """A tensor's strides and offset, for kernels that take them."""
 
+from functools import lru_cache
+
 from tensor_conformance._basics.fields import Shape
 from tensor_conformance.layouts import Buffer, Layout, RowMajor, Strided
 
@@ -24,13 +26,18 @@ class Addressed:
 
 
 def strides_of(shape: Shape, layout: Layout) -> Shape | None:
+    if isinstance(layout, Buffer):
+        return _dense_strides(shape, layout.packed)
     if isinstance(layout, Strided):
         return layout.strides
-    if not isinstance(layout, (Buffer, RowMajor)):
-        return None
-    # Worked out here, since kernels must not depend on the oracle's arithmetic.
+    return _dense_strides(shape, "width") if isinstance(layout, RowMajor) else None
+
+
+@lru_cache(maxsize=256)  # each call of a backend asks again
+def _dense_strides(shape: Shape, packed: str) -> Shape:
+    """Worked out here, since kernels must not depend on the oracle's arithmetic."""
     rank = len(shape)
-    fastest = rank + _FASTEST_DIMS[layout.packed if isinstance(layout, Buffer) else "width"]
+    fastest = rank + _FASTEST_DIMS[packed]
     strides, stride = [0] * rank, 1
     for dim in sorted(range(rank), key=lambda dim: (dim != fastest, -dim)):
         strides[dim] = stride

@@ -5,9 +5,9 @@ from __future__ import annotations
 import time
 import traceback
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ContextDecorator
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Final, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -29,6 +29,9 @@ KINDS = (
 )
 # What cannot be looked at in every case, in the words of the verdict.
 READS, STRAY_WRITES = "reads outside the inputs", "writes outside the outputs"
+# Of the calls that a case makes. A file of results answers those of its own edition, which must be made again byte for
+# byte. The second has longer guards, more special values and fences by default. The third has a pass of sparse data.
+EDITION: Final = 3
 _SHOWN_FRAMES = 4
 
 T = TypeVar("T")
@@ -82,11 +85,14 @@ class Hooks(NamedTuple):
     compile_ahead: Callable[[Op, Sequence[Tensor], Sequence[Tensor]], None] | None = None
     # For kernels that work on copies, out of reach of the suite's fences: what cannot be seen there, such as READS.
     unchecked: Callable[[Case], Collection[str]] | None = None
+    # Makes all the calls of a case, and says whether each left exactly what is wanted. If not, `run` is asked for them,
+    # and gives the same answers. It takes the calls, each with its side, and a function to tell which it waits for.
+    glance: Callable[[Iterator[Any], Callable[[int], None]], bool] | None = None
     fences: Any = None  # like `Fences`, if the backend can place some around its copies
     # For a platform that may change values by itself: copies an output's storage the way that the latest call's data
     # went. It gives None if that way keeps every bit.
     control: Callable[[Array], Control | None] | None = None
-    is_first_edition: bool = False  # it answers from results that 0.1.0 recorded
+    edition: int = EDITION  # of the calls that it can answer
 
 
 class yielding_property(Generic[T]):
@@ -177,15 +183,18 @@ class Backend:
         return Hooks()
 
 
-@contextmanager
-def not_the_backends(work: str) -> Iterator[None]:
+class not_the_backends(ContextDecorator):
     """Around the oracle's own `work`, so that an exception in it gives no verdict. It is also a decorator."""
-    try:
-        yield
-    except (BadInput, MemoryError):
-        raise
-    except Exception as error:
-        raise oracle_error(work, error) from None
+
+    def __init__(self, work: str) -> None:
+        self._work = work
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, frames: object) -> None:
+        if error and isinstance(error, Exception) and not isinstance(error, (BadInput, MemoryError)):
+            raise oracle_error(self._work, error) from None
 
 
 def oracle_error(work: str, error: Exception) -> BadInput:

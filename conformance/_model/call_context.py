@@ -51,6 +51,8 @@ class CallContext:
 
     def take_paths(self) -> tuple[str, ...]:
         """The paths that the backend has reached since they were last taken."""
+        if not self._paths:
+            return ()
         paths, self._paths = self._paths, set()
         return tuple(sorted(map(str, paths.copy())))  # a thread of the backend may still be adding one
 

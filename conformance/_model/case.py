@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from hashlib import blake2b
 from itertools import groupby, pairwise
 from math import prod
@@ -10,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tensor_conformance._basics.caching import cached
+from tensor_conformance._basics.caching import cached, cached_property
 from tensor_conformance._basics.dtypes import BY_DTYPE, Array, DType, ElementType, element_type
 from tensor_conformance._basics.fields import Shape, refuse, sequence, settle
 from tensor_conformance._model.operands import Operands, checked, require_in_place, typed
@@ -26,6 +25,7 @@ from tensor_conformance.ops._signatures.variables import label_of
 from tensor_conformance.ops.convert import converted, is_defined
 
 _INT32_OFFSETS = 1 << 31
+_PICKLED = {"op", "dtype", "inputs", "outputs", "knobs", "_digest", "_written_counts", "_is_past_32_bits"}
 
 
 @dataclass(frozen=True, init=False)
@@ -68,24 +68,25 @@ class Case:
             refuse("outputs", f"has {len(outputs)} entries for {len(shapes)} outputs")
         operands = checked(Operands(op, operands.roles, (*inputs, *outputs)), element, len(inputs))
         op, outputs = measured(operands, element.dtype), operands.specs[len(inputs) :]
-        _require_outputs(operands._replace(op=op), op.infer_shapes(()) if op._names_its_operands else shapes)
+        _require_outputs(op, operands, op.infer_shapes(()) if op._names_its_operands else shapes)
         op = _with_values_in(op, element)
         padding = op.output_padding()
         if padding is not None and element.to_bits(padding) and any(spec.layout.pads_with_zeros for spec in outputs):
             refuse("output_layout", f"its padding must be zero, so it cannot hold {padding!r}")
         settle(self, op=op, dtype=element.dtype, inputs=inputs, outputs=outputs, knobs=_knobs(knobs))
         if not shares_a_dtype(type(op)):
-            settle(self, dtype=self._type_of(self._lead).dtype)
+            settle(self, dtype=self._lead.dtype)
+        settle(self, _operands=Operands(op, operands.roles, operands.specs))
 
     def __getstate__(self) -> dict[str, Any]:
-        """Without the roles, which another process has its own of."""
-        return {name: value for name, value in vars(self).items() if name != "_operands"}
+        """Without the roles and the types, which another process has its own of."""
+        return {name: value for name, value in vars(self).items() if name in _PICKLED}
 
-    @property
+    @cached_property
     def _type(self) -> ElementType:
         return BY_DTYPE[self.dtype]
 
-    @property
+    @cached_property
     def _tensors(self) -> tuple[TensorSpec, ...]:
         return self.inputs + self.outputs
 
@@ -93,11 +94,11 @@ class Case:
     def _operands(self) -> Operands:
         return Operands(self.op, self.op._roles(len(self.inputs), len(self.outputs)), self._tensors)
 
-    @property
+    @cached_property
     def _roles(self) -> tuple[Role, ...]:
         return self._operands.roles
 
-    @property
+    @cached_property
     def _lead(self) -> TensorSpec:
         """The operand by which cases are sorted into ranks, layouts and sizes: mostly the first input."""
         return self._tensors[lead_position(self.op)]
@@ -115,7 +116,7 @@ class Case:
         return self._operands.values(1)
 
     def _type_of(self, spec: TensorSpec) -> ElementType:
-        return BY_DTYPE[self.dtype if spec.dtype is None else spec.dtype]
+        return self._type if spec.dtype is None else BY_DTYPE[spec.dtype]
 
     def _written_region(self) -> Any:
         return self.op.written_at(self._indices()) if writes_by_index(self.op) else self.op.written_region()
@@ -143,7 +144,7 @@ class Case:
     @cached_property
     def _digest(self) -> int:
         """Stands for the case in counts and seeds its data, so it must not vary with the host or the release."""
-        text = repr((key_of(self.op), self._type.name, [spec._key() for spec in self._tensors], *self.knobs))
+        text = repr((key_of(self.op), self._type.name, [spec._key for spec in self._tensors], *self.knobs))
         return int.from_bytes(blake2b(text.encode(), digest_size=8).digest())
 
     def __str__(self) -> str:
@@ -169,13 +170,14 @@ def shares_a_dtype(op_type: type[Op]) -> bool:
 
 def _specs(field: str, given: Sequence[TensorSpec]) -> tuple[TensorSpec, ...]:
     specs = sequence(field, given)
-    if not all(isinstance(spec, TensorSpec) for spec in specs):
-        refuse(field, "each must be a TensorSpec")
+    for spec in specs:
+        if not isinstance(spec, TensorSpec):
+            refuse(field, "each must be a TensorSpec")
     return specs
 
 
 def _knobs(given: Mapping[str, Any] | Iterable[tuple[str, Any]]) -> tuple[tuple[str, Any], ...]:
-    return tuple((name, label_of(value)) for name, value in sorted(dict(given).items()))
+    return tuple((name, label_of(value)) for name, value in sorted(dict(given).items())) if given else ()
 
 
 def _with_returned_sizes(inputs: Operands, shapes: Sequence[Shape], element: ElementType) -> Op:
@@ -188,8 +190,8 @@ def _with_returned_sizes(inputs: Operands, shapes: Sequence[Shape], element: Ele
     return measured(inputs._replace(specs=(*inputs.specs, *plain)), element.dtype)
 
 
-def _require_outputs(operands: Operands, shapes: Sequence[Shape]) -> None:
-    op, count = operands.op, len(operands.specs) - len(shapes)
+def _require_outputs(op: Op, operands: Operands, shapes: Sequence[Shape]) -> None:
+    count = len(operands.specs) - len(shapes)
     inputs, outputs = operands.specs[:count], operands.specs[count:]
     for role, spec, shape in zip(operands.roles[count:], outputs, shapes, strict=True):
         if spec.shape != shape:
@@ -224,7 +226,7 @@ def _outputs_of(
 
 def _with_values_in(op: Op, element: ElementType) -> Op:
     """The op with each pad value in the one form that it has in the type that it meets."""
-    if not any(link.value_fields for link in links_of(op)):
+    if not [field for link in links_of(op) for field in link.value_fields if getattr(link, field) is not None]:
         return op
     links, types = [], [BY_DTYPE[dtype] for dtype in dtypes_along(op, element.dtype)]
     for position, link in enumerate(links_of(op)):

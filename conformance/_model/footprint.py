@@ -1,5 +1,6 @@
 """How much memory a case takes: its tensors, and the guards that catch what a kernel writes beside them."""
 
+from functools import lru_cache
 from math import prod
 
 from tensor_conformance._basics.fields import Shape
@@ -29,7 +30,7 @@ def elements_held(case: Case) -> int:
 
     The gaps of a vast view take no memory, and do not count.
     """
-    return max(sum(elements_held_by(case, spec) for spec in side) for side in (case.inputs, case.outputs))
+    return max([sum([elements_held_by(case, spec) for spec in side]) for side in (case.inputs, case.outputs)])
 
 
 def elements_held_by(case: Case, spec: TensorSpec) -> int:
@@ -49,9 +50,10 @@ def is_vast_view(case: Case, spec: TensorSpec) -> bool:
 
 def _extent(spec: TensorSpec) -> int:
     # An empty tensor's other extents count too: kernels loop over them, and numpy has limits for them.
-    return prod(extent or 1 for extent in spec.shape)
+    return prod(spec.shape) or prod(extent or 1 for extent in spec.shape)
 
 
+@lru_cache(maxsize=256)
 def guard_slots(layout: Layout, shape: Shape, bits: int) -> int:
     """More than the longest step, and so many that storage stays aligned."""
     return rounded_up(min(_longest_step(layout, shape) + 1, 8 * _LONGEST_GUARD // bits), 8 * ALIGNMENT // bits)

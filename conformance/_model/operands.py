@@ -15,6 +15,7 @@ from tensor_conformance._basics.fields import Shape, fields_of, refuse
 from tensor_conformance._model.tensor_spec import TensorSpec
 from tensor_conformance.layouts import Buffer, Layout, Strided
 from tensor_conformance.ops import _BUILT_IN, Op, Overlapping
+from tensor_conformance.ops._base import may_convert
 from tensor_conformance.ops._links import key_of
 from tensor_conformance.ops._roles import INDEX_DTYPES, Role
 from tensor_conformance.ops._values import Rule, held_exactly
@@ -113,6 +114,9 @@ def checked(operands: Operands, element: ElementType, start: int = 0) -> Operand
     op = operands.op
     for position in range(start, len(operands.specs)):
         role, given = operands.roles[position], operands.specs[position]
+        if not op._names_its_operands and not role.is_listed and _is_plain(op, role, given):
+            given.layout.check(given.shape, element.dtype, written=role.is_written)
+            continue
         place = role.name if op._names_its_operands or role.is_written else f"inputs[{position}]"
         spec = typed(op, role, given, element)
         names = allowed_dtypes(op, role) or [spec._dtype_name() or element.name]
@@ -131,6 +135,12 @@ def checked(operands: Operands, element: ElementType, start: int = 0) -> Operand
             _require_same(place, operands, position)
         spec.layout.check(spec.shape, element.dtype if spec.dtype is None else spec.dtype, written=role.is_written)
     return operands
+
+
+def _is_plain(op: Op, role: Role, spec: TensorSpec) -> bool:
+    """As most are: it only holds data, of the case's dtype."""
+    has_extras = spec.dtype is not None or spec.values is not None or spec.same_as is not None
+    return not has_extras and not (role.is_written and may_convert(type(op)))
 
 
 def _require_same(place: str, operands: Operands, position: int) -> None:

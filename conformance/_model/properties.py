@@ -25,7 +25,7 @@ def has_one_layout(case: Case) -> bool:
 
 
 def is_dynamic(case: Case) -> bool:
-    return any(spec.allocated != spec.shape for spec in case._tensors)
+    return bool([spec for spec in case._tensors if spec.allocated != spec.shape])
 
 
 def has_raw_arguments(case: Case) -> bool:
@@ -39,7 +39,7 @@ def has_raw_arguments(case: Case) -> bool:
 def aliasing_in(case: Case) -> str:
     """As `Supports` names it, or "none"."""
     if case.outputs[0].same_as is None:
-        return "none" if all(spec.same_as is None for spec in case.inputs) else "inputs"
+        return "inputs" if [spec for spec in case.inputs if spec.same_as is not None] else "none"
     if not isinstance(case.op, Overlapping):  # the whole output is the whole input
         return "in_place"
     ((source, destination, extent),) = case.op.boxes(case._shapes)
@@ -72,8 +72,7 @@ def moves_nothing(case: Case) -> bool:
 
 def as_declared(case: Case, inputs: Sequence[T], outputs: Sequence[T]) -> tuple[list[T], list[T]]:
     """One thing for each tensor, as a backend gets them: with None for each optional operand that is absent."""
-    declared = case.op._declared_roles()
-    if not case.op._names_its_operands or len(declared) == len(case._roles):
+    if not case.op._names_its_operands or len(declared := case.op._declared_roles()) == len(case._roles):
         return list(inputs), list(outputs)
     given: dict[Role, Any] = dict.fromkeys(declared) | dict(zip(case._roles, [*inputs, *outputs], strict=True))
     return [given[r] for r in declared if not r.is_written], [given[r] for r in declared if r.is_written]

@@ -233,7 +233,7 @@ def reference_of(op: ops.Op, inputs: Sequence[Array]) -> list[Array]:
     """The results, for arguments that are known to fit. Raises `UnfitReference` for one that breaks the rules."""
     views = [array.view() for array in inputs]
     for view in views:
-        view.flags.writeable = False
+        view.setflags(write=False)
     dtype = inputs[0].dtype
     wanted = op.result_dtype(dtype)
     try:
@@ -243,9 +243,8 @@ def reference_of(op: ops.Op, inputs: Sequence[Array]) -> list[Array]:
     except Exception as error:
         problem = raised(error)
     else:
-        other = next((result.dtype for result in results if result.dtype != wanted), None)
-        if other is None:
+        if not (others := [result.dtype for result in results if result.dtype != wanted]):
             return results
-        problem = f"computes: it gives {other}"
+        problem = f"computes: it gives {others[0]}"
     shapes = [list(array.shape) for array in inputs]
     raise UnfitReference(f"op {type(op).__name__}: for {op!r} on {dtype} {shapes}, its reference {problem}")

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
+from itertools import repeat
 from typing import Any, Self
 
 from tensor_conformance import ops as _ops
@@ -15,6 +16,7 @@ from tensor_conformance._basics.fields import (
     alignment,
     field_types,
     integer,
+    per_dim,
     refuse,
     sequence,
     settle,
@@ -89,6 +91,7 @@ class Supports:
     past_32_bits: bool = False
     overread: int | None = UNSTATED
     align: int | None = None
+    tile: Sequence[int] = ()
     knobs: Mapping[str, Sequence[Any]] = field(default_factory=Knobs)
 
     def __post_init__(self) -> None:
@@ -107,10 +110,13 @@ class Supports:
             max_rank=min(integer("max_rank", self.max_rank, minimum=0), MAX_RANK),
             overread=integer("overread", self.overread, minimum=0) if self._states_overread else self.overread,
             align=alignment("align", self.align),
+            tile=per_dim("tile", [self.tile] if isinstance(self.tile, int) else self.tile or (), minimum=1),
         )
         settle(self, knobs=_knobs(self.knobs, self._op_types.values()))
         if self.min_rank > self.max_rank:
             refuse("min_rank", f"{self.min_rank} is above max_rank {self.max_rank}")
+        if len(self.tile) > self.max_rank:
+            refuse("tile", f"it has {len(self.tile)} dims, and max_rank is {self.max_rank}")
         for keyword in "index_dtypes", "pad_modes":
             if not getattr(self, keyword):
                 refuse(keyword, "at least one is needed")
@@ -136,21 +142,21 @@ class Supports:
         if not self._has_op(case.op) or case._type.name not in self._dtypes_of(type(case.op)):
             return False
         return (
-            all(self._admits_operand(case, role, spec) for role, spec in case._operands.each())
+            all(map(self._admits_operand, repeat(case), case._roles, case._tensors))
             and (self.mixed_layouts or has_one_layout(case))
             and (self.empty or not has_empty_tensor(case))
             and (self.raw_arguments or not has_raw_arguments(case))
             and (self.dynamic_shapes or not is_dynamic(case))
             and aliasing_in(case) in self._aliasing
-            and all(value in self.knobs.get(name, ()) for name, value in case.knobs)
+            and (not case.knobs or all(value in self.knobs.get(name, ()) for name, value in case.knobs))
             and self._aligned(case) is case
-            and self._admits_intermediates(case)
+            and (not isinstance(case.op, Composite) or self._admits_intermediates(case))
             and self._admits_size(case)
         )
 
     def _aligned(self, case: Case) -> Case:
         """The case itself if its views honour `align`, and otherwise with the nearest ones that do."""
-        if self.align is None and not any(role.align for role in case._roles):
+        if self.align is None and not (case.op._names_its_operands and any(role.align for role in case._roles)):
             return case
         tensors = []
         for role, spec in case._operands.each():
@@ -220,6 +226,10 @@ class Supports:
     def _admits_intermediates(self, case: Case) -> bool:
         shapes = shapes_along(case.op, case._lead.shape)[1:]
         return all(len(shape) in self._ranks and (self.empty or 0 not in shape) for shape in shapes)
+
+    @property
+    def _has_code_in_where(self) -> bool:
+        return callable(self.where) and not isinstance(self.where, Where)
 
     @property
     def _states_overread(self) -> bool:

@@ -1,10 +1,8 @@
 """What a backend reads and writes."""
 
-from copy import copy
-from functools import cached_property
-
 import numpy as np
 
+from tensor_conformance._basics.caching import cached_property
 from tensor_conformance._basics.dtypes import BY_DTYPE, Array, DType, pack_nibbles, unpack_nibbles
 from tensor_conformance._model.addressing import Addressed
 from tensor_conformance._model.backend import Violation, not_the_backends
@@ -28,7 +26,7 @@ class Tensor(Addressed):
         self._allocation = allocation
         self.offset = offset
         self._storage = allocation[offset : offset + size]
-        self._is_packed = dtype is not None and BY_DTYPE[dtype].is_packed
+        self._is_packed = dtype is not None and dtype is not allocation.dtype and BY_DTYPE[dtype].is_packed
         self._taken: set[str] = set()  # the ways to its memory that the backend has used; all are raw but "copy"
 
     @cached_property
@@ -87,14 +85,6 @@ class Tensor(Addressed):
             self._storage[:] = pack_nibbles(nibbles)
         else:
             self.layout.write(self._storage, self.shape, self.allocated, values)
-
-    def _moved_to(self, allocation: Array, offset: int) -> "Tensor":
-        moved = copy(self)
-        for name in "storage", "allocation":
-            vars(moved).pop(name, None)
-        moved._allocation, moved.offset = allocation, offset
-        moved._storage = allocation[offset : offset + len(self._storage)]
-        return moved
 
     def _is_packed_view(self) -> bool:
         """Its storage may be vast, so it is never unpacked as a whole."""

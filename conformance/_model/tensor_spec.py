@@ -2,9 +2,9 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
+from tensor_conformance._basics.caching import cached_property
 from tensor_conformance._basics.dtypes import DType, element_type
 from tensor_conformance._basics.fields import Exact, Shape, fields_of, integer, per_dim, refuse, sequence, settle
 from tensor_conformance.layouts import _BUILT_IN, Buffer, Layout
@@ -61,6 +61,9 @@ class TensorSpec(Exact):
             same_as=None if same_as is None else integer("same_as", same_as, minimum=0),
         )
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in ("_key", "_kept_identity")}
+
     def _storage_size(self) -> int:
         return self._slots
 
@@ -72,10 +75,11 @@ class TensorSpec(Exact):
         """With the dtype by its name, since numpy takes None for float64."""
         return self.shape, self.layout, self.allocated, self._dtype_name(), self.values, self.same_as
 
+    @cached_property
     def _key(self) -> tuple[Any, ...]:
         """Part of a case's digest, and so the same in every release."""
         # Someone's own layouts may share their words.
-        is_built_in = type(self.layout) in _BUILT_IN.values()
+        is_built_in = type(self.layout) is _BUILT_IN.get(self.layout.kind)
         layout = str(self.layout) if is_built_in else (self.layout.kind, fields_of(self.layout))
         key = self.shape, layout, self.allocated
         is_plain = self.dtype is None and self.same_as is None

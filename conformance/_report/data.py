@@ -18,6 +18,7 @@ from tensor_conformance._report.summary import BackendSummary, JobSummary, Summa
 from tensor_conformance._report.verdict import BackendVerdict, judge
 from tensor_conformance._report.wording import Data as Data
 from tensor_conformance._run.about import About
+from tensor_conformance._run.jobs import SWEEP
 from tensor_conformance._run.options import Options
 from tensor_conformance._run.result import Cell
 
@@ -72,6 +73,7 @@ def _backend(backend: BackendSummary, verdict: BackendVerdict, options: Options)
         "stale_known": backend.stale,
         "problems": backend.problems + verdict.shortfalls,
         "never_ran": {what: verdict.never_ran.get(what, []) for what in _NEVER_RAN},
+        "swept": swept(backend),
         "not_looked_at": not_looked_at(backend),
         "is_whole": backend.is_whole,
         "unjudged_ops": verdict.unjudged_ops,
@@ -96,6 +98,20 @@ def _backend(backend: BackendSummary, verdict: BackendVerdict, options: Options)
         "fuzz": backend.fuzzed and backend.fuzzed._asdict() | {"folder": str(backend.fuzzed.folder)},
         "relaxations": {"declared": _relaxations_in_words(about, ran), "used": _counted(backend.relaxed, "name")},
     }
+
+
+def swept(backend: BackendSummary) -> list[Data]:
+    """A backend that fails has no bound. A case that did not pass is an exception to those of its op."""
+    exceptions = Counter[str]()
+    for job in backend.jobs.values():
+        if job.stage == SWEEP and job.generated:
+            exceptions[job.generated.op] += job.known.total() + job.not_tested.total()
+    bounds = [] if backend.found else backend.scope.swept.values()
+    ops = list(backend.about.ops)
+    return [
+        {"op": op, "variant": variant, "bound": words, "exceptions": exceptions[op]}
+        for op, variant, words in sorted(bounds, key=lambda bound: ops.index(bound.op))
+    ]
 
 
 def _relaxations_in_words(about: About, ran: Collection[Cell]) -> list[str]:

@@ -105,7 +105,7 @@ def cell_text(cell: Counter[str]) -> str:
     return f"{executed(cell):,} ({', '.join(extras)})" if extras else f"{executed(cell):,}" if cell.total() else "-"
 
 
-def facts(backend: Data, strict: bool, most_paths: int = 12) -> Iterator[tuple[str, str]]:
+def facts(backend: Data, strict: bool, most_paths: int = 12, most_bounds: int = 4) -> Iterator[tuple[str, str]]:
     """What was run and what was not, as (label, text)."""
     if backend["stages"]:
         yield "stages", ", ".join(f"{s['stage']} {s['cases']:,} ({s['seconds']:.1f} s)" for s in backend["stages"])
@@ -116,6 +116,10 @@ def facts(backend: Data, strict: bool, most_paths: int = 12) -> Iterator[tuple[s
         yield "coverage", f"{pairs} (the rows admit no case of {refused:,} more)" if refused else pairs
     if coverage["gaps"]:
         yield "gaps", _some([gap_text(gap) for gap in coverage["gaps"]], "; ", 3)
+    bounds = swept(backend)
+    yield from (("swept", bound) for bound in bounds[:most_bounds])
+    if len(bounds) > most_bounds:
+        yield "swept", f"{len(bounds) - most_bounds} more bounds; the JSON and HTML reports list them"
     if backend["paths"]:
         yield "paths", _some([f"{path['path']} {path['cases']:,}" for path in backend["paths"]], ", ", most_paths)
     if fuzz := backend["fuzz"]:
@@ -136,6 +140,19 @@ def facts(backend: Data, strict: bool, most_paths: int = 12) -> Iterator[tuple[s
         yield "not tested", f"for {len(reasons) - _MOST_LISTED} more reasons; the JSON and HTML reports list them"
     if backend["not_looked_at"]:
         yield "not looked at", ", ".join(backend["not_looked_at"])
+
+
+def swept(backend: Data) -> list[str]:
+    """The first bound of each op, which is its largest, comes before any op's second."""
+    variants: dict[tuple[str, str, int], list[str]] = defaultdict(list)
+    for entry in backend.get("swept", ()):
+        variants[entry["op"], entry["bound"], entry["exceptions"]].append(entry["variant"])
+    lines, ops = [], Counter[str]()
+    for (op, bound, exceptions), names in variants.items():
+        but = f"; but {exceptions:,} of the op's cases were known failures or did not run" if exceptions else ""
+        lines.append((ops[op], f"{bound} ({', '.join(names)}){but}"))
+        ops[op] += 1
+    return [line for _, line in sorted(lines, key=lambda pair: pair[0])]
 
 
 def not_tested(backend: Data) -> list[str]:

@@ -30,7 +30,11 @@ class Declines:
 
     def note(self, first: Case, outcome: Outcome) -> None:
         """`first` is the first of the steps that had this outcome."""
-        if outcome.status == "passed" and slots_spanned(first) <= _SMALL and writes_something(first):
+        if (
+            outcome.status == "passed"
+            and sum([spec._slots for spec in first._tensors]) <= _SMALL
+            and writes_something(first)
+        ):
             cell = Cell.of(first)
             self._passed.pop(cell, None)
             self._passed[cell], self._in_a_row[cell] = first, 0

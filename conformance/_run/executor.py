@@ -15,12 +15,13 @@ from tensor_conformance._host.worker.mishaps import Mishap
 from tensor_conformance._host.worker.worker import OutOfTime, Worker
 from tensor_conformance._model.backend import KINDS, Unavailable
 from tensor_conformance._model.case import Case, Steps
+from tensor_conformance._model.footprint import elements_held
 from tensor_conformance._model.properties import writes_something
 from tensor_conformance._run.budget import Clock
 from tensor_conformance._run.declines import Declines
 from tensor_conformance._run.events import Progress, Working
 from tensor_conformance._run.failure_log import CannotWork, FailureLog
-from tensor_conformance._run.jobs import BOUNDARIES, Generated, Job
+from tensor_conformance._run.jobs import BOUNDARIES, SWEEP, Generated, Job
 from tensor_conformance._run.known_failures import KnownFailures
 from tensor_conformance._run.request import Request
 from tensor_conformance._run.result import FAILED, KNOWN, PASSED, UNSUPPORTED, Cell, Result
@@ -28,8 +29,10 @@ from tensor_conformance._run.scope import DECLINED, NO_MEMORY, Tally
 from tensor_conformance._run.work import Task, Work
 from tensor_conformance.strategies._covering import pairs_of
 
+_PASSED = Outcome("passed")
 _TIMED_CASES = 12  # of each job, to project how long the run will take
 _PROGRESS_EVERY = 1.0  # seconds
+_MOST_ELEMENTS_AMONG_OTHERS = 1 << 16
 
 
 class Executor:
@@ -80,17 +83,41 @@ class Executor:
         while steps:
             start, hurry = self._clock(), any(map(self._is_likely_to_hang, steps))
             outcome = self._run(steps, hurry=hurry, explained=self._would_be_news(steps[-1].op.name))
-            if outcome.status == "excluded":
-                result.not_tested[steps[-1].op.name, "excluded by a row's `where`"] += 1
-                if not self.worker.description.wheres:
-                    yield from self._check_decline(steps[-1], result)
-                break
-            if len(result.case_seconds) < _TIMED_CASES and not outcome.fault:
-                result.case_seconds.append((self._clock() - start) / len(steps))
-            self.on_outcome(steps, outcome)
-            self._declines.note(steps[0], outcome)
-            done = yield from self._file(steps, outcome, result, task.note)
-            steps = steps[done:]
+            steps = steps[(yield from self._conclude(steps, outcome, result, task.note, self._clock() - start)) :]
+        yield from self._end_task(result)
+
+    def can_run_with_others(self, case: Case) -> bool:
+        """Once a case has failed, each outcome may call for the worker before the next case does."""
+        if self.failed or elements_held(case) > _MOST_ELEMENTS_AMONG_OTHERS or case._is_past_32_bits:
+            return False
+        case._digest  # noqa: B018  # both processes need it, and it then goes along
+        return not (self.known and (self.known.fatal_to(case) or self.known.may_hang(case)))
+
+    def execute_some(self, cases: Sequence[Case], result: Result, meanwhile: Callable[[], None]) -> Working[int]:
+        """As many of the first as one exchange with the worker runs. They are of one op, and `can_run_with_others`."""
+        start = self._clock()
+        self._begin_exchange()
+        outcomes = self.worker.run_each(cases, explained=self._would_be_news(cases[0].op.name), meanwhile=meanwhile)
+        seconds = (self._clock() - start) / len(outcomes)
+        for case, outcome in zip(cases, outcomes, strict=False):
+            yield from self._conclude((case,), outcome, result, "", seconds)
+        yield from self._end_task(result)
+        return len(outcomes)
+
+    def _conclude(self, steps: Steps, outcome: Outcome, result: Result, note: str, seconds: float) -> Working[int]:
+        """Returns how many of the steps it has dealt with."""
+        if outcome.status == "excluded":
+            result.not_tested[steps[-1].op.name, "excluded by a row's `where`"] += 1
+            if not self.worker.description.wheres:
+                yield from self._check_decline(steps[-1], result)
+            return len(steps)
+        if len(result.case_seconds) < _TIMED_CASES and not outcome.fault:
+            result.case_seconds.append(seconds / len(steps))
+        self.on_outcome(steps, outcome)
+        self._declines.note(steps[0], outcome)
+        return (yield from self._file(steps, outcome, result, note))
+
+    def _end_task(self, result: Result) -> Working[None]:
         mishaps = list(self.worker.mishaps.take_unexplained())
         self._file_mishaps(mishaps, result)
         if mishaps or self._clock() > self._last_progress + _PROGRESS_EVERY:
@@ -165,12 +192,15 @@ class Executor:
     def _run(
         self, steps: Steps, *, hurry: bool = False, explained: bool = False, ignoring: Sequence[str] = ()
     ) -> Outcome:
-        if self._generation != self.worker.generation:
-            self._failures.history.clear()
-        self._generation = self.worker.generation
+        self._begin_exchange()
         outcome = self.worker.run(steps, hurry=hurry, explained=explained, ignoring=ignoring)
         self.worker.mishaps.note_outcome(steps, outcome.fault)
         return outcome
+
+    def _begin_exchange(self) -> None:
+        if self._generation != self.worker.generation:
+            self._failures.history.clear()
+        self._generation = self.worker.generation
 
     def _rerun(self, result: Result, case: Case) -> Working[Outcome]:
         """Runs a case that is counted already, and files it only if it now fails."""
@@ -197,8 +227,9 @@ class Executor:
             passed = outcome.fault.step
         elif outcome.reason:
             passed = outcome.declined_step
-        result.paths.update(outcome.paths)
-        result.relaxed.update(outcome.relaxed)
+        if outcome.paths or outcome.relaxed:
+            result.paths.update(outcome.paths)
+            result.relaxed.update(outcome.relaxed)
         for case in steps[:passed]:
             self._count_pass(case, result)
         if outcome.fault:
@@ -208,11 +239,15 @@ class Executor:
         elif outcome.reason:
             result.add(steps[passed], UNSUPPORTED)
             result.not_tested[steps[passed].op.name, DECLINED + outcome.reason] += 1
-        if self._generation == self.worker.generation:
+        # A pass belongs to the history of a failure that came in the same exchange, even if that has cost the worker.
+        if outcome.status == "passed" or self._generation == self.worker.generation:
             self._failures.history += steps[: passed + 1]
         for case in steps[:passed]:
-            self._tally.note(case, Outcome("passed", unchecked=outcome.unchecked), result.scope)
-            self._failures.try_triggers_on(case, result)
+            result.scope.unchecked |= outcome.unchecked
+            if result.stage != SWEEP:  # which meets no claim that the other stages do not
+                self._tally.note(case, _PASSED if outcome.fault or outcome.reason else outcome, result.scope)
+            if self._failures.kinds:
+                self._failures.try_triggers_on(case, result)
         if outcome.reason:
             self._tally.note(steps[passed], outcome, result.scope)
         if outcome.status == "unsupported":
@@ -222,7 +257,7 @@ class Executor:
     def _count(self, case: Case, status: str, result: Result) -> None:
         result.add(case, status)
         self.executed[case.op.name] += 1
-        if result.has_generated_cases:
+        if result.has_generated_cases and result.stage != SWEEP:  # whose pairs the boundaries have had
             result.covered[case.op.name] |= pairs_of(case)
 
     def _count_pass(self, case: Case, result: Result) -> None:
@@ -231,7 +266,8 @@ class Executor:
         if cell not in result.wrote_cells and writes_something(case):
             result.wrote_cells.add(cell)
             self._failures.may_not_work = False
-        result.refuted |= self.known.refuted_by(case)
+        if self.known:
+            result.refuted |= self.known.refuted_by(case)
 
     def _count_known(self, case: Case, known: Known, result: Result) -> None:
         self._count(case, KNOWN, result)

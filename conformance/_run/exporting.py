@@ -12,6 +12,7 @@ from tensor_conformance._exec.notes import Asked, CaseNote, Contents, ItemNote
 from tensor_conformance._exec.remote import requests_of
 from tensor_conformance._formats.case_writer import to_entry
 from tensor_conformance._host.worker.worker import Worker
+from tensor_conformance._model.backend import EDITION
 from tensor_conformance._model.case import Steps
 from tensor_conformance._model.footprint import largest_tensor
 from tensor_conformance._run.agenda import Agenda
@@ -19,6 +20,7 @@ from tensor_conformance._run.jobs import SIZES, SWEEP, Generated, Job, Replay
 from tensor_conformance._run.known_failures import KnownFailures
 from tensor_conformance._run.request import Request
 from tensor_conformance._run.work import BadEntry, LeftOut, Task, Work
+from tensor_conformance.strategies._sweep.sweep import Bound
 
 
 class Export:
@@ -30,7 +32,7 @@ class Export:
         self._rows, self._known = worker.description.rows, KnownFailures(agenda.known, worker.description)
         self._listed: list[tuple[str, Task]] = []  # each with the id of its job
         self._contents = Contents(
-            edition=2,
+            edition=EDITION,
             options=dict(agenda.target.options),
             capabilities=worker.call("apply", attrgetter("greeting.capabilities")),
             asked=Asked(**asdict(options)),
@@ -62,6 +64,7 @@ class Export:
         for task in self._work.of(job):
             if isinstance(task, BadEntry):
                 raise BadInput(task.problem)
+            assert not isinstance(task, Bound)
             if isinstance(task, LeftOut):
                 not_tested[task.op, task.reason] += 1
             elif most and max(largest_tensor(case) for case in task.steps) > most:

@@ -117,5 +117,5 @@ def generated(vocabulary: Vocabulary, options: Options) -> list[Generated]:
         for part_number, part in enumerate(_PARTS)
         for op_number, op in enumerate(vocabulary.op_types)
         for kind_number, kind in enumerate(vocabulary.layout_types)
-        if options.selects(op=op, layout=kind) and part not in options.skip
+        if options.selects(op=op, layout=kind) and options.has_stage(part)
     ]

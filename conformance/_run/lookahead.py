@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from itertools import chain
+from itertools import chain, islice
 
 from tensor_conformance._basics.deadline import TooLate
 from tensor_conformance._host.worker.helpers import Helpers
@@ -37,6 +37,13 @@ class Tasks:
             self._seen.append(task)
             yield task
 
+    def make(self, count: int) -> None:
+        """So many in all, ahead of their turn. Whatever goes wrong in that is raised when its turn comes."""
+        try:
+            self._seen.extend(islice(self._source, max(count - len(self._seen), 0)))
+        except (Exception, TooLate, SystemExit) as error:
+            self._source = _raising(error)
+
     @property
     def has_been_looked_at(self) -> bool:
         return bool(self._seen)
@@ -50,8 +57,14 @@ class Tasks:
         """Orders the tasks that nobody has looked at, which must be single cases."""
         self._source = (Task((case,)) for case in order([t.steps[0] for t in self._source if isinstance(t, Task)]))
 
-    def drop_first(self) -> None:
-        self._seen.popleft()
+    def drop_first(self, count: int = 1) -> None:
+        for _ in range(count):
+            self._seen.popleft()
+
+
+def _raising(error: BaseException) -> Iterator[Listed]:
+    raise error
+    yield
 
 
 class Lookahead:

@@ -20,12 +20,13 @@ class Profile(NamedTuple):
     search: float  # how much, against the default
     is_sample: bool = False  # runs only the most varied boundary cases
     has_limits: bool = False  # adds huge cases, and those at the device's limits
+    sweep: float = 1  # how much, against the default
 
 
 PROFILES = {
-    "quick": Profile(0.04, is_sample=True),
+    "quick": Profile(0.04, is_sample=True, sweep=0),
     "ci": Profile(1),
-    "deep": Profile(8, has_limits=True),
+    "deep": Profile(8, sweep=8, has_limits=True),
 }
 
 
@@ -146,6 +147,9 @@ class Options:
     json: Path | None = _flag(None, "Write the report as JSON.", "FILE", _path)
     markdown: Path | None = _flag(None, "Write a summary as Markdown.", "FILE", _path)
     html: Path | None = _flag(None, "Write the report as one HTML file.", "FILE", _path)
+
+    def has_stage(self, stage: str) -> bool:
+        return stage not in self.skip and (stage != "sweep" or PROFILES[self.profile].sweep > 0)
 
     def selects(self, **values: str) -> bool:
         """Whether the filters of these names, such as `op="flip"`, let the values through."""

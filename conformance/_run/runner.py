@@ -3,29 +3,38 @@
 import math
 import time
 from dataclasses import replace
+from functools import partial
+from itertools import islice
 
 from tensor_conformance._basics.deadline import TooLate, until
 from tensor_conformance._basics.errors import BadInput
 from tensor_conformance._host.worker.helpers import Helpers, spare_cores
 from tensor_conformance._host.worker.worker import OutOfTime
 from tensor_conformance._model.backend import Unavailable
+from tensor_conformance._model.case import Case
 from tensor_conformance._run.agenda import Agenda
 from tensor_conformance._run.budget import Clock, Shares, Stopwatch
 from tensor_conformance._run.events import Working
 from tensor_conformance._run.executor import Executor
 from tensor_conformance._run.failure_log import CannotWork
 from tensor_conformance._run.fuzzing import Fuzzing
-from tensor_conformance._run.jobs import BOUNDARIES, Fuzz, Generated, Job, Replay, Witness
+from tensor_conformance._run.jobs import BOUNDARIES, SWEEP, Fuzz, Generated, Job, Replay, Witness, is_opening
 from tensor_conformance._run.lookahead import Lookahead, Tasks, likeliest_to_fail_first
 from tensor_conformance._run.request import Request
-from tensor_conformance._run.result import OUT_OF_TIME, UNSUPPORTED, Result
+from tensor_conformance._run.result import FAILED, OUT_OF_TIME, UNSUPPORTED, Result
 from tensor_conformance._run.work import BadEntry, LeftOut, Task
+from tensor_conformance.strategies._sweep.sweep import Bound
 
 _MOST_DEATHS = 3  # in one job: each costs a new worker, and a hang a whole timeout
 _WITNESS_WEIGHT = 10  # in cases: a witness may need a fresh worker
 # Seconds. Ordering a job's cases means making them all, which takes about one. So it is for a backend whose cases take
 # far longer to run than to make, and for a job that has several times that second.
 _SLOW_CASE, _WORTH_ORDERING = 0.05, 3
+_QUICK_CASE, _MOST_TOGETHER = 0.01, 128  # seconds, and so many such cases go to the worker at once
+# Seconds a case. Only its kernels make a backend so slow, so a quick one's sweep is the same on every machine.
+_SLOW_IN_A_SWEEP = 0.003
+_SWEEP_PACE, _LEAST_SWEEP = 0.0006, 5  # a slow one's seconds: for each case of the sweep's budget, and at least
+_MOST_FAILED_IN_A_SWEEP = 200
 _LAST_DRAW = 3  # seconds past the deadline. A diagnosis makes cases too, and its worker stops it more gently by then.
 
 
@@ -56,6 +65,7 @@ class Runner:
         self._ahead = Lookahead(self._worker, self._helpers, self._work, own_jobs, self._executor.known.fatal_to)
         self._unfinished: dict[str, Job] = {}
         self._busy = Stopwatch(clock)
+        self._together = 1  # cases for the next exchange with the worker; it doubles while they are quick and pass
         self._time_ends = 0.0  # as a reading of `_busy`
 
     @property
@@ -141,9 +151,16 @@ class Runner:
             if self._executor.deaths - deaths >= _MOST_DEATHS:
                 result.cut_short = f"stopped after {_MOST_DEATHS} crashes or hangs"
                 break
+            if isinstance(task, Bound):
+                result.scope.swept[f"{task.op} {task.variant}"] = task
+                tasks.drop_first()
+                continue
+            if self._has_had_enough(job, result, self._worked - start):
+                break
             if self._left < 0 or (self._worked - start > share and not self._ahead.is_paid_for(task)):
                 self._postpone(job, result)
                 break
+            done = 1
             if isinstance(task, BadEntry):
                 result.problems = result.problems or [task.problem]
             elif isinstance(task, LeftOut):
@@ -151,26 +168,56 @@ class Runner:
                 if task.unsupported:
                     result.add(task.unsupported, UNSUPPORTED)
             else:
-                yield from self._execute_one(job, tasks, task, result)
+                done = yield from self._execute_next(job, tasks, task, result)
                 if share == math.inf:  # an opening job may have turned out to be hopeless
                     share = self._share_of(job)
-            tasks.drop_first()
+            tasks.drop_first(done)
         if job.id not in self._unfinished:
             self._ahead.end(job)
         return share - (self._worked - start)
 
-    def _execute_one(self, job: Job, tasks: Tasks, task: Task, result: Result) -> Working[None]:
-        start, executed = self._busy.seconds, self._executor.executed.total()
+    def _has_had_enough(self, job: Job, result: Result, seconds: float) -> bool:
+        """Whether a sweep stops short of its budget: its op fails anyway, or the backend is slow."""
+        if not isinstance(job, Generated) or job.part != SWEEP:
+            return False
+        if result.count(FAILED) >= _MOST_FAILED_IN_A_SWEEP:
+            return True
+        is_slow = seconds > _LEAST_SWEEP and seconds > _SLOW_IN_A_SWEEP * result.executed
+        # Its first bound is that of a declared tile, which is owed.
+        return is_slow and bool(result.scope.swept) and seconds > _SWEEP_PACE * sum(self._work.stages.sweep_budget(job))
+
+    def _execute_next(self, job: Job, tasks: Tasks, task: Task, result: Result) -> Working[int]:
+        """Returns how many tasks it has run."""
+        start, executed, done = self._busy.seconds, self._executor.executed.total(), 1
         try:
-            self._ahead.prepare(tasks, task)
-            yield from self._executor.execute(task, result)
+            if cases := self._cases_to_run_together(job, tasks):
+                done = yield from self._executor.execute_some(cases, result, partial(tasks.make, 2 * len(cases)))
+            else:
+                self._ahead.prepare(tasks, task)
+                yield from self._executor.execute(task, result)
         except OutOfTime:
             self._postpone(job, result)
             raise
+        seconds = (self._busy.seconds - start) / done / len(task.steps)
         if self._executor.executed.total() > executed:  # one that is declined takes no time
-            seconds = (self._busy.seconds - start) / len(task.steps)
             self._shares.note_case(job, seconds)
             self._helpers.note(task.steps[-1], seconds)
+        # What a backend prints belongs to one case.
+        is_worth_more = seconds < _QUICK_CASE and not self._worker.has_printed
+        self._together = min(2 * done, _MOST_TOGETHER) if is_worth_more else 1
+        return done
+
+    def _cases_to_run_together(self, job: Job, tasks: Tasks) -> list[Case]:
+        """None where the next task runs alone."""
+        looks_ahead = self._worker.batch > 1 or self._helpers.are_wanted
+        if self._together == 1 or looks_ahead or not isinstance(job, Generated) or is_opening(job):
+            return []
+        cases = []
+        for task in islice(tasks, self._together):
+            if not isinstance(task, Task) or task.steps[1:] or not self._executor.can_run_with_others(task.steps[0]):
+                break
+            cases.append(task.steps[0])
+        return cases
 
     def _postpone(self, job: Job, result: Result) -> None:
         self._unfinished[job.id] = job

@@ -14,6 +14,7 @@ from tensor_conformance.layouts import Strided
 from tensor_conformance.ops._roles import Index
 from tensor_conformance.strategies import _claims as claims
 from tensor_conformance.strategies._claims import OVERREAD, Claim, Feature, features_in
+from tensor_conformance.strategies._sweep.sweep import Bound
 
 # So many of a claim's cases, all declined, show that the backend lacks it. Fewer may be bad luck.
 TELLING_DECLINES = 10
@@ -41,6 +42,7 @@ class Scope:
     unchecked: set[str] = field(default_factory=set)
     ranks: set[int] = field(default_factory=set)
     most_elements: int = 0
+    swept: dict[str, Bound] = field(default_factory=dict)  # the latest, by its op and variant
 
     def update(self, other: "Scope") -> None:
         self.owed |= other.owed
@@ -50,6 +52,7 @@ class Scope:
         self.seen |= other.seen
         self.unchecked |= other.unchecked
         self.ranks |= other.ranks
+        self.swept |= other.swept
         self.most_elements = max(self.most_elements, other.most_elements)
 
     def unmet(self) -> dict[Claim, Counter[str]]:
@@ -77,7 +80,6 @@ class Tally:
     def note(self, case: Case, outcome: Outcome, scope: Scope) -> None:
         """A case that failed here is a known failure, and one that is excluded was held back by one."""
         op, has_run = case.op.name, outcome.status in ("passed", "failed")
-        scope.unchecked.update(outcome.unchecked)
         if has_run and has_empty_tensor(case):
             scope.seen.add((op, EMPTY))
         if not writes_something(case):

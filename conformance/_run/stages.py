@@ -23,6 +23,7 @@ from tensor_conformance.strategies._neighbours.near import bytes_of, near
 from tensor_conformance.strategies._searched import cases_in, sequences_in
 from tensor_conformance.strategies._space import Admits, Space
 from tensor_conformance.strategies._steering import admitted, steered
+from tensor_conformance.strategies._sweep.sweep import Bound, Budget, sweep
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
@@ -44,6 +45,11 @@ _FIRST_OWN_BATCH = 16  # someone's strategies may be slow, and a batch that the 
 _NATIVE_ONE_IN = 8
 _MOST_REPEATS = 5  # times the count: a small space has few different cases
 _TYPICAL_BOUNDARIES = 200
+# Of a sweep: for the first variant of an op and layout, and for the others together. The most is for a backend with one
+# op, and holds every permute up to rank 4 and extent 4 and every matrix up to 65 by 65.
+_SWEPT, _SWEPT_BESIDES = Share(64_000, least=500, most=27_000), Share(28_000, least=250, most=28_000)
+_SWEPT_IF_COMPILED, _SWEPT_IF_PAGED = 0.01, 0.1  # of that. The second is only for a backend with several ops.
+_SWEPT_A_CASE = 8  # take as long as one case of another stage
 
 
 class Stages:
@@ -89,7 +95,9 @@ class Stages:
             return 0
         if job.part == OPENING:
             return self._opening_count(job)
-        if job.part in (SWEEP, SIZES):
+        if job.part == SWEEP:
+            return int(sum(self.sweep_budget(job)) / _SWEPT_A_CASE)
+        if job.part == SIZES:
             return 0
         if job.part == BOUNDARIES:
             return _SAMPLED.among(len(self._declared)) if self._profile.is_sample else _TYPICAL_BOUNDARIES
@@ -120,6 +128,16 @@ class Stages:
             if bytes_of(case) <= left:
                 left -= bytes_of(case)
                 yield (case,)
+
+    def sweep(self, job: Generated, *, compiles: bool = False) -> Iterator[Case | Bound]:
+        return sweep(self._space(job.op, job.kind), self.sweep_budget(job, compiles=compiles))
+
+    def sweep_budget(self, job: Generated, *, compiles: bool = False) -> Budget:
+        has_one_op, places = len(self.ops) == 1, len(self._declared)
+        scale = self._profile.sweep * (_SWEPT_IF_COMPILED if compiles else 1)
+        if self._vocabulary.layout_types[job.kind].is_paged and not has_one_op:
+            scale *= _SWEPT_IF_PAGED
+        return Budget(scale * _SWEPT.among(1 if has_one_op else places), scale * _SWEPT_BESIDES.among(places))
 
     def _opening(self, job: Generated) -> list[Case]:
         return _boundaries.opening(self._space(job.op, job.kind), self._opening_count(job))

@@ -18,11 +18,12 @@ from tensor_conformance._model.properties import writes_something
 from tensor_conformance._model.supports import Supports
 from tensor_conformance._model.vocabulary import Vocabulary
 from tensor_conformance._run.about import About, describe
-from tensor_conformance._run.jobs import OPENING, SEARCH, Generated, Job, Replay
+from tensor_conformance._run.jobs import OPENING, SEARCH, SWEEP, Generated, Job, Replay
 from tensor_conformance._run.obligations import Obligations
 from tensor_conformance._run.options import PROFILES, Options
 from tensor_conformance._run.request import is_left_out, past_size_limit
 from tensor_conformance._run.stages import Stages, distinct, in_turn
+from tensor_conformance.strategies._sweep.sweep import Bound
 
 # Enough to try every op twice and most layouts once, and few enough for a backend that takes seconds to fail.
 _SAMPLE_CASES = 64
@@ -50,7 +51,7 @@ class BadEntry(NamedTuple):
     problem: str
 
 
-Listed = Task | LeftOut | BadEntry
+Listed = Task | LeftOut | BadEntry | Bound
 
 
 class Work:
@@ -86,6 +87,11 @@ class Work:
         """A row's `where` may still exclude a generated case."""
         if isinstance(job, Replay):
             return self._stored(job)
+        if isinstance(job, Generated) and job.part == SWEEP:
+            swept = (
+                self.stages.sweep(job, compiles=self._worker.description.compiles) if self.stages.has_cases(job) else ()
+            )
+            return (step if isinstance(step, Bound) else Task((step,)) for step in swept)
         if isinstance(job, Generated):
             return map(Task, islice(distinct(self._generated(job)), self._most_cases(job)))
         return iter(())
@@ -133,7 +139,8 @@ class Work:
         return [task.steps[0] for task in listed if isinstance(task, Task)]
 
     def _has_right_type(self, case: Case) -> bool:
-        return self._options.selects(dtype=case._type.name, layout=case._lead.layout.kind)
+        dtypes, kinds = self._options.dtype, self._options.layout
+        return (not dtypes or case._type.name in dtypes) and (not kinds or case._lead.layout.kind in kinds)
 
     def _stored(self, job: Replay) -> Iterator[Listed]:
         for stored in job.entries:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import MISSING, dataclass, fields
 from functools import cached_property, lru_cache
 from math import prod
@@ -43,14 +43,6 @@ class Layout(Exact):
 
     block_name: ClassVar[str] = "block"
     """What reports call one block."""
-
-    def _identity(self) -> Hashable:
-        return self._kept_identity
-
-    @cached_property
-    def _kept_identity(self) -> Hashable:
-        """Each call of a backend looks a layout up in caches many times."""
-        return super()._identity()
 
     @cached_property
     def ranks(self) -> Collection[int]:

@@ -1,5 +1,6 @@
 """The layouts of Vulkan compute: buffers, textures and int8 blocks, each with one packed dim."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
@@ -46,6 +47,19 @@ class Buffer(_Packed):
     def _digits(self, shape: Shape) -> Digits:
         packed = self.fastest_dim
         return sorted(plain_digits(shape), key=lambda digit: digit[0] == packed)
+
+    # Most tensors are in C order, which needs no digits.
+
+    def storage_size(self, shape: Sequence[int]) -> int:
+        return prod(shape)
+
+    def read(self, storage: Array, shape: Shape, allocated: Shape) -> Array:
+        return (
+            storage[: prod(shape)].reshape(shape) if self.packed == "width" else super().read(storage, shape, allocated)
+        )
+
+    def write(self, storage: Array, shape: Shape, allocated: Shape, values: Array) -> None:
+        self.read(storage, shape, allocated)[...] = values
 
 
 @dataclass(frozen=True)

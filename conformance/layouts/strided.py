@@ -52,7 +52,7 @@ class Strided(Layout):
     def storage_size(self, shape: Sequence[int]) -> int:
         if 0 in shape:
             return self.offset
-        return self.offset + 1 + sum((n - 1) * max(stride, 0) for n, stride in zip(shape, self.strides, strict=True))
+        return self.offset + 1 + sum([(n - 1) * step for n, step in zip(shape, self.strides, strict=True) if step > 0])
 
     def positions(self, shape: Sequence[int]) -> Array:
         self.check(tuple(shape), np.dtype(np.intp))

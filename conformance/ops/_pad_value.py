@@ -64,6 +64,8 @@ def identity(value: PadValue) -> object:
 
 def exact_identity(value: PadValue) -> object:
     """It also holds in a backend's process, where subnormals may compare equal to zero."""
+    if value is None:
+        return None
     parts = (value.real, value.imag) if isinstance(value, (float, complex)) else ()
     magnitudes = (int.from_bytes(struct.pack(">d", abs(part))) for part in parts)
     return identity(value), *((n, bits) for n, bits in enumerate(magnitudes) if 0 < bits < _SMALLEST_NORMAL)

@@ -42,7 +42,7 @@ class Role:
     is_read: ClassVar[bool] = True  # by the reference
     is_written: ClassVar[bool] = False
 
-    @property
+    @cached_property
     def is_listed(self) -> bool:
         """Whether its values are part of the case. Otherwise it holds data, which changes from pass to pass."""
         return callable(self.values)
@@ -57,11 +57,11 @@ class Role:
         """Whether it may be a view in which several elements share a slot."""
         return not self.is_written and not callable(self.values)
 
-    @property
+    @cached_property
     def has_own_layouts(self) -> bool:
         return bool(self.strided) or self.layouts is not None
 
-    @property
+    @cached_property
     def states_overread(self) -> bool:
         return not isinstance(self.overread, Unstated)
 
@@ -137,7 +137,7 @@ class Index(Role):
     skip: str | int | None = None
     negative: bool = False
 
-    @property
+    @cached_property
     def is_listed(self) -> bool:
         return True
 
@@ -170,7 +170,7 @@ class Mask(Role):
     _: KW_ONLY
     dtype: Any = "bool"
 
-    @property
+    @cached_property
     def is_listed(self) -> bool:
         return True
 
@@ -187,7 +187,7 @@ class Offsets(Role):
     _: KW_ONLY
     dtype: Any = "int32"
 
-    @property
+    @cached_property
     def is_listed(self) -> bool:
         return True
 

@@ -83,6 +83,14 @@ class Steered(Op):
         """`output_ranks`, for a frame that the two least ranks allow."""
         return range(rank, rank + 1)
 
+    @classmethod
+    def every_call(cls, shape: Shape, forms: Sequence[str]) -> Iterable[Call] | None:
+        """For the sweep: each way to move elements in which the largest tensor has this shape, a telling one first.
+
+        `forms` are those that the row allows. None where there are too many to list, as with indices.
+        """
+        return None
+
     def suited(self, shapes: Shapes) -> list[Shape]:
         """`fitted` the other way round: inputs near these edited ones that the op can take."""
         return list(shapes)

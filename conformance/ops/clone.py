@@ -32,6 +32,10 @@ class Clone(Steered):
         return [shapes[0]]
 
     @classmethod
+    def every_call(cls, shape: Shape, forms: Sequence[str]) -> Iterator[Call]:
+        yield cls(), [shape]
+
+    @classmethod
     def draw(cls, choices: Choices, frame: Frame) -> Call:
         return cls(), [frame.input_shape(choices)]
 

@@ -12,6 +12,7 @@ from tensor_conformance._basics.fields import Shape, integer, refuse, settle, wi
 from tensor_conformance._basics.sizes import SHORT
 from tensor_conformance.ops._base import Box, Call, Shapes, Traits
 from tensor_conformance.ops._edges import Boundary, Edges
+from tensor_conformance.ops._every import partings
 from tensor_conformance.ops._frame import Frame, dims_as_written, emptied_by_arguments, is_wide
 from tensor_conformance.ops._steered import Description, Steered
 
@@ -52,6 +53,11 @@ class Concat(Steered):
 
     def describe(self, shapes: Shapes) -> Description:
         return Description(pieces=[shape[self.dim] for shape in shapes])
+
+    @classmethod
+    def every_call(cls, shape: Shape, forms: Sequence[str]) -> Iterator[Call]:
+        for dim, extent in enumerate(shape):
+            yield from ((cls(dim), [with_extent(shape, dim, n) for n in sizes]) for sizes in partings(extent))
 
     @classmethod
     def draw(cls, choices: Choices, frame: Frame) -> Call:

@@ -10,6 +10,7 @@ from tensor_conformance._basics.dtypes import Array
 from tensor_conformance._basics.fields import Shape, per_dim, refuse, settle, with_extent, with_fields
 from tensor_conformance.ops._base import Box, Call, Shapes, Traits, region, require_rank, subscript
 from tensor_conformance.ops._edges import Boundary, Edges
+from tensor_conformance.ops._every import boxes_in
 from tensor_conformance.ops._frame import Frame, columns, dims_to_change, emptied_by_arguments, interval, margins
 from tensor_conformance.ops._steered import Along, Description, Overlapping
 
@@ -76,6 +77,15 @@ class CopyOffset(Overlapping):
     def describe(self, shapes: Shapes) -> Description:
         by_dim = zip(self.extent, self.src_offset, self.dst_offset, shapes[0], self.dst_shape, strict=True)
         return Description(dims=[_along(*lengths) for lengths in by_dim])
+
+    @classmethod
+    def every_call(cls, shape: Shape, forms: Sequence[str]) -> Iterator[Call]:
+        for other in product(*(range(1, max(shape) + 1) for _ in shape)):
+            for source, extent in boxes_in(shape):
+                for destination in product(*(range(n - length + 1) for n, length in zip(other, extent, strict=True))):
+                    yield cls(extent, source, destination, other), [shape]
+                    if max(other, default=0) < max(shape, default=0):  # a smaller source, whose own turn is over
+                        yield cls(extent, destination, source, shape), [other]
 
     @classmethod
     def draw(cls, choices: Choices, frame: Frame) -> Call:

@@ -84,6 +84,12 @@ class _Blocks(Steered):
         return [_RANK] if rank == _RANK and not raw else []
 
     @classmethod
+    def every_call(cls, shape: Shape, forms: Sequence[str]) -> Iterator[Call]:
+        for block, mode in product(range(max(shape), 0, -1), _MODES):
+            if all(extent % block**power == 0 for extent, power in zip(shape, cls._powers, strict=True)):
+                yield cls(block, mode), [shape]
+
+    @classmethod
     def draw(cls, choices: Choices, frame: Frame) -> Call | None:
         mode = choices.pick([mode for mode in _MODES if frame.form in (None, mode)])
         shape = frame.input_shape(choices)

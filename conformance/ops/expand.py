@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import permutations
+from itertools import permutations, product
 from math import prod
 from typing import Self
 
@@ -14,6 +14,7 @@ from tensor_conformance._basics.fields import MAX_RANK, Shape, per_dim, refuse, 
 from tensor_conformance._basics.sizes import MANY, MOST_GROUPS
 from tensor_conformance.ops._base import Call, Shapes, Traits
 from tensor_conformance.ops._edges import Boundary, Edges
+from tensor_conformance.ops._every import divisors, without_leading_ones
 from tensor_conformance.ops._frame import Frame, emptied_by_arguments
 from tensor_conformance.ops._steered import Steered
 
@@ -70,6 +71,11 @@ class Expand(_Growing):
         )
 
     @classmethod
+    def every_call(cls, shape: Shape, forms: Sequence[str]) -> Iterator[Call]:
+        for source in product(*(dict.fromkeys((1, extent)) for extent in shape)):
+            yield from ((cls(shape), [short]) for short in without_leading_ones(source))
+
+    @classmethod
     def draw(cls, choices: Choices, frame: Frame) -> Call:
         frame, expands_to_nothing = emptied_by_arguments(choices, frame)
         shape = list(frame.input_shape(choices))
@@ -115,6 +121,12 @@ class Repeat(_Growing):
     def infer_shapes(self, shapes: Shapes) -> list[Shape]:
         source = _extended("repeats", shapes[0], len(self.repeats))
         return [tuple([extent * times for extent, times in zip(source, self.repeats, strict=True)])]
+
+    @classmethod
+    def every_call(cls, shape: Shape, forms: Sequence[str]) -> Iterator[Call]:
+        for source in product(*map(divisors, shape)):
+            repeats = tuple(whole // part for whole, part in zip(shape, source, strict=True))
+            yield from ((cls(repeats), [short]) for short in without_leading_ones(source))
 
     @classmethod
     def draw(cls, choices: Choices, frame: Frame) -> Call:

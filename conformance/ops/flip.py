@@ -1,7 +1,8 @@
 """Reverses dims."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import compress, product
 
 import numpy as np
 
@@ -37,6 +38,11 @@ class Flip(Steered):
     def traits(self, shapes: Shapes) -> Traits:
         flipped = sum(shapes[0][dim] > 1 for dim in self.dims)
         return {"reorders": flipped > 0, "dims_changed": flipped, "moves_last_dim": len(shapes[0]) - 1 in self.dims}
+
+    @classmethod
+    def every_call(cls, shape: Shape, forms: Sequence[str]) -> Iterator[Call]:
+        for flipped in product((True, False), repeat=len(shape)):
+            yield cls(tuple(compress(range(len(shape)), flipped))), [shape]
 
     @classmethod
     def draw(cls, choices: Choices, frame: Frame) -> Call:

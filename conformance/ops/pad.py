@@ -13,6 +13,7 @@ from tensor_conformance._basics.fields import Shape, one_of, per_dim, refuse, se
 from tensor_conformance.ops import _pad_value
 from tensor_conformance.ops._base import Box, Call, Shapes, Traits, region, require_rank
 from tensor_conformance.ops._edges import Boundary, Edges
+from tensor_conformance.ops._every import boxes_in
 from tensor_conformance.ops._frame import Frame, columns, dims_to_change, margins
 from tensor_conformance.ops._steered import Steered
 
@@ -112,6 +113,12 @@ class Pad(Steered):
             "pads_whole_extent": not self._is_constant and max(excesses, default=-1) >= 0,
             "pads_past_extent": not self._is_constant and max(excesses, default=0) > 0,
         }
+
+    @classmethod
+    def every_call(cls, shape: Shape, forms: Sequence[str]) -> Iterator[Call]:
+        for before, inner in boxes_in(shape):
+            after = tuple(whole - start - length for whole, start, length in zip(shape, before, inner, strict=True))
+            yield from ((cls(before, after, 1, mode), [inner]) for mode in MODES if mode in forms)
 
     @classmethod
     def draw(cls, choices: Choices, frame: Frame) -> Call:

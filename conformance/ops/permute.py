@@ -85,6 +85,11 @@ class Permute(Steered):
         return Description(permutation=self.normalized(shapes).dims)
 
     @classmethod
+    def every_call(cls, shape: Shape, forms: Sequence[str]) -> Iterator[Call]:
+        orders = list(permutations(range(len(shape))))
+        return ((cls(dims), [shape]) for dims in (*orders[1:], orders[0]))
+
+    @classmethod
     def draw(cls, choices: Choices, frame: Frame) -> Call:
         has_value = frame.form == _WITH_VALUE if frame.form else frame.row and frame.row.pad_value and choices.one_in(2)
         value = _pad_value.draw(choices, frame.dtype) if has_value else None
@@ -144,6 +149,12 @@ class Transpose(Steered):
 
     def describe(self, shapes: Shapes) -> Description:
         return Description(permutation=swapped(range(len(shapes[0])), self.dim0, self.dim1))
+
+    @classmethod
+    def every_call(cls, shape: Shape, forms: Sequence[str]) -> Iterator[Call]:
+        dims = range(len(shape))[::-1]
+        pairs = sorted(product(dims, repeat=2), key=lambda pair: pair[0] >= pair[1])
+        return ((cls(*pair), [shape]) for pair in pairs)
 
     @classmethod
     def draw(cls, choices: Choices, frame: Frame) -> Call:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Any, Self
 
 import numpy as np
@@ -84,6 +85,12 @@ class Roll(Steered):
             dims=dims,
             touched=sorted({dim for dim, _ in pairs}),
         )
+
+    @classmethod
+    def every_call(cls, shape: Shape, forms: Sequence[str]) -> Iterator[Call]:
+        for shifts in product(*(range(extent)[::-1] for extent in shape)):
+            dims = tuple(dim for dim, shift in enumerate(shifts) if shift) or (0,)
+            yield cls(dims, tuple(shifts[dim] for dim in dims)), [shape]
 
     @classmethod
     def draw(cls, choices: Choices, frame: Frame) -> Call:

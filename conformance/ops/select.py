@@ -57,6 +57,10 @@ class Select(Steered):
         return range(0) if empty and rank == 1 else range(rank - 1, rank)  # the dim that it drops cannot be empty
 
     @classmethod
+    def every_call(cls, shape: Shape, forms: Sequence[str]) -> Iterator[Call]:
+        return ((cls(dim, index), [shape]) for dim, extent in enumerate(shape) for index in range(extent))
+
+    @classmethod
     def draw(cls, choices: Choices, frame: Frame) -> Call:
         dim = choices.below(frame.rank)
         index = choices.offset(frame.shape[dim] - 1)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import product
+from itertools import combinations, product
 from typing import TYPE_CHECKING, Self
 
 from tensor_conformance._basics.choices import Choices
@@ -19,6 +19,7 @@ from tensor_conformance._basics.fields import (
 )
 from tensor_conformance.ops._base import Box, Call, Shapes, Traits, require_rank, subscript
 from tensor_conformance.ops._edges import Boundary, Edges
+from tensor_conformance.ops._every import divisors
 from tensor_conformance.ops._frame import Frame, columns, dims_to_change, emptied_by_arguments, interval
 from tensor_conformance.ops._steered import Along, Description, Steered
 
@@ -152,6 +153,10 @@ class Slice(Steered):
         return traits
 
     @classmethod
+    def every_call(cls, shape: Shape, forms: Sequence[str]) -> Iterator[Call]:
+        return ((cls(*columns(cuts, 3)), [shape]) for cuts in product(*map(_every_cut, shape)))
+
+    @classmethod
     def draw(cls, choices: Choices, frame: Frame) -> Call:
         frame, selects_nothing = emptied_by_arguments(choices, frame)
         shape = frame.input_shape(choices)
@@ -198,6 +203,15 @@ class Slice(Steered):
         bounds = None, 1, -2, shape[-1], -shape[-1] - 1, _INT32_MAX, _INT64_MAX, -_INT64_MAX - 1
         for start, stop, step in product(bounds, bounds, (1, -1)):
             yield Boundary(cls((*[0] * len(outer), start), (*outer, stop), (*[1] * len(outer), step)), [shape])
+
+
+def _every_cut(extent: int) -> list[_RawCut]:
+    """One for each list of indices that a slice can take."""
+    cuts: list[_RawCut] = [(start, start + 1, 1) for start in range(extent)]
+    for first, last in combinations(range(extent), 2):
+        for step in divisors(last - first):
+            cuts += (first, last + 1, step), (last, first - 1 if first else None, -step)
+    return cuts or [(0, 0, 1)]
 
 
 def _may_run_backwards(frame: Frame) -> bool:

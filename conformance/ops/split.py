@@ -12,6 +12,7 @@ from tensor_conformance._basics.dtypes import Array
 from tensor_conformance._basics.fields import Shape, integer, integers, refuse, settle, with_extent, with_fields
 from tensor_conformance.ops._base import Box, Call, Shapes, Traits
 from tensor_conformance.ops._edges import Boundary, Edges
+from tensor_conformance.ops._every import partings
 from tensor_conformance.ops._frame import Frame, dims_as_written, emptied_by_arguments
 from tensor_conformance.ops._steered import Description, Steered
 
@@ -65,6 +66,11 @@ class Split(Steered):
 
     def describe(self, shapes: Shapes) -> Description:
         return Description(pieces=self.sizes)
+
+    @classmethod
+    def every_call(cls, shape: Shape, forms: Sequence[str]) -> Iterator[Call]:
+        for dim, extent in enumerate(shape):
+            yield from ((cls(dim, sizes), [shape]) for sizes in partings(extent))
 
     @classmethod
     def draw(cls, choices: Choices, frame: Frame) -> Call:

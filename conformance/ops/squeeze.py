@@ -1,7 +1,8 @@
 """Ops that drop or add dims of extent 1."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import compress, product
 from typing import Self
 
 import numpy as np
@@ -53,6 +54,12 @@ class Squeeze(Steered):
         return range(1 if empty else 0, rank if raw else rank + 1)  # a raw one names a dim, and an empty one keeps one
 
     @classmethod
+    def every_call(cls, shape: Shape, forms: Sequence[str]) -> Iterator[Call]:
+        ones = [dim for dim, extent in enumerate(shape) if extent == 1]
+        for dropped in product((True, False), repeat=len(ones)):
+            yield cls(tuple(compress(ones, dropped))), [shape]
+
+    @classmethod
     def draw(cls, choices: Choices, frame: Frame) -> Call | None:
         counts = sorted((frame.rank - rank for rank in frame.output_ranks), key=lambda count: (count == 0, count))
         if frame.keeps_shape:
@@ -96,6 +103,10 @@ class Unsqueeze(Steered):
     @classmethod
     def ranks_from(cls, rank: int, raw: bool, empty: bool) -> range:
         return range(rank + 1, rank + 2)
+
+    @classmethod
+    def every_call(cls, shape: Shape, forms: Sequence[str]) -> Iterator[Call]:
+        return ((cls(dim), [shape]) for dim in range(len(shape) + 1))
 
     @classmethod
     def draw(cls, choices: Choices, frame: Frame) -> Call:

@@ -108,7 +108,7 @@ class Clones(Backend):
 
 
 @pytest.mark.parametrize(
-    ("owner", "name"), [(trial, "inspect"), (trial, "Call"), (layouts.Buffer, "read"), (layouts.Buffer, "write")]
+    ("owner", "name"), [(trial.Call, "collect"), (trial, "Call"), (layouts.Buffer, "read"), (layouts.Buffer, "write")]
 )
 def test_an_exception_in_the_oracle_gives_no_verdict(monkeypatch, owner, name):
     def broken(*arguments):
@@ -131,7 +131,7 @@ def test_an_exception_in_the_oracle_is_status_2(project):
             capabilities = [Supports(ops=["clone"], dtypes=["int8"])]
 
             def setup(self):
-                trial.inspect = None
+                trial.Call.collect = None
     """)
     assert (finished.status, "not of the backend" in finished.output) == (2, True), finished.output
 

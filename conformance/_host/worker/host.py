@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, NamedTuple
 
 from tensor_conformance._basics.errors import BadInput, abridged, unknown
 from tensor_conformance._basics.literals import Literal, literals_in
@@ -23,10 +23,11 @@ from tensor_conformance._host.worker.target import Target, with_options
 from tensor_conformance._model.backend import Backend, Unavailable, Unsupported, Violation
 from tensor_conformance._model.call_context import context_of, forget
 from tensor_conformance._model.case import Case, Steps
-from tensor_conformance._model.names import Where
 from tensor_conformance._model.properties import as_declared
 from tensor_conformance._model.supports import RowInRun, Supports
 from tensor_conformance._model.vocabulary import with_own_ops
+
+_LONGEST_EXCHANGE = 0.05  # seconds, after which no further order begins
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,19 @@ class Description:
         return text in (self.name, self.label)
 
 
+class Order(NamedTuple):
+    """What to run, as `Trial.run` takes it."""
+
+    steps: Steps
+    explained: bool = False
+    only_call: int | None = None
+    ignoring: Collection[str] = ()
+
+
 class SetupWatcher(Watcher):
+    def begin(self, order: int) -> None:
+        """The calls that follow are of this one among the orders of a request."""
+
     def setting_up(self) -> AbstractContextManager[None]:
         """Wraps a part of the backend's set-up that falls inside a call, such as a native backend's imports."""
         return nullcontext()
@@ -92,7 +105,7 @@ class Host:
             label=with_options(str(backend.name), self._target.options),
             device=str(backend.device or ""),
             rows=tuple(row.without_where() for row in rows),
-            wheres={position: literals_in(row.where) for position, row in enumerate(rows) if _is_code(row.where)},
+            wheres={position: literals_in(row.where) for position, row in enumerate(rows) if row._has_code_in_where},
             clock=backend.clock,
             batch=_checked_batch(backend, self._hooks.batch),
             compiles=isinstance(backend, CompiledBackend),
@@ -125,20 +138,20 @@ class Host:
             self._hooks.compile_ahead(case.op, *as_declared(case, *Call(Plan(case, 0), 0).tensors()))
         return time.monotonic() - start
 
-    def run(
-        self,
-        steps: Steps,
-        explained: bool,
-        only_call: int | None,
-        ignoring: Collection[str],
-        seconds: float,
-        may_die: bool = False,
-    ) -> Outcome:
-        """No call of the backend begins after `seconds`."""
-        stop = time.monotonic() + seconds
-        if any(row.where for row in self._trial.rows) and not all(map(self.admits, steps)):
+    def run(self, orders: Sequence[Order], seconds: float, may_die: bool = False) -> list[Outcome]:
+        """Up to the first that does not pass. No call of the backend begins after `seconds`."""
+        start, outcomes = time.monotonic(), []
+        for number, order in enumerate(orders):
+            outcomes.append(self._run_one(number, order, start + seconds, may_die))
+            if outcomes[-1].status != "passed" or time.monotonic() > start + _LONGEST_EXCHANGE:
+                break
+        return outcomes
+
+    def _run_one(self, number: int, order: Order, stop: float, may_die: bool) -> Outcome:
+        steps, explained, only_call, ignoring = order
+        if self._trial.has_code_in_where and not all(map(self.admits, steps)):
             return Outcome("excluded")
-        self._progress.note(0, 0, is_in_backend=False)  # a death before this is none of these cases' doing
+        self._progress.begin(number)  # a death before this is none of these cases' doing
         return self._trial.run(
             steps, explained=explained, only_call=only_call, stop=stop, may_die=may_die, ignoring=ignoring
         )
@@ -169,10 +182,6 @@ def _failing_to(action: str, target: Target) -> Iterator[None]:
     except (Exception, SystemExit) as error:
         lines = [f"backend {target} failed to {action}: {summary(error)}", *backend_traceback(error)]
         raise BadInput("\n  ".join(lines)) from None
-
-
-def _is_code(where: object) -> bool:
-    return callable(where) and not isinstance(where, Where)
 
 
 def _set_environment(variables: dict[str, str | None]) -> None:

@@ -1,15 +1,16 @@
 """A backend in the suite's own process."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from tensor_conformance._basics.errors import BadInput
 from tensor_conformance._check.float_mode import users_float_mode
 from tensor_conformance._check.outcome import FATAL, Fault, Outcome
-from tensor_conformance._host.worker.host import Description, Host, SetupWatcher
+from tensor_conformance._host.worker.host import Description, Host, Order, SetupWatcher
 from tensor_conformance._host.worker.process import SETUP_SECONDS, Died
 from tensor_conformance._host.worker.target import Target
-from tensor_conformance._host.worker.worker import Order, Worker
+from tensor_conformance._host.worker.worker import Worker
 from tensor_conformance._model.backend import Backend
 from tensor_conformance._model.case import Case, Steps
 
@@ -39,15 +40,16 @@ class InProcessWorker(Worker):
         self._float_mode = users_float_mode()  # the backend's: it starts as its import has left it
         super().__init__(target, strict=strict, deadline=deadline, size_limit=size_limit)
 
-    def _run(self, order: Order, hurry: bool) -> Outcome:
+    def _run(self, orders: Sequence[Order], hurry: bool) -> list[Outcome]:
+        """Only the first, since an exchange costs nothing here."""
         self.is_fresh, self._progress.step = False, 0
         try:
-            outcome: Outcome = self._call("run", *order, self._seconds)
+            (outcome,) = self._call("run", orders[:1], self._seconds)
         except Died as died:
             outcome = Outcome("failed", Fault(died.kind, str(died), self._progress.step))
         if outcome.fault and outcome.fault.kind in FATAL:  # it may say so itself, as when its program has died
             self.discard()
-        return outcome
+        return [outcome]
 
     def _send_batch(self, work: list[Steps], hurry: bool) -> int | Fault:
         self.is_fresh = False

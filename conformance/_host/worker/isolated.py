@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 from heapq import nlargest
 from typing import Any
@@ -10,12 +11,12 @@ from tensor_conformance._basics.errors import BadInput
 from tensor_conformance._check.fences import SIDES, pass_in_words, touch_in_words
 from tensor_conformance._check.outcome import FATAL, Fault, Outcome
 from tensor_conformance._check.pages import touches_show
-from tensor_conformance._host.worker.host import Description
+from tensor_conformance._host.worker.host import Description, Order
 from tensor_conformance._host.worker.identity import Identity
 from tensor_conformance._host.worker.process import SETUP_SECONDS, Died, Overdue, Process, start
 from tensor_conformance._host.worker.serve import IDENTIFY, OPEN
 from tensor_conformance._host.worker.target import Target
-from tensor_conformance._host.worker.worker import ELEMENTS_PER_TIMEOUT, Order, OutOfTime, Worker
+from tensor_conformance._host.worker.worker import ELEMENTS_PER_TIMEOUT, OutOfTime, Worker
 from tensor_conformance._model.case import Case, Steps
 from tensor_conformance._model.footprint import elements_held
 
@@ -40,15 +41,19 @@ class IsolatedWorker(Worker):
         self._warm: set[object] = set()  # the kinds of work that this process has done
         super().__init__(target, **keywords)
 
-    def _run(self, order: Order, hurry: bool) -> Outcome:
-        outcome = self._attempt(order, hurry, self._protects)
+    def _run(self, orders: Sequence[Order], hurry: bool) -> list[Outcome]:
+        *passes, outcome = self._attempt(orders, hurry, self._protects)
+        return [*passes, self._put_down_to_its_pass(orders[len(passes)], outcome, hurry)]
+
+    def _put_down_to_its_pass(self, order: Order, outcome: Outcome, hurry: bool) -> Outcome:
+        """A death in a pass of `overread` says so."""
         fault = outcome.fault
         if fault is None or fault.call not in SIDES:
             return outcome
         if fault.kind == "crash" and self._protects:
             # On open fences, a touch tells which tensor it was, and a crash with another cause comes again.
             try:
-                second = self._attempt(order, hurry, protects=False)
+                (second,) = self._attempt([order], hurry, protects=False)
             except OutOfTime:
                 second = outcome
             if second.fault and second.fault.kind == "out_of_bounds":
@@ -59,55 +64,62 @@ class IsolatedWorker(Worker):
             self.discard()
         return replace(outcome, fault=replace(fault, call=0, details=(pass_in_words(fault.call),)))
 
-    def _attempt(self, order: Order, hurry: bool, protects: bool) -> Outcome:
-        steps, process, began = order.steps, self._running(), time.monotonic()
-        kernels = {(case.op.name, case.dtype) for case in steps}
-        scale, is_cold = (
-            1 + max(elements_held(case) for case in steps) // ELEMENTS_PER_TIMEOUT,
-            not kernels <= self._warm,
-        )
+    def _attempt(self, orders: Sequence[Order], hurry: bool, protects: bool) -> list[Outcome]:
+        """Several orders are all for small cases, so the first stands for them in the timeout."""
+        process, began = self._running(), time.monotonic()
+        scale = 1 + max(map(elements_held, orders[0].steps)) // ELEMENTS_PER_TIMEOUT
+        is_cold = not _kernels_in(orders) <= self._warm
         hurried = self._pace.hung_after(is_cold=is_cold)
-        if steps not in self._prepared:  # or it may have run, and printed, before its turn
+        if not self._prepared or orders[0].steps not in self._prepared:  # or it may have printed before its turn
             hurried = max(hurried, self._batch_pace.hung_after(is_cold=True))  # it may have to be compiled first
             process.forget_printed()
         timeout = scale * min(self.timeout, hurried if hurry else math.inf)
         self.is_fresh = False
         try:
-            outcome: Outcome = self._request(process, "run", (*order, self._seconds, protects), timeout)
+            outcomes: list[Outcome] = self._request(process, "run", (orders, self._seconds, protects), timeout)
         except Died as died:
-            step, call, is_in_backend = process.position()
             if self._latest and not process.has_begun:
                 self._note_between_cases(Fault(died.kind, str(died), printed=process.printed()), self._latest)
                 self.discard()
-                return self._attempt(order, hurry, protects)
-            if died.may_lack_memory and (not is_in_backend or steps[step]._is_past_32_bits):
+                return self._attempt(orders, hurry, protects)
+            number, step, call, is_in_backend = process.position()
+            # The earlier ones passed. The paths that they reached are lost with the worker.
+            outcomes = [Outcome("passed")] * number
+            if died.may_lack_memory and (not is_in_backend or orders[number].steps[step]._is_past_32_bits):
                 self.discard()
-                return Outcome("no_memory", reason=str(died), declined_step=step)
-            outcome = Outcome("failed", Fault(died.kind, str(died), step, call, () if is_in_backend else (_OUTSIDE,)))
+                return [*outcomes, Outcome("no_memory", reason=str(died), declined_step=step)]
+            details = () if is_in_backend else (_OUTSIDE,)
+            outcomes.append(Outcome("failed", Fault(died.kind, str(died), step, call, details)))
         except Overdue as overdue:
-            step, _, is_in_backend = process.position()
+            number, step, _, is_in_backend = process.position()
             self.kill()
             if is_in_backend and overdue.seconds > scale * self._pace.suspect_after(is_cold=is_cold):
-                raise self._may_hang(overdue, str(steps[step])) from None
+                raise self._may_hang(overdue, str(orders[number].steps[step])) from None
             raise OutOfTime("in the middle of a call, so the backend's teardown did not run") from None
         else:
-            self._pace.note((time.monotonic() - began) / scale / (1 if is_cold else len(steps)), is_cold=is_cold)
-            if outcome.status in ("passed", "failed"):  # one that is declined has warmed nothing up
-                self._warm |= kernels
-            if outcome.status == "passed" and self._canary is None and not order.ignoring:
-                self._canary = steps[:1]
-        if fault := outcome.fault:
-            outcome = replace(outcome, fault=replace(fault, printed=process.printed()))
+            self._note_answers(orders, outcomes, (time.monotonic() - began) / scale, is_cold=is_cold)
+        self.has_printed = process.has_printed
+        if fault := outcomes[-1].fault:
+            outcomes[-1] = replace(outcomes[-1], fault=replace(fault, printed=process.printed()))
             if fault.kind in FATAL or (fault.kind == "error" and not self._still_works(process, timeout)):
                 self.discard()
-        return outcome
+        return outcomes
+
+    def _note_answers(self, orders: Sequence[Order], outcomes: list[Outcome], seconds: float, *, is_cold: bool) -> None:
+        # The last took the time, if any did: the exchange ends after a slow one.
+        self._pace.note(seconds / (1 if is_cold else len(orders[len(outcomes) - 1].steps)), is_cold=is_cold)
+        ran = [order for order, o in zip(orders, outcomes, strict=False) if o.status in ("passed", "failed")]
+        if is_cold:
+            self._warm |= _kernels_in(ran)  # one that is declined has warmed nothing up
+        if outcomes[0].status == "passed" and self._canary is None and not orders[0].ignoring:
+            self._canary = orders[0].steps[:1]
 
     def _still_works(self, process: Process, timeout: float) -> bool:
         """Whether a case that passed still does. A backend that has lost its device would go on to fail every case."""
         if self._canary is None:
             return True
         try:
-            return not self._request(process, "run", (*Order(self._canary, only_call=0), math.inf), timeout).fault
+            return not self._request(process, "run", ([Order(self._canary, only_call=0)], math.inf), timeout)[0].fault
         except (Died, Overdue):
             return False
 
@@ -156,7 +168,8 @@ class IsolatedWorker(Worker):
             raise self._lost(process, f"stopped in {method}: {error}") from None
 
     def _request(self, process: Process, method: str, arguments: tuple[Any, ...], timeout: float) -> Any:
-        return process.request((method, arguments), timeout, self.deadline + _LAST_ANSWER)
+        meanwhile, self._meanwhile = self._meanwhile if method == "run" else None, None
+        return process.request((method, arguments), timeout, self.deadline + _LAST_ANSWER, meanwhile)
 
     def discard(self) -> None:
         self._is_open, self._warm = False, set()
@@ -224,6 +237,10 @@ class IsolatedWorker(Worker):
         message = f"backend {self.target} {what}\n{process.printed()}".strip()
         self.kill()
         return BadInput(message)
+
+
+def _kernels_in(orders: Sequence[Order]) -> set[object]:
+    return {(case.op.name, case.dtype) for order in orders for case in order.steps}
 
 
 def identify_in_worker(target: Target, deadline: float) -> Identity:

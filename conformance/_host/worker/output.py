@@ -20,6 +20,9 @@ class Printed:
         self._read = read
         self._tail = b""
 
+    def __bool__(self) -> bool:
+        return bool(self._tail)
+
     def drain(self) -> None:
         """Call it while waiting for the worker, which stops when the pipe is full."""
         self._tail = (self._tail + self._read())[-_KEPT_BYTES:]

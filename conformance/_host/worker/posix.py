@@ -1,6 +1,7 @@
 """Processes on Linux and macOS."""
 
 import faulthandler
+import fcntl
 import mmap
 import os
 import resource
@@ -11,11 +12,12 @@ import subprocess
 from collections.abc import Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection
-from typing import Any
+from typing import IO, Any
 
 from tensor_conformance._host.worker.scratch import temporary_file
 
 _DUMP_STACK = signal.SIGUSR1
+_CHUNK = 120 << 10  # bytes: all the calls of a small case, and less than the allocator would map afresh
 _PIPE_BYTES = 1 << 20  # the most that Linux lets a pipe hold, so one read empties it
 # It waits for its input to close, which the system does for us when we die.
 _WATCHDOG = 'read _; kill -s KILL -- "-$1"'
@@ -44,6 +46,40 @@ class Tethered:
             self._watchdog.kill()
             self._watchdog.communicate()
             self.process.wait()
+
+
+class Pipes:
+    """To a process's standard input, and from its standard output."""
+
+    def __init__(self, process: "subprocess.Popen[bytes]") -> None:
+        assert process.stdin and process.stdout
+        self.input, self._output = process.stdin, process.stdout
+        os.set_blocking(self.input.fileno(), False)
+        for pipe in self.input, self._output:
+            with suppress(AttributeError, OSError):  # only Linux has it, and a user's pipes have a limit between them
+                fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _CHUNK)
+
+    def write_what_fits(self, data: bytes | memoryview) -> int:
+        return self.input.write(data) or 0
+
+    def write(self, data: bytes) -> None:
+        rest = memoryview(data)
+        while rest and _is_ready(self.input, selectors.EVENT_WRITE, None):
+            rest = rest[self.write_what_fits(rest) :]
+
+    def read(self, seconds: float | None) -> bytes | None:
+        """Some bytes, or none at the end. None if nothing has come in that time."""
+        is_ready = seconds is None or _is_ready(self._output, selectors.EVENT_READ, seconds)
+        return os.read(self._output.fileno(), _CHUNK) if is_ready else None
+
+    def close_output(self) -> None:
+        self._output.close()
+
+
+def _is_ready(pipe: IO[bytes], event: int, seconds: float | None) -> bool:
+    with selectors.DefaultSelector() as selector:
+        selector.register(pipe, event)
+        return bool(selector.select(seconds))
 
 
 class Lines:

@@ -7,7 +7,7 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -66,15 +66,19 @@ class Process:
             raise BadInput(f"cannot start {command[0]!r} for backend {target}: {error.strerror}") from None
         self._process, self._pid = self._tether.process, self._tether.process.pid
 
-    def request(self, message: Any, timeout: float, stop: float = math.inf) -> Any:
-        """The reply, which is raised if it is an exception.
+    def request(
+        self, message: Any, timeout: float, stop: float = math.inf, meanwhile: Callable[[], None] | None = None
+    ) -> Any:
+        """The reply, which is raised if it is an exception. `meanwhile` is called once the request is on its way.
 
         `timeout` starts anew with each call of the backend, and set-up has its own. `stop` is on the monotonic clock.
         """
         calls, since = 0, time.monotonic()
-        PROGRESS.pack_into(self._progress, 0, calls, 0, 0, False, False)
+        PROGRESS.pack_into(self._progress, 0, calls, 0, 0, 0, False, False)
         try:
             self._connection.send_bytes(wire.dumps(message))
+            if meanwhile:
+                meanwhile()
             for now in self._waiting():
                 if self._process.poll() is not None:  # a child of its own may be holding the socket open
                     raise EOFError
@@ -122,10 +126,14 @@ class Process:
         """Whether the worker has got as far as a trial, in the latest request."""
         return bool(PROGRESS.unpack(self._progress)[0])
 
-    def position(self) -> tuple[int, int, bool]:
-        """The step and the pass of the latest call, and whether the backend has yet to return from it."""
-        _, step, call, is_in_backend, _ = PROGRESS.unpack(self._progress)
-        return step, call, is_in_backend
+    def position(self) -> tuple[int, int, int, bool]:
+        """The order, the step and the pass of the latest call, and whether the backend has yet to return from it."""
+        _, order, step, call, is_in_backend, _ = PROGRESS.unpack(self._progress)
+        return order, step, call, is_in_backend
+
+    @property
+    def has_printed(self) -> bool:
+        return bool(self._output)
 
     def printed(self) -> str:
         """The end of what it wrote since `forget_printed`."""

@@ -18,9 +18,9 @@ from tensor_conformance._host.worker.host import Host, SetupWatcher, identify
 from tensor_conformance._host.worker.system import become_worker
 from tensor_conformance._model.backend import Unavailable
 
-# Which call is running, in memory that the parent shares: a count of all changes, the step, the pass, whether the
-# backend is at work rather than the suite, and whether that work is a late part of its set-up.
-PROGRESS = struct.Struct("3q2?")
+# Which call is running, in memory that the parent shares: a count of all changes, the order, the step, the pass,
+# whether the backend is at work rather than the suite, and whether that work is a late part of its set-up.
+PROGRESS = struct.Struct("4q2?")
 FORK = "fork"
 # The first request to a worker is one of these. Later ones name a method of `Host`.
 OPEN, IDENTIFY = "open", "identify"
@@ -55,15 +55,19 @@ def _fork_workers(connection: Connection) -> None:
 
 class _SharedWatcher(SetupWatcher):
     def __init__(self, memory: mmap.mmap) -> None:
-        self._memory, self._changes = memory, count(1)
+        self._memory, self._changes, self._order = memory, count(1), 0
+
+    def begin(self, order: int) -> None:
+        self._order = order
+        self.note(0, 0, is_in_backend=False)
 
     def note(self, step: int, call: int, *, is_in_backend: bool) -> None:
-        PROGRESS.pack_into(self._memory, 0, next(self._changes), step, call, is_in_backend, False)
+        PROGRESS.pack_into(self._memory, 0, next(self._changes), self._order, step, call, is_in_backend, False)
 
     @contextmanager
     def setting_up(self) -> Iterator[None]:
-        _, step, call, is_in_backend, _ = PROGRESS.unpack(self._memory)
-        PROGRESS.pack_into(self._memory, 0, next(self._changes), step, call, is_in_backend, True)
+        *_, step, call, is_in_backend, _ = PROGRESS.unpack(self._memory)
+        PROGRESS.pack_into(self._memory, 0, next(self._changes), self._order, step, call, is_in_backend, True)
         try:
             yield
         finally:

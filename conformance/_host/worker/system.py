@@ -3,11 +3,11 @@
 import sys
 
 if sys.platform == "win32":
-    from tensor_conformance._host.worker.windows import Lines, Tethered, ask_for_stack, become_worker, in_words
+    from tensor_conformance._host.worker.windows import Lines, Pipes, Tethered, ask_for_stack, become_worker, in_words
 else:
-    from tensor_conformance._host.worker.posix import Lines, Tethered, ask_for_stack, become_worker, in_words
+    from tensor_conformance._host.worker.posix import Lines, Pipes, Tethered, ask_for_stack, become_worker, in_words
 
-__all__ = ["Lines", "Tethered", "ask_for_stack", "become_worker", "can_fork", "in_words"]
+__all__ = ["Lines", "Pipes", "Tethered", "ask_for_stack", "become_worker", "can_fork", "in_words"]
 
 
 def can_fork() -> bool:

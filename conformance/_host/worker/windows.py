@@ -9,8 +9,11 @@ import ctypes
 import mmap
 import msvcrt
 import os
+import queue
 import subprocess
+import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from ctypes import wintypes
 from multiprocessing.connection import Pipe, PipeConnection
 from typing import Any
@@ -18,6 +21,8 @@ from typing import Any
 from tensor_conformance._host.worker.scratch import temporary_file
 
 _PIPE_BYTES = 1 << 20  # it is emptied only between waits, so it must hold what a busy backend prints in one
+_CHUNK, _MOST_CHUNKS = 1 << 16, 1024  # waiting to be read; a program that floods its output then has to wait
+_LAST_CHUNK = 2  # seconds for the output of a process that was killed to close
 _CREATE_SUSPENDED = 0x4
 _EXTENDED_LIMITS = 9
 _KILL_ON_JOB_CLOSE = 0x2000
@@ -73,6 +78,41 @@ class Tethered:
             _winapi.CloseHandle(self._job)
             self._job = None
             self.process.wait()
+
+
+class Pipes:
+    """To a process's standard input, and from its standard output. Nothing here can wait for one but by using it."""
+
+    def __init__(self, process: "subprocess.Popen[bytes]") -> None:
+        assert process.stdin and process.stdout
+        self.input, self._output = process.stdin, process.stdout
+        self._chunks: queue.Queue[bytes] = queue.Queue(_MOST_CHUNKS)
+        self._thread = threading.Thread(target=self._pump, daemon=True)
+        self._thread.start()
+
+    def write_what_fits(self, data: bytes) -> int:
+        return 0
+
+    def write(self, data: bytes) -> None:
+        rest = memoryview(data)
+        while rest:
+            rest = rest[self.input.write(rest) :]
+
+    def read(self, seconds: float | None) -> bytes | None:
+        """Some bytes, or none at the end. None if nothing has come in that time."""
+        with suppress(queue.Empty):
+            return self._chunks.get(timeout=seconds)
+        return None
+
+    def close_output(self) -> None:
+        while self._thread.is_alive() and self.read(_LAST_CHUNK):  # lets the thread end
+            pass
+
+    def _pump(self) -> None:
+        with suppress(OSError), self._output:
+            while chunk := self._output.read(_CHUNK):
+                self._chunks.put(chunk)
+        self._chunks.put(b"")
 
 
 class Lines:

@@ -7,13 +7,13 @@ import math
 import os
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import islice, takewhile
-from typing import Any, NamedTuple
+from typing import Any
 
 from tensor_conformance._basics.errors import UnfitReference
 from tensor_conformance._check.outcome import FATAL, Fault, Outcome, symptom
-from tensor_conformance._host.worker.host import Description
+from tensor_conformance._host.worker.host import Description, Order
 from tensor_conformance._host.worker.mishaps import Mishap, Mishaps
 from tensor_conformance._host.worker.process import SETUP_SECONDS
 from tensor_conformance._host.worker.scratch import require_blameless_machine
@@ -27,15 +27,6 @@ _LAST_CALL = 2  # seconds past a deadline in which the case in hand, and its dia
 
 class OutOfTime(Exception):
     """The deadline passed in the middle of a case. The message is empty unless there is more to say than that."""
-
-
-class Order(NamedTuple):
-    """The first arguments of `Host.run`."""
-
-    steps: Steps
-    explained: bool = False
-    only_call: int | None = None
-    ignoring: Collection[str] = ()
 
 
 class Worker(ABC):
@@ -62,6 +53,8 @@ class Worker(ABC):
         self._prepared: set[Steps] = set()  # and not yet run
         self._suspects: set[Steps] = set()  # the latest batch that failed
         self.is_fresh = True  # no case has run since it started
+        self._meanwhile: Callable[[], None] | None = None
+        self.has_printed = False  # in the latest run
         self.generation = 0  # counts restarts
         self.description = self._start()
 
@@ -187,21 +180,33 @@ class Worker(ABC):
         if self.batch > 1 and only_call is None and not self.is_prepared(steps):
             self._prepared.update(self._prepare([steps], hurry))
         try:
-            outcome = self._look_past_known(Order(steps, explained, only_call, ignoring), hurry)
+            return self._outcomes([Order(steps, explained, only_call, ignoring)], hurry)[0]
         except UnfitReference:
             if not is_edit:
                 raise
             return Outcome("excluded")
         finally:
             self._prepared.discard(steps)
+
+    def run_each(self, cases: Sequence[Case], *, explained: bool, meanwhile: Callable[[], None]) -> list[Outcome]:
+        """Of as many of the first as one exchange runs. All but the last have passed.
+
+        It is for a backend that prepares nothing. `meanwhile` may be called while it works, and must raise nothing.
+        """
+        self._meanwhile = None if self.description.wheres else meanwhile  # which might have to ask the busy worker
+        return self._outcomes([Order((case,), explained) for case in cases], hurry=False)
+
+    def _outcomes(self, orders: Sequence[Order], hurry: bool) -> list[Outcome]:
+        *passes, outcome = self._finished(orders, hurry)
+        order = orders[len(passes)]
+        outcome = self._look_past_known(order, outcome, hurry)
         if fault := outcome.fault:
             self._require_blameless_machine(fault)
             if not (hurry and fault.kind == "timeout"):
-                self.on_fault(steps[: fault.step + 1], fault)
-        return outcome
+                self.on_fault(order.steps[: fault.step + 1], fault)
+        return [*passes, outcome]
 
-    def _look_past_known(self, order: Order, hurry: bool) -> Outcome:
-        outcome = self._finished(order, hurry)
+    def _look_past_known(self, order: Order, outcome: Outcome, hurry: bool) -> Outcome:
         fault = outcome.fault
         if fault is None or fault.kind in FATAL or order.ignoring:
             return outcome
@@ -210,16 +215,17 @@ class Worker(ABC):
             return outcome
         if symptom(fault.kind) == "wrong_value" and "wrong_value" in known:
             known.add("unwritten")  # which would have come first, had there been any
-        beyond = self._finished(order._replace(steps=order.steps[: fault.step + 1], ignoring=known), hurry)
+        (beyond,) = self._finished([order._replace(steps=order.steps[: fault.step + 1], ignoring=known)], hurry)
         return beyond if beyond.fault and not beyond.fault.is_among(known) else outcome
 
-    def _finished(self, order: Order, hurry: bool) -> Outcome:
-        outcome = self._run(order, hurry)
-        if outcome.status == "unfinished":
+    def _finished(self, orders: Sequence[Order], hurry: bool) -> list[Outcome]:
+        outcomes = [outcome for outcome in self._run(orders, hurry) if outcome.status != "unfinished"]
+        if not outcomes:
             raise OutOfTime
         if not self.is_fresh:
-            self._latest = order.steps[outcome.fault.step if outcome.fault else -1]
-        return outcome
+            fault = outcomes[-1].fault
+            self._latest = orders[len(outcomes) - 1].steps[fault.step if fault else -1]
+        return outcomes
 
     @property
     def _seconds(self) -> float:
@@ -268,4 +274,5 @@ class Worker(ABC):
     def _send_batch(self, work: list[Steps], hurry: bool) -> int | Fault: ...
 
     @abstractmethod
-    def _run(self, order: Order, hurry: bool) -> Outcome: ...
+    def _run(self, orders: Sequence[Order], hurry: bool) -> list[Outcome]:
+        """As `Host.run` gives them."""

@@ -24,8 +24,7 @@ _EDGES = (0, 1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 127, 12
 _STEPS = 10  # from the least value, in multiples
 _FAR = (255, 256, 257, 1023, 1025, 2049, 4099, 8213, 65541)  # past work groups, blocks of a scan and 16-bit counters
 _FAR_TOGETHER = (1025, 257, 4099)
-_WHOLE_TILES = (0, 1, 3)
-_MOST_COMBINATIONS, _MOST_REMAINDERS = 64, 4096
+_MOST_COMBINATIONS = 64
 _LIST_LENGTHS = (1, 2, 0, 1, 3)
 
 
@@ -253,19 +252,3 @@ def _pins(signature: Signature) -> Iterator[tuple[Sizes, bool]]:
         yield from (({name: extent}, extent not in near) for extent in dict.fromkeys(near + far))
     for pair, extent in product([pair for pair in _partners(signature) if pair[0] < pair[1]], _FAR_TOGETHER):
         yield {name: like(sizes[name], extent, Fixed()) for name in pair}, extent != _FAR_TOGETHER[0]
-    yield from ((pins, True) for pins in _remainders({name: size for name, size in sizes.items() if size.tile}))
-
-
-def _remainders(tiled: Mapping[str, Size]) -> Iterator[Sizes]:
-    """Each remainder of each size after none, one and several tiles; then each combination of remainders."""
-
-    def extents(size: Size, tiles: int) -> list[int]:
-        assert size.tile
-        first = max(tiles, size.min // size.tile) * size.tile
-        return [extent for extent in range(first + 1, first + size.tile + 1) if extent in size.values]
-
-    for (name, size), tiles in product(tiled.items(), _WHOLE_TILES):
-        yield from ({name: extent} for extent in extents(size, tiles))
-    combined = product(*(extents(size, 1) or extents(size, 0) for size in tiled.values()))
-    for values in islice(combined, _MOST_REMAINDERS if len(tiled) > 1 else 0):
-        yield dict(zip(tiled, values, strict=True))

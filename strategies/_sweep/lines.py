@@ -1,0 +1,214 @@
+"""The lines along which a sweep grows. Each is a series of shells of calls, and ends at its goal."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import chain, islice, product
+from math import prod
+from typing import Any, NamedTuple
+
+from tensor_conformance._basics.choices import Choices
+from tensor_conformance._basics.fields import Shape
+from tensor_conformance.ops._base import Call, Op, lead_position
+from tensor_conformance.ops._edges import at_nearest_rank
+from tensor_conformance.ops._frame import Frame
+from tensor_conformance.ops._signatures import sizes
+from tensor_conformance.ops._signatures.op import Stated
+from tensor_conformance.ops._signatures.variables import Choice, Size
+from tensor_conformance.ops._steered import Steered
+from tensor_conformance.strategies._sweep.variants import Variant
+
+# The extent to reach, by the number of extents: past two blocks of 64, past two tiles of 32, and a whole vector.
+_GOALS, _USUAL_GOAL = {1: 130, 2: 65}, 4
+_HIGHEST_RANK = 4
+_MOST_SIZE_COMBINATIONS = 65 * 65  # to which a signature with three or more sizes goes
+_FEW_CALLS = 24  # for one shape. If an op has no more, its first is a better example than a drawn one.
+_DRAWS = 4  # for one shape
+_LISTS = ((), (2,), (2, 2))  # for a signature's list of dims
+_WHOLE_TILES = (1, 0, 3)
+_MOST_REMAINDERS = 1 << 14  # combinations; those of a tile of 128 by 128
+EVERY, SOME, TILE = "every", "some", "tile"
+
+
+class Shell(NamedTuple):
+    """What takes a line one step further."""
+
+    reach: Any  # an extent, or words
+    wishes: Iterator[Iterator[Call]]  # of each of these, the first call that the rows admit is run
+
+
+class Line(NamedTuple):
+    kind: str  # EVERY call, SOME call of every shape, or every remainder of a TILE
+    rank: int | None  # None where its shells have their own words
+    shells: Iterator[Shell]
+
+
+def lines_of(variant: Variant, choices: Choices) -> list[Line]:
+    op_type = variant.space.op_type
+    if issubclass(op_type, Stated):
+        by_size = _BySize(op_type, variant, choices)
+        if by_size.sizes:
+            return by_size.lines()
+    return _ByShape(variant, choices).lines()
+
+
+class _ByShape:
+    def __init__(self, variant: Variant, choices: Choices) -> None:
+        self._variant, self._choices, self._op_type = variant, choices, variant.space.op_type
+
+    def lines(self) -> list[Line]:
+        ranks = list(self._variant.settings)
+        lines = []
+        for rank in [rank for rank in ranks if rank <= _HIGHEST_RANK] or ranks[:1]:
+            if self._every_call((1,) * rank) is not None:
+                lines.append(Line(EVERY, rank, self._shells(rank, lambda shape: _alone(self._every_call(shape)))))
+            lines.append(Line(SOME, rank, self._shells(rank, lambda shape: iter([self._some_calls(shape)]))))
+        for tile in self._variant.tiles:
+            if high_enough := [rank for rank in ranks if rank >= len(tile)]:
+                shells = _tile_shells(tile, lambda last, r=high_enough: self._some_calls(at_nearest_rank(last, r)))  # type: ignore[misc]
+                lines.append(Line(TILE, None, shells))
+        return lines
+
+    def _shells(self, rank: int, wishes_for: Callable[[Shape], Iterator[Iterator[Call]]]) -> Iterator[Shell]:
+        if not rank:
+            yield Shell(max(_GOALS.values()), wishes_for(()))
+            return
+        for extent in range(1, _GOALS.get(rank, _USUAL_GOAL) + 1):
+            shapes = _shell_of([range(not self._variant.has_empty_cases, extent + 1)] * rank, is_first=extent == 1)
+            yield Shell(extent, chain.from_iterable(map(wishes_for, shapes)))
+
+    def _every_call(self, shape: Shape) -> Iterator[Call] | None:
+        if not issubclass(self._op_type, Steered):
+            return None
+        calls = self._op_type.every_call(shape, self._op_type.forms_in(self._variant.settings[len(shape)].row))
+        return None if calls is None else iter(calls)
+
+    def _some_calls(self, shape: Shape) -> Iterator[Call]:
+        listed = list(islice(self._every_call(shape) or (), _FEW_CALLS + 1))
+        is_few = 0 < len(listed) <= _FEW_CALLS and all(shapes[0] == shape for _, shapes in listed)
+        calls = listed if is_few or 0 in shape else chain(self._drawn(shape), listed)
+        return (call for call in calls if _lead_shape(*call) == shape)
+
+    def _drawn(self, shape: Shape) -> Iterator[Call]:
+        setting, variant = self._variant.settings[len(shape)], self._variant
+        inputs = variant.space.usual_input_count
+        frame = Frame(shape, setting.row, variant.element.dtype, setting.output_ranks, inputs, keeps_shape=True)
+        return filter(None, (self._op_type.draw(self._choices, frame) for _ in range(_DRAWS)))
+
+
+class _BySize:
+    """A signature's shapes follow from its sizes. Those that cost a compilation count among its choices."""
+
+    def __init__(self, op_type: type[Stated], variant: Variant, choices: Choices) -> None:
+        self._op_type, self._stated, self._variant, self._choices = op_type, op_type._signature, variant, choices
+        self.sizes: dict[str, Size] = {}
+        self._options: dict[str, Sequence[Any]] = {}
+        for name, variable in self._stated.variables.items():
+            if name in self._stated.returned:
+                continue
+            if name in self._stated.lists:
+                self._options[name] = [tuple(sizes.like(variable, n, choices) for n in dims) for dims in _LISTS]
+            elif isinstance(variable, Choice):
+                self._options[name] = variable.values
+            elif variable.static:
+                self._options[name] = variable.usual
+            else:
+                self.sizes[name] = variable
+
+    def lines(self) -> list[Line]:
+        lines = [
+            Line(EVERY, None, self._shells(lambda pins: _alone(self._every_call(pins)))),
+            Line(SOME, None, self._shells(lambda pins: iter([self._some_calls(pins)]))),
+        ]
+        for tiles in self._tiles():
+            calls_for = partial(self._some_calls_by_position, list(tiles))
+            lines.append(Line(TILE, None, _tile_shells(tuple(tiles.values()), calls_for)))
+        return lines
+
+    def _tiles(self) -> list[dict[str, int]]:
+        """Each gives a length for some sizes. A row's is along the last dims of the lead."""
+        variables = self._stated.variables.items()
+        own = {name: size.tile for name, size in variables if isinstance(size, Size) and size.tile}
+        last_dims = [dim.extent.text for dim in reversed(self._stated.lead.dims)]
+        of_rows = [dict(reversed(list(zip(last_dims, reversed(tile), strict=False)))) for tile in self._variant.tiles]
+        named = ({n: length for n, length in (tiles | own).items() if n in self.sizes} for tiles in of_rows or [{}])
+        return [tiles for tiles in named if tiles]
+
+    def _shells(self, wishes_for: Callable[[dict[str, int]], Iterator[Iterator[Call]]]) -> Iterator[Shell]:
+        count = len(self.sizes)
+        goal = _GOALS.get(count) or max(int(_MOST_SIZE_COMBINATIONS ** (1 / count)), _USUAL_GOAL)
+        seen: set[Shape] = set()
+        for level in range(1, goal + 1):
+            ranges = [self._least_values(size, level) for size in self.sizes.values()]
+            if new := [values for values in product(*ranges) if values not in seen]:
+                seen.update(new)
+                reach = ", ".join(f"{name} <= {values[-1]}" for name, values in zip(self.sizes, ranges, strict=True))
+                pins = (dict(zip(self.sizes, values, strict=True)) for values in new)
+                yield Shell(reach, chain.from_iterable(map(wishes_for, pins)))
+
+    def _least_values(self, size: Size, count: int) -> range:
+        has_zero = 0 in size.values
+        return size.values[has_zero and not self._variant.has_empty_cases : count + has_zero] or size.values
+
+    def _every_call(self, pins: Mapping[str, int]) -> Iterator[Call]:
+        for values in product(*self._options.values()):
+            with suppress(ValueError):  # it breaks a rule
+                yield from filter(
+                    None, [self._op_type._call({**pins, **dict(zip(self._options, values, strict=True))})]
+                )
+
+    def _some_calls(self, pins: Mapping[str, int]) -> Iterator[Call]:
+        choices, stated = self._choices, self._stated
+        for _ in range(_DRAWS):
+            wished: dict[str, Any] = {name: size.like(choices.between(2, 3)) for name, size in self.sizes.items()}
+            wished |= {name: choices.pick(values) for name, values in self._options.items()}
+            wished |= {name: () if name in stated.lists else 0 for name in stated.returned}
+            found = sizes.within(stated, {**wished, **pins}, list(stated.rules), pins, choices)
+            if found and pins.items() <= found.items():
+                yield from filter(None, [self._op_type._call(found)])
+        yield from islice(self._every_call(pins), _FEW_CALLS if pins.keys() == self.sizes.keys() else 0)
+
+    def _some_calls_by_position(self, names: Sequence[str], extents: Shape) -> Iterator[Call]:
+        """A size that cannot be so small has further whole tiles."""
+        pins = {}
+        for name, extent in zip(names, extents, strict=True):
+            size = self.sizes[name]
+            pins[name] = extent + (size.min // size.tile * size.tile if size.tile else 0)
+        is_possible = all(extent in self.sizes[name].values for name, extent in pins.items())
+        return self._some_calls(pins) if is_possible else iter(())
+
+
+def _tile_shells(tile: Shape, calls_for: Callable[[Shape], Iterator[Call]]) -> Iterator[Shell]:
+    """First with as many whole tiles along each dim, and then with every mix of those numbers."""
+    what = f"every remainder of a tile of {' by '.join(map(str, tile))}"
+    if prod(tile) <= _MOST_REMAINDERS:
+        remainders = list(product(*(range(1, length + 1) for length in tile)))
+    else:
+        what += ", in each dim but not in every combination,"
+        remainders = [tuple(number % length + 1 for length in tile) for number in range(max(tile))]
+    alike = [(count,) * len(tile) for count in _WHOLE_TILES]
+    mixed = [counts for counts in product(_WHOLE_TILES, repeat=len(tile)) if counts not in alike]
+    for words, all_counts in ("", alike), (", in any mix", mixed):
+        shapes = (
+            tuple(count * length + rest for count, length, rest in zip(counts, tile, rests, strict=True))
+            for counts, rests in product(all_counts, remainders)
+        )
+        if all_counts:
+            yield Shell(f"{what} after no, one and three whole tiles{words}", map(calls_for, shapes))
+
+
+def _shell_of(ranges: Sequence[range], *, is_first: bool) -> Iterator[Shape]:
+    """The shapes in which some extent is the last of its range. The first shell has those inside it too."""
+    if is_first:
+        yield from product(*ranges)
+        return
+    for dim in range(len(ranges)):
+        yield from product(*(extents[:-1] for extents in ranges[:dim]), ranges[dim][-1:], *ranges[dim + 1 :])
+
+
+def _alone(calls: Iterator[Call] | None) -> Iterator[Iterator[Call]]:
+    return (iter([call]) for call in calls or ())
+
+
+def _lead_shape(op: Op, inputs: Sequence[Shape]) -> Shape:
+    return [*inputs, *op.infer_shapes(inputs)][lead_position(op)] if op._names_its_operands else inputs[0]

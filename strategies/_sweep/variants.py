@@ -1,0 +1,173 @@
+"""What a sweep holds fixed while it goes through the shapes: a dtype, the layouts and the knobs."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from itertools import count
+from typing import Any
+
+from tensor_conformance._basics.choices import Fixed
+from tensor_conformance._basics.dtypes import TYPES, ElementType
+from tensor_conformance._basics.fields import Shape
+from tensor_conformance._basics.sizes import one_of_each_width
+from tensor_conformance._model.case import Case, shares_a_dtype
+from tensor_conformance._model.operands import allowed_dtypes, pitched
+from tensor_conformance._model.tensor_spec import TensorSpec
+from tensor_conformance.layouts import Buffer, Family, Layout, Strided
+from tensor_conformance.ops._base import Call, Op, lead_position, lead_role
+from tensor_conformance.ops._roles import Role
+from tensor_conformance.strategies._settings import Setting
+from tensor_conformance.strategies._space import Space, without_bool
+
+_GAPS = (3, 5, 1, 2)  # after each row, by the operand's position: they differ, so that mixed-up pitches show
+
+
+@dataclass(frozen=True, eq=False)
+class Variant:
+    space: Space
+    source: Family
+    element: ElementType
+    is_pitched: bool
+    knobs: dict[str, Any]
+    is_first: bool = False
+
+    @cached_property
+    def settings(self) -> dict[int, Setting]:
+        """By rank, in order. The output has the input's layout where a row allows that."""
+        found = {}
+        for rank in self.space.ranks(self.source):
+            options = [
+                setting
+                for setting in self.space.by_source[self.source].by_rank[rank]
+                if self.element.name in setting.dtypes and not setting.raw and not setting.empty
+                if all(value in setting.row.knobs.get(name, [value]) for name, value in self.knobs.items())
+            ]
+            if options:
+                found[rank] = max(options, key=lambda setting: setting.keeps_layout)
+        return found
+
+    @cached_property
+    def tiles(self) -> list[Shape]:
+        return list(dict.fromkeys(tuple(row.tile) for row in self._rows if row.tile))
+
+    @property
+    def has_empty_cases(self) -> bool:
+        return self.is_first and not self.is_pitched and any(row.empty for row in self._rows)
+
+    @property
+    def _rows(self) -> list[Any]:
+        return [row for row in self.space.rows if self.element.name in row._dtypes_of(self.space.op_type)]
+
+    def __str__(self) -> str:
+        example = self.source.example
+        layout = "pitched" if self.is_pitched else "dense" if _is_plain(self.source) else str(example)
+        return " ".join([layout, self.element.name, *(f"{name}={value}" for name, value in self.knobs.items())])
+
+    def case_of(self, call: Call) -> Case | None:
+        """None where the rows do not admit it."""
+        op, inputs = call
+        try:
+            shapes = [*inputs, *op.infer_shapes(inputs)]
+            setting = self.settings.get(len(shapes[lead_position(op)]))
+            if setting is None:
+                return None
+            roles = op._roles(len(inputs), len(shapes) - len(inputs))
+            specs = list(map(self._tensor, [op] * len(roles), [setting] * len(roles), roles, shapes, count()))
+            knobs = {name: self.knobs.get(name, values[0]) for name, values in setting.row.knobs.items()}
+            if op._derived_fields:  # the outputs' shapes are known only once the reference has run
+                op = Case(op, self.element.dtype, specs[: len(inputs)]).op
+                specs[len(inputs) :] = [
+                    self._tensor(op, setting, roles[position], shape, position)
+                    for position, shape in enumerate(op.infer_shapes(inputs), start=len(inputs))
+                ]
+            case = Case(op, self.element.dtype, specs[: len(inputs)], outputs=specs[len(inputs) :], knobs=knobs)
+            case = setting.row._aligned(case)
+        except ValueError:  # a layout may hold only some shapes
+            return None
+        return case if self.space.admits(case) else None
+
+    def _tensor(self, op: Op, setting: Setting, role: Role, shape: Shape, position: int) -> TensorSpec:
+        family, dtype = setting.target if role.is_written else setting.source, None
+        if role.is_indexing:
+            dtype = max(setting.row.index_dtypes, key=lambda name: min(TYPES[name].bits, 32))
+        elif role.dtype:
+            is_the_cases = role is lead_role(type(op)) and not shares_a_dtype(type(op))
+            dtype = self.element.name if is_the_cases else allowed_dtypes(op, role)[0]
+        if role.is_listed or op._names_its_operands:
+            family = self._own_family(setting, role, len(shape), dtype or self.element.name)
+        if not _is_any_view(family):
+            return _spec(
+                shape, family.example if type(family) is Family else family.draw(Fixed(), shape, written=True), dtype
+            )
+        gap = _GAPS[position % len(_GAPS)] if self.is_pitched else 0
+        if isinstance(role.strided, str) and role.strided and gap:
+            return pitched(op, role, TensorSpec(shape, _with_gaps(shape, gap), dtype=dtype))
+        return _spec(shape, _with_gaps(shape, gap), dtype)
+
+    def _own_family(self, setting: Setting, role: Role, rank: int, dtype: str) -> Family:
+        """Of an operand that need not have the layout of the others."""
+        if role.is_listed and not role.has_own_layouts:
+            families = setting.row._index_families(self.source.example, rank, dtype)
+        else:
+            families = [f for f in setting.row._for(role)._families if rank in f.ranks and f._holds(dtype)]
+        if role is lead_role(self.space.op_type):
+            return self.source
+        views = [family for family in families if self.is_pitched and _is_any_view(family)]
+        return next(iter([*views, *(f for f in families if f == self.source), *families]), Family(Buffer()))
+
+
+def variants_of(space: Space) -> list[Variant]:
+    """Those of the space's kind of layout, in each element width and with each value of each knob."""
+    variants = []
+    for source, is_pitched in _sources(space):
+        dtypes = one_of_each_width(without_bool(space.by_source[source].dtypes))
+        for dtype in sorted(dtypes, key=lambda name: abs(TYPES[name].bits - 32)):  # which needs the fewest passes
+            variants += [Variant(space, source, TYPES[dtype], is_pitched, knobs) for knobs in _knobs(space)]
+    variants = [variant for variant in variants if variant.settings]
+    return [replace(variants[0], is_first=True), *variants[1:]] if variants else []
+
+
+def _sources(space: Space) -> Iterator[tuple[Family, bool]]:
+    """Each with whether its rows are pitched. Dense and pitched tensors both come up wherever the rows allow them."""
+    lead = lead_role(space.op_type)
+    of_lead = [family for row in space.rows for family in row._for(lead)._families]
+    for source in space.sources:
+        if _is_any_view(source):
+            yield source, True
+            if Family(Buffer()) not in of_lead:
+                yield source, False
+        elif not source.example.runs_backwards or type(source) is Family:
+            yield source, False
+            has_views = any(map(_is_any_view, space.families)) and not any(map(_is_any_view, of_lead))
+            if has_views and space.op_type._names_its_operands and source == space.sources[0]:
+                yield source, True
+
+
+def _knobs(space: Space) -> list[dict[str, Any]]:
+    """As few combinations as have each value."""
+    knobs = {name: values for row in reversed(space.rows) for name, values in row.knobs.items()}
+    turns = range(max(map(len, knobs.values()), default=1))
+    return [{name: values[turn % len(values)] for name, values in knobs.items()} for turn in turns]
+
+
+def _is_any_view(family: Family) -> bool:
+    return type(family) is not Family and isinstance(family.example, Strided) and not family.example.runs_backwards
+
+
+def _is_plain(family: Family) -> bool:
+    return family.example == Buffer() or _is_any_view(family)
+
+
+@lru_cache(maxsize=1024)  # the calls of one shape come together
+def _spec(shape: Shape, layout: Layout, dtype: str | None) -> TensorSpec:
+    return TensorSpec(shape, layout, dtype=dtype)
+
+
+@lru_cache(maxsize=1024)
+def _with_gaps(shape: Shape, gap: int) -> Strided:
+    """In C order, with the gap after each row, each plane and so on."""
+    strides, span = [], 1
+    for extent in reversed(shape):
+        strides.append(span)
+        span = span * max(extent, 1) + gap
+    return Strided(tuple(reversed(strides)))
