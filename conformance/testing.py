@@ -3,7 +3,7 @@
 from tensor_conformance._check.trial import Trial
 from tensor_conformance._front.kernel_tests import kernel_test
 from tensor_conformance._front.pytest.suite import ConformanceSuite
-from tensor_conformance._model.backend import READS, Backend, Unsupported
+from tensor_conformance._model.backend import READS, Backend, Unsupported, with_defaults
 from tensor_conformance._model.case import Case
 from tensor_conformance._model.soundness import require_sound
 from tensor_conformance._model.vocabulary import with_own_ops
@@ -19,7 +19,7 @@ def check(backend: Backend, *cases: Case) -> None:
     __tracebackhide__ = True
     if not cases:
         raise TypeError("check() needs at least one case")
-    rows = with_own_ops(backend.capabilities)
+    rows = with_own_ops(with_defaults(backend, backend.capabilities))
     require_sound(rows)
     outcome = Trial(backend, rows).run(cases, explained=True)
     if fault := outcome.fault:

@@ -22,7 +22,7 @@ PAD_VALUE, SHARDED, DYNAMIC_SHAPES = "pad_value", "sharded", "dynamic_shapes"
 NEGATIVE_STRIDES, ZERO_PADDING = "negative_strides", "zero_padding"
 PAST_32_BITS, SATURATES, OVERREAD = "past_32_bits", "saturates", "overread"
 KNOBS, CHOICE = "knobs", "choice"  # the second is for what an op itself lists, as a signature does
-_SWITCHES = PAD_VALUE, SHARDED, DYNAMIC_SHAPES, NEGATIVE_STRIDES, ZERO_PADDING, PAST_32_BITS, SATURATES
+_SWITCHES = PAD_VALUE, SHARDED, DYNAMIC_SHAPES, NEGATIVE_STRIDES, ZERO_PADDING, SATURATES
 _ON_BY_DEFAULT = "mixed_layouts", "empty", "raw_arguments", "negative_steps"
 
 
@@ -98,6 +98,8 @@ def _declared(row: Supports) -> Iterator[Feature]:
     yield from (Feature(PAD_MODES, mode) for mode in row.pad_modes)
     yield from (Feature(ALIASING, kind) for kind in row.aliasing)
     yield from (Feature(keyword) for keyword in _SWITCHES if getattr(row, keyword))
+    if row._states_32_bits:
+        yield Feature(PAST_32_BITS)
     yield from (_having(KNOBS, name, value) for name, values in row.knobs.items() for value in values)
     roles = (role for op_type in row._op_types.values() for role in op_type._declared_roles())
     if row._states_overread or any(role.states_overread and role.overread is not None for role in roles):

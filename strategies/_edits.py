@@ -15,6 +15,7 @@ from tensor_conformance._basics.dtypes import BY_DTYPE, TYPES, DType
 from tensor_conformance._basics.errors import BadInput
 from tensor_conformance._basics.fields import Shape, fields_of, with_extent
 from tensor_conformance._model.case import Case, TensorSpec
+from tensor_conformance._model.footprint import MOST_DENSE_VALUES
 from tensor_conformance._model.operands import Operands, allowed_dtypes, holding, pitched, typed
 from tensor_conformance._model.probing import measured
 from tensor_conformance._model.properties import converted_types
@@ -234,6 +235,8 @@ def _assembled(
             spec = replace(spec, dtype=None)
         operands = operands.with_spec(position, pitched(op, role, typed(op, role, spec, BY_DTYPE[dtype])))
     for position in operands.listed:
+        if old._is_past_32_bits and prod(operands.specs[position].shape) > MOST_DENSE_VALUES:
+            raise ValueError("a size of a dense case has come to count values, which would take gigabytes")
         operands = operands.with_spec(
             position, _with_values(old, operands, position, moved[position] if moved else None)
         )

@@ -1,7 +1,7 @@
 """Makes cases that have one given feature, so that nothing which a row declares is left to the luck of the search."""
 
 from collections.abc import Iterator
-from itertools import count
+from itertools import chain, count
 
 from tensor_conformance._basics.sizes import SMALL
 from tensor_conformance._model.case import Case
@@ -11,7 +11,8 @@ from tensor_conformance.ops._links import is_conversion
 from tensor_conformance.ops._steered import forms_keyword
 from tensor_conformance.strategies import _claims as claims
 from tensor_conformance.strategies._claims import Feature
-from tensor_conformance.strategies._past_32_bits import cheapest_dense_case, sparse_cases
+from tensor_conformance.strategies._dense_cases import heavy_cases, light_cases
+from tensor_conformance.strategies._past_32_bits import sparse_cases
 from tensor_conformance.strategies._settings import ALIASING, ALLOCATION, FORM, INDEX_DTYPE, Setting
 from tensor_conformance.strategies._space import Space
 from tensor_conformance.strategies._steering import admitted, steered
@@ -35,7 +36,7 @@ def case_with(space: Space, feature: Feature, number: int) -> Case | None:
     """An admitted one, if any can be found. Each `number` starts afresh, and may find another way past the `where`."""
     if feature.keyword == claims.PAST_32_BITS:
         space = steered(space, "past 32 bits")
-        return next(filter(writes_something, sparse_cases(space)), None) or cheapest_dense_case(space)
+        return next(filter(writes_something, chain(sparse_cases(space), light_cases(space), heavy_cases(space))), None)
     purpose = f"{feature.keyword} {feature.value} {number}"
     space = steered(space.narrowed_to(list(_settings_with(space, feature))), purpose)
     choices = space.fixed_choices(purpose)

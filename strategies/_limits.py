@@ -9,7 +9,7 @@ from tensor_conformance._model.case import Case
 from tensor_conformance._model.footprint import elements_held
 from tensor_conformance.layouts import Family
 from tensor_conformance.strategies import _extents as extents
-from tensor_conformance.strategies._past_32_bits import dense_cases, sparse_cases
+from tensor_conformance.strategies._past_32_bits import sparse_cases
 from tensor_conformance.strategies._space import Space, without_bool
 
 # Past both float32's exact integers and 65,535 work groups of 256.
@@ -30,7 +30,6 @@ def limits(space: Space, is_deep: bool) -> Iterator[Case]:
         for dim in range(rank):
             yield from _at_the_limit(space, choices, family, rank, dim)
     yield from _huge(space, choices)
-    yield from dense_cases(space)
 
 
 def _fits(space: Space, case: Case | None) -> bool:

@@ -75,7 +75,9 @@ class TorchBackend(Backend):
 
     def _suite_hooks(self) -> Hooks:
         hooks = super()._suite_hooks()
-        return hooks if self._device.type == "cpu" else hooks._replace(unchecked=lambda case: [READS])
+        if self._device.type == "cpu":
+            return hooks._replace(owns_memory=True)
+        return hooks._replace(unchecked=lambda case: [READS])
 
     def _uploaded(
         self, op: ops.Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor]

@@ -56,7 +56,7 @@ def rows(*, on_cpu: bool, compiles: bool) -> list[Supports]:
         pad_modes=list(PAD_MODES),
         aliasing=["inputs", "in_place"],
         # Fences and vast views reach a kernel only in the suite's own memory.
-        past_32_bits=is_eager_on_cpu,
+        past_32_bits=default.past_32_bits if is_eager_on_cpu else False,
         overread=0 if is_eager_on_cpu else None,
         where=_is_documented,
     )

@@ -17,8 +17,8 @@ from tensor_conformance._basics.sizes import rounded_up
 from tensor_conformance._check.conversion_data import Types, alphabet_for, in_a_prime_cycle, specials_for, sweep_for
 from tensor_conformance._model.backend import EDITION
 from tensor_conformance._model.case import Case
-from tensor_conformance._model.footprint import largest_tensor
-from tensor_conformance._model.probing import conversions_in
+from tensor_conformance._model.footprint import is_dense, largest_tensor
+from tensor_conformance._model.probing import conversions_in, possible_conversions
 from tensor_conformance._model.properties import converted_types
 from tensor_conformance.ops._roles import ANY, POWERS_OF_TWO, SMALL, Role
 from tensor_conformance.ops._values import noise
@@ -69,7 +69,8 @@ _source = lru_cache(maxsize=1024)(_Source)
 def _sources_in(case: Case, first_edition: bool) -> dict[str, _Source]:
     """By the name of each operand that holds any data."""
     is_stated, converted = case.op._names_its_operands, converted_types(case)
-    converted_to = conversions_in(case._operands, case.dtype) if is_stated else {}
+    conversions = possible_conversions if is_stated and is_dense(case) else conversions_in
+    converted_to = conversions(case._operands, case.dtype) if is_stated else {}
     names: dict[Types, list[str]] = {}
     read: dict[Types, int] = {}
     for role, spec in case._operands.each():

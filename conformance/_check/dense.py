@@ -1,192 +1,249 @@
 """Checks a dense case past 32 bits, for which the usual copies and masks of a call would take tens of gigabytes.
 
-It makes one call, and holds only the tensors and the expected result. The data repeats, so needs no copy to check it.
+It makes one call. Only what is written takes memory: the outputs, and the reference's results.
 """
 
-from collections.abc import Callable, Collection, Iterator
+import time
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from itertools import chain
 from math import prod
 
 import numpy as np
 
-from tensor_conformance._basics.dtypes import BY_DTYPE, Array
-from tensor_conformance._check import pages
-from tensor_conformance._check.outcome import Fault, symptom
+from tensor_conformance._basics.dtypes import Array
+from tensor_conformance._basics.errors import UnfitReference
+from tensor_conformance._check.dense_storage import (
+    BLOCK,
+    Checksums,
+    DenseStorage,
+    checksums,
+    have_equal_bytes,
+    period_for,
+)
+from tensor_conformance._check.free_memory import allocating_at_most, is_about_memory, require_memory, spare_bytes
+from tensor_conformance._check.outcome import PAST_THE_REFERENCE, Fault, symptom
 from tensor_conformance._check.places import element, value
-from tensor_conformance._check.plan import Plan, Region
+from tensor_conformance._check.plan import Plan
 from tensor_conformance._check.value_changes import excused
 from tensor_conformance._model.backend import Unsupported
 from tensor_conformance._model.case import Case
+from tensor_conformance._model.probing import dtypes_of
+from tensor_conformance._model.properties import keeps_destination
 from tensor_conformance._model.soundness import reference_of
 from tensor_conformance._model.tensor import Tensor
-from tensor_conformance.layouts import Buffer
-from tensor_conformance.ops._links import dtypes_along, shapes_along
+from tensor_conformance.ops._roles import Index, Offsets, Out
+from tensor_conformance.ops._signatures.op import Stated
+from tensor_conformance.ops._signatures.reference import called_in_place
 
 Invoke = Callable[[list[Tensor], list[Tensor]], object]
 
-_PERIOD = 1_048_573  # slots of data: a prime, so that no shift by a power of two finds the same values
-_ALPHABET = 1 << 12  # values that it is drawn from
-_CHUNK = 1 << 22  # elements compared at once
-_INT32_REACH = 1 << 31  # slots before storage that are mapped too, so that a wrapped offset does not crash
-_MOST_INDICES = 1 << 20  # the suite holds them as int64
+_FEW = 16  # an output of which at most one element in so many is written has its memory lazily
+_TEMPORARIES = 3  # times the tensors: what the reference and the backend may allocate between them
+_LEAST_ALLOWED = 1 << 26  # bytes, for what they allocate whatever the size
 _DIGITS = 6
 
 
-def is_dense(case: Case) -> bool:
-    """Whether it is a case for this module: past 32 bits, and in separate C-order tensors of whole bytes."""
-    is_plain = case._is_past_32_bits and not case.op._names_its_operands
-    return is_plain and all(
-        spec.layout == Buffer()
-        and spec.allocated == spec.shape
-        and spec.same_as is None
-        and not case._type_of(spec).is_packed
-        and (spec is not case._index or prod(spec.shape) <= _MOST_INDICES)
-        for spec in case._tensors
-    )
-
-
-def bytes_needed(case: Case) -> int:
-    """The tensors, the expected result, and as much as the tensors again for the reference or the backend to use."""
-    sizes = [prod(spec.shape) * case._type_of(spec).dtype.itemsize for spec in case._tensors]
-    along = zip(shapes_along(case.op, case.inputs[0].shape), dtypes_along(case.op, case.dtype), strict=False)
-    intermediates = [prod(shape) * BY_DTYPE[dtype].dtype.itemsize for shape, dtype in along][1:]
-    return sum(sizes) + sum(sizes[len(case.inputs) :]) + max([sum(sizes), *(3 * size for size in intermediates)])
+def is_mostly_kept(case: Case, position: int) -> bool:
+    """Of an output: whether few of its elements are written. For a signature, that is a guess from its indices."""
+    role, operands = case._roles[position], case._operands
+    if not case.op._names_its_operands:
+        return case._written_counts[position - len(case.inputs)] * _FEW < prod(case._tensors[position].shape)
+    indices = [at for at in operands.listed if isinstance(operands.roles[at], Index)]
+    has_few = any(prod(operands.specs[at].shape) * _FEW < operands.rule(at).reach for at in indices)
+    return has_few and (role.is_read or (isinstance(role, Out) and role.partial))
 
 
 def check_dense(
     plan: Plan, invoke: Invoke, relax: Collection[str], relaxed: set[str], ignoring: Collection[str] = ()
 ) -> Fault | None:
-    """Adds the relaxations that it needed to `relaxed`."""
-    inputs, outputs = ([_Dense(plan, region) for region in regions] for regions in (plan.inputs, plan.outputs))
-    results = reference_of(plan.case.op, [one.bits.view(one.region.type.dtype) for one in inputs])
-    expected = [output.poison(results.pop(0)) for output in outputs]
-    try:
-        invoke([one.tensor() for one in inputs], [one.tensor() for one in outputs])
-    except (Unsupported, MemoryError):
-        if fault := next(_damage_around(plan, inputs, outputs), None):
-            return fault
-        raise
-    wrong = (_compared(plan, *pair, relax, relaxed) for pair in zip(outputs, expected, strict=True))
-    for fault in chain(_damage_around(plan, inputs, outputs), wrong):
-        if fault and symptom(fault.kind) not in ignoring:
-            return fault
-    return None
+    """Adds the relaxations that it needed to `relaxed`. Raises `MemoryError` where the case is too large."""
+    return _DenseCall(plan, relax, relaxed).check(invoke, ignoring)
 
 
-def _damage_around(plan: Plan, inputs: list["_Dense"], outputs: list["_Dense"]) -> Iterator[Fault]:
-    for one in (*inputs, *outputs):
-        if (slot := one.stray_write()) is not None:
-            wrapped = ("an offset wrapped at 32 bits, as if it were counted in int32",) * (slot < -one.step)
-            yield Fault("out_of_bounds", f"wrote outside {one.name}, at storage[{slot}]", plan.step, 0, wrapped)
-    for one in inputs:  # before the outputs, since what is expected may be a view of an input
-        if (slot := one.first_change()) is not None:
-            yield Fault("input_modified", f"changed {one.name}, first at storage[{slot}]", plan.step)
+def rehearse(plan: Plan, invoke: Invoke, scale: float, is_limited: bool) -> float:
+    """The seconds that it takes. Raises `MemoryError` if a case of `scale` times the size would."""
+    wall, processor = time.monotonic(), time.process_time()
+    _DenseCall(plan, (), set(), scale, is_limited).check(invoke, ())
+    # A busy machine adds to the first, and threads to the second.
+    return min(time.monotonic() - wall, time.process_time() - processor)
 
 
-class _Dense:
-    def __init__(self, plan: Plan, region: Region) -> None:
-        self._plan, self.region, self.name = plan, region, region.name
-        self._width, self._size = region.type.raw.itemsize, prod(region.spec.shape)
-        self._guard = plan.margins.alignment // self._width
-        self.step = max(region.first - region.start, self._guard)  # mapped past the guard, where it must stay zero
-        self._bytes = pages.mapped((_INT32_REACH + self._size + self._guard + self.step) * self._width)
-        self._allocation = self._bytes.view(region.type.raw)[_INT32_REACH - self._guard :][
-            : self._size + 2 * self._guard
-        ]
-        self._storage = self._allocation[self._guard : self._guard + self._size]
-        self.bits = self._storage.reshape(region.spec.shape)
-        self._data = self._drawn()
-        for piece in self._pieces():
-            piece[...] = self._data[: len(piece)]
-        if region.role.is_listed:
-            self.bits[...] = plan.case._indices().astype(region.type.dtype).view(region.type.raw)
-            self._data = self._allocation.copy()
-        self._guards = [guard.copy() for guard in self._guards_now()]
+class _DenseCall:
+    """It has one part in `scale` of the free memory. Unless it `is_limited`, the reference and the backend have all."""
 
-    def _drawn(self) -> Array:
-        plan, region, slots = self._plan, self.region, range(_ALPHABET)
-        if region.role.is_listed:
-            return np.zeros(self._size + 2 * self._guard, region.type.raw)
-        alphabet = plan.data.of(region.role, region.type, slots, 0)
-        return alphabet[np.random.PCG64([plan.case._digest, region.start]).random_raw(_PERIOD) % _ALPHABET]
+    def __init__(
+        self, plan: Plan, relax: Collection[str], relaxed: set[str], scale: float = 1, is_limited: bool = True
+    ) -> None:
+        self._plan, self._case, self._relax, self._relaxed = plan, plan.case, relax, relaxed
+        self._scale, self._is_limited = scale, is_limited
+        self._inputs: list[DenseStorage] = []
+        self._outputs: list[DenseStorage] = []
+        self._twins: dict[str, DenseStorage] = {}  # of the outputs that the reference writes in place
+        for position, region in enumerate(plan.regions):
+            role, period = region.role, period_for(plan, position)
+            is_lazy = not role.is_listed and (not role.is_written or is_mostly_kept(plan.case, position))
+            (self._outputs if role.is_written else self._inputs).append(DenseStorage(region, period, is_lazy=is_lazy))
 
-    def _pieces(self) -> Iterator[Array]:
-        period = len(self._data)
-        return (self._allocation[start : start + period] for start in range(0, len(self._allocation), period))
+    def check(self, invoke: Invoke, ignoring: Collection[str]) -> Fault | None:
+        inputs, outputs = self._inputs, self._outputs
+        self._require(_bytes_to_fill([*inputs, *outputs]))
+        for one in inputs:
+            one.fill()
+        expected = list(map(self._condensed, outputs, self._expected()))
+        self._twins = {name: twin for name, twin in self._twins.items() if twin.is_lazy}
+        # The backend is likely to write where the reference has. After a rehearsal, both will write again.
+        written = sum(twin.bytes_taken() for twin in self._twins.values())
+        self._require(_bytes_to_fill(outputs) + written * (1 if self._scale == 1 else 2))
+        for one in outputs:
+            one.fill()
+        try:
+            with self._allocating(beside=written):
+                invoke([one.tensor() for one in inputs], [one.tensor() for one in outputs])
+        except (Unsupported, MemoryError):
+            if fault := next(self._damage_around(), None):
+                return fault
+            raise
+        faults = chain(self._damage_around(), self._wrong_outputs(expected))
+        return next((fault for fault in faults if symptom(fault.kind) not in ignoring), None)
 
-    def _guards_now(self) -> list[Array]:
-        return [self._allocation[: self._guard], self._allocation[-self._guard :]]
+    def _condensed(self, output: DenseStorage, expected: Array) -> Array | Checksums:
+        """A result that has memory of its own gives that up to the output: fresh memory is what costs the most."""
+        is_view = any(np.may_share_memory(expected, one.bits) for one in self._inputs)
+        may_differ = self._relax or (isinstance(role := output.region.role, Out) and role.partial)
+        is_needed = output.is_lazy or is_view or may_differ or not expected.flags.c_contiguous
+        return expected if is_needed else checksums(expected)
 
-    def tensor(self) -> Tensor:
-        return Tensor(self.region.spec, self._allocation.view(self.region.type.dtype), self._guard, self._size)
+    def _wrong_outputs(self, expected: list[Array | Checksums]) -> Iterator[Fault]:
+        for number, output in enumerate(self._outputs):
+            wanted = expected[number]
+            if isinstance(wanted, list) and wanted == checksums(output.bits):
+                continue
+            if fault := self._compared(output, self._expected()[number] if isinstance(wanted, list) else wanted):
+                yield fault
 
-    def poison(self, result: Array) -> Array:
-        """Makes each element that the op must write differ from the right one. Returns the whole expected output."""
-        element, written = self.region.type, self._plan.case._written_region()
-        expected = element.bits_of(result)
-        if written is not ...:
-            expected = self.bits.copy()
-            expected[written] = element.bits_of(result)
-        self.bits[...] = expected
-        element.parts(self.bits)[..., 0][written] ^= 1
-        return expected
+    def _require(self, count: int) -> None:
+        require_memory(round(count * self._scale))
 
-    def stray_write(self) -> int | None:
-        for first, now, then in zip((-self._guard, self._size), self._guards_now(), self._guards, strict=True):
-            if (now != then).any():
-                return first + int(np.argmax(now != then))
-        end = _INT32_REACH + self._size + self._guard
-        if (after := self._bytes[end * self._width :]).any():
-            return end + int(np.argmax(after != 0)) // self._width - _INT32_REACH
-        if not pages.touches_show():
+    def _allocating(self, beside: int = 0) -> AbstractContextManager[None]:
+        """`beside` is memory that is mapped already, and that is still to be written."""
+        if not self._is_limited:
+            return nullcontext()
+        enough = _TEMPORARIES * sum(one.bits.nbytes for one in (*self._inputs, *self._outputs)) + _LEAST_ALLOWED
+        return allocating_at_most(min(enough, max(round(spare_bytes() / self._scale) - beside, _LEAST_ALLOWED)))
+
+    def _expected(self) -> list[Array]:
+        """The bits of each whole output. They may be a view of an input."""
+        self._twins = {one.name: one.twin() for one in self._outputs if _is_written_in_place(self._case, one.name)}
+        self._require(_bytes_to_fill(self._twins.values()))
+        for twin in self._twins.values():
+            twin.fill()
+        try:
+            with self._allocating():
+                results = self._stated_results() if isinstance(self._case.op, Stated) else self._results()
+        except UnfitReference as error:
+            raise MemoryError(str(error) if is_about_memory(error) else PAST_THE_REFERENCE) from None
+        if [result.shape for result in results] != [spec.shape for spec in self._case.outputs]:
+            raise MemoryError(PAST_THE_REFERENCE)
+        return [one.region.type.bits_of(result) for one, result in zip(self._outputs, results, strict=True)]
+
+    def _results(self) -> list[Array]:
+        arrays = [self._case._indices() if one.region.role.is_listed else one.values for one in self._inputs]
+        results = reference_of(self._case.op, arrays)
+        for twin in self._twins.values():
+            twin.values[self._case._written_region()] = results[0]
+            return [twin.values]
+        return results
+
+    def _stated_results(self) -> list[Array]:
+        """Indices are widened if the reference can take that, or its own arithmetic on them might wrap."""
+        op, dtypes = self._case.op, dtypes_of(self._case._operands, self._case.dtype)
+        assert isinstance(op, Stated)
+        arrays = {one.name: one.values for one in (*self._inputs, *self._twins.values())}
+        indices = [one for one in self._inputs if isinstance(one.region.role, (Index, Offsets))]
+        wide = {one.name: one.values.astype(np.int64) for one in indices if one.values.dtype != np.int64}
+        try:
+            results = called_in_place(op, arrays | wide, dtypes | dict.fromkeys(wide, np.dtype(np.int64)))
+        except UnfitReference:
+            if not wide:
+                raise
+            for twin in self._twins.values():
+                twin.fill()
+            results = called_in_place(op, arrays, dtypes)
+        return [results[one.name] for one in self._outputs]
+
+    def _damage_around(self) -> Iterator[Fault]:
+        step = self._plan.step
+        for one in (*self._inputs, *self._outputs):
+            if (slot := one.stray_write()) is not None:
+                wrapped = ["an offset wrapped at 32 bits, as if it were counted in int32"] if slot < -one.guard else []
+                yield Fault("out_of_bounds", f"wrote outside {one.name}, at storage[{slot}]", step, 0, (*wrapped,))
+        for one in self._inputs:  # before the outputs, since what is expected may be a view of an input
+            if (slot := one.first_change()) is not None:
+                yield Fault("input_modified", f"changed {one.name}, first at storage[{slot}]", step)
+
+    def _compared(self, output: DenseStorage, expected: Array) -> Fault | None:
+        kind, wrong, untouched, first = output.region.type, 0, 0, 0
+        for start, actual, wanted in self._pieces(output, expected):
+            if have_equal_bytes(actual, wanted):
+                continue
+            before = output.as_it_arrived(range(start, start + len(actual)))
+            is_wrong = self._mismatches(output, actual, wanted, before)
+            if count := int(np.count_nonzero(is_wrong)):
+                first = first if wrong else start + int(np.argmax(is_wrong))
+                wrong += count
+                untouched += int(np.count_nonzero(is_wrong & (actual == before)))
+        if not wrong:
             return None
-        before = self._bytes[: _INT32_REACH * self._width]
-        for start in pages.touched(before):
-            if (page := before[: -self._plan.margins.alignment][start : start + pages.PAGE]).any():
-                return int(start + np.flatnonzero(page)[0]) // self._width - _INT32_REACH
-        return None
+        index = tuple(map(int, np.unravel_index(first, expected.shape)))
+        values = f"expected {value(expected[index], kind, _DIGITS)}, got {value(output.bits[index], kind, _DIGITS)}"
+        details = (
+            f"the first is {element(output.name, index)}, at storage[{first}]; {values}",
+            "this case has offsets past 2^31: look for an offset or a count that wrapped at 32 bits",
+        )
+        share = f"{wrong} of {expected.size} output elements"
+        if untouched == wrong and kind.category != "bool":  # a wrong bool is as likely to be the one that was there
+            return Fault("unwritten", f"{share} were never written", self._plan.step, 0, details)
+        return Fault("wrong_value", f"{share} are wrong", self._plan.step, 0, details)
 
-    def first_change(self) -> int | None:
-        for number, piece in enumerate(self._pieces()):
-            if (changed := piece != self._data[: len(piece)]).any():
-                return number * len(self._data) + int(np.argmax(changed)) - self._guard
-        return None
+    def _pieces(self, output: DenseStorage, expected: Array) -> Iterator[tuple[int, Array, Array]]:
+        """Those in which the two may differ, flat and in C order, each with the slot at which it starts."""
+        if not (output.is_lazy and (twin := self._twins.get(output.name))):
+            yield from _chunks(output.bits, expected, BLOCK // output.bits.itemsize)
+            return
+        for slots in map(output.slots_of, sorted({*output.written_blocks(), *twin.written_blocks()})):
+            actual, wanted = (one.bits.reshape(-1)[slots.start : slots.stop] for one in (output, twin))
+            yield slots.start, actual, wanted
 
-
-def _compared(plan: Plan, output: _Dense, expected: Array, relax: Collection[str], relaxed: set[str]) -> Fault | None:
-    kind, free = output.region.type, ["nan_payload"] if plan.converts else []
-    wrong, untouched, first = 0, 0, 0
-    for start, actual, wanted in _chunks(output.bits, expected):
-        is_wrong = actual != wanted
-        if (relax or free) and is_wrong.any():
-            is_right, used = excused([*free, *relax], wanted, actual, kind)
-            is_wrong = ~is_right
-            relaxed.update(set(used) - set(free))
-        if count := int(np.count_nonzero(is_wrong)):
-            first = first if wrong else start + int(np.argmax(is_wrong))
-            wrong += count
-            untouched += int(np.count_nonzero((kind.parts(actual) ^ kind.parts(wanted))[..., 0][is_wrong] == 1))
-    if not wrong:
-        return None
-    index = tuple(map(int, np.unravel_index(first, expected.shape)))
-    values = f"expected {value(expected[index], kind, _DIGITS)}, got {value(output.bits[index], kind, _DIGITS)}"
-    details = (
-        f"the first is {element(output.name, index)}, at storage[{first}]; {values}",
-        "this case has offsets past 2^31: look for an offset or a count that wrapped at 32 bits",
-    )
-    share = f"{wrong} of {expected.size} output elements"
-    if untouched == wrong and kind.category != "bool":  # a wrong bool always equals its poison
-        return Fault("unwritten", f"{share} were never written", plan.step, 0, details)
-    return Fault("wrong_value", f"{share} are wrong", plan.step, 0, details)
+    def _mismatches(self, output: DenseStorage, actual: Array, wanted: Array, before: Array) -> Array:
+        role, kind, is_wrong = output.region.role, output.region.type, actual != wanted
+        if isinstance(role, Out) and role.partial:
+            is_wrong &= wanted != before
+        may_compute = self._plan.converts or self._case.op._names_its_operands
+        free = ["nan_payload"] if may_compute and kind.part.has_nan else []
+        if self._relax or free:
+            is_right, used = excused([*free, *self._relax], wanted, actual, kind)
+            is_wrong &= ~is_right
+            self._relaxed.update(set(used) - set(free))
+        return np.asarray(is_wrong)
 
 
-def _chunks(actual: Array, expected: Array, start: int = 0) -> Iterator[tuple[int, Array, Array]]:
-    """Both, flat and in C order, with the slot at which each chunk starts. `expected` may be any view."""
-    if actual.size <= _CHUNK:
-        yield start, actual.reshape(-1), expected.reshape(-1)
+def _is_written_in_place(case: Case, output: str) -> bool:
+    """By the reference."""
+    return output in case.op._signature.reference.names if isinstance(case.op, Stated) else keeps_destination(case)
+
+
+def _bytes_to_fill(tensors: Iterable[DenseStorage]) -> int:
+    return sum(one.bits.nbytes for one in tensors if not one.is_lazy)
+
+
+def _chunks(actual: Array, expected: Array, most: int, start: int = 0) -> Iterator[tuple[int, Array, Array]]:
+    """`expected` may be any view."""
+    if actual.size <= most:
+        yield start, actual.reshape(-1), np.ascontiguousarray(expected).reshape(-1)
         return
     inner = actual.size // len(actual)
-    step = _CHUNK // inner
+    step = most // inner
     for row in range(0, len(actual), step or 1):
         rows = slice(row, row + step) if step else row
-        yield from _chunks(actual[rows], expected[rows], start + row * inner)
+        yield from _chunks(actual[rows], expected[rows], most, start + row * inner)

@@ -11,8 +11,12 @@ if sys.platform == "win32":
     from tensor_conformance._check.windows_memory import available_bytes
 else:
     import fcntl
+    import resource
 
 _GIGABYTE = 1e9
+_SPARED = 1 << 28  # bytes that are left to the run's other processes
+# How torch, C++ and the C library say it.
+_OUT_OF_MEMORY = re.compile(r"(can't|cannot|unable to|failed to) allocate|out of memory|bad_alloc", re.IGNORECASE)
 _CGROUPS = Path("/sys/fs/cgroup")
 # By the controllers that /proc/self/cgroup lists, of which version 2 has none: the folder, the files for the limit and
 # the use, and the entry of memory.stat for the part of that use which the system can take back.
@@ -24,19 +28,41 @@ _CGROUP_FILES = {
 
 def require_memory(count: int) -> None:
     """Raises `MemoryError` unless so many bytes are free."""
-    if count > (free := free_bytes()):
+    if count > (free := spare_bytes()):
         raise MemoryError(f"it needs {count / _GIGABYTE:.1f} GB, and {free / _GIGABYTE:.1f} GB are free")
 
 
 @contextmanager
-def memory_to_itself(count: int) -> Iterator[None]:
+def memory_to_itself() -> Iterator[None]:
     """Workers take turns, or each would count on the same free memory."""
     with open(__file__, "rb") as shared:
         with suppress(OSError):  # some file systems have no locks
             if sys.platform != "win32":  # which refuses memory that it lacks, and kills nobody
                 fcntl.flock(shared, fcntl.LOCK_EX)
-        require_memory(count)
         yield
+
+
+@contextmanager
+def allocating_at_most(count: int) -> Iterator[None]:
+    """A larger allocation then fails, where Linux would have granted it and killed some process later."""
+    if sys.platform != "linux" or not (kilobytes := _entry(Path("/proc/self/status"), "VmData:")):
+        yield
+        return
+    soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
+    most = kilobytes * 1024 + max(count, 0)
+    resource.setrlimit(resource.RLIMIT_DATA, (most if soft == resource.RLIM_INFINITY else min(most, soft), hard))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_DATA, (soft, hard))
+
+
+def is_about_memory(error: BaseException) -> bool:
+    return isinstance(error, MemoryError) or bool(_OUT_OF_MEMORY.search(str(error)))
+
+
+def spare_bytes() -> int:
+    return max(free_bytes() - _SPARED, 0)
 
 
 def free_bytes() -> int:

@@ -14,6 +14,9 @@ FATAL = ("crash", "timeout")
 MISPLACED, ZEROED, CHANGED, SPECIAL = "misplaced", "zeroed", "changed", "special value"
 TOUCHED = "touched memory"  # begins the message of a fault at a fence
 STRAY_READ = "read"
+# Beside a lack of memory, the reasons why a case may be too large to run.
+TOO_LARGE = ("it would take too long", "the reference fails at that size", "the op has failed already")
+TOO_SLOW, PAST_THE_REFERENCE, AFTER_A_FAILURE = TOO_LARGE
 _EXCEPTION_TYPE = re.compile(r"^(?:[\w.<>]+\.)?([A-Z]\w*)(?::|$)")
 
 
@@ -48,7 +51,7 @@ class Fault:
 @dataclass(frozen=True)
 class Outcome:
     # "excluded": no capability row admits it. "unsupported": the backend itself declined.
-    # "no_memory": the machine cannot hold the case. "unfinished": the run's time was up.
+    # "no_memory": the case is too large to run here. "unfinished": the run's time was up.
     status: Literal["passed", "failed", "unsupported", "excluded", "no_memory", "unfinished"]
     fault: Fault | None = None
     reason: str = ""

@@ -4,6 +4,7 @@ import ctypes
 import mmap
 import os
 import sys
+from functools import cache
 
 import numpy as np
 
@@ -13,7 +14,8 @@ from tensor_conformance._basics.sizes import rounded_up
 PAGE = mmap.PAGESIZE
 # Python names it only from 3.13. Without it, Linux refuses a mapping that is larger than its memory.
 _NO_RESERVE = getattr(mmap, "MAP_NORESERVE", 0x4000 if sys.platform == "linux" else 0)
-_NO_ACCESS = 0
+_NO_ACCESS, _FIXED = 0, 0x10
+_SWAPPED, _OF_A_FILE = 1 << 62, 1 << 61  # in an entry of /proc/self/pagemap, whose top bit says that a page is present
 _BYTES_A_QUERY = PAGE << 18  # the answer has a byte for each page, and then stays in the cache
 
 if sys.platform == "win32":
@@ -21,8 +23,10 @@ if sys.platform == "win32":
 else:
     _libc = ctypes.CDLL(None, use_errno=True)
     _libc.mprotect.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
-    _libc.madvise.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
     _libc.mincore.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_void_p
+    _libc.madvise.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
+    _libc.mmap.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_long
+    _libc.mmap.restype = ctypes.c_void_p
 
 
 def mapped(count: int) -> Array:
@@ -41,6 +45,47 @@ def prefer_huge(pages: Array) -> None:
     """For those that will all be used: they are then far quicker to get."""
     if hasattr(mmap, "MADV_HUGEPAGE"):
         _libc.madvise(pages.ctypes.data, pages.nbytes, mmap.MADV_HUGEPAGE)
+
+
+def repeat(pages: Array, period: Array) -> None:
+    """Has them hold these whole pages over and over, and still take no memory until they are written. Linux only."""
+    with open(os.memfd_create("period"), "wb") as file:
+        file.write(period.data)
+        file.flush()
+        access, flags = mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_PRIVATE | _FIXED | _NO_RESERVE
+        first, end = pages.ctypes.data, pages.ctypes.data + pages.nbytes
+        for address in range(first, end, period.nbytes):
+            if _libc.mmap(address, min(period.nbytes, end - address), access, flags, file.fileno(), 0) != address:
+                raise MemoryError(f"cannot map {pages.nbytes:,} bytes: {os.strerror(ctypes.get_errno())}")
+
+
+def written(pages: Array) -> Array | None:
+    """Of pages that `repeat` has made: where each starts that has been written. None if the system does not tell."""
+    return _own_copies(pages) if _writes_show() else None
+
+
+def _own_copies(pages: Array) -> Array:
+    found, address = [], pages.ctypes.data
+    with open("/proc/self/pagemap", "rb", buffering=0) as table:
+        for start in range(0, pages.nbytes, _BYTES_A_QUERY):
+            count = min(_BYTES_A_QUERY, pages.nbytes - start) // PAGE
+            entries = np.frombuffer(os.pread(table.fileno(), 8 * count, 8 * ((address + start) // PAGE)), np.uint64)
+            if len(entries) < count:
+                raise OSError("the table of pages ends early")
+            used = np.flatnonzero(entries >= _SWAPPED)
+            found.append(start + PAGE * used[entries[used] & _OF_A_FILE == 0])
+    return np.concatenate(found)
+
+
+@cache
+def _writes_show() -> bool:
+    pages = mapped(3 * PAGE)
+    repeat(pages, np.ones(PAGE, np.uint8))
+    pages[PAGE] = pages[0]
+    try:
+        return bool(_own_copies(pages).tolist() == [PAGE])
+    except OSError:
+        return False
 
 
 def protect(pages: Array) -> None:

@@ -15,14 +15,14 @@ from tensor_conformance._check.call import Call
 from tensor_conformance._check.check import inspect, inspect_abandoned
 from tensor_conformance._check.control import hold_against_control
 from tensor_conformance._check.conversion_changes import OUT_OF_RANGE
-from tensor_conformance._check.dense import bytes_needed, check_dense, is_dense
+from tensor_conformance._check.dense import check_dense, rehearse
 from tensor_conformance._check.effects import with_effect
 from tensor_conformance._check.evidence import Evidence
 from tensor_conformance._check.explain import explain
 from tensor_conformance._check.fences import SIDES, CopyProbe, Fences, Placing, pass_in_words, sides_of
 from tensor_conformance._check.float_mode import FloatMode
 from tensor_conformance._check.foresight import calls_in
-from tensor_conformance._check.free_memory import memory_to_itself, require_memory
+from tensor_conformance._check.free_memory import allocating_at_most, is_about_memory, memory_to_itself, require_memory
 from tensor_conformance._check.margins import Margins
 from tensor_conformance._check.outcome import READS, STRAY_READ, STRAY_WRITES, Fault, Outcome, symptom
 from tensor_conformance._check.plan import Plan
@@ -43,6 +43,7 @@ from tensor_conformance._model.backend import (
 )
 from tensor_conformance._model.call_context import context_of
 from tensor_conformance._model.case import Case, Steps
+from tensor_conformance._model.footprint import is_dense
 from tensor_conformance._model.properties import as_declared, has_empty_tensor
 from tensor_conformance._model.supports import RELAXATIONS, Supports
 from tensor_conformance._model.tensor import Tensor
@@ -53,6 +54,7 @@ _RETAINED_BYTES = 1 << 23
 _RECHECKED_CALLS = 100
 # From this size the suite's own copies of a case may be what leaves the backend short of memory.
 _LARGE_BYTES = 1 << 26
+_BESIDE_VAST_VIEWS = 1 << 31  # bytes that a kernel may allocate: too few to copy all of such a view's storage
 _COPIES = 4  # of a call's memory: as it was, as it is, the expected results, and masks
 _LONGEST_REASON = 300  # reports list many of them
 # What was not looked at, beside READS and STRAY_WRITES.
@@ -276,11 +278,31 @@ class Trial:
 
     def _run_dense(self, evidence: Evidence, relax: Collection[str], stop: float) -> None:
         plan = evidence.plan
-        with memory_to_itself(bytes_needed(plan.case)):
+        with memory_to_itself():
             _require_time(stop)
             invoke = partial(self._call_backend, plan, 0)
             if fault := check_dense(plan, invoke, relax, evidence.relaxed, self._ignoring):
                 raise _Failed(fault)
+
+    def rehearse(self, case: Case, scale: float, is_limited: bool) -> float | str:
+        """The seconds for a miniature of a dense case, or why one of `scale` times its size would not fit."""
+        margins = Margins.of([row for row in self.rows if self._is_in(row, case)])
+        self._context.begin(case)
+
+        def invoke(inputs: list[Tensor], outputs: list[Tensor]) -> None:
+            with suppress(_Failed, Unsupported):  # the case itself will show that
+                self._call_backend(plan, 0, inputs, outputs, may_lack_memory=True)
+
+        self._mode.take_out()
+        try:
+            plan = Plan(case, 0, margins)
+            with memory_to_itself():
+                return rehearse(plan, invoke, scale, is_limited)
+        except MemoryError as error:
+            return _reason(error)
+        finally:
+            self._mode.put_in()
+            self._context.take_paths()
 
     def _look_for_reads(self, turn: _Turn, first: Call | None) -> None:
         """Once, with the data of the `first` pass."""
@@ -375,7 +397,11 @@ class Trial:
     def _invoke(self, call: Call) -> None:
         inputs, outputs = call.tensors()
         try:
-            call.was_returned = self._call_backend(call.plan, call.number, inputs, outputs)
+            if self._hooks.owns_memory and call.plan.vast:
+                with allocating_at_most(_BESIDE_VAST_VIEWS):
+                    call.was_returned = self._call_backend(call.plan, call.number, inputs, outputs)
+            else:
+                call.was_returned = self._call_backend(call.plan, call.number, inputs, outputs)
         finally:
             call.collect()
 
@@ -390,7 +416,9 @@ class Trial:
             except Violation as touch:  # it comes before whatever the backend went on to raise
                 raise _Failed(Fault(touch.kind, touch.message, call.plan.step)) from None
 
-    def _call_backend(self, plan: Plan, number: int, inputs: list[Tensor], outputs: list[Tensor]) -> bool:
+    def _call_backend(
+        self, plan: Plan, number: int, inputs: list[Tensor], outputs: list[Tensor], *, may_lack_memory: bool = False
+    ) -> bool:
         """Whether it gave a result back."""
         self.watcher.note(plan.step, number, is_in_backend=True)
         try:
@@ -408,8 +436,10 @@ class Trial:
                 return False
             raise _Failed(Fault(violation.kind, abridged(violation.message), plan.step, number)) from None
         except Exception as error:
-            if isinstance(error, MemoryError) and (plan.nbytes >= _LARGE_BYTES or plan.case._is_past_32_bits):
-                raise
+            if is_about_memory(error) and (
+                may_lack_memory or plan.nbytes >= _LARGE_BYTES or plan.case._is_past_32_bits
+            ):
+                raise MemoryError(str(error)) from None
             fault = Fault("error", summary(error), plan.step, number, backend_traceback(error))
             raise _Failed(replace(fault, is_about_setup=is_about_setup(error))) from None
         finally:

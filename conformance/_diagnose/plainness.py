@@ -10,9 +10,8 @@ from tensor_conformance import layouts
 from tensor_conformance._basics.dtypes import PLAINEST_DTYPES
 from tensor_conformance._basics.errors import BadInput
 from tensor_conformance._basics.fields import Shape, fields_of
-from tensor_conformance._check.dense import is_dense
 from tensor_conformance._model.case import Case, Steps
-from tensor_conformance._model.footprint import elements_held
+from tensor_conformance._model.footprint import elements_held, is_dense
 from tensor_conformance._model.properties import (
     aliasing_in,
     has_raw_arguments,
@@ -43,6 +42,7 @@ Edit = Callable[[Case], Case | None]
 PLAINEST_INDEX_DTYPES = list(dict.fromkeys(["int32", *INDEX_DTYPES]))
 _PAST_8_BITS = 257
 _MOST_SPARE = 1 << 20  # elements that a dynamic case may grow to
+_DENSE_GROWTH = 1.1
 _MODEST = 1 << 22  # elements; a case of so many takes a fraction of a second
 
 
@@ -125,7 +125,9 @@ def _layout_size(layout: layouts.Layout) -> int:
 
 def is_affordable(case: Case, edited: Case) -> bool:
     """Just short of 32 bits, a case takes gigabytes that the same case past them does not."""
-    if not case._is_past_32_bits or is_dense(edited):
+    if is_dense(edited):  # only the time that the case itself takes is known to be bearable
+        return is_dense(case) and elements_held(edited) <= _DENSE_GROWTH * elements_held(case)
+    if not case._is_past_32_bits:
         return True
     return elements_held(edited) <= (_MODEST if is_dense(case) else max(elements_held(case), _MODEST))
 

@@ -11,7 +11,7 @@ from tensor_conformance._diagnose.reductions import without_some
 from tensor_conformance._diagnose.shrink import shrink
 from tensor_conformance._host.worker.worker import Worker
 from tensor_conformance._model.case import Case, Steps
-from tensor_conformance._model.footprint import elements_held
+from tensor_conformance._model.footprint import elements_held, is_dense
 
 MOST_FOR_A_CACHE = 3  # steps: one fills an entry, one may change it, and one finds it
 _CONFIRMATIONS = 3
@@ -79,6 +79,8 @@ class Reproducer:
 
     def _is_steady(self, steps: Steps) -> bool:
         """Shrinking tries so many candidates that a failure by chance is sure to meet some."""
+        if is_dense(steps[-1]):  # of which there is time to try only a few
+            return True
         if len(steps) == 1 and all(self._worker.run(steps, hurry=True).fault for _ in range(_CONFIRMATIONS)):
             return True
         return all(self._on_fresh_worker(steps, hurry=True) for _ in range(_CONFIRMATIONS))

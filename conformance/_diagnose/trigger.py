@@ -8,6 +8,7 @@ from tensor_conformance._diagnose.learning import Familiar, is_exact, learn
 from tensor_conformance._diagnose.logbook import Failed, Logbook
 from tensor_conformance._diagnose.symptom import LEAST_FOR_A_PATTERN, Symptom
 from tensor_conformance._diagnose.traits import CaseTraits
+from tensor_conformance._model.footprint import is_dense
 
 _KERNEL_CHOICE = ("dtype", "layout", "output_layout", "rank")  # where these are the same, so most likely is the code
 # Beside a trait with such a name, "any layout" would read as a contradiction.
@@ -75,7 +76,8 @@ def infer(
 
     def learned(against: Sequence[CaseTraits], also: Sequence[CaseTraits] = ()) -> Trigger:
         """It holds for the failures that it `also` learns from, which are not counted as its own."""
-        when = learn(witnesses, [*own, *also], against, 1 if also else conditions, familiar)
+        when = _past_a_limit([*witnesses, *own], against)
+        when = when or learn(witnesses, [*own, *also], against, 1 if also else conditions, familiar)
         inside = list(filter(when.holds, witnesses + own))
         counts = len(inside), sum(map(when.holds, against)), len(own) + len(against)
         return Trigger(
@@ -98,6 +100,25 @@ def infer(
     if swamping > _SWAMPED * (swamping + trigger.failures) and (apart := learned(passes + foreign)).is_exact:
         return apart
     return trigger
+
+
+def _past_a_limit(failures: Sequence[CaseTraits], passes: Sequence[CaseTraits]) -> Condition | None:
+    """For a bug that only dense cases past 32 bits have. Too few can be run to learn anything finer from."""
+    case = failures[0].case
+    if case is None or not is_dense(case):
+        return None
+    if case.op._names_its_operands:
+        sizes = [f"{role.name}.size{unit}" for role in case._roles[::-1] for unit in ("", f" * {role.name}.itemsize")]
+        names = sorted(
+            (name for name in failures[0] if name in sizes), key=lambda name: ("*" in name, sizes.index(name))
+        )
+        bounds = [(name, 1 << bits) for name in names for bits in (32, 31)]
+    else:
+        names = [f"{side}{unit}offset_bits" for unit in ("", "byte_") for side in ("output_", "")]
+        bounds = [(name, bits + 1) for name in names for bits in (32, 31)]
+    conditions = [Condition({name: Clause(min=least)}) for name, least in bounds]
+    shared = [condition for condition in conditions if all(map(condition.holds, failures))]
+    return min(shared, key=lambda condition: sum(map(condition.holds, passes)), default=None)
 
 
 def _steady_symptom(anchors: Sequence[Failed], failures: Sequence[Failed]) -> Symptom:

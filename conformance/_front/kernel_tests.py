@@ -8,7 +8,7 @@ import numpy as np
 from tensor_conformance._basics.dtypes import Array
 from tensor_conformance._basics.fields import one_of, refuse
 from tensor_conformance._front.pytest.roll_call import enrol
-from tensor_conformance._model.backend import Backend, Violation
+from tensor_conformance._model.backend import Backend, Hooks, Violation
 from tensor_conformance._model.case import shares_a_dtype
 from tensor_conformance._model.supports import Supports
 from tensor_conformance._model.tensor import Tensor
@@ -102,6 +102,9 @@ class _OnArrays(_KernelTest):
         tensors = zip(op._declared_roles(), [*inputs, *outputs], strict=True)
         views = [_view_of(x) if x is not None and role.name in self._kernel.names else x for role, x in tensors]
         return self._store(op, self._called(op, views), outputs)
+
+    def _suite_hooks(self) -> Hooks:
+        return super()._suite_hooks()._replace(owns_memory=True)
 
 
 def _view_of(tensor: Tensor) -> Array:

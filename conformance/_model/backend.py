@@ -6,12 +6,14 @@ import time
 import traceback
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ContextDecorator
+from dataclasses import replace
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, ClassVar, Final, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from tensor_conformance._basics.errors import BadInput, abridged, unknown
+from tensor_conformance._basics.fields import Unstated
 from tensor_conformance._model.call_context import context_of
 from tensor_conformance._model.supports import Supports
 from tensor_conformance._model.vocabulary import with_own_ops
@@ -92,6 +94,7 @@ class Hooks(NamedTuple):
     # For a platform that may change values by itself: copies an output's storage the way that the latest call's data
     # went. It gives None if that way keeps every bit.
     control: Callable[[Array], Control | None] | None = None
+    owns_memory: bool = False  # its kernels work in the suite's own memory, so `past_32_bits` is on by default
     edition: int = EDITION  # of the calls that it can answer
 
 
@@ -181,6 +184,14 @@ class Backend:
     def _suite_hooks(self) -> Hooks:
         """Read after `setup`. A base class adds its own to those of `super()`, since a backend may have two bases."""
         return Hooks()
+
+
+def with_defaults(backend: Backend, rows: Sequence[Supports]) -> list[Supports]:
+    """The rows, with the keywords whose default depends on the kind of backend."""
+    if not backend._suite_hooks().owns_memory:
+        return list(rows)
+    on: Any = Unstated(True)
+    return [replace(row, past_32_bits=on) if isinstance(row.past_32_bits, Unstated) else row for row in rows]
 
 
 class not_the_backends(ContextDecorator):

@@ -8,13 +8,14 @@ from tensor_conformance._basics.sizes import rounded_up
 from tensor_conformance._model.addressing import strides_of
 from tensor_conformance._model.case import Case
 from tensor_conformance._model.tensor_spec import TensorSpec
-from tensor_conformance.layouts import Layout
+from tensor_conformance.layouts import Buffer, Layout
 from tensor_conformance.layouts._base import blocks_of
 from tensor_conformance.layouts.strided import Strided
 
 # A vast view has few elements in much storage, which is mapped lazily. Each element may cost several pages.
 _MOST_VAST_ELEMENTS, _LEAST_VAST_SLOTS = 1 << 18, 1 << 20
 _MOST_VAST_BYTES = 1 << 39  # several times 2^32 of the widest elements, and a small part of the address space
+MOST_DENSE_VALUES = 1 << 20  # of a listed operand beside dense tensors: the suite holds them as int64
 
 ALIGNMENT = 256  # bytes, of storage; also the shortest guard
 _LONGEST_GUARD = 1 << 24  # bytes, so that the guards of the largest tensors do not take twice their memory
@@ -46,6 +47,22 @@ def is_vast_view(case: Case, spec: TensorSpec) -> bool:
     if not isinstance(spec.layout, Strided) or not case._is_past_32_bits or _extent(spec) > _MOST_VAST_ELEMENTS:
         return False
     return _LEAST_VAST_SLOTS < spec._storage_size() <= _MOST_VAST_BYTES // case._type_of(spec).dtype.itemsize
+
+
+def is_dense(case: Case) -> bool:
+    """Whether it is past 32 bits in separate C-order tensors of whole bytes, and so has a check of its own."""
+    return case._is_past_32_bits and all(
+        _is_in_c_order(spec)
+        and spec.same_as is None
+        and not case._type_of(spec).is_packed
+        and not (role.is_listed and prod(spec.shape) > MOST_DENSE_VALUES)
+        for role, spec in case._operands.each()
+    )
+
+
+def _is_in_c_order(spec: TensorSpec) -> bool:
+    is_packed_view = isinstance(spec.layout, Strided) and spec.layout == Strided(strides_of(spec.shape, Buffer()) or ())
+    return spec.allocated == spec.shape and (spec.layout == Buffer() or is_packed_view)
 
 
 def _extent(spec: TensorSpec) -> int:

@@ -82,6 +82,12 @@ def conversions_in(operands: Operands, shared: DType) -> dict[str, list[str]]:
     return found
 
 
+def possible_conversions(operands: Operands, shared: DType) -> dict[str, list[str]]:
+    """All that `conversions_in` might find, for a case that is too large to ask the reference about."""
+    dtypes, outputs = dtypes_of(operands, shared), [role.name for role in operands.roles if role.is_written]
+    return {source: [name for name in outputs if dtypes[name] != dtype] for source, dtype in dtypes.items()}
+
+
 def computed_nans(operands: Operands, shared: DType) -> list[Array]:
     """For each output, the elements that are not moved, so that a NaN there may be any NaN.
 

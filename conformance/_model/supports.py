@@ -88,7 +88,7 @@ class Supports:
     index_dtypes: Sequence[Any] = ("int32", "int64")
     pad_modes: Sequence[str] = ("constant",)
     aliasing: Sequence[str] = ()
-    past_32_bits: bool = False
+    past_32_bits: bool = UNSTATED  # type: ignore[assignment]
     overread: int | None = UNSTATED
     align: int | None = None
     tile: Sequence[int] = ()
@@ -235,6 +235,11 @@ class Supports:
     def _states_overread(self) -> bool:
         """Whether the author asked for reads to be checked, so that a run which cannot check them has no verdict."""
         return self.overread is not None and not isinstance(self.overread, Unstated)
+
+    @property
+    def _states_32_bits(self) -> bool:
+        """Whether the author asked for cases past 32 bits, so that a run which has none has no verdict."""
+        return bool(self.past_32_bits) and not isinstance(self.past_32_bits, Unstated)
 
     @cached_property
     def _ranks(self) -> range:

@@ -15,17 +15,18 @@ from tensor_conformance._host.worker.mishaps import Mishap
 from tensor_conformance._host.worker.worker import OutOfTime, Worker
 from tensor_conformance._model.backend import KINDS, Unavailable
 from tensor_conformance._model.case import Case, Steps
-from tensor_conformance._model.footprint import elements_held
+from tensor_conformance._model.footprint import elements_held, is_dense
 from tensor_conformance._model.properties import writes_something
 from tensor_conformance._run.budget import Clock
 from tensor_conformance._run.declines import Declines
 from tensor_conformance._run.events import Progress, Working
 from tensor_conformance._run.failure_log import CannotWork, FailureLog
+from tensor_conformance._run.forecast import Forecast
 from tensor_conformance._run.jobs import BOUNDARIES, SWEEP, Generated, Job
 from tensor_conformance._run.known_failures import KnownFailures
 from tensor_conformance._run.request import Request
 from tensor_conformance._run.result import FAILED, KNOWN, PASSED, UNSUPPORTED, Cell, Result
-from tensor_conformance._run.scope import DECLINED, NO_MEMORY, Tally
+from tensor_conformance._run.scope import DECLINED, NO_MEMORY, Tally, why_too_large
 from tensor_conformance._run.work import Task, Work
 from tensor_conformance.strategies._covering import pairs_of
 
@@ -59,6 +60,7 @@ class Executor:
         self.diagnosis = self._failures.diagnosis
         self._tally = Tally(self.work.obligations)
         self._declines, self._can_rerun = Declines(worker), can_rerun
+        self._forecast = Forecast(worker, request.options)
         self._generation = worker.generation
         worker.known_damage, worker.on_fault = self.known.damage_in, self._failures.note_seen
 
@@ -82,7 +84,8 @@ class Executor:
         steps = tuple(case for case in task.steps if not self._holds_back(case, result))
         while steps:
             start, hurry = self._clock(), any(map(self._is_likely_to_hang, steps))
-            outcome = self._run(steps, hurry=hurry, explained=self._would_be_news(steps[-1].op.name))
+            outcome = self._foreseen(steps[-1], result)
+            outcome = outcome or self._run(steps, hurry=hurry, explained=self._would_be_news(steps[-1].op.name))
             steps = steps[(yield from self._conclude(steps, outcome, result, task.note, self._clock() - start)) :]
         yield from self._end_task(result)
 
@@ -123,6 +126,13 @@ class Executor:
         if mishaps or self._clock() > self._last_progress + _PROGRESS_EVERY:
             self._last_progress = self._clock()
             yield Progress(result)
+
+    def _foreseen(self, case: Case, result: Result) -> Outcome | None:
+        """Of a generated case that is too large to try."""
+        if not (is_dense(case) and self._can_rerun and result.has_generated_cases):
+            return None
+        failures = self._failures.investigator.failures_of(case.op.name)
+        return self._forecast.obstacle(case, [step for failure in failures for step in failure.steps])
 
     def check_witness(self, known: Known, result: Result) -> Working[None]:
         outcome = self._run_witness(known, result)
@@ -275,9 +285,11 @@ class Executor:
         self._tally.note(case, Outcome("failed"), result.scope)
 
     def _file_lack_of_memory(self, case: Case, reason: str, result: Result) -> None:
-        result.not_tested[case.op.name, NO_MEMORY] += 1
+        why = why_too_large(reason)
+        result.not_tested[case.op.name, why] += 1
         if not result.has_generated_cases:  # someone asked for this very case
-            result.problems.append(f"{NO_MEMORY} to check {case}: {reason}")
+            problem = f"{NO_MEMORY} to check {case}" if why == NO_MEMORY else f"cannot check {case}"
+            result.problems.append(f"{problem}: {reason}")
 
     def _file_failure(self, steps: Steps, fault: Fault, result: Result, note: str) -> Working[None]:
         is_dead = self.worker.is_fresh  # only a death leaves it so after a case

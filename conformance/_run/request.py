@@ -21,7 +21,7 @@ from tensor_conformance._host.worker.isolated import identify_in_worker
 from tensor_conformance._host.worker.target import Target, default_names, parse
 from tensor_conformance._model.backend import Backend, Unavailable
 from tensor_conformance._model.case import Steps
-from tensor_conformance._model.footprint import elements_held, largest_tensor
+from tensor_conformance._model.footprint import elements_held, is_dense, largest_tensor
 from tensor_conformance._model.vocabulary import BUILT_IN, Vocabulary
 from tensor_conformance._run import jobs
 from tensor_conformance._run import settings as settings_file
@@ -32,6 +32,7 @@ from tensor_conformance._run.settings import Settings
 T = TypeVar("T")
 
 # Of `--time`, for checking stored entries before the run. The rest are checked as their turn comes.
+_LARGEST_DENSE = 1 << 35  # elements: more than any case that the suite makes, so that each failure can be replayed
 _CHECKING_SHARE = 0.1
 
 
@@ -193,10 +194,10 @@ def is_left_out(options: Options, entry: Entry) -> bool:
     return bool(options.max_elements and max(largest_tensor(case) for case in entry.example()) > options.max_elements)
 
 
-def past_size_limit(options: Options, origin: str, steps: Steps) -> str | None:
-    """Why `--size-limit` refuses the stored case, if it does."""
+def past_size_limit(options: Options, origin: str, steps: Steps, *, is_run: bool = True) -> str | None:
+    """Why `--size-limit` refuses the stored case, if it does. A dense one that is run asks for its memory first."""
     for case in steps:
-        if elements_held(case) > options.size_limit:
+        if elements_held(case) > max(options.size_limit, _LARGEST_DENSE if is_run and is_dense(case) else 0):
             return (
                 f"{origin}: {case} takes {elements_held(case):,} elements, padding counted, "
                 f"which is past the size limit of {options.size_limit:,} (--size-limit)"
@@ -204,8 +205,8 @@ def past_size_limit(options: Options, origin: str, steps: Steps) -> str | None:
     return None
 
 
-def require_within(options: Options, origin: str, steps: Steps) -> None:
-    if refusal := past_size_limit(options, origin, steps):
+def require_within(options: Options, origin: str, steps: Steps, *, is_run: bool = True) -> None:
+    if refusal := past_size_limit(options, origin, steps, is_run=is_run):
         raise BadInput(refusal)
 
 

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
-from tensor_conformance._check.outcome import READS, Outcome
+from tensor_conformance._check.outcome import READS, TOO_LARGE, Outcome
 from tensor_conformance._model.case import Case
 from tensor_conformance._model.footprint import largest_tensor
 from tensor_conformance._model.properties import has_empty_tensor, has_raw_arguments, writes_something
@@ -80,6 +80,8 @@ class Tally:
     def note(self, case: Case, outcome: Outcome, scope: Scope) -> None:
         """A case that failed here is a known failure, and one that is excluded was held back by one."""
         op, has_run = case.op.name, outcome.status in ("passed", "failed")
+        if outcome.status == "no_memory" and case._is_past_32_bits:
+            scope.unchecked.add(f"some tensors past 32 bits ({why_too_large(outcome.reason)})")
         if has_run and has_empty_tensor(case):
             scope.seen.add((op, EMPTY))
         if not writes_something(case):
@@ -112,9 +114,14 @@ class Tally:
         return [claim for claim in claims if claim.row in rows]
 
 
+def why_too_large(reason: str) -> str:
+    """In words that all such cases share."""
+    return reason if reason in TOO_LARGE else NO_MEMORY
+
+
 def _why_not_met(claim: Claim, outcome: Outcome) -> str:
     if outcome.status == "unsupported":
         return DECLINED + outcome.reason
     if outcome.status == "no_memory":
-        return NO_MEMORY
+        return why_too_large(outcome.reason)
     return _READS_UNSEEN if claim.feature.keyword == OVERREAD and READS in outcome.unchecked else ""

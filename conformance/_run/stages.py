@@ -16,7 +16,7 @@ from tensor_conformance._model.vocabulary import Vocabulary
 from tensor_conformance._run.jobs import BOUNDARIES, OPENING, SEARCH, SEQUENCES, SIZES, SWEEP, Generated, places_of
 from tensor_conformance._run.options import PROFILES
 from tensor_conformance.ops._links import Composite
-from tensor_conformance.strategies import _boundaries, _limits, _sequences
+from tensor_conformance.strategies import _boundaries, _limits, _past_32_bits, _sequences
 from tensor_conformance.strategies._covering import Covering, Pair
 from tensor_conformance.strategies._edge_cases import has_own_edges
 from tensor_conformance.strategies._neighbours.near import bytes_of, near
@@ -117,6 +117,8 @@ class Stages:
             yield from islice(distinct(zip(drawn, strict=True)), count)
         elif job.part == SEQUENCES:
             yield from self._sequences(job, space)
+        if job.part == SIZES:
+            yield from zip(_past_32_bits.large_cases(space, self._profile.is_sample), strict=True)
 
     def near(self, job: Generated, corpus: Sequence[Case]) -> Iterator[Steps]:
         """What a search adds around these: up to half as many cases again, none with over a quarter of the bytes."""

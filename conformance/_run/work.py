@@ -165,7 +165,9 @@ class Work:
             return
         admitted = self._admitted(entry.variants(rows)) or self._admitted(entry.adapted_variants(rows))
         if not admitted and is_wanted and self.is_selected(entry.example()):
-            yield LeftOut(op, "a stored case that no capability row admits", entry.example()[-1])
+            refusal = past_size_limit(options, entry.origin, entry.example(), is_run=False)
+            left_out = LeftOut(op, "a stored case that no capability row admits", entry.example()[-1])
+            yield BadEntry(refusal) if refusal else left_out
         for steps in filter(self.is_selected, admitted):
             refusal = past_size_limit(options, entry.origin, steps)
             if not refusal:

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from tensor_conformance.ops._frame import Frame
 
 _MOST_ELEMENTS = 1 << 31  # the reference runs on real arrays, of one byte an element
+_MOST_TO_ASK, _STEP = 1 << 28, 1680  # elements; and a step of an extent that keeps its remainders by most small numbers
 _FACTORS = (
     2,
     3,
@@ -44,6 +45,8 @@ _PROBE_SHAPES = ((1, 2, 1, 2, 2, 3, 5, 7), (2, 1, 2, 1, 2, 4, 6, 12), (1, 1, 2, 
 
 @cached
 def shapes_by_reference(op: Op, shapes: tuple[Shape, ...]) -> tuple[Shape, ...]:
+    if sum(map(prod, shapes)) > _MOST_TO_ASK and (continued := _continued(op, shapes)):
+        return continued
     if sum(map(prod, shapes)) > _MOST_ELEMENTS:
         raise ValueError(f"inputs: {op.name} takes at most {_MOST_ELEMENTS:,} elements")
     inputs = [np.zeros(shape, np.uint8) for shape in shapes]
@@ -60,6 +63,26 @@ def shapes_by_reference(op: Op, shapes: tuple[Shape, ...]) -> tuple[Shape, ...]:
     if not results:
         raise ValueError(f"{op!r} has no output for these inputs")
     return tuple(result.shape for result in results)
+
+
+def _continued(op: Op, shapes: tuple[Shape, ...]) -> tuple[Shape, ...] | None:
+    """From three shorter inputs, if the results grow in even steps with the longest extent. The check confirms it."""
+    longest = max(extent for shape in shapes for extent in shape)
+    steps, rest = divmod(longest, _STEP)
+    shorter = [
+        tuple(tuple(rest + n * _STEP if extent == longest else extent for extent in shape) for shape in shapes)
+        for n in (1, 2, 3)
+    ]
+    if sum(map(prod, shorter[-1])) > _MOST_TO_ASK >> 4:
+        return None
+    try:
+        results = list(zip(*(shapes_by_reference(op, inputs) for inputs in shorter), strict=True))
+        extents = [list(zip(*result, strict=True)) for result in results]
+    except ValueError:
+        return None
+    if any(b - a != c - b or b < a for result in extents for a, b, c in result):
+        return None
+    return tuple(tuple(a + (steps - 1) * (b - a) for a, b, _ in result) for result in extents)
 
 
 @cached

@@ -2,18 +2,16 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import pytest
 
-from tensor_conformance import Case, Supports, TensorSpec, layouts, ops
-from tensor_conformance._check import dense, free_memory, pages
-from tensor_conformance._check.plan import Plan
+from tensor_conformance import Case, TensorSpec, layouts, ops
+from tensor_conformance._check import pages
 from tensor_conformance._check.trial import Trial
 from tensor_conformance._diagnose.shrink import shrink
 from tensor_conformance._model.footprint import is_vast_view, largest_tensor, slots_spanned
 from tensor_conformance._model.supports import RowInRun
 from tensor_conformance.backends.numpy import NumpyBackend
-from tensor_conformance.strategies._past_32_bits import dense_cases, sparse_cases
+from tensor_conformance.strategies._past_32_bits import sparse_cases
 from tensor_conformance.strategies._space import Space
 from tensor_conformance.testing import check
 
@@ -106,39 +104,3 @@ def test_a_failure_is_saved_and_shown(project, library):
     assert finished.status == 1 and "were counted in int32" in finished.output, finished.output
     shown = project.conformance("show", "saved", "--npz", "case.npz")
     assert shown.status == 0 and "in a storage of 2,147,483," in shown.output, shown.output
-
-
-def test_dense_cases_are_few_and_narrow_and_need_the_memory(monkeypatch):
-    rows = [Supports(past_32_bits=True)]
-    cases = list(dense_cases(Space(rows, "permute", "buffer")))
-    assert 1 <= len(cases) <= 3 and not list(dense_cases(Space([Supports()], "permute", "buffer")))
-    assert all(largest_tensor(c) > 1 << 31 and c.dtype.itemsize == 1 and dense.bytes_needed(c) < 12e9 for c in cases)
-    monkeypatch.setattr(free_memory, "free_bytes", lambda: 1 << 30)
-    outcome = Trial(Right(), rows).run((cases[0],))
-    assert outcome.status == "no_memory" and "1.1 GB are free" in outcome.reason
-
-
-@pytest.mark.parametrize(
-    ("spoil", "kind"),
-    [
-        (lambda x, out: None, None),
-        (lambda x, out: np.put(out.storage, 5, out.storage[5] ^ 2), "wrong_value"),
-        (lambda x, out: np.put(out.allocation, 0, ~out.allocation[0]), "out_of_bounds"),
-        (lambda x, out: np.put(x.storage, 0, ~x.storage[0]), "input_modified"),
-    ],
-)
-@pytest.mark.parametrize(
-    "case",
-    [
-        Case(ops.Permute((1, 0)), "int8", [TensorSpec([30, 7])]),
-        Case(ops.IndexCopy(0, (9, 4)), "int8", [TensorSpec([3, 4]), TensorSpec([3])]),
-    ],
-)
-def test_the_check_of_dense_cases_on_small_ones(monkeypatch, case, spoil, kind):
-    def invoke(inputs, outputs):
-        Right().run(case.op, inputs, outputs)
-        spoil(inputs[0], outputs[0])
-
-    monkeypatch.setattr(dense, "_CHUNK", 16)
-    fault = dense.check_dense(Plan(case, 0), invoke, (), set())
-    assert (fault and fault.kind) == kind

@@ -66,7 +66,7 @@ def show(
         raise BadInput(f"{path} has {len(entries)} entries; choose the one to export with --entry")
     chosen = entries[entry - 1 : entry] if entry else entries
     for one in chosen:
-        require_within(Options(), one.origin, one.example())
+        require_within(Options(), one.origin, one.example(), is_run=False)
     click.echo(printable("\n\n".join("\n".join(explained(one)) for one in chosen)))
     for file, content in (npz, to_npz), (script, to_script):
         if file:

@@ -20,7 +20,7 @@ from tensor_conformance._host.compiled import CompiledBackend
 from tensor_conformance._host.worker.identity import Identity
 from tensor_conformance._host.worker.loading import load_class
 from tensor_conformance._host.worker.target import Target, with_options
-from tensor_conformance._model.backend import Backend, Unavailable, Unsupported, Violation
+from tensor_conformance._model.backend import Backend, Unavailable, Unsupported, Violation, with_defaults
 from tensor_conformance._model.call_context import context_of, forget
 from tensor_conformance._model.case import Case, Steps
 from tensor_conformance._model.properties import as_declared
@@ -156,6 +156,9 @@ class Host:
             steps, explained=explained, only_call=only_call, stop=stop, may_die=may_die, ignoring=ignoring
         )
 
+    def rehearse(self, case: Case, scale: float, is_limited: bool) -> float | str:
+        return self._trial.rehearse(case, scale, is_limited)
+
     def apply(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """`function(backend, *arguments)`, for work other than trials. It must be importable, so that it pickles."""
         return function(self.backend, *arguments)
@@ -214,4 +217,4 @@ def _rows(backend: Backend) -> list[Supports]:
         raise BadInput(f"backend {backend.name} has {typo[0]!r}; did you mean 'capabilities'?")
     if not isinstance(rows, (list, tuple)) or not all(isinstance(row, Supports) for row in rows):
         raise BadInput(f"backend {backend.name}: capabilities must be a list of Supports rows, not {rows!r}")
-    return with_own_ops(rows)
+    return with_own_ops(with_defaults(backend, rows))

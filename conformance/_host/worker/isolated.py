@@ -9,16 +9,16 @@ from typing import Any
 
 from tensor_conformance._basics.errors import BadInput
 from tensor_conformance._check.fences import SIDES, pass_in_words, touch_in_words
-from tensor_conformance._check.outcome import FATAL, Fault, Outcome
+from tensor_conformance._check.outcome import FATAL, TOO_SLOW, Fault, Outcome
 from tensor_conformance._check.pages import touches_show
 from tensor_conformance._host.worker.host import Description, Order
 from tensor_conformance._host.worker.identity import Identity
 from tensor_conformance._host.worker.process import SETUP_SECONDS, Died, Overdue, Process, start
 from tensor_conformance._host.worker.serve import IDENTIFY, OPEN
 from tensor_conformance._host.worker.target import Target
-from tensor_conformance._host.worker.worker import ELEMENTS_PER_TIMEOUT, OutOfTime, Worker
+from tensor_conformance._host.worker.worker import ELEMENTS_PER_TIMEOUT, TIMEOUTS_FOR_A_DENSE_CASE, OutOfTime, Worker
 from tensor_conformance._model.case import Case, Steps
-from tensor_conformance._model.footprint import elements_held
+from tensor_conformance._model.footprint import elements_held, is_dense
 
 # Seconds, however short the timeout, for a `where` or to shut down: either may import, or be under a memory checker.
 _LEAST_PATIENCE = 5
@@ -74,6 +74,9 @@ class IsolatedWorker(Worker):
             hurried = max(hurried, self._batch_pace.hung_after(is_cold=True))  # it may have to be compiled first
             process.forget_printed()
         timeout = scale * min(self.timeout, hurried if hurry else math.inf)
+        # Nobody can say how long such a case should take, so one that was not asked for is only given up.
+        is_optional = is_dense(orders[0].steps[-1]) and not any(row._states_32_bits for row in self.description.rows)
+        timeout = TIMEOUTS_FOR_A_DENSE_CASE * self.timeout if is_optional else timeout
         self.is_fresh = False
         try:
             outcomes: list[Outcome] = self._request(process, "run", (orders, self._seconds, protects), timeout)
@@ -85,6 +88,9 @@ class IsolatedWorker(Worker):
             number, step, call, is_in_backend = process.position()
             # The earlier ones passed. The paths that they reached are lost with the worker.
             outcomes = [Outcome("passed")] * number
+            if is_optional and died.kind == "timeout":
+                self.discard()
+                return [*outcomes, Outcome("no_memory", reason=TOO_SLOW, declined_step=step)]
             if died.may_lack_memory and (not is_in_backend or orders[number].steps[step]._is_past_32_bits):
                 self.discard()
                 return [*outcomes, Outcome("no_memory", reason=str(died), declined_step=step)]

@@ -21,6 +21,7 @@ from tensor_conformance._host.worker.target import Target
 from tensor_conformance._model.case import Case, Steps
 
 ELEMENTS_PER_TIMEOUT = 1 << 20  # each of these adds the timeout once more
+TIMEOUTS_FOR_A_DENSE_CASE = 10  # it may have to wait for those of other workers
 _SLOW_BATCH = 0.5  # of its timeout. One that timed out was only slow, if its pieces take this long together
 _LAST_CALL = 2  # seconds past a deadline in which the case in hand, and its diagnosis, may still begin calls
 

@@ -66,12 +66,21 @@ def with_returned_sizes(op: Stated, given: Mapping[str, Array], dtypes: Mapping[
 
 
 def _called(op: Stated, given: Mapping[str, Array], dtypes: Mapping[str, DType], fill: int) -> dict[Role, Array]:
-    stated = op._signature
     arrays = {name: np.array(array, order="C") for name, array in given.items()}
     for role, shape in op._shapes.items():
         if _is_filled(op, role):
             arrays[role.name] = np.empty(shape, dtypes[role.name])
             arrays[role.name].reshape(-1).view(np.uint8)[...] = fill
+    arrays = called_in_place(op, arrays, dtypes)
+    for role in op._shapes:
+        if not role.is_written and arrays[role.name].tobytes() != given[role.name].tobytes():
+            _refuse(op, dtypes, f"changes {role.name}; make that InOut if the kernel changes it too")
+    return {role: np.asarray(arrays[role.name], order="C") for role in op._shapes if role.is_written}
+
+
+def called_in_place(op: Stated, arrays: Mapping[str, Array], dtypes: Mapping[str, DType]) -> dict[str, Array]:
+    """Gives the reference these very arrays, and adds the outputs that it returns."""
+    stated, arrays = op._signature, dict(arrays)
     absent = dict.fromkeys(role.name for role in stated.roles if role not in op._shapes)
     unlisted = [role.name for role in stated.roles if role.is_written and role.name not in stated.reference.names]
     try:
@@ -93,9 +102,7 @@ def _called(op: Stated, given: Mapping[str, Array], dtypes: Mapping[str, DType],
         array = arrays[role.name]
         if array.dtype != dtypes[role.name]:
             _refuse(op, dtypes, f"gives {role.name} the dtype {array.dtype}, where it is {dtypes[role.name]}")
-        if not role.is_written and array.tobytes() != given[role.name].tobytes():
-            _refuse(op, dtypes, f"changes {role.name}; make that InOut if the kernel changes it too")
-    return {role: np.asarray(arrays[role.name], order="C") for role in op._shapes if role.is_written}
+    return arrays
 
 
 def _is_another_array(result: Any, operands: Iterable[Any]) -> bool:
