@@ -16,8 +16,11 @@ class Modelled(NumpyBackend):
     capabilities = (Supports(),)
 
     def run(self, op, inputs, outputs):
-        if not (op.name == self.op and self.is_triggered(op, inputs[0].dtype, inputs[0], outputs[0])):
+        if not (op.name == self.op and self.fails(op, inputs[0].dtype, inputs, outputs)):
             super().run(op, inputs, outputs)
+
+    def fails(self, op, dtype, inputs, outputs):
+        return self.is_triggered(op, dtype, inputs[0], outputs[0])
 
 
 def merged(op, shape):
@@ -95,3 +98,75 @@ class TiedStrides(Modelled):
     def is_triggered(self, op, dtype, x, out):
         steps = [stride for stride, n in zip(getattr(x.layout, "strides", ()), x.shape, strict=False) if n > 1]
         return any(a == b > 0 for a, b in combinations(steps, 2))
+
+
+class OfRealSize(Modelled):
+    """These need a large tensor."""
+
+    capabilities = (Supports(layouts=[layouts.Buffer(), layouts.Strided]),)
+
+
+class FourEqualFeatureMaps(OfRealSize):
+    """OpenVINO 38102, which had 180 channels in each: many, and no whole number of blocks of 16."""
+
+    op = "concat"
+
+    def fails(self, op, dtype, inputs, outputs):
+        shape = inputs[0].shape
+        are_alike = dtype == "float16" and [x.shape for x in inputs] == [shape] * 4 and len(shape) == 4
+        return are_alike and op.dim % 4 == 1 and shape[1] > 64 and shape[1] % 16 and min(shape[2:]) > 8
+
+
+class OuterPadAtHighRank(OfRealSize):
+    """pytorch 194922."""
+
+    op = "pad"
+
+    def is_triggered(self, op, dtype, x, out):
+        padded = [dim for dim, extent in enumerate(x.shape) if out.shape[dim] > extent]
+        return len(x.shape) > 4 and padded and prod(x.shape[padded[-1] + 1 :]) >= 1 << 16
+
+
+class TransposedPlanesPastTheGrid(OfRealSize):
+    """llama.cpp 24072."""
+
+    op = "clone"
+
+    def is_triggered(self, op, dtype, x, out):
+        if len(x.shape) not in (3, 4) or min(x.shape[-2:]) < 2 or dtype not in ("float16", "bfloat16", "float32"):
+            return False
+        is_transposed = strides_of(x)[-2:] == (1, x.shape[-2]) and strides_of(out)[-2:] == (x.shape[-1], 1)
+        return is_transposed and prod(x.shape[:-2]) > 65535
+
+
+def strides_of(x):
+    return getattr(x.layout, "strides", None) or tuple(prod(x.shape[dim + 1 :]) for dim in range(len(x.shape)))
+
+
+def has_whole_heads(case):
+    """The head sizes that a kernel is compiled for, in rows that start on a vector."""
+    data = case.inputs[0], case.outputs[0]
+    are_aligned = all(strides_of(x)[-1] == 1 and not any(stride % 8 for stride in strides_of(x)[:-1]) for x in data)
+    return case.op.dim == 0 and data[0].shape[-1] in (64, 128, 256) and are_aligned
+
+
+class PagedAppendIgnoresStrides(OfRealSize):
+    """FlashInfer 527. It declares only its own op."""
+
+    op = "index_copy"
+    capabilities = (
+        Supports(
+            ops=["index_copy"],
+            dtypes=["float16", "bfloat16"],
+            layouts=[layouts.Buffer(), layouts.Strided],
+            min_rank=3,
+            max_rank=4,
+            empty=False,
+            raw_arguments=False,
+            where=has_whole_heads,
+        ),
+    )
+
+    def is_triggered(self, op, dtype, x, out):
+        dense = (prod(out.shape[dim + 1 :]) for dim in range(len(out.shape)))
+        return any(n > 1 and stride != step for n, stride, step in zip(out.shape, strides_of(out), dense, strict=True))

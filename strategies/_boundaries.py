@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 from itertools import chain, cycle, islice
+from math import prod
 
 from tensor_conformance._basics.choices import Choices, Plainest
 from tensor_conformance._basics.dtypes import TYPES
-from tensor_conformance._basics.fields import Shape
+from tensor_conformance._basics.fields import Shape, with_extent
 from tensor_conformance._basics.sizes import rounded_up
 from tensor_conformance._model.case import Case
 from tensor_conformance._model.footprint import elements_held
@@ -15,7 +16,6 @@ from tensor_conformance.strategies import _chains
 from tensor_conformance.strategies import _edge_cases as edge_cases
 from tensor_conformance.strategies import _extents as extents
 from tensor_conformance.strategies._byte_edges import rows_in_bytes, views
-from tensor_conformance.strategies._long_cases import merged, thin
 from tensor_conformance.strategies._settings import Setting
 from tensor_conformance.strategies._space import Space
 from tensor_conformance.strategies._steering import admitted, small_cases, steered
@@ -29,6 +29,10 @@ _ALIGNED_SHAPES = ((16, 8), (4, 32, 64))  # whole vectors of 16 bytes or more, a
 _SAMPLED_ELEMENTS = 1 << 14  # in a sample; its thin cases take it past 16 bits at less cost
 _SAMPLED_THIN_CASES = 2
 _TRIVIAL_SETTINGS = 8  # tried in turn, in case `where` refuses the plainest
+# Past 16-bit coordinates, the largest NoC packet, and the 2,048 texels that many devices allow an image.
+_THIN_EXTENTS = (65541, 8213, 2053)
+_THIN_DIMS = (-1, -2, -3, -4)  # those that become the axes of an image or a launch
+_MOST_STORAGE, _MOST_PAGES = 1 << 19, 1 << 13  # past these a case takes seconds
 
 
 def opening(space: Space, count: int = 6) -> list[Case]:
@@ -62,11 +66,11 @@ def _opening_shapes(layout: Layout) -> tuple[Shape, ...]:
     return tuple((*shape, *inside) for shape in shapes)
 
 
-def whole(space: Space, covering: Iterator[Case], is_deep: bool = False) -> Iterator[Case]:
+def whole(space: Space, covering: Iterator[Case]) -> Iterator[Case]:
     """All but the opening cases. `covering` are the cases for the pairs of traits."""
     yield from chain(covering, _chains.enumerated(space), aligned(space), thin(space))
     yield from chain(edge_cases.near(space), rows_in_bytes(space), views(space))
-    yield from chain(edge_cases.far(space), merged(space, is_deep))
+    yield from edge_cases.far(space)
 
 
 def sample(space: Space, covering: Iterator[Case], count: int, after: list[Case]) -> Iterator[Case]:
@@ -92,6 +96,28 @@ def _in_whole_blocks(shape: Shape, layout: Layout) -> Shape:
     """Along the dims where it reaches a block's end at all. Shorter ones stay, as whole vectors in part of a block."""
     sizes = (*[1] * len(shape), *layout.block_shape)[len(layout.block_shape) :]
     return tuple(rounded_up(n, size) if n > size else n for n, size in zip(shape, sizes, strict=True))
+
+
+def thin(space: Space) -> Iterator[Case]:
+    """One very long dim, at each of the last four places: the longest that is admitted and of modest size."""
+    choices = space.fixed_choices("thin")
+    for number, dim in enumerate(_THIN_DIMS):
+        source = space.sources[number % len(space.sources)]
+        shape = space.at_nearest_rank(source, (1,) * max(-dim, 2))
+        setting = space.choose(choices, source, len(shape), target=source)
+        # Four bytes tell all positions apart in one pass, and are the least that do.
+        dtype = choices.pick([name for name in setting.dtypes if TYPES[name].bits == 32] or setting.dtypes)
+        for extent in _THIN_EXTENTS * 2 if len(shape) >= -dim else ():  # twice, as the arguments may be what is refused
+            long = with_extent(shape, dim, extent)
+            case = space.build(choices, setting, long, size=None, dtype=dtype, inputs=space.usual_input_count)
+            if case and _is_modest(case) and space.admits(case):
+                yield case
+                break
+
+
+def _is_modest(case: Case) -> bool:
+    pages = max(prod(spec.shape[:-1]) for spec in case._tensors) if case._lead.layout.is_paged else 0
+    return elements_held(case) <= _MOST_STORAGE and pages <= _MOST_PAGES
 
 
 def trivial(space: Space, dtype: str | None = None, layout: str | None = None) -> Case | None:

@@ -42,7 +42,7 @@ def rows_in_bytes(space: Space) -> Iterator[Case]:
 
 def views(space: Space) -> Iterator[Case]:
     """Each view that frameworks make: as each operand in turn beside contiguous others, and as all of them."""
-    sources = [source for source in space.sources if _is_any_forward_view(source)]
+    sources = [source for source in space.sources if is_any_forward_view(source)]
     choices, inputs = space.fixed_choices("views"), range(space.usual_input_count)
     for source, kind_of_shape in product(sources, _SHAPES_A_VIEW):
         roles = [({position}, make) for position in inputs for make in _views.WRITABLE + _views.READ_ONLY]
@@ -59,7 +59,7 @@ def views(space: Space) -> Iterator[Case]:
                 yield from [space.steer(choices, viewed)] if viewed and space.is_within_rows(viewed) else ()
 
 
-def _is_any_forward_view(family: Family) -> bool:
+def is_any_forward_view(family: Family) -> bool:
     return isinstance(family.example, Strided) and type(family) is not Family and not family.example.runs_backwards
 
 

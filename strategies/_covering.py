@@ -159,7 +159,7 @@ def _allowing(space: Space) -> dict[str, dict[str, set[int]]]:
     for position, setting in enumerate(space.settings):
         for trait_and_values in _options(setting).items():
             alike[trait_and_values].append(position)
-    if len(counts := space.op_type.input_counts) > 1:
+    if len(counts := space.few_input_counts) > 1:
         alike["inputs", tuple(map(str, counts))] = list(range(len(space.settings)))
     allowing: dict[str, dict[str, set[int]]] = defaultdict(lambda: defaultdict(set))
     for (trait, values), positions in alike.items():
@@ -179,6 +179,6 @@ def _candidate(choices: Choices, space: Space, setting: Setting, wanted: dict[st
     dtypes = [name for name in dtypes if name != wanted.get(FORM)] or dtypes  # a conversion is to another dtype
     size = wanted.get("size") or choices.pick(_sizes(setting.rank, setting.empty))
     dtype = choices.pick(without_bool(dtypes) if size == LARGE else dtypes)
-    inputs = int(wanted.get("inputs", choices.pick(space.op_type.input_counts)))
+    inputs = int(wanted.get("inputs", choices.pick(space.few_input_counts)))
     features = space.draw_features(choices, setting, dtype) | {f: wanted[f] for f in FEATURES if f in wanted}
     return _Candidate(setting, size, dtype, inputs, features)

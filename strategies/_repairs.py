@@ -19,6 +19,7 @@ from tensor_conformance.strategies._variables import Kind, Variable, argument, e
 Repair = Callable[[Case], Case | None]
 
 _FACTORS = (4, 8, 16, 32, 64)  # of an extent: vectors, warps and quantisation blocks
+_ALIGNED = 16  # elements, which are whole vectors in any dtype
 _LONGEST = (64, 16, 4)
 _RARE_EXTENTS = range(5, (1 << 17) + 1)  # shorter ones come up all the time, and longer ones are limits
 _NAMED_DIMS = (-4, -3, -2, -1)
@@ -48,7 +49,8 @@ def repairs_for(op_type: type[Op], has_views: bool) -> list[Group]:
     if has_views:
         for is_written in False, True:
             relaid = partial(_relaid, is_written=is_written)
-            groups.append(Group([partial(relaid, make=make) for make in (Strided._with_unit_stride, Strided._dense)]))
+            makers = Strided._with_unit_stride, _in_aligned_rows, Strided._dense
+            groups.append(Group([partial(relaid, make=make) for make in makers]))
             groups.append(Group([partial(relaid, make=Strided._at_the_start)]))
     return groups
 
@@ -112,6 +114,11 @@ def _filled(case: Case, field: str, value: int, part: slice) -> Case | None:
 def _with_zero_values(case: Case) -> Case | None:
     op = with_links(case.op, [with_values(link, lambda _: 0) for link in links_of(case.op)])
     return case if op is case.op else with_op(case, op)
+
+
+def _in_aligned_rows(view: Strided, shape: Shape) -> Strided:
+    """It keeps its gaps, so that a kernel which asks for whole vectors still gets strides to honour."""
+    return view._with_unit_stride(shape)._aligned(shape, _ALIGNED)
 
 
 def _relaid(case: Case, make: Callable[[Strided, Shape], Strided], is_written: bool) -> Case | None:

@@ -36,6 +36,7 @@ _RANK_WEIGHTS = (1, 2, 6, 8, 10, 5, 4, 3, 4)  # most kernels are written for ran
 _DTYPE_WEIGHTS, _USUAL_DTYPE_WEIGHT = {"float32": 4, "bool": 1}, 2
 _SIZE_DRAWS = (*[SMALL] * 32, *[LONG_ROW, MANY_ROWS, EMPTY] * 3, LARGE)  # in inverse proportion to their cost, roughly
 _SPARE_EXTENTS = (1, 1, 2, 4)  # within the same vector, and into the next
+_FEW_INPUTS = 8
 _DTYPES_A_SHARE = 3  # a row for one dtype must not take as many cases as a row for twelve
 
 
@@ -67,6 +68,11 @@ class Space:
     def fixed_choices(self, purpose: str) -> Choices:
         """A stream of its own for each part of an enumeration, so that a change to one leaves the others alone."""
         return Fixed(crc32(f"{self.op} {self.kind} {purpose}".encode()))
+
+    @property
+    def few_input_counts(self) -> range:
+        """Those that small cases have, and that coverage counts."""
+        return self.op_type.input_counts[:_FEW_INPUTS]
 
     @property
     def usual_input_count(self) -> int:
@@ -155,21 +161,31 @@ class Space:
         require_time()
         aim(choices, setting)
         dtype = dtype or _draw_dtype(choices, setting, is_large=size == LARGE)
-        counts = self.op_type.input_counts
+        counts = self.few_input_counts
         inputs = inputs or choices.pick([*counts, *counts[1:3], *counts[1:3]])  # mostly two or three
         features = features or self.draw_features(choices, setting, dtype)
-        aliasing = features.get(ALIASING, "none")
-        inputs = max(inputs, 2) if aliasing == "inputs" else inputs
-        frame = Frame(shape, setting.row, TYPES[dtype].dtype, setting.output_ranks, inputs, setting.raw, setting.empty)
-        frame = replace(frame, form=features.get(FORM), aliasing=aliasing, room=ROOM[size] if size else None)
+        frame = self.frame(setting, shape, dtype, inputs, features, ROOM[size] if size else None)
         call = self.op_type.draw(choices, frame)
         if call and size and not self.op_type._names_its_operands:  # a signature keeps to its own room
             layouts = setting.source.example, setting.target.example
             call = within_room(call, *layouts, size, lambda smaller: self._refitted(choices, frame, smaller))
-        case = call and laid_out(choices, setting, call, dtype, features)
-        if case and features.get(ALLOCATION) == "dynamic":
-            case = _in_larger_allocations(choices, case)
+        case = call and self.finished(choices, setting, call, dtype, features)
         return self.steer(choices, case) if case and size else case  # one without a size is there to meet a limit
+
+    def frame(
+        self, setting: Setting, shape: Shape, dtype: str, inputs: int, features: Mapping[str, str], room: int | None
+    ) -> Frame:
+        aliasing = features.get(ALIASING, "none")
+        inputs = max(inputs, 2) if aliasing == "inputs" else inputs
+        wanted = setting.output_ranks, inputs, setting.raw, setting.empty, features.get(FORM), aliasing
+        return Frame(shape, setting.row, TYPES[dtype].dtype, *wanted, room=room)
+
+    def finished(
+        self, choices: Choices, setting: Setting, call: Call, dtype: str, features: Mapping[str, str]
+    ) -> Case | None:
+        """The call with its layouts, indices and allocations."""
+        case = laid_out(choices, setting, call, dtype, features)
+        return _in_larger_allocations(choices, case) if case and features.get(ALLOCATION) == "dynamic" else case
 
     def draw_features(self, choices: Choices, setting: Setting, dtype: str) -> dict[str, str]:
         open_values = dict(setting.features)

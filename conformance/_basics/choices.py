@@ -35,6 +35,11 @@ class Choices:
     def between(self, low: int, high: int) -> int:
         return low + self.below(high - low + 1)
 
+    def up_to(self, limit: int) -> int:
+        """From 1 to `limit`, in each order of magnitude as often, and often on or just past a power of two."""
+        power = 1 << self.below(max(limit, 1).bit_length())
+        return min(power + self.pick((0, 1, *[self.below(power)] * 3)), max(limit, 1))
+
     def one_in(self, count: int) -> bool:
         return self.below(count) == count - 1
 

@@ -31,6 +31,7 @@ from tensor_conformance.strategies._variables import DTYPE, Kind, Variable, argu
 T = TypeVar("T")
 
 _KERNEL_GROUPS = (4, 16, 32)  # vectors and warps, which kernels have in any layout
+_FEW_INPUTS = 8
 _MOST_LOWERED = 32  # entries of one argument; a longer list loses entries first
 _OTHER_ARGUMENTS = 12  # tried for each shape, of an op whose fields the suite cannot follow
 
@@ -89,6 +90,11 @@ def _fewer_parts(case: Case) -> Iterator[Edit]:
                 yield partial(_without_dim_of_views, dim=dim, output_dim=output_dim)
         if not case.op.takes_any_arguments:
             yield from _guesses_without_dim(case, dim)
+    if inputs > _FEW_INPUTS and inputs // 2 in case.op.input_counts:  # hundreds would take too long one by one
+        for dropped in inputs // 2, inputs // 4, inputs // 8:
+            yield from (
+                partial(with_inputs, positions=kept) for kept in (range(inputs - dropped), range(dropped, inputs))
+            )
     if inputs - 1 in case.op.input_counts:
         yield from (partial(with_inputs, positions=_all_but(inputs, position)) for position in range(inputs))
     for position in case._operands.listed:

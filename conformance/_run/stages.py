@@ -20,9 +20,10 @@ from tensor_conformance.strategies import _boundaries, _limits, _past_32_bits, _
 from tensor_conformance.strategies._covering import Covering, Pair
 from tensor_conformance.strategies._edge_cases import has_own_edges
 from tensor_conformance.strategies._neighbours.near import bytes_of, near
+from tensor_conformance.strategies._real_sizes import SAMPLED_CASES, TYPICAL_CASES, RealSizes
 from tensor_conformance.strategies._searched import cases_in, sequences_in
 from tensor_conformance.strategies._space import Admits, Space
-from tensor_conformance.strategies._steering import admitted, steered
+from tensor_conformance.strategies._steering import admitted, steered, trained
 from tensor_conformance.strategies._sweep.sweep import Bound, Budget, sweep
 
 if TYPE_CHECKING:
@@ -44,6 +45,7 @@ _FIRST_OWN_BATCH = 16  # someone's strategies may be slow, and a batch that the 
 # variety. Someone's own strategy gets none, since they would differ between processes.
 _NATIVE_ONE_IN = 8
 _MOST_REPEATS = 5  # times the count: a small space has few different cases
+_SEEDED_SIZES = Share(8000, least=100, most=8000)  # milliseconds, beyond the cases that every seed has
 _TYPICAL_BOUNDARIES = 200
 # Of a sweep: for the first variant of an op and layout, and for the others together. The most is for a backend with one
 # op, and holds every permute up to rank 4 and extent 4 and every matrix up to 65 by 65.
@@ -53,7 +55,10 @@ _SWEPT_A_CASE = 8  # take as long as one case of another stage
 
 
 class Stages:
-    def __init__(self, rows: Sequence[Supports], admits: Admits, profile: str, seed: int) -> None:
+    def __init__(
+        self, rows: Sequence[Supports], admits: Admits, profile: str, seed: int, compiles: bool = False
+    ) -> None:
+        self._compiles = compiles
         self._rows, self._admits, self._profile, self._seed = rows, admits, PROFILES[profile], seed
         self._vocabulary = Vocabulary.of(rows)
         self._declared = places_of(rows)
@@ -98,7 +103,7 @@ class Stages:
         if job.part == SWEEP:
             return int(sum(self.sweep_budget(job)) / _SWEPT_A_CASE)
         if job.part == SIZES:
-            return 0
+            return SAMPLED_CASES if self._profile.is_sample else TYPICAL_CASES
         if job.part == BOUNDARIES:
             return _SAMPLED.among(len(self._declared)) if self._profile.is_sample else _TYPICAL_BOUNDARIES
         return self._search_count(job) if job.part == SEARCH else self._search_count(job) // 2
@@ -115,10 +120,11 @@ class Stages:
             count = self._search_count(job)
             drawn = islice(admitted(self._drawn(job, cases_in([space]), count), bool), count * _MOST_REPEATS)
             yield from islice(distinct(zip(drawn, strict=True)), count)
+        elif job.part == SIZES:
+            yield from zip(self._sizes(job, space), strict=True)
+            yield from zip(_past_32_bits.large_cases(space, self._profile.is_sample), strict=True)
         elif job.part == SEQUENCES:
             yield from self._sequences(job, space)
-        if job.part == SIZES:
-            yield from zip(_past_32_bits.large_cases(space, self._profile.is_sample), strict=True)
 
     def near(self, job: Generated, corpus: Sequence[Case]) -> Iterator[Steps]:
         """What a search adds around these: up to half as many cases again, none with over a quarter of the bytes."""
@@ -160,9 +166,16 @@ class Stages:
         is_cut_short = self._opening_count(job) < _OPENING.most
         return chain(
             _boundaries.opening(self._space(job.op, job.kind), _OPENING.most) if is_cut_short else (),
-            _boundaries.whole(space, covering, self._profile.has_limits),
+            _boundaries.whole(space, covering),
             _limits.limits(space, self._profile.has_limits),
         )
+
+    def _sizes(self, job: Generated, space: Space) -> Iterator[Case]:
+        sizes = RealSizes(trained(space), self._compiles)  # learning on large cases would take far longer
+        if self._profile.is_sample:
+            return sizes.sample()
+        budget = _SEEDED_SIZES.among(len(self._declared)) * self._profile.search
+        return sizes.whole(Fixed(crc32(f"{self._seed} {job.id}".encode())), budget)
 
     def _sequences(self, job: Generated, space: Space) -> Iterator[Steps]:
         is_sample = self._profile.is_sample

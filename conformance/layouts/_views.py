@@ -94,6 +94,7 @@ def _windows(choices: Choices, shape: Shape, is_last: bool) -> View:
     return View((*strides[: dim + 1], *strides[dim:]))
 
 
+TRANSPOSED = partial(_transposed, is_last=True)
 WRITABLE: tuple[Maker, ...] = (
     contiguous,
     partial(contiguous, offset=1),
@@ -105,12 +106,13 @@ WRITABLE: tuple[Maker, ...] = (
     _with_odd_planes,
     partial(_stepped, is_last=True),
     partial(_stepped, is_last=False),
-    partial(_transposed, is_last=True),
+    TRANSPOSED,
     partial(_transposed, is_last=False),
     _channels_last,
     _column_major,
     _with_odd_ones,
 )
+COMMONEST: tuple[Maker, ...] = (contiguous, TRANSPOSED, _channels_last)  # in models
 # In these, elements share slots.
 READ_ONLY: tuple[Maker, ...] = (
     *(partial(_broadcast, dims=dims) for dims in ("last", "outer", "all but one")),

@@ -11,7 +11,8 @@ from tensor_conformance.ops._steered import Steered
 _COUNTS = (1, 2, 3, 4, 5, 6, 8, 9)  # of indices: each tail of a vector
 _LONG_COUNTS = (17, 33, 65, 257)  # just past each size of group
 LONG_LISTS = (1027, 65541)  # of indices: past the largest work group, and past a launch of one group for each
-WIDE_TABLES = (300, 70001)  # extents whose last indices are past 8 bits, and past 16
+_VOCABULARY = 151936
+WIDE_TABLES = (300, 70001, 140003)  # extents whose last indices are past 8 bits, past 16, and past most vocabularies
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,13 +31,17 @@ class AlongDim(Steered, Indexed):
 
 def index_count(choices: Choices, frame: Frame, shape: Shape, dim: int, batches: int = 1) -> int:
     """How many slabs along `dim` to pick, in each of so many batches."""
-    if frame.is_large or shape[dim] == 0:
-        return -(-shape[dim] // batches)
-    return few_indices(choices, shape, dim)
-
-
-def few_indices(choices: Choices, shape: Shape, dim: int) -> int:
+    if shape[dim] == 0:
+        return 0
+    if frame.is_large:
+        any_count = choices.up_to(shape[dim] + frame.spare(dim))
+        return -(-choices.pick((shape[dim], any_count, any_count)) // batches)
     return choices.pick(_COUNTS if is_wide(shape, dim) else _COUNTS + _LONG_COUNTS)
+
+
+def lookups(shape: Shape) -> list[tuple[Shape, int]]:
+    """Tables in which models look up rows, each with a count of indices. The last has a large vocabulary."""
+    return [(shape, 77), (shape, 1100), ((_VOCABULARY, 16), 512)] if len(shape) == 2 else []
 
 
 def require_same_off_dim(field: str, shape: Shape, other: Shape, dim: int) -> None:

@@ -13,6 +13,7 @@ import numpy as np
 from tensor_conformance._basics.choices import Choices
 from tensor_conformance._basics.dtypes import DType
 from tensor_conformance._basics.fields import MAX_RANK, Shape
+from tensor_conformance._basics.sizes import LARGE_ELEMENTS
 from tensor_conformance.ops._base import Op, may_convert, with_values
 from tensor_conformance.ops._frame import Frame
 from tensor_conformance.ops._from_arguments import strategy_for
@@ -131,6 +132,11 @@ class Draft:
         ranks = [after for after in op_type.output_ranks(rank, raw, empty) if after in self._next_ranks()]
         filled, dtype = tuple(max(extent, 1) for extent in shape), self._dtype_before(len(self.links))
         frame = Frame(filled, self.frame.row, dtype, ranks, raw=raw, empty=empty, keeps_shape=not is_first)
+        frame = (
+            replace(frame, room=_MOST_GROWTH * max(prod(self.frame.shape), LARGE_ELEMENTS))
+            if self.frame.is_large
+            else frame
+        )
         call = op_type.draw(choices, frame) if ranks else None
         if call and (is_first or call[1] == [shape]):
             self._append(call[0], call[1][0])

@@ -16,6 +16,7 @@ _VECTOR, _PAGE_ALIGNMENT = 4, 32
 _UNBLOCKED_EXTENTS = (1, 4, 8, 15, 16, 17, 31, 32, 33, 65)  # on and beside vectors and warps
 _UNBLOCKED_LENGTHS = (1, 2, 3, 4, 17)  # each tail of a vector, and one after several whole ones
 _BYTE_RUNS = ((WORD, 0), (VECTOR, 0), (VECTOR, 1), (SECTOR, 0))  # bytes, and elements beside that
+_MANY_PIECES, _MOST_PAGED_PIECES = (9, 17, 34, 65, 130, 260, 520), 130
 _FEW_PHASES = 4  # up to this period every phase is tried; past it, those around a whole and a half block
 
 
@@ -138,6 +139,14 @@ class Edges:
                 vector, length = elements_in(VECTOR, dtype), elements_in(nbytes, dtype) + beside
                 rest = -length % vector
                 yield dtype, length, [(0, 0), (0, rest + 1), (1, rest + vector - 1), (vector, rest)]
+
+    def _many_pieces(self) -> Iterator[tuple[Shape, int, list[int]]]:
+        """Like `pieces`, with just more of them than a kernel's table may hold: equal and unequal, inner and outer."""
+        counts = [count for count in _MANY_PIECES if count <= _MOST_PAGED_PIECES or not self.layout.is_paged]
+        shape = self.shape(3, 4)
+        for number, count in enumerate(counts if self.is_first and shape else ()):
+            for dim, are_equal in (-1, number % 2 == 0), (-len(shape), number % 2 == 1):
+                yield shape, dim % len(shape), [4 if are_equal else 1 + piece * piece % 5 for piece in range(count)]
 
     def pieces(self) -> Iterator[tuple[Shape, int, list[int]]]:
         """A shape, a dim, and sizes along it: what comes before a run, the run, and a short rest."""

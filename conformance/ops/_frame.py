@@ -58,8 +58,18 @@ class Frame:
 
     @property
     def is_large(self) -> bool:
-        """If so, arguments should neither multiply the size nor leave little of it."""
-        return prod(self.shape) > LARGE_ELEMENTS
+        """If so, arguments should be of any scale that the room allows, and often those of models."""
+        return max(prod(self.shape), self.room or 0) > LARGE_ELEMENTS
+
+    @property
+    def growth(self) -> int:
+        """How many times the shape a tensor may be."""
+        return max(self.room // prod(self.shape), 1) if self.room else 2
+
+    def spare(self, dim: int) -> int:
+        """How much a dim may grow by."""
+        elements = prod(self.shape)
+        return max((self.room or 2 * elements) - elements, 0) * self.shape[dim] // elements
 
     def input_shape(self, choices: Choices, keep: Sequence[int] = ()) -> Shape:
         """The shape, with a zero outside the dims `keep` where the case is to be empty."""
@@ -95,6 +105,16 @@ def dims_to_change(choices: Choices, rank: int) -> set[int]:
     return {choices.inner_dim(rank) for _ in range(choices.between(1, 2))}
 
 
+def feature_dims(rank: int) -> list[int]:
+    """Where models have their channels, heads or features: second, or last."""
+    return sorted({min(1, rank - 1), rank - 1})
+
+
+def plane_dims(rank: int) -> list[tuple[int, int]]:
+    """Where they have a height and a width: last, or before the channels."""
+    return [(rank - 2, rank - 1), (rank - 3, rank - 2)][: 2 if rank > 3 else 1]
+
+
 def is_wide(shape: Shape, dim: int) -> bool:
     """If so, little may be added along the dim, or the output would be too large."""
     return prod(shape) > _WIDE_SLAB * shape[dim]
@@ -104,10 +124,13 @@ def interval(choices: Choices, frame: Frame, extent: int) -> tuple[int, int]:
     """The start and length of a run inside a dim."""
     if extent == 0:
         return 0, 0
-    if frame.is_large:  # little of the dim is left out, so that the output is large too
-        spare = extent // 16
-        start = choices.below(min(spare, 5) + 1)
-        return start, extent - start - choices.below(min(spare, 3) + 1)
+    match choices.pick(("most", "most", "a part", "any")) if frame.is_large else "any":
+        case "most":  # so that the output is large too
+            start = choices.below(min(extent // 16, 5) + 1)
+            return start, extent - start - choices.below(min(extent // 16, 3) + 1)
+        case "a part":  # a half, a third or a quarter, as of fused weights or of a rotary embedding
+            parts = min(choices.pick((2, 2, 3, 4)), extent)
+            return extent // parts * choices.below(parts), extent // parts
     start = choices.offset(extent - 1)
     runs_to_the_end = choices.below(3) == 0
     return start, extent - start - (0 if runs_to_the_end else choices.offset(extent - start - 1))
@@ -115,13 +138,30 @@ def interval(choices: Choices, frame: Frame, extent: int) -> tuple[int, int]:
 
 def margins(choices: Choices, frame: Frame, dim: int, extent: int) -> tuple[int, int]:
     """Room before and after a dim. Only the inner dims get much, or the output would grow past all bounds."""
+    if frame.is_large:
+        return _large_margins(choices, extent, frame.spare(dim))
     depth = frame.rank - dim  # 1 for the last dim
     is_tiled_dim = depth <= 2
-    if depth > 3 or (frame.is_large and extent < 16):
+    if depth > 3:
         return choices.below(2), int(choices.one_in(3))
-    if is_tiled_dim and not frame.is_large and choices.one_in(4):
+    if is_tiled_dim and choices.one_in(4):
         return choices.near_edge() % 70, choices.offset(33)  # up to just past two tiles, and just past one
     return choices.below(6 if is_tiled_dim else 5), choices.below(4)  # every phase of a vector, and one vector on
+
+
+def _large_margins(choices: Choices, extent: int, spare: int) -> tuple[int, int]:
+    match choices.pick(("halo", "halo", "to a multiple", "a little", "before", "after", "both")):
+        case "halo":  # of a convolution
+            return (min(choices.pick((1, 1, 2, 3)), extent),) * 2
+        case "to a multiple":
+            return 0, min(-extent % choices.pick((8, 32, 64, 128)), spare) or 1
+        case "a little":
+            return choices.below(3), choices.below(3)
+        case "before":
+            return choices.up_to(spare), 0
+        case "after":
+            return 0, choices.up_to(spare)
+    return choices.up_to(spare // 2), choices.up_to(spare // 2)
 
 
 def columns(rows: Sequence[Sequence[Any]], count: int) -> list[tuple[Any, ...]]:

@@ -91,6 +91,11 @@ class Steered(Op):
         """
         return None
 
+    @classmethod
+    def calls_in_models(cls, shape: Shape) -> Iterable[Call]:
+        """What models do to a tensor of about this shape. For one rank, they are as many and in the same order."""
+        return ()
+
     def suited(self, shapes: Shapes) -> list[Shape]:
         """`fitted` the other way round: inputs near these edited ones that the op can take."""
         return list(shapes)
@@ -158,6 +163,10 @@ class Overlapping(Steered):
     def in_place_on(self, shape: Shape) -> Self:
         """A similar copy within one tensor of this shape."""
         raise NotImplementedError(f"{type(self).__name__} has no in_place_on(shape) method")
+
+
+def calls_in_models(op_type: type[Op], shape: Shape) -> Iterable[Call]:
+    return op_type.calls_in_models(shape) if issubclass(op_type, Steered) else ()
 
 
 def gives_a_list(op_type: type[Op]) -> bool:

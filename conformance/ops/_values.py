@@ -163,7 +163,8 @@ class Indices(Rule):
         if self.are_distinct:
             lots = noise((count, reach), seed)
             lots[0, 0], lots[0, -1] = -1, -2  # so that the first line has both ends
-            chosen = np.argsort(lots, kind="stable")[:, :length]
+            chosen = np.argpartition(lots, length - 1)[:, :length]  # far quicker than sorting all, where few are chosen
+            chosen = np.take_along_axis(chosen, np.argsort(np.take_along_axis(lots, chosen, 1)), 1)
             return np.take_along_axis(chosen, np.argsort(noise(chosen.shape, seed + 2), kind="stable"), 1)
         lines = noise((count, length), seed) % reach
         lines.flat[seed % lines.size] = 0

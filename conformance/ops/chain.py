@@ -11,20 +11,22 @@ import numpy as np
 
 from tensor_conformance._basics.choices import Choices
 from tensor_conformance._basics.dtypes import Array, DType
-from tensor_conformance._basics.fields import MAX_RANK, Shape, refuse, sequence, settle
+from tensor_conformance._basics.fields import MAX_RANK, Shape, refuse, sequence, settle, swapped, with_extent
 from tensor_conformance.ops import _chain_drawing
 from tensor_conformance.ops._base import Call, Op, Shapes, Traits
 from tensor_conformance.ops._edges import Boundary, Edges
-from tensor_conformance.ops._frame import Frame
+from tensor_conformance.ops._frame import Frame, feature_dims
 from tensor_conformance.ops._links import LINK_SEPARATOR, Composite, dtypes_along, shape_after, shapes_along, with_links
 from tensor_conformance.ops._steered import Steered
 from tensor_conformance.ops.permute import Permute
+from tensor_conformance.ops.reshape import Reshape
 
 if TYPE_CHECKING:
     from tensor_conformance._model.supports import Supports
 
 LENGTHS = range(2, 7)
 _DRAWN_LENGTHS = (2, 2, 3, 3, 3, 4, 4, 5, 6)  # optimisers look at two or three neighbours at a time
+_GROUPS = 4
 _CUBE = (3, 3, 3)
 
 
@@ -96,9 +98,21 @@ class Chain(Composite, Steered):
 
     @classmethod
     def draw(cls, choices: Choices, frame: Frame) -> Call | None:
-        length = LENGTHS[0] if frame.is_large else choices.pick(_DRAWN_LENGTHS)
+        length = choices.pick(_DRAWN_LENGTHS)
         drawn = _chain_drawing.any_links(choices, frame, length)
         return drawn and (cls(tuple(drawn[0])), [drawn[1]])
+
+    @classmethod
+    def calls_in_models(cls, shape: Shape) -> Iterator[Call]:
+        """A dim is cut into groups that then move, as heads do; or two dims change places and are then merged."""
+        for dim in feature_dims(len(shape)):
+            size = -(-shape[dim] // _GROUPS)
+            whole, cut = with_extent(shape, dim, _GROUPS * size), (*shape[:dim], _GROUPS, size, *shape[dim + 1 :])
+            yield cls((Reshape(cut), Permute(swapped(range(len(cut)), dim - 1, dim)))), [whole]
+            yield cls((Reshape(cut), Permute(swapped(range(len(cut)), dim, dim + 1)), Reshape(whole))), [whole]
+            turned = swapped(shape, dim - 1, dim)
+            merged = (*turned[:-2], prod(turned[-2:]))
+            yield cls((Permute(swapped(range(len(shape)), dim - 1, dim)), Reshape(merged))), [shape]
 
     @classmethod
     def boundaries(cls, edges: Edges) -> Iterator[Boundary]:

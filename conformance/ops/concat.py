@@ -13,20 +13,20 @@ from tensor_conformance._basics.sizes import SHORT
 from tensor_conformance.ops._base import Box, Call, Shapes, Traits
 from tensor_conformance.ops._edges import Boundary, Edges
 from tensor_conformance.ops._every import partings
-from tensor_conformance.ops._frame import Frame, dims_as_written, emptied_by_arguments, is_wide
+from tensor_conformance.ops._frame import Frame, dims_as_written, emptied_by_arguments, feature_dims, is_wide
 from tensor_conformance.ops._steered import Description, Steered
 
 
 @dataclass(frozen=True, eq=False)
 class Concat(Steered):
-    """One to eight inputs, joined along `dim`."""
+    """Up to 1,024 inputs, joined along `dim`."""
 
     dim: int
 
     name = "concat"
     verb = "joined"
     formula = "np.concatenate(inputs, {dim})"
-    input_counts = range(1, 9)
+    input_counts = range(1, 1025)
     axis_fields = ("dim",)
     least_rank = raw_from_rank = 1
 
@@ -63,17 +63,10 @@ class Concat(Steered):
     def draw(cls, choices: Choices, frame: Frame) -> Call:
         frame, has_empty_piece = emptied_by_arguments(choices, frame)
         shape, dim = frame.input_shape(choices), choices.inner_dim(frame.rank)
-        are_equal = not frame.is_large and choices.one_in(6)
-        stay_short = is_wide(shape, dim)
-        sizes = [shape[dim]]
-        for _ in range(frame.inputs - 1):
-            is_on_edge = not stay_short and shape[dim] > SHORT and choices.one_in(2)
-            if are_equal:
-                sizes.append(shape[dim])
-            else:
-                sizes.append(choices.near_edge() if is_on_edge else choices.between(1, 3 if stay_short else 8))
-        if (frame.is_large or choices.one_in(4)) and choices.one_in(2):  # the long piece need not come first
-            sizes.reverse()
+        if frame.is_large:
+            sizes = _large_pieces(choices._branch(), frame.inputs, shape[dim], frame.spare(dim))
+        else:
+            sizes = _small_pieces(choices, frame.inputs, shape[dim], stay_short=is_wide(shape, dim))
         if has_empty_piece:
             sizes[choices.below(len(sizes))] = 0
         if frame.aliasing == "inputs" and len(sizes) > 1:
@@ -81,6 +74,16 @@ class Concat(Steered):
             pair = sizes[original], sizes[twin]
             sizes[original] = sizes[twin] = 0 if 0 in pair else max(pair)  # as empty or as long as it was
         return cls(*dims_as_written(choices, frame, dim)), [with_extent(shape, dim, size) for size in sizes]
+
+    @classmethod
+    def calls_in_models(cls, shape: Shape) -> Iterator[Call]:
+        """Branches of one size or of several, side by side; and a cache that grows by a token."""
+        for dim in feature_dims(len(shape)):
+            n, half = shape[dim], -(-shape[dim] // 2)
+            for sizes in [n] * 2, [n] * 3, [n] * 4, [n, half], [half, n, -(-n // 4)]:
+                yield cls(dim), [with_extent(shape, dim, size) for size in sizes]
+        yield cls(len(shape) - 2), [shape, with_extent(shape, -2, 1)]
+        yield cls(0), [shape, shape]
 
     @classmethod
     def boundaries(cls, edges: Edges) -> Iterator[Boundary]:
@@ -94,5 +97,32 @@ class Concat(Steered):
             for before, after in rooms[1:]:
                 shapes = [edges.shape(3, size) for size in (before, length, after) if size]
                 yield Boundary(cls(len(shapes[0]) - 1), shapes, dtype, is_far=True)
+        for shape, dim, sizes in edges._many_pieces():
+            yield Boundary(cls(dim), [with_extent(shape, dim, size) for size in sizes], is_far=True)
         # Enough work groups at an unaligned joint for a race to show
         yield Boundary(cls(0), [(193, 384), (194, 384)], is_far=True)
+
+
+def _small_pieces(choices: Choices, count: int, extent: int, *, stay_short: bool) -> list[int]:
+    are_equal, sizes = choices.one_in(6), [extent]
+    for _ in range(count - 1):
+        is_on_edge = not stay_short and extent > SHORT and choices.one_in(2)
+        if are_equal:
+            sizes.append(extent)
+        else:
+            sizes.append(choices.near_edge() if is_on_edge else choices.between(1, 3 if stay_short else 8))
+    return sizes[::-1] if choices.one_in(4) and choices.one_in(2) else sizes  # the long piece need not come first
+
+
+def _large_pieces(choices: Choices, count: int, extent: int, spare: int) -> list[int]:
+    """Equal ones, ones of a like size, or a long one with short ones, as where a cache grows by a token."""
+    share = max(min((extent + spare) // count, extent), 1)
+    match choices.pick(("equal", "equal", "equal", "alike", "alike", "short")):
+        case "equal":
+            return [share] * count
+        case "alike":
+            others = [choices.pick((share, -(-share // 2), choices.between(1, share))) for _ in range(count - 1)]
+        case _:
+            others = [choices.between(1, min(share, 3)) for _ in range(count - 1)]
+    place = choices.pick((0, count - 1, choices.below(count)))
+    return [*others[:place], extent, *others[place:]]

@@ -11,7 +11,15 @@ from tensor_conformance._basics.fields import Shape, per_dim, refuse, settle, wi
 from tensor_conformance.ops._base import Box, Call, Shapes, Traits, region, require_rank, subscript
 from tensor_conformance.ops._edges import Boundary, Edges
 from tensor_conformance.ops._every import boxes_in
-from tensor_conformance.ops._frame import Frame, columns, dims_to_change, emptied_by_arguments, interval, margins
+from tensor_conformance.ops._frame import (
+    Frame,
+    columns,
+    dims_to_change,
+    emptied_by_arguments,
+    feature_dims,
+    interval,
+    margins,
+)
 from tensor_conformance.ops._steered import Along, Description, Overlapping
 
 
@@ -113,11 +121,11 @@ class CopyOffset(Overlapping):
         by_dim = []
         for dim, extent in enumerate(shape):
             if dim == decisive and frame.aliasing == "in_place":
-                length = extent // 2 - choices.offset(extent // 2 - 1) * (not frame.is_large)
+                length = extent // 2 - choices.offset(extent // 2 - 1)
                 distance = length + choices.offset(extent - 2 * length)
             elif extent > 2 and (dim == decisive or dim in changed):
                 distance = 1 + choices.offset((extent - 1) // 2 - 1)
-                length = extent - distance - choices.offset(extent - 2 * distance - 1) * (not frame.is_large)
+                length = extent - distance - choices.offset(extent - 2 * distance - 1)
             else:
                 length, distance = extent, 0
             low = choices.offset(extent - length - distance)
@@ -135,6 +143,16 @@ class CopyOffset(Overlapping):
             op = cls(with_extent(shape, dim, length), *(offsets if is_forwards else offsets[::-1]), whole)
             is_far = (shape, dim, distance, length) in far
             yield Boundary(op, [whole], is_far=is_far, aliasing="overlap" if distance < length else "in_place")
+
+    @classmethod
+    def calls_in_models(cls, shape: Shape) -> Iterator[Call]:
+        """A token or many are written into a cache, and a branch into its part of the joined features."""
+        origin = (0,) * len(shape)
+        for dim in sorted({*feature_dims(len(shape)), len(shape) - 2}):
+            n = shape[dim]
+            for length, start, whole in (1, n * 2 // 3, n), (n, n, 2 * n):
+                extent = with_extent(shape, dim, length)
+                yield cls(extent, origin, with_extent(origin, dim, start), with_extent(shape, dim, whole)), [extent]
 
     @classmethod
     def boundaries(cls, edges: Edges) -> Iterator[Boundary]:
@@ -162,6 +180,9 @@ class CopyOffset(Overlapping):
         yield Boundary(cls((2, 7), (1, 258), (0, 1027), (3, 1040)), [(3, 270)], is_far=True)
         yield Boundary(cls((5, 3), (1026, 1), (257, 2), (263, 6)), [(1033, 4)], is_far=True)
         yield Boundary(cls((6, 2, 3), (130, 0, 1), (259, 1, 0), (266, 3, 3)), [(137, 2, 4)], is_far=True)
+        if edges.is_first and not edges.layout.is_paged:  # past 16 bits
+            yield Boundary(cls((2, 7), (0, 66001), (0, 70001), (2, 70010)), [(2, 66010)], is_far=True)
+            yield Boundary(cls((5, 2), (70001, 0), (66001, 0), (66010, 2)), [(70010, 2)], is_far=True)
 
 
 def _along(length: int, source: int, destination: int, source_extent: int, destination_extent: int) -> Along:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 _RANK = 4
 _MODES: tuple[Literal["DCR", "CRD"], ...] = ("DCR", "CRD")
 _BLOCKS = (2, 2, 2, 3, 3, 4, 1, 5, 8)  # models use the first few, and kernels have a path for 2
+_LARGEST_BLOCK = 32  # that of an image's patches
 _MOST_SMALLER_BLOCKS = 16  # that shrinking tries
 
 
@@ -97,7 +98,11 @@ class _Blocks(Steered):
         if frame.keeps_shape:
             fitting = [op for op in options if op.suited([shape]) == [shape]]
             return choices.pick([op for op in fitting if op.block > 1] or fitting), [shape]
-        op = choices.pick(options)
+        op = (
+            cls(choices.between(2, _LARGEST_BLOCK), mode)
+            if frame.is_large and choices.one_in(3)
+            else choices.pick(options)
+        )
         # A short extent counts blocks, since with only one the two modes agree. A long one is what the case is about.
         multiplied, (rounded,) = op._of_blocks(shape), op.suited([shape])
         is_short = [not frame.is_large and extent <= SHORT for extent in shape]
@@ -105,10 +110,13 @@ class _Blocks(Steered):
 
     @classmethod
     def boundaries(cls, edges: Edges) -> Iterator[Boundary]:
-        """Each phase of a vector in the channels and the width, for the usual blocks."""
+        """Each phase of a vector in the channels and the width, for the usual blocks. Then every other block."""
         for block, mode, count in product((2, 3, 4), _MODES, range(1, 6)):
             op = cls(block, mode)
             yield Boundary(op, [op._of_blocks((2, count, 2, 6 - count))])
+        for block in range(5, _LARGEST_BLOCK + 1) if edges.is_first else ():
+            for op in (cls(block, mode) for mode in _MODES):
+                yield Boundary(op, [op._of_blocks((1, 2, 2, 3))], is_far=True)
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,12 +15,12 @@ from tensor_conformance._basics.sizes import MANY, MOST_GROUPS
 from tensor_conformance.ops._base import Call, Shapes, Traits
 from tensor_conformance.ops._edges import Boundary, Edges
 from tensor_conformance.ops._every import divisors, without_leading_ones
-from tensor_conformance.ops._frame import Frame, emptied_by_arguments
+from tensor_conformance.ops._frame import Frame, dims_to_change, emptied_by_arguments
 from tensor_conformance.ops._steered import Steered
 
 _FACTORS = (2, 3, 2, 4, 5, 1, 17)
 _MANY_COPIES = MOST_GROUPS + 6  # past a launch of one group for each
-_MOST_GROWTH, _MOST_GROWTH_IF_LARGE = 24, 2
+_MOST_GROWTH = 24
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +86,9 @@ class Expand(_Growing):
                 target[dim] = factor
             return cls(tuple(target)), [frame.shape]
         # A dim that makes the case long is mostly left alone, or the input would not be.
-        short = [dim for dim, extent in enumerate(shape) if 0 < extent <= MANY or choices.one_in(4)]
+        short = [
+            dim for dim, extent in enumerate(shape) if 0 < extent <= MANY or choices.one_in(2 if frame.is_large else 4)
+        ]
         for dim in choices.some(short, min(len(short), choices.pick((1, 1, 2, 0, 3)))):
             shape[dim] = min(shape[dim], 1)
         if expands_to_nothing:
@@ -132,6 +134,13 @@ class Repeat(_Growing):
     def draw(cls, choices: Choices, frame: Frame) -> Call:
         frame, repeats_nothing = emptied_by_arguments(choices, frame)
         repeats = _factors(choices, frame, _output_rank(choices, frame))
+        if frame.is_large and not frame.keeps_shape and not frame.empty and choices.one_in(2):
+            # The output has about the frame's shape, which leaves room for any number of copies.
+            repeats, shape = [1] * len(repeats), list(frame.shape)
+            for dim in dims_to_change(choices, frame.rank):
+                repeats[dim - frame.rank] = times = choices.pick((shape[dim], choices.up_to(shape[dim])))
+                shape[dim] = -(-shape[dim] // times)
+            return cls(tuple(repeats)), [tuple(shape)]
         if repeats_nothing:
             repeats[choices.below(len(repeats))] = 0
         return cls(tuple(repeats)), [frame.input_shape(choices)]
@@ -158,8 +167,10 @@ def _output_rank(choices: Choices, frame: Frame) -> int:
 
 
 def _factors(choices: Choices, frame: Frame, count: int) -> list[int]:
-    """Small multipliers, of which a few are not 1."""
-    room, factors = _MOST_GROWTH_IF_LARGE if frame.is_large else _MOST_GROWTH, [1] * count
+    """Multipliers, of which a few are not 1."""
+    room, factors = frame.growth if frame.is_large else _MOST_GROWTH, [1] * count
     for dim in choices.some(range(count)[::-1], min(count, choices.pick((1, 2, 2, 3, 4)))):
-        factors[dim] = min(choices.pick(_FACTORS), max(room // prod(factors), 1))
+        factors[dim] = min(
+            choices.up_to(room) + 1 if frame.is_large else choices.pick(_FACTORS), max(room // prod(factors), 1)
+        )
     return factors

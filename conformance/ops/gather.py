@@ -9,7 +9,14 @@ import numpy as np
 from tensor_conformance._basics.choices import Choices
 from tensor_conformance._basics.dtypes import Array
 from tensor_conformance._basics.fields import MAX_RANK, Shape, with_extent
-from tensor_conformance.ops._along_dim import LONG_LISTS, WIDE_TABLES, AlongDim, index_count, require_same_off_dim
+from tensor_conformance.ops._along_dim import (
+    LONG_LISTS,
+    WIDE_TABLES,
+    AlongDim,
+    index_count,
+    lookups,
+    require_same_off_dim,
+)
 from tensor_conformance.ops._base import Call, Shapes
 from tensor_conformance.ops._edges import Boundary, Edges
 from tensor_conformance.ops._frame import Frame, dims_as_written, emptied_by_arguments
@@ -60,6 +67,10 @@ class Take(AlongDim):
         count = 0 if takes_nothing else index_count(choices, frame, shape, dim, prod(batches))
         index_shape = tuple(choices.some([count, *batches], rank)) if rank else ()
         return cls(*dims_as_written(choices, frame, dim)), [shape, index_shape]
+
+    @classmethod
+    def calls_in_models(cls, shape: Shape) -> Iterator[Call]:
+        yield from ((cls(0), [table, (2, count // 2)]) for table, count in lookups(shape))
 
     @classmethod
     def boundaries(cls, edges: Edges) -> Iterator[Boundary]:

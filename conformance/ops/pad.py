@@ -14,7 +14,7 @@ from tensor_conformance.ops import _pad_value
 from tensor_conformance.ops._base import Box, Call, Shapes, Traits, region, require_rank
 from tensor_conformance.ops._edges import Boundary, Edges
 from tensor_conformance.ops._every import boxes_in
-from tensor_conformance.ops._frame import Frame, columns, dims_to_change, margins
+from tensor_conformance.ops._frame import Frame, columns, dims_to_change, feature_dims, margins, plane_dims
 from tensor_conformance.ops._steered import Steered
 
 if TYPE_CHECKING:
@@ -126,13 +126,28 @@ class Pad(Steered):
         mode = choices.pick([mode for mode in MODES if mode in modes and frame.form in (None, mode)])
         changed = dims_to_change(choices, frame.rank)
         amounts = [margins(choices, frame, dim, n) if dim in changed else (0, 0) for dim, n in enumerate(frame.shape)]
-        if mode != "constant" and changed and not frame.is_large and choices.one_in(3):
+        if mode != "constant" and changed and choices.one_in(3):
             dim = choices.pick(sorted(changed))
             turns = _about_whole_turns(frame.shape[dim])
             amounts[dim] = choices.pick(turns), choices.pick(turns)
         before, after = columns(amounts, 2)
         op, shape = cls(before, after, _pad_value.draw(choices, frame.dtype), mode), frame.input_shape(choices)
         return op.fitted([shape]), [shape]
+
+    @classmethod
+    def calls_in_models(cls, shape: Shape) -> Iterator[Call]:
+        """Around a plane, as before a convolution; before the first token; and up to whole blocks."""
+        rank = len(shape)
+
+        def call(dims: Sequence[int], before: int, after: int, mode: Mode = "constant") -> Call:
+            amounts = columns([(before, after) if dim in dims else (0, 0) for dim in range(rank)], 2)
+            return cls(amounts[0], amounts[1], mode=mode), [shape]
+
+        for plane in plane_dims(rank):
+            yield from (call(plane, *amounts) for amounts in ((1, 1), (3, 3), (0, 1)))
+        yield from (call(plane_dims(rank)[0], 2, 2, mode) for mode in MODES[1:])
+        yield call([rank - 1], 3, 0)
+        yield from (call([dim], 0, -shape[dim] % 32 or 32) for dim in feature_dims(rank))
 
     @classmethod
     def boundaries(cls, edges: Edges) -> Iterator[Boundary]:
@@ -152,6 +167,9 @@ class Pad(Steered):
             yield Boundary(cls((0, 259), (1, 2), 1, mode), [(2, 5)], is_far=True)
             yield Boundary(cls((257, 0), (0, 300), 1, mode), [(3, 2)], is_far=True)
             yield Boundary(cls((3, 5, 0, 1), (2, 0, 9, 0), 1, mode), [(2, 2, 3, 5)], is_far=True)
+        if edges.is_first and not edges.layout.is_paged:  # past 16 bits
+            yield Boundary(cls((0, 70001), (0, 1), 1), [(2, 5)], is_far=True)
+            yield Boundary(cls((1, 0), (70001, 0), 1), [(3, 2)], is_far=True)
 
     @classmethod
     def _mirrored(cls, edges: Edges, mode: Mode) -> Iterator[Boundary]:

@@ -28,6 +28,13 @@ _EVERY_PERMUTATION_UP_TO = 5  # rank; there are 120 at five, and 720 at six
 _DISTINCT_EXTENTS = (2, 3, 5, 6, 4)
 # At rank 4, these bring both inner dims from outside. With the lower ranks, that is every way to fill those two.
 _BOTH_FROM_OUTSIDE = ((2, 3, 0, 1), (3, 2, 1, 0))
+_IN_MODELS = (
+    *((1, 0), (0, 2, 1), (1, 0, 2), (2, 0, 1), (1, 2, 0)),
+    *((0, 2, 3, 1), (0, 3, 1, 2), (0, 2, 3, 4, 1), (0, 4, 1, 2, 3)),  # to channels last, and back
+    *((0, 2, 1, 3), (0, 1, 3, 2), (2, 0, 1, 3), (2, 0, 3, 1, 4)),  # heads and tokens
+    *((1, 0, 2, 3), (2, 3, 1, 0), (0, 2, 1, 3, 4)),  # weights, and groups of channels
+    *((0, 1, 3, 2, 4, 5), (0, 1, 4, 2, 5, 3), (0, 3, 5, 1, 2, 4)),  # windows, and pixel shuffles
+)
 _WITHOUT_VALUE, _WITH_VALUE = "any padding", "pad value"
 _WIDEST_OF_MILLIONS = 32  # bits: cases of wider elements are left to the deep profile
 
@@ -97,6 +104,10 @@ class Permute(Steered):
         return cls(dims, value), [frame.input_shape(choices)]
 
     @classmethod
+    def calls_in_models(cls, shape: Shape) -> Iterator[Call]:
+        yield from ((cls(dims), [shape]) for dims in _IN_MODELS if len(dims) == len(shape))
+
+    @classmethod
     def boundaries(cls, edges: Edges) -> Iterator[Boundary]:
         for rank in (rank for rank in edges.ranks if rank <= _EVERY_PERMUTATION_UP_TO):
             extents = _DISTINCT_EXTENTS[:rank]
@@ -162,6 +173,14 @@ class Transpose(Steered):
         with_itself = frame.rank == 1 or choices.one_in(12)
         second = first if with_itself else (first - choices.between(1, frame.rank - 1)) % frame.rank
         return cls(*dims_as_written(choices, frame, second, first)), [frame.input_shape(choices)]
+
+    @classmethod
+    def calls_in_models(cls, shape: Shape) -> Iterator[Call]:
+        rank = len(shape)
+        for dims in sorted(
+            {(0, 1), (rank - 2, rank - 1), (max(rank - 3, 0), max(rank - 2, 1)), (min(1, rank - 2), rank - 1)}
+        ):
+            yield cls(*dims), [shape]
 
     @classmethod
     def boundaries(cls, edges: Edges) -> Iterator[Boundary]:

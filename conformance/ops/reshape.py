@@ -56,7 +56,8 @@ class Reshape(Steered):
 
     @classmethod
     def draw(cls, choices: Choices, frame: Frame) -> Call:
-        views = [view for view in _views(frame.shape) if len(view) in frame.output_ranks] if frame.keeps_shape else []
+        is_of_a_model = frame.keeps_shape or (frame.is_large and not frame.empty)
+        views = [view for view in _views(frame.shape) if len(view) in frame.output_ranks] if is_of_a_model else []
         if views and not choices.one_in(3):
             return cls(choices.pick(views)), [frame.shape]
         rank = choices.pick([rank for rank in frame.output_ranks for _ in range(_RANK_WEIGHTS[rank])])

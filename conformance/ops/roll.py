@@ -99,6 +99,8 @@ class Roll(Steered):
         if frame.raw and len(dims) < frame.rank and choices.one_in(4):
             dims.append(dims[0])
         shifts = tuple(_shift(choices, frame.shape[dim]) for dim in dims)
+        if frame.is_large and choices.one_in(4):  # by half, as to centre a spectrum
+            shifts = tuple(frame.shape[dim] // 2 for dim in dims)
         return cls(dims_as_written(choices, frame, *dims), shifts), [frame.input_shape(choices)]
 
     @classmethod

@@ -53,8 +53,12 @@ class _Writing(AlongDim):
     @classmethod
     def draw(cls, choices: Choices, frame: Frame) -> Call:
         shape, dim = frame.input_shape(choices), choices.below(frame.rank)
-        is_roomy = not frame.is_large and not is_wide(shape, dim) and choices.one_in(3)
-        spare = choices.near_edge() if is_roomy else choices.pick(_SPARE_SLABS)
+        if frame.is_large and shape[dim] and choices.one_in(2):  # any part of the frame is written, as of a cache
+            written = choices.up_to(shape[dim])
+            shape, spare = with_extent(shape, dim, written), shape[dim] - written
+        else:
+            is_roomy = not is_wide(shape, dim) and choices.one_in(3)
+            spare = choices.near_edge() if is_roomy else choices.pick(_SPARE_SLABS)
         op = cls(dims_as_written(choices, frame, dim)[0], with_extent(shape, dim, shape[dim] + spare))
         return op, op.input_shapes(shape)
 

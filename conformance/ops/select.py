@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Self
 
 import numpy as np
@@ -9,13 +10,14 @@ import numpy as np
 from tensor_conformance._basics.choices import Choices
 from tensor_conformance._basics.dtypes import Array
 from tensor_conformance._basics.fields import Shape, integer, integers, refuse, settle, with_extent, with_fields
-from tensor_conformance.ops._along_dim import LONG_LISTS, WIDE_TABLES, few_indices
+from tensor_conformance.ops._along_dim import LONG_LISTS, WIDE_TABLES, index_count, lookups
 from tensor_conformance.ops._base import Box, Call, Shapes, Traits
 from tensor_conformance.ops._edges import Boundary, Edges
 from tensor_conformance.ops._frame import Frame, as_written, emptied_by_arguments
 from tensor_conformance.ops._steered import Steered
 
-_MOST_INDICES = 600  # a case file lists each of them
+_USUAL_MOST_INDICES = 4096  # the op and its case file list each of them
+_SCATTERING = 40507  # a prime
 _FREE_INDICES = 6  # drawn one by one; a longer list goes on as a run
 
 
@@ -67,6 +69,14 @@ class Select(Steered):
         op = cls(*as_written(choices, frame, (dim, index), (frame.rank, frame.shape[dim])))
         return op, [frame.input_shape(choices, keep=[dim])]
 
+    @classmethod
+    def boundaries(cls, edges: Edges) -> Iterator[Boundary]:
+        """The last index of a long table, along an outer and the inner dim."""
+        shape = edges.shape(2, 3)
+        if edges.is_first and not edges.layout.is_paged:
+            for dim, extent in product(range(len(shape))[-2:], WIDE_TABLES):
+                yield Boundary(cls(dim, extent - 1), [with_extent(shape, dim, extent)], is_far=True)
+
 
 @dataclass(frozen=True, eq=False)
 class IndexSelect(Steered):
@@ -110,18 +120,23 @@ class IndexSelect(Steered):
         frame, selects_nothing = emptied_by_arguments(choices, frame)
         shape, dim = frame.input_shape(choices), choices.below(frame.rank)
         extent = shape[dim]
-        count = few_indices(choices, shape, dim)
-        if selects_nothing or extent == 0:
+        count = index_count(choices, frame, shape, dim)
+        if selects_nothing:
             count = 0
-        elif frame.is_large:
-            count = min(extent, _MOST_INDICES)
+        elif count > _USUAL_MOST_INDICES:
+            count = min(count, LONG_LISTS[-1]) if choices.one_in(6) else choices.up_to(_USUAL_MOST_INDICES)
         indices = [choices.offset(extent - 1) for _ in range(min(count, _FREE_INDICES))]
         if count > _FREE_INDICES or choices.one_in(6):  # runs of neighbours invite a fast path
-            step = choices.pick((1, -1, 3, 7))
+            step = choices.pick((1, -1, 3, _SCATTERING if frame.is_large else 7))
             run = [(indices[0] + step * position) % extent for position in range(count)]
             indices = run if choices.one_in(2) else [*indices, *run][:count]
         dim, *indices = as_written(choices, frame, (dim, *indices), (frame.rank, *[extent] * count))
         return cls(dim, tuple(indices)), [shape]
+
+    @classmethod
+    def calls_in_models(cls, shape: Shape) -> Iterator[Call]:
+        for table, count in lookups(shape):
+            yield cls(0, tuple((-1 - number * _SCATTERING) % table[0] for number in range(count))), [table]
 
     @classmethod
     def boundaries(cls, edges: Edges) -> Iterator[Boundary]:

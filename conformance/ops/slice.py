@@ -1,6 +1,6 @@
 """Takes evenly spaced elements along each dim."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations, product
 from typing import TYPE_CHECKING, Self
@@ -20,15 +20,25 @@ from tensor_conformance._basics.fields import (
 from tensor_conformance.ops._base import Box, Call, Shapes, Traits, require_rank, subscript
 from tensor_conformance.ops._edges import Boundary, Edges
 from tensor_conformance.ops._every import divisors
-from tensor_conformance.ops._frame import Frame, columns, dims_to_change, emptied_by_arguments, interval
+from tensor_conformance.ops._frame import (
+    Frame,
+    columns,
+    dims_to_change,
+    emptied_by_arguments,
+    feature_dims,
+    interval,
+    plane_dims,
+)
 from tensor_conformance.ops._steered import Along, Description, Steered
 
 if TYPE_CHECKING:
     from tensor_conformance._model.supports import Supports
 
 _INT32_MAX, _INT64_MAX = (1 << 31) - 1, (1 << 63) - 1  # what exporters write for "to the end"
-_STEPS = (2, 1, 3, 4, 2, 5, 33)  # within a vector, across one, and across a tile
-_NEGATIVE_STEPS = (-1, -2, -1, -3)
+_EVERY_STEP_UP_TO = 33
+_FAR_STEPS = (64, 127, 128, 256, 257, 1000)
+_STEPS: Shape = (2, 1, 3, 4, 2, 5, 33)  # within a vector, across one, and across a tile
+_NEGATIVE_STEPS: Shape = (-1, -2, -1, -3)
 
 _Cut = tuple[int, int, int]  # of one dim: start, stop and step, with stop -1 where it runs backwards through index 0
 _RawCut = tuple[int | None, int | None, int]
@@ -161,7 +171,7 @@ class Slice(Steered):
         frame, selects_nothing = emptied_by_arguments(choices, frame)
         shape = frame.input_shape(choices)
         changed = dims_to_change(choices, frame.rank)
-        steps = _steps(frame) if choices.one_in(2) else [1]
+        steps = _steps(choices, frame) if choices.one_in(2) else [1]
         cuts = [
             _cut(choices, frame, n, choices.pick(steps)) if d in changed else (0, n, 1) for d, n in enumerate(shape)
         ]
@@ -174,6 +184,24 @@ class Slice(Steered):
             for dim in dims_to_change(choices, frame.rank) | must_be_raw:
                 written[dim] = _raw_cut(choices, shape[dim], *cuts[dim])
         return cls(*columns(written, 3)), [shape]
+
+    @classmethod
+    def calls_in_models(cls, shape: Shape) -> Iterator[Call]:
+        """Half of the features, all tokens but one or just the last, and crops and strides of a plane."""
+        rank = len(shape)
+
+        def call(dims: Sequence[int], cut: Callable[[int], _Cut]) -> Call:
+            return cls(*columns([cut(n) if d in dims else (0, n, 1) for d, n in enumerate(shape)], 3)), [shape]
+
+        for dim in feature_dims(rank):
+            yield call([dim], lambda n: (0, -(-n // 2), 1))
+            yield call([dim], lambda n: (n // 2, n, 1))
+        yield call([rank - 1], lambda n: (min(1, n - 1), n, 2))
+        yield call([rank - 2], lambda n: (min(1, n - 1), n, 1))
+        yield call([rank - 2], lambda n: (n - 1, n, 1))
+        for plane in plane_dims(rank):
+            yield call(plane, lambda n: (0, n, 2))
+            yield call(plane, lambda n: (n // 8, n - n // 8, 1))
 
     @classmethod
     def boundaries(cls, edges: Edges) -> Iterator[Boundary]:
@@ -193,6 +221,21 @@ class Slice(Steered):
         yield Boundary(cls((0, 0), (131, 37), (1, 3)), [(131, 37)], is_far=True)
         yield Boundary(cls((2, 5), (139, 70), (3, 17)), [(140, 70)], is_far=True)
         yield Boundary(cls((69, 138), (0, 0), (-2, -3)), [(70, 140)], is_far=True)
+        if edges.is_first:
+            yield from cls._every_step(edges)
+
+    @classmethod
+    def _every_step(cls, edges: Edges) -> Iterator[Boundary]:
+        """Along the last dim and along the one before it, where every other one runs backwards too."""
+        for step, dim in product((*range(2, _EVERY_STEP_UP_TO + 1), *_FAR_STEPS), (-1, -2)):
+            extent = step * (9 if step <= _EVERY_STEP_UP_TO else 2) + 3
+            shape = edges.shape(*with_extent((3, 5), dim, extent))
+            if len(shape) >= -dim:
+                origin, ones = (0,) * len(shape), (1,) * len(shape)
+                cuts = [(1, extent, step), (extent - 1, 0, -step)][: 1 + (step + dim) % 2]
+                for cut in cuts:
+                    fields = (with_extent(whole, dim, n) for whole, n in zip((origin, shape, ones), cut, strict=True))
+                    yield Boundary(cls(*fields), [shape], is_far=True)
 
     @classmethod
     def _every_way_to_write_bounds(cls, shape: Shape) -> Iterator[Boundary]:
@@ -218,9 +261,11 @@ def _may_run_backwards(frame: Frame) -> bool:
     return frame.row is None or frame.row.negative_steps
 
 
-def _steps(frame: Frame) -> Sequence[int]:
-    """A large case takes every element, so that its output is large too."""
-    forwards, backwards = ((1, 1), (-1,)) if frame.is_large else (_STEPS, _NEGATIVE_STEPS)
+def _steps(choices: Choices, frame: Frame) -> Sequence[int]:
+    forwards, backwards = _STEPS, _NEGATIVE_STEPS
+    if frame.is_large:
+        forwards = (2, 2, choices.between(3, _EVERY_STEP_UP_TO), choices.up_to(max(frame.shape, default=1)))
+        backwards = (-1, -choices.pick(forwards))
     return forwards + backwards if _may_run_backwards(frame) else forwards
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, product
 from typing import Self
 
 import numpy as np
@@ -13,9 +13,10 @@ from tensor_conformance._basics.fields import Shape, integer, integers, refuse, 
 from tensor_conformance.ops._base import Box, Call, Shapes, Traits
 from tensor_conformance.ops._edges import Boundary, Edges
 from tensor_conformance.ops._every import partings
-from tensor_conformance.ops._frame import Frame, dims_as_written, emptied_by_arguments
+from tensor_conformance.ops._frame import Frame, dims_as_written, emptied_by_arguments, feature_dims
 from tensor_conformance.ops._steered import Description, Steered
 
+_MOST_PIECES = 1024
 _PIECE_COUNTS = (2, 2, 3, 3, 4, 1, 5, 9, 18)  # mostly few; then past the 8 and 16 outputs that fit in one launch
 
 
@@ -76,10 +77,21 @@ class Split(Steered):
     def draw(cls, choices: Choices, frame: Frame) -> Call:
         frame, has_empty_piece = emptied_by_arguments(choices, frame)
         shape, dim = frame.input_shape(choices), choices.inner_dim(frame.rank)
-        sizes = _sizes(choices, shape[dim], choices.pick(_PIECE_COUNTS))
+        if frame.is_large:
+            count = choices.up_to(min(shape[dim], _MOST_PIECES)) if choices.one_in(6) else choices.between(2, 4)
+            sizes = _sizes(choices._branch(), shape[dim], count, are_equal=choices.one_in(2))
+        else:
+            sizes = _sizes(choices, shape[dim], choices.pick(_PIECE_COUNTS), are_equal=choices.one_in(5))
         if has_empty_piece:
             sizes.insert(choices.below(len(sizes) + 1), 0)
         return cls(dims_as_written(choices, frame, dim)[0], tuple(sizes)), [shape]
+
+    @classmethod
+    def calls_in_models(cls, shape: Shape) -> Iterator[Call]:
+        """Halves, gates, and fused queries, keys and values, of which the last two may have fewer heads."""
+        for dim, parts in product(feature_dims(len(shape)), ((1, 1), (1, 1, 1), (1, 1, 1, 1), (4, 1, 1))):
+            sizes = tuple(part * -(-shape[dim] // sum(parts)) for part in parts)
+            yield cls(dim, sizes), [with_extent(shape, dim, sum(sizes))]
 
     @classmethod
     def boundaries(cls, edges: Edges) -> Iterator[Boundary]:
@@ -89,16 +101,15 @@ class Split(Steered):
             for before, after in rooms[1:]:
                 shape, pieces = edges.shape(3, before + length + after), (before, length, after)
                 yield Boundary(cls(len(shape) - 1, tuple(filter(None, pieces))), [shape], dtype, is_far=True)
-        # More pieces than 32, along an inner and an outer dim
-        yield Boundary(cls(1, (1,) * 33), [(3, 33)], is_far=True)
-        yield Boundary(cls(0, (2, 1, 3) * 11), [(66, 5)], is_far=True)
+        for shape, dim, sizes in edges._many_pieces():
+            yield Boundary(cls(dim, tuple(sizes)), [with_extent(shape, dim, sum(sizes))], is_far=True)
         # Enough work groups at an unaligned cut for a race to show
         yield Boundary(cls(1, (129, 255)), [(387, 384)], is_far=True)
 
 
-def _sizes(choices: Choices, extent: int, count: int) -> list[int]:
+def _sizes(choices: Choices, extent: int, count: int, *, are_equal: bool) -> list[int]:
     """At most `count` that add up to `extent`."""
-    if choices.one_in(5):  # equal chunks and a rest, as frameworks cut them
+    if are_equal:  # chunks and a rest, as frameworks cut them
         chunk = -(-extent // count) or 1
         return [min(chunk, extent - start) for start in range(0, extent, chunk)] or [0]
     cuts = sorted({1 + choices.offset(extent - 2) for _ in range(count - 1)}) if extent > 1 else []

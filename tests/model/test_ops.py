@@ -63,7 +63,7 @@ def test_a_slice_as_start_count_and_step():
         (lambda: ops.Reshape((-1, 2)), "shape: -1"),
         (lambda: ops.Pad((1,), (1,), "x"), "value: "),
         (lambda: ops.Split(0, (1, 2)).output_shapes([(4,)]), "sizes: they add up to 3"),
-        (lambda: ops.Concat(0).output_shapes([(1,)] * 9), "1 to 8 inputs"),
+        (lambda: ops.Concat(0).output_shapes([(1,)] * 1025), "1 to 1024 inputs"),
         (lambda: ops.Concat(0).output_shapes([(1, 2), (1, 3)]), "differ in more than dim 0"),
         (lambda: ops.Flip((0, -2)).output_shapes([(2, 2)]), "names a dim twice"),
         (lambda: ops.Select(0, 2).output_shapes([(2,)]), "index: 2 is out of range"),

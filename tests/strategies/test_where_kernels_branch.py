@@ -20,8 +20,6 @@ from tensor_conformance._run.stages import Stages
 from tensor_conformance.layouts import _views
 from tensor_conformance.ops._merged_permutes import Merged, unmergeable
 from tensor_conformance.strategies._covering import pairs_of
-from tensor_conformance.strategies._long_cases import merged
-from tensor_conformance.strategies._space import Space
 
 
 @cache
@@ -30,7 +28,7 @@ def boundaries(row, op):
 
 
 @pytest.mark.parametrize(
-    "model", [cls for cls in vars(missed).values() if isinstance(cls, type) and hasattr(cls, "op")]
+    "model", [cls for cls in vars(missed).values() if hasattr(cls, "op") and not issubclass(cls, missed.OfRealSize)]
 )
 def test_each_reported_miss_is_met_among_sixteen_ops(model):
     (row,) = model.capabilities
@@ -82,14 +80,6 @@ def test_views_are_those_that_numpy_makes():
     narrowed, stepped = np.empty((2, 3, 5), np.int8)[..., :4], np.empty((2, 3, 8), np.int8)[..., ::2]
     transposed, broadcast = np.empty((2, 4, 3), np.int8).mT, np.broadcast_to(np.empty((2, 3, 1), np.int8), (2, 3, 4))
     assert {view.strides for view in (whole, windows, narrowed, stepped, transposed, broadcast)} <= made
-
-
-def test_a_product_of_dims_is_past_the_launch_limit_in_every_width_in_deep():
-    space = Space([Supports()], "flip", "buffer")
-    usual, deep = list(merged(space, False)), list(merged(space, True))
-    assert all(max(case.inputs[0].shape) < 1 << 16 < largest_tensor(case) for case in usual + deep)
-    assert max(len(case.inputs[0].shape) for case in usual) >= 6
-    assert {case.dtype.itemsize for case in deep if largest_tensor(case) > 32 << 16} == {1, 2, 4, 8}
 
 
 def boundary_stage(row, op, kind):

@@ -161,9 +161,9 @@ class Stated(Op):
         where: object = frame.row and frame.row.where
         clauses = where.clauses if isinstance(where, Expression) else ()
         also = [clause for clause in clauses if set(clause.names) <= stated.variables.keys() - {*stated.returned}]
-        found = sizes.drawn(
-            stated, choices, wishes, also=also, is_empty=frame.empty, room=frame.room or 2 * prod(frame.shape)
-        )
+        room = frame.room or 2 * prod(frame.shape)
+        least = prod(frame.shape) * 3 // 4 if frame.is_large and not frame.empty else 0
+        found = sizes.drawn(stated, choices, wishes, also=also, is_empty=frame.empty, room=room, least=least)
         return None if found is None else cls._call(found)
 
     @classmethod

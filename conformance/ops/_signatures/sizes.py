@@ -36,8 +36,12 @@ def drawn(
     also: Sequence[Expression] = (),
     is_empty: bool = False,
     room: int = _ROOM,
+    least: int = 0,
 ) -> Sizes | None:
-    """With these values as far as the rules allow, and `also` those. Other sizes are small enough for a quick case."""
+    """With these values as far as the rules allow, and `also` those.
+
+    The largest operand has about `least` to `room` elements, if the other sizes can see to that.
+    """
     sizes = {name: _any_value(signature, name, choices) for name in signature.variables} | dict(wishes)
     pinned = list(wishes)
     if (partners := [pair for pair in _partners(signature) if pair[0] in wishes]) and choices.one_in(3):
@@ -50,6 +54,7 @@ def drawn(
     wanted = [] if is_empty else _wanted(signature, choices)
     for kept in [*rules, *wanted], rules:
         if (found := within(signature, sizes, kept, pinned, choices)) is not None:
+            found = _grown(signature, found, kept, pinned, choices, least) if least else found
             return _within_room(signature, found, kept, pinned, choices, room)
     return None
 
@@ -181,6 +186,31 @@ def largest(signature: Signature, sizes: Sizes) -> int:
 
 def _has_returned_size(signature: Signature, role: Role) -> bool:
     return any(name in dim.extent.names for name in signature.returned for dim in role.dims)
+
+
+def _grown(
+    signature: Signature,
+    sizes: Sizes,
+    rules: Sequence[Expression],
+    pinned: Collection[str],
+    choices: Choices,
+    least: int,
+) -> Sizes:
+    """Sizes that nobody wished for take any scale. Then all are doubled in turn, until an operand is large enough."""
+    free = {n: v for n, v in signature.variables.items() if isinstance(v, Size) and not v.static}
+    free = {name: size for name, size in free.items() if name not in (*signature.returned, *signature.lists)}
+
+    def scaled(name: str, factor: int) -> Sizes:
+        wish = sizes | {name: free[name].like(sizes[name] * factor)}
+        return within(signature, wish, rules, [name, *pinned], choices) or sizes
+
+    for name in [name for name in free if name not in pinned]:
+        sizes = scaled(name, choices.up_to(2 * least // largest(signature, sizes | {name: free[name].like(1)}) + 1))
+    for name in choices.some(list(free), len(free)) * least.bit_length():
+        if largest(signature, sizes) >= least:
+            break
+        sizes = scaled(name, 2)
+    return sizes
 
 
 def _within_room(
