@@ -221,7 +221,7 @@ class _DenseCall:
             is_wrong &= wanted != before
         may_compute = self._plan.converts or self._case.op._names_its_operands
         free = ["nan_payload"] if may_compute and kind.part.has_nan else []
-        if self._relax or free:
+        if (self._relax or free) and not have_equal_bytes(actual, before):
             is_right, used = excused([*free, *self._relax], wanted, actual, kind)
             is_wrong &= ~is_right
             self._relaxed.update(set(used) - set(free))

@@ -17,7 +17,8 @@ from tensor_conformance.strategies._dense_cases import miniature
 _SECONDS = Share(60, least=4, most=15)  # for all the costly cases of one op
 _FIRST_SECONDS = Share(180, least=15, most=45)  # for the first of them alone
 _FREE_SECONDS = 0.5  # a case that takes less is not costly
-_SCALES = (4096, 512, 64)  # the first two warm the backend up, and the last is too large for a cache
+_SCALES = (32_768, 4096, 512, 64)  # the first warms the backend up, and the last is too large for a cache
+_TELLING_SECONDS, _DOUBT = 0.1, 8  # a miniature that takes less may be all noise; and by how much an early one errs
 
 
 class _TooLarge(Exception):
@@ -32,17 +33,22 @@ class Forecast:
         self._ops = len({op for row in worker.description.rows if row.past_32_bits for op in row._op_types}) or 1
         self._began: dict[str, float] = {}  # by op: when its first costly case did. The others follow at once
         self._foreseen = defaultdict[str, float](float)  # by op: the seconds that those were to take
+        self._wasted = defaultdict[str, float](float)  # by op: in rehearsing cases that then did not run
 
     def obstacle(self, case: Case, failed: Sequence[Case]) -> Outcome | None:
         """What stands in for running it, if that is not to be. `failed` are the cases of its op's failures so far."""
         if any(map(is_dense, failed)):  # each further one would cost minutes, and most likely show the same bug
             return Outcome("no_memory", reason=AFTER_A_FAILURE)
         allowed = _FREE_SECONDS if failed else max(self._allowed(case), _FREE_SECONDS)
+        if self._wasted[case.op.name] > _SECONDS.among(self._ops) / 2:
+            return Outcome("no_memory", reason=TOO_SLOW)
+        start = time.monotonic()
         try:
             seconds = self._seconds(case, allowed)
         except _TooLarge as error:
             return Outcome("no_memory", reason=str(error))
         if seconds > allowed:
+            self._wasted[case.op.name] += time.monotonic() - start
             return Outcome("no_memory", reason=AFTER_A_FAILURE if failed else TOO_SLOW)
         if seconds > _FREE_SECONDS:
             self._began.setdefault(case.op.name, time.monotonic())
@@ -69,8 +75,7 @@ class Forecast:
                 continue
             took = self._rehearsed(small, 1 / new, is_limited=scale == _SCALES[-1])
             forecast = took + max(took - seconds, 0) * (1 - new) / (new - share)
-            # An early one may be all fixed costs, and is no reason to give up unless the next would be long itself.
-            if share and forecast > _SCALES[-1] / 8 * allowed and took > _FREE_SECONDS / 4:
+            if share and took - seconds > _TELLING_SECONDS and forecast > _DOUBT * allowed:
                 break
             share, seconds = new, took
         return forecast
