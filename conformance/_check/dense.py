@@ -5,7 +5,7 @@ It makes one call. Only what is written takes memory: the outputs, and the refer
 
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import contextmanager, nullcontext
 from itertools import chain
 from math import prod
 
@@ -22,7 +22,7 @@ from tensor_conformance._check.dense_storage import (
     period_for,
 )
 from tensor_conformance._check.free_memory import allocating_at_most, is_about_memory, require_memory, spare_bytes
-from tensor_conformance._check.outcome import PAST_THE_REFERENCE, Fault, symptom
+from tensor_conformance._check.outcome import PAST_THE_REFERENCE, TOO_GREEDY, Fault, symptom
 from tensor_conformance._check.places import element, value
 from tensor_conformance._check.plan import Plan
 from tensor_conformance._check.value_changes import excused
@@ -125,12 +125,18 @@ class _DenseCall:
     def _require(self, count: int) -> None:
         require_memory(round(count * self._scale))
 
-    def _allocating(self, beside: int = 0) -> AbstractContextManager[None]:
+    @contextmanager
+    def _allocating(self, beside: int = 0) -> Iterator[None]:
         """`beside` is memory that is mapped already, and that is still to be written."""
-        if not self._is_limited:
-            return nullcontext()
         enough = _TEMPORARIES * sum(one.bits.nbytes for one in (*self._inputs, *self._outputs)) + _LEAST_ALLOWED
-        return allocating_at_most(min(enough, max(round(spare_bytes() / self._scale) - beside, _LEAST_ALLOWED)))
+        free = max(round(spare_bytes() / self._scale) - beside, _LEAST_ALLOWED)
+        try:
+            with allocating_at_most(min(enough, free)) if self._is_limited else nullcontext():
+                yield
+        except (MemoryError, UnfitReference) as error:
+            if not is_about_memory(error):
+                raise MemoryError(PAST_THE_REFERENCE) from None
+            raise MemoryError(TOO_GREEDY if enough < free else str(error)) from None
 
     def _expected(self) -> list[Array]:
         """The bits of each whole output. They may be a view of an input."""
@@ -138,11 +144,8 @@ class _DenseCall:
         self._require(_bytes_to_fill(self._twins.values()))
         for twin in self._twins.values():
             twin.fill()
-        try:
-            with self._allocating():
-                results = self._stated_results() if isinstance(self._case.op, Stated) else self._results()
-        except UnfitReference as error:
-            raise MemoryError(str(error) if is_about_memory(error) else PAST_THE_REFERENCE) from None
+        with self._allocating():
+            results = self._stated_results() if isinstance(self._case.op, Stated) else self._results()
         if [result.shape for result in results] != [spec.shape for spec in self._case.outputs]:
             raise MemoryError(PAST_THE_REFERENCE)
         return [one.region.type.bits_of(result) for one, result in zip(self._outputs, results, strict=True)]

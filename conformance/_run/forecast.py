@@ -15,7 +15,7 @@ from tensor_conformance._run.options import PROFILES, Options
 from tensor_conformance.strategies._dense_cases import miniature
 
 _SECONDS = Share(60, least=4, most=15)  # for all the costly cases of one op
-_FIRST_SECONDS = Share(180, least=15, most=45)  # for the first of them alone
+_FIRST_SECONDS = Share(120, least=15, most=30)  # for the first of them alone
 _FREE_SECONDS = 0.5  # a case that takes less is not costly
 _SCALES = (32_768, 4096, 512, 64)  # the first warms the backend up, and the last is too large for a cache
 _TELLING_SECONDS, _DOUBT = 0.1, 8  # a miniature that takes less may be all noise; and by how much an early one errs
