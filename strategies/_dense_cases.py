@@ -248,7 +248,7 @@ def _with_several_indices(case: Case) -> Case:
 def _along_each_size(space: Space, seed: Case) -> Iterator[Case]:
     sizes = [*variables.extents(seed), *variables.integer_arguments(seed.op)]
     signed = ((size, _grown(seed, [size], largest_tensor, _SIGNED)) for size in sizes)
-    light = ((size, case) for size, case in signed if case and _is_light(case))
+    light = ((size, case) for size, case in signed if case and is_light(case))
     for size, case in islice(light, _MOST_LIGHT_SIZES):
         indices = [at for at in seed._operands.listed if isinstance(seed._roles[at], (Index, Offsets))]
         is_indexed = any(case._operands.rule(at).reach > seed._operands.rule(at).reach for at in indices)
@@ -270,7 +270,8 @@ def _in_each_index_dtype(space: Space, case: Case, indices: Sequence[int]) -> li
     return edited or [case]
 
 
-def _is_light(case: Case) -> bool:
+def is_light(case: Case) -> bool:
+    """Whether it seems to write little."""
     outputs = enumerate(case.outputs, start=len(case.inputs))
     return all(prod(spec.shape) <= _FEW_WRITTEN or is_mostly_kept(case, position) for position, spec in outputs)
 
@@ -280,7 +281,7 @@ def _with_far_arguments(space: Space) -> Iterator[Case]:
     seeds = _drawn(space, "light", lambda rank: (_MANY_ROWS, *[1] * (rank - 2), 4)[:rank], 2)
     for limit in _SIGNED, _UNSIGNED:
         grown = (_lengthened(seed, limit) for seed in seeds if len(seed._lead.shape) > 1)
-        yield from islice(filter(None, (_finished(space, case) for case in grown if case and _is_light(case))), 1)
+        yield from islice(filter(None, (_finished(space, case) for case in grown if case and is_light(case))), 1)
 
 
 def _lengthened(seed: Case, limit: int) -> Case | None:

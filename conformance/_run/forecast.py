@@ -12,11 +12,11 @@ from tensor_conformance._host.worker.worker import TIMEOUTS_FOR_A_DENSE_CASE, Wo
 from tensor_conformance._model.case import Case
 from tensor_conformance._model.footprint import is_dense, largest_tensor
 from tensor_conformance._run.options import PROFILES, Options
-from tensor_conformance.strategies._dense_cases import miniature
+from tensor_conformance.strategies._dense_cases import is_light, miniature
 
 _SECONDS = Share(60, least=4, most=15)  # for all the costly cases of one op
 _FIRST_SECONDS = Share(120, least=15, most=30)  # for the first of them alone
-_FREE_SECONDS = 0.5  # a case that takes less is not costly
+_LIGHT_SECONDS = 3  # within which a case that writes little is not costly. The forecast for one is mostly noise
 _SCALES = (32_768, 4096, 512, 64)  # the first warms the backend up, and the last is too large for a cache
 _TELLING_SECONDS, _DOUBT = 0.1, 8  # a miniature that takes less may be all noise; and by how much an early one errs
 
@@ -39,9 +39,11 @@ class Forecast:
         """What stands in for running it, if that is not to be. `failed` are the cases of its op's failures so far."""
         if any(map(is_dense, failed)):  # each further one would cost minutes, and most likely show the same bug
             return Outcome("no_memory", reason=AFTER_A_FAILURE)
-        allowed = _FREE_SECONDS if failed else max(self._allowed(case), _FREE_SECONDS)
-        if self._wasted[case.op.name] > _SECONDS.among(self._ops) / 2:
-            return Outcome("no_memory", reason=TOO_SLOW)
+        free = _LIGHT_SECONDS if is_light(case) else 0
+        allowed = free if failed else max(self._allowed(case), free)
+        too_slow = Outcome("no_memory", reason=AFTER_A_FAILURE if failed else TOO_SLOW)
+        if not allowed or self._wasted[case.op.name] > _SECONDS.among(self._ops) / 2:
+            return too_slow
         start = time.monotonic()
         try:
             seconds = self._seconds(case, allowed)
@@ -49,8 +51,8 @@ class Forecast:
             return Outcome("no_memory", reason=str(error))
         if seconds > allowed:
             self._wasted[case.op.name] += time.monotonic() - start
-            return Outcome("no_memory", reason=AFTER_A_FAILURE if failed else TOO_SLOW)
-        if seconds > _FREE_SECONDS:
+            return too_slow
+        if seconds > free or not free:
             self._began.setdefault(case.op.name, time.monotonic())
             self._foreseen[case.op.name] += seconds
         return None
@@ -59,7 +61,7 @@ class Forecast:
         if (began := self._began.get(case.op.name)) is not None:
             # A miniature cannot show what fresh memory costs, which on some virtual machines is most of the time.
             spent = max(time.monotonic() - began, foreseen := self._foreseen[case.op.name])
-            allowed = (self._generosity * _SECONDS.among(self._ops) - spent) * foreseen / spent
+            allowed = (self._generosity * _SECONDS.among(self._ops) - spent) * max(foreseen / spent, 1 / _DOUBT)
         elif any(row._states_32_bits and row._keywords_admit(case) for row in self._worker.description.rows):
             return math.inf
         else:
