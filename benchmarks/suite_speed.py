@@ -6,11 +6,18 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from collections.abc import Callable
+from itertools import product
 from pathlib import Path
 from statistics import median
 
+import numpy as np
+
+import tensor_conformance._exec
+
 COMMAND = [sys.executable, "-Pm", "tensor_conformance"]
+KERNELS = Path(__file__).with_name("free_kernels.py").absolute()
 SCRATCH = Path(tempfile.mkdtemp())
 
 # The test that a user would write alone.
@@ -64,14 +71,18 @@ def report(*arguments: object) -> dict:
 
 
 def rates() -> None:
-    baseline = float(subprocess.check_output([sys.executable, "-c", BASELINE], cwd=SCRATCH))
-    print(f"a lone Hypothesis test: {baseline:.0f} cases/s")
-    for backend in "numpy", "vulkan":
-        for stage in report("run", "-b", backend, "--op", "permute", "--no-corpus")["backends"][0]["stages"]:
+    """Default runs of a kernel with one op. Under `taskset -c 0` they have one core, as the baseline always has."""
+    include = Path(tensor_conformance._exec.__file__).parent
+    subprocess.run(["cc", "-O2", "-I", include, KERNELS.with_suffix(".c"), "-o", SCRATCH / "free"], check=True)
+    for backend in f"{KERNELS}:Copies", f"{KERNELS}:InPlace", "exec,command=./free":
+        baseline = float(subprocess.check_output([sys.executable, "-c", BASELINE], cwd=SCRATCH))
+        run = report("run", "-b", backend)
+        print(
+            f"{Path(backend).name}: {run['seconds']:.0f} s in all; a plain Hypothesis test has {baseline:.0f} cases/s"
+        )
+        for stage in run["backends"][0]["stages"]:
             rate = stage["cases"] / stage["seconds"]
-            print(
-                f"{backend} {stage['stage']}: {stage['cases']} cases, {rate:.0f} cases/s, {rate / baseline:.2f} times"
-            )
+            print(f"  {stage['stage']}: {stage['cases']:,} cases, {rate:,.0f} a second, {rate / baseline:.1f} times")
 
 
 def startup() -> None:
@@ -115,17 +126,39 @@ def descendants_memory(pid: int, field: str) -> list[int]:
     return [own, *(size for child in children for size in descendants_memory(int(child), field))]
 
 
-def scaling() -> None:
-    for side in 100, 215, 464:
-        tensor = {"shape": [side] * 3, "layout": {"kind": "buffer"}}
-        case = json.dumps({"op": {"name": "permute", "dims": [1, 0, 2]}, "dtype": "float32", "inputs": [tensor]})
-        process, peak = start("replay", "-b", "numpy", "--case", case, "--json", "report.json"), 0
-        while process.poll() is None:
-            peak = max([peak, *descendants_memory(process.pid, "VmHWM")[1:]])
-            time.sleep(0.01)
-        (stage,) = json.loads((SCRATCH / "report.json").read_text())["backends"][0]["stages"]
-        print(f"{side**3:,} elements: {stage['seconds']:.2f} s, worker peak {peak / 1e6:.0f} MB", end=" ")
-        print(f"({peak / (8 * side**3):.1f} times the tensors)")
+def large() -> None:
+    """One replay in a fresh worker. A case's size is that of its input and output together."""
+    permutes = {
+        "rows of float32": ("float32", [1, 0, 2], [16, 256, 256]),
+        "a float32 transpose": ("float32", [1, 0], [256, 4096]),
+        "rows of int8": ("int8", [1, 0, 2], [16, 256, 1024]),
+    }
+    idle = replayed("float32", [0], [1])[1]
+    for mebibytes, (name, (dtype, dims, shape)) in product((64, 640), permutes.items()):
+        shape = [shape[0] * mebibytes // 8, *shape[1:]]
+        seconds, peak = min(replayed(dtype, dims, shape) for _ in range(3))
+        copies, times = seconds / copy_seconds(mebibytes << 20), (peak - idle) / (mebibytes << 20)
+        print(f"{mebibytes} MiB, {name}: {seconds * 1000:.0f} ms, or {copies:.1f} copies; memory {times:.1f} times")
+
+
+def replayed(dtype: str, dims: list[int], shape: list[int]) -> tuple[float, int]:
+    """The suite's own seconds, and the worker's most memory in bytes."""
+    tensor = {"shape": shape, "layout": {"kind": "buffer"}}
+    case = {
+        "op": {"name": "permute", "dims": dims},
+        "dtype": dtype,
+        "inputs": [tensor],
+        "output_layout": tensor["layout"],
+    }
+    (stage,) = report("replay", "-b", f"{KERNELS}:Timed", "--case", json.dumps(case))["backends"][0]["stages"]
+    kernel_seconds, peak = json.loads((SCRATCH / "timed.json").read_text())
+    return stage["seconds"] - kernel_seconds, peak
+
+
+def copy_seconds(nbytes: int) -> float:
+    """Into memory that is there already."""
+    source, destination = np.ones(nbytes, np.uint8), np.ones(nbytes, np.uint8)
+    return median(timeit.repeat(lambda: np.copyto(destination, source), number=1, repeat=9))
 
 
 def memory() -> None:
@@ -138,7 +171,7 @@ def memory() -> None:
     print(*process.stdout.read().splitlines()[-3:], sep="\n")
 
 
-PARTS: dict[str, Callable[[], None]] = {part.__name__: part for part in (rates, startup, runs, known, scaling, memory)}
+PARTS: dict[str, Callable[[], None]] = {part.__name__: part for part in (rates, startup, runs, known, large, memory)}
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or PARTS:

@@ -1,6 +1,7 @@
 """The memory of one call to `Backend.run`: every tensor between its guards, poisoned, and what should come out."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import cast
 
 import numpy as np
@@ -263,9 +264,13 @@ def reference_on(case: Case, arrays: Sequence[Array]) -> list[Result]:
 
 def _set_apart(element: ElementType, bits: Array, expected: Array) -> bool:
     """Flips the lowest bit of each element that is as expected. Returns whether there was any."""
-    clashes = bits == expected
+    if bits.nbytes >= LARGE_BLOCK and bits.flags.c_contiguous and expected.flags.c_contiguous and expected.ndim:
+        count = bits.nbytes // LARGE_BLOCK * 4  # so that each piece stays in the cache
+        pieces = (np.array_split(array.reshape(-1), count) for array in (bits, expected))
+        return sum(map(partial(_set_apart, element), *pieces)) > 0
+    clashes = np.asarray(bits == expected)
     if has_clashes := bool(np.count_nonzero(clashes)):
-        element.parts(bits)[..., 0] ^= clashes
+        element.parts(bits)[..., 0] ^= clashes.view(np.uint8)
     return has_clashes
 
 

@@ -128,11 +128,15 @@ class Data:
         """The digit of pass `number` for each slot from `start` on. Floats are normal numbers with full mantissas."""
         part, width = element.part, _digit_bits(element.part)
         codes, start = bits if part is element else bits.view(part.raw), start * element.bits // part.bits
+        spare = np.empty_like(codes[:_CHUNK])
         for done in range(0, len(codes), _CHUNK):
+            if done and number == self.sparse_pass:  # in which little of them is left
+                codes[done : done + _CHUNK] = codes[: min(_CHUNK, len(codes) - done)]
+                continue
             code = self._put_digits(codes[done : done + _CHUNK], start + done, number, width)
             if part.is_float:
                 # Makes the exponent's two top bits differ, which rules out zeros, subnormals, infinities and NaNs.
-                code += code & _constant(1 << (width - 1), part.raw)
+                code += np.bitwise_and(code, _constant(1 << (width - 1), part.raw), spare[: len(code)])
                 code += _constant(1 << (width - 2), part.raw)
 
     def stray_indices(self, slots: range, number: int, reach: int) -> Array:
@@ -157,9 +161,16 @@ class Data:
 
     def _put_digits(self, code: Array, start: int, number: int, width: int) -> Array:
         spread, mask, word = _odd_cut(_SPREAD, width), (1 << width) - 1, code.dtype
-        np.add(_multiples(spread, word)[: len(code)], (start * spread + self._key + number * _STIR**2) & mask, code)
-        if 0 < number < self.position_passes:
-            code += _shifted(range(start, start + len(code)), width * number, word) * _odd_cut(_STIR, width)
+        first, shift = start * spread + self._key + number * _STIR**2, width * number
+        if not 0 < number < self.position_passes:
+            np.add(_multiples(spread, word)[: len(code)], first & mask, code)
+        else:  # each slot also gets a multiple of its number's higher digits
+            stir, (high, low) = _odd_cut(_STIR, width), divmod(start, 1 << shift)
+            np.add(_multiples(spread, word)[: len(code)], (first + high * stir) & mask, code)
+            if 1 << shift <= _CHUNK:
+                code += _stairs(stir, shift, word)[low : low + len(code)]
+            else:
+                code[min((1 << shift) - low, _CHUNK) :] += _constant(stir, word)
         if width < 8 * word.itemsize:
             code &= _constant(mask, word)
         return code
@@ -221,9 +232,11 @@ def _multiples(factor: int, word: DType) -> Array:
     return multiples
 
 
-def _shifted(numbers: range, shift: int, word: DType) -> Array:
-    whole = np.arange(numbers.start, numbers.stop, dtype=np.min_scalar_type(numbers.stop))
-    return np.asarray(whole >> shift, word)
+@lru_cache(maxsize=64)
+def _stairs(factor: int, shift: int, word: DType) -> Array:
+    """Two chunks of multiples, each `1 << shift` times over."""
+    stairs: Array = (np.arange(2 * _CHUNK) >> shift).astype(word) * factor
+    return stairs
 
 
 @cache
