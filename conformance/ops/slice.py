@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import combinations, product
 from typing import TYPE_CHECKING, Self
 
@@ -248,6 +249,7 @@ class Slice(Steered):
             yield Boundary(cls((*[0] * len(outer), start), (*outer, stop), (*[1] * len(outer), step)), [shape])
 
 
+@cache
 def _every_cut(extent: int) -> list[_RawCut]:
     """One for each list of indices that a slice can take."""
     cuts: list[_RawCut] = [(start, start + 1, 1) for start in range(extent)]

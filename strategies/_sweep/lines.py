@@ -33,7 +33,7 @@ EVERY, SOME, TILE = "every", "some", "tile"
 class Shell(NamedTuple):
     """What takes a line one step further."""
 
-    reach: Any  # an extent, or words
+    reach: Any  # an extent, words, or for a signature a level and its words
     wishes: Iterator[Iterator[Call]]  # of each of these, the first call that the rows admit is run
 
 
@@ -55,6 +55,7 @@ def lines_of(variant: Variant, choices: Choices) -> list[Line]:
 class _ByShape:
     def __init__(self, variant: Variant, choices: Choices) -> None:
         self._variant, self._choices, self._op_type = variant, choices, variant.space.op_type
+        self._ranks_with_many: set[int] = set()  # calls for one shape
 
     def lines(self) -> list[Line]:
         ranks = list(self._variant.settings)
@@ -84,10 +85,16 @@ class _ByShape:
         return None if calls is None else iter(calls)
 
     def _some_calls(self, shape: Shape) -> Iterator[Call]:
-        listed = list(islice(self._every_call(shape) or (), _FEW_CALLS + 1))
-        is_few = 0 < len(listed) <= _FEW_CALLS and all(shapes[0] == shape for _, shapes in listed)
-        calls = listed if is_few or 0 in shape else chain(self._drawn(shape), listed)
-        return (call for call in calls if _lead_shape(*call) == shape)
+        if len(shape) not in self._ranks_with_many:
+            listed = list(islice(self._every_call(shape) or (), _FEW_CALLS + 1))
+            if len(listed) > _FEW_CALLS:
+                self._ranks_with_many.add(len(shape))
+            elif listed and all(inputs[0] == shape for _, inputs in listed):
+                yield from listed
+                return
+        drawn = () if 0 in shape else self._drawn(shape)
+        calls = chain(drawn, islice(self._every_call(shape) or (), _FEW_CALLS))
+        yield from (call for call in calls if _lead_shape(*call) == shape)
 
     def _drawn(self, shape: Shape) -> Iterator[Call]:
         setting, variant = self._variant.settings[len(shape)], self._variant
@@ -142,9 +149,11 @@ class _BySize:
             ranges = [self._least_values(size, level) for size in self.sizes.values()]
             if new := [values for values in product(*ranges) if values not in seen]:
                 seen.update(new)
-                reach = ", ".join(f"{name} <= {values[-1]}" for name, values in zip(self.sizes, ranges, strict=True))
+                reach = "with " + ", ".join(
+                    f"{name} <= {values[-1]}" for name, values in zip(self.sizes, ranges, strict=True)
+                )
                 pins = (dict(zip(self.sizes, values, strict=True)) for values in new)
-                yield Shell(reach, chain.from_iterable(map(wishes_for, pins)))
+                yield Shell((level, reach), chain.from_iterable(map(wishes_for, pins)))
 
     def _least_values(self, size: Size, count: int) -> range:
         has_zero = 0 in size.values
@@ -164,9 +173,9 @@ class _BySize:
             wished |= {name: choices.pick(values) for name, values in self._options.items()}
             wished |= {name: () if name in stated.lists else 0 for name in stated.returned}
             found = sizes.within(stated, {**wished, **pins}, list(stated.rules), pins, choices)
-            if found and pins.items() <= found.items():
-                yield from filter(None, [self._op_type._call(found)])
-        yield from islice(self._every_call(pins), _FEW_CALLS if pins.keys() == self.sizes.keys() else 0)
+            if not found or not pins.items() <= found.items():  # the rules have no room for these
+                return
+            yield from filter(None, [self._op_type._call(found)])
 
     def _some_calls_by_position(self, names: Sequence[str], extents: Shape) -> Iterator[Call]:
         """A size that cannot be so small has further whole tiles."""
@@ -194,7 +203,7 @@ def _tile_shells(tile: Shape, calls_for: Callable[[Shape], Iterator[Call]]) -> I
             for counts, rests in product(all_counts, remainders)
         )
         if all_counts:
-            yield Shell(f"{what} after no, one and three whole tiles{words}", map(calls_for, shapes))
+            yield Shell(f"{what} after 0, 1 and 3 whole tiles{words}", map(calls_for, shapes))
 
 
 def _shell_of(ranges: Sequence[range], *, is_first: bool) -> Iterator[Shape]:

@@ -63,13 +63,17 @@ class _Progress:
     def bound(self) -> Bound:
         op, every, some = self.variant.space.op, self.reach[EVERY], self.reach[SOME]
         if self.ranks:
+            subjects = f"every {op}", f"every input shape of {op}"
             boxes = _boxes(every, self.ranks), _boxes(some, self.ranks, beyond=every)
             words = [", ".join(_in_words(*box, is_first=not n) for n, box in enumerate(part)) for part in boxes]
-        else:  # a signature's lines have their own
-            words = [f"with {part[None]}" if part else "" for part in (every, {} if some == every else some)]
-        parts = zip((f"every {op}", f"some {op} of every shape"), words, strict=True)
+        else:
+            subjects = f"every shape and choice of {op}", f"every shape of {op}"
+            (level, all_choices), (further, one_choice) = (part.get(None, (0, "")) for part in (every, some))
+            words = [all_choices, one_choice if further > level else ""]
+        parts = zip(subjects, words, strict=True)
         sentences = [*self.reach[TILE].values(), *(f"{what} {how_far}" for what, how_far in parts if how_far)]
-        return Bound(op, str(self.variant), "; ".join(sentences))
+        has_where = sentences and any(row.where for row in self.variant.space.rows)
+        return Bound(op, str(self.variant), "; ".join(sentences) + (", as far as `where` admits" if has_where else ""))
 
 
 def _grown(variants: Sequence[_Progress], budget: float) -> Iterator[Case | Bound]:
@@ -104,9 +108,9 @@ def _grown(variants: Sequence[_Progress], budget: float) -> Iterator[Case | Boun
 
 
 def _weight_of(op_type: type[Op]) -> int:
-    """Of one small case. Whatever goes through a Hypothesis strategy is slow to make."""
+    """Of one small case. A signature's take longer, and so does whatever goes through a Hypothesis strategy."""
     if op_type._names_its_operands:
-        return 5 if any(callable(role.values) for role in op_type._declared_roles()) else 2
+        return 8 if any(role.is_listed for role in op_type._declared_roles()) else 2
     return 4 if op_type.draw.__func__ is Op.draw.__func__ else 1  # type: ignore[attr-defined]
 
 

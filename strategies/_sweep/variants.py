@@ -1,17 +1,18 @@
 """What a sweep holds fixed while it goes through the shapes: a dtype, the layouts and the knobs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
 from tensor_conformance._basics.choices import Fixed
 from tensor_conformance._basics.dtypes import TYPES, ElementType
 from tensor_conformance._basics.fields import Shape
-from tensor_conformance._basics.sizes import one_of_each_width
+from tensor_conformance._basics.sizes import one_of_each_width, rounded_up
 from tensor_conformance._model.case import Case, shares_a_dtype
-from tensor_conformance._model.operands import allowed_dtypes, pitched
+from tensor_conformance._model.operands import allowed_dtypes, free_dims
+from tensor_conformance._model.supports import Supports
 from tensor_conformance._model.tensor_spec import TensorSpec
 from tensor_conformance.layouts import Buffer, Family, Layout, Strided
 from tensor_conformance.ops._base import Call, Op, lead_position, lead_role
@@ -19,7 +20,15 @@ from tensor_conformance.ops._roles import Role
 from tensor_conformance.strategies._settings import Setting
 from tensor_conformance.strategies._space import Space, without_bool
 
-_GAPS = (3, 5, 1, 2)  # after each row, by the operand's position: they differ, so that mixed-up pitches show
+
+class _Pitch(NamedTuple):
+    gaps: Sequence[int]  # the least after each row, by the operand's position
+    multiple_of: int = 1
+
+
+# The first has gaps that differ, so that mixed-up pitches show. A `where` may ask for equal or aligned ones.
+_PITCHES = _Pitch((3, 5, 1, 2)), _Pitch((3,)), _Pitch((1, 17), 16), _Pitch((1,), 128)
+_DENSE = _Pitch((0,))
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +64,7 @@ class Variant:
         return self.is_first and not self.is_pitched and any(row.empty for row in self._rows)
 
     @property
-    def _rows(self) -> list[Any]:
+    def _rows(self) -> list[Supports]:
         return [row for row in self.space.rows if self.element.name in row._dtypes_of(self.space.op_type)]
 
     def __str__(self) -> str:
@@ -65,6 +74,19 @@ class Variant:
 
     def case_of(self, call: Call) -> Case | None:
         """None where the rows do not admit it."""
+        for pitch in self._pitches:
+            if case := self._case_at(pitch, call):
+                self._pitches.insert(0, self._pitches.pop(self._pitches.index(pitch)))
+                return case
+        return None
+
+    @cached_property
+    def _pitches(self) -> list[_Pitch]:
+        """The one that was last admitted comes first."""
+        has_where = any(row.where for row in self._rows)
+        return list(_PITCHES[: None if has_where else 1]) if self.is_pitched else [_DENSE]
+
+    def _case_at(self, pitch: _Pitch, call: Call) -> Case | None:
         op, inputs = call
         try:
             shapes = [*inputs, *op.infer_shapes(inputs)]
@@ -72,21 +94,20 @@ class Variant:
             if setting is None:
                 return None
             roles = op._roles(len(inputs), len(shapes) - len(inputs))
-            specs = list(map(self._tensor, [op] * len(roles), [setting] * len(roles), roles, shapes, count()))
+            tensor = partial(self._tensor, op, setting, pitch)
+            specs = list(map(tensor, roles, shapes, count()))
             knobs = {name: self.knobs.get(name, values[0]) for name, values in setting.row.knobs.items()}
             if op._derived_fields:  # the outputs' shapes are known only once the reference has run
                 op = Case(op, self.element.dtype, specs[: len(inputs)]).op
-                specs[len(inputs) :] = [
-                    self._tensor(op, setting, roles[position], shape, position)
-                    for position, shape in enumerate(op.infer_shapes(inputs), start=len(inputs))
-                ]
+                tensor = partial(self._tensor, op, setting, pitch)
+                specs = list(map(tensor, roles, [*inputs, *op.infer_shapes(inputs)], count()))
             case = Case(op, self.element.dtype, specs[: len(inputs)], outputs=specs[len(inputs) :], knobs=knobs)
             case = setting.row._aligned(case)
         except ValueError:  # a layout may hold only some shapes
             return None
         return case if self.space.admits(case) else None
 
-    def _tensor(self, op: Op, setting: Setting, role: Role, shape: Shape, position: int) -> TensorSpec:
+    def _tensor(self, op: Op, setting: Setting, pitch: _Pitch, role: Role, shape: Shape, position: int) -> TensorSpec:
         family, dtype = setting.target if role.is_written else setting.source, None
         if role.is_indexing:
             dtype = max(setting.row.index_dtypes, key=lambda name: min(TYPES[name].bits, 32))
@@ -99,10 +120,8 @@ class Variant:
             return _spec(
                 shape, family.example if type(family) is Family else family.draw(Fixed(), shape, written=True), dtype
             )
-        gap = _GAPS[position % len(_GAPS)] if self.is_pitched else 0
-        if isinstance(role.strided, str) and role.strided and gap:
-            return pitched(op, role, TensorSpec(shape, _with_gaps(shape, gap), dtype=dtype))
-        return _spec(shape, _with_gaps(shape, gap), dtype)
+        view = _with_gaps(shape, pitch.gaps[position % len(pitch.gaps)], pitch.multiple_of, _free_in(op, role))
+        return _spec(shape, view, dtype)
 
     def _own_family(self, setting: Setting, role: Role, rank: int, dtype: str) -> Family:
         """Of an operand that need not have the layout of the others."""
@@ -163,11 +182,17 @@ def _spec(shape: Shape, layout: Layout, dtype: str | None) -> TensorSpec:
     return TensorSpec(shape, layout, dtype=dtype)
 
 
+def _free_in(op: Op, role: Role) -> tuple[bool, ...] | None:
+    free = free_dims(op, role)
+    return None if free is None else tuple(free)
+
+
 @lru_cache(maxsize=1024)
-def _with_gaps(shape: Shape, gap: int) -> Strided:
-    """In C order, with the gap after each row, each plane and so on."""
-    strides, span = [], 1
-    for extent in reversed(shape):
-        strides.append(span)
-        span = span * max(extent, 1) + gap
-    return Strided(tuple(reversed(strides)))
+def _with_gaps(shape: Shape, gap: int, multiple_of: int, free: Sequence[bool] | None) -> Strided:
+    """In C order, with a gap before each step along a dim whose stride is free. A row has none within it."""
+    strides, span = [0] * len(shape), 1
+    for dim in reversed(range(len(shape))):
+        has_gap = dim < len(shape) - 1 and (free is None or free[dim])
+        strides[dim] = rounded_up(span + gap, multiple_of) if has_gap else span
+        span = strides[dim] * max(shape[dim], 1)
+    return Strided(tuple(strides))
