@@ -74,7 +74,7 @@ def _backend(backend: BackendSummary, verdict: BackendVerdict, options: Options)
         "problems": backend.problems + verdict.shortfalls,
         "never_ran": {what: verdict.never_ran.get(what, []) for what in _NEVER_RAN},
         "swept": swept(backend),
-        "not_looked_at": not_looked_at(backend),
+        "not_looked_at": not_looked_at(backend, options.skip),
         "is_whole": backend.is_whole,
         "unjudged_ops": verdict.unjudged_ops,
         "known": _counted(backend.known, "reason"),

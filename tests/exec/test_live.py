@@ -42,8 +42,10 @@ def is_running(pid):
         ("overflow", "crash", "the program exited with status 1", "signed integer overflow"),
     ],
 )
-def test_a_fault_is_reported_and_the_run_goes_on(built, start, fault, kind, message, printed):
-    worker = start(built("tests/exec/faulty.c", *SANITIZERS * (fault in ("heap", "overflow"))), fault=fault)
+@pytest.mark.parametrize("passes", [0, 20], ids=["at first", "once its calls go out together"])
+def test_a_fault_is_reported_and_the_run_goes_on(built, start, fault, kind, message, printed, passes):
+    worker = start(built("tests/exec/faulty.c", *SANITIZERS * (fault in ("heap", "overflow"))), fault=fault, batch=1)
+    assert all(worker.run((clone(3),)).paths == ("any", "short") for _ in range(passes))
     found = worker.run((clone(5),)).fault
     assert (found.kind, message in found.message, printed in found.printed) == (kind, True, True), found
     assert "Shadow byte" not in found.printed

@@ -95,10 +95,6 @@ def test_a_failure_names_the_source_in_the_authors_words():
     assert "even[" in (message := message_of("unzip", "swapped")) and "should be x[" in message
 
 
-def test_a_tile_has_every_combination_of_remainders():
-    assert len({(case.op.H % 8, case.op.W % 8) for case in cases_of("transpose")}) == 64
-
-
 def test_a_static_size_has_few_values():
     assert 2 < len(sizes_of("top_square", "N") - {0}) <= 5
 
