@@ -1,6 +1,6 @@
 """What a run did not look at, whatever the reason: a kernel that is wrong only there would still conform."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 
 from tensor_conformance._basics.fields import MAX_RANK
 from tensor_conformance._report.summary import BackendSummary
@@ -14,14 +14,13 @@ _OF_EACH_OP = {"views": [VIEWS], "offsets past 32 bits": [PAST_32_BITS], "tensor
 _MOST_NAMED = 4
 
 
-def not_looked_at(backend: BackendSummary, skipped: Sequence[str] = ()) -> list[str]:
+def not_looked_at(backend: BackendSummary) -> list[str]:
     """Nothing, for a backend that fails: only passes and known failures are counted."""
     scope = backend.scope
     ops = {op for op, feature in scope.seen if feature == claims.ANY_CASE}
     if backend.found or not ops:
         return []
     return [
-        *([f"the stage{'s' * (len(set(skipped)) > 1)} {', '.join(sorted(set(skipped)))}"] if skipped else []),
         *sorted(scope.unchecked),
         *_of_each_op(scope, ops),
         *_of_any_op({feature for _, feature in scope.seen}, ops),

@@ -65,4 +65,5 @@ def _options_of(reports: Sequence[Data]) -> dict[str, Any]:
     first = reports[0]
     options = {name: first[name] for name in ("profile", "seed", "strict") if first[name] is not None}
     least = max(report["min_coverage"] or 0 for report in reports)
-    return {**options, **{name: tuple(values) for name, values in first["filters"].items()}, "min_coverage": least}
+    lists = {name: tuple(values) for name, values in {**first["filters"], "skip": first["skip"]}.items()}
+    return {**options, **lists, "min_coverage": least}

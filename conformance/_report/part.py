@@ -109,7 +109,6 @@ def _plan_of(request: Request) -> dict[str, str]:
     return {
         "command": "fuzz" if request.fuzz else "replay" if request.is_replay else "run",
         "--no-corpus": "given" if request.options.no_corpus else "not given",
-        "--skip": ", ".join(sorted(request.options.skip)) or "not given",
         "--no-known": "given" if request.options.no_known else "not given",
         "--max-elements": str(request.options.max_elements or "not given"),
         "corpus": f"{len(stored):,} stored cases (hash {digest})",

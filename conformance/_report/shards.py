@@ -17,7 +17,7 @@ from tensor_conformance._report.merged_bugs import unpacked_clues
 from tensor_conformance._report.part import Part, unpacked
 from tensor_conformance._run.options import FLAGS
 
-_MUST_AGREE = "hypothesis_version", "profile", "seed", "strict", "filters"
+_MUST_AGREE = "hypothesis_version", "profile", "seed", "strict", "filters", "skip"
 _MOST_NAMED = 10  # missing shards
 
 
@@ -48,6 +48,7 @@ class _Report(BaseModel):
     shard: str
     strict: bool
     filters: dict[Literal["op", "dtype", "layout"], list[str]]
+    skip: list[str]
     min_coverage: float | None
     interrupted: bool
     seconds: float

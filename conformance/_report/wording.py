@@ -145,7 +145,7 @@ def facts(backend: Data, strict: bool, most_paths: int = 12, most_bounds: int = 
 def swept(backend: Data) -> list[str]:
     """The first bound of each op, which is its largest, comes before any op's second."""
     variants: dict[tuple[str, str, int], list[str]] = defaultdict(list)
-    for entry in backend.get("swept", ()):
+    for entry in backend["swept"]:
         variants[entry["op"], entry["bound"], entry["exceptions"]].append(entry["variant"])
     lines, ops = [], Counter[str]()
     for (op, bound, exceptions), names in variants.items():
@@ -186,6 +186,7 @@ def closing(report: Data) -> str:
     """The last line. It says a plain "Conforms" only where all that was declared and asked for has run."""
     settings = [f"{name} {report[name]}" for name in ("profile", "seed", "shard") if report[name] is not None]
     settings += [f"only {name} {' and '.join(names)}" for name, names in report["filters"].items() if names]
+    settings += [f"without {' and '.join(report['skip'])}"] if report["skip"] else []
     settings.append(f"{report['seconds']:.1f} s")
     available = [backend for backend in report["backends"] if not backend["unavailable"]]
     caveats = [

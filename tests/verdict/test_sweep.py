@@ -52,4 +52,4 @@ def test_a_failure_among_many_cases_is_put_down_to_its_own(project, fault, kind)
 def test_a_skipped_sweep_states_no_bound(project):
     finished = run(project, "return", "--skip", "sweep")
     assert (finished.status, finished.backend["swept"]) == (0, [])
-    assert "the stages search, sequences, sizes, sweep" in finished.backend["not_looked_at"]
+    assert "without search and sequences and sizes and sweep" in finished.last_line
