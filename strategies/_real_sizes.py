@@ -62,6 +62,7 @@ _A_CASE, _A_TENSOR, _A_MIB, _A_LISTED_NUMBER = 1.2, 0.15, 2, 0.001
 _A_MISS, _A_REPAIR = 1, 10  # a draw that gives no case, and a case that `where` refuses
 _A_COMPILATION, _A_HYPOTHESIS_DRAW = 30, 5
 _INDEX_FACTOR = 3  # indices are made and checked, as well as moved
+_SIGNATURE_FACTOR = 4  # its reference is someone's own, and runs in each pass and to find where elements go
 _PAGED_FACTOR, _A_PAGE = 12, 0.02  # such a device is mostly simulated, and pays for each page however short it is
 
 _LARGEST_SHAPE, _LARGEST_TENSOR = 36 * _MIB, 48 * _MIB  # bytes: as it is drawn, and once arguments have added to it
@@ -109,6 +110,7 @@ class RealSizes:
             choices = self._space.fixed_choices(f"sizes {number}")
             yield from self._cases(choices, band, self._combinations(choices, band, widths), _MOST_CROSSED_COST)
             yield from self._cases(choices, band, repeat(_Wish(_weighted(widths))), band.budget * variety)
+        budget /= _SIGNATURE_FACTOR if self._space.op_type._names_its_operands else 1
         for band in _BANDS:
             share, wish = budget / len(_BANDS), _Wish(_weighted(one_of_each_width(self._dtypes, seeded)))
             yield from self._cases(seeded, band, repeat(wish), share, most=min(share, _MOST_COST))
