@@ -46,7 +46,7 @@ _OVERSHOOT, _MOST_BYTES_TO_EDIT = 1.25, 1 << 28
 _MOST_STEP, _MOST_STEPS = 16, 24  # by which a size is multiplied, and how often
 _WHOLE_EXCESSES = 1.05, 1.2, 1.5, 2.2  # of an input over the limit, for the ops that leave some of it out
 _DRAWS, _TRIED = 24, 8  # small cases that are drawn, and that are grown before giving up
-_MOST_LIGHT_SIZES = 4  # that are grown one at a time
+_MOST_LIGHT_SIZES, _MOST_AXES = 4, 2  # that are grown one at a time, and that indices point along
 
 
 class Form(Enum):
@@ -234,8 +234,14 @@ def _with_one_long_size(space: Space) -> Iterator[Case]:
     wide = _drawn(space, "light", lambda rank: (5, 3, 2, 4, 2, 2, 2, 3)[:rank], 2, widest=True)
     shortest = [assign(seed, variables.capped(seed, 1), fit=True) for seed in narrow]
     for seeds in narrow, wide, shortest:
-        found = (list(_along_each_size(space, _with_several_indices(seed))) for seed in seeds[:_TRIED] if seed)
-        yield from next(filter(None, found), ())
+        # A signature's indices always point along the same dims. Another op's may point along any.
+        by_axes: dict[str, list[Case]] = {}
+        for seed in filter(None, seeds):
+            op = seed.op.normalized(seed._shapes)
+            by_axes.setdefault(repr([getattr(op, field) for field in op.axis_fields]), []).append(seed)
+        for _, alike in sorted(by_axes.items())[:_MOST_AXES]:
+            found = (list(_along_each_size(space, _with_several_indices(seed))) for seed in alike[:_TRIED])
+            yield from next(filter(None, found), ())
 
 
 def _with_several_indices(case: Case) -> Case:

@@ -60,6 +60,8 @@ class Reproducer:
             self.tried = []
             small = shrink(failed.steps, partial(fails, afresh=afresh), rows, deadline, ahead)
             self.finished = time.monotonic() < deadline
+            if small == failed.steps and is_dense(small[-1]):  # it has come back once, and each run is costly
+                return failed
             confirmed = self._on_fresh_worker(small)
             if confirmed and failed.symptom.is_shown_by(confirmed.symptom):
                 return confirmed if self._is_steady(confirmed.steps) else None

@@ -87,6 +87,12 @@ def test_indices_reach_the_far_end_and_are_large_themselves():
     assert 60 < largest_tensor(cases[0]) / largest_tensor(miniature(cases[0], 64)) < 70
 
 
+def test_a_built_in_op_has_far_indices_along_its_outer_dim():
+    cases = list(light_cases(space_of("index_copy", dtypes=["float16"], min_rank=2, max_rank=2)))
+    rows = [case for case in cases if case.op.dim == 0 and case.inputs[1].dtype == "int32"]
+    assert any(max(case.inputs[1].values) * case.inputs[0].shape[1] > 1 << 32 for case in rows)
+
+
 @on_linux
 def test_a_wrapped_slot_is_found_in_little_memory(monkeypatch):
     monkeypatch.setattr(free_memory, "free_bytes", lambda: 1 << 29)
