@@ -26,17 +26,17 @@ FAR_SLOT = Case(
     [TensorSpec([2, 64]), TensorSpec([2], dtype="int32", values=[3, LAST_SLOT])],
 )
 ONLY_SIZES = ("--skip", "search", "--skip", "sequences", "--skip", "sweep")
-COPY = """
+TAKE = """
     from tensor_conformance.testing import kernel_test
 
-    @signature(x=In("N"), out=Out("N"))
-    def copy(x):
-        return x
+    @signature(x=In("N"), ids=Index("T", below="N"), out=Out("T"))
+    def take(x, ids):
+        return x[ids]
 
-    @kernel_test(copy, dtypes=["uint8"], {keywords})
-    def Mine(x, out):
+    @kernel_test(take, dtypes=["uint8"], {keywords})
+    def Mine(x, ids, out):
         {body}
-        out[...] = x
+        out[...] = x[ids]
 """
 
 
@@ -44,9 +44,9 @@ def space_of(op, **keywords):
     return Space([Supports(ops=[op], past_32_bits=True, **keywords)], getattr(op, "name", op), "buffer")
 
 
-def run_copy(project, *arguments, body="", keywords="", **more):
-    backend = project.plugin(COPY.format(body=body, keywords=keywords))
-    return project.conformance("run", "-b", backend, *ONLY_SIZES, *arguments, **more)
+def run_take(project, body="", keywords=""):
+    backend = project.plugin(TAKE.format(body=body, keywords=keywords))
+    return project.conformance("run", "-b", backend, *ONLY_SIZES, "--profile", "quick")
 
 
 def test_every_limit_is_passed_in_the_narrowest_dtype():
@@ -179,7 +179,7 @@ def test_small_numbers_cancel_however_often_they_repeat():
 
 
 def test_turning_it_off_is_named(project):
-    finished = run_copy(project, "--profile", "quick", keywords="past_32_bits=False")
+    finished = run_take(project, keywords="past_32_bits=False")
     assert finished.status == 0 and "offsets past 32 bits" in finished.output, finished.output
 
 
@@ -187,14 +187,14 @@ def test_turning_it_off_is_named(project):
 @pytest.mark.parametrize(("keywords", "status"), [("", 0), ("past_32_bits=True", 2)])
 def test_a_machine_without_the_memory_blames_nobody(project, keywords, status):
     limit = "import resource; resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30))"
-    finished = run_copy(project, body=limit, keywords=keywords)
+    finished = run_take(project, body=limit, keywords=keywords)
     assert finished.status == status and not finished.failures, finished.output
     assert "this machine has too little memory" in finished.output
 
 
 @pytest.mark.slow
 def test_a_slow_kernel_is_never_given_the_case(project):
-    finished = run_copy(project, body="assert x.size < 1 << 31; [0 for _ in range(x.size * (x.size > 1 << 18))]")
+    finished = run_take(project, body="assert x.size < 1 << 31; sum(0 for _ in range(x.size))")
     assert finished.status == 0 and "past 32 bits (it would take too long)" in finished.output, finished.output
 
 
