@@ -137,12 +137,12 @@ class Stages:
                 left -= bytes_of(case)
                 yield (case,)
 
-    def sweep(self, job: Generated, *, compiles: bool = False) -> Iterator[Case | Bound]:
-        return sweep(self._space(job.op, job.kind), self.sweep_budget(job, compiles=compiles))
+    def sweep(self, job: Generated) -> Iterator[Case | Bound]:
+        return sweep(self._space(job.op, job.kind), self.sweep_budget(job))
 
-    def sweep_budget(self, job: Generated, *, compiles: bool = False) -> Budget:
+    def sweep_budget(self, job: Generated) -> Budget:
         has_one_op, places = len(self.ops) == 1, len(self._declared)
-        scale = self._profile.sweep * (_SWEPT_IF_COMPILED if compiles else 1)
+        scale = self._profile.sweep * (_SWEPT_IF_COMPILED if self._compiles else 1)
         if self._vocabulary.layout_types[job.kind].is_paged and not has_one_op:
             scale *= _SWEPT_IF_PAGED
         return Budget(scale * _SWEPT.among(1 if has_one_op else places), scale * _SWEPT_BESIDES.among(places))

@@ -88,9 +88,7 @@ class Work:
         if isinstance(job, Replay):
             return self._stored(job)
         if isinstance(job, Generated) and job.part == SWEEP:
-            swept = (
-                self.stages.sweep(job, compiles=self._worker.description.compiles) if self.stages.has_cases(job) else ()
-            )
+            swept = self.stages.sweep(job) if self.stages.has_cases(job) else ()
             return (step if isinstance(step, Bound) else Task((step,)) for step in swept)
         if isinstance(job, Generated):
             return map(Task, islice(distinct(self._generated(job)), self._most_cases(job)))

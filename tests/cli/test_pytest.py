@@ -38,7 +38,7 @@ def test_a_backend_in_a_test_file_runs_under_each_import_mode(pytester, mode, in
     folder = pytester.mkpydir("tests") if in_package else pytester.mkdir("tests")
     (folder / "test_mine.py").write_text(SUITE)
     result = pytester.runpytest_subprocess(f"--import-mode={mode}", "-v", *QUICK)
-    result.assert_outcomes(passed=4)
+    result.assert_outcomes(passed=5)
     result.stdout.fnmatch_lines(["*test_conforms?flip-buffer-search? PASSED*", "*Mine: * passed, 0 failed*"])
 
 
@@ -49,7 +49,7 @@ def test_a_backend_in_a_test_file_runs_under_each_import_mode(pytester, mode, in
         ("options = {'mode': 'absent'}; optional = True", 0, "1 skipped"),
         ("options = {'mode': 'declines'}", 2, "declares flip, but executed no case"),
         ("options = {'mode': 'wrong'}", 1, "conformance replay --backend test_mine.py:Mine,mode=wrong"),
-        ("backend = 'numpy'", 0, "28 passed"),
+        ("backend = 'numpy'", 0, "35 passed"),
         ("backend = Mine()", 2, "set `backend` to a subclass"),
     ],
 )
@@ -82,7 +82,7 @@ def test_collection_opens_no_device(pytester):
     pytester.makepyfile(test_mine=f"{SUITE}\nMine.__init__ = Mine.setup = None\n")
     result = pytester.runpytest_subprocess("--collect-only", "-q", "--conformance-no-corpus")
     assert result.ret == 0
-    result.stdout.fnmatch_lines(["*permute-tiled-boundaries*", "700 tests collected*"])
+    result.stdout.fnmatch_lines(["*permute-tiled-boundaries*", "1050 tests collected*"])
 
 
 def test_an_unrelated_run_imports_nothing_heavy(pytester, monkeypatch):
@@ -143,7 +143,7 @@ def test_each_backend_under_the_name_of_a_test_has_its_own_verdict(project, run_
 
 def test_the_name_of_an_op_selects_only_the_backend_that_lists_it(run_kernels):
     run = run_kernels("-k", "clone")
-    assert (run.status, len(run.report["backends"])) == (0, 1) and "4 passed, 8 deselected" in run.last_line
+    assert (run.status, len(run.report["backends"])) == (0, 1) and "5 passed, 10 deselected" in run.last_line
 
 
 def test_a_backend_that_adds_to_the_rows_of_its_class_is_refused(run_kernels):

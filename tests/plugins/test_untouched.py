@@ -9,7 +9,7 @@ from functools import partial
 import pytest
 
 from tensor_conformance import Backend, Case, CompiledBackend, NativeBackend, NativeCode, TensorSpec, ops
-from tensor_conformance._host.worker.host import Host
+from tensor_conformance._host.worker.host import Host, Order
 from tensor_conformance._host.worker.target import parse
 from tensor_conformance._model.backend import yielding_property
 
@@ -45,7 +45,7 @@ class Native(NativeBackend):
 def test_a_backend_gains_no_attribute_and_is_freed_when_it_is_closed(backend_class):
     host, equal = (Host(parse("numpy"), backend_class=backend_class) for _ in range(2))
     equal.backend.reached("another backend's")
-    outcome = host.run((CLONE,), False, None, (), 60)
+    (outcome,) = host.run([Order((CLONE,))], 60)
     assert (outcome.status, outcome.paths, vars(host.backend)) == ("passed", ("thread",), {})
     backend = weakref.ref(host.backend)
     host.close()

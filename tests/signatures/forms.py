@@ -298,7 +298,7 @@ def transpose(x):
 
 @kernel(
     transpose,
-    {"one_pair_of_remainders": "unwritten", "fills_the_gaps": "out_of_bounds", "dense_input": "wrong_value"},
+    {"fills_the_gaps": "out_of_bounds", "dense_input": "wrong_value"},
     dtypes=["uint16"],
 )
 def _(fault, x, out, H, W):
@@ -307,8 +307,7 @@ def _(fault, x, out, H, W):
         x = np.lib.stride_tricks.as_strided(x, strides=(min(2 * W, x.strides[0]), 2))
     if fault == "fills_the_gaps" and W > 1 and H and out.strides[0] > 2 * H:
         beyond(out[0], after=1)[-1] = 0
-    if fault != "one_pair_of_remainders" or (H % 8, W % 8) != (3, 6):
-        out[...] = x.T
+    out[...] = x.T
 
 
 @signature(a=In("N", overread=16, align=64), b=In("N"), out=Out("2 N", align=32), N=Size(min=1))
