@@ -100,6 +100,16 @@ class TiedStrides(Modelled):
         return any(a == b > 0 for a, b in combinations(steps, 2))
 
 
+class SwappedTailBranches(Modelled):
+    """A fault that was planted in XNNPACK's transpose of 32 by 32 tiles. It declares no tile."""
+
+    op = "transpose"
+    capabilities = (Supports(ops=["transpose"], dtypes=["uint8"], layouts=[layouts.Buffer(), layouts.Strided]),)
+
+    def is_triggered(self, op, dtype, x, out):
+        return tuple(extent % 32 for extent in x.shape) == (8, 28) and out.shape != x.shape
+
+
 class OfRealSize(Modelled):
     """These need a large tensor."""
 
