@@ -226,6 +226,8 @@ class Strided(Layout):
         return False
 
     def _lists_a_slot_twice(self, shape: Shape) -> bool:
+        if prod(shape) > 1 + sum((n - 1) * abs(stride) for n, stride in zip(shape, self.strides, strict=True) if n):
+            return True  # there are more elements than slots
         if max(prod(shape), *map(abs, self.strides)) > _MOST_TO_LIST:
             refuse("strides", f"an output's strides may interleave only up to {_MOST_TO_LIST} elements")
         return len(np.unique(np.tensordot(self.strides, np.indices(shape), axes=1))) < prod(shape)

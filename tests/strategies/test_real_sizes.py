@@ -99,6 +99,12 @@ def test_a_where_that_refuses_large_cases_is_asked_a_bounded_number_of_times():
     assert 100 < len(asked) < 1500
 
 
+def test_fixed_strides_that_hold_no_large_output_are_refused_without_listing_its_elements(monkeypatch):
+    monkeypatch.delattr("numpy.unique")
+    with pytest.raises(ValueError, match="overlap itself"):
+        layouts.Strided((1, 9)).check((1024, 1024), "int8", written=True)
+
+
 def test_a_signature_is_large_in_the_sizes_that_its_first_operand_lacks():
     @signature(key=In("T H D"), slots=Index("T", below="B", unique=True), cache=InOut("B H D"), D=Choice(64, 128))
     def write(key, slots, cache):

@@ -25,6 +25,7 @@ _STEPS = 10  # from the least value, in multiples
 _FAR = (255, 256, 257, 1023, 1025, 2049, 4099, 8213, 65541)  # past work groups, blocks of a scan and 16-bit counters
 _FAR_TOGETHER = (1025, 257, 4099)
 _MOST_COMBINATIONS = 64
+_FEW = 64  # the most of a size that is made short in a large case
 _LIST_LENGTHS = (1, 2, 0, 1, 3)
 
 
@@ -196,20 +197,25 @@ def _grown(
     choices: Choices,
     least: int,
 ) -> Sizes:
-    """Sizes that nobody wished for take any scale. Then all are doubled in turn, until an operand is large enough."""
-    free = {n: v for n, v in signature.variables.items() if isinstance(v, Size) and not v.static}
+    """Sizes that nobody wished for take any scale. Then sizes are doubled in turn, until an operand is large enough."""
+    in_shapes = {name for role in signature.roles for dim in role.dims for name in dim.extent.names}
+    free = {n: v for n, v in signature.variables.items() if isinstance(v, Size) and not v.static and n in in_shapes}
     free = {name: size for name, size in free.items() if name not in (*signature.returned, *signature.lists)}
+    wished, others = [name for name in free if name in pinned], [name for name in free if name not in pinned]
 
-    def scaled(name: str, factor: int) -> Sizes:
-        wish = sizes | {name: free[name].like(sizes[name] * factor)}
-        return within(signature, wish, rules, [name, *pinned], choices) or sizes
+    def changed(name: str, extent: int) -> Sizes:
+        return within(signature, sizes | {name: free[name].like(extent)}, rules, [name, *pinned], choices) or sizes
 
-    for name in [name for name in free if name not in pinned]:
-        sizes = scaled(name, choices.up_to(2 * least // largest(signature, sizes | {name: free[name].like(1)}) + 1))
-    for name in choices.some(list(free), len(free)) * least.bit_length():
+    doubled = list(free)
+    if wished and others and choices.one_in(3):  # the bulk is in another operand, as when a token goes into a cache
+        sizes, doubled = changed(choices.pick(wished), choices.up_to(_FEW)), others
+    for name in others:
+        factor = choices.up_to(2 * least // largest(signature, sizes | {name: free[name].like(1)}) + 1)
+        sizes = changed(name, sizes[name] * factor)
+    for name in choices.some(doubled, len(doubled)) * least.bit_length():
         if largest(signature, sizes) >= least:
             break
-        sizes = scaled(name, 2)
+        sizes = changed(name, 2 * sizes[name])
     return sizes
 
 
