@@ -29,7 +29,7 @@ from tensor_conformance.strategies import _variables as variables
 from tensor_conformance.strategies._edits import assign, or_none
 from tensor_conformance.strategies._settings import Setting
 from tensor_conformance.strategies._space import Space, without_bool
-from tensor_conformance.strategies._variables import Kind, Variable, of, value_of
+from tensor_conformance.strategies._variables import Changes, Kind, Variable, of, value_of
 from tensor_conformance.strategies._vast_views import limits_for
 
 _SIGNED, _UNSIGNED = 1 << 31, 1 << 32
@@ -84,14 +84,20 @@ def heavy_cases(space: Space) -> Iterator[Case]:
 
 
 def miniature(case: Case, scale: int) -> Case | None:
-    """With its longest size cut, to make it about so many times smaller."""
+    """About so many times smaller."""
+    smaller = filter(None, (assign(case, changes, fit=True) for changes in _cuts(case, scale)))
+    most = 2 * largest_tensor(case) / scale
+    return next((small for small in smaller if largest_tensor(small) <= most and not moves_nothing(small)), None)
+
+
+def _cuts(case: Case, scale: int) -> Iterator[Changes]:
+    """Of each size by itself, the longest first; and then of all the long ones, which may bound each other."""
     sizes = [*variables.extents(case), *variables.integer_arguments(case.op)]
-    for size in sorted(sizes, key=lambda size: -value_of(case, size))[:_TRIED]:
-        for divisor in scale**0.5, scale:  # the first, for a size that a shape has twice
-            small = assign(case, {size: ceil(value_of(case, size) / divisor)}, fit=True)
-            if small and largest_tensor(small) * scale <= 2 * largest_tensor(case) and not moves_nothing(small):
-                return small
-    return None
+    values = {size: value_of(case, size) for size in sizes}
+    for size in sorted(sizes, key=lambda size: -values[size])[:_TRIED]:
+        yield {size: ceil(values[size] / scale**0.5)}  # for one that a shape has twice
+        yield {size: ceil(values[size] / scale)}
+    yield {size: value // scale for size, value in values.items() if value > _MANY_ROWS}
 
 
 # Small cases to start from.

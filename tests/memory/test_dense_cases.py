@@ -59,7 +59,9 @@ def test_every_limit_is_passed_in_the_narrowest_dtype():
 
 @pytest.mark.parametrize("op", ["slice", "copy_offset", "concat", "take"])
 def test_an_output_passes_the_limit(op):
-    assert any(prod(case.outputs[0].shape) > 1 << 31 for case in heavy_cases(space_of(op)))
+    cases = list(heavy_cases(space_of(op)))
+    assert any(prod(case.outputs[0].shape) > 1 << 31 for case in cases)
+    assert all(miniature(case, 64) for case in cases)
 
 
 def test_an_op_that_does_not_state_its_shapes():
