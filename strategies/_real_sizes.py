@@ -45,7 +45,7 @@ class _Band(NamedTuple):
 _BANDS = (
     _Band((*BULKY, *LONG), range(1 << 12, 1 << 16), budget=150),
     _Band(OF_MODELS, range(1 << 15, 3 << 16), ("width", "form", "call", "view")),
-    _Band(LONG, range(MOST_GROUPS + 1, 3 << 16), ("width", "form", "view"), budget=480),
+    _Band(LONG, range(MOST_GROUPS + 1, 3 << 16), ("width", "form", "view"), budget=380),
     _Band(BULKY, range(1 << 16, 1 << 18), budget=130),
     _Band(BULKY, range(1 << 18, 1 << 22), budget=220),
     _Band((WEIGHTS, WEIGHTS), range(1 << 20, 1 << 21), ("width", "form")),
