@@ -85,9 +85,13 @@ def heavy_cases(space: Space) -> Iterator[Case]:
 
 def miniature(case: Case, scale: int) -> Case | None:
     """About so many times smaller."""
-    smaller = filter(None, (assign(case, changes, fit=True) for changes in _cuts(case, scale)))
-    most = 2 * largest_tensor(case) / scale
-    return next((small for small in smaller if largest_tensor(small) <= most and not moves_nothing(small)), None)
+    for small in filter(None, (assign(case, changes, fit=True) for changes in _cuts(case, scale))):
+        has_grown = any(
+            prod(new.shape) > prod(old.shape) for new, old in zip(small._tensors, case._tensors, strict=False)
+        )
+        if largest_tensor(small) * scale <= 2 * largest_tensor(case) and not has_grown and not moves_nothing(small):
+            return small
+    return None
 
 
 def _cuts(case: Case, scale: int) -> Iterator[Changes]:

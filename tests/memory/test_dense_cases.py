@@ -89,6 +89,11 @@ def test_indices_reach_the_far_end_and_are_large_themselves():
     assert 60 < largest_tensor(cases[0]) / largest_tensor(miniature(cases[0], 64)) < 70
 
 
+def test_a_miniature_keeps_the_few_indices_of_a_light_case():
+    for case in light_cases(space_of("gather", dtypes=["int8"], index_dtypes=["int64"])):
+        assert miniature(case, 4096).inputs[1].shape == case.inputs[1].shape
+
+
 def test_a_built_in_op_has_far_indices_along_its_outer_dim():
     cases = list(light_cases(space_of("index_copy", dtypes=["float16"], min_rank=2, max_rank=2)))
     rows = [case for case in cases if case.op.dim == 0 and case.inputs[1].dtype == "int32"]
