@@ -7,6 +7,7 @@ from typing import Any
 
 from tensor_conformance._basics.dtypes import TYPES
 from tensor_conformance._model.vocabulary import BUILT_IN
+from tensor_conformance._run.patience import TOO_SLOW_AT_THIS_SIZE
 from tensor_conformance._run.scope import NO_MEMORY
 
 Data = dict[str, Any]  # a part of the JSON report
@@ -222,6 +223,8 @@ def _caveats(backend: Data) -> Iterator[str]:
         )
     if backend["held_back"]:
         yield f"known crashes or hangs kept {backend['held_back']:,} of its cases from running"
+    if slow := sum(entry["cases"] for entry in backend["not_tested"] if entry["reason"] == TOO_SLOW_AT_THIS_SIZE):
+        yield f"{slow:,} large cases did not run, as the backend is slow"
     if too_large := sum(entry["cases"] for entry in backend["not_tested"] if entry["reason"] == NO_MEMORY):
         yield f"{too_large:,} cases did not run, as {NO_MEMORY}"
 

@@ -18,10 +18,12 @@ from tensor_conformance._run.events import Working
 from tensor_conformance._run.executor import Executor
 from tensor_conformance._run.failure_log import CannotWork
 from tensor_conformance._run.fuzzing import Fuzzing
-from tensor_conformance._run.jobs import BOUNDARIES, SWEEP, Fuzz, Generated, Job, Replay, Witness, is_opening
+from tensor_conformance._run.jobs import BOUNDARIES, Fuzz, Generated, Job, Replay, Witness, is_opening
 from tensor_conformance._run.lookahead import Lookahead, Tasks, likeliest_to_fail_first
+from tensor_conformance._run.options import PROFILES
+from tensor_conformance._run.patience import TOO_SLOW_AT_THIS_SIZE, Patience
 from tensor_conformance._run.request import Request
-from tensor_conformance._run.result import FAILED, OUT_OF_TIME, UNSUPPORTED, Result
+from tensor_conformance._run.result import OUT_OF_TIME, UNSUPPORTED, Result
 from tensor_conformance._run.work import BadEntry, LeftOut, Task
 from tensor_conformance.strategies._sweep.sweep import Bound
 
@@ -31,10 +33,6 @@ _WITNESS_WEIGHT = 10  # in cases: a witness may need a fresh worker
 # far longer to run than to make, and for a job that has several times that second.
 _SLOW_CASE, _WORTH_ORDERING = 0.05, 3
 _QUICK_CASE, _MOST_TOGETHER = 0.01, 128  # seconds, and so many such cases go to the worker at once
-# Seconds a case. Only its kernels make a backend so slow, so a quick one's sweep is the same on every machine.
-_SLOW_IN_A_SWEEP = 0.003
-_SWEEP_PACE, _LEAST_SWEEP = 0.0006, 5  # a slow one's seconds: for each case of the sweep's budget, and at least
-_MOST_FAILED_IN_A_SWEEP = 200
 _LAST_DRAW = 3  # seconds past the deadline. A diagnosis makes cases too, and its worker stops it more gently by then.
 
 
@@ -64,7 +62,7 @@ class Runner:
         self._helpers = Helpers(self._worker, 0 if request.options.in_process else spare_cores(processes))
         self._ahead = Lookahead(self._worker, self._helpers, self._work, own_jobs, self._executor.known.fatal_to)
         self._unfinished: dict[str, Job] = {}
-        self._busy = Stopwatch(clock)
+        self._busy, self._generosity = Stopwatch(clock), max(PROFILES[request.options.profile].search, 1)
         self._together = 1  # cases for the next exchange with the worker; it doubles while they are quick and pass
         self._time_ends = 0.0  # as a reading of `_busy`
 
@@ -145,6 +143,7 @@ class Runner:
     def _execute(self, job: Job, tasks: Tasks, result: Result, share: float, is_resumed: bool) -> Working[float]:
         """Returns what is left of the share."""
         start, deaths = self._worked, self._executor.deaths
+        patience = Patience(job, self._work.stages, self._generosity)
         if not is_resumed and self._is_worth_ordering(job, share):
             tasks.reorder(likeliest_to_fail_first)
         while task := tasks.first():
@@ -155,7 +154,7 @@ class Runner:
                 result.scope.swept[f"{task.op} {task.variant}"] = task
                 tasks.drop_first()
                 continue
-            if self._has_had_enough(job, result, self._worked - start):
+            if patience.has_run_out(result, self._worked - start):
                 break
             if self._left < 0 or (self._worked - start > share and not self._ahead.is_paid_for(task)):
                 self._postpone(job, result)
@@ -167,24 +166,18 @@ class Runner:
                 result.not_tested[task.op, task.reason] += 1
                 if task.unsupported:
                     result.add(task.unsupported, UNSUPPORTED)
+            elif patience.leaves_out(task.steps[-1], self._worked - start):
+                result.not_tested[task.steps[-1].op.name, TOO_SLOW_AT_THIS_SIZE] += 1
             else:
+                began = self._worked
                 done = yield from self._execute_next(job, tasks, task, result)
+                patience.note(task.steps[-1], (self._worked - began) / done)
                 if share == math.inf:  # an opening job may have turned out to be hopeless
                     share = self._share_of(job)
             tasks.drop_first(done)
         if job.id not in self._unfinished:
             self._ahead.end(job)
         return share - (self._worked - start)
-
-    def _has_had_enough(self, job: Job, result: Result, seconds: float) -> bool:
-        """Whether a sweep stops short of its budget: its op fails anyway, or the backend is slow."""
-        if not isinstance(job, Generated) or job.part != SWEEP:
-            return False
-        if result.count(FAILED) >= _MOST_FAILED_IN_A_SWEEP:
-            return True
-        is_slow = seconds > _LEAST_SWEEP and seconds > _SLOW_IN_A_SWEEP * result.executed
-        # Its first bound is that of a declared tile, which is owed.
-        return is_slow and bool(result.scope.swept) and seconds > _SWEEP_PACE * sum(self._work.stages.sweep_budget(job))
 
     def _execute_next(self, job: Job, tasks: Tasks, task: Task, result: Result) -> Working[int]:
         """Returns how many tasks it has run."""

@@ -7,6 +7,7 @@ import pytest
 from tensor_conformance import Supports
 from tensor_conformance._host.worker.target import of_class
 from tensor_conformance._report.recorder import Recorder
+from tensor_conformance._report.wording import closing
 from tensor_conformance._run.engine import Engine
 from tensor_conformance._run.events import Progress
 from tensor_conformance._run.request import make_request
@@ -104,4 +105,13 @@ def test_an_error_in_making_cases_costs_its_job_and_the_verdict(tmp_path, monkey
     monkeypatch.setattr(Work, "of", of)
     report = Run(tmp_path, lambda call: 0).report()
     assert report["status"] == 2 and report["problems"][0].endswith(error.__name__)
-    assert [stage["stage"] for stage in report["backends"][0]["stages"]] == ["boundaries", "sequences"]
+    assert [stage["stage"] for stage in report["backends"][0]["stages"]] == ["boundaries", "sequences", "sizes"]
+
+
+def test_a_slow_backend_gets_a_smaller_bound_and_fewer_large_cases_and_the_report_says_so(tmp_path):
+    report = Run(tmp_path, lambda call: 1, profile="ci", skip=("search", "sequences")).report()
+    (backend,) = report["backends"]
+    seconds = {stage["stage"]: stage["seconds"] for stage in backend["stages"]}
+    assert backend["status"] == 0 and seconds["sweep"] < 60 and 20 < seconds["sizes"] < 60
+    assert 1 < int(backend["swept"][0]["bound"].rpartition("up to rank 1 and extent ")[2]) < 10
+    assert "large cases did not run, as the backend is slow" in closing(report)
