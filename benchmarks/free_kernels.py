@@ -3,6 +3,7 @@
 import json
 import re
 import time
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -27,19 +28,21 @@ class InPlace(Copies):
 
 
 class Timed(InPlace):
-    """It leaves its own seconds in a file, with the most bytes that its process has had."""
+    """It leaves its own seconds for each op in a file, with the most bytes that its process has had."""
 
     capabilities = (Supports(ops=["permute"]),)
-    seconds = 0.0
+
+    def setup(self):
+        self.seconds = Counter()
 
     def run(self, op, inputs, outputs):
         start = time.perf_counter()
         super().run(op, inputs, outputs)
-        self.seconds += time.perf_counter() - start
+        self.seconds[op] += time.perf_counter() - start
 
     def teardown(self):
         peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
-        Path("timed.json").write_text(json.dumps([self.seconds, 1024 * int(peak[1])]))
+        Path("timed.json").write_text(json.dumps([list(self.seconds.values()), 1024 * int(peak[1])]))
 
 
 def view_of(tensor):

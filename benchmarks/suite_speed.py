@@ -11,10 +11,12 @@ from collections.abc import Callable
 from itertools import product
 from pathlib import Path
 from statistics import median
+from xml.etree import ElementTree
 
 import numpy as np
 
 import tensor_conformance._exec
+from tensor_conformance import Case, TensorSpec, ops, save_cases
 
 COMMAND = [sys.executable, "-Pm", "tensor_conformance"]
 KERNELS = Path(__file__).with_name("free_kernels.py").absolute()
@@ -75,14 +77,16 @@ def rates() -> None:
     include = Path(tensor_conformance._exec.__file__).parent
     subprocess.run(["cc", "-O2", "-I", include, KERNELS.with_suffix(".c"), "-o", SCRATCH / "free"], check=True)
     for backend in f"{KERNELS}:Copies", f"{KERNELS}:InPlace", "exec,command=./free":
-        baseline = float(subprocess.check_output([sys.executable, "-c", BASELINE], cwd=SCRATCH))
-        run = report("run", "-b", backend)
-        print(
-            f"{Path(backend).name}: {run['seconds']:.0f} s in all; a plain Hypothesis test has {baseline:.0f} cases/s"
-        )
+        before, run, after = baseline_rate(), report("run", "-b", backend), baseline_rate()
+        baseline = (before + after) / 2
+        print(f"{Path(backend).name}: {run['seconds']:.0f} s; plain Hypothesis: {before:.0f} and {after:.0f} cases/s")
         for stage in run["backends"][0]["stages"]:
             rate = stage["cases"] / stage["seconds"]
             print(f"  {stage['stage']}: {stage['cases']:,} cases, {rate:,.0f} a second, {rate / baseline:.1f} times")
+
+
+def baseline_rate() -> float:
+    return float(subprocess.check_output([sys.executable, "-c", BASELINE], cwd=SCRATCH))
 
 
 def startup() -> None:
@@ -127,32 +131,30 @@ def descendants_memory(pid: int, field: str) -> list[int]:
 
 
 def large() -> None:
-    """One replay in a fresh worker. A case's size is that of its input and output together."""
+    """A case's size is that of both its tensors. Times are of the fastest of three in one worker, and the first."""
     permutes = {
         "rows of float32": ("float32", [1, 0, 2], [16, 256, 256]),
         "a float32 transpose": ("float32", [1, 0], [256, 4096]),
         "rows of int8": ("int8", [1, 0, 2], [16, 256, 1024]),
     }
-    idle = replayed("float32", [0], [1])[1]
+    _, idle = replayed("float32", [0, 1], [1, 1])
     for mebibytes, (name, (dtype, dims, shape)) in product((64, 640), permutes.items()):
-        shape = [shape[0] * mebibytes // 8, *shape[1:]]
-        seconds, peak = min(replayed(dtype, dims, shape) for _ in range(3))
-        copies, times = seconds / copy_seconds(mebibytes << 20), (peak - idle) / (mebibytes << 20)
-        print(f"{mebibytes} MiB, {name}: {seconds * 1000:.0f} ms, or {copies:.1f} copies; memory {times:.1f} times")
+        seconds, peak = replayed(dtype, dims, [shape[0] * mebibytes // 8, *shape[1:]])
+        copy, times = copy_seconds(mebibytes << 20), (peak - idle) / (mebibytes << 20)
+        print(f"{mebibytes} MiB, {name}: {min(seconds) * 1000:.0f} ms, or {min(seconds) / copy:.1f} copies", end="")
+        print(f" ({seconds[0] / copy:.0f} at first); memory {times:.1f} times")
 
 
-def replayed(dtype: str, dims: list[int], shape: list[int]) -> tuple[float, int]:
-    """The suite's own seconds, and the worker's most memory in bytes."""
-    tensor = {"shape": shape, "layout": {"kind": "buffer"}}
-    case = {
-        "op": {"name": "permute", "dims": dims},
-        "dtype": dtype,
-        "inputs": [tensor],
-        "output_layout": tensor["layout"],
-    }
-    (stage,) = report("replay", "-b", f"{KERNELS}:Timed", "--case", json.dumps(case))["backends"][0]["stages"]
+def replayed(dtype: str, dims: list[int], shape: list[int]) -> tuple[list[float], int]:
+    """The suite's own seconds for each of three such cases, and the worker's most memory in bytes."""
+    rank = len(dims)  # the cases differ only in how many of their dims count from the end
+    spellings = ([dim - rank * (place < count) for place, dim in enumerate(dims)] for count in range(3))
+    cases = [Case(ops.Permute(spelling), dtype, [TensorSpec(shape)]) for spelling in spellings]
+    save_cases(SCRATCH / "large.json", cases)
+    report("replay", "-b", f"{KERNELS}:Timed", "large.json", "--size-limit", 1 << 30, "--junit", "times.xml")
+    own = [float(test.get("time")) for test in ElementTree.parse(SCRATCH / "times.xml").iter("testcase")]
     kernel_seconds, peak = json.loads((SCRATCH / "timed.json").read_text())
-    return stage["seconds"] - kernel_seconds, peak
+    return [whole - kernel for whole, kernel in zip(own, kernel_seconds, strict=True)], peak
 
 
 def copy_seconds(nbytes: int) -> float:

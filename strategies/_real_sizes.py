@@ -63,6 +63,7 @@ _A_MISS, _A_REPAIR = 1, 10  # a draw that gives no case, and a case that `where`
 _A_COMPILATION, _A_HYPOTHESIS_DRAW = 30, 5
 _INDEX_FACTOR = 3  # indices are made and checked, as well as moved
 _SIGNATURE_FACTOR = 4  # its reference is someone's own, and runs in each pass and to find where elements go
+_SENDING_FACTOR = 3  # by which a program gets fewer cases beyond the combinations, as its bytes go through a pipe
 _PAGED_FACTOR, _A_PAGE = 12, 0.02  # such a device is mostly simulated, and pays for each page however short it is
 
 _LARGEST_SHAPE, _LARGEST_TENSOR = 36 * _MIB, 48 * _MIB  # bytes: as it is drawn, and once arguments have added to it
@@ -91,8 +92,9 @@ class _Wish(NamedTuple):
 class RealSizes:
     """The cases of one op and kind of layout."""
 
-    def __init__(self, space: Space, compiles: bool) -> None:
+    def __init__(self, space: Space, compiles: bool, sends: bool = False) -> None:
         self._space, self._compiles = space, compiles
+        self._thrift = _SENDING_FACTOR if sends else 1
         self._dtypes = list(dict.fromkeys(name for settings in space.by_source.values() for name in settings.dtypes))
         self._has_views = any(map(is_any_forward_view, space.sources))
         self._seen: defaultdict[_Band, Counter[Hashable]] = defaultdict(Counter)
@@ -109,8 +111,10 @@ class RealSizes:
         for number, band in enumerate(_BANDS):
             choices = self._space.fixed_choices(f"sizes {number}")
             yield from self._cases(choices, band, self._combinations(choices, band, widths), _MOST_CROSSED_COST)
-            yield from self._cases(choices, band, repeat(_Wish(_weighted(widths))), band.budget * variety)
-        budget /= _SIGNATURE_FACTOR if self._space.op_type._names_its_operands else 1
+            yield from self._cases(
+                choices, band, repeat(_Wish(_weighted(widths))), band.budget * variety / self._thrift
+            )
+        budget /= self._thrift * (_SIGNATURE_FACTOR if self._space.op_type._names_its_operands else 1)
         for band in _BANDS:
             share, wish = budget / len(_BANDS), _Wish(_weighted(one_of_each_width(self._dtypes, seeded)))
             yield from self._cases(seeded, band, repeat(wish), share, most=min(share, _MOST_COST))

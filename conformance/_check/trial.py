@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -36,6 +37,7 @@ from tensor_conformance._check.second_look import (
 )
 from tensor_conformance._model.backend import (
     Backend,
+    Glance,
     StrayWrite,
     Unsupported,
     Violation,
@@ -83,6 +85,11 @@ class _Turn:
     has_looked_for_reads: bool = False
 
 
+class _Foreseen(NamedTuple):
+    plan: Plan
+    glance: Glance
+
+
 @dataclass
 class Trial:
     backend: Backend
@@ -96,6 +103,7 @@ class Trial:
         self._terms: dict[Hashable, tuple[list[str], Margins]] = {}
         self._fences = {is_protected: Fences(is_protected=is_protected) for is_protected in (False, True)}
         self._copies: dict[str, bool] = {}  # by op: whether the backend copies whole allocations
+        self._foreseen: _Foreseen | None = None
         # Of the run in hand.
         self._mode = FloatMode()
         self._ignoring: Collection[str] = ()
@@ -124,20 +132,23 @@ class Trial:
         stop: float = math.inf,
         may_die: bool = False,
         ignoring: Collection[str] = (),
+        following: Case | None = None,
     ) -> Outcome:
         """`explained` adds the diagnosis, which costs time. `only_call` runs that one pass alone.
 
         No pass begins after `stop`, a time on the monotonic clock. With `may_die`, the fences of `overread` are
         protected, so that a touch kills this process. Damage of the kinds and particulars in `ignoring` does not
         count, so that what it hides is found. An exception of the oracle's is raised as `BadInput`.
+        `following` is the case that is likely to run next.
         """
-        rows = [[row for row in self.rows if self._is_in(row, case)] for case in steps]
-        if not all(rows):
-            return Outcome("excluded")
         self._ignoring = set(map(symptom, ignoring)) if ignoring else ()
         self._mode.take_out()  # the backend's own, for its calls
         try:
-            outcome = self._run_steps(steps, rows, explained, only_call, stop, self._fences[may_die])
+            is_plain = self._hooks.glance and len(steps) == 1 and only_call is None and not ignoring
+            if is_plain and self._is_right_at_a_glance(steps[0], stop, unchecked := set[str](), following):
+                outcome = _passed((), frozenset(unchecked))
+            else:
+                outcome = self._run_steps(steps, explained, only_call, stop, self._fences[may_die])
         finally:
             self._mode.put_in()
         paths = self._context.take_paths()
@@ -146,12 +157,14 @@ class Trial:
     def _run_steps(
         self,
         steps: Steps,
-        rows_by_step: list[list[Supports]],
         explained: bool,
         only_call: int | None,
         stop: float,
         fences: Fences,
     ) -> Outcome:
+        rows_by_step = [[row for row in self.rows if self._is_in(row, case)] for case in steps]
+        if not all(rows_by_step):
+            return Outcome("excluded")
         earlier: list[Call] = []
         relaxed: set[str] = set()
         unchecked: set[str] = set()
@@ -162,8 +175,6 @@ class Trial:
                 self._context.begin(case, relax, evidence.relaxed)
                 self._taken.clear()
                 turn = _Turn(evidence, relax, stop, explained, fences, step == len(steps) - 1, unchecked)
-                if only_call is None and self._is_right_at_a_glance(turn):
-                    continue
                 if fault := self._judge(evidence, partial(self._run_passes, turn, only_call), explained, self._invoke):
                     return Outcome("failed", fault)
                 if only_call is None:
@@ -195,20 +206,33 @@ class Trial:
             self._terms[key] = relax, Margins.of(rows, edition=self._hooks.edition)
         return self._terms[key]
 
-    def _is_right_at_a_glance(self, turn: _Turn) -> bool:
-        """For a backend that is told of all a small case's calls at once. If not, they are judged one by one."""
-        plan, hooks = turn.evidence.plan, self._hooks
-        if not hooks.glance or self._ignoring or not _is_small(plan):
+    def _is_right_at_a_glance(self, case: Case, stop: float, unchecked: set[str], following: Case | None) -> bool:
+        """If not, the case has yet to be judged. The `following` one is made ready while the backend works."""
+        foreseen, self._foreseen = self._foreseen, None
+        if not self._hooks.is_ready_for_a_glance() or time.monotonic() > stop:
             return False
-        _require_time(turn.stop)
+        if not (foreseen := foreseen if foreseen and foreseen.plan.case is case else self._foresee(case)):
+            return False
+
+        def meanwhile() -> None:
+            self._foreseen = self._foresee(following) if following else None
+
+        self._context.begin(case)
         try:
-            is_right = hooks.glance(calls_in(plan), partial(self.watcher.note, plan.step, is_in_backend=True))
+            is_right = foreseen.glance(meanwhile, partial(self.watcher.note, 0, is_in_backend=True))
         finally:
-            self.watcher.note(plan.step, 0, is_in_backend=False)
-        if is_right:
-            turn.unchecked.update(hooks.unchecked(plan.case) if hooks.unchecked else ())
-            turn.unchecked.update(() if READS in turn.unchecked else _reads_allowed(plan))
+            self.watcher.note(0, 0, is_in_backend=False)
+        unchecked.update(self._hooks.unchecked(case) if self._hooks.unchecked else ())
+        unchecked.update(() if READS in unchecked else _reads_allowed(foreseen.plan))
         return is_right
+
+    def _foresee(self, case: Case) -> _Foreseen | None:
+        """None for one that is large or excluded. Whatever goes wrong here does so again when the case is judged."""
+        with suppress(Exception):
+            if self._hooks.glance and (rows := [row for row in self.rows if row.admits(case)]):
+                plan = Plan(case, 0, self._terms_of(rows)[1])
+                return _Foreseen(plan, self._hooks.glance(list(calls_in(plan)))) if _is_small(plan) else None
+        return None
 
     def _judge(self, evidence: Evidence, passes: Callable[[], None], explained: bool, invoke: Invoke) -> Fault | None:
         """Damage counts whatever ended the passes. Without any, that goes on to the caller."""

@@ -1,7 +1,8 @@
 """Runs the kernels of a program through a command, such as `./kernels` or `ssh board ./kernels`."""
 
 import shlex
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from tensor_conformance._basics.errors import BadInput
 from tensor_conformance._basics.text import words_of
@@ -10,7 +11,7 @@ from tensor_conformance._exec.calls import Form, Request, paths_in
 from tensor_conformance._exec.framing import Malformed
 from tensor_conformance._exec.program import RunningProgram
 from tensor_conformance._exec.remote import Remote, requests_of
-from tensor_conformance._model.backend import Hooks, Unavailable, Violation
+from tensor_conformance._model.backend import Glance, Hooks, Unavailable, Violation
 from tensor_conformance._model.case import Steps
 from tensor_conformance._model.tensor import Tensor
 from tensor_conformance.ops import Op
@@ -68,25 +69,37 @@ class ExecBackend(Remote):
             raise Violation("crash", f"{crash}, in a call that was sent ahead and then not needed")
 
     def _suite_hooks(self) -> Hooks:
-        return super()._suite_hooks()._replace(expect=self._send_ahead, batch=self._batch, glance=self._glance)
+        hooks = super()._suite_hooks()._replace(expect=self._send_ahead, batch=self._batch)
+        return hooks._replace(glance=self._glance, is_ready_for_a_glance=self._is_ready_for_a_glance)
 
-    def _glance(self, calls: Iterator[tuple[Call, int | None]], waiting_for: Callable[[int], None]) -> bool:
-        is_idle = not (self._program.unanswered or self._early_crashes)
-        self._cases_in_order += 1
-        if self._cases_in_order < _TRUSTED_AFTER or not is_idle or type(self).run is not ExecBackend.run:
-            return False
-        first, _ = next(calls)
+    def _glance(self, calls: Sequence[tuple[Call, int | None]]) -> Glance:
+        first = calls[0][0]
         form = Form(first.plan.case.op, *first.tensors(), first.plan.margins)
-        sent: list[tuple[Call, int | None, Request]] = [(first, None, form.filled(first.given, None))]
-        self._program.send(sent[0][2])  # so that the program is awake by the time of the others
-        sent += [(call, side, form.filled(call.given, side)) for call, side in calls]
-        self._program.send(*[request for _, _, request in sent[1:]])
-        answers, first_ending = {}, form.ending(first.wanted)
-        for call, side, request in sent:
-            waiting_for(side or call.number)
+        endings = {call: form.ending(call.wanted) for call, side in calls if not side}
+        listed = [(side or call.number, form.filled(call.given, side), endings[call]) for call, side in calls]
+        return partial(self._are_as_wanted, listed)
+
+    def _is_ready_for_a_glance(self) -> bool:
+        """It is asked once for each case."""
+        self._cases_in_order += 1
+        is_idle = not (self._program.unanswered or self._early_crashes)
+        return self._cases_in_order > _TRUSTED_AFTER and is_idle and type(self).run is ExecBackend.run
+
+    def _are_as_wanted(
+        self,
+        calls: Sequence[tuple[int, Request, bytes]],
+        meanwhile: Callable[[], None],
+        waiting_for: Callable[[int], None],
+    ) -> bool:
+        """Each call comes with the number of its pass, and the ending that its answer should have."""
+        self._program.send(*[request for _, request, _ in calls])
+        meanwhile()
+        answers = {}
+        for number, request, ending in calls:
+            waiting_for(number)
             try:
                 answers[request.tag] = self._program.next_answer()
-                paths = paths_in(answers[request.tag], first_ending if call is first else form.ending(call.wanted))
+                paths = paths_in(answers[request.tag], ending)
             except (Malformed, Violation) as error:
                 self._early_crashes[request.tag], paths = _said(error), None
             if paths is None:

@@ -33,6 +33,8 @@ from tensor_conformance.ops._links import Composite, dtypes_along
 _NONE, _LARGEST = -(1 << 63), (1 << 63) - 1
 _FENCE_AFTER, _FENCE_BEFORE = 1, 2
 _TAG_BYTES = 8
+# Bytes. A tag only has to tell one call from another, so past the first it is of one byte in so many.
+_MOST_HASHED, _SAMPLE_STEP = 1 << 12, 61
 _PAD_VALUE_BYTES = 16  # the widest element
 
 
@@ -48,7 +50,7 @@ _DONE, _NO_PATHS = integers(Status.DONE, -1) + string(""), string("") + string("
 
 
 class Request(NamedTuple):
-    tag: bytes  # a hash of the rest, which the answer repeats
+    tag: bytes  # a hash of the call, which the answer repeats
     message: Message
 
     @classmethod
@@ -74,7 +76,8 @@ class Form:
 
     def __init__(self, op: Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor], margins: Margins) -> None:
         tensors, dtype = distinct(inputs, outputs), inputs[0].dtype
-        if sum([tensor._allocation.nbytes for tensor in tensors]) > LARGEST_MESSAGE - LARGEST_SMALL_MESSAGE:
+        self._nbytes = sum([tensor._allocation.nbytes for tensor in tensors])
+        if self._nbytes > LARGEST_MESSAGE - LARGEST_SMALL_MESSAGE:
             raise Unsupported("its tensors take over 1 GiB, which is the most that one message holds")
         numbers = {tensor: number for number, tensor in enumerate(tensors)}
         links = list(map(_op, op.ops, dtypes_along(op, dtype))) if isinstance(op, Composite) else []
@@ -94,9 +97,11 @@ class Form:
         for number, (before, after) in enumerate(self._around):
             parts += before, allocations[number], after, self._storage[number], alignments[number]
         parts.append(self._tail)
-        body = b"".join(parts)
-        tag = sha1(body, usedforsecurity=False).digest()[:_TAG_BYTES]
-        return Request(tag, Message(Kind.CALL, tag + body))
+        hashed = parts
+        if self._margins.edition > 2 and self._nbytes > _MOST_HASHED:
+            hashed = [fence, self._head, *alignments, self._tail, *(x[::_SAMPLE_STEP].tobytes() for x in allocations)]
+        tag = sha1(b"".join(hashed), usedforsecurity=False).digest()[:_TAG_BYTES]
+        return Request(tag, Message(Kind.CALL, b"".join([tag, *parts])))
 
     def ending(self, allocations: Sequence[Array]) -> bytes:
         """Of an answer that has these bytes, and has seen no write to an earlier call's."""
@@ -140,7 +145,7 @@ class Answer(NamedTuple):
     @classmethod
     def of(cls, payload: bytes, tensors: Sequence[Tensor]) -> Self:
         """Raises `Malformed` unless it fits these tensors."""
-        found = Fields(payload[_TAG_BYTES:])
+        found = Fields(memoryview(payload)[_TAG_BYTES:])
         status, touched, message = found.integer(), found.integer(), found.text()
         paths = found.text().splitlines() + _edges(found.string())
         if status not in list(Status) or (status == Status.TOUCHED and not 0 <= touched < len(tensors)):

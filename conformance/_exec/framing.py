@@ -40,8 +40,11 @@ class Message(NamedTuple):
     kind: Kind
     payload: bytes
 
+    def header(self) -> bytes:
+        return _HEADER.pack(MAGIC, self.kind, len(self.payload), zlib.adler32(self.payload))
+
     def framed(self) -> bytes:
-        return _HEADER.pack(MAGIC, self.kind, len(self.payload), zlib.adler32(self.payload)) + self.payload
+        return self.header() + self.payload
 
 
 def read_message(read: Read, largest: int) -> Message | None:
@@ -103,7 +106,7 @@ def _zeros_after(size: int) -> int:
 class Fields:
     """Reads a payload from its start. A later version may add fields at its end."""
 
-    def __init__(self, payload: bytes) -> None:
+    def __init__(self, payload: bytes | memoryview) -> None:
         self._rest = memoryview(payload)
 
     @property

@@ -11,6 +11,7 @@ from contextlib import suppress
 from tensor_conformance._exec.framing import MAGIC, Malformed, Message, Truncated, read_message
 from tensor_conformance._host.worker.system import Pipes, Tethered, in_words
 
+_WORTH_JOINING = 1 << 18  # bytes; more take longer to copy than to write in parts
 MOST_NOISE = 1 << 16  # bytes before the greeting: a login banner, or a library's start-up messages
 # A program sends each message whole, so a pause within one is the link's. A mobile link recovers within this.
 STALL_SECONDS = 10
@@ -23,7 +24,7 @@ class Link:
     def __init__(self, command: Sequence[str]) -> None:
         self._program = Tethered(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
         self._pipes = Pipes(self._program.process)
-        self._outbox: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+        self._outbox: queue.SimpleQueue[memoryview | None] = queue.SimpleQueue()
         self._queued = self._written = 0  # what has gone into the outbox, and out of it
         self._unread = memoryview(b"")
         self._has_ended = False
@@ -31,13 +32,15 @@ class Link:
 
     def send(self, *messages: Message) -> None:
         """A thread writes what does not fit at once, since the program may be waiting for us to read."""
-        data = b"".join(map(Message.framed, messages))
-        if data and self._queued == self._written:
-            with suppress(OSError, ValueError):  # the reader learns how the program ended
-                data = data[self._pipes.write_what_fits(data) :]
-        if data:
-            self._queued += 1
-            self._outbox.put(data)
+        parts = [part for message in messages for part in (message.header(), message.payload)]
+        for part in [b"".join(parts)] if sum(map(len, parts)) < _WORTH_JOINING else parts:
+            data, written = memoryview(part), 0
+            if data and self._queued == self._written:
+                with suppress(OSError, ValueError):  # the reader learns how the program ended
+                    written = self._pipes.write_what_fits(data)
+            if written < len(data):
+                self._queued += 1
+                self._outbox.put(data[written:])
 
     def finish_sending(self) -> None:
         self._queued += 1
@@ -83,7 +86,8 @@ class Link:
         if not self._has_ended:
             if (chunk := self._pipes.read(seconds)) is None:
                 return False
-            self._unread, self._has_ended = memoryview(b"".join([self._unread, chunk])), not chunk
+            self._unread = memoryview(b"".join([self._unread, chunk]) if self._unread else chunk)
+            self._has_ended = not chunk
         return True
 
     def _read(self, most: int) -> bytes:

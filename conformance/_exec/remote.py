@@ -88,12 +88,11 @@ class Remote(Backend):
         return Hooks(unchecked=self._unchecked, fences=self._fences, edition=self._edition)
 
     def _unchecked(self, case: Case) -> Collection[str]:
-        is_checked = {READS: self._margins(case).overread is not None, _STALE_WRITES: self.greeting.rechecks}
-        return [check for check in is_checked if not is_checked[check]]
+        return [READS] * (self._margins(case).overread is None) + [_STALE_WRITES] * (not self.greeting.rechecks)
 
     def _margins(self, case: Case) -> Margins:
-        if self._latest is None or self._latest[0] is not case:
-            rows = [row for row in self.capabilities if len(self.capabilities) == 1 or row.admits(case)]
+        if self._latest is None or (self._latest[0] is not case and len(self.capabilities) > 1):
+            rows = [row for row in self.capabilities if row.admits(case)]
             self._latest = case, Margins.of(rows, edition=self._edition)
         return self._latest[1]
 

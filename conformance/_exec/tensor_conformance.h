@@ -269,9 +269,20 @@ TC_UNTRACED static void tc_give_up(const char *reason) {
 
 /* ---- Reading messages ---- */
 
+/* Small pages would take longer to get than a large tensor does to copy. */
+TC_UNTRACED static void tc_expect_to_fill(void *block, size_t size) {
+#if defined(__linux__) && defined(MADV_HUGEPAGE)
+    const size_t huge = (size_t)2 << 20, skip = (0 - (uintptr_t)block) % huge;
+    if (size > 2 * huge) madvise((unsigned char *)block + skip, size - skip, MADV_HUGEPAGE);
+#else
+    (void)block, (void)size;
+#endif
+}
+
 TC_UNTRACED static void *tc_allocate(size_t size, size_t alignment) {
     tc_chunk *chunk = (tc_chunk *)malloc(sizeof *chunk + alignment - 1 + size);
     if (!chunk) tc_give_up("the target is out of memory");
+    tc_expect_to_fill(chunk, size);
     chunk->next = tc_state.turns[0].chunks;
     tc_state.turns[0].chunks = chunk;
     return (unsigned char *)(chunk + 1) + (0 - (uintptr_t)(chunk + 1)) % alignment;

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import time
 import traceback
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import ContextDecorator
 from dataclasses import replace
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, ClassVar, Final, Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Final, Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -77,6 +77,14 @@ class Control(NamedTuple):
     advice: str  # on how to keep every bit
 
 
+class Glance(Protocol):
+    def __call__(self, meanwhile: Callable[[], None], waiting_for: Callable[[int], None]) -> bool:
+        """Makes a case's calls, and says whether each left exactly what is wanted.
+
+        If not, `run` is asked for them one by one, and gives the same answers. `waiting_for` is told each pass.
+        """
+
+
 class Hooks(NamedTuple):
     """What the suite's own base classes can do beyond `run`. A plain backend has none of it."""
 
@@ -87,9 +95,9 @@ class Hooks(NamedTuple):
     compile_ahead: Callable[[Op, Sequence[Tensor], Sequence[Tensor]], None] | None = None
     # For kernels that work on copies, out of reach of the suite's fences: what cannot be seen there, such as READS.
     unchecked: Callable[[Case], Collection[str]] | None = None
-    # Makes all the calls of a case, and says whether each left exactly what is wanted. If not, `run` is asked for them,
-    # and gives the same answers. It takes the calls, each with its side, and a function to tell which it waits for.
-    glance: Callable[[Iterator[Any], Callable[[int], None]], bool] | None = None
+    # For a backend that is quicker when it gets all the calls of a case at once, each with the side of its fence.
+    glance: Callable[[Sequence[Any]], Glance] | None = None
+    is_ready_for_a_glance: Callable[[], bool] = lambda: False
     fences: Any = None  # like `Fences`, if the backend can place some around its copies
     # For a platform that may change values by itself: copies an output's storage the way that the latest call's data
     # went. It gives None if that way keeps every bit.

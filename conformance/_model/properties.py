@@ -30,6 +30,8 @@ def is_dynamic(case: Case) -> bool:
 
 def has_raw_arguments(case: Case) -> bool:
     operands = case._operands
+    if not operands.listed:
+        return case.op.is_raw(case._shapes)
     signed = (at for at in operands.listed if min(case._tensors[at].values or [0]) < 0)
     return case.op.is_raw(case._shapes) or any(
         (operands.rule(at).from_the_start(operands.values(at)) != operands.values(at)).any() for at in signed

@@ -45,7 +45,7 @@ _FIRST_OWN_BATCH = 16  # someone's strategies may be slow, and a batch that the 
 # variety. Someone's own strategy gets none, since they would differ between processes.
 _NATIVE_ONE_IN = 8
 _MOST_REPEATS = 5  # times the count: a small space has few different cases
-_SEEDED_SIZES = Share(8000, least=100, most=8000)  # milliseconds, beyond the cases that every seed has
+_SEEDED_SIZES = Share(4000, least=100, most=4000)  # milliseconds, beyond the cases that every seed has
 _TYPICAL_BOUNDARIES = 200
 # Of a sweep: for the first variant of an op and layout, and for the others together. The most is for a backend with one
 # op, and holds every permute up to rank 4 and extent 4 and every matrix up to 65 by 65.
@@ -56,9 +56,16 @@ _SWEPT_A_CASE = 8  # take as long as one case of another stage
 
 class Stages:
     def __init__(
-        self, rows: Sequence[Supports], admits: Admits, profile: str, seed: int, compiles: bool = False
+        self,
+        rows: Sequence[Supports],
+        admits: Admits,
+        profile: str,
+        seed: int,
+        compiles: bool = False,
+        sends: bool = False,
     ) -> None:
-        self._compiles = compiles
+        """The last two say that the backend pays for each new case, or for each byte."""
+        self._compiles, self._sends = compiles, sends
         self._rows, self._admits, self._profile, self._seed = rows, admits, PROFILES[profile], seed
         self._vocabulary = Vocabulary.of(rows)
         self._declared = places_of(rows)
@@ -171,7 +178,7 @@ class Stages:
         )
 
     def _sizes(self, job: Generated, space: Space) -> Iterator[Case]:
-        sizes = RealSizes(trained(space), self._compiles)  # learning on large cases would take far longer
+        sizes = RealSizes(trained(space), self._compiles, self._sends)  # learning on large cases would take far longer
         if self._profile.is_sample:
             return sizes.sample()
         budget = _SEEDED_SIZES.among(len(self._declared)) * self._profile.search

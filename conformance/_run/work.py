@@ -68,7 +68,14 @@ class Work:
         self.vocabulary = Vocabulary.of(worker.description.rows)
         self.obligations = Obligations(_asking(worker), self._has_right_type, options)
         self.rows = list(self.obligations.rows.values())
-        self.stages = Stages(self.rows, self.admits, options.profile, options.seed, worker.description.compiles)
+        self.stages = Stages(
+            self.rows,
+            self.admits,
+            options.profile,
+            options.seed,
+            worker.description.compiles,
+            worker.description.sends_its_data,
+        )
 
     def kinds_by_op(self) -> dict[str, tuple[str, ...]]:
         """The ops that are declared and that the filters leave, each with its kinds of layout."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import combinations
 from math import prod
 from typing import TYPE_CHECKING, NamedTuple
@@ -73,8 +73,9 @@ class Strided(Layout):
     def read(self, storage: Array, shape: Shape, allocated: Shape) -> Array:
         if 0 in shape:
             return np.empty(shape, storage.dtype)
-        strides = [stride * storage.itemsize * (n > 1) for stride, n in zip(self.strides, shape, strict=True)]
-        return np.ndarray(shape, storage.dtype, storage.view(np.uint8), self.offset * storage.itemsize, strides)
+        width = storage.itemsize
+        strides = _in_bytes(self.strides, shape, width)
+        return np.ndarray(shape, storage.dtype, storage.view(np.uint8), self.offset * width, strides)
 
     def write(self, storage: Array, shape: Shape, allocated: Shape, values: Array) -> None:
         self.read(storage, shape, allocated)[...] = values
@@ -231,6 +232,11 @@ class Strided(Layout):
         if max(prod(shape), *map(abs, self.strides)) > _MOST_TO_LIST:
             refuse("strides", f"an output's strides may interleave only up to {_MOST_TO_LIST} elements")
         return len(np.unique(np.tensordot(self.strides, np.indices(shape), axes=1))) < prod(shape)
+
+
+@lru_cache(maxsize=64)  # each pass of a case reads its tensors several times
+def _in_bytes(strides: Shape, shape: Shape, width: int) -> Shape:
+    return tuple(stride * width * (extent > 1) for stride, extent in zip(strides, shape, strict=True))
 
 
 class _Nesting(NamedTuple):

@@ -19,7 +19,6 @@ from tensor_conformance._basics.fields import (
     fields_of,
     per_dim,
     refuse,
-    with_fields,
 )
 from tensor_conformance.ops import _from_arguments, _pad_value
 from tensor_conformance.ops._roles import Role, numbered
@@ -103,8 +102,9 @@ class Op(Exact):
         changes: dict[str, Any] = {}
         for field in self.axis_fields:
             value = getattr(self, field)
-            changes[field] = tuple(d % rank for d in value) if isinstance(value, tuple) else value % rank
-        return with_fields(self, **changes)
+            if (plain := tuple([d % rank for d in value]) if isinstance(value, tuple) else value % rank) != value:
+                changes[field] = plain
+        return replace(self, **changes) if changes else self
 
     # What it does.
 

@@ -43,6 +43,7 @@ class Description:
     batch: int  # 1 unless it looks ahead
     compiles: bool
     shares_compilations: bool
+    sends_its_data: bool  # to a program
 
     def is_called(self, text: str) -> bool:
         """Whether a known failure's `backend` names this one: with any options, or with just these."""
@@ -109,6 +110,7 @@ class Host:
             clock=backend.clock,
             batch=_checked_batch(backend, self._hooks.batch),
             compiles=isinstance(backend, CompiledBackend),
+            sends_its_data=self._hooks.glance is not None,
             shares_compilations=self._hooks.compile_ahead is not None,
         )
 
@@ -142,18 +144,25 @@ class Host:
         """Up to the first that does not pass. No call of the backend begins after `seconds`."""
         start, outcomes = time.monotonic(), []
         for number, order in enumerate(orders):
-            outcomes.append(self._run_one(number, order, start + seconds, may_die))
+            following = orders[number + 1].steps[0] if number + 1 < len(orders) else None
+            outcomes.append(self._run_one(number, order, start + seconds, may_die, following))
             if outcomes[-1].status != "passed" or time.monotonic() > start + _LONGEST_EXCHANGE:
                 break
         return outcomes
 
-    def _run_one(self, number: int, order: Order, stop: float, may_die: bool) -> Outcome:
+    def _run_one(self, number: int, order: Order, stop: float, may_die: bool, following: Case | None) -> Outcome:
         steps, explained, only_call, ignoring = order
         if self._trial.has_code_in_where and not all(map(self.admits, steps)):
             return Outcome("excluded")
         self._progress.begin(number)  # a death before this is none of these cases' doing
         return self._trial.run(
-            steps, explained=explained, only_call=only_call, stop=stop, may_die=may_die, ignoring=ignoring
+            steps,
+            explained=explained,
+            only_call=only_call,
+            stop=stop,
+            may_die=may_die,
+            ignoring=ignoring,
+            following=following,
         )
 
     def rehearse(self, case: Case, scale: float, is_limited: bool) -> float | str:

@@ -5,6 +5,7 @@ import fcntl
 import mmap
 import os
 import resource
+import select
 import selectors
 import signal
 import socket
@@ -57,19 +58,18 @@ class Pipes:
         os.set_blocking(self.input.fileno(), False)
         for pipe in self.input, self._output:
             with suppress(AttributeError, OSError):  # only Linux has it, and a user's pipes have a limit between them
-                fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _CHUNK)
+                fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _PIPE_BYTES // 2)
 
-    def write_what_fits(self, data: bytes | memoryview) -> int:
+    def write_what_fits(self, data: memoryview) -> int:
         return self.input.write(data) or 0
 
-    def write(self, data: bytes) -> None:
-        rest = memoryview(data)
-        while rest and _is_ready(self.input, selectors.EVENT_WRITE, None):
+    def write(self, rest: memoryview) -> None:
+        while rest and _is_ready(self.input, select.POLLOUT, None):
             rest = rest[self.write_what_fits(rest) :]
 
     def read(self, seconds: float | None) -> bytes | None:
         """Some bytes, or none at the end. None if nothing has come in that time."""
-        is_ready = seconds is None or _is_ready(self._output, selectors.EVENT_READ, seconds)
+        is_ready = seconds is None or _is_ready(self._output, select.POLLIN, seconds)
         return os.read(self._output.fileno(), _CHUNK) if is_ready else None
 
     def close_output(self) -> None:
@@ -77,9 +77,9 @@ class Pipes:
 
 
 def _is_ready(pipe: IO[bytes], event: int, seconds: float | None) -> bool:
-    with selectors.DefaultSelector() as selector:
-        selector.register(pipe, event)
-        return bool(selector.select(seconds))
+    poll = select.poll()
+    poll.register(pipe, event)
+    return bool(poll.poll(None if seconds is None else 1000 * seconds))
 
 
 class Lines:

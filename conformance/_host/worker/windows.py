@@ -90,11 +90,10 @@ class Pipes:
         self._thread = threading.Thread(target=self._pump, daemon=True)
         self._thread.start()
 
-    def write_what_fits(self, data: bytes) -> int:
+    def write_what_fits(self, data: memoryview) -> int:
         return 0
 
-    def write(self, data: bytes) -> None:
-        rest = memoryview(data)
+    def write(self, rest: memoryview) -> None:
         while rest:
             rest = rest[self.input.write(rest) :]
 

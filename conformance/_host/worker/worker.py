@@ -62,9 +62,10 @@ class Worker(ABC):
     def admits(self, case: Case, row: int | None = None) -> bool:
         """Whether any row does, or else the one at this position. A worker that dies of the question is replaced."""
         rows, wheres = self.description.rows, self.description.wheres
-        asked = range(len(rows)) if row is None else [row]
-        first = next((number for number in asked if rows[number].admits(case)), None)
-        if first is None:
+        for first in range(len(rows)) if row is None else [row]:
+            if rows[first].admits(case):
+                break
+        else:
             return False
         if first not in wheres or not self._asks_where:
             return True
