@@ -63,7 +63,9 @@ _A_MISS, _A_REPAIR = 1, 10  # a draw that gives no case, and a case that `where`
 _A_COMPILATION, _A_HYPOTHESIS_DRAW = 30, 5
 _INDEX_FACTOR = 3  # indices are made and checked, as well as moved
 _SIGNATURE_FACTOR = 4  # its reference is someone's own, and runs in each pass and to find where elements go
-_SENDING_FACTOR = 3  # by which a program gets fewer cases beyond the combinations, as its bytes go through a pipe
+_SENDING_FACTOR = (
+    3  # by which a program gets fewer cases beyond the combinations, as its bytes are copied there and back
+)
 _PAGED_FACTOR, _A_PAGE = 12, 0.02  # such a device is mostly simulated, and pays for each page however short it is
 
 _LARGEST_SHAPE, _LARGEST_TENSOR = 36 * _MIB, 48 * _MIB  # bytes: as it is drawn, and once arguments have added to it

@@ -10,7 +10,6 @@ from tensor_conformance._basics.caching import cached_property
 from tensor_conformance._basics.dtypes import Array, ElementType, pack_nibbles, resized_bits, unpack_nibbles
 from tensor_conformance._basics.errors import BadInput
 from tensor_conformance._check.blocks import LARGE_BLOCK, are_equal, copy_into, new_bytes, new_items
-from tensor_conformance._check.data import make_sparse
 from tensor_conformance._check.overflow import saturated
 from tensor_conformance._check.plan import Plan, Region
 from tensor_conformance._check.rounding import Rounding, results_by
@@ -176,8 +175,8 @@ class Call:
                 own[...] = resized_bits(self._fill_of(position), memory.dtype)
             elif has_specials:
                 data.fill_with_positions(own, plan.type, region.start, number)
-            if number == data.sparse_pass and source:
-                make_sparse(region.storage(memory))
+            if source:
+                data.add_runs(region.storage(memory), number)
         for position, region in plan.listed.items():
             region.store(memory, region.type.bits_of(converted(plan.case._operands.values(position), region.type)))
         return memory

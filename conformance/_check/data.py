@@ -31,6 +31,7 @@ _CHUNK = 1 << 16  # keeps temporaries in the cache, and memory use flat
 _ESSENTIAL = 8  # even a one-element case meets this many special values and the full NaNs, or all of a conversion's
 _LEAST_SWEPT = 128  # elements; a smaller conversion would need too many passes for the sweep
 _LEAST_SPARSE = 128  # elements; fewer have no room for long runs
+_ROOM_FOR_BOTH = 1 << 21  # slots, from which on the middle of the last special pass takes the place of the sparse one
 _ALONE = 67  # slots from one value to the next among zeros: past a cache line, and at each place in one in turn
 _INDEX_BITS = 31
 _SMALL = 7  # the largest of the small numbers, which every dtype but the 4-bit float holds
@@ -106,8 +107,9 @@ class Data:
             is_roomy |= edition > 2 and source.elements >= _LEAST_SPARSE
         self._first_sweep = self.position_passes + special_passes
         self.passes = self._first_sweep + sweep_passes
-        self.sparse_pass = self.passes if is_roomy else None
-        self.passes += is_roomy
+        self.sparse_pass = self.passes if is_roomy and slots < _ROOM_FOR_BOTH else None
+        self.passes += self.sparse_pass is not None
+        self._half_sparse_pass = self.passes - 1 if is_roomy and self.sparse_pass is None else None
 
     def of(self, role: Role, element: ElementType, slots: range, number: int) -> Array:
         """For an operand that is not listed, and its guards, in a pass that has no special values."""
@@ -130,14 +132,18 @@ class Data:
         codes, start = bits if part is element else bits.view(part.raw), start * element.bits // part.bits
         spare = np.empty_like(codes[:_CHUNK])
         for done in range(0, len(codes), _CHUNK):
-            if done and number == self.sparse_pass:  # in which little of them is left
-                codes[done : done + _CHUNK] = codes[: min(_CHUNK, len(codes) - done)]
-                continue
             code = self._put_digits(codes[done : done + _CHUNK], start + done, number, width)
             if part.is_float:
                 # Makes the exponent's two top bits differ, which rules out zeros, subnormals, infinities and NaNs.
                 code += np.bitwise_and(code, _constant(1 << (width - 1), part.raw), spare[: len(code)])
                 code += _constant(1 << (width - 2), part.raw)
+
+    def add_runs(self, storage: Array, number: int) -> None:
+        """To an input's, if this is the pass for them."""
+        if number == self.sparse_pass:
+            _make_sparse(storage)
+        elif number == self._half_sparse_pass:
+            _make_sparse(storage[len(storage) // 4 : -len(storage) // 4])
 
     def stray_indices(self, slots: range, number: int, reach: int) -> Array:
         """For all round an index tensor. They are in range, since a device may drop an access that is far outside."""
@@ -176,7 +182,7 @@ class Data:
         return code
 
 
-def make_sparse(storage: Array) -> None:
+def _make_sparse(storage: Array) -> None:
     """A run of zeros, some of the data, a run of one value, and then zeros with single values among them."""
     zeros_end, run_start, run_end = (len(storage) * eighths // 8 for eighths in (2, 3, 5))
     single, zero = storage[run_end::_ALONE].copy(), np.zeros((), storage.dtype)

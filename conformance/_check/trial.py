@@ -58,6 +58,7 @@ _RECHECKED_CALLS = 100
 _LARGE_BYTES = 1 << 26
 _BESIDE_VAST_VIEWS = 1 << 31  # bytes that a kernel may allocate: too few to copy all of such a view's storage
 _COPIES = 4  # of a call's memory: as it was, as it is, the expected results, and masks
+_GLANCED_BYTES = 1 << 17  # of a call; a backend has a quicker way for larger ones
 _LONGEST_REASON = 300  # reports list many of them
 # What was not looked at, beside READS and STRAY_WRITES.
 _AROUND_COPIES = "stray reads and writes in its own copies of tensors"
@@ -231,7 +232,9 @@ class Trial:
         with suppress(Exception):
             if self._hooks.glance and (rows := [row for row in self.rows if row.admits(case)]):
                 plan = Plan(case, 0, self._terms_of(rows)[1])
-                return _Foreseen(plan, self._hooks.glance(list(calls_in(plan)))) if _is_small(plan) else None
+                return (
+                    _Foreseen(plan, self._hooks.glance(list(calls_in(plan)))) if plan.nbytes < _GLANCED_BYTES else None
+                )
         return None
 
     def _judge(self, evidence: Evidence, passes: Callable[[], None], explained: bool, invoke: Invoke) -> Fault | None:

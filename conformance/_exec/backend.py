@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 
 from tensor_conformance._basics.errors import BadInput
@@ -11,6 +12,7 @@ from tensor_conformance._exec.calls import Form, Request, paths_in
 from tensor_conformance._exec.framing import Malformed
 from tensor_conformance._exec.program import RunningProgram
 from tensor_conformance._exec.remote import Remote, requests_of
+from tensor_conformance._exec.shared_memory import SharedMemory
 from tensor_conformance._model.backend import Glance, Hooks, Unavailable, Violation
 from tensor_conformance._model.case import Steps
 from tensor_conformance._model.tensor import Tensor
@@ -49,7 +51,9 @@ class ExecBackend(Remote):
     def setup(self) -> None:
         if not self._command:
             raise Unavailable('it needs a program, as in --backend "exec,command=./kernels"')
-        self._program = RunningProgram(self._command, self._patience)
+        with suppress(OSError):
+            self._shared = SharedMemory()
+        self._program = RunningProgram(self._command, self._patience, self._shared)
         self.greet(self._program.greeting)
         try:
             self._latency = min(self._program.round_trip_seconds() for _ in range(_PINGS))
@@ -57,6 +61,8 @@ class ExecBackend(Remote):
             self._program.kill()
             raise BadInput(f"`{shlex.join(self._command)}` greets, but does not answer: {_said(error)}") from None
         self._batch = self._wanted_batch or (_BATCH if self._latency > _WORTH_SENDING_AHEAD else 1)
+        if self._batch > 1 or not self.greeting.shares_memory:  # it holds one call at a time
+            self._stop_sharing()
 
     def teardown(self) -> None:
         try:
@@ -64,9 +70,15 @@ class ExecBackend(Remote):
                 self._program.finish()
         finally:
             self._program.kill()
+            self._stop_sharing()
         if self._early_crashes:
             _, crash = self._early_crashes.popitem()
             raise Violation("crash", f"{crash}, in a call that was sent ahead and then not needed")
+
+    def _stop_sharing(self) -> None:
+        if self._shared:
+            self._shared.close()
+        self._shared = None
 
     def _suite_hooks(self) -> Hooks:
         hooks = super()._suite_hooks()._replace(expect=self._send_ahead, batch=self._batch)
@@ -135,7 +147,7 @@ class ExecBackend(Remote):
             return self._early.pop(request.tag)
         if not self._set_aside(self._program.unanswered if before is None else before):
             self._program.kill()
-            self._program, before = RunningProgram(self._command, self._patience), None
+            self._program, before = RunningProgram(self._command, self._patience, self._shared), None
         if before is None:
             self._program.send(request)
         return self._program.next_answer()

@@ -1,5 +1,6 @@
 """One call of the kernels as a message, and what its answer does to the tensors."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import fields
 from enum import IntEnum
@@ -24,6 +25,7 @@ from tensor_conformance._exec.framing import (
     listed,
     string,
 )
+from tensor_conformance._exec.shared_memory import Lent
 from tensor_conformance._model.backend import Unsupported
 from tensor_conformance._model.tensor import Tensor
 from tensor_conformance.layouts import Layout
@@ -76,8 +78,8 @@ class Form:
 
     def __init__(self, op: Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor], margins: Margins) -> None:
         tensors, dtype = distinct(inputs, outputs), inputs[0].dtype
-        self._nbytes = sum([tensor._allocation.nbytes for tensor in tensors])
-        if self._nbytes > LARGEST_MESSAGE - LARGEST_SMALL_MESSAGE:
+        self.nbytes = sum([tensor._allocation.nbytes for tensor in tensors])
+        if self.nbytes > LARGEST_MESSAGE - LARGEST_SMALL_MESSAGE:
             raise Unsupported("its tensors take over 1 GiB, which is the most that one message holds")
         numbers = {tensor: number for number, tensor in enumerate(tensors)}
         links = list(map(_op, op.ops, dtypes_along(op, dtype))) if isinstance(op, Composite) else []
@@ -98,10 +100,19 @@ class Form:
             parts += before, allocations[number], after, self._storage[number], alignments[number]
         parts.append(self._tail)
         hashed = parts
-        if self._margins.edition > 2 and self._nbytes > _MOST_HASHED:
+        if self._margins.edition > 2 and self.nbytes > _MOST_HASHED:
             hashed = [fence, self._head, *alignments, self._tail, *(x[::_SAMPLE_STEP].tobytes() for x in allocations)]
         tag = sha1(b"".join(hashed), usedforsecurity=False).digest()[:_TAG_BYTES]
         return Request(tag, Message(Kind.CALL, b"".join([tag, *parts])))
+
+    def pointing_to(self, lent: Sequence[Lent], side: int | None) -> Request:
+        """A call whose allocations are in shared memory."""
+        fence, alignments = _placement(side, self._margins, self._are_inputs, self._items)
+        parts = [fence, self._head]
+        for (offset, copy), storage, alignment in zip(lent, self._storage, alignments, strict=True):
+            parts += integers(offset, len(copy)), storage, alignment
+        tag = os.urandom(_TAG_BYTES)  # no answer to such a call is ever kept
+        return Request(tag, Message(Kind.SHARED_CALL, b"".join([tag, *parts, self._tail])))
 
     def ending(self, allocations: Sequence[Array]) -> bytes:
         """Of an answer that has these bytes, and has seen no write to an earlier call's."""
@@ -143,14 +154,15 @@ class Answer(NamedTuple):
     overwritten: int  # bytes of earlier calls' memory
 
     @classmethod
-    def of(cls, payload: bytes, tensors: Sequence[Tensor]) -> Self:
-        """Raises `Malformed` unless it fits these tensors."""
+    def of(cls, payload: bytes, tensors: Sequence[Tensor], lent: Sequence[Lent] = ()) -> Self:
+        """Raises `Malformed` unless it fits these tensors. Those that were `lent` come back in the same place."""
         found = Fields(memoryview(payload)[_TAG_BYTES:])
         status, touched, message = found.integer(), found.integer(), found.text()
         paths = found.text().splitlines() + _edges(found.string())
         if status not in list(Status) or (status == Status.TOUCHED and not 0 <= touched < len(tensors)):
             raise Malformed(f"an answer has the unknown status {status}, or names a tensor that its call lacks")
         count, memories = found.integer(), [found.string() for _ in tensors]
+        memories = [copy.data for _, copy in lent] or memories
         if count != len(tensors) or list(map(len, memories)) != [tensor.allocation.nbytes for tensor in tensors]:
             raise Malformed("an answer has other tensors than its call")
         return cls(Status(status), touched, message, paths, memories, found.added_integer())

@@ -23,6 +23,7 @@ class Kind(IntEnum):
     ANSWER = 3
     ECHO = 4
     END = 5
+    SHARED_CALL = 6
 
 
 _KINDS = {kind.value: kind for kind in Kind}

@@ -25,6 +25,7 @@ class Greeting:
     capabilities: str  # as it sent them
     rows: tuple[Supports, ...]
     rechecks: bool  # the memory of earlier calls
+    shares_memory: bool = False
 
     @classmethod
     def of(cls, message: Message) -> Self:
@@ -35,7 +36,7 @@ class Greeting:
         if (version := found.integer()) != PROTOCOL:
             raise BadInput(f"the program speaks version {version} of the protocol, and this release version {PROTOCOL}")
         name, device, capabilities, has_fences = found.text(), found.text(), found.text(), found.integer()
-        is_current = found.added_integer() > 0
+        is_current, shares_memory = found.added_integer() > 0, found.added_integer() > 0
         try:
             rows = _rows(capabilities)
             if not is_current and any(row.align for row in rows):
@@ -46,7 +47,7 @@ class Greeting:
             raise BadInput(f"the capabilities of {name or 'the program'}: {error}") from None
         if not has_fences:
             rows = tuple(replace(row, overread=None) for row in rows)
-        return cls(name or "exec", device, capabilities, rows, is_current)
+        return cls(name or "exec", device, capabilities, rows, is_current, shares_memory)
 
 
 def _rows(text: str) -> tuple[Supports, ...]:

@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import Any
 
 from tensor_conformance._exec.framing import MAGIC, Malformed, Message, Truncated, read_message
 from tensor_conformance._host.worker.system import Pipes, Tethered, in_words
@@ -19,10 +20,10 @@ _EXIT_SECONDS = 2  # for a program to be gone once its output has closed
 
 
 class Link:
-    """Carries messages to a program and back. The program's standard error is ours."""
+    """Carries messages to a program and back. The program's standard error is ours. `keywords` are for `Popen`."""
 
-    def __init__(self, command: Sequence[str]) -> None:
-        self._program = Tethered(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
+    def __init__(self, command: Sequence[str], **keywords: Any) -> None:
+        self._program = Tethered(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0, **keywords)
         self._pipes = Pipes(self._program.process)
         self._outbox: queue.SimpleQueue[memoryview | None] = queue.SimpleQueue()
         self._queued = self._written = 0  # what has gone into the outbox, and out of it

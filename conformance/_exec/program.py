@@ -10,15 +10,16 @@ from tensor_conformance._exec.calls import Request, tag_of
 from tensor_conformance._exec.framing import LARGEST_SMALL_MESSAGE, Fields, Kind, Malformed, Message, Truncated
 from tensor_conformance._exec.greeting import Greeting
 from tensor_conformance._exec.link import Link
+from tensor_conformance._exec.shared_memory import SharedMemory
 from tensor_conformance._model.backend import Unavailable, Violation
 
 
 class RunningProgram:
     """Starting one raises `Unavailable` or `BadInput`. It has `patience` seconds to greet."""
 
-    def __init__(self, command: Sequence[str], patience: float) -> None:
+    def __init__(self, command: Sequence[str], patience: float, shared: SharedMemory | None = None) -> None:
         try:
-            self._link = Link(command)
+            self._link = Link(command, **(shared.offer() if shared else {}))
         except OSError as error:
             raise Unavailable(f"cannot start {command[0]!r}: {error.strerror}") from None
         self._awaited: deque[tuple[bytes, int]] = deque()  # each call's tag, and the largest answer that fits it

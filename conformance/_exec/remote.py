@@ -3,14 +3,17 @@
 import struct
 from collections.abc import Collection, Iterator, Sequence
 
+import numpy as np
+
 from tensor_conformance._check.call import Place
 from tensor_conformance._check.fences import touch_in_words
 from tensor_conformance._check.foresight import calls_of
 from tensor_conformance._check.margins import Margins
 from tensor_conformance._check.plan import Plan
-from tensor_conformance._exec.calls import Answer, Request, Status, distinct
+from tensor_conformance._exec.calls import Answer, Form, Request, Status, distinct
 from tensor_conformance._exec.framing import Malformed
 from tensor_conformance._exec.greeting import Greeting
+from tensor_conformance._exec.shared_memory import LEAST_SHARED, SharedMemory
 from tensor_conformance._model.backend import (
     EDITION,
     READS,
@@ -49,6 +52,7 @@ class Remote(Backend):
     def __init__(self, *, edition: int = EDITION) -> None:
         self._edition = edition
         self._fences = TargetFences()
+        self._shared: SharedMemory | None = None  # if the program has it too
         self._latest: tuple[Case, Margins] | None = None  # each pass of a case asks for them
 
     def answer_to(self, request: Request) -> bytes:
@@ -63,11 +67,13 @@ class Remote(Backend):
         tensors, side = distinct(inputs, outputs), self._fences.side
         margins = self._margins(context_of(self).case)
         try:
-            request = Request.of(op, inputs, outputs, side, margins)
+            form, allocations = Form(op, inputs, outputs, margins), [x.allocation.view(np.uint8) for x in tensors]
+            lent = self._shared.lend(allocations) if self._shared and form.nbytes >= LEAST_SHARED else []
+            request = form.pointing_to(lent, side) if lent else form.filled(allocations, side)
         except (ValueError, TypeError, struct.error) as error:
             raise oracle_error("packing a call for the program", error) from None
         try:
-            answer = Answer.of(self.answer_to(request), tensors)
+            answer = Answer.of(self.answer_to(request), tensors, lent)
         except Malformed as error:
             raise Violation("crash", f"the program's reply cannot be read: {error}") from None
         for path in answer.paths:

@@ -98,6 +98,7 @@ void tc_reached(const char *path);   /* names the code path that serves the case
 #include <poll.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 #elif defined(_WIN32)
 #include <fcntl.h>
@@ -140,7 +141,7 @@ extern "C" {
 #endif
 
 enum { TC_PROTOCOL = 1, TC_MAGIC = 0x0A0D43D4 }; /* a link that rewrites line ends or drops the top bit breaks it */
-enum { TC_GREETING = 1, TC_CALL, TC_ANSWER, TC_ECHO, TC_END };
+enum { TC_GREETING = 1, TC_CALL, TC_ANSWER, TC_ECHO, TC_END, TC_SHARED_CALL };
 enum { TC_DONE, TC_DECLINED, TC_FAILED, TC_TOUCHED };
 enum { TC_NO_FENCE, TC_FENCE_AFTER, TC_FENCE_BEFORE };
 enum {
@@ -191,6 +192,7 @@ static struct {
     size_t reply_size, reply_room;
     tc_turn turns[TC_KEPT_CALLS]; /* the message in hand, and then ever earlier ones */
     tc_pen *spare_pens;
+    unsigned char *shared; /* with a suite on this machine, or NULL */
     tc_memory *memories;
     int memory_count;
     int status;
@@ -388,14 +390,20 @@ TC_UNTRACED static tc_op tc_take_op(void) {
     return op;
 }
 
-TC_UNTRACED static void tc_take_memories(void) {
+TC_UNTRACED static void tc_take_memories(int are_shared) {
     int i;
     tc_state.memory_count = tc_take_count();
     tc_state.memories = TC_NEW(tc_memory, tc_state.memory_count);
     for (i = 0; i < tc_state.memory_count; i++) {
         tc_memory *memory = &tc_state.memories[i];
         memset(memory, 0, sizeof *memory);
-        memory->sent = tc_take_bytes(&memory->size);
+        if (are_shared) {
+            int offset = tc_take_up_to(TC_LARGEST_MESSAGE);
+            memory->sent = tc_state.shared + offset;
+            tc_state.turns[0].size += memory->size = (size_t)tc_take_up_to(TC_LARGEST_MESSAGE - offset);
+        } else {
+            memory->sent = tc_take_bytes(&memory->size);
+        }
         memory->guard = (size_t)tc_take_up_to((int64_t)memory->size);
         memory->storage_size = (size_t)tc_take_up_to((int64_t)(memory->size - memory->guard));
         memory->alignment = (size_t)tc_take_up_to(TC_MOST_ALIGNMENT);
@@ -666,7 +674,7 @@ TC_UNTRACED static void tc_put_edges(void) {
     tc_put_bytes(tc_state.edges, memcmp(tc_state.edges, none, size) ? size : 0);
 }
 
-TC_UNTRACED static void tc_answer(const tc_backend *backend) {
+TC_UNTRACED static void tc_answer(const tc_backend *backend, int is_shared) {
     int64_t tag = tc_take_int(), readable;
     int i, side = tc_take_up_to(TC_FENCE_BEFORE), overread = tc_take_up_to(TC_LARGEST_MESSAGE);
     tc_call call;
@@ -674,7 +682,7 @@ TC_UNTRACED static void tc_answer(const tc_backend *backend) {
     call.op = tc_take_op();
     call.links = links = TC_NEW(tc_op, call.link_count = tc_take_count());
     for (i = 0; i < call.link_count; i++) links[i] = tc_take_op();
-    tc_take_memories();
+    tc_take_memories(is_shared);
     if (side) tc_raise_fences(side, (size_t)overread);
     else tc_place_side_by_side();
     call.inputs = tc_take_tensors(&call.input_count);
@@ -697,7 +705,9 @@ TC_UNTRACED static void tc_answer(const tc_backend *backend) {
         tc_memory *memory = &tc_state.memories[i];
         TC_UNPOISON(memory->placed, memory->kept_size);
         memcpy(memory->kept, memory->placed, memory->kept_size);
-        tc_put_bytes(memory->sent, memory->size);
+        tc_put_bytes(memory->sent, is_shared ? 0 : memory->size);
+        /* The next call takes its place there. */
+        if (is_shared) memory->kept = (unsigned char *)memcpy(tc_allocate(memory->size, 1), memory->kept, memory->kept_size);
     }
     tc_put_int(tc_recheck_earlier_calls());
     tc_state.turns[0].memories = tc_state.memories;
@@ -726,6 +736,23 @@ TC_UNTRACED static void tc_end_with_the_link(int replies) {
     _exit(0);
 }
 #endif
+
+/* A suite on this machine names an open file, and the key with which that begins. Large tensors then go through it. */
+TC_UNTRACED static void tc_map_shared_memory(void) {
+#ifdef __linux__
+    const char *offer = getenv("TC_SHARED_MEMORY");
+    unsigned long long key;
+    struct stat status;
+    void *mapping;
+    int file;
+    if (!offer || sscanf(offer, "%d %llu", &file, &key) != 2) return;
+    if (fstat(file, &status) || status.st_size != TC_LARGEST_MESSAGE) return;
+    mapping = mmap(NULL, TC_LARGEST_MESSAGE, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    if (mapping == MAP_FAILED) return;
+    if (memcmp(mapping, &key, sizeof key)) munmap(mapping, TC_LARGEST_MESSAGE);
+    else tc_state.shared = (unsigned char *)mapping;
+#endif
+}
 
 /* Keeps standard input and output for the messages. What the kernels print then goes to standard error. */
 TC_UNTRACED static void tc_take_standard_streams(void) {
@@ -763,16 +790,18 @@ TC_UNTRACED int tc_main(int argc, char **argv, const tc_backend *backend) {
     else if (!(tc_state.in = fopen(argv[1], "rb"))) tc_die("cannot read ", argv[1]);
     else if (!(tc_state.out = fopen(argv[2], "wb"))) tc_die("cannot write ", argv[2]);
 
+    if (argc <= 1) tc_map_shared_memory();
     tc_put_int(TC_PROTOCOL);
     tc_put_text(backend->name);
     tc_put_text(backend->device);
     tc_put_text(backend->capabilities);
     tc_put_int(TC_HAS_FENCES);
     tc_put_int(1); /* it rechecks earlier calls, and honours `align` */
+    tc_put_int(tc_state.shared != NULL);
     tc_send(TC_GREETING);
     for (; (kind = tc_receive()) != 0; tc_next_turn()) {
-        if (kind == TC_CALL) {
-            tc_answer(backend);
+        if (kind == TC_CALL || (kind == TC_SHARED_CALL && tc_state.shared)) {
+            tc_answer(backend, kind == TC_SHARED_CALL);
         } else if (kind == TC_ECHO) {
             tc_put(tc_state.next, (size_t)(tc_state.end - tc_state.next));
             tc_send(TC_ECHO);

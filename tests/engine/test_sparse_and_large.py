@@ -42,6 +42,11 @@ def test_a_fault_that_needs_runs_is_found(fault, dtype):
         check(Clones(fault), Case(ops.Clone(), dtype, [TensorSpec([512])]))
 
 
+def test_a_case_of_millions_has_runs_too():
+    with pytest.raises(AssertionError, match="wrong"):
+        check(Clones(takes_equal_lines_for_zeros), Case(ops.Clone(), "int16", [TensorSpec([1024, 1024])]))
+
+
 def last_element(x, out, held):
     out.storage[-1] = held[-1]
 

@@ -2,6 +2,7 @@
 
 import re
 import sys
+from operator import attrgetter
 from pathlib import Path
 
 import pytest
@@ -69,6 +70,17 @@ def test_a_write_to_the_output_of_an_earlier_case_is_seen(faulty, start):
 
 def test_the_guards_that_travel_grow_with_the_tensor(faulty, start):
     assert start(faulty, fault="row").run((clone(100_000),)).fault.message == "wrote 1 element outside out"
+
+
+@pytest.mark.parametrize("wrapper", [[], ["env", "-u", "TC_SHARED_MEMORY"], ["env", "TC_SHARED_MEMORY=2 7"]])
+@pytest.mark.parametrize(
+    ("fault", "kind"), [("wrong", "wrong_value"), ("input", "input_modified"), ("after", "out_of_bounds"), ("", None)]
+)
+def test_a_large_case_has_one_verdict_through_shared_memory_and_through_the_pipe(faulty, start, wrapper, fault, kind):
+    worker = start(*wrapper, faulty, fault=fault, batch=1)
+    assert worker.call("apply", attrgetter("greeting.shares_memory")) == (not wrapper)
+    outcome = worker.run((clone(100_000),))
+    assert (outcome.status, outcome.fault and outcome.fault.kind) == ("failed" if kind else "passed", kind)
 
 
 def test_every_pass_honours_align_and_the_fence_follows_it(faulty, start):
