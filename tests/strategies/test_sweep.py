@@ -5,6 +5,7 @@ from itertools import permutations, product
 import numpy as np
 import pytest
 
+from benchmarks import missed
 from tensor_conformance import Case, Choice, In, Out, Size, Supports, layouts, ops, signature
 from tensor_conformance._basics.choices import Fixed
 from tensor_conformance._run.jobs import SWEEP, Generated
@@ -44,6 +45,12 @@ def test_a_kernel_with_one_op_gets_every_small_permute_and_every_matrix():
         assert bounds == {variant: words}
     matrices = [spec for case in cases for spec in case._tensors if len(spec.shape) == 2]
     assert all(spec.layout.strides[0] > spec.shape[1] and spec.layout.strides[1] == 1 for spec in matrices)
+
+
+def test_the_swapped_tail_of_a_transpose_is_met_though_it_declares_no_tile():
+    (row,), model = missed.SwappedTailBranches.capabilities, missed.SwappedTailBranches()
+    steps = Stages([row], row.admits, "ci", 0).sweep(Generated("", 0, "transpose", "buffer", SWEEP))
+    assert any(model.fails(c.op, c.dtype, c.inputs, c.outputs) for c in steps if isinstance(c, Case))
 
 
 def movement(op, shapes):

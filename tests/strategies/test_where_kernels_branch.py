@@ -27,8 +27,11 @@ def boundaries(row, op):
     return list(strategies.boundaries(row, op=op))
 
 
+ELSEWHERE = missed.OfRealSize, missed.SwappedTailBranches  # the stages `sizes` and `sweep` meet these
+
+
 @pytest.mark.parametrize(
-    "model", [cls for cls in vars(missed).values() if hasattr(cls, "op") and not issubclass(cls, missed.OfRealSize)]
+    "model", [c for c in vars(missed).values() if hasattr(c, "op") and not issubclass(c, ELSEWHERE)]
 )
 def test_each_reported_miss_is_met_among_sixteen_ops(model):
     (row,) = model.capabilities
