@@ -447,15 +447,15 @@ TC_UNTRACED static void tc_place(tc_memory *memory, unsigned char *place, size_t
     memory->storage = place + memory->guard - first;
 }
 
-/* In one block, so that a far stray write lands in memory that is checked. */
-TC_UNTRACED static void tc_place_side_by_side(void) {
+/* In one block, so that a far stray write lands in memory that is checked. Past its end is room to `overread`. */
+TC_UNTRACED static void tc_place_side_by_side(size_t overread) {
     tc_memory *memory, *end = tc_state.memories + tc_state.memory_count;
     unsigned char *place;
     size_t total = 0, alignment = TC_ALIGNMENT;
     for (memory = tc_state.memories; memory < end; memory++)
         if (memory->alignment > alignment) alignment = memory->alignment;
     for (memory = tc_state.memories; memory < end; memory++) total += tc_round_up(memory->size, alignment);
-    place = (unsigned char *)tc_allocate(total, alignment);
+    place = (unsigned char *)tc_allocate(total + overread + alignment, alignment);
     for (memory = tc_state.memories; memory < end; memory++) {
         tc_place(memory, place, 0, memory->size);
         place += tc_round_up(memory->size, alignment);
@@ -554,7 +554,7 @@ TC_UNTRACED static void tc_raise_fences(int side, size_t overread) {
     for (i = 0; i < tc_state.memory_count; i++) {
         tc_memory *memory = &tc_state.memories[i];
         size_t reach = tc_reach(memory, overread);
-        size_t size = tc_round_up(side == TC_FENCE_AFTER ? reach : memory->size, page);
+        size_t size = tc_round_up(side == TC_FENCE_AFTER || reach > memory->size ? reach : memory->size, page);
         unsigned char *room;
         if ((memory->is_in_a_pen = size <= TC_PEN && i < TC_MOST_PENS) != 0) {
             room = tc_take_pen(page);
@@ -679,16 +679,21 @@ TC_UNTRACED static void tc_answer(const tc_backend *backend, int is_shared) {
     int i, side = tc_take_up_to(TC_FENCE_BEFORE), overread = tc_take_up_to(TC_LARGEST_MESSAGE);
     tc_call call;
     tc_op *links;
+    unsigned char *tensors;
     call.op = tc_take_op();
     call.links = links = TC_NEW(tc_op, call.link_count = tc_take_count());
     for (i = 0; i < call.link_count; i++) links[i] = tc_take_op();
     tc_take_memories(is_shared);
-    if (side) tc_raise_fences(side, (size_t)overread);
-    else tc_place_side_by_side();
-    call.inputs = tc_take_tensors(&call.input_count);
-    call.outputs = tc_take_tensors(&call.output_count);
+    tensors = tc_state.next; /* they are read twice: where they may lie depends on what follows them */
+    tc_take_tensors(&call.input_count);
+    tc_take_tensors(&call.output_count);
     readable = tc_state.next < tc_state.end ? tc_take_int() : -1; /* a suite of 0.1.0 does not say */
     tc_require(readable <= TC_LARGEST_MESSAGE);
+    if (side) tc_raise_fences(side, (size_t)overread);
+    else tc_place_side_by_side(readable > 0 ? (size_t)readable : 0);
+    tc_state.next = tensors;
+    call.inputs = tc_take_tensors(&call.input_count);
+    call.outputs = tc_take_tensors(&call.output_count);
     if (!side && readable >= 0) tc_poison_guards((size_t)readable);
 
     tc_run(backend, &call);

@@ -12,6 +12,7 @@
 static const char capabilities[] =
     TC_JSON([{"ops": ["clone"], "dtypes": ["int32"], "min_rank": 1, "max_rank": 1}]);
 static const char aligned[] = TC_JSON([{"ops": ["clone"], "dtypes": ["int32"], "align": 1024}]);
+static const char ahead[] = TC_JSON([{"ops": ["clone"], "dtypes": ["int32"], "overread": 4096}]);
 
 static int has(const char *fault) { return getenv("FAULT") && !strcmp(getenv("FAULT"), fault); }
 
@@ -26,6 +27,7 @@ static void run(const tc_call *call) {
     for (int64_t i = 0; i < count; i++) destination[i] = source[i];
     if (has("aligned") && ((uintptr_t)source | (uintptr_t)destination) % 1024) abort();
     if (has("aligned")) (void)source[count <= 256 ? 255 : 512];
+    if (has("ahead")) (void)source[count + 1023];
     if (has("stale write") && !kept && count == 1) kept = destination;
     if (count < 5) return;
     if (has("stale write") && kept) kept[0]++;
@@ -50,7 +52,7 @@ static void run(const tc_call *call) {
 }
 
 int main(int argc, char **argv) {
-    tc_backend backend = {"faulty", "a test", has("aligned") ? aligned : capabilities, run};
+    tc_backend backend = {"faulty", "a test", has("aligned") ? aligned : has("ahead") ? ahead : capabilities, run};
     puts("a banner before the greeting");
     fflush(stdout);
     return tc_main(argc, argv, &backend);

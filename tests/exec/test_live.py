@@ -89,6 +89,13 @@ def test_every_pass_honours_align_and_the_fence_follows_it(faulty, start):
     assert "past the end of in0's storage" in worker.run((clone(257),)).fault.message
 
 
+@pytest.mark.parametrize("options", [(), SANITIZERS])
+def test_a_read_within_overread_is_right_in_every_pass(built, start, options):
+    worker = start(built("tests/exec/faulty.c", *options), fault="ahead")
+    counts = 1, 18, *range(15_000, 16_500, 128)  # up to the size of the room between two fences, and past it
+    assert {worker.run((clone(count),)).status for count in counts} == {"passed"}
+
+
 @pytest.mark.parametrize("fault", ["after", "before", "after, decline"])
 def test_the_guards_hide_nothing_from_address_sanitizer(built, start, fault):
     found = start(built("tests/exec/faulty.c", *SANITIZERS), fault=fault).run((clone(5),)).fault
