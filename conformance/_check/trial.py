@@ -281,9 +281,11 @@ class Trial:
                     evidence.earlier.append(call)
                 if is_small:
                     evidence.calls.append(call)
-                elif number == 0 and only_call is None and not evidence and not stays_allocated(number):
-                    call.forget_places()
-                    self._look_for_reads(turn, call)  # now, or its data would have to be made again
+                elif number == 0 and only_call is None and not stays_allocated(number):
+                    evidence.recheck(evidence.earlier)  # the fences may take their places
+                    if not evidence:
+                        call.forget_places()
+                        self._look_for_reads(turn, call)  # now, or its data would have to be made again
                 del call  # or a large case would hold two calls' memory at once
             is_last_look = turn.is_last
         finally:

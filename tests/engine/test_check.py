@@ -250,3 +250,15 @@ def test_a_returned_result_gets_a_hint():
 def test_the_picture_runs_along_a_dim_that_has_several_elements():
     reversing = backend(after=lambda x, out: out.assign(x.numpy()[:, ::-1]))
     assert "out[0,0:3,0,0:1], dim 1 across (X wrong)\nX.X" in verdict(reversing, clone(shape=(1, 3, 1, 1)))
+
+
+def test_a_stale_write_is_seen_before_a_large_step_reuses_the_memory():
+    kept = []
+
+    def clears_the_last_output(x, out):
+        if kept and x.shape[0] > len(kept[-1]):
+            kept[-1][:] = 0
+        kept.append(out.storage)
+
+    with pytest.raises(AssertionError, match="earlier call"):
+        check(backend(after=clears_the_last_output), clone(shape=(100,)), clone(shape=(1 << 20,)))
