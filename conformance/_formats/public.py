@@ -15,13 +15,15 @@ from tensor_conformance.layouts import Layout
 from tensor_conformance.ops import Op
 
 
-def save_cases(path: str | PathLike[str], cases: Iterable[Case | Sequence[Case]], note: str = "") -> None:
+def save_cases(path: str | PathLike[str], cases: Case | Iterable[Case | Sequence[Case]], note: str = "") -> None:
     """Writes a case file. An item that is a list or a tuple of cases is a sequence.
 
     It replaces only another case file, and raises `OSError` where it cannot write.
     """
+    if Path(path).suffix != ".json":
+        raise ValueError(f"{path} must end in .json, or it would be passed over in its folder")
     entries = []
-    for item in cases:
+    for item in [cases] if isinstance(cases, Case) else cases:
         steps = tuple(item) if isinstance(item, (list, tuple)) else (item,)
         if not steps or not all(isinstance(step, Case) for step in steps):
             raise TypeError(f"{item!r} is neither a Case nor a sequence of them")
@@ -38,6 +40,8 @@ def load_cases(path: str | PathLike[str], own: Iterable[type[Op] | type[Layout]]
 
     `own` has the signatures, op classes and layout classes that the cases name. Raises `ValueError`.
     """
+    if isinstance(own, type):
+        raise TypeError(f"`own` takes a list: write own=[{own.__name__}]")
     vocabulary = Vocabulary(tuple(own))
     try:
         examples = [stored.parse(vocabulary).example() for stored in stored_in([Path(path)])]

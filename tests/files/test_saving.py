@@ -47,3 +47,12 @@ def test_mistakes_are_named(tmp_path):
     with pytest.raises(OSError, match="is not a case file, so it is not overwritten"):
         save_cases(file, [CLONE])
     assert file.read_text() == "notes"
+
+
+def test_one_case_needs_no_list_and_a_name_that_a_corpus_would_pass_over_is_refused(tmp_path):
+    save_cases(tmp_path / "one.json", CLONE)
+    assert load_cases(tmp_path) == [CLONE]
+    with pytest.raises(ValueError, match=r"must end in \.json"):
+        save_cases(tmp_path / "one", CLONE)
+    with pytest.raises(TypeError, match=r"own=\[turn\]"):
+        load_cases(tmp_path, own=turn)
