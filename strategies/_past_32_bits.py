@@ -28,6 +28,7 @@ from tensor_conformance.strategies._vast_views import Way, limits_for, vast_view
 
 # Short outer dims keep the span of a view small. Rows of whole vectors and odd ones take different kernels.
 _SHAPES = ((2, 3, 16), (3, 2, 5), (2, 2, 3, 4), (2, 8), (2, 4, 2, 6))
+_LONG_SHAPES = ((150, 5), (3, 150), (2, 150, 8), (150, 2, 3))  # for `Way.BLOCKS`
 _MOST_ELEMENTS = 1 << 12  # of a tensor with a vast view
 _FEW = 3
 _MOST_SPAN = 5  # times its limit: the search for stray writes takes time for every page of a view
@@ -89,7 +90,8 @@ def _past_each_limit(
             continue
         for limit in limits_for(TYPES[dtypes[0]]):
             for _ in range(_ATTEMPTS):
-                small = _small_case(space, choices, usable, choices.pick(dtypes), role, is_index)
+                shape = choices.pick(_LONG_SHAPES if way is Way.BLOCKS else _SHAPES)
+                small = _small_case(space, choices, usable, shape, choices.pick(dtypes), role, is_index)
                 position = _position_of(small, role) if small else None
                 if small is None or position is None or small._type_of(small._tensors[position]).bits != bits:
                     continue  # a chain may convert
@@ -115,15 +117,15 @@ def _position_of(case: Case, role: int) -> int | None:
 
 
 def _small_case(
-    space: Space, choices: Choices, settings: Sequence[Setting], dtype: str, role: int, is_index: bool
+    space: Space, choices: Choices, settings: Sequence[Setting], shape: Shape, dtype: str, role: int, is_index: bool
 ) -> Case | None:
     """In which the tensor in that role has this dtype, as far as that can be asked for."""
     if space.op_type._names_its_operands:
-        return _small_stated_case(space, choices, settings, dtype, role)
+        return _small_stated_case(space, choices, settings, shape, dtype, role)
     options = [s for s in settings if dtype in (s.row.index_dtypes if is_index else s.dtypes)]
     if not options:
         return None
-    setting, shape = _for_shape(choices, options, choices.pick(_SHAPES))
+    setting, shape = _for_shape(choices, options, shape)
     features = space.draw_features(choices, setting, dtype)
     if is_index:
         features[INDEX_DTYPE] = dtype
@@ -135,13 +137,13 @@ def _small_case(
 
 
 def _small_stated_case(
-    space: Space, choices: Choices, settings: Sequence[Setting], dtype: str, role: int
+    space: Space, choices: Choices, settings: Sequence[Setting], shape: Shape, dtype: str, role: int
 ) -> Case | None:
     declared, has_its_own = space.op_type._declared_roles()[role], bool(_own_dtypes(space, settings, role))
     options = [s for s in settings if has_its_own or dtype in s.dtypes]
     if not options:
         return None
-    setting, shape = _for_shape(choices, options, choices.pick(_SHAPES))
+    setting, shape = _for_shape(choices, options, shape)
     case = space.build(choices, setting, shape, dtype=None if has_its_own else dtype)
     if case and largest_tensor(case) > _MOST_ELEMENTS:  # as static sizes may make it
         case = assign(case, variables.capped(case, _FEW))

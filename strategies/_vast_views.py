@@ -14,6 +14,7 @@ from tensor_conformance.strategies._edits import assign
 from tensor_conformance.strategies._variables import Kind, of
 
 _ALIGNED = 64  # elements; a vast stride is a multiple, so that it keeps no kernel from its vectors
+_LONG = 64  # an index that lies past a block or two
 
 
 class Way(Enum):
@@ -23,6 +24,7 @@ class Way(Enum):
     STRIDE = auto()  # one stride alone
     SUM = auto()  # only several strides together
     EDGE = auto()  # only the base offset and the strides together, and by just one element
+    BLOCKS = auto()  # the middle of a long dim, so that whole blocks of a tiled loop start past it
     BACKWARDS = auto()  # one negative stride
 
 
@@ -42,6 +44,9 @@ def vast_views(spec: TensorSpec, way: Way, limit: int, index: Shape | None = Non
         yield Strided(_packed(shape), limit)
     elif way is Way.EDGE:
         yield Strided(_packed(shape), limit - sum(i * s for i, s in zip(index, _packed(shape), strict=True)))
+    elif way is Way.BLOCKS:
+        for dim in (dim for dim in dims if index[dim] >= _LONG):
+            yield Strided(with_extent(_packed(shape, dim), dim, _step(beyond, index[dim] // 2)))
     elif way is Way.SUM:
         for outer, inner in permutations(dims, 2):  # nested as the rows and columns of a vast matrix
             step = _step(beyond, index[outer] * shape[inner] + index[inner])

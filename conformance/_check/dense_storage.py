@@ -142,7 +142,8 @@ def checksums(bits: Array) -> Checksums:
     flat = bits.reshape(-1).view(np.uint8)
     words, weights = flat[: len(flat) // 8 * 8].view(np.uint64), _weights()
     blocks = (words[start : start + len(weights)] for start in range(0, len(words), len(weights)))
-    return [*(int(block.dot(weights[: len(block)])) for block in blocks), *flat[words.nbytes :].tolist()]
+    mixed = (block ^ (block >> 29) for block in blocks)  # or changes of top bits would cancel. No dtype is that wide
+    return [*(int(block.dot(weights[: len(block)])) for block in mixed), *flat[words.nbytes :].tolist()]
 
 
 @cache

@@ -14,6 +14,7 @@ from tensor_conformance._check.trial import Trial
 from tensor_conformance._model.footprint import is_dense, largest_tensor
 from tensor_conformance.backends.numpy import NumpyBackend
 from tensor_conformance.strategies._dense_cases import heavy_cases, light_cases, miniature
+from tensor_conformance.strategies._past_32_bits import sparse_cases
 from tensor_conformance.strategies._space import Space
 from tensor_conformance.testing import check, kernel_test
 
@@ -203,6 +204,7 @@ def test_a_machine_without_the_memory_blames_nobody(project, keywords, status):
 def test_a_slow_kernel_is_never_given_the_case(project):
     finished = run_take(project, body="assert x.size < 1 << 31; sum(0 for _ in range(x.size))")
     assert finished.status == 0 and "past 32 bits (it would take too long)" in finished.output, finished.output
+    assert finished.output.splitlines()[-1].startswith("Conforms as far as tested")
 
 
 @pytest.mark.slow
@@ -210,3 +212,20 @@ def test_a_slow_kernel_is_never_given_the_case(project):
 def test_each_modelled_fault_is_found_by_default(project, name):
     finished = project.conformance("run", "-b", f"{missed.__file__}:{name}", *ONLY_SIZES, "--shrink-time", "0")
     assert finished.status == (name in missed.FAULTY), finished.output
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_checksums_tell_a_tensor_from_its_negation(dtype):
+    x = np.arange(1024).astype(dtype)
+    assert dense_storage.checksums(x) != dense_storage.checksums(-x)
+
+
+def test_a_vast_view_has_whole_tiles_past_the_limit():
+    @signature(x=In("H W", strided="H"), y=Out("W H"))
+    def turn(x):
+        return x.T
+
+    cases = sparse_cases(Space([Supports(ops=[turn], dtypes=["int8"], past_32_bits=True)], "turn", "strided"))
+    views = [case.inputs[0] for case in cases]
+    for tile in 16, 32, 128:
+        assert max((x.shape[0] - 1) // tile * tile * x.layout.strides[0] for x in views) >= 1 << 32
