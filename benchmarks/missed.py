@@ -1,4 +1,4 @@
-"""Models of reported faults whose triggers are rare. Each backend declares the sixteen default ops.
+"""Models of reported faults whose triggers are rare. Most of the backends declare the sixteen default ops.
 
 conformance run --backend benchmarks/missed.py:OneChunkRows --no-corpus --exit-first
 """

@@ -18,7 +18,6 @@ from tensor_conformance._report.summary import BackendSummary, JobSummary, Summa
 from tensor_conformance._report.verdict import BackendVerdict, judge
 from tensor_conformance._report.wording import Data as Data
 from tensor_conformance._run.about import About
-from tensor_conformance._run.jobs import SWEEP
 from tensor_conformance._run.options import Options
 from tensor_conformance._run.result import Cell
 
@@ -102,16 +101,12 @@ def _backend(backend: BackendSummary, verdict: BackendVerdict, options: Options)
 
 
 def swept(backend: BackendSummary) -> list[Data]:
-    """A backend that fails has no bound. A case that did not pass is an exception to those of its op."""
-    exceptions = Counter[str]()
-    for job in backend.jobs.values():
-        if job.stage == SWEEP and job.generated:
-            exceptions[job.generated.op] += job.known.total() + job.not_tested.total()
+    """A backend that fails has no bound."""
     bounds = [] if backend.found else backend.scope.swept.values()
     ops = list(backend.about.ops)
     return [
-        {"op": op, "variant": variant, "bound": words, "exceptions": exceptions[op]}
-        for op, variant, words in sorted(bounds, key=lambda bound: ops.index(bound.op))
+        {"op": op, "variant": variant, "bound": words, "exceptions": exceptions}
+        for op, variant, words, exceptions in sorted(bounds, key=lambda bound: ops.index(bound.op))
     ]
 
 

@@ -6,6 +6,7 @@ from itertools import groupby
 from typing import Any
 
 from tensor_conformance._basics.dtypes import TYPES
+from tensor_conformance._check.outcome import TOO_SLOW
 from tensor_conformance._model.vocabulary import BUILT_IN
 from tensor_conformance._run.patience import TOO_SLOW_AT_THIS_SIZE
 from tensor_conformance._run.scope import NO_MEMORY
@@ -150,7 +151,7 @@ def swept(backend: Data) -> list[str]:
         variants[entry["op"], entry["bound"], entry["exceptions"]].append(entry["variant"])
     lines, ops = [], Counter[str]()
     for (op, bound, exceptions), names in variants.items():
-        but = f"; but {exceptions:,} of the op's cases were known failures or did not run" if exceptions else ""
+        but = f"; but {exceptions:,} of those cases did not run or were known failures" if exceptions else ""
         lines.append((ops[op], f"{bound} ({', '.join(names)}){but}"))
         ops[op] += 1
     return [line for _, line in sorted(lines, key=lambda pair: pair[0])]
@@ -223,10 +224,13 @@ def _caveats(backend: Data) -> Iterator[str]:
         )
     if backend["held_back"]:
         yield f"known crashes or hangs kept {backend['held_back']:,} of its cases from running"
-    if slow := sum(entry["cases"] for entry in backend["not_tested"] if entry["reason"] == TOO_SLOW_AT_THIS_SIZE):
-        yield f"{slow:,} large cases did not run, as the backend is slow"
-    if too_large := sum(entry["cases"] for entry in backend["not_tested"] if entry["reason"] == NO_MEMORY):
-        yield f"{too_large:,} cases did not run, as {NO_MEMORY}"
+    for reason, words in (
+        (TOO_SLOW_AT_THIS_SIZE, "large cases did not run, as the backend is slow"),
+        (TOO_SLOW, "cases past 32 bits did not run, as they would take too long"),
+        (NO_MEMORY, f"cases did not run, as {NO_MEMORY}"),
+    ):
+        if count := sum(entry["cases"] for entry in backend["not_tested"] if entry["reason"] == reason):
+            yield f"{count:,} {words}"
 
 
 def verdict_lines(report: Data) -> list[str]:

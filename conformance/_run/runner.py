@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import Counter
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -62,6 +63,7 @@ class Runner:
         self._helpers = Helpers(self._worker, 0 if request.options.in_process else spare_cores(processes))
         self._ahead = Lookahead(self._worker, self._helpers, self._work, own_jobs, self._executor.known.fatal_to)
         self._unfinished: dict[str, Job] = {}
+        self._exceptions = Counter[str]()  # to the sweep: by variant, or by job until their bound comes
         self._busy, self._generosity = Stopwatch(clock), max(PROFILES[request.options.profile].search, 1)
         self._together = 1  # cases for the next exchange with the worker; it doubles while they are quick and pass
         self._time_ends = 0.0  # as a reading of `_busy`
@@ -151,7 +153,7 @@ class Runner:
                 result.cut_short = f"stopped after {_MOST_DEATHS} crashes or hangs"
                 break
             if isinstance(task, Bound):
-                result.scope.swept[f"{task.op} {task.variant}"] = task
+                self._note_bound(job, task, result)
                 tasks.drop_first()
                 continue
             if patience.has_run_out(result, self._worked - start):
@@ -159,7 +161,7 @@ class Runner:
             if self._left < 0 or (self._worked - start > share and not self._ahead.is_paid_for(task)):
                 self._postpone(job, result)
                 break
-            done = 1
+            done, not_passed = 1, _not_passed(result)
             if isinstance(task, BadEntry):
                 result.problems = result.problems or [task.problem]
             elif isinstance(task, LeftOut):
@@ -174,10 +176,18 @@ class Runner:
                 patience.note(task.steps[-1], (self._worked - began) / done)
                 if share == math.inf:  # an opening job may have turned out to be hopeless
                     share = self._share_of(job)
+            self._exceptions[job.id] += _not_passed(result) - not_passed
             tasks.drop_first(done)
         if job.id not in self._unfinished:
             self._ahead.end(job)
         return share - (self._worked - start)
+
+    def _note_bound(self, job: Job, bound: Bound, result: Result) -> None:
+        """The job's cases since its last bound were all of this one's variant."""
+        key = f"{bound.op} {bound.variant}"
+        self._exceptions[key] += self._exceptions.pop(job.id, 0)
+        if bound.words:
+            result.scope.swept[key] = bound._replace(exceptions=self._exceptions[key])
 
     def _execute_next(self, job: Job, tasks: Tasks, task: Task, result: Result) -> Working[int]:
         """Returns how many tasks it has run."""
@@ -250,3 +260,8 @@ class Runner:
     def _is_worth_ordering(self, job: Job, share: float) -> bool:
         is_slow = self._pace > _SLOW_CASE and _WORTH_ORDERING < max(share, self._pace) < math.inf
         return is_slow and isinstance(job, Generated) and job.part == BOUNDARIES
+
+
+def _not_passed(result: Result) -> int:
+    """The cases that are no failure either."""
+    return result.known.total() + result.not_tested.total()

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import chain, islice, product
+from itertools import chain, cycle, islice, product
 from math import prod
 from typing import Any, NamedTuple
 
@@ -23,7 +23,7 @@ _GOALS, _USUAL_GOAL = {1: 130, 2: 65}, 4
 _HIGHEST_RANK = 4
 _MOST_SIZE_COMBINATIONS = 65 * 65  # to which a signature with three or more sizes goes
 _FEW_CALLS = 24  # for one shape. If an op has no more, its first is a better example than a drawn one.
-_DRAWS = 4  # for one shape
+_DRAWS, _DRAWS_OF_SIZES = 12, 4  # for one shape, until the rows admit one
 _LISTS = ((), (2,), (2, 2))  # for a signature's list of dims
 _WHOLE_TILES = (1, 0, 3)
 _MOST_REMAINDERS = 1 << 14  # combinations; those of a tile of 128 by 128
@@ -41,13 +41,14 @@ class Line(NamedTuple):
     kind: str  # EVERY call, SOME call of every shape, or every remainder of a TILE
     rank: int | None  # None where its shells have their own words
     shells: Iterator[Shell]
+    is_owed: bool = False  # its first shell runs whatever the budget
 
 
 def lines_of(variant: Variant, choices: Choices) -> list[Line]:
     op_type = variant.space.op_type
     if issubclass(op_type, Stated):
         by_size = _BySize(op_type, variant, choices)
-        if by_size.sizes:
+        if by_size.sizes or by_size.own_tiles:
             return by_size.lines()
     return _ByShape(variant, choices).lines()
 
@@ -67,7 +68,7 @@ class _ByShape:
         for tile in self._variant.tiles:
             if high_enough := [rank for rank in ranks if rank >= len(tile)]:
                 shells = _tile_shells(tile, lambda last, r=high_enough: self._some_calls(at_nearest_rank(last, r)))  # type: ignore[misc]
-                lines.append(Line(TILE, None, shells))
+                lines.append(Line(TILE, None, shells, tile in self._variant.owed_tiles))
         return lines
 
     def _shells(self, rank: int, wishes_for: Callable[[Shape], Iterator[Iterator[Call]]]) -> Iterator[Shell]:
@@ -81,7 +82,8 @@ class _ByShape:
     def _every_call(self, shape: Shape) -> Iterator[Call] | None:
         if not issubclass(self._op_type, Steered):
             return None
-        calls = self._op_type.every_call(shape, self._op_type.forms_in(self._variant.settings[len(shape)].row))
+        forms = (form for s in self._variant.settings[len(shape)] for form in self._op_type.forms_in(s.row))
+        calls = self._op_type.every_call(shape, list(dict.fromkeys(forms)))
         return None if calls is None else iter(calls)
 
     def _some_calls(self, shape: Shape) -> Iterator[Call]:
@@ -97,10 +99,10 @@ class _ByShape:
         yield from (call for call in calls if _lead_shape(*call) == shape)
 
     def _drawn(self, shape: Shape) -> Iterator[Call]:
-        setting, variant = self._variant.settings[len(shape)], self._variant
-        inputs = variant.space.usual_input_count
-        frame = Frame(shape, setting.row, variant.element.dtype, setting.output_ranks, inputs, keeps_shape=True)
-        return filter(None, (self._op_type.draw(self._choices, frame) for _ in range(_DRAWS)))
+        settings, dtype = self._variant.settings[len(shape)], self._variant.element.dtype
+        inputs = self._variant.space.usual_input_count
+        frames = [Frame(shape, s.row, dtype, s.output_ranks, inputs, keeps_shape=True) for s in settings]
+        return filter(None, (self._op_type.draw(self._choices, frame) for frame in islice(cycle(frames), _DRAWS)))
 
 
 class _BySize:
@@ -121,28 +123,41 @@ class _BySize:
                 self._options[name] = variable.usual
             else:
                 self.sizes[name] = variable
+        self._single = {
+            name: size
+            for name, size in self._stated.variables.items()
+            if isinstance(size, Size) and name not in self._stated.lists and name not in self._stated.returned
+        }
+        self.own_tiles = {name: size.tile for name, size in self._single.items() if size.tile}
 
     def lines(self) -> list[Line]:
         lines = [
             Line(EVERY, None, self._shells(lambda pins: _alone(self._every_call(pins)))),
             Line(SOME, None, self._shells(lambda pins: iter([self._some_calls(pins)]))),
         ]
-        for tiles in self._tiles():
-            calls_for = partial(self._some_calls_by_position, list(tiles))
-            lines.append(Line(TILE, None, _tile_shells(tuple(tiles.values()), calls_for)))
+        for of_row in self._variant.tiles or [()]:
+            if tiles := self._tiles_by_size(of_row):
+                starts = self._starts(tiles)
+                calls_for = partial(self._some_calls_past, starts)
+                shells = _tile_shells(tuple(tiles.values()), calls_for, are_further=any(starts.values()))
+                lines.append(Line(TILE, None, shells, self._variant.is_first or of_row in self._variant.owed_tiles))
         return lines
 
-    def _tiles(self) -> list[dict[str, int]]:
-        """Each gives a length for some sizes. A row's is along the last dims of the lead."""
-        variables = self._stated.variables.items()
-        own = {name: size.tile for name, size in variables if isinstance(size, Size) and size.tile}
+    def _tiles_by_size(self, of_row: Shape) -> dict[str, int]:
+        """A row's tile is along the last dims of the lead."""
         last_dims = [dim.extent.text for dim in reversed(self._stated.lead.dims)]
-        of_rows = [dict(reversed(list(zip(last_dims, reversed(tile), strict=False)))) for tile in self._variant.tiles]
-        named = ({n: length for n, length in (tiles | own).items() if n in self.sizes} for tiles in of_rows or [{}])
-        return [tiles for tiles in named if tiles]
+        named = reversed(list(zip(last_dims, reversed(of_row), strict=False)))
+        return {name: length for name, length in named if name in self.sizes} | self.own_tiles
+
+    def _starts(self, tiles: Mapping[str, int]) -> dict[str, int]:
+        """For each size, the whole tiles below its least value that the rules allow."""
+        least = {name: self._single[name].like(1) for name in tiles}
+        found = sizes.within(self._stated, self._wished(least), list(self._stated.rules), least, self._choices) or least
+        return {name: found[name] // length * length * (found[name] > length) for name, length in tiles.items()}
 
     def _shells(self, wishes_for: Callable[[dict[str, int]], Iterator[Iterator[Call]]]) -> Iterator[Shell]:
-        count = len(self.sizes)
+        if not (count := len(self.sizes)):
+            return
         goal = _GOALS.get(count) or max(int(_MOST_SIZE_COMBINATIONS ** (1 / count)), _USUAL_GOAL)
         seen: set[Shape] = set()
         for level in range(1, goal + 1):
@@ -167,27 +182,27 @@ class _BySize:
                 )
 
     def _some_calls(self, pins: Mapping[str, int]) -> Iterator[Call]:
-        choices, stated = self._choices, self._stated
-        for _ in range(_DRAWS):
-            wished: dict[str, Any] = {name: size.like(choices.between(2, 3)) for name, size in self.sizes.items()}
-            wished |= {name: choices.pick(values) for name, values in self._options.items()}
-            wished |= {name: () if name in stated.lists else 0 for name in stated.returned}
-            found = sizes.within(stated, {**wished, **pins}, list(stated.rules), pins, choices)
+        for _ in range(_DRAWS_OF_SIZES):
+            found = sizes.within(self._stated, self._wished(pins), list(self._stated.rules), pins, self._choices)
             if not found or not pins.items() <= found.items():  # the rules have no room for these
                 return
             yield from filter(None, [self._op_type._call(found)])
 
-    def _some_calls_by_position(self, names: Sequence[str], extents: Shape) -> Iterator[Call]:
-        """A size that cannot be so small has further whole tiles."""
-        pins = {}
-        for name, extent in zip(names, extents, strict=True):
-            size = self.sizes[name]
-            pins[name] = extent + (size.min // size.tile * size.tile if size.tile else 0)
-        is_possible = all(extent in self.sizes[name].values for name, extent in pins.items())
+    def _wished(self, pins: Mapping[str, int]) -> dict[str, Any]:
+        wished: dict[str, Any] = {name: size.like(self._choices.between(2, 3)) for name, size in self.sizes.items()}
+        wished |= {name: self._choices.pick(values) for name, values in self._options.items()}
+        wished |= {name: () if name in self._stated.lists else 0 for name in self._stated.returned}
+        return {**wished, **pins}
+
+    def _some_calls_past(self, starts: Mapping[str, int], extents: Shape) -> Iterator[Call]:
+        pins = {name: start + extent for (name, start), extent in zip(starts.items(), extents, strict=True)}
+        is_possible = all(extent in self._single[name].values for name, extent in pins.items())
         return self._some_calls(pins) if is_possible else iter(())
 
 
-def _tile_shells(tile: Shape, calls_for: Callable[[Shape], Iterator[Call]]) -> Iterator[Shell]:
+def _tile_shells(
+    tile: Shape, calls_for: Callable[[Shape], Iterator[Call]], are_further: bool = False
+) -> Iterator[Shell]:
     """First with as many whole tiles along each dim, and then with every mix of those numbers."""
     what = f"every remainder of a tile of {' by '.join(map(str, tile))}"
     if prod(tile) <= _MOST_REMAINDERS:
@@ -203,7 +218,8 @@ def _tile_shells(tile: Shape, calls_for: Callable[[Shape], Iterator[Call]]) -> I
             for counts, rests in product(all_counts, remainders)
         )
         if all_counts:
-            yield Shell(f"{what} after 0, 1 and 3 whole tiles{words}", map(calls_for, shapes))
+            whole = "whole tiles more than the least" if are_further else "whole tiles"
+            yield Shell(f"{what} after 0, 1 and 3 {whole}{words}", map(calls_for, shapes))
 
 
 def _shell_of(ranges: Sequence[range], *, is_first: bool) -> Iterator[Shape]:

@@ -16,15 +16,17 @@ from tensor_conformance.strategies._sweep.lines import EVERY, SOME, TILE, Line, 
 from tensor_conformance.strategies._sweep.variants import Variant, variants_of
 
 _ELEMENTS_A_CASE = 1 << 14  # so many more cost as much as a further small case
+_REFUSED = 0.3  # of a small case: what it costs to learn that the rows do not admit one
 _EARLY = 0.25  # a shell with some call of each shape counts so much, as it reaches far for its cost
 
 
 class Bound(NamedTuple):
-    """All the cases that these words name have come before it."""
+    """All the cases that these words name have come before it. It has no words until it has some reach."""
 
     op: str
     variant: str
     words: str
+    exceptions: int = 0  # those of the cases that did not pass, once they have run
 
 
 class Budget(NamedTuple):
@@ -47,11 +49,13 @@ class _Progress:
     reach: defaultdict[str, dict[Any, Any]] = field(default_factory=lambda: defaultdict(dict))  # by kind, then by line
     has_run: dict[Any, bool] = field(default_factory=dict)  # by call
     ranks: set[int] = field(default_factory=set)  # that have a line
+    unmet: int = 0  # shapes for which no admitted call was found, though there may be one
 
-    def cases(self, wishes: Sequence[Iterator[Call]]) -> Iterator[Case | None]:
+    def cases(self, wishes: Sequence[Iterator[Call]], kind: str) -> Iterator[Case | None]:
         """One for each wish that no earlier case has met. None where the rows admit none."""
         for calls in wishes:
             require_time()
+            has_run = None
             for op, shapes in calls:
                 if (has_run := self.has_run.get(key := (op, *shapes))) is None:
                     case = self.variant.case_of((op, shapes))
@@ -59,6 +63,8 @@ class _Progress:
                     yield case
                 if has_run:
                     break
+            else:
+                self.unmet += kind == TILE or (kind == SOME and has_run is not None)
 
     def bound(self) -> Bound:
         op, every, some = self.variant.space.op, self.reach[EVERY], self.reach[SOME]
@@ -73,7 +79,9 @@ class _Progress:
         parts = zip(subjects, words, strict=True)
         sentences = [*self.reach[TILE].values(), *(f"{what} {how_far}" for what, how_far in parts if how_far)]
         has_where = sentences and any(row.where for row in self.variant.space.rows)
-        return Bound(op, str(self.variant), "; ".join(sentences) + (", as far as `where` admits" if has_where else ""))
+        limits = ", as far as `where` admits" if has_where else ""
+        limits += f"; no admitted call was found for {self.unmet:,} of those shapes" if self.unmet and sentences else ""
+        return Bound(op, str(self.variant), "; ".join(sentences) + limits)
 
 
 def _grown(variants: Sequence[_Progress], budget: float) -> Iterator[Case | Bound]:
@@ -92,18 +100,20 @@ def _grown(variants: Sequence[_Progress], budget: float) -> Iterator[Case | Boun
     lines = [(p, line) for p in variants for line in lines_of(p.variant, p.variant.space.fixed_choices(str(p.variant)))]
     for number, (progress, line) in enumerate(lines):
         progress.ranks |= {line.rank} if line.rank is not None else set()
-        enqueue(number, progress, line, 0, is_owed=line.kind == TILE and progress.variant.is_first)
+        enqueue(number, progress, line, 0, is_owed=line.is_owed)
 
     while queue:
         turn, number, progress, line, spent, reach, wishes, weight = heappop(queue)
         if turn > -inf and len(wishes) * weight > min(budget, most):
             continue
-        for case in progress.cases(wishes):
-            budget -= 0 if turn == -inf else weight + _elements_in(case) / _ELEMENTS_A_CASE
+        for case in progress.cases(wishes, line.kind):
+            budget -= (
+                0 if turn == -inf else weight + _elements_in(case) / _ELEMENTS_A_CASE if case else weight * _REFUSED
+            )
             yield from [case] if case else ()
         progress.reach[line.kind][number if line.kind == TILE else line.rank] = reach
-        if any(progress.has_run.values()) and (bound := progress.bound()).words:
-            yield bound
+        if any(progress.has_run.values()):
+            yield progress.bound()
         enqueue(number, progress, line, spent)
 
 
@@ -114,8 +124,8 @@ def _weight_of(op_type: type[Op]) -> int:
     return 4 if op_type.draw.__func__ is Op.draw.__func__ else 1  # type: ignore[attr-defined]
 
 
-def _elements_in(case: Case | None) -> int:
-    return sum([spec._storage_size() for spec in case._tensors]) if case else 0
+def _elements_in(case: Case) -> int:
+    return sum([spec._storage_size() for spec in case._tensors])
 
 
 def _boxes(reach: Mapping[int, int], ranks: set[int], beyond: Mapping[int, int] | None = None) -> list[tuple[int, int]]:

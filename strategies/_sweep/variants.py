@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial
-from itertools import count
+from itertools import count, product
 from typing import Any, NamedTuple
 
 from tensor_conformance._basics.choices import Fixed
@@ -39,10 +39,11 @@ class Variant:
     is_pitched: bool
     knobs: dict[str, Any]
     is_first: bool = False
+    owed_tiles: tuple[Shape, ...] = ()  # which no earlier variant has for the same row
 
     @cached_property
-    def settings(self) -> dict[int, Setting]:
-        """By rank, in order. The output has the input's layout where a row allows that."""
+    def settings(self) -> dict[int, list[Setting]]:
+        """By rank, in order: one for each row. The output has the input's layout where a row allows that."""
         found = {}
         for rank in self.space.ranks(self.source):
             options = [
@@ -51,21 +52,24 @@ class Variant:
                 if self.element.name in setting.dtypes and not setting.raw and not setting.empty
                 if all(value in setting.row.knobs.get(name, [value]) for name, value in self.knobs.items())
             ]
-            if options:
-                found[rank] = max(options, key=lambda setting: setting.keeps_layout)
+            by_row: dict[int, Setting] = {}
+            for setting in sorted(options, key=lambda setting: not setting.keeps_layout):
+                by_row.setdefault(id(setting.row), setting)
+            if by_row:
+                found[rank] = list(by_row.values())
         return found
 
     @cached_property
     def tiles(self) -> list[Shape]:
-        return list(dict.fromkeys(tuple(row.tile) for row in self._rows if row.tile))
+        return list(dict.fromkeys(tuple(row.tile) for row in self.rows if row.tile))
 
     @property
     def has_empty_cases(self) -> bool:
-        return self.is_first and not self.is_pitched and any(row.empty for row in self._rows)
+        return self.is_first and not self.is_pitched and any(row.empty for row in self.rows)
 
-    @property
-    def _rows(self) -> list[Supports]:
-        return [row for row in self.space.rows if self.element.name in row._dtypes_of(self.space.op_type)]
+    @cached_property
+    def rows(self) -> list[Supports]:
+        return list({id(s.row): s.row for settings in self.settings.values() for s in settings}.values())
 
     def __str__(self) -> str:
         example = self.source.example
@@ -74,8 +78,13 @@ class Variant:
 
     def case_of(self, call: Call) -> Case | None:
         """None where the rows do not admit it."""
-        for pitch in self._pitches:
-            if case := self._case_at(pitch, call):
+        op, inputs = call
+        try:
+            shapes = [*inputs, *op.infer_shapes(inputs)]
+        except ValueError:
+            return None
+        for setting, pitch in product(self.settings.get(len(shapes[lead_position(op)]), ()), self._pitches):
+            if case := self._case_at(setting, pitch, call, shapes):
                 self._pitches.insert(0, self._pitches.pop(self._pitches.index(pitch)))
                 return case
         return None
@@ -83,16 +92,12 @@ class Variant:
     @cached_property
     def _pitches(self) -> list[_Pitch]:
         """The one that was last admitted comes first."""
-        has_where = any(row.where for row in self._rows)
+        has_where = any(row.where for row in self.rows)
         return list(_PITCHES[: None if has_where else 1]) if self.is_pitched else [_DENSE]
 
-    def _case_at(self, pitch: _Pitch, call: Call) -> Case | None:
+    def _case_at(self, setting: Setting, pitch: _Pitch, call: Call, shapes: Sequence[Shape]) -> Case | None:
         op, inputs = call
         try:
-            shapes = [*inputs, *op.infer_shapes(inputs)]
-            setting = self.settings.get(len(shapes[lead_position(op)]))
-            if setting is None:
-                return None
             roles = op._roles(len(inputs), len(shapes) - len(inputs))
             tensor = partial(self._tensor, op, setting, pitch)
             specs = list(map(tensor, roles, shapes, count()))
@@ -136,14 +141,27 @@ class Variant:
 
 
 def variants_of(space: Space) -> list[Variant]:
-    """Those of the space's kind of layout, in each element width and with each value of each knob."""
-    variants = []
+    """Those of the space's kind of layout: each element width and each value of each knob, in every row."""
+    variants: list[Variant] = []
+    tiled: set[int] = set()  # the rows whose tile some variant owes
     for source, is_pitched in _sources(space):
-        dtypes = one_of_each_width(without_bool(space.by_source[source].dtypes))
-        for dtype in sorted(dtypes, key=lambda name: abs(TYPES[name].bits - 32)):  # which needs the fewest passes
-            variants += [Variant(space, source, TYPES[dtype], is_pitched, knobs) for knobs in _knobs(space)]
-    variants = [variant for variant in variants if variant.settings]
-    return [replace(variants[0], is_first=True), *variants[1:]] if variants else []
+        for dtype, knobs in product(_dtypes(space, source), _knobs(space)):
+            variant = Variant(space, source, TYPES[dtype], is_pitched, knobs)
+            if variant.settings:
+                owed = {id(row): tuple(row.tile) for row in variant.rows if row.tile and id(row) not in tiled}
+                tiled.update(owed)
+                variants.append(replace(variant, is_first=not variants, owed_tiles=tuple(owed.values())))
+    return variants
+
+
+def _dtypes(space: Space, source: Family) -> list[str]:
+    """One of each width for each row. Those nearest to 32 bits come first, as they need the fewest passes."""
+    chosen: list[str] = []
+    for row in space.rows:
+        own = [name for name in space.by_source[source].dtypes if name in row._dtypes_of(space.op_type)]
+        widths = {TYPES[name].bits for name in chosen if name in own}
+        chosen += [name for name in one_of_each_width(without_bool(own)) if TYPES[name].bits not in widths]
+    return sorted(chosen, key=lambda name: abs(TYPES[name].bits - 32))
 
 
 def _sources(space: Space) -> Iterator[tuple[Family, bool]]:
@@ -163,10 +181,13 @@ def _sources(space: Space) -> Iterator[tuple[Family, bool]]:
 
 
 def _knobs(space: Space) -> list[dict[str, Any]]:
-    """As few combinations as have each value."""
-    knobs = {name: values for row in reversed(space.rows) for name, values in row.knobs.items()}
-    turns = range(max(map(len, knobs.values()), default=1))
-    return [{name: values[turn % len(values)] for name, values in knobs.items()} for turn in turns]
+    """As few combinations as have each value of each row."""
+    combinations: list[dict[str, Any]] = []
+    for row in space.rows:
+        for turn in range(max(map(len, row.knobs.values()), default=0)):
+            knobs = {name: values[turn % len(values)] for name, values in row.knobs.items()}
+            combinations += [] if knobs in combinations else [knobs]
+    return combinations or [{}]
 
 
 def _is_any_view(family: Family) -> bool:

@@ -22,7 +22,7 @@ LISTED = [op for op in ops._BUILT_IN.values() if op.every_call((1, 1, 1, 1), MOD
 def split(steps):
     """The cases, and the last bound of each variant."""
     steps = list(steps)
-    bounds = {step.variant: step.words for step in steps if not isinstance(step, Case)}
+    bounds = {step.variant: step.words for step in steps if not isinstance(step, Case) and step.words}
     return [step for step in steps if isinstance(step, Case)], bounds
 
 
@@ -130,6 +130,62 @@ def test_a_where_that_wants_aligned_pitches_gets_them():
     cases, bounds = swept(row, 200, kind="strided")
     assert set(product(range(1, 10), repeat=2)) <= {case.inputs[0].shape for case in cases}
     assert bounds["pitched int8"].endswith("as far as `where` admits")
+
+
+MATRICES = {"layouts": DENSE, "min_rank": 2, "max_rank": 2}
+
+
+def test_a_bound_holds_for_the_modes_and_knobs_of_every_row():
+    rows = [
+        Supports(ops=["pad"], dtypes=["int32"], knobs={"block": [8]}, **MATRICES),
+        Supports(ops=["pad"], dtypes=["int32"], knobs={"block": [8, 16]}, pad_modes=["reflect"], **MATRICES),
+    ]
+    cases, bounds = split(sweep(Space(rows, "pad", "buffer"), Budget(1000, 1000)))
+    assert all("every pad up to rank 2" in words for words in bounds.values())
+    met = {(case.op.mode, case.knobs[0][1]) for case in cases if case.inputs[0].shape == (2, 2)}
+    assert met == {("constant", 8), ("reflect", 8), ("reflect", 16)}
+
+
+def test_a_later_row_gets_its_tile():
+    rows = [
+        Supports(ops=["transpose"], dtypes=["float32"], **MATRICES),
+        Supports(ops=["transpose"], dtypes=["int32"], tile=(4, 8), **MATRICES),
+    ]
+    cases, bounds = split(sweep(Space(rows, "transpose", "buffer"), Budget(0, 0)))
+    assert (len(cases), {case.dtype.name for case in cases}, list(bounds)) == (96, {"int32"}, ["dense int32"])
+
+
+@pytest.mark.parametrize(
+    ("keywords", "start", "has_holes"),
+    [
+        ({"M": Size(tile=4), "require": ["M >= 128"]}, 128, False),
+        ({"M": Size(tile=4, min=64)}, 64, False),
+        ({"M": Size(tile=4, static=True)}, 0, False),
+        ({"M": Size(tile=4, max=10)}, 0, True),
+    ],
+)
+def test_a_tile_starts_where_the_sizes_do_and_its_bound_counts_the_holes(keywords, start, has_holes):
+    @signature(x=In("M N"), y=Out("N M"), **keywords)
+    def turn(x):
+        return x.T
+
+    cases, bounds = swept(Supports(ops=[turn], dtypes=["int8"]), 0)
+    assert [case.op.M - start for case in cases] == [5, 6, 7, 8, 1, 2, 3, 4, *([] if has_holes else [13, 14, 15, 16])]
+    assert ("no admitted call was found for 4 of those shapes" in bounds["dense int8"]) == has_holes
+
+
+def test_a_bound_counts_the_shapes_for_which_where_refused_every_call():
+    row = Supports(
+        ops=["gather"],
+        dtypes=["int32"],
+        where=lambda c: c.op.dim == 0 and c.op.dim < c.inputs[0].shape[1] - 1,
+        **MATRICES,
+    )
+    cases, bounds = swept(row, 1000)
+    side = int(bounds["dense int32"].rpartition("and extent ")[2].partition(",")[0])
+    missing = set(product(range(1, side + 1), repeat=2)) - {case.inputs[0].shape for case in cases}
+    assert side > 10 and len({shape for shape in missing if shape[1] > 1}) < 3  # one draw in two is admitted
+    assert f"no admitted call was found for {len(missing)} of those shapes" in bounds["dense int32"]
 
 
 @pytest.mark.parametrize("tile", [(0, 4), "32", (2, 2, 2)])

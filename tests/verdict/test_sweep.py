@@ -29,7 +29,15 @@ def test_a_run_states_its_bound(project):
 
 
 def test_a_declined_case_is_an_exception_to_the_bound(project):
-    assert "but 1 of the op's cases were known failures or did not run" in run(project, "raise Unsupported").output
+    assert "but 1 of those cases did not run or were known failures" in run(project, "raise Unsupported").output
+
+
+def test_an_exception_is_to_the_bound_of_its_own_variant(project):
+    plugin = project.plugin(
+        MINE.format("if x.itemsize == 1: raise Unsupported").replace('["int32"]', '["int32", "int8"]')
+    )
+    swept = project.conformance("run", "-b", plugin, *ONLY_THE_SWEEP).backend["swept"]
+    assert {entry["variant"]: entry["exceptions"] for entry in swept} == {"dense int32": 0, "dense int8": 1}
 
 
 @pytest.mark.parametrize(
