@@ -130,9 +130,10 @@ class Data:
         """The digit of pass `number` for each slot from `start` on. Floats are normal numbers with full mantissas."""
         part, width = element.part, _digit_bits(element.part)
         codes, start = bits if part is element else bits.view(part.raw), start * element.bits // part.bits
-        spare = np.empty_like(codes[:_CHUNK])
-        for done in range(0, len(codes), _CHUNK):
-            code = self._put_digits(codes[done : done + _CHUNK], start + done, number, width)
+        chunk = _chunk_of(codes.dtype)
+        spare = np.empty_like(codes[:chunk])
+        for done in range(0, len(codes), chunk):
+            code = self._put_digits(codes[done : done + chunk], start + done, number, width)
             if part.is_float:
                 # Makes the exponent's two top bits differ, which rules out zeros, subnormals, infinities and NaNs.
                 code += np.bitwise_and(code, _constant(1 << (width - 1), part.raw), spare[: len(code)])
@@ -173,13 +174,18 @@ class Data:
         else:  # each slot also gets a multiple of its number's higher digits
             stir, (high, low) = _odd_cut(_STIR, width), divmod(start, 1 << shift)
             np.add(_multiples(spread, word)[: len(code)], (first + high * stir) & mask, code)
-            if 1 << shift <= _CHUNK:
+            if 1 << shift <= _chunk_of(word):
                 code += _stairs(stir, shift, word)[low : low + len(code)]
             else:
-                code[min((1 << shift) - low, _CHUNK) :] += _constant(stir, word)
+                code[min((1 << shift) - low, len(code)) :] += _constant(stir, word)
         if width < 8 * word.itemsize:
             code &= _constant(mask, word)
         return code
+
+
+def _chunk_of(word: DType) -> int:
+    """Narrow items have longer ones, or Python would take as long as the arithmetic."""
+    return _CHUNK * max(4 // word.itemsize, 1)
 
 
 def _make_sparse(storage: Array) -> None:
@@ -234,14 +240,14 @@ def _odd_cut(constant: int, width: int) -> int:
 @cache
 def _multiples(factor: int, word: DType) -> Array:
     """A chunk of them, from 0. They wrap round, which leaves the low bits right."""
-    multiples: Array = np.arange(_CHUNK).astype(word) * factor
+    multiples: Array = np.arange(_chunk_of(word)).astype(word) * factor
     return multiples
 
 
 @lru_cache(maxsize=64)
 def _stairs(factor: int, shift: int, word: DType) -> Array:
     """Two chunks of multiples, each `1 << shift` times over."""
-    stairs: Array = (np.arange(2 * _CHUNK) >> shift).astype(word) * factor
+    stairs: Array = (np.arange(2 * _chunk_of(word)) >> shift).astype(word) * factor
     return stairs
 
 

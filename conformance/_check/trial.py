@@ -84,6 +84,7 @@ class _Turn:
     is_last: bool
     unchecked: set[str]  # what was not looked at, in any step so far
     has_looked_for_reads: bool = False
+    sides_left: list[int] = field(default_factory=list)  # at which the next passes run, in place of passes of their own
 
 
 class _Foreseen(NamedTuple):
@@ -276,7 +277,8 @@ class Trial:
             for number in range(plan.data.passes) if only_call is None else [only_call]:
                 _require_time(stop)
                 call = Call(plan, number)
-                self._run_pass(evidence, call, self._invoke, relax)
+                invoke = partial(self._invoke_at, turn, turn.sides_left.pop(0)) if turn.sides_left else self._invoke
+                self._run_pass(evidence, call, invoke, relax)
                 if stays_allocated(number):
                     evidence.earlier.append(call)
                 if is_small:
@@ -285,7 +287,7 @@ class Trial:
                     evidence.recheck(evidence.earlier)  # the fences may take their places
                     if not evidence:
                         call.forget_places()
-                        self._look_for_reads(turn, call)  # now, or its data would have to be made again
+                        self._look_for_reads(turn, call, is_early=True)  # or its data would have to be made again
                 del call  # or a large case would hold two calls' memory at once
             is_last_look = turn.is_last
         finally:
@@ -333,13 +335,13 @@ class Trial:
             self._mode.put_in()
             self._context.take_paths()
 
-    def _look_for_reads(self, turn: _Turn, first: Call | None) -> None:
-        """Once, with the data of the `first` pass."""
+    def _look_for_reads(self, turn: _Turn, first: Call | None, *, is_early: bool = False) -> None:
+        """Once, with the data of the `first` pass. If it `is_early`, the other passes are still to come."""
         if not turn.has_looked_for_reads:
             turn.has_looked_for_reads = True
-            turn.unchecked.update(self._run_at_fences(turn, first))
+            turn.unchecked.update(self._run_at_fences(turn, first, is_early))
 
-    def _run_at_fences(self, turn: _Turn, first: Call | None) -> Iterator[str]:
+    def _run_at_fences(self, turn: _Turn, first: Call | None, is_early: bool) -> Iterator[str]:
         """Runs the passes of `overread`, where they can see something. Yields what was not looked at."""
         passed, plan, hooks, fences = turn.evidence, turn.evidence.plan, self._hooks, turn.fences
         rerun = partial(self._rerun, turn, first)
@@ -368,7 +370,11 @@ class Trial:
         if "out_of_bounds" in self._ignoring or STRAY_READ in self._ignoring:
             return
         passed.earlier[:] = [call for call in passed.earlier if not call.is_moved]  # its places are about to be reused
-        for side in sides_of(plan):
+        sides = sides_of(plan)
+        if is_early and first and first.is_right and turn.is_last and fences is turn.fences:
+            own = max(len(sides) - (plan.data.passes - 1), 1)  # placing a large case is most of a pass's cost
+            sides, turn.sides_left = sides[:own], sides[own:]
+        for side in sides:
             last = rerun(fences, side)
         if last.is_moved and not turn.is_last:  # a pointer that the backend keeps for the next step points there
             passed.earlier.append(last)
@@ -433,6 +439,16 @@ class Trial:
                 call.was_returned = self._call_backend(call.plan, call.number, inputs, outputs)
         finally:
             call.collect()
+
+    def _invoke_at(self, turn: _Turn, side: int, call: Call) -> None:
+        """If it goes wrong, the first pass runs there too, and tells whether the place is the cause."""
+        try:
+            self._invoke_placed(turn.fences, side, call)
+        except (Unsupported, _Failed):
+            self._rerun(turn, None, turn.fences, side)
+            raise
+        if not call.is_right:
+            self._rerun(turn, None, turn.fences, side)
 
     def _invoke_placed(self, placing: Placing, side: int, call: Call) -> None:
         inputs, outputs = call.tensors(placing.places(call.plan, side))

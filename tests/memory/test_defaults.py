@@ -197,12 +197,35 @@ def test_storage_of_whole_vectors_is_unaligned_in_some_pass_too(need, align, ove
 
 
 @pytest.mark.parametrize("tested", [0, 1])
-def test_a_kernel_that_tests_the_alignment_of_one_tensor_alone_fails(tested):
+@pytest.mark.parametrize("case", [clone(4), clone(1 << 22, dtype="int8")], ids=["small", "large"])
+def test_a_kernel_that_tests_the_alignment_of_one_tensor_alone_fails(tested, case):
     def kernel(*tensors):
         assert tensors[tested].address % 16 or tensors[1 - tested].address % 16 == 0
         by_storage(*tensors)
 
-    assert "`align`" in outcome_of(kernel, clone(4)).fault.details[-1]
+    assert "`align`" in outcome_of(kernel, case).fault.details[-1]
+
+
+@needs_open_fences
+def test_a_large_case_has_all_its_data_and_every_fence_in_five_calls():
+    addresses, case = [], clone(1 << 22)
+
+    def right(x, out):
+        addresses.append((x.address % 16 > 0, out.address % 16 > 0))
+        by_storage(x, out)
+
+    def reads_before(x, out):
+        peek(x.address - 1)
+        by_storage(x, out)
+
+    def loses_nans(x, out):
+        out.storage[...] = np.nan_to_num(x.storage)
+
+    assert outcome_of(right, case).status == "passed"
+    assert len(addresses) == 5 and {(True, False), (False, True)} < set(addresses)
+    assert "before the start of in0" in outcome_of(reads_before, case).fault.message
+    fault = outcome_of(loses_nans, case).fault
+    assert fault.kind == "wrong_value" and "overread" not in " ".join(fault.details)
 
 
 def test_one_rows_align_does_not_weaken_another_row():
