@@ -17,7 +17,8 @@ STRAY_READ = "read"
 # Beside a lack of memory, the reasons why a case may be too large to run.
 TOO_SLOW, TOO_GREEDY = "it would take too long", "it would allocate several times its tensors"
 PAST_THE_REFERENCE, AFTER_A_FAILURE = "the reference fails at that size", "the op has failed already"
-TOO_LARGE = TOO_SLOW, TOO_GREEDY, PAST_THE_REFERENCE, AFTER_A_FAILURE
+PAST_THE_SAMPLE = "others have used up the time for them"
+TOO_LARGE = TOO_SLOW, PAST_THE_SAMPLE, TOO_GREEDY, PAST_THE_REFERENCE, AFTER_A_FAILURE
 _EXCEPTION_TYPE = re.compile(r"^(?:[\w.<>]+\.)?([A-Z]\w*)(?::|$)")
 
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from tensor_conformance._basics.errors import BadInput
 from tensor_conformance._basics.sizes import Share
-from tensor_conformance._check.outcome import AFTER_A_FAILURE, TOO_SLOW, Outcome
+from tensor_conformance._check.outcome import AFTER_A_FAILURE, PAST_THE_SAMPLE, TOO_SLOW, Outcome
 from tensor_conformance._host.worker.worker import TIMEOUTS_FOR_A_DENSE_CASE, Worker
 from tensor_conformance._model.case import Case
 from tensor_conformance._model.footprint import is_dense, largest_tensor
@@ -41,7 +41,8 @@ class Forecast:
             return Outcome("no_memory", reason=AFTER_A_FAILURE)
         free = _LIGHT_SECONDS if is_light(case) else 0
         allowed = free if failed else max(self._allowed(case), free)
-        too_slow = Outcome("no_memory", reason=AFTER_A_FAILURE if failed else TOO_SLOW)
+        reason = AFTER_A_FAILURE if failed else PAST_THE_SAMPLE if case.op.name in self._began else TOO_SLOW
+        too_slow = Outcome("no_memory", reason=reason)
         if not allowed or self._wasted[case.op.name] > _SECONDS.among(self._ops) / 2:
             return too_slow
         start = time.monotonic()
