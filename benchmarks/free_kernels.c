@@ -12,8 +12,11 @@ static void permute(const tc_call *call, const int64_t *dims, int dim, const uin
         *to = *from;
         return;
     }
-    for (int64_t i = 0; i < output->shape[dim]; i++)
-        permute(call, dims, dim + 1, from + i * input->strides[dims[dim]], to + i * output->strides[dim]);
+    const int64_t count = output->shape[dim], read = input->strides[dims[dim]], written = output->strides[dim];
+    if (dim == output->rank - 1)
+        for (int64_t i = 0; i < count; i++) to[i * written] = from[i * read];
+    else
+        for (int64_t i = 0; i < count; i++) permute(call, dims, dim + 1, from + i * read, to + i * written);
 }
 
 static void run(const tc_call *call) {

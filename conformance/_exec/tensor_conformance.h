@@ -131,7 +131,9 @@ void tc_reached(const char *path);   /* names the code path that serves the case
 #include <sanitizer/asan_interface.h>
 #define TC_POISON(start, size) __asan_poison_memory_region(start, size)
 #define TC_UNPOISON(start, size) __asan_unpoison_memory_region(start, size)
+#define TC_MAY_REUSE_MEMORY 0 /* it must see each block come and go */
 #else
+#define TC_MAY_REUSE_MEMORY 1
 #define TC_POISON(start, size) ((void)(start), (void)(size))
 #define TC_UNPOISON(start, size) ((void)(start), (void)(size))
 #endif
@@ -150,6 +152,7 @@ enum {
     TC_MOST_ALIGNMENT = 4096, /* that a row may ask for */
     TC_FENCE = 1 << 18,       /* bytes: whole pages of any size, and more than a long row */
     TC_PEN = 1 << 16,         /* bytes of room: whole pages too */
+    TC_LARGE_CHUNK = 1 << 17, /* bytes */
     TC_MOST_PENS = 4,         /* of one call, since each keeps a few of the system's mappings */
     TC_EDGES = 1 << 14,       /* that coverage tells apart; a kernel has some hundreds */
     TC_LONGEST_TEXT = 4096    /* of a reason, and of all the paths of a call */
@@ -167,6 +170,7 @@ typedef struct {
 
 typedef struct tc_chunk {
     struct tc_chunk *next;
+    size_t room; /* the bytes that follow it */
 } tc_chunk;
 
 /* Room for a small tensor between two fences. It is used again and again, since protecting pages is slow. */
@@ -192,6 +196,7 @@ static struct {
     size_t reply_size, reply_room;
     tc_turn turns[TC_KEPT_CALLS]; /* the message in hand, and then ever earlier ones */
     tc_pen *spare_pens;
+    tc_chunk *spare_chunks; /* large ones, since fresh pages take longer to get than to fill */
     unsigned char *shared; /* with a suite on this machine, or NULL */
     tc_memory *memories;
     int memory_count;
@@ -281,10 +286,38 @@ TC_UNTRACED static void tc_expect_to_fill(void *block, size_t size) {
 #endif
 }
 
+/* Only beside the suite, whose machine has the memory. */
+TC_UNTRACED static int tc_is_worth_keeping(size_t room) {
+    return TC_MAY_REUSE_MEMORY && tc_state.shared && room >= TC_LARGE_CHUNK;
+}
+
+TC_UNTRACED static void tc_free_spare_chunks(void) {
+    while (tc_state.spare_chunks) {
+        tc_chunk *chunk = tc_state.spare_chunks;
+        tc_state.spare_chunks = chunk->next;
+        free(chunk);
+    }
+}
+
+/* The smallest spare one with the room. If none has it they are all freed, so that they never add to the peak. */
+TC_UNTRACED static tc_chunk *tc_take_spare_chunk(size_t room) {
+    tc_chunk **link, **best = NULL, *chunk = NULL;
+    for (link = &tc_state.spare_chunks; *link; link = &(*link)->next)
+        if ((*link)->room >= room && (!best || (*link)->room < (*best)->room)) best = link;
+    if (best) chunk = *best, *best = chunk->next;
+    else tc_free_spare_chunks();
+    return chunk;
+}
+
 TC_UNTRACED static void *tc_allocate(size_t size, size_t alignment) {
-    tc_chunk *chunk = (tc_chunk *)malloc(sizeof *chunk + alignment - 1 + size);
-    if (!chunk) tc_give_up("the target is out of memory");
-    tc_expect_to_fill(chunk, size);
+    size_t room = alignment - 1 + size;
+    tc_chunk *chunk = tc_is_worth_keeping(room) ? tc_take_spare_chunk(room) : NULL;
+    if (!chunk) {
+        if (tc_is_worth_keeping(room)) room += 2 * TC_FENCE; /* so that it serves in a pass at fences too */
+        if (!(chunk = (tc_chunk *)malloc(sizeof *chunk + room))) tc_give_up("the target is out of memory");
+        chunk->room = room;
+        tc_expect_to_fill(chunk, room);
+    }
     chunk->next = tc_state.turns[0].chunks;
     tc_state.turns[0].chunks = chunk;
     return (unsigned char *)(chunk + 1) + (0 - (uintptr_t)(chunk + 1)) % alignment;
@@ -296,7 +329,12 @@ TC_UNTRACED static void tc_free_turn(tc_turn *turn) {
     while (turn->chunks) {
         tc_chunk *chunk = turn->chunks;
         turn->chunks = chunk->next;
-        free(chunk);
+        if (tc_is_worth_keeping(chunk->room)) {
+            chunk->next = tc_state.spare_chunks;
+            tc_state.spare_chunks = chunk;
+        } else {
+            free(chunk);
+        }
     }
     while (turn->pens) {
         tc_pen *pen = turn->pens;
@@ -816,6 +854,7 @@ TC_UNTRACED int tc_main(int argc, char **argv, const tc_backend *backend) {
     }
     for (i = 0; i < TC_KEPT_CALLS; i++) tc_free_turn(&tc_state.turns[i]); /* damage to the heap may show only now */
     tc_free_pens();
+    tc_free_spare_chunks();
     tc_put_text("");
     tc_send(TC_END);
     free(tc_state.reply);
