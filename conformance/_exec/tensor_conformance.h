@@ -750,7 +750,8 @@ TC_UNTRACED static void tc_answer(const tc_backend *backend, int is_shared) {
         memcpy(memory->kept, memory->placed, memory->kept_size);
         tc_put_bytes(memory->sent, is_shared ? 0 : memory->size);
         /* The next call takes its place there. */
-        if (is_shared) memory->kept = (unsigned char *)memcpy(tc_allocate(memory->size, 1), memory->kept, memory->kept_size);
+        if (is_shared)
+            memory->kept = (unsigned char *)memcpy(tc_allocate(memory->size, 1), memory->kept, memory->kept_size);
     }
     tc_put_int(tc_recheck_earlier_calls());
     tc_state.turns[0].memories = tc_state.memories;
