@@ -42,7 +42,7 @@ def test_only_rows_that_ask_get_such_cases(library):
 
 
 def test_the_right_kernel_conforms(library, clones):
-    assert len(clones) == 2 * (2 + 4) * 4  # sides, the limits of both widths, and ways
+    assert len(clones) == 2 * (2 + 4) * 5  # sides, the limits of both widths, and ways
     check(Views(library()), *clones)
 
 
