@@ -17,6 +17,7 @@ from tensor_conformance._model.tensor_spec import TensorSpec
 from tensor_conformance.layouts import Buffer, Family, Layout, Strided
 from tensor_conformance.ops._base import Call, Op, lead_position, lead_role
 from tensor_conformance.ops._roles import Role
+from tensor_conformance.strategies._byte_edges import is_any_forward_view
 from tensor_conformance.strategies._settings import Setting
 from tensor_conformance.strategies._space import Space, without_bool
 
@@ -121,7 +122,7 @@ class Variant:
             dtype = self.element.name if is_the_cases else allowed_dtypes(op, role)[0]
         if role.is_listed or op._names_its_operands:
             family = self._own_family(setting, role, len(shape), dtype or self.element.name)
-        if not _is_any_view(family):
+        if not is_any_forward_view(family):
             return _spec(
                 shape, family.example if type(family) is Family else family.draw(Fixed(), shape, written=True), dtype
             )
@@ -136,7 +137,7 @@ class Variant:
             families = [f for f in setting.row._for(role)._families if rank in f.ranks and f._holds(dtype)]
         if role is lead_role(self.space.op_type):
             return self.source
-        views = [family for family in families if self.is_pitched and _is_any_view(family)]
+        views = [family for family in families if self.is_pitched and is_any_forward_view(family)]
         return next(iter([*views, *(f for f in families if f == self.source), *families]), Family(Buffer()))
 
 
@@ -169,13 +170,13 @@ def _sources(space: Space) -> Iterator[tuple[Family, bool]]:
     lead = lead_role(space.op_type)
     of_lead = [family for row in space.rows for family in row._for(lead)._families]
     for source in space.sources:
-        if _is_any_view(source):
+        if is_any_forward_view(source):
             yield source, True
             if Family(Buffer()) not in of_lead:
                 yield source, False
         elif not source.example.runs_backwards or type(source) is Family:
             yield source, False
-            has_views = any(map(_is_any_view, space.families)) and not any(map(_is_any_view, of_lead))
+            has_views = any(map(is_any_forward_view, space.families)) and not any(map(is_any_forward_view, of_lead))
             if has_views and space.op_type._names_its_operands and source == space.sources[0]:
                 yield source, True
 
@@ -190,12 +191,8 @@ def _knobs(space: Space) -> list[dict[str, Any]]:
     return combinations or [{}]
 
 
-def _is_any_view(family: Family) -> bool:
-    return type(family) is not Family and isinstance(family.example, Strided) and not family.example.runs_backwards
-
-
 def _is_plain(family: Family) -> bool:
-    return family.example == Buffer() or _is_any_view(family)
+    return family.example == Buffer() or is_any_forward_view(family)
 
 
 @lru_cache(maxsize=1024)  # the calls of one shape come together
