@@ -49,10 +49,10 @@ def drop_spare_blocks() -> None:
 
 
 def are_equal(first: Array, second: Array) -> bool:
-    """Of contiguous bytes."""
-    if len(first) < LARGE_BLOCK // 16 or len(first) != len(second):
+    """In their bytes. Both must be contiguous."""
+    if first.nbytes < LARGE_BLOCK // 16 or first.nbytes != second.nbytes:
         return first.tobytes() == second.tobytes()
-    return not _memcmp(first.ctypes.data, second.ctypes.data, len(first))
+    return not _memcmp(first.ctypes.data, second.ctypes.data, first.nbytes)
 
 
 def copy_into(destination: Array, source: Array) -> None:

@@ -13,12 +13,12 @@ import numpy as np
 
 from tensor_conformance._basics.dtypes import Array
 from tensor_conformance._basics.errors import UnfitReference
+from tensor_conformance._check.blocks import are_equal
 from tensor_conformance._check.dense_storage import (
     BLOCK,
     Checksums,
     DenseStorage,
     checksums,
-    have_equal_bytes,
     period_for,
 )
 from tensor_conformance._check.free_memory import allocating_at_most, is_about_memory, require_memory, spare_bytes
@@ -188,7 +188,7 @@ class _DenseCall:
     def _compared(self, output: DenseStorage, expected: Array) -> Fault | None:
         kind, wrong, untouched, first = output.region.type, 0, 0, 0
         for start, actual, wanted in self._pieces(output, expected):
-            if have_equal_bytes(actual, wanted):
+            if are_equal(actual, wanted):
                 continue
             before = output.as_it_arrived(range(start, start + len(actual)))
             is_wrong = self._mismatches(output, actual, wanted, before)
@@ -224,7 +224,7 @@ class _DenseCall:
             is_wrong &= wanted != before
         may_compute = self._plan.converts or self._case.op._names_its_operands
         free = ["nan_payload"] if may_compute and kind.part.has_nan else []
-        if (self._relax or free) and not have_equal_bytes(actual, before):
+        if (self._relax or free) and not are_equal(actual, before):
             is_right, used = excused([*free, *self._relax], wanted, actual, kind)
             is_wrong &= ~is_right
             self._relaxed.update(set(used) - set(free))

@@ -14,6 +14,7 @@ import numpy as np
 from tensor_conformance._basics.dtypes import Array, ElementType
 from tensor_conformance._basics.sizes import rounded_up
 from tensor_conformance._check import pages
+from tensor_conformance._check.blocks import are_equal
 from tensor_conformance._check.plan import Plan, Region
 from tensor_conformance._model.tensor import Tensor
 from tensor_conformance.ops._roles import SMALL
@@ -117,7 +118,7 @@ class DenseStorage:
         """The first slot in each span that no longer holds its data."""
         for slots in spans:
             now, then = self.allocation[self.guard + slots.start :][: len(slots)], self.as_it_arrived(slots)
-            if not have_equal_bytes(now, then):
+            if not are_equal(now, then):
                 yield slots.start + int(np.argmax(now != then))
 
     def _writes_to_zeros(self) -> Iterator[int]:
@@ -128,13 +129,6 @@ class DenseStorage:
             for start in pages.touched(zeros) if does_show else range(0, len(zeros), pages.PAGE):
                 if (page := zeros[start : start + pages.PAGE]).max():
                     yield first + (start + int(np.argmax(page != 0))) // self._width
-
-
-def have_equal_bytes(first: Array, second: Array) -> bool:
-    """Of flat arrays. Eight bytes at a time is several times as fast as one."""
-    if first.nbytes % 8 == 0 and first.flags.c_contiguous and second.flags.c_contiguous:
-        first, second = first.view(np.uint64), second.view(np.uint64)
-    return bool((first == second).all())
 
 
 def checksums(bits: Array) -> Checksums:
