@@ -29,7 +29,7 @@ class Forecast:
     """Keeps account of the time that each op has had."""
 
     def __init__(self, worker: Worker, options: Options) -> None:
-        self._worker, self._generosity = worker, max(PROFILES[options.profile].search, 1)
+        self._worker, self._generosity = worker, PROFILES[options.profile].generosity
         self._ops = len({op for row in worker.description.rows if row.past_32_bits for op in row._op_types}) or 1
         self._began: dict[str, float] = {}  # by op: when its first costly case did. The others follow at once
         self._foreseen = defaultdict[str, float](float)  # by op: the seconds that those were to take

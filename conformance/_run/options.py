@@ -22,6 +22,11 @@ class Profile(NamedTuple):
     has_limits: bool = False  # adds huge cases, and those at the device's limits
     sweep: float = 1  # how much, against the default
 
+    @property
+    def generosity(self) -> float:
+        """With the time for large cases, against the default. A sample has no less for each."""
+        return max(self.search, 1)
+
 
 PROFILES = {
     "quick": Profile(0.04, is_sample=True, sweep=0),

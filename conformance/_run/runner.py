@@ -64,7 +64,7 @@ class Runner:
         self._ahead = Lookahead(self._worker, self._helpers, self._work, own_jobs, self._executor.known.fatal_to)
         self._unfinished: dict[str, Job] = {}
         self._exceptions = Counter[str]()  # to the sweep: by variant, or by job until their bound comes
-        self._busy, self._generosity = Stopwatch(clock), max(PROFILES[request.options.profile].search, 1)
+        self._busy, self._generosity = Stopwatch(clock), PROFILES[request.options.profile].generosity
         self._together = 1  # cases for the next exchange with the worker; it doubles while they are quick and pass
         self._time_ends = 0.0  # as a reading of `_busy`
 
