@@ -192,9 +192,8 @@ class Trial:
             if evidence.platform_fault:  # only now, so that every pass has had its chance to find a fault
                 return _not_run(Unsupported(evidence.platform_fault), step)
             relaxed |= evidence.relaxed
-            if (
-                self.has_code_in_where
-            ):  # damage that would kill the next one is this case's doing, and can be shrunk here
+            # Damage that would kill the next `where` is this case's doing, and can be shrunk here.
+            if self.has_code_in_where:
                 self.watcher.note(step, 0, is_in_backend=False)
                 self.admits(case)
         return _passed(tuple(sorted(relaxed)), frozenset(unchecked))

@@ -31,8 +31,8 @@ from tensor_conformance._run.settings import Settings
 
 T = TypeVar("T")
 
-# Of `--time`, for checking stored entries before the run. The rest are checked as their turn comes.
 _LARGEST_DENSE = 1 << 35  # elements: more than any case that the suite makes, so that each failure can be replayed
+# Of `--time`, for checking stored entries before the run. The rest are checked as their turn comes.
 _CHECKING_SHARE = 0.1
 
 
