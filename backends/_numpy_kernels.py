@@ -177,7 +177,7 @@ def _(op: ops.Convert, inputs: list[Array], shape: Shape) -> Array:
     x, to = inputs[0], np.dtype(op.to)
     if x.dtype.kind == "c" and to.kind not in "cb":
         x = x.real
-    if x.dtype.name.endswith("int4"):
-        x = x.astype(np.int8)  # ml_dtypes has no cast between its two 4-bit integers
+    if not np.can_cast(x.dtype, to, "unsafe"):  # ml_dtypes lacks some casts between its narrow types
+        x = x.astype(np.float32)
     with np.errstate(all="ignore"):
         return x.astype(to)

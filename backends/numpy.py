@@ -18,7 +18,7 @@ _EVERYTHING = Supports(
     dtypes=[
         *("bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "float16", "bfloat16", "float32"),
         *("float64", "uint64", "complex64", "complex128", "float8_e4m3fn", "float8_e5m2", "int4", "uint4"),
-        "float4_e2m1fn",
+        *("float4_e2m1fn", "float8_e4m3fnuz", "float8_e5m2fnuz", "float8_e8m0fnu", "int2", "uint2"),
     ],
     layouts=[
         layouts.Buffer,

@@ -1,7 +1,8 @@
 """The element types. Each is one record here, from which its data, special values and relaxations follow."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import or_
 from typing import Any, Literal
 
 import ml_dtypes
@@ -15,10 +16,9 @@ DType = np.dtype[Any]
 
 _finfo: Any = ml_dtypes.finfo  # unlike numpy's, it knows every float here
 _iinfo: Any = ml_dtypes.iinfo
-_LOW_HALVES = 0x0F0F  # of two bytes. Nibbles are packed in such pairs, as numpy is slow to step over every other byte.
 _NAN_PAYLOAD = 0x15  # any bits will do that the canonical NaN lacks
-# By width: to a kernel that moves integers as floats, these are signalling NaNs. No 4-bit float has a NaN.
-_AS_FLOAT_SIGNALS = {4: 0x5, 8: 0x7D, 16: 0x7C01, 32: 0x7F800001, 64: 0x7FF0000000000001}
+# By width: to a kernel that moves integers as floats, these are signalling NaNs. No narrower float has a NaN.
+_AS_FLOAT_SIGNALS = {2: 0x2, 4: 0x5, 8: 0x7D, 16: 0x7C01, 32: 0x7F800001, 64: 0x7FF0000000000001}
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +30,7 @@ class ElementType:
     category: Literal["bool", "integer", "float", "complex"]
     has_infinity: bool = False
     has_nan: bool = False
+    zeros: int = 2  # of a float. With one, its only NaN has the bits of -0. With none, it has no sign either.
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Each is the only one of its name."""
@@ -51,8 +52,13 @@ class ElementType:
 
     @cached_property
     def is_packed(self) -> bool:
-        """Two elements share a byte of storage."""
-        return self.bits == 4
+        """Several elements share a byte of storage."""
+        return self.bits < 8
+
+    @cached_property
+    def slots_an_item(self) -> int:
+        """Of the storage that a backend gets, whose items are bytes where elements are packed."""
+        return max(8 // self.bits, 1)
 
     @property
     def is_in_numpy(self) -> bool:
@@ -96,14 +102,20 @@ class ElementType:
         return self.largest + 1
 
     def is_nan(self, bits: Array) -> Array:
+        if self.zeros < 2:
+            return np.asarray(bits == self.full_nans[0])
         return (bits & (self.sign - 1)) > self.largest + self.has_infinity
+
+    def is_zero(self, bits: Array) -> Array:
+        """Of a float."""
+        return np.isin(bits, (0, self.sign)[: self.zeros])
 
     def parts(self, bits: Array) -> Array:
         """A view with a further dim, for the parts of each element."""
         return bits[..., None].view(self.part.raw)
 
     def bits_of(self, values: Array) -> Array:
-        # ml_dtypes leaves the high half of a 4-bit element's byte undefined.
+        # ml_dtypes leaves the high bits of a packed element's byte undefined.
         return np.asarray(values.view(self.raw) & self.all_ones) if self.is_packed else values.view(self.raw)
 
     def to_bits(self, value: Any) -> int:
@@ -132,6 +144,8 @@ class ElementType:
         """Those with every mantissa bit set, as CUDA makes them. Rounding one carries into its sign."""
         if not self.part.has_nan:
             return ()
+        if self.zeros < 2:
+            return (self.to_bits(np.nan),)
         positive, negative = self.part.sign - 1, self.part.all_ones
         if self.category == "complex":
             return positive | negative << self.part.bits, negative | positive << self.part.bits
@@ -142,7 +156,7 @@ class ElementType:
         # A format without infinities or NaNs has its largest values in their place.
         infinity = self.infinity if self.has_infinity else self.largest
         quiet_nan = infinity | smallest_normal >> 1 if self.has_infinity else self.largest + self.has_nan
-        with_payload = quiet_nan | _NAN_PAYLOAD % smallest_normal
+        with_payload = quiet_nan | _NAN_PAYLOAD % smallest_normal if self.has_infinity else quiet_nan
         signalling = infinity | 1
         essential = with_payload, negative, 1, self.to_bits(-4 / 3), infinity, negative | signalling, self.largest, 0
         largest_subnormal = smallest_normal - 1
@@ -160,8 +174,8 @@ def _integer(scalar: Any, bits: int) -> ElementType:
     return ElementType(np.dtype(scalar), bits, "integer")
 
 
-def _float(scalar: Any, bits: int, *, has_infinity: bool = True, has_nan: bool = True) -> ElementType:
-    return ElementType(np.dtype(scalar), bits, "float", has_infinity, has_nan)
+def _float(scalar: Any, bits: int, *, has_infinity: bool = True, has_nan: bool = True, zeros: int = 2) -> ElementType:
+    return ElementType(np.dtype(scalar), bits, "float", has_infinity, has_nan, zeros)
 
 
 _ELEMENTS = (
@@ -177,6 +191,11 @@ _ELEMENTS = (
     _integer(ml_dtypes.int4, 4),
     _integer(ml_dtypes.uint4, 4),
     _float(ml_dtypes.float4_e2m1fn, 4, has_infinity=False, has_nan=False),
+    _float(ml_dtypes.float8_e4m3fnuz, 8, has_infinity=False, zeros=1),
+    _float(ml_dtypes.float8_e5m2fnuz, 8, has_infinity=False, zeros=1),
+    _float(ml_dtypes.float8_e8m0fnu, 8, has_infinity=False, zeros=0),
+    _integer(ml_dtypes.int2, 2),
+    _integer(ml_dtypes.uint2, 2),
 )
 TYPES = {element.name: element for element in _ELEMENTS}
 # Those of a row that names none.
@@ -218,13 +237,16 @@ def resized_bits(bits: Array, raw: DType) -> Array:
     return bits.astype(raw)
 
 
-def pack_nibbles(slots: Array) -> Array:
-    """Two 4-bit slots a byte, the even one in the low half. A spare last half is zero."""
-    even = np.append(slots, np.uint8(0)) if len(slots) % 2 else np.ascontiguousarray(slots)
-    pairs = even.view(np.uint16) & _LOW_HALVES
-    return np.asarray(pairs | pairs >> 4, np.uint8)
+def packed(slots: Array, element: ElementType) -> Array:
+    """The bytes that hold these slots of a packed type, the first in the lowest bits. Spare last bits are zero."""
+    count, spare = element.slots_an_item, np.zeros(-len(slots) % element.slots_an_item, np.uint8)
+    # A word for each byte of the result, as numpy is slow to step over bytes.
+    words = np.concatenate([slots.view(np.uint8) & element.all_ones, spare]).view(f"u{count}")
+    return np.asarray(reduce(or_, (words >> place * (8 - element.bits) for place in range(count))), np.uint8)
 
 
-def unpack_nibbles(packed: Array) -> Array:
-    pairs = packed.astype(np.uint16)
-    return np.asarray((pairs | pairs << 4) & _LOW_HALVES).view(np.uint8)
+def unpacked(storage: Array, element: ElementType) -> Array:
+    """A byte for each slot."""
+    words = storage.astype(f"u{element.slots_an_item}")
+    words = reduce(or_, (words << place * (8 - element.bits) for place in range(element.slots_an_item)))
+    return np.asarray(words.view(np.uint8) & element.all_ones)

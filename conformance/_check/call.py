@@ -7,7 +7,7 @@ from typing import cast
 import numpy as np
 
 from tensor_conformance._basics.caching import cached_property
-from tensor_conformance._basics.dtypes import Array, ElementType, pack_nibbles, resized_bits, unpack_nibbles
+from tensor_conformance._basics.dtypes import Array, ElementType, packed, resized_bits, unpacked
 from tensor_conformance._basics.errors import BadInput
 from tensor_conformance._check.blocks import LARGE_BLOCK, are_equal, copy_into, new_bytes, new_items
 from tensor_conformance._check.overflow import saturated
@@ -72,9 +72,7 @@ class Call:
     def memory(self) -> Array:
         """The backend gets any change that is made to it before `tensors`."""
         pairs = zip(self.plan.allocations, self._held or self.given, strict=True)
-        slots = (
-            unpack_nibbles(held) if region.type.is_packed else held.view(region.type.raw) for region, held in pairs
-        )
+        slots = (unpacked(held, r.type) if r.type.is_packed else held.view(r.type.raw) for r, held in pairs)
         return np.concatenate([resized_bits(bits, self.before.dtype) for bits in slots])
 
     @cached_property
@@ -285,4 +283,4 @@ def _set_apart(element: ElementType, bits: Array, expected: Array) -> bool:
 
 def _packed(region: Region, bits: Array) -> Array:
     """As the backend's bytes."""
-    return pack_nibbles(bits) if region.type.is_packed else bits.view(np.uint8)
+    return packed(bits, region.type) if region.type.is_packed else bits.view(np.uint8)

@@ -19,6 +19,7 @@ _WIDEST = TYPES["float32"]  # digits of its width tell all slots apart in one pa
 _MOST_SPECIALS = 61  # a case of one element takes a pass for each
 _SWEPT = 383  # a prime, and more than there are 8-bit values, or powers of two in float32
 _CACHED = 1024  # more than there are pairs of dtypes
+_POWERS = 128  # of two, about 1, for the digits of a type that has no others
 _FRACTIONS = (0.5, 1.5, 2.5, 0.75, 3.25)  # ties either way, and one on each side, should a kernel round them
 
 
@@ -29,7 +30,11 @@ class Alphabet:
         self._source, self._stays_complex = types[0], all(element.category == "complex" for element in types)
         parts = [element.part for element in types]
         self._are_floats = all(part.is_float for part in parts)
-        if self._are_floats:
+        self._powers: list[int] = []  # as exponents, where some type has nothing but powers of two
+        if not all(part.zeros for part in parts):
+            held = [n for n in range(-_POWERS // 2, _POWERS // 2) if all(_is_normal(n, part) for part in parts)]
+            self._powers, self.bits = held, max(len(held).bit_length() - 1, 1)
+        elif self._are_floats:
             self._mantissa_bits = min(part.mantissa_bits for part in (*parts, _WIDEST))
             # Normal numbers, short of the highest exponent, which some formats share with their NaN.
             lowest = max(_exponent(smallest_normal(part)) for part in (*parts, _WIDEST))
@@ -45,7 +50,9 @@ class Alphabet:
     def values(self, digits: Array) -> Array:
         """As bits of the input's type."""
         digits = digits.astype(np.int32)
-        if self._are_floats:
+        if self._powers:
+            numbers = np.ldexp(1.0, np.take(self._powers, digits, mode="wrap"))
+        elif self._are_floats:
             sign, steps = 1 - 2 * (digits & 1), 1 << self._mantissa_bits
             exponent, mantissa = np.divmod(digits >> 1, steps)
             numbers = np.ldexp(sign * (1 + mantissa / steps), self._first + exponent)
@@ -60,6 +67,13 @@ alphabet_for = lru_cache(_CACHED)(Alphabet)
 
 def _exponent(number: Fraction) -> int:
     return math.frexp(number)[1] - 1
+
+
+def _is_normal(exponent: int, element: ElementType) -> bool:
+    """Whether the type holds this power of two, and not as a subnormal."""
+    if element.category == "bool":
+        return exponent == 0
+    return (smallest_normal(element) or 1) <= Fraction(2) ** exponent <= largest(element)
 
 
 def _exact_integers(element: ElementType) -> tuple[int, int]:

@@ -63,7 +63,7 @@ def _ends(element: ElementType) -> tuple[float, float]:
     if not element.is_float:
         return element.integers[0], element.integers[-1]
     largest = float(element.from_bits(element.largest))
-    return -largest, largest
+    return -largest if element.zeros else float(element.from_bits(0)), largest
 
 
 def _clamped(number: float, to: ElementType) -> float:

@@ -131,7 +131,7 @@ class Places:
 
     def _locate(self, region: Region, slot: int) -> tuple[object, str]:
         if slot >= region.last - region.spare:
-            return slot, "the spare half of the last byte"
+            return slot, f"the spare {'half' if region.type.slots_an_item == 2 else 'bits'} of the last byte"
         return region.spec.layout.locate(region.spec.allocated, slot - region.first)
 
 
@@ -176,7 +176,7 @@ def element(tensor: str, index: Shape) -> str:
 def value(raw: Any, element: ElementType, digits: int) -> str:
     """Of one slot."""
     bits = as_integer(raw)
-    hexadecimal = f"{bits:#0{2 + element.bits // 4}x}"
+    hexadecimal = f"{bits:#0{2 + max(element.bits // 4, 1)}x}"
     if element.category == "bool":
         return str(bool(bits)) if bits < 2 else f"the byte {hexadecimal}"
     number = element.from_bits(bits).item()

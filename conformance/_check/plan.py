@@ -36,11 +36,11 @@ class Region:
         guard = unit = 8 * margins.alignment // bits
         if margins.edition > 1 and type(spec.layout) is not Islands:
             guard = rounded_up(guard_slots(spec.layout, spec.allocated, bits), unit)
-        self.spare = size % 2 if element.is_packed else 0  # 1 where storage ends with the unused half of a byte
+        self.spare = -size % element.slots_an_item  # the unused slots in the last byte of a packed dtype
         self.start, self.first = start, start + guard
         self.last, self.end = self.first + size + self.spare, self.first + rounded_up(size, unit) + guard
         self._laid_out = slice(self.first, self.first + size)
-        # As the backend gets it, in items that hold two slots of a 4-bit dtype.
+        # As the backend gets it, in items that hold several slots of a packed dtype.
         self.item = element.raw if element.is_packed else element.dtype
         self.nbytes, self.guard_bytes = (self.end - start) * bits // 8, guard * bits // 8
         self.storage_bytes = (size + self.spare) * bits // 8

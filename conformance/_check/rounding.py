@@ -35,7 +35,9 @@ def largest(element: ElementType) -> Fraction:
 
 
 def least(element: ElementType) -> Fraction:
-    return -largest(element) if element.is_float else Fraction(element.integers[0])
+    if not element.is_float:
+        return Fraction(element.integers[0])
+    return -largest(element) if element.zeros else smallest_normal(element)
 
 
 def smallest_normal(element: ElementType) -> Fraction:
@@ -77,7 +79,7 @@ class Rounding:
 
     def of_number(self, number: float, source: ElementType, to: ElementType) -> list[float]:
         if math.isfinite(number):
-            if self.flushes_to and 0 < abs(number) < max(smallest_normal(source), smallest_normal(to)):
+            if self.flushes_to and to.zeros and 0 < abs(number) < max(smallest_normal(source), smallest_normal(to)):
                 return [number * 0.0 if self.flushes_to == "signed zero" else 0.0]
             if to.category != "bool":
                 return self._of_finite(number, source, to)
@@ -89,11 +91,21 @@ class Rounding:
         if not to.is_float:
             whole = self.to_integer(magnitude) * (-1 if number < 0 else 1)
             return [whole] if whole in to.integers else self.overflow(whole, source, to)
+        if not to.zeros:
+            return self._to_a_power_of_two(number, source, to)
         step = step_at(magnitude, to)
         rounded = self.to_float(magnitude / step) * step
         if rounded <= largest(to) or self.keeps_finite:
             return [math.copysign(min(rounded, largest(to)), number)]
         return self.overflow(number, source, to)
+
+    def _to_a_power_of_two(self, number: float, source: ElementType, to: ElementType) -> list[float]:
+        """ONNX rounds up by default, and others to the nearest. PyTorch drops a sign, where others have no result."""
+        magnitude = abs(Fraction(number))
+        step = step_at(magnitude, to)
+        neighbours = [way(magnitude / step) * step for way in (away_from_zero, toward_zero)]
+        results = [float(power) for power in neighbours if least(to) <= power <= largest(to)]
+        return results if least(to) <= number <= largest(to) else [*self.overflow(number, source, to), *results]
 
 
 @lru_cache(_CACHED_VALUES)

@@ -23,13 +23,12 @@ def _nan_to_inf(expected: Array, actual: Array, element: ElementType) -> Array:
 
 
 def _signed_zero(expected: Array, actual: Array, element: ElementType) -> Array:
-    both_zero: Array = _magnitude(expected | actual, element) == 0
-    return both_zero
+    return element.is_zero(expected) & element.is_zero(actual)
 
 
 def _subnormals(expected: Array, actual: Array, element: ElementType) -> Array:
     magnitude = _magnitude(expected, element)
-    flushed: Array = (magnitude > 0) & (magnitude < 1 << element.mantissa_bits) & (_magnitude(actual, element) == 0)
+    flushed: Array = (magnitude > 0) & (magnitude < 1 << element.mantissa_bits) & element.is_zero(actual)
     return flushed
 
 

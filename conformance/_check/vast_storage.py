@@ -16,11 +16,11 @@ _SURELY_FREE = 1 << 26  # bytes; not worth asking the system about
 
 
 class VastStorage:
-    """It counts in items, of which one holds a slot, or two of a 4-bit dtype. `guard` is in bytes."""
+    """It counts in items, of which one holds a slot, or several of a packed dtype. `guard` is in bytes."""
 
     def __init__(self, spec: TensorSpec, islands: Islands, element: ElementType, guard: int) -> None:
         self._spec, self._element = replace(spec, layout=islands.view), element
-        self._slots_an_item, width = 2 if element.is_packed else 1, element.raw.itemsize
+        self._slots_an_item, width = element.slots_an_item, element.raw.itemsize
         self._size, self._guard = -(-self._spec._storage_size() // self._slots_an_item), guard // width
         items = islands.slots[:: self._slots_an_item] // self._slots_an_item
         lead = (self._guard - int(items[0])) * width
@@ -41,9 +41,10 @@ class VastStorage:
     def collect(self, islands: Array, *, is_output: bool) -> None:
         """Copies what the backend left back into the items that it was given."""
         found = self._items[self._kept]
-        if is_output and self._spec._storage_size() % self._slots_an_item:  # a spare half byte may hold anything
+        if is_output and (used := self._spec._storage_size() % self._slots_an_item):  # the spare bits may hold anything
             last = np.searchsorted(self._kept, self._first + self._size - 1)
-            found[last] = found[last] & 0x0F | islands[last] & 0xF0
+            low = (1 << used * self._element.bits) - 1
+            found[last] = found[last] & low | islands[last] & (0xFF ^ low)
         islands[...] = found
 
     def stray_write(self) -> int | None:

@@ -27,7 +27,7 @@ typedef struct {
     void *data;  /* storage, between guards. Aliased tensors have the same */
     size_t size; /* of storage in bytes, padding and gaps included */
     const char *dtype;
-    int bits;            /* of an element: 4 to 128 */
+    int bits;            /* of an element: 2 to 128 */
     const char *layout;  /* its kind, such as "buffer" */
     const char *variant; /* such as "width", or a format tag */
     int rank;

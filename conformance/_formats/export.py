@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tensor_conformance._basics.dtypes import Array, pack_nibbles, resized_bits
+from tensor_conformance._basics.dtypes import Array, packed, resized_bits
 from tensor_conformance._check.call import Call
 from tensor_conformance._check.islands import Islands
 from tensor_conformance._check.plan import Plan, Region
@@ -50,4 +50,4 @@ def _typed(region: Region, bits: Array) -> Array:
 
 def _stored(region: Region, memory: Array) -> Array:
     slots = resized_bits(region.storage(memory), region.type.raw)
-    return pack_nibbles(slots) if region.type.is_packed else _typed(region, slots)
+    return packed(slots, region.type) if region.type.is_packed else _typed(region, slots)

@@ -112,7 +112,7 @@ def computed_nans(operands: Operands, shared: DType) -> list[Array]:
 
 def _signal(element: ElementType) -> int:
     part = element.part
-    bits = part.sign | (part.infinity | 1 if part.has_infinity else part.all_ones)
+    bits = part.sign | part.infinity | 1 if part.has_infinity else part.full_nans[-1]
     return bits if part is element else bits | bits << part.bits
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tensor_conformance._basics.caching import cached_property
-from tensor_conformance._basics.dtypes import BY_DTYPE, Array, DType, pack_nibbles, unpack_nibbles
+from tensor_conformance._basics.dtypes import BY_DTYPE, Array, DType, packed, unpacked
 from tensor_conformance._model.addressing import Addressed
 from tensor_conformance._model.backend import Violation, not_the_backends
 from tensor_conformance._model.case import TensorSpec
@@ -15,7 +15,7 @@ class Tensor(Addressed):
 
     `storage` is a writable 1-D view of the physical elements in device order, padding and gaps included.
     `allocation` is `storage` with guard elements on each side: `storage[0]` is `allocation[offset]`.
-    For a 4-bit dtype both are `uint8`, with the even slot in the low half of each byte.
+    For a 4-bit or 2-bit dtype both are `uint8`, with the first slot in the lowest bits of each byte.
     """
 
     def __init__(self, spec: TensorSpec, allocation: Array, offset: int, size: int, dtype: DType | None = None) -> None:
@@ -26,7 +26,7 @@ class Tensor(Addressed):
         self._allocation = allocation
         self.offset = offset
         self._storage = allocation[offset : offset + size]
-        self._is_packed = dtype is not None and dtype is not allocation.dtype and BY_DTYPE[dtype].is_packed
+        self._type = BY_DTYPE[self.dtype]
         self._taken: set[str] = set()  # the ways to its memory that the backend has used; all are raw but "copy"
 
     @cached_property
@@ -41,9 +41,9 @@ class Tensor(Addressed):
 
     @property
     def address(self) -> int:
-        """Of the first element in host memory; for a 4-bit dtype, of the byte that holds it."""
+        """Of the first element in host memory; for a packed dtype, of the byte that holds it."""
         self._taken.add("address")
-        items = self.offset + self.storage_offset // (2 if self._is_packed else 1)
+        items = self.offset + self.storage_offset // self._type.slots_an_item
         return self._allocation.ctypes.data + items * self._allocation.itemsize
 
     @not_the_backends("reading a tensor for the backend")
@@ -51,10 +51,11 @@ class Tensor(Addressed):
         """A fresh C-contiguous array of the logical values."""
         self._taken.add("copy")
         if self._is_packed_view():
-            byte, half = np.divmod(self.layout.positions(self.shape), 2)
-            values = np.asarray(self._storage[byte] >> 4 * half & 0xF, np.uint8).view(self.dtype)
+            byte, place = np.divmod(self.layout.positions(self.shape), self._type.slots_an_item)
+            bits = self._storage[byte] >> self._type.bits * place & self._type.all_ones
+            values = np.asarray(bits, np.uint8).view(self.dtype)
         else:
-            slots = self._slots_in(unpack_nibbles(self._storage)) if self._is_packed else self._storage
+            slots = self._slots_in(unpacked(self._storage, self._type)) if self._type.is_packed else self._storage
             values = self.layout.read(slots, self.shape, self.allocated)
         if values.size == 0:
             # numpy gives a fresh empty array zero strides, which some runtimes refuse.
@@ -74,25 +75,26 @@ class Tensor(Addressed):
     @not_the_backends("storing the backend's result")
     def _store(self, values: Array) -> None:
         if self._is_packed_view():
-            byte, half = np.divmod(self.layout.positions(self.shape).ravel(), 2)
-            nibbles = values.ravel().view(np.uint8) & 0xF
-            for shift, chosen in (0, half == 0), (4, half == 1):
-                other_half = self._storage[byte[chosen]] & 0xF0 >> shift
-                self._storage[byte[chosen]] = other_half | nibbles[chosen] << shift
-        elif self._is_packed:
-            nibbles = unpack_nibbles(self._storage)
-            self.layout.write(self._slots_in(nibbles), self.shape, self.allocated, values)
-            self._storage[:] = pack_nibbles(nibbles)
+            byte, places = np.divmod(self.layout.positions(self.shape).ravel(), self._type.slots_an_item)
+            bits = self._type.bits_of(values.ravel())
+            for place in range(self._type.slots_an_item):
+                shift, chosen = place * self._type.bits, places == place
+                others = self._storage[byte[chosen]] & (0xFF ^ self._type.all_ones << shift)
+                self._storage[byte[chosen]] = others | bits[chosen] << shift
+        elif self._type.is_packed:
+            slots = unpacked(self._storage, self._type)
+            self.layout.write(self._slots_in(slots), self.shape, self.allocated, values)
+            self._storage[:] = packed(slots, self._type)
         else:
             self.layout.write(self._storage, self.shape, self.allocated, values)
 
     def _is_packed_view(self) -> bool:
         """Its storage may be vast, so it is never unpacked as a whole."""
-        return self._is_packed and isinstance(self.layout, Strided)
+        return self._type.is_packed and isinstance(self.layout, Strided)
 
-    def _slots_in(self, nibbles: Array) -> Array:
-        """Without the spare last one."""
-        return nibbles[: self.layout.storage_size(self.allocated)].view(self.dtype)
+    def _slots_in(self, slots: Array) -> Array:
+        """Without the spare last ones."""
+        return slots[: self.layout.storage_size(self.allocated)].view(self.dtype)
 
     def __repr__(self) -> str:
         return f"Tensor({self.dtype} {TensorSpec(self.shape, self.layout, self.allocated)})"

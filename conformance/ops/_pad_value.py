@@ -29,6 +29,8 @@ def check(field: str, value: object) -> PadValue:
 
 def bind(field: str, value: PadValue, element: ElementType) -> PadValue:
     """The one form that the value has in this type."""
+    if not element.zeros and identity(value) == identity(0):
+        return check(field, element.from_bits(0))  # what memory holds that was cleared
     stored = _stored(value, element)
     if stored is None or identity(stored) != identity(value):
         nearest = f"; the nearest is {stored!r}" if element.part.is_float and stored is not None else ""
@@ -59,7 +61,7 @@ def identity(value: PadValue) -> object:
     bits, width = element.to_bits(value), element.mantissa_bits
     # A format with no infinity has one NaN of each sign, which stands for the plain quiet one.
     mantissa = bits % (1 << width) if element.has_infinity else 1 << (width - 1)
-    return "nan", bits // element.sign, mantissa << (64 - width)
+    return "nan", bits // element.sign if element.zeros == 2 else 0, mantissa << (64 - width)
 
 
 def exact_identity(value: PadValue) -> object:
@@ -89,7 +91,7 @@ def draw(choices: Choices, dtype: DType) -> PadValue:
         return not choices.one_in(4)
     if choices.below(2) == 0:
         plain = _PLAIN_FLOATS if element.part.is_float else _PLAIN_INTEGERS
-        return choices.pick([value for value in plain if _stored(value, element) == value])
+        return choices.pick([value for value in plain if _stored(value, element) == value] or [1.0])
     if choices.below(2) == 0:
         return element.from_bits(_busy_bits(element))
     return choices.pick(specials(element))

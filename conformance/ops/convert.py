@@ -83,9 +83,14 @@ class Convert(Steered):
             yield Boundary(cls(to), [edges.shape(3, _VECTOR_ROW + tail)], dtype)
 
 
+def lacks_a_cast(source: ElementType, to: ElementType) -> bool:
+    """ml_dtypes has none between some of its narrow types. float32 holds every value of each."""
+    return not np.can_cast(source.dtype, to.dtype, "unsafe")
+
+
 def converted(x: Array, to: ElementType) -> Array:
-    if BY_DTYPE[x.dtype].is_packed and to.is_packed:
-        x = x.astype(np.float32)  # exact; ml_dtypes has no cast between its two 4-bit integers
+    if lacks_a_cast(BY_DTYPE[x.dtype], to):
+        x = x.astype(np.float32)
     with np.errstate(all="ignore"), warnings.catch_warnings():
         warnings.simplefilter("ignore", np.exceptions.ComplexWarning)
         return x.astype(to.dtype)
@@ -98,6 +103,8 @@ def is_defined(value: Any, to: ElementType) -> bool:
         return True
     if math.isnan(number):
         return to.has_nan
+    if not to.zeros:  # libraries round to it in different ways
+        return bool(converted(np.array(number), to).item() == number)
     if to.is_float:
         return bool(abs(number) <= to.from_bits(to.largest).item())
     return math.isfinite(number) and int(number) in to.integers

@@ -20,6 +20,7 @@ from tensor_conformance._basics.dtypes import TYPES
 from tensor_conformance._basics.sizes import EMPTY, SMALL
 from tensor_conformance._check.call import Call
 from tensor_conformance._check.plan import Plan
+from tensor_conformance._check.rounding import Rounding, results_by
 from tensor_conformance._check.value_changes import excused
 from tensor_conformance._model.properties import converted_types, has_empty_tensor, keeps_destination, writes_something
 from tensor_conformance.backends._onnx_model import CRD_OPSET, Value, model
@@ -29,11 +30,11 @@ from tensor_conformance.strategies._space import Space
 
 
 def evaluator_can(case):
-    """It cannot reflect an empty tensor, even by nothing, nor cast between the two 4-bit integers."""
+    """It cannot reflect an empty tensor, even by nothing, nor cast between some of the narrow types."""
     links = links_of(case.op)
     reflects_nothing = has_empty_tensor(case) and any(link.form_name() == "reflect" for link in links)
-    dtypes = pairwise(element.name for element in (case._type, *converted_types(case)))
-    return _reflects_once(case) and not reflects_nothing and {"int4", "uint4"} not in map(set, dtypes)
+    dtypes = pairwise(element.dtype for element in (case._type, *converted_types(case)))
+    return _reflects_once(case) and not reflects_nothing and all(np.can_cast(*pair, "unsafe") for pair in dtypes)
 
 
 # ONNX has no "symmetric" pad, no Slice or Pad of a scalar, and no Cast of complex numbers.
@@ -72,7 +73,11 @@ def compare(case):
             results = evaluator.run(None, feeds)
         for result, expected, region in zip(results, call.expected, plan.outputs, strict=True):
             assert (result.shape, result.dtype) == (region.spec.shape, region.type.dtype), str(case)
-            assert excused(relaxations, expected, region.type.bits_of(result), region.type)[0].all(), str(case)
+            right = [expected]
+            if TYPES["float8_e8m0fnu"] in converted_types(case):  # to which ONNX rounds up, and numpy to the nearest
+                right = map(region.type.bits_of, results_by(Rounding(), case.op, feeds[operands[0].name]))
+            masks = [excused(relaxations, one, region.type.bits_of(result), region.type)[0] for one in right]
+            assert np.any(masks, axis=0).all(), str(case)
 
 
 def drawn(op, count):

@@ -74,6 +74,23 @@ def test_four_bit_storage_is_packed_with_the_even_slot_low(name):
     check(backend(run), clone(name))
 
 
+@pytest.mark.parametrize("name", ["int2", "uint2"])
+def test_two_bit_storage_has_four_slots_a_byte_with_the_first_lowest(name):
+    def run(x, out):
+        a, b, c, d, last = (x.numpy().view(np.uint8) & 3).tolist()
+        assert (x.storage.size, x.storage[0], x.storage[1] & 3) == (2, a | b << 2 | c << 4 | d << 6, last)
+        out.storage[:] = x.storage
+
+    check(backend(run), clone(name))
+
+
+@pytest.mark.parametrize(("name", "other"), [("float8_e4m3fnuz", np.nan), ("float8_e8m0fnu", 2.0)])
+def test_the_bits_of_a_negative_zero_are_no_zero_in_a_format_that_has_none(name, other):
+    element = TYPES[name]
+    expected, actual = np.array([element.to_bits(other)], np.uint8), np.zeros(1, np.uint8)
+    assert expected[0] == element.sign and not excused(["signed_zero"], expected, actual, element)[0].any()
+
+
 def test_a_neighbouring_nibble_in_a_gap_is_guarded():
     def whole_bytes(x, out):
         out.storage[:] = x.numpy().view(np.uint8)

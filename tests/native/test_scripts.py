@@ -64,7 +64,7 @@ def execute(script, monkeypatch):
         ("late_write", {}, [clone()], "out_of_bounds", "an earlier tensor"),
         ("leak", {}, [clone()] * 20, "error", "for _ in range("),
         ("storage", {}, [clone((3,), Tagged("A8a"))], "wrong_value", "out_at"),
-        ("storage", {}, [clone((4,), dtype="int4")], "wrong_value", "two_a_byte("),
+        ("storage", {}, [clone((4,), dtype="int4")], "wrong_value", "packed("),
         ("padding", {"zero_padding": True}, [clone((3,), output=PADDED)], "bad_padding", "padding"),
         ("wrap", {"past_32_bits": True}, [clone((), Strided((), 1 << 32))], "wrong_value", "lazy_zeros("),
     ],

@@ -44,7 +44,8 @@ def test_positions_stay_apart_and_exact_between_any_two_dtypes():
         digits = np.unique(np.linspace(0, (1 << alphabet.bits) - 1, 300).astype(np.uint32))
         values = alphabet.values(digits).view(source.dtype)
         results = converted(values, to)
-        assert len(np.unique(to.bits_of(results))) == len(digits), (source.name, to.name)
+        share_only_one = {source.name, to.name} in ({"float8_e8m0fnu", "bool"}, {"float8_e8m0fnu", "int2"})
+        assert len(np.unique(to.bits_of(results))) == (1 if share_only_one else len(digits)), (source.name, to.name)
         assert (source.bits_of(converted(results, source)) == source.bits_of(values)).all(), (source.name, to.name)
 
 

@@ -3,6 +3,7 @@
 from itertools import permutations
 from math import inf, nan
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -38,7 +39,7 @@ def outcome_of(kernel, source, op, shape=(70,), ignoring=(), **keywords):
 def ends(to):
     element = TYPES[to.name]
     if element.is_float:
-        return -float(element.from_bits(element.largest)), float(element.from_bits(element.largest))
+        return float(ml_dtypes.finfo(to).min), float(ml_dtypes.finfo(to).max)
     return element.integers[0], element.integers[-1]
 
 
@@ -192,7 +193,8 @@ def test_even_one_element_meets_the_full_nans(name, op):
     plan, part = Plan(Case(op, name, [TensorSpec(())]), 0), TYPES[name].part
     calls = (Call(plan, number) for number in range(plan.data.passes))
     met = {int(plan.type.parts(plan.inputs[0].bits(call.before))[0]) for call in calls}
-    assert {part.all_ones, part.all_ones >> 1} <= met
+    only_nan = {"float8_e4m3fnuz": {0x80}, "float8_e5m2fnuz": {0x80}, "float8_e8m0fnu": {0xFF}}
+    assert only_nan.get(name, {part.all_ones, part.all_ones >> 1}) <= met
 
 
 def test_a_nan_that_is_rounded_like_a_number_fails():

@@ -16,6 +16,7 @@ from tensor_conformance.ops import Op, Steered
 from tensor_conformance.ops._base import may_convert, subscript
 from tensor_conformance.ops._links import dtypes_along, links_of, shapes_along
 from tensor_conformance.ops._steered import formula_for, gives_a_list
+from tensor_conformance.ops.convert import lacks_a_cast
 
 MOST_LISTED = 1 << 20  # elements of a script's tensors
 _TENSORS = re.compile(r"(?<![\w.{\"'])(inputs\[(\d+)\]|(?:inputs|x|out)\b)")  # as a formula names them
@@ -105,11 +106,11 @@ def _source(link: _Link, inputs: Sequence[str], on_bits: bool) -> str:
 
 def _converted(x: str, element: ElementType, to: ElementType, on_bits: bool) -> str:
     source = f"{x}.view({dtype_literal(element.dtype)})" if on_bits else x
-    if element.is_packed and to is not element:  # exact; ml_dtypes has no cast between its two 4-bit integers
+    if lacks_a_cast(element, to):
         source += ".astype(np.float32)"
     source += f".astype({dtype_literal(to.dtype)})"
     if on_bits:
-        source += f'.view("{to.raw.str[1:]}")' + (" & 0xF" if to.is_packed else "")
+        source += f'.view("{to.raw.str[1:]}")' + (f" & {to.all_ones:#x}" if to.is_packed else "")
     return source
 
 

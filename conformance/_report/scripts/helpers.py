@@ -29,13 +29,13 @@ def lazy_zeros(count, dtype):
     """Only the pages that are touched take memory."""
     file = tempfile.TemporaryFile()
     return np.memmap(file, dtype, "w+", shape=count).view(np.ndarray)''',
-    "two_a_byte": """\
-def two_a_byte(elements):
-    halves = elements.view(np.uint8) & 15
-    return halves[::2] | halves[1::2] << 4""",
+    "packed": """\
+def packed(elements, bits):
+    slots = elements.view(np.uint8).reshape(-1, 8 // bits) % (1 << bits)
+    return (slots << np.arange(0, 8, bits)).sum(axis=1).astype(np.uint8)""",
     "one_a_byte": """\
-def one_a_byte(memory):
-    return np.stack([memory & 15, memory >> 4], axis=1).ravel()""",
+def one_a_byte(memory, bits):
+    return ((memory[:, None] >> np.arange(0, 8, bits)) % (1 << bits)).astype(np.uint8).ravel()""",
     "check_unchanged": """\
 def check_unchanged(what, before, after, first):
     changed = np.unique(np.flatnonzero(before.view(np.uint8) != after.view(np.uint8)) // before.itemsize)

@@ -265,8 +265,9 @@ class Script:
             yield f"actual = np.where({literal(is_left)}, expected, actual)  # these may hold anything"
         if element.part.has_nan and shows_bits and (takes_any_nan or not self.keeps_nan_bits):
             yield "actual = np.where(np.isnan(actual) & np.isnan(expected), expected, actual)  # any NaN will do"
-        if element.is_packed:  # the high half of its byte is undefined
-            yield f'assert not ((actual.view(np.uint8) ^ expected.view(np.uint8)) & 15).any(), "{WRONG} elements"'
+        if element.is_packed:  # the high bits of its byte are undefined
+            differing = f"(actual.view(np.uint8) ^ expected.view(np.uint8)) & {element.all_ones}"
+            yield f'assert not ({differing}).any(), "{WRONG} elements"'
         else:
             yield f'assert actual.tobytes() == expected.tobytes(), "{WRONG} elements"'
 

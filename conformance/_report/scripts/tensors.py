@@ -65,7 +65,7 @@ class ScriptTensor:
         count = self._lead + self._size + self._trail
         if self.is_vast:
             if not has_view(self.operand):
-                raise BadInput("a script cannot hold a vast view of a 4-bit dtype")
+                raise BadInput("a script cannot hold a vast view of a packed dtype")
             yield f"{name}_memory = lazy_zeros({count}, {dtype})"
         elif self._type.is_packed:
             yield f"{self._slots} = np.full({count}, {self.filler}, {dtype})"
@@ -83,8 +83,8 @@ class ScriptTensor:
                 yield f"{self._slots}[{name}_at] = {values}"
             yield f"{name} = np.array({self._slots}[{name}_at])"
         if self._type.is_packed:
-            yield f"{name}_memory = {self._placed(f'two_a_byte({self._slots})')}"
-        first, last = (slot // (1 + self._type.is_packed) for slot in (self._lead, self._lead + self._size))
+            yield f"{name}_memory = {self._placed(f'packed({self._slots}, {self._type.bits})')}"
+        first, last = (slot // self._type.slots_an_item for slot in (self._lead, self._lead + self._size))
         if f"{name}_storage" in self.mentioned:
             yield f"{name}_storage = {name}_memory[{first}:{last}]"
         if f"{name}_offset" in self.mentioned:
@@ -121,7 +121,7 @@ class ScriptTensor:
 
     @property
     def _slots_now(self) -> str:
-        unpacked = f"one_a_byte({self.name}_memory).view({dtype_literal(self.operand.dtype)})"
+        unpacked = f"one_a_byte({self.name}_memory, {self._type.bits}).view({dtype_literal(self.operand.dtype)})"
         return unpacked if self._type.is_packed else self._slots
 
     @property
@@ -138,7 +138,7 @@ class ScriptTensor:
     @property
     def _size(self) -> int:
         """The slots of its storage, rounded up to whole bytes."""
-        return rounded_up(self.operand.layout.storage_size(self.operand.allocated), 1 + self._type.is_packed)
+        return rounded_up(self.operand.layout.storage_size(self.operand.allocated), self._type.slots_an_item)
 
     @property
     def _trail(self) -> int:
