@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from math import prod
-from typing import cast
 
 from tensor_conformance import ops
 from tensor_conformance._basics.choices import Choices
@@ -61,7 +60,6 @@ def _shared(recipes: Sequence[Recipe], draws: Share) -> list[tuple[Recipe, int]]
 
 def _case_of(choices: Choices, space: Space, recipe: Recipe, by_rank: dict[int, list[Setting]]) -> Case | None:
     """One in which every op does something, if there is one."""
-    chain_type = cast("type[Composite]", space.op_type)
     start, idle = choices.below(len(_RANKS)), None
     for attempt in range(start, start + _ATTEMPTS):
         rank = min(by_rank, key=lambda rank: abs(rank - _RANKS[attempt % len(_RANKS)]))
@@ -70,7 +68,7 @@ def _case_of(choices: Choices, space: Space, recipe: Recipe, by_rank: dict[int, 
         draft = Draft(ops.Frame(shape, setting.row, TYPES[dtype].dtype, setting.output_ranks), len(recipe))
         draft.follow(choices, recipe)
         if drawn := draft.finished():
-            call, is_busy = (chain_type(tuple(drawn[0])), [drawn[1]]), draft.is_busy
+            call, is_busy = (ops.Chain(tuple(drawn[0])), [drawn[1]]), draft.is_busy
             case = space.place(choices, setting.source, call, setting.target, dtype) if is_busy or not idle else None
             if is_busy and case and space.admits(case):
                 return case

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from hashlib import blake2b
 from itertools import groupby, pairwise
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from tensor_conformance._model.operands import Operands, checked, require_in_pla
 from tensor_conformance._model.probing import measured, written_counts
 from tensor_conformance._model.tensor_spec import TensorSpec as TensorSpec
 from tensor_conformance.layouts import Buffer, Layout
-from tensor_conformance.ops import Indexed, Op, _pad_value
+from tensor_conformance.ops import Dataflow, Indexed, Op, _pad_value, dataflow
 from tensor_conformance.ops._base import lead_position
 from tensor_conformance.ops._indexed import writes_by_index
 from tensor_conformance.ops._links import dtypes_along, key_of, links_of, op_in_words, with_links
@@ -26,6 +26,11 @@ from tensor_conformance.ops.convert import converted, is_defined
 
 _INT32_OFFSETS = 1 << 31
 _PICKLED = {"op", "dtype", "inputs", "outputs", "knobs", "_digest", "_written_counts", "_is_past_32_bits"}
+
+
+class _Typed(NamedTuple):
+    shape: Shape
+    dtype: DType
 
 
 @dataclass(frozen=True, init=False)
@@ -77,6 +82,12 @@ class Case:
         if not shares_a_dtype(type(op)):
             settle(self, dtype=self._lead.dtype)
         settle(self, _operands=Operands(op, operands.roles, operands.specs))
+
+    @cached_property
+    def dataflow(self) -> Dataflow:
+        """The op as nodes, with the shape and the dtype of each value."""
+        typed = [_Typed(spec.shape, self._type_of(spec).dtype) for spec in self._tensors]
+        return dataflow(self.op, typed[: len(self.inputs)], typed[len(self.inputs) :])
 
     def __getstate__(self) -> dict[str, Any]:
         """Without the roles and the types, which another process has its own of."""

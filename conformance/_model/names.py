@@ -17,7 +17,7 @@ from tensor_conformance._model.geometry import View, is_plain_copy, merged_aroun
 from tensor_conformance._model.tensor_spec import TensorSpec
 from tensor_conformance.layouts import Strided
 from tensor_conformance.layouts._base import blocks_of
-from tensor_conformance.ops import Clone, Description, Op
+from tensor_conformance.ops import Chain, Clone, Description, Op
 from tensor_conformance.ops._base import Call
 from tensor_conformance.ops._from_arguments import probe
 from tensor_conformance.ops._links import Composite
@@ -123,7 +123,7 @@ def described_names(op_type: type[Op]) -> dict[str, type]:
         call for rank in (4, *range(1, MAX_RANK + 1)) for call in probe(op_type, rank, False).calls
     )
     if issubclass(op_type, Composite):  # whose links only a row can choose
-        calls = [(op_type((Clone(), Clone())), [(1,)])]
+        calls = [(Chain((Clone(), Clone())), [(1,)])]
     for op, shapes in calls:
         own = _as_described(op.normalized(shapes), description_of(op, shapes), shapes)
         return _OF_ANY_MOVE | {name: type(value) for name, value in own.items()}

@@ -7,8 +7,7 @@ from tensor_conformance._basics.dtypes import BY_DTYPE, ElementType
 from tensor_conformance._model.case import Case
 from tensor_conformance.ops import Overlapping
 from tensor_conformance.ops._base import may_convert
-from tensor_conformance.ops._indexed import writes_by_index
-from tensor_conformance.ops._links import dtypes_along, links_of
+from tensor_conformance.ops._links import dtypes_along, has_destination, links_of
 from tensor_conformance.ops._roles import Role
 
 T = TypeVar("T")
@@ -59,7 +58,7 @@ def converted_types(case: Case) -> tuple[ElementType, ...]:
 
 def keeps_destination(case: Case) -> bool:
     """Whether the output arrives holding data, of which the op writes only some."""
-    return case.op.written_region() is not ... or writes_by_index(case.op)
+    return has_destination(case.op)
 
 
 def writes_something(case: Case) -> bool:

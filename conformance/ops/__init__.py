@@ -2,10 +2,14 @@
 
 from tensor_conformance._basics.choices import Choices
 from tensor_conformance._basics.discovery import classes_in
+from tensor_conformance.ops._arithmetic import Add, Multiply, ReduceMax
 from tensor_conformance.ops._base import Box, Op
+from tensor_conformance.ops._dataflow import Dataflow, Node
 from tensor_conformance.ops._edges import Boundary, Edges
 from tensor_conformance.ops._frame import Frame
+from tensor_conformance.ops._graph import Graph
 from tensor_conformance.ops._indexed import Indexed
+from tensor_conformance.ops._links import dataflow
 from tensor_conformance.ops._steered import Along, Description, Overlapping, Steered
 from tensor_conformance.ops.chain import Chain
 from tensor_conformance.ops.clone import Clone
@@ -28,6 +32,7 @@ from tensor_conformance.ops.squeeze import Squeeze, Unsqueeze
 
 # The imports above are for editors and type checkers. Any op in this folder is found and exported without one.
 __all__ = [
+    "Add",
     "Along",
     "Boundary",
     "Box",
@@ -37,6 +42,7 @@ __all__ = [
     "Concat",
     "Convert",
     "CopyOffset",
+    "Dataflow",
     "DepthToSpace",
     "Description",
     "Edges",
@@ -44,13 +50,17 @@ __all__ = [
     "Flip",
     "Frame",
     "Gather",
+    "Graph",
     "IndexCopy",
     "IndexSelect",
     "Indexed",
+    "Multiply",
+    "Node",
     "Op",
     "Overlapping",
     "Pad",
     "Permute",
+    "ReduceMax",
     "Repeat",
     "Reshape",
     "Roll",
@@ -64,6 +74,7 @@ __all__ = [
     "Take",
     "Transpose",
     "Unsqueeze",
+    "dataflow",
 ]
 
 # Those of a row that names none.

@@ -2,27 +2,21 @@
 
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property
 from itertools import pairwise, permutations, product
 from math import prod
-from typing import TYPE_CHECKING, Self
-
-import numpy as np
+from typing import Self
 
 from tensor_conformance._basics.choices import Choices
-from tensor_conformance._basics.dtypes import Array, DType
 from tensor_conformance._basics.fields import MAX_RANK, Shape, refuse, sequence, settle, swapped, with_extent
 from tensor_conformance.ops import _chain_drawing
 from tensor_conformance.ops._base import Call, Op, Shapes, Traits
+from tensor_conformance.ops._dataflow import Node
 from tensor_conformance.ops._edges import Boundary, Edges
 from tensor_conformance.ops._frame import Frame, feature_dims
-from tensor_conformance.ops._links import LINK_SEPARATOR, Composite, dtypes_along, shape_after, shapes_along, with_links
-from tensor_conformance.ops._steered import Steered
+from tensor_conformance.ops._links import LINK_SEPARATOR, Composite, op_in_words, shapes_along
 from tensor_conformance.ops.permute import Permute
 from tensor_conformance.ops.reshape import Reshape
-
-if TYPE_CHECKING:
-    from tensor_conformance._model.supports import Supports
 
 LENGTHS = range(2, 7)
 _DRAWN_LENGTHS = (2, 2, 3, 3, 3, 4, 4, 5, 6)  # optimisers look at two or three neighbours at a time
@@ -31,8 +25,10 @@ _CUBE = (3, 3, 3)
 
 
 @dataclass(frozen=True, eq=False)
-class Chain(Composite, Steered):
+class Chain(Composite):
     """Two to six ops, each with one input and one output, applied in turn."""
+
+    ops: tuple[Op, ...]
 
     name = "chain"
 
@@ -48,36 +44,26 @@ class Chain(Composite, Steered):
             if op.output_padding() is not None:
                 refuse("ops", f"in a chain, {op.name} cannot ask for a value in the padding")
 
-    def _identity(self) -> Hashable:
-        return self.ops
+    @cached_property
+    def nodes(self) -> tuple[Node, ...]:
+        return tuple(Node(op, (number,), (number + 1,)) for number, op in enumerate(self.ops))
 
-    def reference(self, inputs: Sequence[Array]) -> list[Array]:
-        for op in self.ops:
-            inputs = [np.asarray(result) for result in op.reference(inputs)]
-        return list(inputs)
+    @property
+    def outputs(self) -> tuple[int, ...]:
+        return (len(self.ops),)
 
-    def infer_shapes(self, shapes: Shapes) -> list[Shape]:
-        return [reduce(shape_after, self.ops, shapes[0])]
+    @property
+    def input_dtypes(self) -> tuple[str | None, ...]:
+        return (None,)
 
-    def result_dtype(self, dtype: DType) -> DType:
-        return dtypes_along(self, dtype)[-1]
+    def _with_ops(self, ops: Sequence[Op]) -> Self:
+        return type(self)(tuple(ops))
 
-    def normalized(self, input_shapes: Sequence[Sequence[int]]) -> Self:
-        shapes = shapes_along(self, tuple(input_shapes[0]))
-        return with_links(self, [op.normalized([shape]) for op, shape in zip(self.ops, shapes, strict=True)])
+    def _wiring(self) -> tuple[Hashable, ...]:
+        return ()
 
-    def is_raw(self, shapes: Shapes) -> bool:
-        return any(op.is_raw([shape]) for op, shape in zip(self.ops, shapes_along(self, shapes[0]), strict=True))
-
-    def is_within(self, row: "Supports") -> bool:
-        return all(map(row._has_op, self.ops))
-
-    def fitted(self, shapes: Shapes) -> Self:
-        links, shape = [], shapes[0]
-        for op in self.ops:
-            links.append(op.fitted([shape]))
-            shape = shape_after(shape, links[-1])
-        return with_links(self, links)
+    def _links_in_words(self) -> str:
+        return LINK_SEPARATOR.join(map(op_in_words, self.ops))
 
     def traits(self, shapes: Shapes) -> Traits:
         names, along = [op.name for op in self.ops], shapes_along(self, shapes[0]) + self.infer_shapes(shapes)
