@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from tensor_conformance import layouts, ops
+    from tensor_conformance._check.constants import constants_of
     from tensor_conformance._formats.public import load_cases, save_cases
     from tensor_conformance._host.compiled import CompiledBackend
     from tensor_conformance._host.native.backend import NativeBackend
@@ -38,6 +39,7 @@ __all__ = [
     "Unavailable",
     "Unsupported",
     "Violation",
+    "constants_of",
     "layouts",
     "load_cases",
     "ops",
@@ -62,6 +64,7 @@ _MODULES = {
     **dict.fromkeys(("In", "Index", "InOut", "Mask", "Offsets", "Out"), "ops._roles"),
     **dict.fromkeys(("Choice", "Size"), "ops._signatures.variables"),
     **dict.fromkeys(("load_cases", "save_cases"), "_formats.public"),
+    "constants_of": "_check.constants",
     "signature": "ops._signatures.op",
 }
 

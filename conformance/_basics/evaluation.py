@@ -166,6 +166,18 @@ def value_of(node: ast.expr) -> Evaluator:
     raise AssertionError(ast.dump(node))
 
 
+def value_over(node: ast.expr, names: Names) -> Any:
+    """Sums, differences, products and quotients, by the operators of whatever the names hold."""
+    match node:
+        case ast.BinOp(left, ast.Add() | ast.Sub() | ast.Mult() | ast.FloorDiv() as op, right):
+            return _ARITHMETIC[type(op)](value_over(left, names), value_over(right, names))
+        case ast.Constant(int()) | ast.UnaryOp(ast.USub(), ast.Constant(int())):
+            return value_of(node)(names)
+        case ast.Subscript(ast.Attribute(ast.Name()), ast.Constant(int())):
+            return value_of(node)(names)
+    raise ValueError(f"`{ast.unparse(node)}` is not made of integers, extents such as `in0.shape[1]`, and + - * //")
+
+
 class Scope(dict[str, Any]):
     """The names outside a `for`, and its own."""
 

@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from itertools import pairwise
 from typing import Any, TypeVar
 
@@ -24,6 +24,7 @@ from tensor_conformance._basics.evaluation import (
     limited,
     truth_of,
     value_of,
+    value_over,
 )
 
 T = TypeVar("T")
@@ -52,6 +53,10 @@ class Expression:
     def value(self, names: Names) -> Any:
         """Raises `Undefined`, or a plain `ValueError` for a mistake such as adding a name to a number."""
         return self._evaluated(self.evaluator, names)
+
+    def over(self, names: Names) -> Any:
+        """`value`, of plain arithmetic on extents that may be a backend's own objects, such as symbolic integers."""
+        return self._evaluated(partial(value_over, _parsed(self.text)), names)
 
     def holds(self, names: Names) -> bool:
         """A comparison that is undefined is false, as `x.shape[-2] > 1` is at rank 1, and the logic goes on from there.

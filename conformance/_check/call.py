@@ -37,6 +37,7 @@ class Call:
         self.plan = plan
         self.number = number
         self.is_special = number >= plan.data.position_passes
+        self.has_special_values = self.is_special or bool(plan.constants)
         self._prepare()
         self._reset()
 
@@ -173,6 +174,8 @@ class Call:
                 self._fill(memory, position)
         for position, region in plan.listed.items():
             region.store(memory, region.type.bits_of(converted(plan.case._operands.values(position), region.type)))
+        for position, values in plan.constants.items():
+            plan.regions[position].store(memory, plan.regions[position].type.bits_of(values))
         return memory
 
     def _fill(self, memory: Array, position: int) -> None:
@@ -199,7 +202,7 @@ class Call:
     def _results(self, memory: Array) -> tuple[list[Array], list[Array | None]]:
         plan, case = self.plan, self.plan.case
         arrays = [region.bits(memory).view(region.type.dtype) for region in plan.read]
-        if plan.converts and plan.margins.saturates and self.is_special:
+        if plan.converts and plan.margins.saturates and self.has_special_values:
             results = [Result(results_by(Rounding(overflow=saturated), case.op, arrays[0])[0])]
         else:
             results = reference_on(case, arrays)

@@ -118,7 +118,7 @@ def _comes_by_any(ways: Sequence[Way], call: Call, relaxations: Collection[str] 
 def _results(way: Way, call: Call) -> list[Array]:
     op, bits_of = call.plan.case.op, call.plan.outputs[0].type.bits_of
     x = call.plan.inputs[0].bits(call.before).view(call.plan.case.dtype)
-    if call.is_special or not isinstance(way, Rounding):
+    if call.has_special_values or not isinstance(way, Rounding):
         return list(map(bits_of, results_by(way, op, x)))
     # Positions need no rounding, and are too many to take one by one. That leaves the pad values of a chain.
     expected = call.expected[0]

@@ -93,8 +93,8 @@ def _types_of(case: Case, names: Iterable[str] | None) -> Iterable[ElementType]:
 
 
 class Data:
-    def __init__(self, case: Case, step: int, slots: int, *, edition: int = EDITION) -> None:
-        self._case, self._key = case, case._digest + step * _STIR
+    def __init__(self, case: Case, step: int, slots: int, *, edition: int = EDITION, key: int | None = None) -> None:
+        self._case, self._key = case, case._digest + step * _STIR if key is None else key
         self.sources = _sources_in(case, edition == 1)
         has_few_values = case.op._names_its_operands and any(r.values in (SMALL, POWERS_OF_TWO) for r in case._roles)
         self.position_passes, special_passes, sweep_passes = _PASSES_OF_FEW_VALUES if has_few_values else 1, 0, 0

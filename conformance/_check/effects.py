@@ -64,7 +64,7 @@ def _first_wrong_element(evidence: Evidence) -> _Effect:
     call, damage = evidence.first["wrong_value"]
     output, wrong = next(iter(damage.wrong.items()))
     plan, region = evidence.plan, evidence.plan.outputs[output]
-    is_rounded = plan.converts and call.is_special
+    is_rounded = plan.converts and call.has_special_values
     if plan.slots > _MOST_SLOTS or (min(region.type.bits, plan.type.bits) < _LEAST_BITS and not is_rounded):
         return _UNKNOWN
     element = WrongElement(evidence, Places(plan), call, output, first_indices(wrong)[0])

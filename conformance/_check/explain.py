@@ -111,7 +111,7 @@ class WrongElement:
         else:
             found = self._earlier_data() or self._other_value()
         expected, actual = self.call.expected[self.output][self.index], self.call.memory[self.slot]
-        digits = _ROUNDING_DIGITS if self._is_converted and self.call.is_special else _DIGITS
+        digits = _ROUNDING_DIGITS if self._is_converted and self.call.has_special_values else _DIGITS
         values = f"expected {value(expected, self.region.type, digits)}, got {value(actual, self.region.type, digits)}"
         if self._is_converted and self.source >= 0:
             values = f"from {value(self.call.before[self.source], plan.region_at(self.source).type, digits)}, {values}"
@@ -219,6 +219,6 @@ class WrongElement:
         change = describe_rounding(self.calls) if self.call.plan.converts else None
         change = change or describe_change(expected, actual, self.region.type)
         self.change = "" if change is None or change.startswith("changes within") else change
-        if change is None and self.call.plan.converts and self.call.is_special:
+        if change is None and self.call.plan.converts and self.call.has_special_values:
             change = "a wrong conversion of its value"  # since it found its place in every position pass
         return change and f"is the right element with {change}"

@@ -12,6 +12,7 @@ import numpy as np
 from tensor_conformance._basics.caching import cached_property
 from tensor_conformance._basics.dtypes import Array, ElementType, resized_bits
 from tensor_conformance._basics.sizes import rounded_up
+from tensor_conformance._check.constants import constants_of
 from tensor_conformance._check.data import Data
 from tensor_conformance._check.islands import Islands
 from tensor_conformance._check.margins import UNDECLARED, Margins
@@ -143,7 +144,9 @@ class Plan:
         self.zero_padded = [region for region in arriving if region.spec.layout.pads_with_zeros]
         self.alignment, self.block_bytes = margins.alignment, sum([region.nbytes for region in self.allocations])
         self.converts = bool(converted_types(case))
-        self.is_plain = self.has_one_type and not self.converts and not case.op._names_its_operands  # in its data
+        self.constants = constants_of(case)
+        is_ordinary = not (self.converts or self.constants or case.op._names_its_operands)
+        self.is_plain = self.has_one_type and is_ordinary  # in its data
         self.nbytes = self.slots * self.widest.dtype.itemsize
         self.data = Data(case, step, self.slots, edition=margins.edition)
 

@@ -114,6 +114,7 @@ class Trial:
         count, so that what it hides is found. An exception of the oracle's is raised as `BadInput`.
         """
         self._caller.ignoring = set(map(symptom, ignoring)) if ignoring else ()
+        self._context.steps = steps
         is_plain = len(steps) == 1 and only_call is None and not ignoring
         foreseen = self._foreseen.pop(id(steps[0]), None) if is_plain else None
         if not (is_plain and (outcome := self._at_a_glance(foreseen, stop))):

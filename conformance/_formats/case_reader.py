@@ -163,9 +163,8 @@ def _step(case: Any, vocabulary: Vocabulary) -> Step:
     def tensor(model: Any, place: str) -> Input | int:
         if isinstance(model, schema.SameInput):
             return model.same_as
-        return Input(
-            tuple(model.shape), layout(model.layout, f"{place}.layout"), model.allocated, model.dtype, model.values
-        )
+        details = model.allocated, model.dtype, model.values, model.constant, tuple(model.symbols)
+        return Input(tuple(model.shape), layout(model.layout, f"{place}.layout"), *details)
 
     op_type = _class_named("op", "name", vocabulary.op_types, case.op, "op")
     if case.inputs is None and case.operands is not None and not op_type._names_its_operands:
@@ -177,13 +176,16 @@ def _step(case: Any, vocabulary: Vocabulary) -> Step:
     if op._names_its_operands:
         roles = _roles_in(case, op)
         tensors = tuple(tensor(case.operands[role.name], f"operands.{role.name}") for role in roles)
-        return Step(op, element.dtype, tensors, None, None, knobs=case.knobs, adapts=case.adapts)
+        return Step(
+            op, element.dtype, tensors, None, None, knobs=case.knobs, expressions=case.expressions, adapts=case.adapts
+        )
     if case.inputs is None or case.operands is not None:
         refuse("inputs", f"a case of {op.name} lists its inputs, and has no `operands`")
     return Step(
         op=op,
         dtype=element.dtype,
         knobs=case.knobs,
+        expressions=case.expressions,
         inputs=tuple(tensor(model, f"inputs[{number}]") for number, model in enumerate(case.inputs)),
         output_layout=(
             [layout(one, f"output_layout[{number}]") for number, one in enumerate(outputs)]

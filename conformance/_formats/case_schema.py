@@ -88,6 +88,8 @@ def _entry_model(op: Any, layout: Any) -> Any:
             Field(None, description="Where it is not the case's. An index tensor's is int64 by default."),
         ),
         values=(list[int | float] | None, Field(None, description="Of indices, a mask and the like, in C order.")),
+        constant=(bool, Field(False, description="Its data is known when the case is compiled.")),
+        symbols=(list[str | None], Field([], description="A name for each dim whose extent varies, or null.")),
     )
     tensor = _either(own, SameInput, lambda value: isinstance(value, dict) and "same_as" in value)
     case = _model(
@@ -95,6 +97,7 @@ def _entry_model(op: Any, layout: Any) -> Any:
         op=(op, ...),
         dtype=(str, Field(json_schema_extra={"enum": [*TYPES]})),
         knobs=(dict[str, JsonValue], {}),
+        expressions=(dict[str, str], Field({}, description="Of the arguments that follow the inputs' symbols.")),
         inputs=(_list_of(tensor) | None, None),
         operands=(
             GenericAlias(dict, (str, own)) | None,

@@ -37,6 +37,8 @@ def _case(case: Case) -> dict[str, Any]:
     entry: dict[str, Any] = {"op": _op(case.op, case.dtype), "dtype": case._type.name}
     if case.knobs:
         entry["knobs"] = {name: _plain(value) for name, value in case.knobs}
+    if case.expressions:
+        entry["expressions"] = dict(case.expressions)
     if case.op._names_its_operands:
         return entry | {"operands": {role.name: _input(spec) for role, spec in case._operands.each()}}
     layouts = [_layout(spec.layout) for spec in case.outputs]
@@ -66,7 +68,8 @@ def _input(spec: TensorSpec) -> dict[str, Any]:
     dtype = {} if spec.dtype is None else {"dtype": spec._dtype_name()}
     values = {} if spec.values is None else {"values": list(spec.values)}
     allocated = {"allocated": list(spec.allocated)} if spec.allocated != spec.shape else {}
-    return {"shape": list(spec.shape), **dtype, "layout": _layout(spec.layout), **allocated, **values}
+    marks = {"constant": True} if spec.constant else {"symbols": list(spec.symbols)} if spec.symbols else {}
+    return {"shape": list(spec.shape), **dtype, "layout": _layout(spec.layout), **allocated, **values, **marks}
 
 
 def _layout(layout: Layout) -> dict[str, Any]:

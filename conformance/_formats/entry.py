@@ -22,6 +22,8 @@ class Input(NamedTuple):
     allocated: Sequence[int] | None = None
     dtype: str | None = None
     values: Sequence[int] | None = None
+    constant: bool = False
+    symbols: Sequence[str | None] = ()
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class Step:
     output_same_as: int | None = None
     knobs: Mapping[str, Any] = field(default_factory=dict)
     adapts: bool = False
+    expressions: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def _roles(self) -> Sequence[Role]:
@@ -55,15 +58,16 @@ class Step:
                 specs.append(replace(specs[given], same_as=given))
             else:
                 refuse(f"inputs[{position}].same_as", f"must name an earlier input, not {given}")
+        keywords: dict[str, Any] = {"knobs": self.knobs, "expressions": self.expressions}
         if self.op._names_its_operands:
             count = sum(not role.is_written for role in self._roles)
-            return Case(self.op, self.dtype, specs[:count], outputs=specs[count:], knobs=self.knobs)
+            return Case(self.op, self.dtype, specs[:count], outputs=specs[count:], **keywords)
         output_layout = self.output_layout
         is_open = bool(specs) and isinstance(self.inputs[0], Input) and self.inputs[0].layout is None
         if output_layout is None and is_open and self.output_same_as is None:
             output_layout = [open_layout(shape) for shape in self.op.output_shapes([spec.shape for spec in specs])]
-        keywords: dict[str, Any] = {"output_allocated": self.output_allocated, "output_same_as": self.output_same_as}
-        return Case(self.op, self.dtype, specs, output_layout, knobs=self.knobs, **keywords)
+        keywords |= {"output_allocated": self.output_allocated, "output_same_as": self.output_same_as}
+        return Case(self.op, self.dtype, specs, output_layout, **keywords)
 
     def _spec(self, given: Input, role: Role, open_layout: Callable[[Shape], Layout]) -> TensorSpec:
         layout = given.layout
@@ -74,7 +78,7 @@ class Step:
                 wanted.check(given.shape, element_type(given.dtype or INDEX_DTYPES[0]).dtype)
                 layout = wanted
         layout = layout or open_layout(given.shape)
-        return TensorSpec(given.shape, layout, given.allocated, dtype=given.dtype, values=given.values)
+        return TensorSpec(**given._replace(layout=layout)._asdict())
 
     def example(self) -> Case:
         """The case with plain buffers where its layouts are open."""

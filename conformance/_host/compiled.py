@@ -1,9 +1,10 @@
 """The base of backends that compile a program for each case."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import partial
 
 from tensor_conformance._basics.errors import BadInput
+from tensor_conformance._check.constants import constants_of
 from tensor_conformance._model.backend import Backend, Hooks, Unsupported
 from tensor_conformance._model.call_context import context_of
 from tensor_conformance._model.case import Case, Steps
@@ -23,18 +24,22 @@ class CompiledBackend(Backend):
     """The most cases that `compile` takes at once. Read after `setup`."""
 
     def compile(self, cases: Sequence[Case]) -> Sequence[Program | Unsupported]:
-        """One result a case: a function `program(inputs, outputs)` that fills the outputs, or an `Unsupported`."""
+        """One result a case: a function `program(inputs, outputs)` that fills the outputs, or an `Unsupported`.
+
+        The program of a case whose inputs have `symbols` is also called at other sizes.
+        """
         raise NotImplementedError(f"{type(self).__name__} has no compile(cases) method")
 
     def run(self, op: Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
         """Calls the program of the case that the suite is running."""
-        case, programs = context_of(self).case, _programs_of(self)
-        if case not in programs:
-            _compile(self, [case])
-        program = programs[case] = programs.pop(case)  # now the latest to be used
+        context, programs = context_of(self), _programs_of(self)
+        uses = programs.uses_of(context.case, context.steps)
+        if uses not in programs:
+            _compile(self, [uses])
+        program = programs[uses] = programs.pop(uses)  # now the latest to be used
         if isinstance(program, Exception):
             if not isinstance(program, Unsupported):
-                del programs[case]  # to learn whether an error comes again, it must be compiled again
+                del programs[uses]  # to learn whether an error comes again, it must be compiled again
             raise program
         return program(inputs, outputs)  # type: ignore[return-value]  # a result given back is a mistake worth a hint
 
@@ -42,8 +47,28 @@ class CompiledBackend(Backend):
         return super()._suite_hooks()._replace(expect=partial(_expect, self), batch=self.batch)
 
 
-class Programs(dict[Case, Program | Exception]):
-    """What a backend has compiled, the least recently used first."""
+class Programs(dict[Steps, Program | Exception]):
+    """What a backend has compiled, by the cases that use it, the least recently used first.
+
+    Only the steps of one sequence share a program, so that the sequence is all that it takes to repeat a failure.
+    """
+
+    _steps: Steps = ()
+    _uses: Mapping[Case, Steps] = {}
+
+    def uses_of(self, case: Case, steps: Steps) -> Steps:
+        if steps is not self._steps:
+            self._steps, self._uses = steps, {step: uses for uses in by_program(steps) for step in uses}
+        return self._uses.get(case, (case,))
+
+
+def by_program(steps: Steps) -> list[Steps]:
+    """The different cases among the steps, with those together that one program serves."""
+    groups: dict[Hashable, list[Case]] = {}
+    for case in dict.fromkeys(steps):
+        key = (case._program, *(data.tobytes() for data in constants_of(case).values())) if case._sizes else case
+        groups.setdefault(key, []).append(case)
+    return list(map(tuple, groups.values()))
 
 
 def _programs_of(backend: CompiledBackend) -> Programs:
@@ -51,18 +76,19 @@ def _programs_of(backend: CompiledBackend) -> Programs:
 
 
 def _expect(backend: CompiledBackend, work: Sequence[Steps]) -> int:
-    programs, cases = _programs_of(backend), dict.fromkeys(case for steps in work for case in steps)
-    for case in cases.keys() & programs.keys():
-        programs[case] = programs.pop(case)
-    missing = [case for case in cases if case not in programs]
+    programs, wanted = _programs_of(backend), dict.fromkeys(uses for steps in work for uses in by_program(steps))
+    for uses in wanted.keys() & programs.keys():
+        programs[uses] = programs.pop(uses)
+    missing = [uses for uses in wanted if uses not in programs]
     for start in range(0, len(missing), backend.batch):
         _compile(backend, missing[start : start + backend.batch])
     return len(work)
 
 
-def _compile(backend: CompiledBackend, cases: list[Case]) -> None:
+def _compile(backend: CompiledBackend, wanted: list[Steps]) -> None:
     """An exception for several cases belongs to none of them, and goes to the caller."""
     results: Sequence[Program | Exception]
+    cases = [uses[0] for uses in wanted]
     try:
         results = _checked(backend, backend.compile(list(cases)), len(cases))
     except BadInput:
@@ -72,7 +98,7 @@ def _compile(backend: CompiledBackend, cases: list[Case]) -> None:
             raise
         results = [error]
     programs = _programs_of(backend)
-    programs.update(zip(cases, results, strict=True))
+    programs.update(zip(wanted, results, strict=True))
     while len(programs) > max(_KEPT_BATCHES * backend.batch, _LEAST_KEPT):
         del programs[next(iter(programs))]
 

@@ -23,6 +23,8 @@ class CallContext:
     # Wraps a part of the backend's set-up that falls inside a call, so that it does not count as a hang.
     setting_up: Callable[[], AbstractContextManager[None]] = nullcontext
 
+    steps: tuple[Case, ...] = ()  # the sequence that is running
+
     _case: Case | None = None
     _relaxations: Collection[str] = ()
     _relaxed: set[str] = field(default_factory=set)

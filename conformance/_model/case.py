@@ -1,6 +1,6 @@
 """A case: one op on tensors of given shapes, layouts and dtype. It holds no data."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from hashlib import blake2b
 from itertools import groupby, pairwise
@@ -11,21 +11,33 @@ import numpy as np
 
 from tensor_conformance._basics.caching import cached, cached_property
 from tensor_conformance._basics.dtypes import BY_DTYPE, Array, DType, ElementType, element_type
-from tensor_conformance._basics.fields import Shape, refuse, sequence, settle
+from tensor_conformance._basics.fields import Shape, fields_of, refuse, sequence, settle
 from tensor_conformance._model.operands import Operands, checked, require_in_place, typed
 from tensor_conformance._model.probing import measured, written_counts
+from tensor_conformance._model.symbols import (
+    Expressions,
+    checked_expressions,
+    in_symbols,
+    of_link,
+    sizes_in,
+    stand_in,
+    values_on,
+)
 from tensor_conformance._model.tensor_spec import TensorSpec as TensorSpec
 from tensor_conformance.layouts import Buffer, Layout
 from tensor_conformance.ops import Dataflow, Indexed, Op, _pad_value, dataflow
 from tensor_conformance.ops._base import lead_position
 from tensor_conformance.ops._indexed import writes_by_index
-from tensor_conformance.ops._links import dtypes_along, key_of, links_of, op_in_words, with_links
+from tensor_conformance.ops._links import Composite, dtypes_along, key_of, links_of, op_in_words, with_links
 from tensor_conformance.ops._roles import Role
 from tensor_conformance.ops._signatures.variables import label_of
 from tensor_conformance.ops.convert import converted, is_defined
 
 _INT32_OFFSETS = 1 << 31
-_PICKLED = {"op", "dtype", "inputs", "outputs", "knobs", "_digest", "_written_counts", "_is_past_32_bits"}
+_PICKLED = {
+    *("op", "dtype", "inputs", "outputs", "knobs", "expressions"),
+    *("_digest", "_written_counts", "_is_past_32_bits"),
+}
 
 
 class _Typed(NamedTuple):
@@ -47,6 +59,9 @@ class Case:
     knobs: tuple[tuple[str, Any], ...]
     """The value of each of a row's knobs, by name. One that is left out has the row's first."""
 
+    expressions: Expressions
+    """The arguments that follow the inputs' `symbols`, such as `("shape[0]", "2 * in0.shape[0]")`. See `op_on`."""
+
     def __init__(
         self,
         op: Op,
@@ -58,6 +73,7 @@ class Case:
         output_same_as: int | None = None,
         outputs: Sequence[TensorSpec] | None = None,
         knobs: Mapping[str, Any] | Iterable[tuple[str, Any]] = (),
+        expressions: Mapping[str, str] | Iterable[tuple[str, str]] = (),
     ) -> None:
         """`outputs` gives them whole, in place of the three keywords before it."""
         element, inputs = element_type(dtype), _specs("inputs", inputs)
@@ -81,7 +97,17 @@ class Case:
         settle(self, op=op, dtype=element.dtype, inputs=inputs, outputs=outputs, knobs=_knobs(knobs))
         if not shares_a_dtype(type(op)):
             settle(self, dtype=self._lead.dtype)
-        settle(self, _operands=Operands(op, operands.roles, operands.specs))
+        settle(self, _operands=Operands(op, operands.roles, operands.specs), _sizes=sizes_in(inputs))
+        settle(self, expressions=checked_expressions(expressions, op, inputs) if expressions else ())
+
+    def op_on(self, shapes: Sequence[Sequence[Any]], link: int = 0) -> Op:
+        """The op, or that link of it, with its `expressions` worked out on these shapes of its own inputs.
+
+        An extent may be anything that has `+`, `-`, `*` and `//`, such as a `torch.SymInt`. The result then holds such
+        values, or the -1 of a reshape, so only its fields may be used.
+        """
+        op, texts = links_of(self.op)[link], of_link(self.expressions, link)
+        return stand_in(op, values_on(op, texts, shapes)) if texts else op
 
     @cached_property
     def dataflow(self) -> Dataflow:
@@ -153,9 +179,25 @@ class Case:
         return max([spec._slots * self._type_of(spec).dtype.itemsize for spec in self._tensors]) > _INT32_OFFSETS
 
     @cached_property
+    def _sizes(self) -> dict[str, int]:
+        """The extent that each symbol stands for."""
+        return sizes_in(self.inputs)
+
+    @cached_property
+    def _program(self) -> Hashable:
+        """Equal for the cases that differ only in their sizes, and in the indices that are no constants."""
+        links = [link._identity() for link in in_symbols(self.op, self.expressions)]
+        wiring = {field: value for field, value in fields_of(self.op).items() if field != "ops"}
+        tensors = [(spec.layout, spec._dtype_name(), spec.same_as, spec.constant) for spec in self._tensors]
+        shapes = [spec.symbolic_shape for spec in self.inputs]
+        whole = (self.op.name, repr(wiring)) if isinstance(self.op, Composite) else ()
+        return *whole, *links, self._type.name, *tensors, *shapes, self.knobs
+
+    @cached_property
     def _digest(self) -> int:
         """Stands for the case in counts and seeds its data, so it must not vary with the host or the release."""
-        text = repr((key_of(self.op), self._type.name, [spec._key for spec in self._tensors], *self.knobs))
+        tensors = [spec._key for spec in self._tensors]
+        text = repr((key_of(self.op), self._type.name, tensors, *self.knobs, *self.expressions))
         return int.from_bytes(blake2b(text.encode(), digest_size=8).digest())
 
     def __str__(self) -> str:
@@ -166,7 +208,9 @@ class Case:
             inputs, outputs = _listed(self.inputs), _listed(self.outputs)
         dtype = f" {self._type.name}" if shares_a_dtype(type(self.op)) else ""
         knobs = "".join(f" {name}={value}" for name, value in self.knobs)
-        return f"{op_in_words(self.op)}{dtype}{knobs}: {f'{inputs} -> {outputs}'.lstrip()}"
+        stated = ", ".join(f"{name} = {text}" for name, text in self.expressions)
+        tensors = f"{inputs} -> {outputs}{stated and ', where '}{stated}"
+        return f"{op_in_words(self.op)}{dtype}{knobs}: {tensors.lstrip()}"
 
 
 # What runs as a unit: one case, or a sequence of them on one live backend.
@@ -207,10 +251,12 @@ def _require_outputs(op: Op, operands: Operands, shapes: Sequence[Shape]) -> Non
     for role, spec, shape in zip(operands.roles[count:], outputs, shapes, strict=True):
         if spec.shape != shape:
             refuse(role.name, f"it has the shape {list(spec.shape)}, where {op.name} gives {list(shape)}")
+        if spec.constant or spec.symbols:
+            refuse(role.name, "only an input can be a constant or have symbols")
     if (same_as := outputs[0].same_as) is not None:
         require_in_place(op, inputs, shapes[0], same_as)
-        if replace(outputs[0], same_as=None) != inputs[0]:
-            refuse("output_same_as", "the output must then have the input's layout and allocation")
+        if replace(outputs[0], same_as=None, symbols=inputs[0].symbols) != inputs[0]:
+            refuse("output_same_as", "the output must then have the layout and allocation of an input that may change")
 
 
 def _outputs_of(

@@ -27,6 +27,10 @@ def is_dynamic(case: Case) -> bool:
     return bool([spec for spec in case._tensors if spec.allocated != spec.shape])
 
 
+def has_constants(case: Case) -> bool:
+    return bool([spec for spec in case.inputs if spec.constant])
+
+
 def has_raw_arguments(case: Case) -> bool:
     operands = case._operands
     if not operands.listed:

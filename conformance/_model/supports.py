@@ -27,6 +27,7 @@ from tensor_conformance._model.footprint import slots_spanned
 from tensor_conformance._model.operands import free_dims
 from tensor_conformance._model.properties import (
     aliasing_in,
+    has_constants,
     has_empty_tensor,
     has_one_layout,
     has_raw_arguments,
@@ -93,6 +94,8 @@ class Supports:
     align: int | None = None
     tile: Sequence[int] = ()
     knobs: Mapping[str, Sequence[Any]] = field(default_factory=Knobs)
+    constants: bool = False
+    symbolic_shapes: bool = False
 
     def __post_init__(self) -> None:
         index_dtypes = [element_type(dtype).name for dtype in sequence("index_dtypes", self.index_dtypes)]
@@ -147,6 +150,8 @@ class Supports:
             and (self.empty or not has_empty_tensor(case))
             and (self.raw_arguments or not has_raw_arguments(case))
             and (self.dynamic_shapes or not is_dynamic(case))
+            and (not has_constants(case) or (self.constants and not case._is_past_32_bits))
+            and (self.symbolic_shapes or not case._sizes)
             and aliasing_in(case) in self._aliasing
             and (not case.knobs or all(value in self.knobs.get(name, ()) for name, value in case.knobs))
             and self._aligned(case) is case
@@ -165,7 +170,8 @@ class Supports:
         if tuple(tensors) == case._tensors:
             return case
         count = len(case.inputs)
-        return Case(case.op, case.dtype, tensors[:count], outputs=tensors[count:], knobs=case.knobs)
+        inputs, outputs = tensors[:count], tensors[count:]
+        return Case(case.op, case.dtype, inputs, outputs=outputs, knobs=case.knobs, expressions=case.expressions)
 
     def _for(self, role: Role) -> "Supports":
         """The row with the layouts of that operand."""

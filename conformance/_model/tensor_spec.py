@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Any
 
 from tensor_conformance._basics.caching import cached_property
@@ -29,6 +30,12 @@ class TensorSpec(Exact):
     same_as: int | None
     """The position of the input that is this very tensor."""
 
+    constant: bool
+    """Of an input: its data is known when the case is compiled, and `constants_of` gives it."""
+
+    symbols: tuple[str | None, ...]
+    """Of an input whose extents vary from call to call: a name for each dim that does, and otherwise None. Or empty."""
+
     def __init__(
         self,
         shape: Sequence[int],
@@ -38,6 +45,8 @@ class TensorSpec(Exact):
         dtype: Any = None,
         values: Sequence[float] | None = None,
         same_as: int | None = None,
+        constant: bool = False,
+        symbols: Sequence[str | None] = (),
     ) -> None:
         shape = per_dim("shape", shape)
         layout = Buffer() if layout is None else layout
@@ -59,7 +68,16 @@ class TensorSpec(Exact):
             dtype=None if dtype is None else element_type(dtype).dtype,
             values=None if values is None else _numbers(values),
             same_as=None if same_as is None else integer("same_as", same_as, minimum=0),
+            constant=bool(constant),
+            symbols=_symbols(symbols, shape) if symbols else (),
         )
+        if constant and (self.symbols or layout.has_gaps or allocated != shape):
+            refuse("constant", "it has one shape, and is not a view")
+
+    @property
+    def symbolic_shape(self) -> tuple[int | str, ...]:
+        """The shape, with each symbol in the place of its extent."""
+        return tuple(symbol or extent for extent, symbol in zip_longest(self.shape, self.symbols))
 
     def __getstate__(self) -> dict[str, Any]:
         state = vars(self).copy()
@@ -76,7 +94,12 @@ class TensorSpec(Exact):
 
     def _identity(self) -> Hashable:
         """With the dtype by its name, since numpy takes None for float64."""
-        return self.shape, self.layout, self.allocated, self._dtype_name(), self.values, self.same_as
+        return self.shape, self.layout, self.allocated, self._dtype_name(), self.values, self.same_as, *self._marks
+
+    @property
+    def _marks(self) -> tuple[Any, ...]:
+        """What a compiler is told of it, if anything."""
+        return ("constant",) if self.constant else self.symbols
 
     @cached_property
     def _key(self) -> tuple[Any, ...]:
@@ -84,9 +107,10 @@ class TensorSpec(Exact):
         # Someone's own layouts may share their words.
         is_built_in = type(self.layout) is _BUILT_IN.get(self.layout.kind)
         layout = str(self.layout) if is_built_in else (self.layout.kind, fields_of(self.layout))
-        key = self.shape, layout, self.allocated
+        key: tuple[Any, ...] = self.shape, layout, self.allocated
         is_plain = self.dtype is None and self.same_as is None
-        return key if is_plain else (*key, self._dtype_name(), self.values, self.same_as)
+        key = key if is_plain else (*key, self._dtype_name(), self.values, self.same_as)
+        return key + self._marks
 
     def _dtype_name(self) -> str:
         return "" if self.dtype is None else element_type(self.dtype).name
@@ -95,11 +119,20 @@ class TensorSpec(Exact):
         if self.same_as is not None:
             return f"in{self.same_as}"
         inside = f" in {list(self.allocated)}" if self.allocated != self.shape else ""
-        text = f"{self._dtype_name()} {list(self.shape)}{inside} {self.layout}".lstrip()
+        extents = (f"{symbol}={n}" if symbol else str(n) for n, symbol in zip_longest(self.shape, self.symbols))
+        kind = f"{'constant' * self.constant} {self._dtype_name()}".strip()
+        text = f"{kind} [{', '.join(extents)}]{inside} {self.layout}".lstrip()
         if self.values is None:
             return text
         more = ", ..." if len(self.values) > _SHOWN_VALUES else ""
         return f"{text} = [{', '.join(map(str, self.values[:_SHOWN_VALUES]))}{more}]"
+
+
+def _symbols(given: Sequence[str | None], shape: Shape) -> tuple[str | None, ...]:
+    symbols = sequence("symbols", given)
+    if len(symbols) != len(shape) or not all(x is None or (isinstance(x, str) and x.isidentifier()) for x in symbols):
+        refuse("symbols", f"{list(symbols)} is not a name or None for each dim of {list(shape)}")
+    return symbols if any(symbols) else ()
 
 
 def _numbers(values: Sequence[float]) -> tuple[float, ...]:

@@ -169,6 +169,10 @@ def gives_a_list(op_type: type[Op]) -> bool:
     return issubclass(op_type, Steered) and op_type.gives_a_list
 
 
+def keeps_order(op_type: type[Op]) -> bool:
+    return issubclass(op_type, Steered) and op_type.keeps_order
+
+
 def forms_keyword(op_type: type[Op]) -> str:
     return op_type.forms_keyword if issubclass(op_type, Steered) else ""
 

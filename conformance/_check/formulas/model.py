@@ -145,7 +145,7 @@ class Observed:
             if slots.min(initial=0) < 0:
                 return False
             found = resized_bits(call.memory[slots], region.type.raw)
-            is_same = excused(RELAXATIONS, bits, found, region.type)[0] if call.is_special else bits == found
+            is_same = excused(RELAXATIONS, bits, found, region.type)[0] if call.has_special_values else bits == found
             # Of several stores to one slot, any may come last.
             is_stored[slots], agrees[slots[is_same]] = True, True
         for slots in model.beyond.values():

@@ -68,7 +68,7 @@ def _observed(evidence: Evidence, places: Places) -> Observed | None:
     failed = [call for kind, (call, _) in evidence.first.items() if kind != "bad_padding" and not call.is_special]
     # A large case keeps only the calls that first showed some damage. How special values convert is another matter.
     converts = any(source.alphabet for source in plan.data.sources.values())
-    calls = [call for call in evidence.calls if not (converts and call.is_special)] or failed[:1]
+    calls = [call for call in evidence.calls if not (converts and call.has_special_values)] or failed[:1]
     if not failed or any(call not in calls for call in failed):
         return None
     seen = Observed(calls, places)
