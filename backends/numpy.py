@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tensor_conformance import Backend, Supports, Tensor, layouts, ops
+from tensor_conformance.backends._checks import refusing, require_indices, require_valid
 from tensor_conformance.backends._numpy_kernels import results_of
 
 __all__ = ["NumpyBackend"]
@@ -43,9 +44,17 @@ class NumpyBackend(Backend):
 
     name = "numpy"
     device = f"host memory, numpy {np.__version__}"
-    capabilities = (_EVERYTHING,)
+    capabilities: Sequence[Supports] = (_EVERYTHING,)
+
+    def setup(self) -> None:
+        if type(self) is NumpyBackend:  # a subclass has kernels of its own, and says for itself what they refuse
+            self.capabilities = refusing(self.capabilities, bad_indices="refuse")
 
     def run(self, op: ops.Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
+        require_valid(op, inputs, outputs)
+        if isinstance(op, (ops.Take, ops.Gather, ops.IndexCopy, ops.Scatter)) and (indices := inputs[1].numpy()).size:
+            extent = (outputs if op.writes_by_index else inputs)[0].shape[op.dim]
+            require_indices(int(indices.min()), int(indices.max()), extent)
         op = op.normalized([tensor.shape for tensor in inputs])
         results = results_of(op, [tensor.numpy() for tensor in inputs], outputs[0].numpy)
         for output, result in zip(outputs, results, strict=True):

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from tensor_conformance._host.compiled import CompiledBackend
     from tensor_conformance._host.native.backend import NativeBackend
     from tensor_conformance._host.native.code import NativeCode, Operand
-    from tensor_conformance._model.backend import Backend, Unavailable, Unsupported, Violation
+    from tensor_conformance._model.backend import Backend, Refused, Unavailable, Unsupported, Violation
     from tensor_conformance._model.case import Case, TensorSpec
     from tensor_conformance._model.supports import Supports
     from tensor_conformance._model.tensor import Tensor
@@ -32,6 +32,7 @@ __all__ = [
     "Offsets",
     "Operand",
     "Out",
+    "Refused",
     "Size",
     "Supports",
     "Tensor",
@@ -55,6 +56,7 @@ _MODULES = {
     "NativeBackend": "_host.native.backend",
     "NativeCode": "_host.native.code",
     "Operand": "_host.native.code",
+    "Refused": "_model.backend",
     "Supports": "_model.supports",
     "Tensor": "_model.tensor",
     "TensorSpec": "_model.case",

@@ -23,13 +23,14 @@ layout(push_constant) uniform IndexedDim {
     bool is_signed;
 };
 
-// An index is less than 2^31 from zero, so the low word of a 64-bit one says it all.
+// A valid index is less than 2^31 from zero, so the low word of a 64-bit one says it all. Any other gives some place
+// inside the dim.
 uint load_index(uint slot) {
     uint byte = slot * index_bytes;
     uint spare_bits = 32 - 8 * min(index_bytes, 4);
     uint at_top = index_words[byte / 4] >> byte % 4 * 8 << spare_bits;
     int signed_index = int(at_top) >> spare_bits;
-    return is_signed && signed_index < 0 ? size + signed_index : at_top >> spare_bits;
+    return min(is_signed && signed_index < 0 ? size + signed_index : at_top >> spare_bits, size - 1);
 }
 
 void main() {

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from tensor_conformance._basics.dtypes import DEFAULT_DTYPES
 from tensor_conformance._check.overflow import can_overflow
+from tensor_conformance._model.breach import INDEX_OUT_OF_RANGE
 from tensor_conformance._model.case import Case
 from tensor_conformance._model.properties import aliasing_in, converted_types, is_dynamic, writes_something
 from tensor_conformance._model.supports import Supports
@@ -21,8 +22,9 @@ DTYPES, LAYOUTS, INDEX_DTYPES, PAD_MODES, ALIASING = "dtypes", "layouts", "index
 PAD_VALUE, SHARDED, DYNAMIC_SHAPES = "pad_value", "sharded", "dynamic_shapes"
 NEGATIVE_STRIDES, ZERO_PADDING = "negative_strides", "zero_padding"
 PAST_32_BITS, SATURATES, OVERREAD = "past_32_bits", "saturates", "overread"
+REFUSES, BAD_INDICES = OF_INVALID_CALLS = "refuses", "bad_indices"
 KNOBS, CHOICE = "knobs", "choice"  # the second is for what an op itself lists, as a signature does
-_SWITCHES = PAD_VALUE, SHARDED, DYNAMIC_SHAPES, NEGATIVE_STRIDES, ZERO_PADDING, SATURATES
+_SWITCHES = PAD_VALUE, SHARDED, DYNAMIC_SHAPES, NEGATIVE_STRIDES, ZERO_PADDING, SATURATES, *OF_INVALID_CALLS
 _ON_BY_DEFAULT = "mixed_layouts", "empty", "raw_arguments", "negative_steps"
 
 
@@ -138,6 +140,8 @@ def is_by_default(row: Supports, claim: Claim) -> bool:
 
 
 def features_in(case: Case) -> set[Feature]:
+    if case.broken:
+        return {Feature(BAD_INDICES if case.broken.rule == INDEX_OUT_OF_RANGE else REFUSES)}
     found = {ANY_CASE, Feature(OVERREAD), Feature(ALIASING, aliasing_in(case)), Feature(DTYPES, case._type.name)}
     for link in links_of(case.op):
         if keyword := forms_keyword(type(link)):
@@ -177,4 +181,4 @@ def _switched_on(switches: dict[str, bool]) -> set[Feature]:
 
 def counts_for(feature: Feature, case: Case) -> bool:
     """A case that writes nothing shows nothing about a kernel."""
-    return feature in features_in(case) and writes_something(case)
+    return feature in features_in(case) and writes_something(case._valid)

@@ -1,6 +1,7 @@
 """The one way to edit a case: `assign` sets its variables, and three functions add or drop a dim, an input or the op.
 
-Each gives None where the result would be impossible.
+Each gives None where the result would be impossible. An invalid case stays so: the valid one behind it is edited, and
+the same rule is broken again.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -26,6 +27,7 @@ from tensor_conformance.ops._base import with_values
 from tensor_conformance.ops._links import links_of, with_links
 from tensor_conformance.ops._steered import fields_on_dims, in_place_on, suited
 from tensor_conformance.ops._values import MOST_LISTED, Given
+from tensor_conformance.strategies._breaches import broken_like
 from tensor_conformance.strategies._variables import DTYPE, Changes, Kind, Variable, of
 
 _P = ParamSpec("_P")
@@ -50,7 +52,8 @@ def or_none(case: Case, edit: Callable[[], Case | None]) -> Case | None:
 def _or_none(edit: Callable[Concatenate[Case, _P], Case]) -> Callable[Concatenate[Case, _P], Case | None]:
     @wraps(edit)
     def guarded(case: Case, /, *arguments: _P.args, **keywords: _P.kwargs) -> Case | None:
-        return or_none(case, lambda: edit(case, *arguments, **keywords))
+        edited = or_none(case, lambda: edit(case._valid, *arguments, **keywords))
+        return broken_like(case, edited) if edited and case.broken else edited
 
     return guarded
 

@@ -12,6 +12,7 @@ from tensor_conformance.ops._steered import forms_keyword
 from tensor_conformance.strategies import _claims as claims
 from tensor_conformance.strategies._claims import Feature
 from tensor_conformance.strategies._dense_cases import heavy_cases, light_cases
+from tensor_conformance.strategies._invalid_cases import enumerated
 from tensor_conformance.strategies._past_32_bits import sparse_cases
 from tensor_conformance.strategies._settings import ALIASING, ALLOCATION, FORM, INDEX_DTYPE, Setting
 from tensor_conformance.strategies._space import Space
@@ -37,6 +38,8 @@ def case_with(space: Space, feature: Feature, number: int) -> Case | None:
     if feature.keyword == claims.PAST_32_BITS:
         space = steered(space, "past 32 bits")
         return next(filter(writes_something, chain(sparse_cases(space), light_cases(space), heavy_cases(space))), None)
+    if feature.keyword in claims.OF_INVALID_CALLS:
+        return next((case for case in enumerated(space, 1) if claims.counts_for(feature, case)), None)
     purpose = f"{feature.keyword} {feature.value} {number}"
     space = steered(space.narrowed_to(list(_settings_with(space, feature))), purpose)
     choices = space.fixed_choices(purpose)

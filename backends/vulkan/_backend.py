@@ -6,6 +6,7 @@ from math import prod
 from typing import NamedTuple
 
 from tensor_conformance import Case, Tensor, Unavailable, ops
+from tensor_conformance.backends._checks import refusing, require_valid
 from tensor_conformance.backends.vulkan._capabilities import capabilities_for
 from tensor_conformance.backends.vulkan._dispatch import Dispatch
 from tensor_conformance.backends.vulkan._kernels.schedule import schedule
@@ -56,6 +57,8 @@ class VulkanBackend(ShaderBackend):
         if widths != self._tuning.ragged.widths:
             self._tuning = replace(self._tuning, ragged=self._tuning.ragged._replace(widths=widths))
         self.capabilities = capabilities_for(self._limits.element_widths, self.fits)
+        if type(self) is VulkanBackend:  # a subclass has kernels of its own, and says for itself what they refuse
+            self.capabilities = refusing(self.capabilities, bad_indices="any")
 
     def _chosen_tuning(self) -> Tuning:
         if self._wanted_tuning == "auto":
@@ -88,6 +91,7 @@ class VulkanBackend(ShaderBackend):
             self._last_call = _Call(op, geometry, self._last_paths)
 
     def dispatches(self, op: ops.Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> Iterator[Dispatch]:
+        require_valid(op, inputs, outputs)
         dispatches, self._last_paths = schedule(op, inputs, outputs, self._tuning, is_tuned=self._variant == "tuned")
         self._reach(self._last_paths)
         return iter(dispatches)

@@ -127,6 +127,9 @@ class Call:
         self._held = [held.copy() for held in self._held or self.given]
         for held, (room, start, stop) in zip(self._held, self._places, strict=True):
             held[start:stop] = room[: stop - start]
+        self._allow_what_is_open()
+
+    def _allow_what_is_open(self) -> None:
         if self.plan.case.op._names_its_operands:
             self.expected = list(map(self._with_what_is_open, range(len(self.expected))))
 
@@ -173,7 +176,9 @@ class Call:
             if region.spec.same_as is None:
                 self._fill(memory, position)
         for position, region in plan.listed.items():
-            region.store(memory, region.type.bits_of(converted(plan.case._operands.values(position), region.type)))
+            region.store(
+                memory, region.type.bits_of(converted(plan.case._sent._operands.values(position), region.type))
+            )
         for position, values in plan.constants.items():
             plan.regions[position].store(memory, plan.regions[position].type.bits_of(values))
         return memory
@@ -202,6 +207,9 @@ class Call:
     def _results(self, memory: Array) -> tuple[list[Array], list[Array | None]]:
         plan, case = self.plan, self.plan.case
         arrays = [region.bits(memory).view(region.type.dtype) for region in plan.read]
+        if case.broken:  # clamping gives the valid call's indices back
+            for position, region in plan.listed.items():
+                arrays[plan.read.index(region)] = converted(case._operands.values(position), region.type)
         if plan.converts and plan.margins.saturates and self.has_special_values:
             results = [Result(results_by(Rounding(overflow=saturated), case.op, arrays[0])[0])]
         else:

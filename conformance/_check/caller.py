@@ -10,10 +10,12 @@ from tensor_conformance._check.call import Call, Place
 from tensor_conformance._check.fences import Placing
 from tensor_conformance._check.float_mode import FloatMode
 from tensor_conformance._check.free_memory import allocating_at_most, is_about_memory
+from tensor_conformance._check.invalid_call import not_refused_in_words
 from tensor_conformance._check.outcome import Fault
 from tensor_conformance._check.plan import Plan
 from tensor_conformance._check.raised import backend_traceback, is_about_setup, summary
-from tensor_conformance._model.backend import Backend, StrayWrite, Unsupported, Violation
+from tensor_conformance._model.backend import Backend, Refused, StrayWrite, Unsupported, Violation
+from tensor_conformance._model.breach import REFUSE
 from tensor_conformance._model.properties import as_declared
 from tensor_conformance._model.tensor import Tensor
 
@@ -79,7 +81,7 @@ class Caller:
             operands = as_declared(plan.case, inputs, outputs)
             self.mode.put_in()
             try:
-                return isinstance(run(plan.case.op, *operands), (np.ndarray, list))
+                has_returned = isinstance(run(plan.case._sent.op, *operands), (np.ndarray, list))
             finally:
                 self.mode.take_out()
         except (Unsupported, BadInput):  # the second is the suite's, or from a layout that breaks the rules
@@ -87,13 +89,30 @@ class Caller:
         except Violation as violation:
             if isinstance(violation, StrayWrite) and violation.kind in self.ignoring:
                 return False
-            raise Failed(Fault(violation.kind, abridged(violation.message), plan.step, number)) from violation
+            if plan.answer != REFUSE or violation.kind != "wrong_shape":  # which shows that it has made a result
+                raise Failed(Fault(violation.kind, abridged(violation.message), plan.step, number)) from violation
+            has_returned = True
         except Exception as error:
+            if isinstance(error, Refused) and not plan.has_result:
+                return False
             if is_about_memory(error) and (may_lack_memory or plan.nbytes >= LARGE_BYTES or plan.case._is_past_32_bits):
                 raise MemoryError(str(error)) from None
-            fault = Fault("error", summary(error), plan.step, number, backend_traceback(error))
+            fault = Fault(
+                "error", summary(error), plan.step, number, (*backend_traceback(error), *_advice(plan, error))
+            )
             raise Failed(replace(fault, is_about_setup=is_about_setup(error))) from None
         finally:
             self._watcher.note(plan.step, number, is_in_backend=False)
             for tensor in inputs + outputs:
                 self.taken |= tensor._taken
+        if plan.answer == REFUSE and "not_refused" not in self.ignoring:
+            raise Failed(Fault("not_refused", not_refused_in_words(plan.case), plan.step, number))
+        return has_returned
+
+
+def _advice(plan: Plan, error: Exception) -> list[str]:
+    if isinstance(error, Refused):
+        return ["the row says that it clamps such an index" if plan.answer else "it refused a call that is valid"]
+    if plan.answer == REFUSE:
+        return ["the call is invalid, but only `Refused`, or a type in a kernel_test's `refuses`, is a refusal"]
+    return []

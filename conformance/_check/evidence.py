@@ -8,7 +8,7 @@ import numpy as np
 from tensor_conformance._basics.dtypes import Array
 from tensor_conformance._check.call import Call
 from tensor_conformance._check.check import Damage, untouched
-from tensor_conformance._check.outcome import Fault, symptom
+from tensor_conformance._check.outcome import STRAY_READ, TOUCHED, Fault, symptom
 from tensor_conformance._check.plan import Plan
 from tensor_conformance._model.backend import KINDS
 
@@ -21,14 +21,14 @@ class Evidence:
         self.calls: list[Call] = []  # this step's, where they are small enough to keep
         self.first: dict[str, tuple[Call, Damage]] = {}  # for each kind, the first call that showed it
         self.overwritten: tuple[Call, Array] | None = None  # an earlier call, and its slots that changed since
-        self.far_write: str | None = None  # in words: one that fell between the islands of a vast view
+        self.other_access: str | None = None  # in words: a write between the islands of a vast view, or a guard's read
         self.relaxed: set[str] = set()
         self.platform_fault = ""  # as in `Damage`
         # A narrow dtype matches its poison by chance, so an element is unwritten only if it does in every pass.
         self.unwritten: dict[int, Array] = {}
 
     def __bool__(self) -> bool:
-        return bool((self.first or self.unwritten or self.overwritten or self.far_write) and self._faults())
+        return bool((self.first or self.unwritten or self.overwritten or self.other_access) and self._faults())
 
     def add(self, call: Call, damage: Damage) -> None:
         self.relaxed |= damage.relaxed
@@ -51,6 +51,13 @@ class Evidence:
                 if where is not None:
                     self.first.setdefault(kind, (call, damage))
 
+    def note_exposed(self, slots: Array | None) -> None:
+        """These are in guards, and an output has their values."""
+        if slots is not None and STRAY_READ not in self.ignoring:
+            region = self.plan.region_at(slots[0])
+            place = f"storage[{region.slot_in_storage(slots[0])}]"
+            self.other_access = f"{TOUCHED} outside {region.name}: an output holds what lies at its {place}"
+
     def recheck(self, earlier: list[Call]) -> None:
         for call in earlier:
             if (slots := call.changed_since()) is not None:
@@ -63,7 +70,7 @@ class Evidence:
             return
         for start, storage in self.plan.vast.items():
             if (slot := storage.stray_write()) is not None:
-                self.far_write = f"wrote outside {self.plan.region_at(start).name}, at storage[{slot}]"
+                self.other_access = f"wrote outside {self.plan.region_at(start).name}, at storage[{slot}]"
         del self.plan.vast
 
     def fault(self) -> Fault:
@@ -81,8 +88,8 @@ class Evidence:
             faults.append(
                 Fault("out_of_bounds", f"wrote {len(slots)} elements of an earlier call's tensors", call=later)
             )
-        if self.far_write:
-            faults.append(Fault("out_of_bounds", self.far_write))
+        if self.other_access:
+            faults.append(Fault("out_of_bounds", self.other_access))
         return [fault for fault in faults if symptom(fault.kind) not in self.ignoring]
 
 

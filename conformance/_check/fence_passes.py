@@ -78,7 +78,7 @@ class FencePasses:
         sides = sides_of(plan)
         may_merge = not hooks.fences or hooks.lend  # any other program may have been sent its calls already
         if is_early and first and first.is_right and self.is_last and may_merge:
-            own = max(len(sides) - (plan.data.passes - 1), 0)  # placing a large case is most of a pass's cost
+            own = max(len(sides) - (plan.passes - 1), 0)  # placing a large case is most of a pass's cost
             sides, self._sides_left = sides[:own], sides[own:]
         for side in sides:
             last = self._rerun(first, self._fences, side)
@@ -91,7 +91,9 @@ class FencePasses:
         if "allocation" in self._caller.taken and op not in known and self._kept.open.show_touches:
             probe = CopyProbe(max(region.margins.overread or 0 for region in self._plan.regions))
             self._rerun(first, probe, 0)
-            if has_empty_tensor(self._plan.case):  # a backend may do nothing at all for this one
+            if (
+                has_empty_tensor(self._plan.case) or self._plan.case.broken
+            ):  # a backend may do nothing at all for this one
                 return probe.saw_a_copy
             known[op] = probe.saw_a_copy
         return known.get(op, False)
@@ -130,7 +132,7 @@ class FencePasses:
                 raise error
 
         def passes() -> None:
-            for number in range(plan.data.passes):  # past the first only to tell what went wrong in it
+            for number in range(plan.passes):  # past the first only to tell what went wrong in it
                 call = first if not number else passed.calls[number].again() if passed.calls else call_of(plan, number)
                 self._judge.run_pass(evidence, call, invoke)
                 evidence.calls += [call] if passed.calls else []

@@ -13,6 +13,7 @@ from tensor_conformance._check.control import hold_against_control
 from tensor_conformance._check.effects import with_effect
 from tensor_conformance._check.evidence import Evidence
 from tensor_conformance._check.explain import explain
+from tensor_conformance._check.invalid_call import exposed
 from tensor_conformance._check.outcome import Fault, symptom
 from tensor_conformance._check.second_look import (
     Invoke,
@@ -51,6 +52,10 @@ class Judge:
             raise
         if call.is_right and not evidence.unwritten:
             return
+        if not call.plan.has_result:
+            evidence.add(call, inspect_abandoned(call))
+            evidence.note_exposed(exposed(call))
+            return
         damage = inspect(call, self.relax)
         if damage.wrong and self.caller.hooks.control:
             hold_against_control(self.caller.hooks.control, call, damage, self.caller.mode)
@@ -62,6 +67,8 @@ class Judge:
         try:
             passes()
         except Failed as failed:
+            if evidence and failed.fault.kind == "not_refused":
+                raise Failed(replace(failed.fault, details=(f"it also {evidence.fault().message}",))) from None
             if not (evidence and failed.fault.is_among(self.caller.ignoring)):
                 raise
         except (Unsupported, MemoryError, TimeIsUp) as obstacle:
@@ -90,6 +97,8 @@ class Judge:
             if self.explained and fault.kind == "wrong_value" and depends_on_padding(evidence, invoke):
                 fault = replace(fault, kind="bad_padding", message=f"{fault.message}, and depend on input padding")
         try:
+            if evidence.plan.case.broken:  # no element has a place that it should have come from
+                return fault
             fault = with_effect(evidence, fault)
             return explain(evidence, fault) if self.explained else fault
         except MemoryError:

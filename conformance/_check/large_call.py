@@ -8,6 +8,7 @@ from tensor_conformance._basics.caching import cached_property
 from tensor_conformance._basics.dtypes import Array
 from tensor_conformance._check.blocks import copy_into, new_items
 from tensor_conformance._check.call import Call
+from tensor_conformance._check.invalid_call import CallWithoutResult
 from tensor_conformance._check.plan import Plan, Region
 from tensor_conformance.layouts import Buffer, Strided
 
@@ -17,6 +18,8 @@ _ALL_BITS, _SOME_BITS = np.uint8(0xFF), np.uint8(0x5B)
 
 def call_of(plan: Plan, number: int) -> Call:
     """For a backend to run."""
+    if not plan.has_result:
+        return CallWithoutResult(plan, number)
     return LargeCall(plan, number) if plan.nbytes >= _LEAST_BYTES and _can_invert(plan, number) else Call(plan, number)
 
 

@@ -1,10 +1,11 @@
-"""What a case's rows ask of the memory around its tensors, and of values beyond the range of a dtype."""
+"""What a case's rows ask of the memory around its tensors, and of values and indices out of range."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 from tensor_conformance._basics.sizes import rounded_up
 from tensor_conformance._model.backend import EDITION
+from tensor_conformance._model.breach import REFUSE
 from tensor_conformance._model.footprint import ALIGNMENT
 from tensor_conformance._model.supports import Supports
 from tensor_conformance.ops._roles import Role
@@ -15,6 +16,7 @@ class Margins(NamedTuple):
     align: int = 1  # bytes; storage is also aligned to its elements
     edition: int = EDITION
     saturates: bool = False
+    bad_indices: str = REFUSE
     least_alignment: int = 1  # of every tensor of the call, as the strictest operand needs
 
     @classmethod
@@ -27,7 +29,8 @@ class Margins(NamedTuple):
         is_off = edition == 1 or any(row.overread is None for row in rows)
         align = min((row.align or 1 for row in rows), default=1)
         saturates = any(row.saturates for row in rows)
-        return cls(max(stated, default=None if is_off else 0), align, edition, saturates)
+        bad_indices = next((row.bad_indices for row in rows if row.bad_indices), REFUSE)
+        return cls(max(stated, default=None if is_off else 0), align, edition, saturates, bad_indices)
 
     def of_operand(self, role: Role) -> Self:
         if not role.states_overread and not role.align:

@@ -17,6 +17,7 @@ from tensor_conformance._check.data import Data
 from tensor_conformance._check.islands import Islands
 from tensor_conformance._check.margins import UNDECLARED, Margins
 from tensor_conformance._check.vast_storage import VastStorage
+from tensor_conformance._model.breach import CLAMP, INDEX_OUT_OF_RANGE, REFUSE
 from tensor_conformance._model.case import Case, TensorSpec
 from tensor_conformance._model.footprint import guard_slots, is_vast_view
 from tensor_conformance._model.probing import computed_nans
@@ -123,7 +124,7 @@ class Plan:
         self.regions: list[Region] = []  # one for each operand, so an aliased tensor has several
         self.allocations: list[Region] = []  # one for each tensor
         self.slots, self.widest, self.has_one_type = 0, case._type_of(case._tensors[0]), True
-        for role, spec in case._operands.each():
+        for role, spec in case._sent._operands.each():
             element = case._type_of(spec)
             if case._is_past_32_bits and isinstance(spec.layout, Strided) and is_vast_view(case, spec):
                 spec, self.has_vast_views = replace(spec, layout=Islands(spec.layout, spec.shape, element.bits)), True
@@ -149,6 +150,10 @@ class Plan:
         self.is_plain = self.has_one_type and is_ordinary  # in its data
         self.nbytes = self.slots * self.widest.dtype.itemsize
         self.data = Data(case, step, self.slots, edition=margins.edition)
+        # What an invalid call must come to, as `bad_indices` puts it.
+        self.answer = case.broken and (margins.bad_indices if case.broken.rule == INDEX_OUT_OF_RANGE else REFUSE)
+        self.has_result = self.answer in (None, CLAMP)
+        self.passes = self.data.passes if self.has_result else 1
 
     @cached_property
     def vast(self) -> dict[int, VastStorage]:

@@ -91,7 +91,7 @@ class Trial:
                 admitted = [(case, terms) for case in cases if (terms := self._terms_of(case, ()))]
                 plans = [(terms, Plan(case, 0, terms.margins)) for case, terms in admitted if not case._is_past_32_bits]
                 small = [(terms, plan) for terms, plan in plans if plan.nbytes < _FORESEEN_BYTES]
-                calls = [[Call(plan, number) for number in range(plan.data.passes)] for _, plan in small]
+                calls = [[call_of(plan, number) for number in range(plan.passes)] for _, plan in small]
                 for (terms, plan), own in zip(small, calls, strict=True):
                     self._foreseen[id(plan.case)] = _Foreseen(terms, plan, own, glance(own) if glance else None)
         finally:
@@ -228,14 +228,14 @@ def _run_passes(
             return
         if plan.nbytes >= LARGE_BYTES:
             require_memory(_COPIES * plan.nbytes)
-    is_small = plan.nbytes * plan.data.passes <= _RETAINED_BYTES
+    is_small = plan.nbytes * plan.passes <= _RETAINED_BYTES
     is_last_look = True  # as it is too if a call gives up
     try:
-        for number in range(plan.data.passes) if only_call is None else [only_call]:
+        for number in range(plan.passes) if only_call is None else [only_call]:
             judge.require_time()
             call = made[number] if made else call_of(plan, number)
             judge.run_pass(evidence, call, fenced.next_invoke())
-            if number == plan.data.passes - 1:
+            if number == plan.passes - 1:
                 stays_allocated = not fenced.is_last
             else:
                 stays_allocated = is_small and len(evidence.earlier) < _RECHECKED_CALLS

@@ -24,7 +24,7 @@ _MOST_SLOTS = 1 << 14  # of a witness, or a few times those of the smallest case
 def with_settled_formula(worker: Worker, smallest: Failed, alike: Iterable[Failed], seconds: float) -> Fault:
     """Its fault, with the plainest idea that fits most of a few of the failures that are `alike`."""
     fault, deadline = smallest.fault, time.monotonic() + seconds
-    if fault.kind not in KINDS_WITH_FORMULAS or smallest.symptom.changes_values:
+    if fault.kind not in KINDS_WITH_FORMULAS or smallest.symptom.changes_values or smallest.steps[-1].broken:
         return fault
     fits: dict[Case, dict[str, str]] = {}
     for steps in takewhile(lambda _: time.monotonic() < deadline, _witnesses(smallest.steps, alike)):

@@ -42,6 +42,7 @@ def neighbours_in_words(failed: Seen, passes: Iterable[Seen]) -> str:
 
 def _settings(case: Case) -> _Settings:
     """All that tells it from another case of its op."""
+    case = case._sent
     settings: _Settings = {} if case.op._names_its_operands else {_SHAPES: tuple(case._shapes)}
     fields = {"ops": op_in_words(case.op)} if isinstance(case.op, Composite) else written_fields(case.op)
     settings |= {name: value if is_plain(value) else str(value) for name, value in fields.items()}  # as a NaN is not

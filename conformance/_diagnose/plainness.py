@@ -81,6 +81,7 @@ def _size(case: Case, rows: Sequence[Supports]) -> tuple[int, ...]:
     tensors, along = case._tensors, shapes_along(case.op, case._lead.shape)
     arguments = map(_arguments_size, links_of(case.op), [case._shapes] if len(along) == 1 else [[s] for s in along])
     return (
+        bool(case.broken),
         len(along),
         sum(prod(spec.shape) for spec in tensors) + sum(map(prod, along[1:])),
         sum(len(spec.shape) + 1 for spec in tensors) + sum(map(len, along[1:])),

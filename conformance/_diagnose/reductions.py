@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import chain, combinations, islice, product
 from math import prod
+from operator import attrgetter
 from typing import Any, TypeVar
 
 from tensor_conformance._basics.caching import cached
@@ -38,6 +39,8 @@ _OTHER_ARGUMENTS = 12  # tried for each shape, of an op whose fields the suite c
 
 def reductions(case: Case, rows: Sequence[Supports]) -> Iterator[Edit]:
     families = list(dict.fromkeys(f for row in rows for role in case._roles for f in row._for(role)._families))
+    if case.broken:  # in case the valid call fails in the same way
+        yield attrgetter("_valid")
     yield from vast_reductions(case)
     if links_of(case.op)[1:]:
         yield from fewer_links(case)

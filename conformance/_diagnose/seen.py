@@ -52,6 +52,8 @@ class Seen:
     def _blinds(self) -> set[str]:
         """In a case with one of these, an element from the wrong place may well be the right one."""
         case, described = self.steps[-1], self.names.described
+        if case.broken:  # a check is missing or not, whatever the data
+            return {_MOVES_NOTHING}
         blinds = {
             _MOVES_NOTHING: moves_nothing(case),
             "one element": 1 in (sum(map(prod, case._shapes)), sum(case._written_counts)),

@@ -7,6 +7,7 @@ from itertools import chain, product, zip_longest
 from tensor_conformance._basics.dtypes import TYPES, ElementType
 from tensor_conformance._model.case import Case
 from tensor_conformance.strategies import _variables as variables
+from tensor_conformance.strategies._breaches import broken_by, ways_to_break
 from tensor_conformance.strategies._edits import assign, with_dims
 from tensor_conformance.strategies._space import Space
 from tensor_conformance.strategies._variables import DTYPE, Changes, Kind, extent, of, value_of
@@ -24,8 +25,15 @@ def single_changes(space: Space, case: Case) -> Iterator[Case | None]:
     dtypes = ({DTYPE: name} for name in _most_unlike(case._type, options.pop(DTYPE, [])))
     others = ({variable: value} for variable, values in options.items() for value in values)
     made = partial(map, partial(assign, case))
-    rest = chain(made(others), _other_ranks(case), made(_other_numbers(case)))
+    rest = chain(_other_breaches(case), made(others), _other_ranks(case), made(_other_numbers(case)))
     return chain.from_iterable(zip_longest(made(dtypes), made(_other_layouts(space, case)), rest))
+
+
+def _other_breaches(case: Case) -> Iterator[Case | None]:
+    """Of an invalid case: none, and one of each sort."""
+    if case.broken:
+        yield (valid := case._valid)
+        yield from (broken_by(valid, way) for way in {way.sort: way for way in ways_to_break(valid)}.values())
 
 
 def _most_unlike(first: ElementType, names: Sequence[str]) -> Iterator[str]:

@@ -24,6 +24,7 @@ from tensor_conformance.ops._steered import gives_a_list
 _DERIVED = 1.5  # a name of the suite's, which a reader has to look up
 _BUILT_IN_TRAIT = 9  # a name for what an expression mostly says better
 _OF_ONE_OP = 1.5  # where the shapes say as much as an argument, other ops can be seen to share the bug
+_OF_A_RULE = 3  # less: where shapes say as much as the name of the rule that a call breaks, that is the one to show
 _OUTPUT = 0.25  # where the input's says as much, it is the one that a reader chose
 _TO_LOOK_UP = re.compile(
     r"\b(touched|merged_\w+|packed_dim|blocks|storage_size|packing|dtype_class|plain_copy|dense)\b"
@@ -80,6 +81,9 @@ def terms_for(example: Seen, rows: Sequence[Supports]) -> list[Terms]:
         for family in row._for(role)._families
     ]
     terms.add("earlier_steps", *PARTS)
+    if any(row._takes_invalid_calls for row in rows):
+        terms.add("broken", extra=-_OF_A_RULE)
+        terms.add("culprit")
     if shares_a_dtype(type(case.op)):
         terms.add("itemsize", "dtype", "dtype_class")
     for name, _ in case.knobs:

@@ -18,6 +18,7 @@ from tensor_conformance._model.properties import moves_nothing
 from tensor_conformance._model.where import Where
 from tensor_conformance.strategies._conditions import meeting
 from tensor_conformance.strategies._edits import assign, or_none
+from tensor_conformance.strategies._invalid_cases import with_a_rule_broken
 from tensor_conformance.strategies._neighbours.extents import exchanged, stretched
 from tensor_conformance.strategies._neighbours.mutation import Mutator
 from tensor_conformance.strategies._neighbours.twins import Edit, as_offered, edits_for, twin_of
@@ -39,6 +40,7 @@ _FRESH_ONE_IN, _TWIN_ONE_IN = 3, 4  # the other variations are the fuzzer's, whi
 _ONE_STEP_ONE_IN = 3  # of a sequence's; an edit of all its steps keeps what they have in common
 _ANY_SIZE_ONE_IN = 4  # of fresh cases. The others are small, and so quick
 _ROOM_TO_WALK, _GROWTH = 4096, 4  # a walk goes on from cases of so many elements, or so many times the smallest
+_VALID_ONE_IN = 10
 _SEEDS = 1 << 12
 
 
@@ -94,14 +96,14 @@ class Variations:
         if len(self._smallest) > 1 or self._smallest[-1]._is_past_32_bits:
             return
         for _ in range(draws):
-            if (case := self._space.draw(self._choices)) and self._space.admits(case):
+            if (case := self._as_invalid(self._space.draw(self._choices))) and self._space.admits(case):
                 self._drawn.add((case,))
                 yield (case,)
         sides = [when] * _AIMED_INSIDE + [when.breaking(clause) for clause in when.clauses] * _AIMED_OUTSIDE
         yield from map(self._aimed_at, filter(None, sides))
 
     def _aimed_at(self, side: Condition) -> Steps | None:
-        case = self._space.draw(self._choices, SMALL)
+        case = self._as_invalid(self._space.draw(self._choices, SMALL))
         for row in self._space.rows:
             if case and row._keywords_admit(case):
                 edited = or_none(case, partial(meeting, Where(side.text), row, case, self._choices))
@@ -140,7 +142,15 @@ class Variations:
         else:
             case = self._same_kind.draw(choices, size)
             case = case and assign(case, {DTYPE: like._type.name})
+        case = self._as_invalid(case)
         return case if case and self._space.admits(case) else None
+
+    def _as_invalid(self, case: Case | None) -> Case | None:
+        """Where the smallest case breaks a rule, most fresh ones break that one, and some another or none."""
+        if not (breach := self._smallest[-1].broken) or self._choices.one_in(_VALID_ONE_IN):
+            return case
+        rule = None if self._choices.one_in(2) else breach.rule
+        return with_a_rule_broken(self._choices, self._space, case, rule)
 
     def _edited(self, steps: Steps, edit: Edit) -> Steps | None:
         """The same edit, with the same choices, on every step."""

@@ -15,6 +15,8 @@ _SWITCHES = [name for name, kind in get_type_hints(Supports).items() if kind is 
 _OUT_OF_REACH = {
     "where": "a C program cannot state `where`; call tc_decline for the cases that it would exclude",
     "past_32_bits": "`past_32_bits` needs storage that is too large to send",
+    "refuses": "`refuses` needs an answer that the protocol lacks, so a C program cannot state it",
+    "bad_indices": "`bad_indices` needs an answer that the protocol lacks, so a C program cannot state it",
 }
 
 

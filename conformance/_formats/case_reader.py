@@ -17,6 +17,7 @@ from tensor_conformance._formats import case_schema as schema
 from tensor_conformance._formats.case_writer import FORMAT
 from tensor_conformance._formats.entry import Entry, Input, Step
 from tensor_conformance._formats.validation import Model, read_bytes, validated
+from tensor_conformance._model.breach import Breach
 from tensor_conformance._model.vocabulary import BUILT_IN, Vocabulary
 from tensor_conformance.ops import Op
 from tensor_conformance.ops._links import Composite
@@ -173,11 +174,20 @@ def _step(case: Any, vocabulary: Vocabulary) -> Step:
             op_type.name,
         )
     op, outputs = _op(case.op, "op", element, vocabulary), case.output_layout
+    broken = case.broken and Breach(case.broken.rule, case.broken.changes)
     if op._names_its_operands:
         roles = _roles_in(case, op)
         tensors = tuple(tensor(case.operands[role.name], f"operands.{role.name}") for role in roles)
         return Step(
-            op, element.dtype, tensors, None, None, knobs=case.knobs, expressions=case.expressions, adapts=case.adapts
+            op,
+            element.dtype,
+            tensors,
+            None,
+            None,
+            knobs=case.knobs,
+            expressions=case.expressions,
+            adapts=case.adapts,
+            broken=broken,
         )
     if case.inputs is None or case.operands is not None:
         refuse("inputs", f"a case of {op.name} lists its inputs, and has no `operands`")
@@ -195,6 +205,7 @@ def _step(case: Any, vocabulary: Vocabulary) -> Step:
         output_allocated=case.output_allocated,
         output_same_as=case.output_same_as,
         adapts=case.adapts,
+        broken=broken,
     )
 
 

@@ -36,6 +36,13 @@ class SameInput(Model):
         return data
 
 
+class Broken(Model):
+    """Makes an invalid call of the case: what is sent in place of its own, as in {"dim": 3, "out.shape": [2, 4]}."""
+
+    rule: str
+    changes: dict[str, JsonValue]
+
+
 def _either(first: Any, second: Any, is_second: Any) -> Any:
     """A union that picks its branch by the form of the value, so that errors speak of that branch alone."""
     branches = Annotated[first, Tag("<first>")] | Annotated[second, Tag("<second>")]
@@ -106,6 +113,7 @@ def _entry_model(op: Any, layout: Any) -> Any:
         output_layout=(_either(layout, _list_of(layout), lambda value: isinstance(value, list)) | None, None),
         output_allocated=(list[list[int]] | None, None),
         output_same_as=(int | None, None),
+        broken=(Broken | None, None),
         adapts=(bool, Field(False, description="A backend that cannot take it runs the nearest case that it can.")),
         note=(str, ""),
     )

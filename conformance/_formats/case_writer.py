@@ -34,6 +34,9 @@ def file_of(entries: Iterable[dict[str, Any]], note: str) -> str:
 
 
 def _case(case: Case) -> dict[str, Any]:
+    if breach := case.broken:
+        changes = {name: _plain(value) for name, value in breach.changes}
+        return _case(case._valid) | {"broken": {"rule": breach.rule, "changes": changes}}
     entry: dict[str, Any] = {"op": _op(case.op, case.dtype), "dtype": case._type.name}
     if case.knobs:
         entry["knobs"] = {name: _plain(value) for name, value in case.knobs}

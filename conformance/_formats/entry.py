@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from tensor_conformance._basics.dtypes import TYPES, DType, element_type
 from tensor_conformance._basics.fields import Shape, refuse
+from tensor_conformance._model.breach import Breach
 from tensor_conformance._model.case import Case, Steps, TensorSpec
 from tensor_conformance._model.supports import Supports
 from tensor_conformance.layouts import Buffer, Layout
@@ -38,6 +39,7 @@ class Step:
     knobs: Mapping[str, Any] = field(default_factory=dict)
     adapts: bool = False
     expressions: Mapping[str, str] = field(default_factory=dict)
+    broken: Breach | None = None
 
     @property
     def _roles(self) -> Sequence[Role]:
@@ -58,7 +60,7 @@ class Step:
                 specs.append(replace(specs[given], same_as=given))
             else:
                 refuse(f"inputs[{position}].same_as", f"must name an earlier input, not {given}")
-        keywords: dict[str, Any] = {"knobs": self.knobs, "expressions": self.expressions}
+        keywords: dict[str, Any] = {"knobs": self.knobs, "expressions": self.expressions, "broken": self.broken}
         if self.op._names_its_operands:
             count = sum(not role.is_written for role in self._roles)
             return Case(self.op, self.dtype, specs[:count], outputs=specs[count:], **keywords)

@@ -6,9 +6,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from tensor_conformance._basics.dtypes import Array
-from tensor_conformance._basics.fields import one_of, refuse
+from tensor_conformance._basics.fields import field_types, one_of, refuse, sequence
 from tensor_conformance._front.pytest.roll_call import enrol
-from tensor_conformance._model.backend import Backend, Hooks, Violation
+from tensor_conformance._model.backend import Backend, Hooks, Refused, Unsupported, Violation
 from tensor_conformance._model.case import shares_a_dtype
 from tensor_conformance._model.supports import Supports
 from tensor_conformance._model.tensor import Tensor
@@ -23,8 +23,9 @@ def kernel_test(
 ) -> Callable[[Callable[..., Any]], type[Backend]]:
     """Turns a function that calls a kernel into a backend, and into a pytest test of it.
 
-    `op` is made by `signature`, and the other keywords are those of `Supports`. The function gets numpy arrays, or with
-    `arrays="torch"` tensors on `device`, which is the CPU by default.
+    `op` is made by `signature`, and the other keywords are those of `Supports`, but `refuses` lists the exception types
+    that count as a refusal. The function gets numpy arrays, or with `arrays="torch"` tensors on `device`, which is the
+    CPU by default.
     """
     if not (isinstance(op, type) and issubclass(op, Stated)):
         raise TypeError(f"kernel_test takes an op that @signature has made, as in @kernel_test(write_kv), not {op!r}")
@@ -35,10 +36,12 @@ def kernel_test(
             one_of("arrays", arrays, ARRAYS)
             if device is not None and arrays != "torch":
                 refuse("device", 'it is for arrays="torch"; numpy arrays are on the CPU')
-            row = _row(op, keywords)
+            refusals = _refusals(keywords)
+            row = _row(op, {**keywords, "refuses": bool(keywords.get("refuses"))})
             members = {"capabilities": [row], "_kernel": _checked(kernel, op, row), "_device_name": device or "cpu"}
         except (TypeError, ValueError) as error:
             raise ValueError(f"kernel_test {name}: {error}") from None
+        members["_refusals"] = refusals
         # The function's own attributes are such as pytest's marks.
         members |= vars(kernel) | {key: getattr(kernel, key) for key in ("__module__", "__qualname__", "__doc__")}
         members.pop("__wrapped__", None)
@@ -58,6 +61,15 @@ def _row(op: type[Stated], keywords: Mapping[str, Any]) -> Supports:
     return Supports(ops=[op], **{**keywords, "dtypes": row._dtypes_of(op)})
 
 
+def _refusals(keywords: Mapping[str, Any]) -> tuple[type[Exception], ...]:
+    """The types that count besides `Refused`."""
+    given = keywords.get("refuses", False)
+    listed = () if isinstance(given, bool) else sequence("refuses", [given] if isinstance(given, type) else given)
+    if not all(isinstance(kind, type) and issubclass(kind, Exception) for kind in listed):
+        refuse("refuses", f"{given!r} is not a list of exception types, such as [ValueError]")
+    return listed
+
+
 def _checked(function: Callable[..., Any], op: type[Stated], row: Supports) -> ByName:
     stated = op._signature
     kernel = ByName(function, "its function", [*(role.name for role in stated.roles), *stated.variables, *row.knobs])
@@ -72,6 +84,7 @@ def _checked(function: Callable[..., Any], op: type[Stated], row: Supports) -> B
 
 class _KernelTest(Backend):
     _kernel: ClassVar[ByName]
+    _refusals: ClassVar[tuple[type[Exception], ...]]
     _ignored: object = None  # an array that the kernel has returned, though it lists all its outputs
 
     def _called(self, op: Op, operands: Sequence[Any]) -> dict[int, Any]:
@@ -79,12 +92,22 @@ class _KernelTest(Backend):
         assert isinstance(op, Stated)
         stated, kernel = op._signature, self._kernel
         given = {role.name: operand for role, operand in zip(stated.roles, operands, strict=True)}
-        returned = kernel({**stated.as_given(op._sizes), **self.knobs, **given})
+        try:
+            returned = kernel({**stated.as_given(op._sizes), **self.knobs, **given})
+        except self._refusals as error:
+            if not op._objection or isinstance(error, (Unsupported, Violation)):
+                raise
+            raise Refused(str(error)) from error
         outputs = [role.name for role in stated.roles if role.is_written]
         unlisted = [name for name in outputs if name not in kernel.names]
         results = results_by_name(returned, unlisted, [name for name in unlisted if given[name] is None])
         self._ignored = returned if not results and hasattr(returned, "shape") else None
         return {outputs.index(name): result for name, result in results.items()}
+
+    def _suite_hooks(self) -> Hooks:
+        (op,) = self.capabilities[0]._op_types.values()
+        names = [*(role.name for role in op._declared_roles()), *field_types(op)]
+        return super()._suite_hooks()._replace(unseen=[name for name in names if name not in self._kernel.names])
 
     def _store(self, op: Op, results: Mapping[int, Any], outputs: Sequence[Tensor]) -> Any:
         """Gives back what it has ignored, so that a report of unwritten elements mentions that."""

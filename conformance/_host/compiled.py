@@ -5,7 +5,7 @@ from functools import partial
 
 from tensor_conformance._basics.errors import BadInput
 from tensor_conformance._check.constants import constants_of
-from tensor_conformance._model.backend import Backend, Hooks, Unsupported
+from tensor_conformance._model.backend import Backend, Hooks, Refused, Unsupported
 from tensor_conformance._model.call_context import context_of
 from tensor_conformance._model.case import Case, Steps
 from tensor_conformance._model.tensor import Tensor
@@ -23,10 +23,11 @@ class CompiledBackend(Backend):
     batch: int = 50
     """The most cases that `compile` takes at once. Read after `setup`."""
 
-    def compile(self, cases: Sequence[Case]) -> Sequence[Program | Unsupported]:
+    def compile(self, cases: Sequence[Case]) -> Sequence[Program | Unsupported | Refused]:
         """One result a case: a function `program(inputs, outputs)` that fills the outputs, or an `Unsupported`.
 
-        The program of a case whose inputs have `symbols` is also called at other sizes.
+        The program of a case whose inputs have `symbols` is also called at other sizes. An invalid case, which has
+        `broken`, gets a `Refused`, or a program that raises one.
         """
         raise NotImplementedError(f"{type(self).__name__} has no compile(cases) method")
 
@@ -38,7 +39,7 @@ class CompiledBackend(Backend):
             _compile(self, [uses])
         program = programs[uses] = programs.pop(uses)  # now the latest to be used
         if isinstance(program, Exception):
-            if not isinstance(program, Unsupported):
+            if not isinstance(program, (Unsupported, Refused)):
                 del programs[uses]  # to learn whether an error comes again, it must be compiled again
             raise program
         return program(inputs, outputs)  # type: ignore[return-value]  # a result given back is a mistake worth a hint
@@ -90,7 +91,7 @@ def _compile(backend: CompiledBackend, wanted: list[Steps]) -> None:
     results: Sequence[Program | Exception]
     cases = [uses[0] for uses in wanted]
     try:
-        results = _checked(backend, backend.compile(list(cases)), len(cases))
+        results = _checked(backend, backend.compile([case._sent for case in cases]), len(cases))
     except BadInput:
         raise
     except Exception as error:
@@ -103,7 +104,7 @@ def _compile(backend: CompiledBackend, wanted: list[Steps]) -> None:
         del programs[next(iter(programs))]
 
 
-def _checked(backend: CompiledBackend, returned: object, count: int) -> list[Program | Unsupported]:
+def _checked(backend: CompiledBackend, returned: object, count: int) -> list[Program | Unsupported | Refused]:
     rule = f"backend {backend.name}: compile must give a program or an Unsupported(reason) for each case"
     if not isinstance(returned, Iterable):
         raise BadInput(f"{rule}, in a list, not {returned!r:.60}")
@@ -111,6 +112,6 @@ def _checked(backend: CompiledBackend, returned: object, count: int) -> list[Pro
     if len(results) != count:
         raise BadInput(f"{rule}, and gave {len(results)} results for {count} cases")
     for result in results:
-        if result is Unsupported or not (callable(result) or isinstance(result, Unsupported)):
+        if result in (Unsupported, Refused) or not (callable(result) or isinstance(result, (Unsupported, Refused))):
             raise BadInput(f"{rule}, not {result!r:.60}")
     return results

@@ -14,6 +14,7 @@ import numpy as np
 
 from tensor_conformance._basics.errors import BadInput, abridged, unknown
 from tensor_conformance._basics.fields import Unstated
+from tensor_conformance._model.breach import Unseen
 from tensor_conformance._model.call_context import context_of
 from tensor_conformance._model.supports import Supports
 from tensor_conformance._model.vocabulary import with_own_ops
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 
 # Of the kinds that apply to a case, the first is reported.
 KINDS = (
-    *("crash", "timeout", "error", "wrong_shape", "wrong_dtype", "out_of_bounds"),
+    *("crash", "timeout", "error", "not_refused", "wrong_shape", "wrong_dtype", "out_of_bounds"),
     *("input_modified", "unwritten", "wrong_value", "bad_padding", "flaky"),
 )
 # What cannot be looked at in every case, in the words of the verdict.
@@ -45,6 +46,10 @@ class Unavailable(Exception):
 
 class Unsupported(Exception):
     """Raised by `Backend.run` for a case that it cannot run. It is counted, and is never a pass."""
+
+
+class Refused(Exception):
+    """Raised by `Backend.run` for a call that breaks a rule of its op, where a row has `refuses` or `bad_indices`."""
 
 
 class Violation(Exception):
@@ -105,6 +110,8 @@ class Hooks(NamedTuple):
     # went. It gives None if that way keeps every bit.
     control: Callable[[Array], Control | None] | None = None
     owns_memory: bool = False  # its kernels work in the suite's own memory, so `past_32_bits` is on by default
+    # The operands and sizes that its kernels are not given, and so cannot check. "out" is all of an op class's outputs.
+    unseen: Collection[str] = ()
     edition: int = EDITION  # of the calls that it can answer
 
 
@@ -201,7 +208,11 @@ class Backend:
 
 def with_defaults(backend: Backend, rows: Sequence[Supports]) -> list[Supports]:
     """The rows, with the keywords whose default depends on the kind of backend."""
-    if not backend._suite_hooks().owns_memory:
+    hooks = backend._suite_hooks()
+    if hooks.unseen:
+        unseen: Any = Unseen(hooks.unseen)
+        rows = [replace(row, refuses=unseen) if row.refuses else row for row in rows]
+    if not hooks.owns_memory:
         return list(rows)
     on: Any = Unstated(True)
     return [replace(row, past_32_bits=on) if isinstance(row.past_32_bits, Unstated) else row for row in rows]

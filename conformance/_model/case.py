@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from hashlib import blake2b
 from itertools import groupby, pairwise
 from math import prod
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ import numpy as np
 from tensor_conformance._basics.caching import cached, cached_property
 from tensor_conformance._basics.dtypes import BY_DTYPE, Array, DType, ElementType, element_type
 from tensor_conformance._basics.fields import Shape, fields_of, refuse, sequence, settle
+from tensor_conformance._model.breach import Breach, as_sent
 from tensor_conformance._model.operands import Operands, checked, require_in_place, typed
 from tensor_conformance._model.probing import measured, written_counts
 from tensor_conformance._model.symbols import (
@@ -35,7 +37,7 @@ from tensor_conformance.ops.convert import converted, is_defined
 
 _INT32_OFFSETS = 1 << 31
 _PICKLED = {
-    *("op", "dtype", "inputs", "outputs", "knobs", "expressions"),
+    *("op", "dtype", "inputs", "outputs", "knobs", "expressions", "broken"),
     *("_digest", "_written_counts", "_is_past_32_bits"),
 }
 
@@ -62,6 +64,9 @@ class Case:
     expressions: Expressions
     """The arguments that follow the inputs' `symbols`, such as `("shape[0]", "2 * in0.shape[0]")`. See `op_on`."""
 
+    broken: Breach | None
+    """Of an invalid call: the rule that it breaks, and the change to this valid one that does so."""
+
     def __init__(
         self,
         op: Op,
@@ -74,6 +79,7 @@ class Case:
         outputs: Sequence[TensorSpec] | None = None,
         knobs: Mapping[str, Any] | Iterable[tuple[str, Any]] = (),
         expressions: Mapping[str, str] | Iterable[tuple[str, str]] = (),
+        broken: Breach | None = None,
     ) -> None:
         """`outputs` gives them whole, in place of the three keywords before it."""
         element, inputs = element_type(dtype), _specs("inputs", inputs)
@@ -98,7 +104,8 @@ class Case:
         if not shares_a_dtype(type(op)):
             settle(self, dtype=self._lead.dtype)
         settle(self, _operands=Operands(op, operands.roles, operands.specs), _sizes=sizes_in(inputs))
-        settle(self, expressions=checked_expressions(expressions, op, inputs) if expressions else ())
+        settle(self, expressions=checked_expressions(expressions, op, inputs) if expressions else (), broken=broken)
+        self._sent  # noqa: B018  # which checks the breach
 
     def op_on(self, shapes: Sequence[Sequence[Any]], link: int = 0) -> Op:
         """The op, or that link of it, with its `expressions` worked out on these shapes of its own inputs.
@@ -118,6 +125,36 @@ class Case:
     def __getstate__(self) -> dict[str, Any]:
         """Without the roles and the types, which another process has its own of."""
         return {name: value for name, value in vars(self).items() if name in _PICKLED}
+
+    def _with_breach(self, breach: Breach | None) -> "Case":
+        """Raises `ValueError` if that does not make an invalid call of it."""
+        case = object.__new__(Case)
+        settle(case, op=self.op, dtype=self.dtype, inputs=self.inputs, outputs=self.outputs, knobs=self.knobs)
+        settle(case, expressions=self.expressions, broken=breach)
+        case._sent  # noqa: B018
+        return case
+
+    @property
+    def _valid(self) -> "Case":
+        return self._with_breach(None) if self.broken else self
+
+    @property
+    def _sent(self) -> "Case":
+        """What the backend gets."""
+        return self._with_its_changes if self.broken else self
+
+    @cached_property
+    def _with_its_changes(self) -> "Case":
+        assert self.broken
+        operands, count, sent = (
+            as_sent(self._operands, self.broken, self._type),
+            len(self.inputs),
+            object.__new__(_Sent),
+        )
+        settle(sent, op=operands.op, dtype=self.dtype, inputs=operands.specs[:count], outputs=operands.specs[count:])
+        settle(sent, knobs=self.knobs, broken=self.broken, _operands=operands, _digest=self._digest)
+        settle(sent, expressions=(), _origin=self._valid)
+        return sent
 
     @cached_property
     def _type(self) -> ElementType:
@@ -198,9 +235,13 @@ class Case:
         """Stands for the case in counts and seeds its data, so it must not vary with the host or the release."""
         tensors = [spec._key for spec in self._tensors]
         text = repr((key_of(self.op), self._type.name, tensors, *self.knobs, *self.expressions))
+        text += repr(self.broken.changes) if self.broken else ""
         return int.from_bytes(blake2b(text.encode(), digest_size=8).digest())
 
     def __str__(self) -> str:
+        return f"{self._sent._in_words()}, which breaks {self.broken.rule}" if self.broken else self._in_words()
+
+    def _in_words(self) -> str:
         if self.op._names_its_operands:
             named = [f"{role.name} {spec}".replace(f" {Buffer()}", "") for role, spec in self._operands.each()]
             inputs, outputs = ", ".join(named[: len(self.inputs)]), ", ".join(named[len(self.inputs) :])
@@ -211,6 +252,23 @@ class Case:
         stated = ", ".join(f"{name} = {text}" for name, text in self.expressions)
         tensors = f"{inputs} -> {outputs}{stated and ', where '}{stated}"
         return f"{op_in_words(self.op)}{dtype}{knobs}: {tensors.lstrip()}"
+
+
+class _Sent(Case):
+    """An invalid case with the arguments and tensors that do not fit. Nothing may be worked out from those."""
+
+    _origin: Case
+
+    @property
+    def _valid(self) -> Case:
+        return self._origin
+
+    @property
+    def _sent(self) -> Case:
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return attrgetter("_sent"), (self._origin._with_breach(self.broken),)
 
 
 # What runs as a unit: one case, or a sequence of them on one live backend.

@@ -29,6 +29,8 @@ OF_A_CASE: dict[str, Callable[[Case], Any]] = {
     "dtype_class": lambda case: case._type.category,
     "itemsize": lambda case: case.dtype.itemsize,
     "rank": lambda case: len(case._lead.shape),
+    "broken": lambda case: case.broken and case.broken.rule,
+    "culprit": lambda case: case.broken and case.broken.culprit,
     "inputs": lambda case: tuple(Operand(case, at) for at in range(len(case.inputs))),
     "operands": lambda case: tuple(Operand(case, at) for at in range(len(case._tensors))),
     "outputs": lambda case: tuple(Operand(case, at) for at in range(len(case.inputs), len(case._tensors))),
@@ -60,10 +62,10 @@ _OF_ANY_MOVE: dict[str, type] = {"touched": tuple, "merged_shape": tuple, "plain
 
 
 class CaseNames(dict[str, Any]):
-    """An op's own names hide the suite's."""
+    """An op's own names hide the suite's. An invalid case has the arguments and operands that are sent."""
 
     def __init__(self, case: Case) -> None:
-        self._case = case
+        self._case = case = case._sent
         self.update(dict.fromkeys(role.name for role in case.op._declared_roles() if role.optional))
         self.update({role.name: Operand(case, position) for position, role in enumerate(case._roles)})
         if "out" in self and not case.op._names_its_operands:
@@ -79,7 +81,7 @@ class CaseNames(dict[str, Any]):
     @cached_property
     def described(self) -> dict[str, Any]:
         """What an op without a signature does to its input."""
-        case = self._case
+        case = self._case._valid
         if case.op._names_its_operands:
             return {}
         op, description = case.op.normalized(case._shapes), description_of(case.op, case._shapes)

@@ -66,8 +66,8 @@ def keeps_destination(case: Case) -> bool:
 
 
 def writes_something(case: Case) -> bool:
-    """Whether any output element is written."""
-    return any(case._written_counts)
+    """Whether any output element is written. An invalid call tells nothing of how a kernel writes."""
+    return not case.broken and any(case._written_counts)
 
 
 def moves_nothing(case: Case) -> bool:

@@ -16,11 +16,13 @@ from tensor_conformance._basics.fields import (
     alignment,
     field_types,
     integer,
+    one_of,
     per_dim,
     refuse,
     sequence,
     settle,
 )
+from tensor_conformance._model.breach import BAD_INDICES, INDEX_OUT_OF_RANGE, REFUSE, Breach, Unseen, can_be_told
 from tensor_conformance._model.case import Case, TensorSpec, shares_a_dtype
 from tensor_conformance._model.class_rules import require_layout, require_op_class
 from tensor_conformance._model.footprint import slots_spanned
@@ -96,6 +98,8 @@ class Supports:
     knobs: Mapping[str, Sequence[Any]] = field(default_factory=Knobs)
     constants: bool = False
     symbolic_shapes: bool = False
+    refuses: bool = False
+    bad_indices: str | None = None
 
     def __post_init__(self) -> None:
         index_dtypes = [element_type(dtype).name for dtype in sequence("index_dtypes", self.index_dtypes)]
@@ -116,6 +120,10 @@ class Supports:
             tile=per_dim("tile", [self.tile] if isinstance(self.tile, int) else self.tile or (), minimum=1),
         )
         settle(self, knobs=_knobs(self.knobs, self._op_types.values()))
+        if not isinstance(self.refuses, (bool, Unseen)):
+            refuse("refuses", f"{self.refuses!r} is neither True nor False; only a kernel_test lists exception types")
+        if self.bad_indices is not None:
+            one_of("bad_indices", self.bad_indices, BAD_INDICES)
         if self.min_rank > self.max_rank:
             refuse("min_rank", f"{self.min_rank} is above max_rank {self.max_rank}")
         if len(self.tile) > self.max_rank:
@@ -142,6 +150,8 @@ class Supports:
         return self._keywords_admit(case) and bool(not callable(self.where) or self.where(case))
 
     def _keywords_admit(self, case: Case) -> bool:
+        if case.broken:
+            return self._takes(case.broken) and self._keywords_admit(case._valid) and self._can_be_sent(case._sent)
         if not self._has_op(case.op) or case._type.name not in self._dtypes_of(type(case.op)):
             return False
         return (
@@ -159,19 +169,45 @@ class Supports:
             and self._admits_size(case)
         )
 
+    @property
+    def _takes_invalid_calls(self) -> bool:
+        return bool(self.refuses or self.bad_indices)
+
+    def _takes(self, breach: Breach) -> bool:
+        return self._answer_to(breach) is not None
+
+    def _answer_to(self, breach: Breach) -> str | None:
+        """What its kernels do with such a call, as `bad_indices` puts it. None if they are not sent any."""
+        return self.bad_indices if breach.rule == INDEX_OUT_OF_RANGE else REFUSE if self.refuses else None
+
+    def _can_be_sent(self, sent: Case) -> bool:
+        """Whether the tensors of an invalid call are still of a kind that it takes."""
+        assert sent.broken
+        return (
+            all(map(self._admits_operand, repeat(sent), sent._roles, sent._tensors))
+            and (self.mixed_layouts or has_one_layout(sent))
+            and self._aligned_tensors(sent) == sent._tensors
+            and not (
+                isinstance(self.refuses, Unseen) and not can_be_told(sent._valid._operands, sent.broken, self.refuses)
+            )
+        )
+
     def _aligned(self, case: Case) -> Case:
         """The case itself if its views honour `align`, and otherwise with the nearest ones that do."""
         if self.align is None and not (case.op._names_its_operands and any(role.align for role in case._roles)):
             return case
-        tensors = []
-        for role, spec in case._operands.each():
-            slots = 8 * (role.align or self.align or 0) // case._type_of(spec).bits
-            tensors.append(_aligned_view(spec, slots, free_dims(case.op, role)))
-        if tuple(tensors) == case._tensors:
+        if (tensors := self._aligned_tensors(case)) == case._tensors:
             return case
         count = len(case.inputs)
         inputs, outputs = tensors[:count], tensors[count:]
         return Case(case.op, case.dtype, inputs, outputs=outputs, knobs=case.knobs, expressions=case.expressions)
+
+    def _aligned_tensors(self, case: Case) -> tuple[TensorSpec, ...]:
+        tensors = []
+        for role, spec in case._operands.each():
+            slots = 8 * (role.align or self.align or 0) // case._type_of(spec).bits
+            tensors.append(_aligned_view(spec, slots, free_dims(case.op, role)))
+        return tuple(tensors)
 
     def _for(self, role: Role) -> "Supports":
         """The row with the layouts of that operand."""

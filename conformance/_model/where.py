@@ -151,7 +151,8 @@ class Where(Expression):
     """Like any other `where`, it is a function of a case."""
 
     def __call__(self, case: Case) -> bool:
-        return self.holds(CaseNames(case))
+        """One that says nothing of invalid calls is asked about the valid call that each is made of."""
+        return self.holds(CaseNames(case if "broken" in self.names else case._valid))
 
     def holds(self, names: Names) -> bool:
         try:

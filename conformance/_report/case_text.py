@@ -42,6 +42,10 @@ def _listed(traits: Traits) -> str:
 
 
 def _step(case: Case, step: int) -> Iterator[str]:
+    if case.broken:
+        yield f"it is invalid: {case._sent.op._objection}"
+        yield f"it is made of the valid call {case._valid}"
+        return
     plan = Plan(case, step)
     if in_numpy := formula(case):
         yield f"in numpy: {in_numpy}"

@@ -12,12 +12,13 @@ from tensor_conformance._report.wording import Data
 
 # Worst first. Damage that nobody is told of comes before a failure that announces itself, and an exception at least
 # leaves the process alive. A changed NaN or subnormal seldom reaches a model's result.
-Harm = Literal["memory damage", "wrong data", "crash", "hang", "flaky", "exception", "special values"]
+Harm = Literal["memory damage", "wrong data", "missing check", "crash", "hang", "flaky", "exception", "special values"]
 HARMS: tuple[str, ...] = get_args(Harm)
-MEMORY_DAMAGE, WRONG_DATA, CRASH, HANG, FLAKY, EXCEPTION, SPECIAL_VALUES = HARMS
+MEMORY_DAMAGE, WRONG_DATA, MISSING_CHECK, CRASH, HANG, FLAKY, EXCEPTION, SPECIAL_VALUES = HARMS
 _HARM_OF_KIND = {
     "out_of_bounds": MEMORY_DAMAGE,
     "input_modified": MEMORY_DAMAGE,
+    "not_refused": MISSING_CHECK,
     "crash": CRASH,
     "timeout": HANG,
     "flaky": FLAKY,

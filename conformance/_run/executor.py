@@ -313,7 +313,9 @@ class Executor:
     def _count(self, case: Case, status: str, result: Result) -> None:
         result.add(case, status)
         self.executed[case.op.name] += 1
-        if result.has_generated_cases and result.stage != SWEEP:  # whose pairs the boundaries have had
+        if (
+            result.has_generated_cases and result.stage != SWEEP and not case.broken
+        ):  # whose pairs the boundaries have had
             result.covered[case.op.name] |= pairs_of(case)
 
     def _count_pass(self, case: Case, result: Result) -> None:

@@ -85,10 +85,10 @@ class Tally:
             scope.unchecked.add(f"some tensors past 32 bits ({why_too_large(outcome.reason)})")
         if has_run and has_empty_tensor(case):
             scope.seen.add((op, EMPTY))
-        if not writes_something(case):
+        if not writes_something(case._valid):
             return
         features = features_in(case)
-        if has_run:
+        if has_run and not case.broken:
             scope.seen.update([(op, feature) for feature in features & OF_NOTE])
             # A signature settles its ranks, and without an index it has nothing that could be negative.
             is_stated, has_index = case.op._names_its_operands, any(isinstance(role, Index) for role in case._roles)

@@ -16,7 +16,7 @@ from tensor_conformance._model.vocabulary import Vocabulary
 from tensor_conformance._run.jobs import BOUNDARIES, OPENING, SEARCH, SEQUENCES, SIZES, SWEEP, Generated, places_of
 from tensor_conformance._run.options import PROFILES
 from tensor_conformance.ops._links import Composite
-from tensor_conformance.strategies import _boundaries, _limits, _past_32_bits, _sequences
+from tensor_conformance.strategies import _boundaries, _invalid_cases, _limits, _past_32_bits, _sequences
 from tensor_conformance.strategies._covering import Covering, Pair
 from tensor_conformance.strategies._edge_cases import has_own_edges
 from tensor_conformance.strategies._neighbours.near import bytes_of, near
@@ -39,6 +39,7 @@ _OPENING = Share(20, least=4, most=10)  # for one op, among its layouts; the bou
 _PAGED_SHARE = 0.35  # of a search: a page costs a transfer, whatever it holds
 _CASES_PER_SEQUENCE = 32  # searched cases for each drawn sequence, which has about ten steps
 _SAMPLED_SEQUENCES = 2
+_OF_A_BREACH, _INVALID_ONE_IN = 3, 8  # invalid cases: among the boundaries, of each sort; and beside a search's cases
 _BATCH = 250  # examples from one run of Hypothesis
 _FIRST_OWN_BATCH = 16  # someone's strategies may be slow, and a batch that the deadline stops is lost
 # So few of the examples are by Hypothesis's own choices. They find equal values, and otherwise have less than half the
@@ -123,10 +124,15 @@ class Stages:
         space = self._space(job.op, job.kind)
         if job.part == BOUNDARIES:
             yield from zip(self._boundaries(job, steered(space, job.part)), strict=True)
+            yield from zip(
+                _invalid_cases.enumerated(space, 1 if self._profile.is_sample else _OF_A_BREACH), strict=True
+            )
         elif job.part == SEARCH:
             count = self._search_count(job)
             drawn = islice(admitted(self._drawn(job, cases_in([space]), count), bool), count * _MOST_REPEATS)
             yield from islice(distinct(zip(drawn, strict=True)), count)
+            choices = Fixed(crc32(f"{self._seed} {job.id} invalid".encode()))
+            yield from zip(_invalid_cases.drawn(choices, space, count // _INVALID_ONE_IN), strict=True)
         elif job.part == SIZES:
             yield from zip(self._sizes(job, space), strict=True)
             if not job.only_seeded:

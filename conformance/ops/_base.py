@@ -81,6 +81,8 @@ class Op(Exact):
 
     def output_shapes(self, input_shapes: Sequence[Sequence[int]]) -> list[Shape]:
         """The shape of each output. Raises `ValueError` where the arguments do not fit the inputs."""
+        if self._objection:
+            raise ValueError(self._objection)
         shapes = [per_dim("shape", shape) for shape in input_shapes]
         counts = self.input_counts
         if len(shapes) not in counts:
@@ -187,6 +189,8 @@ class Op(Exact):
     def fitted(self, shapes: Shapes) -> Self:
         """A similar op that suits these inputs, after their shapes were edited."""
         return self
+
+    _objection: ClassVar[str] = ""  # of an op in an invalid call: what is wrong with that
 
     # What `signature` and `Indexed` fill in.
 

@@ -72,6 +72,9 @@ class Steered(Op):
     keeps_order: ClassVar[bool] = False
     """Its output has the input's elements in their order, whatever its arguments."""
 
+    index_fields: ClassVar[tuple[str, ...]] = ()
+    """The fields that hold an index along its one dim, or a tuple of them. `bad_indices` applies to these too."""
+
     takes_any_arguments = True
 
     @classmethod
@@ -175,6 +178,10 @@ def keeps_order(op_type: type[Op]) -> bool:
 
 def forms_keyword(op_type: type[Op]) -> str:
     return op_type.forms_keyword if issubclass(op_type, Steered) else ""
+
+
+def index_fields(op: Op) -> tuple[str, ...]:
+    return op.index_fields if isinstance(op, Steered) else ()
 
 
 def description_of(op: Op, shapes: Shapes) -> Description:

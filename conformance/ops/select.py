@@ -30,6 +30,7 @@ class Select(Steered):
 
     name = "select"
     formula = "x.take({index}, {dim})"
+    index_fields = ("index",)
     axis_fields = ("dim",)
     least_rank = raw_from_rank = 1
 
@@ -87,6 +88,7 @@ class IndexSelect(Steered):
 
     name = "index_select"
     formula = "x.take(np.array({indices}, int), {dim})"
+    index_fields = ("indices",)
     axis_fields = ("dim",)
     least_rank = raw_from_rank = 1
 

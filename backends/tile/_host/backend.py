@@ -9,6 +9,7 @@ import numpy as np
 
 from tensor_conformance import Case, Supports, Tensor, TensorSpec, Unsupported, Violation, layouts, ops
 from tensor_conformance._model.backend import Backend, Hooks
+from tensor_conformance.backends._checks import refusing, require_valid
 from tensor_conformance.backends.tile._cost.estimate import Cost, estimate
 from tensor_conformance.backends.tile._device.chip import CHIPS, FIRMWARE_BYTES, TILE, ceil_div
 from tensor_conformance.backends.tile._device.device import Device, has_grid
@@ -65,8 +66,11 @@ class TileBackend(Backend):
                 relax=["nan_to_inf", "signed_zero", "subnormals"],
             ),
         ]
+        if type(self) is TileBackend:  # a subclass has kernels of its own, and says for itself what they refuse
+            self.capabilities = refusing(self.capabilities)
 
     def run(self, op: ops.Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
+        require_valid(op, inputs, outputs)
         dtype = inputs[0].dtype
         sources, targets = self._place(inputs, dtype), self._place(outputs, dtype)
         routes = plan(op, sources, targets, self._variant)

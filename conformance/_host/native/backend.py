@@ -99,6 +99,7 @@ class BuiltCode:
 
 def code_of(backend: Backend, case: Case) -> NativeCode:
     assert isinstance(backend, NativeBackend)
+    case = case._sent
     code = backend.native_code(case.op, *as_declared(case, *operands_of(case)))
     if not isinstance(code, NativeCode):
         raise BadInput(f"backend {backend.name}: native_code must return a NativeCode, not {code!r:.60}")

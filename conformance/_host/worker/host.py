@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 from tensor_conformance._basics.errors import BadInput, abridged, unknown
 from tensor_conformance._basics.literals import Literal, literals_in
-from tensor_conformance._check.call import Call
 from tensor_conformance._check.caller import Watcher
+from tensor_conformance._check.large_call import call_of
 from tensor_conformance._check.outcome import Fault, Outcome
 from tensor_conformance._check.plan import Plan
 from tensor_conformance._check.raised import backend_traceback, summary
@@ -22,7 +22,7 @@ from tensor_conformance._host.compiled import CompiledBackend
 from tensor_conformance._host.worker.identity import Identity
 from tensor_conformance._host.worker.loading import load_class
 from tensor_conformance._host.worker.target import Target, with_options, written_options
-from tensor_conformance._model.backend import Backend, Unavailable, Unsupported, Violation, with_defaults
+from tensor_conformance._model.backend import Backend, Refused, Unavailable, Unsupported, Violation, with_defaults
 from tensor_conformance._model.call_context import context_of, forget
 from tensor_conformance._model.case import Case, Steps
 from tensor_conformance._model.properties import as_declared
@@ -126,7 +126,7 @@ class Host:
         assert self._hooks.expect
         try:
             return self._hooks.expect(work)
-        except Unsupported:
+        except (Unsupported, Refused):
             return 0
         except Violation as violation:
             return Fault(violation.kind, abridged(violation.message))
@@ -141,7 +141,7 @@ class Host:
         start = time.monotonic()
         context_of(self.backend).begin(case)
         with suppress(Exception):
-            self._hooks.compile_ahead(case.op, *as_declared(case, *Call(Plan(case, 0), 0).tensors()))
+            self._hooks.compile_ahead(case._sent.op, *as_declared(case, *call_of(Plan(case, 0), 0).tensors()))
         return time.monotonic() - start
 
     def run(self, orders: Sequence[Order], seconds: float, may_die: bool = False) -> list[Outcome]:
