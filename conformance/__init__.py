@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from tensor_conformance._host.native.code import NativeCode, Operand
     from tensor_conformance._model.backend import Backend, Refused, Unavailable, Unsupported, Violation
     from tensor_conformance._model.case import Case, TensorSpec
+    from tensor_conformance._model.programs import at_plain_sizes
     from tensor_conformance._model.supports import Supports
     from tensor_conformance._model.tensor import Tensor
     from tensor_conformance.ops._roles import In, Index, InOut, Mask, Offsets, Out
@@ -40,6 +41,7 @@ __all__ = [
     "Unavailable",
     "Unsupported",
     "Violation",
+    "at_plain_sizes",
     "constants_of",
     "layouts",
     "load_cases",
@@ -66,6 +68,7 @@ _MODULES = {
     **dict.fromkeys(("In", "Index", "InOut", "Mask", "Offsets", "Out"), "ops._roles"),
     **dict.fromkeys(("Choice", "Size"), "ops._signatures.variables"),
     **dict.fromkeys(("load_cases", "save_cases"), "_formats.public"),
+    "at_plain_sizes": "_model.programs",
     "constants_of": "_check.constants",
     "signature": "ops._signatures.op",
 }

@@ -1,7 +1,7 @@
 """What a capability row declares, as single claims. A run has no verdict until a case has met each of them."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
 from itertools import pairwise, starmap
 from typing import NamedTuple
@@ -10,12 +10,19 @@ from tensor_conformance._basics.dtypes import DEFAULT_DTYPES
 from tensor_conformance._check.overflow import can_overflow
 from tensor_conformance._model.breach import INDEX_OUT_OF_RANGE
 from tensor_conformance._model.case import Case
-from tensor_conformance._model.properties import aliasing_in, converted_types, is_dynamic, writes_something
+from tensor_conformance._model.properties import (
+    aliasing_in,
+    converted_types,
+    has_constants,
+    is_dynamic,
+    writes_something,
+)
 from tensor_conformance._model.supports import Supports
 from tensor_conformance.layouts import Layout, Strided
 from tensor_conformance.ops import Op
 from tensor_conformance.ops._links import Composite, links_of
 from tensor_conformance.ops._steered import forms_keyword
+from tensor_conformance.strategies._programs import series
 
 # The keywords of `Supports` that name several things, and those that switch one kind of case on.
 DTYPES, LAYOUTS, INDEX_DTYPES, PAD_MODES, ALIASING = "dtypes", "layouts", "index_dtypes", "pad_modes", "aliasing"
@@ -24,7 +31,11 @@ NEGATIVE_STRIDES, ZERO_PADDING = "negative_strides", "zero_padding"
 PAST_32_BITS, SATURATES, OVERREAD = "past_32_bits", "saturates", "overread"
 REFUSES, BAD_INDICES = OF_INVALID_CALLS = "refuses", "bad_indices"
 KNOBS, CHOICE = "knobs", "choice"  # the second is for what an op itself lists, as a signature does
-_SWITCHES = PAD_VALUE, SHARDED, DYNAMIC_SHAPES, NEGATIVE_STRIDES, ZERO_PADDING, SATURATES, *OF_INVALID_CALLS
+CONSTANTS, SYMBOLIC_SHAPES = "constants", "symbolic_shapes"
+_SWITCHES = (
+    *(PAD_VALUE, SHARDED, DYNAMIC_SHAPES, NEGATIVE_STRIDES, ZERO_PADDING, SATURATES),
+    *(CONSTANTS, SYMBOLIC_SHAPES, *OF_INVALID_CALLS),
+)
 _ON_BY_DEFAULT = "mixed_layouts", "empty", "raw_arguments", "negative_steps"
 
 
@@ -159,6 +170,8 @@ def features_in(case: Case) -> set[Feature]:
     switches = {
         PAD_VALUE: case.op.output_padding() is not None,
         DYNAMIC_SHAPES: is_dynamic(case),
+        CONSTANTS: has_constants(case),
+        SYMBOLIC_SHAPES: bool(case._sizes),
         PAST_32_BITS: case._is_past_32_bits,
         SATURATES: any(starmap(can_overflow, pairwise((case._type, *converted_types(case))))),
     }
@@ -179,6 +192,8 @@ def _switched_on(switches: dict[str, bool]) -> set[Feature]:
     return {Feature(keyword) for keyword, is_on in switches.items() if is_on}
 
 
-def counts_for(feature: Feature, case: Case) -> bool:
-    """A case that writes nothing shows nothing about a kernel."""
-    return feature in features_in(case) and writes_something(case._valid)
+def counts_for(feature: Feature, case: Case, admits: Callable[[Case], bool] = bool) -> bool:
+    """A case that writes nothing shows nothing about a kernel, and one size nothing about symbolic shapes."""
+    if feature not in features_in(case) or not writes_something(case._valid):
+        return False
+    return feature.keyword != SYMBOLIC_SHAPES or len(series(case, admits)) > 1

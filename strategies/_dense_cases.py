@@ -121,7 +121,9 @@ def _drawn(space: Space, purpose: str, shape_at: Callable[[int], Shape], rank: i
     for _ in range(_DRAWS):
         setting = choices.pick(settings)
         case = space.build(choices, setting, shape_at(rank), size=None, dtype=dtype, inputs=space.usual_input_count)
-        case = case and assign(case, {**variables.static(case), **variables.unaliased(case)})
+        case = case and assign(
+            case, {**variables.static(case), **variables.unaliased(case), **variables.unmarked(case)}
+        )
         case = case and (assign(case, variables.all_in(case, Buffer())) or case)
         if case and not any(case._type_of(spec).is_packed for spec in case._tensors) and not moves_nothing(case):
             cases.append(case)

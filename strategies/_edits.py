@@ -5,6 +5,7 @@ the same rule is broken again.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import wraps
 from math import prod
@@ -21,6 +22,7 @@ from tensor_conformance._model.operands import Operands, allowed_dtypes, holding
 from tensor_conformance._model.probing import measured
 from tensor_conformance._model.properties import converted_types
 from tensor_conformance._model.soundness import field_against_its_annotation
+from tensor_conformance._model.symbols import Expressions, op_at, shapes_at
 from tensor_conformance.layouts import Strided
 from tensor_conformance.ops import Op
 from tensor_conformance.ops._base import with_values
@@ -28,12 +30,15 @@ from tensor_conformance.ops._links import links_of, with_links
 from tensor_conformance.ops._steered import fields_on_dims, in_place_on, suited
 from tensor_conformance.ops._values import MOST_LISTED, Given
 from tensor_conformance.strategies._breaches import broken_like
+from tensor_conformance.strategies._following import expressions_for
 from tensor_conformance.strategies._variables import DTYPE, Changes, Kind, Variable, of
 
 _P = ParamSpec("_P")
 
 # How an impossible edit is refused, or one that was made for a case with other dims, operands or arguments.
 _REFUSALS = ValueError, LookupError, ArithmeticError, BadInput
+_SYMBOLS = "NMKLPQRSTUVWXYZ"
+_MOST_PARTNERS = 4
 
 
 def or_none(case: Case, edit: Callable[[], Case | None]) -> Case | None:
@@ -74,6 +79,8 @@ def assign(case: Case, changes: Changes, fit: bool | None = None) -> Case:
         case = _fitted(case, op, _shapes(case, extents) if extents else None, None, False if arguments else fit)
     if dtype := by_kind[Kind.DTYPE].pop(DTYPE, None):
         case = _with_dtype(case, TYPES[dtype].dtype)
+    for (_, position, dim, _), is_wanted in by_kind.pop(Kind.SYMBOL).items():
+        case = _with_symbol(case, position or 0, dim or 0, is_wanted)
     if not any(by_kind.values()):
         return case
     knobs = dict(case.knobs) | {variable.field: value for variable, value in by_kind.pop(Kind.KNOB).items()}
@@ -112,6 +119,49 @@ def with_inputs(case: Case, positions: Sequence[int]) -> Case:
 def with_op(case: Case, op: Op, shapes: Sequence[Shape] | None = None, *, fit: bool = False) -> Case:
     """Another op, or another instance of it, on inputs of these shapes or of the same."""
     return _rebuilt(case, op, shapes, fit=fit)
+
+
+@_or_none
+def at_sizes(case: Case, sizes: Mapping[str, int]) -> Case:
+    """The same program, with its symbols at these extents."""
+    shapes = shapes_at(case.inputs, sizes)
+    if shapes == case._shapes:
+        return case
+    edited = _rebuilt(case, op_at(case.op, case.expressions, shapes), shapes, expressions=case.expressions)
+    constants = (at for at in case._operands.listed if case._tensors[at].constant)
+    has_them = all(np.array_equal(case._operands.values(at), edited._operands.values(at)) for at in constants)
+    if edited._shapes != shapes or edited._program != case._program or not has_them:
+        raise ValueError("that would be another program")
+    return edited
+
+
+def _with_symbol(case: Case, position: int, dim: int, is_wanted: bool) -> Case:
+    """The dims of other inputs that must vary with it are the same symbol, and come and go with it."""
+    if isinstance(old := case.inputs[position].symbolic_shape[dim], str) == is_wanted:
+        return case
+    if is_wanted:
+        name, ways = next((x for x in _SYMBOLS if x not in case._sizes), None), _places_with(case, position, dim)
+    else:
+        name, ways = None, [{(at, d) for at, x in enumerate(case.inputs) for d, n in enumerate(x.symbols) if n == old}]
+    for places in ways:
+        inputs = []
+        for at, spec in enumerate(case.inputs):
+            names = enumerate(spec.symbols or [None] * len(spec.shape))
+            inputs.append(replace(spec, symbols=tuple(name if (at, d) in places else own for d, own in names)))
+        edited = _assembled(case, case.op, case.dtype, [*inputs, *case.outputs], len(inputs), case.knobs)
+        if len(edited._sizes) == len(case._sizes) + (1 if is_wanted else -1):
+            return edited
+    raise ValueError("no program has those symbols")
+
+
+def _places_with(case: Case, position: int, dim: int) -> list[set[tuple[int, int]]]:
+    """The dims of inputs that may be one symbol with this one, the fewest first."""
+    shape, own = case.inputs[position].shape, (position, dim)
+    others = [(at, spec) for at, spec in enumerate(case.inputs) if at != position and not spec.constant]
+    equal = [(at, d) for at, spec in others for d, extent in enumerate(spec.symbolic_shape) if extent == shape[dim]]
+    lined_up = [(at, d) for at, d in equal if d - len(case.inputs[at].shape) == dim - len(shape)]
+    partners = dict.fromkeys([(), tuple(lined_up), *zip(equal[:_MOST_PARTNERS]), tuple(equal)])
+    return [{own, *others} for others in partners]
 
 
 def normalised(case: Case) -> Case | None:
@@ -181,6 +231,8 @@ def _changed(spec: TensorSpec, kind: Kind, dim: int | None, value: Any) -> Tenso
             return replace(spec, allocated=value)
         case Kind.VALUES, _:
             return holding(spec, np.asarray(value))
+        case Kind.CONSTANT, _:
+            return replace(spec, constant=value)
         case Kind.ALIAS, _:
             return replace(spec, same_as=value)
     raise ValueError(f"{spec} has no {kind.name.lower()}")
@@ -194,6 +246,7 @@ def _rebuilt(
     *,
     dtype: DType | None = None,
     fit: bool = False,
+    expressions: Expressions | None = None,
 ) -> Case:
     """Each tensor takes after an old one. `dims` says where each dim of the inputs was before."""
     if shapes is not None and (fit or op._names_its_operands):  # whose shapes are its arguments
@@ -203,7 +256,8 @@ def _rebuilt(
     olds, rank = _counterparts(case, op, len(shapes), new_shapes), len(case._lead.shape)
     moved = [dims if n < len(shapes) and len(old.shape) == rank else None for n, old in enumerate(olds)]
     specs = list(map(reshaped, olds, new_shapes, moved))
-    edited = _assembled(case, op, case.dtype if dtype is None else dtype, specs, len(shapes), case.knobs, moved)
+    dtype = case.dtype if dtype is None else dtype
+    edited = _assembled(case, op, dtype, specs, len(shapes), case.knobs, moved, expressions)
     if _converts_to_itself(edited) and not _converts_to_itself(case):
         raise ValueError("a conversion that has become a plain copy is another kernel's case")
     return edited
@@ -229,8 +283,9 @@ def _assembled(
     inputs: int,
     knobs: Mapping[str, Any] | Iterable[tuple[str, Any]],
     moved: Sequence[Sequence[int] | None] = (),
+    expressions: Expressions | None = None,
 ) -> Case:
-    """Brings each tensor into line with its role and with those before it."""
+    """Brings each tensor into line with its role and with those before it, and the expressions with the symbols."""
     operands = Operands(op, op._roles(inputs, len(specs) - inputs), tuple(specs))
     for position, role in enumerate(operands.roles):
         spec = _following_its_original(operands, position)
@@ -249,7 +304,23 @@ def _assembled(
         outputs = tuple(
             spec if spec.shape == shape else pitched(op, role, reshaped(spec, shape)) for role, spec, shape in resized
         )
-    return Case(op, dtype, operands.specs[:inputs], outputs=outputs, knobs=knobs)
+    given = operands.specs[:inputs]
+    if not any(spec.symbols for spec in given):
+        return Case(op, dtype, given, outputs=outputs, knobs=knobs)
+    if expressions is None:
+        given, expressions = _as_a_program(old, op, given)
+    outputs = tuple(replace(spec, symbols=()) for spec in outputs)  # one that is an input has taken them over
+    return Case(op, dtype, given, outputs=outputs, knobs=knobs, expressions=expressions)
+
+
+def _as_a_program(old: Case, op: Op, inputs: tuple[TensorSpec, ...]) -> tuple[tuple[TensorSpec, ...], Expressions]:
+    """The inputs lose their symbols if no program has them."""
+    if op == old.op and [(x.shape, x.symbols) for x in inputs] == [(x.shape, x.symbols) for x in old.inputs]:
+        return inputs, old.expressions
+    with suppress(ValueError):  # of a symbol that now has two extents
+        if (found := expressions_for(op, inputs, [text for _, text in old.expressions])) is not None:
+            return inputs, tuple(found.items())
+    return tuple(replace(spec, symbols=()) for spec in inputs), ()
 
 
 def _following_its_original(operands: Operands, position: int) -> TensorSpec:
@@ -295,8 +366,10 @@ def reshaped(old: TensorSpec, shape: Shape, dims: Sequence[int] | None = None) -
     dims = _lined_up(old.shape, shape) if dims is None or not old.shape else dims
     is_dynamic = old.allocated != old.shape
     allocated = [max(n, old.allocated[dim]) for n, dim in zip(shape, dims, strict=True)] if is_dynamic else None
+    symbols = [old.symbols[dim] if dim not in dims[new + 1 :] else None for new, dim in enumerate(dims) if old.symbols]
+    layout = old.layout.refitted(old.shape, shape, dims)
     return TensorSpec(
-        shape, old.layout.refitted(old.shape, shape, dims), allocated, dtype=old.dtype, same_as=old.same_as
+        shape, layout, allocated, dtype=old.dtype, same_as=old.same_as, constant=old.constant, symbols=symbols
     )
 
 

@@ -14,7 +14,16 @@ from tensor_conformance.strategies._claims import Feature
 from tensor_conformance.strategies._dense_cases import heavy_cases, light_cases
 from tensor_conformance.strategies._invalid_cases import enumerated
 from tensor_conformance.strategies._past_32_bits import sparse_cases
-from tensor_conformance.strategies._settings import ALIASING, ALLOCATION, FORM, INDEX_DTYPE, Setting
+from tensor_conformance.strategies._settings import (
+    ALIASING,
+    ALLOCATION,
+    CONSTANTS,
+    FORM,
+    INDEX_DTYPE,
+    PROGRAM,
+    SYMBOLS,
+    Setting,
+)
 from tensor_conformance.strategies._space import Space
 from tensor_conformance.strategies._steering import admitted, steered
 
@@ -44,7 +53,9 @@ def case_with(space: Space, feature: Feature, number: int) -> Case | None:
     space = steered(space.narrowed_to(list(_settings_with(space, feature))), purpose)
     choices = space.fixed_choices(purpose)
     drawn = (space.draw(choices, SMALL if draw < _SMALL_DRAWS else None) for draw in count())
-    return next(admitted(drawn, lambda case: claims.counts_for(feature, case) and space.admits(case)), None)
+    return next(
+        admitted(drawn, lambda case: claims.counts_for(feature, case, space.admits) and space.admits(case)), None
+    )
 
 
 def _settings_with(space: Space, feature: Feature) -> Iterator[Setting]:
@@ -74,6 +85,10 @@ def _narrowed(space: Space, setting: Setting, feature: Feature) -> list[Setting]
             return choosing(ALIASING, value)
         case claims.DYNAMIC_SHAPES:
             return choosing(ALLOCATION, "dynamic")
+        case claims.CONSTANTS:
+            return choosing(PROGRAM, CONSTANTS)
+        case claims.SYMBOLIC_SHAPES:
+            return choosing(PROGRAM, SYMBOLS)
         case claims.SATURATES:
             return [setting] if is_conversion(space.op_type) else []
         case claims.PAD_VALUE:

@@ -21,7 +21,7 @@ from tensor_conformance.strategies import _variables as variables
 from tensor_conformance.strategies._dense_cases import heavy_cases, light_cases
 from tensor_conformance.strategies._edits import assign
 from tensor_conformance.strategies._laying_out import aligned_for
-from tensor_conformance.strategies._settings import FORM, INDEX_DTYPE, Setting
+from tensor_conformance.strategies._settings import FORM, INDEX_DTYPE, PLAIN, PROGRAM, Setting
 from tensor_conformance.strategies._space import Space, without_bool
 from tensor_conformance.strategies._variables import Kind
 from tensor_conformance.strategies._vast_views import Way, limits_for, vast_views, with_view
@@ -126,7 +126,7 @@ def _small_case(
     if not options:
         return None
     setting, shape = _for_shape(choices, options, shape)
-    features = space.draw_features(choices, setting, dtype)
+    features = space.draw_features(choices, setting, dtype) | {PROGRAM: PLAIN}
     if is_index:
         features[INDEX_DTYPE] = dtype
     is_result = role == -1 and is_conversion(space.op_type) and dtype in setting.features[FORM]
@@ -145,6 +145,7 @@ def _small_stated_case(
         return None
     setting, shape = _for_shape(choices, options, shape)
     case = space.build(choices, setting, shape, dtype=None if has_its_own else dtype)
+    case = case and assign(case, variables.unmarked(case))
     if case and largest_tensor(case) > _MOST_ELEMENTS:  # as static sizes may make it
         case = assign(case, variables.capped(case, _FEW))
     if case is None or not has_its_own or (position := _position_of(case, role)) is None:

@@ -15,8 +15,9 @@ from tensor_conformance.ops._base import dims_named_by
 from tensor_conformance.strategies import _variables as variables
 from tensor_conformance.strategies._edits import assign
 from tensor_conformance.strategies._neighbours.twins import as_offered, edits_for, twin_of
+from tensor_conformance.strategies._programs import series
 from tensor_conformance.strategies._space import Space, without_bool
-from tensor_conformance.strategies._variables import argument, extent
+from tensor_conformance.strategies._variables import argument, extent, symbol
 
 # Weak hashes of a shape. Of the first shapes, two differ by (1, -k) for every k up to 143, so they collide under any
 # linear hash with such a multiplier. Of the others, two collide under the usual mix of xor and a shift by six.
@@ -59,6 +60,17 @@ def fixed_sequences(space: Space) -> Iterator[Steps]:
         raw = (_plain_case(choices, space, s, shape, raw=True) for s in space.sources for shape in _PLAIN_SHAPES)
         cases = [*_along_each_dim(choices, space), *(case for case in raw if case and has_raw_arguments(case))]
         yield from filter(None, (_resizes(choices, space, case) for case in cases))
+    if any(row.symbolic_shapes for row in space.rows):
+        yield from _with_each_dim_a_symbol(choices, space)
+
+
+def _with_each_dim_a_symbol(choices: Choices, space: Space) -> Iterator[Steps]:
+    for shape, raw in zip(_PLAIN_SHAPES, (False, True, False), strict=True):
+        if case := _plain_case(choices, space, space.sources[0], shape, raw):
+            symbolic = (
+                assign(case, {symbol(dim, 0): True}) for dim in range(len(case._shapes[0] if case.inputs else ()))
+            )
+            yield from (series(step, space.admits) for step in symbolic if step and space.admits(step))
 
 
 def _along_each_dim(choices: Choices, space: Space) -> Iterable[Case]:
@@ -92,8 +104,9 @@ def _plain_case(choices: Choices, space: Space, source: Family, shape: Shape, ra
     built = (
         space.build(choices, setting, shape, dtype=dtype, inputs=space.usual_input_count) for _ in range(_ATTEMPTS)
     )
+    plain = (assign(case, variables.unmarked(case)) for case in built if case)
     return next(
-        (case for case in built if case and largest_tensor(case) < _PLAIN_ELEMENTS and space.admits(case)), None
+        (case for case in plain if case and largest_tensor(case) < _PLAIN_ELEMENTS and space.admits(case)), None
     )
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeVar
 
 from tensor_conformance._model.case import Case
 from tensor_conformance._model.operands import aliasing_of, can_run_in_place
-from tensor_conformance._model.properties import aliasing_in, is_dynamic
+from tensor_conformance._model.properties import aliasing_in, has_constants, is_dynamic
 from tensor_conformance._model.supports import Supports
 from tensor_conformance.layouts import Family
 from tensor_conformance.ops import Op, Overlapping
@@ -17,7 +17,14 @@ from tensor_conformance.ops._links import Composite, is_conversion
 T = TypeVar("T")
 
 # What a row can switch on for some ops. Coverage counts each by this name.
-FORM, ALIASING, INDEX_DTYPE, ALLOCATION = FEATURES = ("form", "aliasing", "index_dtype", "allocation")
+FORM, ALIASING, INDEX_DTYPE, ALLOCATION, PROGRAM = FEATURES = (
+    "form",
+    "aliasing",
+    "index_dtype",
+    "allocation",
+    "program",
+)
+PLAIN, CONSTANTS, SYMBOLS = "plain", "constants", "symbols"  # the values of the last
 
 
 class Setting(NamedTuple):
@@ -73,7 +80,7 @@ def settings_from(op_type: type[Op], row: Supports, source: Family) -> Iterator[
             sides.append(target)
         dtypes = tuple(name for name in row._dtypes_of(op_type) if all(family._holds(name) for family in sides))
         keeps_layout, is_dense = source == target, not source.example.has_gaps and not target.example.has_gaps
-        of_scalar = _features(op_type, row, target, can_be_one_tensor=False, can_grow=False)
+        of_scalar = _features(op_type, row, target, can_be_one_tensor=False, can_grow=False, has_dims=False)
         of_empty = _features(op_type, row, target, can_be_one_tensor=False, can_grow=is_dense)
         usual = _features(op_type, row, target, can_be_one_tensor=keeps_layout, can_grow=is_dense)
         if not dtypes or not all(of_scalar.values()):
@@ -86,7 +93,7 @@ def settings_from(op_type: type[Op], row: Supports, source: Family) -> Iterator[
 
 
 def _features(
-    op_type: type[Op], row: Supports, target: Family, *, can_be_one_tensor: bool, can_grow: bool
+    op_type: type[Op], row: Supports, target: Family, *, can_be_one_tensor: bool, can_grow: bool, has_dims: bool = True
 ) -> dict[str, tuple[str, ...]]:
     features: dict[str, tuple[str, ...]] = {}
     if forms := op_type.forms_in(row):
@@ -97,6 +104,8 @@ def _features(
         features[INDEX_DTYPE] = tuple(row.index_dtypes)
     if row.dynamic_shapes:
         features[ALLOCATION] = ("static", "dynamic") if can_grow else ("static",)
+    if row.constants or row.symbolic_shapes:
+        features[PROGRAM] = (PLAIN, *[CONSTANTS] * row.constants, *[SYMBOLS] * (row.symbolic_shapes and has_dims))
     return features
 
 
@@ -123,6 +132,7 @@ def features_of(case: Case) -> dict[str, str]:
         INDEX_DTYPE: next((spec._dtype_name() for role, spec in case._operands.each() if role.is_indexing), ""),
     }
     values[ALLOCATION] = "dynamic" if is_dynamic(case) else "static"
+    values[PROGRAM] = SYMBOLS if case._sizes else CONSTANTS if has_constants(case) else PLAIN
     return {feature: value for feature, value in values.items() if value}
 
 

@@ -25,8 +25,18 @@ from tensor_conformance.ops._steered import suited
 from tensor_conformance.strategies import _extents as extents
 from tensor_conformance.strategies._edits import assign
 from tensor_conformance.strategies._laying_out import laid_out
+from tensor_conformance.strategies._programs import told_ahead
 from tensor_conformance.strategies._room import ROOM, within_room
-from tensor_conformance.strategies._settings import ALIASING, ALLOCATION, FORM, Setting, SourceSettings, settings_from
+from tensor_conformance.strategies._settings import (
+    ALIASING,
+    ALLOCATION,
+    FORM,
+    PLAIN,
+    PROGRAM,
+    Setting,
+    SourceSettings,
+    settings_from,
+)
 from tensor_conformance.strategies._variables import allocated, extent
 
 Admits = Callable[[Case], bool]
@@ -185,7 +195,9 @@ class Space:
     ) -> Case | None:
         """The call with its layouts, indices and allocations."""
         case = laid_out(choices, setting, call, dtype, features)
-        return _in_larger_allocations(choices, case) if case and features.get(ALLOCATION) == "dynamic" else case
+        if case and features.get(ALLOCATION) == "dynamic":
+            return _in_larger_allocations(choices, case)
+        return case and told_ahead(choices, setting.row, case, features.get(PROGRAM))
 
     def draw_features(self, choices: Choices, setting: Setting, dtype: str) -> dict[str, str]:
         open_values = dict(setting.features)
@@ -193,6 +205,8 @@ class Space:
             open_values[FORM] = tuple(name for name in open_values[FORM] if name != dtype) or (dtype,)
         if ALLOCATION in open_values:  # mostly as it was allocated
             open_values[ALLOCATION] = ("static", "static", *open_values[ALLOCATION])
+        if PLAIN in open_values.get(PROGRAM, ()):  # mostly, since a constant may keep a kernel from running at all
+            open_values[PROGRAM] = (PLAIN, PLAIN, *open_values[PROGRAM])
         return {feature: choices.pick(values) for feature, values in open_values.items()}
 
     def _refitted(self, choices: Choices, frame: Frame, call: Call) -> Call | None:

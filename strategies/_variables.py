@@ -17,6 +17,8 @@ from tensor_conformance.layouts import Layout, Strided
 from tensor_conformance.ops import Op
 from tensor_conformance.ops._base import lead_position
 
+_FEW_INPUTS = 4  # the further ones of a long list are like these
+
 
 class Kind(Enum):
     SHAPE = auto()  # of an input
@@ -30,6 +32,8 @@ class Kind(Enum):
     VALUES = auto()
     ALIAS = auto()  # the input that an operand is the same as, or None
     KNOB = auto()
+    CONSTANT = auto()  # whether an input is one
+    SYMBOL = auto()  # whether a dim of an input is one
 
 
 class Variable(NamedTuple):
@@ -45,6 +49,10 @@ def extent(dim: int, operand: int | None = None) -> Variable:
 
 def argument(field: str, index: int | None = None) -> Variable:
     return Variable(Kind.ARGUMENT, None, index, field)
+
+
+def symbol(dim: int, operand: int) -> Variable:
+    return Variable(Kind.SYMBOL, operand, dim)
 
 
 def of(operand: int, kind: Kind) -> Variable:
@@ -74,6 +82,10 @@ def value_of(case: Case, variable: Variable) -> Any:
             return spec.layout.offset if isinstance(spec.layout, Strided) else 0
         case Kind.DTYPE:
             return case._type_of(spec).name
+        case Kind.CONSTANT:
+            return spec.constant
+        case Kind.SYMBOL:
+            return isinstance(spec.symbolic_shape[index or 0], str)
         case Kind.VALUES:
             return case._operands.values(operand or 0)
     return {Kind.SHAPE: spec.shape, Kind.LAYOUT: spec.layout, Kind.ALLOCATION: spec.allocated}.get(kind, spec.same_as)
@@ -157,6 +169,11 @@ def _options_in(case: Case, row: Supports) -> Iterator[tuple[Variable, Sequence[
             yield of(position, Kind.DTYPE), row.index_dtypes
     for name, _ in case.knobs:
         yield Variable(Kind.KNOB, field=name), row.knobs.get(name, ())
+    for position, spec in enumerate(case.inputs[:_FEW_INPUTS]):
+        if row.constants:
+            yield of(position, Kind.CONSTANT), (False, True)
+        if row.symbolic_shapes and position == 0:
+            yield from ((symbol(dim, position), (False, True)) for dim in range(len(spec.shape)))
 
 
 def declared_options(case: Case) -> dict[Variable, Sequence[Any]]:
@@ -198,6 +215,17 @@ def static(case: Case) -> Changes:
     return allocated(spec.shape for spec in case._tensors)
 
 
+def marks(case: Case) -> list[Variable]:
+    """Those that make inputs constants and dims symbols, where they do."""
+    found = [of(position, Kind.CONSTANT) for position, spec in enumerate(case.inputs) if spec.constant]
+    return found + [symbol(dim, at) for at, x in enumerate(case.inputs) for dim, name in enumerate(x.symbols) if name]
+
+
+def unmarked(case: Case) -> Changes:
+    """No input is a constant, and no dim a symbol."""
+    return dict.fromkeys(marks(case), False)
+
+
 def unaliased(case: Case) -> Changes:
     return {of(position, Kind.ALIAS): None for position in range(len(case._tensors))}
 
@@ -213,6 +241,6 @@ def spellings(case: Case, variable: Variable) -> list[str]:
         return [f"{case._roles[operand or 0].name}.{word}" for word in ("layout", "strides", "contiguous")]
     else:
         position = lead_position(case.op) if operand is None else operand
-        attribute = {Kind.EXTENT: "shape", Kind.STRIDE: "strides"}.get(kind, kind.name.lower())
+        attribute = {Kind.EXTENT: "shape", Kind.STRIDE: "strides", Kind.SYMBOL: "symbolic"}.get(kind, kind.name.lower())
         whole, count = f"{case._roles[position].name}.{attribute}", len(case._tensors[position].shape)
     return [whole] if index is None else [f"{whole}[{index % count}]", f"{whole}[{index % count - count}]"]

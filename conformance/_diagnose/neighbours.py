@@ -52,6 +52,7 @@ def _settings(case: Case) -> _Settings:
         settings |= {role.name: str(spec.layout), f"{role.name}.dtype": spec._dtype_name() if has_dtype else None}
         settings[f"{role.name}.allocated"] = None if spec.allocated == spec.shape else spec.allocated
         settings |= {f"{role.name}.same_as": spec.same_as, f"{role.name}.values": spec.values or None}
+        settings |= {f"{role.name}.constant": spec.constant, f"{role.name}.symbols": spec.symbols}
     return settings
 
 

@@ -89,6 +89,7 @@ def _size(case: Case, rows: Sequence[Supports]) -> tuple[int, ...]:
         len({spec.layout.kind for spec in tensors}),
         sum(_layout_size(spec.layout) for spec in tensors),
         aliasing_in(case) != "none",
+        len(variables.marks(case)),
         has_raw_arguments(case),
         *map(sum, zip(*arguments, strict=True)),
         *_values_size(case),

@@ -42,6 +42,7 @@ def reductions(case: Case, rows: Sequence[Supports]) -> Iterator[Edit]:
     if case.broken:  # in case the valid call fails in the same way
         yield attrgetter("_valid")
     yield from vast_reductions(case)
+    yield from _fewer_marks(case)
     if links_of(case.op)[1:]:
         yield from fewer_links(case)
         yield from edits_of_links(case, partial(reductions, rows=()))
@@ -79,6 +80,12 @@ def _periods(case: Case) -> list[int]:
 
 def _all_but(count: int, left_out: int) -> list[int]:
     return [number for number in range(count) if number != left_out]
+
+
+def _fewer_marks(case: Case) -> Iterator[Edit]:
+    """Without its constants and symbols, or without one."""
+    if marks := variables.marks(case):
+        yield from map(setting, [variables.unmarked(case), *({mark: False} for mark in marks)])
 
 
 def _fewer_parts(case: Case) -> Iterator[Edit]:

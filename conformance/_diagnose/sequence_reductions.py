@@ -1,14 +1,17 @@
 """The smaller sequences that shrinking tries. Steps that have something in common must mostly keep it."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 from tensor_conformance._basics.fields import Shape
-from tensor_conformance._diagnose.plainness import applied
+from tensor_conformance._diagnose.plainness import applied, lower
 from tensor_conformance._diagnose.reductions import reductions, without_some
 from tensor_conformance._model.case import Steps
+from tensor_conformance._model.programs import is_one_program
 from tensor_conformance._model.properties import is_dynamic
 from tensor_conformance._model.supports import Supports
-from tensor_conformance.strategies._edits import assign
+from tensor_conformance.strategies._edits import assign, at_sizes
+from tensor_conformance.strategies._programs import in_step_with
 from tensor_conformance.strategies._variables import allocated
 
 _MOST_EDITED_ALONE = 4  # steps; in a longer sequence it is their number that counts
@@ -16,10 +19,23 @@ _MOST_EDITED_ALONE = 4  # steps; in a longer sequence it is their number that co
 
 def sequence_reductions(steps: Steps, rows: Sequence[Supports]) -> Iterator[Steps]:
     yield from without_some(steps)
+    if is_one_program(steps):
+        yield from _of_one_program(steps, rows)
+        return
     for edited in _edited(steps, rows):
         if shared := _in_shared_allocations(steps, edited):
             yield shared
         yield edited
+
+
+def _of_one_program(steps: Steps, rows: Sequence[Supports]) -> Iterator[Steps]:
+    """An edit of one step changes the program of all, but the sizes of that step alone."""
+    for position in reversed(range(len(steps))[-_MOST_EDITED_ALONE:]):
+        step = steps[position]
+        resized = (at_sizes(step, {symbol: less}) for symbol, n in step._sizes.items() for less in lower(n, ()) if less)
+        for edited in filter(None, chain(resized, (applied(edit, step) for edit in reductions(step, rows)))):
+            if followed := in_step_with(steps, position, edited):
+                yield followed
 
 
 def _edited(steps: Steps, rows: Sequence[Supports]) -> Iterator[Steps]:

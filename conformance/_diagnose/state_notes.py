@@ -5,10 +5,12 @@ from tensor_conformance._diagnose.allowance import Allowance
 from tensor_conformance._diagnose.reproduce import MOST_FOR_A_CACHE
 from tensor_conformance._diagnose.seen import Failed
 from tensor_conformance._host.worker.worker import Worker
+from tensor_conformance._model.programs import is_another_size
 from tensor_conformance._model.traits import difference
 
 _NEEDS_STATE = "needs state from an earlier call"
 _OLD_TENSORS = "look for a cache that keeps old addresses or data"
+_OLD_SIZES = "look for an extent, a buffer or a choice of kernel that is kept from compiling or from an earlier call"
 _FOR_THE_LINE = "AddressSanitizer or valgrind would name the line"
 _LEAK = "look for something that builds up, such as a leak, a counter or a pool that runs out"
 
@@ -28,6 +30,8 @@ def state_notes(worker: Worker, failed: Failed, is_smallest: bool, allowance: Al
         return (f"{_NEEDS_STATE}: step {len(steps)} passes alone on a fresh backend",)
     if len(steps) > 1:
         start = f"{_NEEDS_STATE}: step {len(steps)} passes alone on a fresh backend"
+        if is_another_size(steps[-1], steps[:-1]):
+            return (f"{start}, and is the same program at other sizes; {_OLD_SIZES}",)
         change = difference(*steps[-2:])
         if change == "data":
             return (f"{start}, and is the step before on new tensors; {_OLD_TENSORS}",)

@@ -7,7 +7,7 @@ from itertools import combinations, product
 from typing import Any
 
 from tensor_conformance._basics.fields import field_types, fields_of
-from tensor_conformance._diagnose.history import PARTS
+from tensor_conformance._diagnose.history import OF_A_PROGRAM, PARTS
 from tensor_conformance._diagnose.seen import Seen
 from tensor_conformance._model.case import Case, shares_a_dtype
 from tensor_conformance._model.names import ATTRIBUTES
@@ -91,6 +91,13 @@ def terms_for(example: Seen, rows: Sequence[Supports]) -> list[Terms]:
     knobs, lists = [name for name, value in case.knobs if type(value) is int], []  # such as the size of a block
     if any(isinstance(layout, Strided) for layout in layouts):  # a guard mostly asks the same of every operand
         lists.append(_each("x", "operands", "x.contiguous", "x.strides[-1]", "x.offset", "x.offset * x.itemsize"))
+    inputs = [role.name for role in case._roles[: len(case.inputs)][:2]]
+    if any(row.constants for row in rows):
+        terms.add(*(f"{name}.constant" for name in inputs))
+        lists.append(_each("x", "inputs", "x.constant"))
+    if any(row.symbolic_shapes for row in rows):
+        terms.add("symbolic", "len(expressions)", "'-1' in expressions", *OF_A_PROGRAM)
+        terms.add(*(f"{name}.symbolic[{dim}]" for name in inputs for dim in (0, -1)))
     if isinstance(case.op, Stated):
         return [terms, *lists, *_add_signature(terms, case.op, rows, knobs)]
     for knob, length in product(knobs, ("in0.size", "in0.shape[-1]", "in0.shape[-2]")):

@@ -14,6 +14,7 @@ from tensor_conformance._diagnose.seen import names_of
 from tensor_conformance._diagnose.single_changes import single_changes
 from tensor_conformance._model.case import Case, Steps
 from tensor_conformance._model.footprint import elements_held
+from tensor_conformance._model.programs import is_one_program
 from tensor_conformance._model.properties import moves_nothing
 from tensor_conformance._model.where import Where
 from tensor_conformance.strategies._conditions import meeting
@@ -22,6 +23,7 @@ from tensor_conformance.strategies._invalid_cases import with_a_rule_broken
 from tensor_conformance.strategies._neighbours.extents import exchanged, stretched
 from tensor_conformance.strategies._neighbours.mutation import Mutator
 from tensor_conformance.strategies._neighbours.twins import Edit, as_offered, edits_for, twin_of
+from tensor_conformance.strategies._programs import in_step_with, series
 from tensor_conformance.strategies._space import Space
 from tensor_conformance.strategies._variables import DTYPE
 from tensor_conformance.strategies._vast_views import Way, limits_for, vast_views, with_view, without_vast_views
@@ -64,6 +66,12 @@ class Variations:
         yield from filter(self._is_worth_running, self.neighbours())
 
     def neighbours(self) -> Iterator[Steps]:
+        if len(self._smallest) > 1 and is_one_program(self._smallest):
+            last = len(self._smallest) - 1
+            changed = filter(None, single_changes(self._space, self._smallest[last]))
+            followed = (in_step_with(self._smallest, last, case) for case in changed)
+            yield from filter(None, map(self._admitted, chain([self._smallest[::-1]], followed)))
+            return
         for variation in zip_longest(*(single_changes(self._space, case) for case in self._smallest)):
             steps = tuple(filter(None, map(self._as_offered, self._smallest, variation)))
             if len(steps) == len(self._smallest):
@@ -125,6 +133,8 @@ class Variations:
         start = choices.pick(inside[-_RECENT:] if choices.one_in(2) else inside)
         if start[-1]._is_past_32_bits and choices.one_in(2):  # other edits seldom move an offset to another limit
             return self._edited(start, _with_another_reach)
+        if len(start) > 1 and is_one_program(start) and not choices.one_in(_ONE_STEP_ONE_IN):
+            return self._of_one_program(start)
         if len(start) > 1 and choices.one_in(_ONE_STEP_ONE_IN):
             position = choices.below(len(start))
             edited = self._edited(start[position : position + 1], choices.pick(self._edits))
@@ -133,6 +143,21 @@ class Variations:
             return self._edited(start, choices.pick(self._edits))
         case = self._fresh(start[0]) if choices.one_in(_FRESH_ONE_IN) else self._mutator.variation(choices, start[0])
         return (case,) if case else None
+
+    def _of_one_program(self, steps: Steps) -> Steps | None:
+        """With one step at other sizes, or with another program for all."""
+        choices, position = self._choices, self._choices.below(len(steps))
+        if choices.one_in(2):
+            edited: Case | None = choices.pick(series(steps[position], self._space.admits))
+        elif choices.one_in(_FRESH_ONE_IN) and (fresh := self._fresh(steps[-1])):
+            drawn = series(fresh, self._space.admits)
+            return tuple(choices.pick(drawn) for _ in steps)
+        else:
+            edited = twin_of(choices, self._space, steps[position], choices.pick(self._edits))
+        return self._admitted(in_step_with(steps, position, edited)) if edited else None
+
+    def _admitted(self, steps: Steps | None) -> Steps | None:
+        return steps if steps and all(map(self._space.admits, steps)) else None
 
     def _fresh(self, like: Case) -> Case | None:
         """Half of them with the dtype and the kind of layout that are known to fail."""

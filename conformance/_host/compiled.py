@@ -45,7 +45,7 @@ class CompiledBackend(Backend):
         return program(inputs, outputs)  # type: ignore[return-value]  # a result given back is a mistake worth a hint
 
     def _suite_hooks(self) -> Hooks:
-        return super()._suite_hooks()._replace(expect=partial(_expect, self), batch=self.batch)
+        return super()._suite_hooks()._replace(expect=partial(_expect, self), batch=self.batch, compiles=True)
 
 
 class Programs(dict[Steps, Program | Exception]):

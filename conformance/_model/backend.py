@@ -96,6 +96,7 @@ class Hooks(NamedTuple):
     # Gets ready for the work that is likely to run next, in that order, and returns how much of it it has taken.
     expect: Callable[[Sequence[Steps]], int] | None = None
     batch: int = 1  # the most work to tell `expect` of at once
+    compiles: bool = False  # each new case is costly, so the stages that could go on and on have fewer
     # Compiles what `run` would, into a cache on disk, so that other processes can do that for the one that is judged.
     compile_ahead: Callable[[Op, Sequence[Tensor], Sequence[Tensor]], None] | None = None
     # For kernels that work on copies, out of reach of the suite's fences: what cannot be seen there, such as READS.

@@ -12,7 +12,7 @@ import numpy as np
 
 from tensor_conformance._basics.caching import cached, cached_property
 from tensor_conformance._basics.dtypes import BY_DTYPE, Array, DType, ElementType, element_type
-from tensor_conformance._basics.fields import Shape, fields_of, refuse, sequence, settle
+from tensor_conformance._basics.fields import Shape, refuse, sequence, settle
 from tensor_conformance._model.breach import Breach, as_sent
 from tensor_conformance._model.operands import Operands, checked, require_in_place, typed
 from tensor_conformance._model.probing import measured, written_counts
@@ -224,10 +224,9 @@ class Case:
     def _program(self) -> Hashable:
         """Equal for the cases that differ only in their sizes, and in the indices that are no constants."""
         links = [link._identity() for link in in_symbols(self.op, self.expressions)]
-        wiring = {field: value for field, value in fields_of(self.op).items() if field != "ops"}
         tensors = [(spec.layout, spec._dtype_name(), spec.same_as, spec.constant) for spec in self._tensors]
         shapes = [spec.symbolic_shape for spec in self.inputs]
-        whole = (self.op.name, repr(wiring)) if isinstance(self.op, Composite) else ()
+        whole = (self.op.name, self.op._wiring()) if isinstance(self.op, Composite) else ()
         return *whole, *links, self._type.name, *tensors, *shapes, self.knobs
 
     @cached_property

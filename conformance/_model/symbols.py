@@ -7,14 +7,16 @@ takes, as an exporter writes it, so no shape inside a chain or a graph has to be
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy
+from itertools import zip_longest
 from math import prod
 from typing import Any, NamedTuple
 
 from tensor_conformance._basics.expressions import Expression
 from tensor_conformance._basics.fields import Shape, fields_of, refuse, settle, with_extent
 from tensor_conformance._model.tensor_spec import TensorSpec
-from tensor_conformance.ops import Op
-from tensor_conformance.ops._links import Composite, links_of, shapes_along
+from tensor_conformance.ops import Node, Op
+from tensor_conformance.ops._dataflow import values_through
+from tensor_conformance.ops._links import Composite, links_of, with_links
 from tensor_conformance.ops._steered import keeps_order
 
 Expressions = tuple[tuple[str, str], ...]  # each argument's name and its text, as a case holds them
@@ -105,11 +107,12 @@ def checked_expressions(
     if texts and not sizes_in(inputs):
         refuse("expressions", "they need an input with `symbols`")
     expressions = tuple(sorted((argument.name_in(op), text) for argument, text in texts.items()))
-    links, shapes = links_of(op), shapes_into(op, [spec.shape for spec in inputs])
+    shapes = [spec.shape for spec in inputs]
+    calls = op._calls(shapes) if isinstance(op, Composite) else [(op, shapes)]
     for argument, text in texts.items():
         name = f"expressions: {argument.name_in(op)}"
         try:
-            link = links[argument.link]
+            link, own = calls[argument.link]
             value = argument.value_in(link)
         except (LookupError, TypeError):
             refuse(name, f"{op.name} has no such argument")
@@ -118,7 +121,7 @@ def checked_expressions(
         if text == REST and (argument.place is None or not keeps_order(type(link))):
             refuse(name, f"-1 does not stand for the rest in {link.name}")
         try:
-            found = argument.value_in(link_on(link, of_link(expressions, argument.link), shapes[argument.link]))
+            found = argument.value_in(link_on(link, of_link(expressions, argument.link), own))
         except ValueError as error:
             refuse(name, str(error))
         if found != value:
@@ -126,9 +129,30 @@ def checked_expressions(
     return expressions
 
 
-def shapes_into(op: Op, shapes: Sequence[Shape]) -> list[list[Shape]]:
-    """Of the inputs of each link."""
-    return [[shape] for shape in shapes_along(op, shapes[0])] if isinstance(op, Composite) else [list(shapes)]
+def nodes_of(op: Op, shapes: Sequence[Shape]) -> Sequence[Node]:
+    if isinstance(op, Composite):
+        return op.nodes
+    count, outputs = len(shapes), len(op.output_shapes(shapes))
+    return [Node(op, tuple(range(count)), tuple(range(count, count + outputs)))]
+
+
+def shapes_at(inputs: Iterable[TensorSpec], sizes: Mapping[str, int]) -> list[Shape]:
+    """A symbol that is not among the sizes keeps its extent."""
+    return [tuple(sizes.get(symbol or "", n) for n, symbol in zip_longest(x.shape, x.symbols)) for x in inputs]
+
+
+def op_at(op: Op, expressions: Expressions, shapes: Sequence[Shape]) -> Op:
+    """With the arguments that it has on inputs of these shapes. Raises `ValueError` where it has none."""
+    if not isinstance(op, Composite):
+        return link_on(op, of_link(expressions, 0), shapes)
+    links: list[Op] = []
+
+    def outputs(node: Node, read: list[Shape]) -> list[Shape]:
+        links.append(link_on(node.op, of_link(expressions, len(links)), read[: len(node.inputs)]))
+        return links[-1].output_shapes(read[: len(node.inputs)])
+
+    values_through(op.nodes, shapes, outputs)
+    return with_links(op, links)
 
 
 def in_symbols(op: Op, expressions: Expressions) -> Iterator[Op]:

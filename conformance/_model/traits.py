@@ -227,5 +227,7 @@ def difference(before: Case, after: Case) -> str:
         "index dtype": lambda case: case._index and case._index.dtype,
         "indices": lambda case: [spec.values for spec in case._tensors],
         "knobs": lambda case: case.knobs,
+        "constants": lambda case: [spec.constant for spec in case.inputs],
+        "symbols": lambda case: ([spec.symbols for spec in case.inputs], case.expressions),
     }
     return next((name for name, part in parts.items() if part(before) != part(after)), "data")

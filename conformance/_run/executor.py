@@ -298,10 +298,11 @@ class Executor:
         # A pass belongs to the history of a failure that came in the same exchange, even if that has cost the worker.
         if outcome.status == "passed" or self._generation == self.worker.generation:
             self._failures.history += steps[: passed + 1]
-        for case in steps[:passed]:
+        for position, case in enumerate(steps[:passed]):
             result.scope.unchecked |= outcome.unchecked
             if result.stage != SWEEP:  # which meets no claim that the other stages do not
-                self._tally.note(case, _PASSED if outcome.fault or outcome.reason else outcome, result.scope)
+                own = _PASSED if outcome.fault or outcome.reason else outcome
+                self._tally.note(case, own, result.scope, steps[:position])
             if self._failures.kinds:
                 self._failures.try_triggers_on(case, result)
         if outcome.reason:

@@ -54,8 +54,9 @@ class Tasks:
         return self._seen[0] if self._seen else None
 
     def reorder(self, order: Callable[[list[Case]], Iterator[Case]]) -> None:
-        """Orders the tasks that nobody has looked at, which must be single cases."""
-        self._source = (Task((case,)) for case in order([t.steps[0] for t in self._source if isinstance(t, Task)]))
+        """Orders the tasks that nobody has looked at, each by its last step."""
+        tasks = {task.steps[-1]: task for task in self._source if isinstance(task, Task)}
+        self._source = map(tasks.__getitem__, order(list(tasks)))
 
     def drop_first(self, count: int = 1) -> None:
         for _ in range(count):

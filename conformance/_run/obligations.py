@@ -60,7 +60,7 @@ class Obligations:
         barren: set[tuple[int, Place]] = set()  # where a row has no case at all, a search for one feature is wasted
         for claim in self.of(place):
             row = self.rows[claim.row]
-            if any(counts_for(claim.feature, case) and row.admits(case) for case in made):
+            if any(counts_for(claim.feature, case, row.admits) and row.admits(case) for case in made):
                 continue
             if row.where and claim.feature.keyword == DTYPES and is_by_default(row, claim):
                 found = self._retyped(made, claim)

@@ -4,8 +4,9 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 from tensor_conformance._check.outcome import READS, TOO_LARGE, Outcome
-from tensor_conformance._model.case import Case
+from tensor_conformance._model.case import Case, Steps
 from tensor_conformance._model.footprint import largest_tensor
+from tensor_conformance._model.programs import is_another_size
 from tensor_conformance._model.properties import has_empty_tensor, has_raw_arguments, writes_something
 from tensor_conformance._model.supports import ALIASING
 from tensor_conformance._run.jobs import OPENING, Generated
@@ -13,7 +14,7 @@ from tensor_conformance._run.obligations import Obligations
 from tensor_conformance.layouts import Strided
 from tensor_conformance.ops._roles import Index
 from tensor_conformance.strategies import _claims as claims
-from tensor_conformance.strategies._claims import OVERREAD, Claim, Feature, features_in
+from tensor_conformance.strategies._claims import OVERREAD, SYMBOLIC_SHAPES, Claim, Feature, features_in
 from tensor_conformance.strategies._sweep.sweep import Bound
 
 # So many of a claim's cases, all declined, show that the backend lacks it. Fewer may be bad luck.
@@ -78,8 +79,11 @@ class Tally:
             scope.owed.update(self._obligations.of((job.op, job.kind)))
             scope.binding.update(filter(self._obligations.is_binding, scope.owed))
 
-    def note(self, case: Case, outcome: Outcome, scope: Scope) -> None:
-        """A case that failed here is a known failure, and one that is excluded was held back by one."""
+    def note(self, case: Case, outcome: Outcome, scope: Scope, earlier: Steps = ()) -> None:
+        """A case that failed here is a known failure, and one that is excluded was held back by one.
+
+        `earlier` has the steps of its sequence that passed before it.
+        """
         op, has_run = case.op.name, outcome.status in ("passed", "failed")
         if outcome.status == "no_memory" and case._is_past_32_bits:
             scope.unchecked.add(f"some tensors past 32 bits ({why_too_large(outcome.reason)})")
@@ -88,6 +92,8 @@ class Tally:
         if not writes_something(case._valid):
             return
         features = features_in(case)
+        if case._sizes and outcome.status == "passed" and not is_another_size(case, earlier):
+            features.remove(Feature(SYMBOLIC_SHAPES))
         if has_run and not case.broken:
             scope.seen.update([(op, feature) for feature in features & OF_NOTE])
             # A signature settles its ranks, and without an index it has nothing that could be negative.

@@ -23,6 +23,7 @@ from tensor_conformance._run.obligations import Obligations
 from tensor_conformance._run.options import PROFILES, Options
 from tensor_conformance._run.request import is_left_out, past_size_limit
 from tensor_conformance._run.stages import Stages, distinct, in_turn
+from tensor_conformance.strategies._programs import series
 from tensor_conformance.strategies._sweep.sweep import Bound
 
 # Enough to try every op twice and most layouts once, and few enough for a backend that takes seconds to fail.
@@ -98,7 +99,8 @@ class Work:
             swept = self.stages.sweep(job) if self.stages.has_cases(job) else ()
             return (step if isinstance(step, Bound) else Task((step,)) for step in swept)
         if isinstance(job, Generated):
-            return map(Task, islice(distinct(self._generated(job)), self._most_cases(job)))
+            generated = islice(distinct(self._generated(job)), self._most_cases(job))
+            return (Task(steps if steps[1:] else series(steps[0], self.admits)) for steps in generated)
         return iter(())
 
     def _generated(self, job: Generated) -> Iterator[Steps]:

@@ -197,6 +197,7 @@ class Op(Exact):
     _names_its_operands: ClassVar[bool] = False  # their shapes then follow from its fields
     _options: ClassVar[Mapping[str, Sequence[Any]]] = {}  # by field, where it has one of a few values; plainest first
     _derived_fields: ClassVar[Sequence[str]] = ()  # that a case works out from the rest
+    _static_fields: ClassVar[Sequence[str]] = ()  # of which each value costs a compilation
 
     @classmethod
     def _declared_roles(cls) -> tuple[Role, ...]:

@@ -12,6 +12,7 @@ from tensor_conformance.strategies._fuzz.pool import Kept, Pool, Recent
 from tensor_conformance.strategies._neighbours.mutation import Mutator
 from tensor_conformance.strategies._neighbours.near import bytes_of, near
 from tensor_conformance.strategies._neighbours.size import cost_of
+from tensor_conformance.strategies._programs import series
 from tensor_conformance.strategies._sequences import sequence
 from tensor_conformance.strategies._space import Admits, Space
 from tensor_conformance.strategies._steering import steered
@@ -96,7 +97,7 @@ class Fuzzer:
         """It may be a repeat, so that a backend with few cases is still kept at work."""
         space = self._any_space()
         case = space.draw(self._choices) if space.settings else None
-        return (case,) if case and space.admits(case) else ()
+        return series(case, space.admits) if case and space.admits(case) else ()
 
     def _variations(self, parent: Kept) -> Iterator[Steps]:
         mutator, self._parent = self._mutator(parent.route.op), parent

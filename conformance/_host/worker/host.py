@@ -113,7 +113,7 @@ class Host:
             wheres={position: literals_in(row.where) for position, row in enumerate(rows) if row._has_code_in_where},
             clock=backend.clock,
             batch=_checked_batch(backend, self._hooks.batch),
-            compiles=isinstance(backend, CompiledBackend),
+            compiles=self._hooks.compiles,
             sends_its_data=self._hooks.glance is not None,
             shares_compilations=self._hooks.compile_ahead is not None,
         )

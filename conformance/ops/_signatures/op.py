@@ -46,6 +46,7 @@ def signature(
             "_signature": stated,
             "_options": {n: v.values for n, v in stated.variables.items() if isinstance(v, Choice)},
             "_derived_fields": stated.returned,
+            "_static_fields": [n for n, v in stated.variables.items() if v.static],
             "__doc__": reference.__doc__ or f"{name}({', '.join(role.name for role in stated.roles)})",
         }
         fields = [_field(stated, variable) for variable in stated.variables]
