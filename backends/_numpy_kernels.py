@@ -6,6 +6,7 @@ from itertools import accumulate
 from math import prod
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -21,22 +22,37 @@ def results_of(op: ops.Op, inputs: list[Array], destination: Callable[[], Array]
         for link in op.ops:
             inputs = results_of(link, inputs, destination)
         return inputs
-    if isinstance(op, (ops.CopyOffset, ops.IndexCopy, ops.Scatter)):
+    if isinstance(op, ops.CopyOffset) or (isinstance(op, ops.Indexed) and op.writes_by_index):
         return [_written_into(destination(), op, inputs)]
     shapes = op.output_shapes([x.shape for x in inputs])
     return _pieces(op, inputs[0], shapes) if isinstance(op, ops.Split) else [_result(op, inputs, shapes[0])]
 
 
-def _written_into(out: Array, op: ops.CopyOffset | ops.IndexCopy | ops.Scatter, inputs: list[Array]) -> Array:
+def _written_into(out: Array, op: ops.Op, inputs: list[Array]) -> Array:
     x = inputs[0]
     if isinstance(op, ops.CopyOffset):
         out[_box(op.extent, dict(enumerate(op.dst_offset)))] = x[_box(op.extent, dict(enumerate(op.src_offset)))]
     elif x.size:
-        i: list[Array] = list(np.indices(x.shape, sparse=True))
-        table = inputs[1].astype(np.int64)
-        along = table[i[op.dim]] if isinstance(op, ops.IndexCopy) else table
-        out[*i[: op.dim], along, *i[op.dim + 1 :]] = x
+        out[*_target(op, list(np.indices(x.shape, sparse=True)), inputs[1].astype(np.int64))] = x
     return out
+
+
+def _target(op: ops.Op, i: list[Array], table: Array) -> list[Array]:
+    """Where the element `i` of the input goes."""
+    match op:
+        case ops.IndexCopy(dim):
+            return [*i[:dim], table[i[dim]], *i[dim + 1 :]]
+        case ops.Scatter(dim) | ops.ScatterElements(dim):
+            return [*i[:dim], table, *i[dim + 1 :]]
+        case ops.ScatterNd(depth):
+            free = table.ndim - 1
+            return [*(table[*i[:free], number] for number in range(depth)), *i[free:]]
+        case ops.DynamicUpdate():
+            return [at + start for at, start in zip(i, table, strict=True)]
+        case ops.CacheUpdate(dim):
+            along = table[i[0]] + i[dim]
+            return [*i[:dim], along % op.dst_shape[dim] if op.circular else along, *i[dim + 1 :]]
+    raise Unsupported(f"there is no numpy kernel for {op.name}")
 
 
 def _pieces(op: ops.Split, x: Array, shapes: Sequence[Shape]) -> list[Array]:
@@ -110,13 +126,16 @@ def _(op: ops.IndexSelect | ops.Take, inputs: list[Array], shape: Shape) -> Arra
 
 
 @_result.register
-def _(op: ops.Gather, inputs: list[Array], shape: Shape) -> Array:
+def _(op: ops.Gather | ops.GatherElements, inputs: list[Array], shape: Shape) -> Array:
     return _gather(inputs[0], shape, lambda i: [*i[: op.dim], inputs[1].astype(np.int64), *i[op.dim + 1 :]])
 
 
 @_result.register
 def _(op: ops.Expand | ops.Repeat, inputs: list[Array], shape: Shape) -> Array:
-    x = inputs[0]
+    return _repeated(inputs[0], shape)
+
+
+def _repeated(x: Array, shape: Shape) -> Array:
     return _gather(x, shape, lambda i: [at % n for at, n in zip(i[len(i) - x.ndim :], x.shape, strict=True)])
 
 
@@ -181,3 +200,122 @@ def _(op: ops.Convert, inputs: list[Array], shape: Shape) -> Array:
         x = x.astype(np.float32)
     with np.errstate(all="ignore"):
         return x.astype(to)
+
+
+@_result.register
+def _(op: ops.BatchTake, inputs: list[Array], shape: Shape) -> Array:
+    table = inputs[1].astype(np.int64)
+    end = op.dim + table.ndim - op.batch_dims
+    return _gather(inputs[0], shape, lambda i: [*i[: op.dim], table[*i[: op.batch_dims], *i[op.dim : end]], *i[end:]])
+
+
+@_result.register
+def _(op: ops.GatherNd, inputs: list[Array], shape: Shape) -> Array:
+    table, free = inputs[1].astype(np.int64), inputs[1].ndim - 1
+
+    def source(i: list[Array]) -> list[Array]:
+        return [*i[: op.batch_dims], *(table[*i[:free], number] for number in range(op.depth)), *i[free:]]
+
+    return _gather(inputs[0], shape, source)
+
+
+@_result.register
+def _(op: ops.DynamicSlice, inputs: list[Array], shape: Shape) -> Array:
+    return _gather(inputs[0], shape, lambda i: [at + int(start) for at, start in zip(i, inputs[1], strict=True)])
+
+
+@_result.register
+def _(op: ops.Where, inputs: list[Array], shape: Shape) -> Array:
+    x, mask, out = (_repeated(operand, shape) for operand in inputs)
+    out[mask] = x[mask]
+    return out
+
+
+@_result.register
+def _(op: ops.RepeatInterleave, inputs: list[Array], shape: Shape) -> Array:
+    ends = np.cumsum(np.broadcast_to(np.array(op.repeats, np.int64), inputs[0].shape[op.dim]))
+    return _gather(inputs[0], shape, lambda i: [*i[: op.dim], ends.searchsorted(i[op.dim], "right"), *i[op.dim + 1 :]])
+
+
+@_result.register
+def _(op: ops.Resize, inputs: list[Array], shape: Shape) -> Array:
+    x = inputs[0]
+    return _gather(x, shape, lambda i: [_nearest(op, at, x.shape[dim], shape[dim]) for dim, at in enumerate(i)])
+
+
+def _nearest(op: ops.Resize, at: Array, old: int, new: int) -> Array:
+    """In float64, whose one division keeps a whole number or a half exact."""
+    if op.coordinates == "align_corners":
+        real = at * (old - 1) / max(new - 1, 1)
+    else:
+        real = at * old / new if op.coordinates == "asymmetric" else (at + 0.5) * old / new - 0.5
+    if op.rounding.startswith("round"):
+        whole = np.ceil(real - 0.5) if op.rounding == "round_prefer_floor" else np.floor(real + 0.5)
+    else:
+        whole = np.floor(real) if op.rounding == "floor" else np.ceil(real)
+    return np.asarray(np.clip(whole, 0, old - 1), np.int64)
+
+
+@_result.register
+def _(op: ops.Triangle, inputs: list[Array], shape: Shape) -> Array:
+    out, (rows, columns) = np.zeros(shape, inputs[0].dtype), np.indices(shape[-2:])
+    is_kept = columns - rows >= op.diagonal if op.upper else columns - rows <= op.diagonal
+    out[..., is_kept] = inputs[0][..., is_kept]
+    return out
+
+
+@_result.register
+def _(op: ops.Unfold, inputs: list[Array], shape: Shape) -> Array:
+    return _gather(inputs[0], shape, lambda i: [*i[: op.dim], i[op.dim] * op.step + i[-1], *i[op.dim + 1 : -1]])
+
+
+@_result.register
+def _(op: ops.Fill, inputs: list[Array], shape: Shape) -> Array:
+    return _repeated(np.array(op.value, inputs[0].dtype), shape)
+
+
+@_result.register
+def _(op: ops.PadOrCrop, inputs: list[Array], shape: Shape) -> Array:
+    x = inputs[0]
+    for dim, (before, after) in enumerate(zip(op.before, op.after, strict=True)):
+        x = x.take(np.arange(-min(before, 0), x.shape[dim] + min(after, 0)), dim)
+    return _result(op.pad, [x], shape)
+
+
+@_result.register
+def _(op: ops.Bitcast, inputs: list[Array], shape: Shape) -> Array:
+    return np.frombuffer(inputs[0].tobytes(), op.to).reshape(shape)
+
+
+@_result.register
+def _(op: ops.MixedConcat, inputs: list[Array], shape: Shape) -> Array:
+    return _result(ops.Concat(op.dim), [_result(ops.Convert(op.to), [x], x.shape) for x in inputs], shape)
+
+
+@_result.register
+def _(op: ops.Quantize, inputs: list[Array], shape: Shape) -> Array:
+    x, scale, zero_point = _for_each_element(op, inputs)
+    limits: Any = (ml_dtypes.finfo if "float" in op.to else ml_dtypes.iinfo)(np.dtype(op.to))
+    with np.errstate(invalid="ignore"):  # a signalling NaN
+        steps = x / scale if "float" in op.to else np.round(x / scale) + zero_point
+    return np.asarray(np.maximum(np.minimum(steps, float(limits.max)), float(limits.min))).astype(op.to)
+
+
+@_result.register
+def _(op: ops.Dequantize, inputs: list[Array], shape: Shape) -> Array:
+    x, scale, zero_point = _for_each_element(op, inputs)
+    with np.errstate(over="ignore", invalid="ignore"):
+        return np.asarray(scale * (x - zero_point)).astype(op.to)
+
+
+def _for_each_element(op: ops.Quantize | ops.Dequantize, inputs: list[Array]) -> list[Array]:
+    """The data, its scale and its zero point, as float64."""
+
+    def source(i: list[Array]) -> list[Array]:
+        if op.block:
+            return [at // op.block if dim in op.dims else at for dim, at in enumerate(i)]
+        return [i[dim] for dim in op.dims]
+
+    with np.errstate(invalid="ignore"):
+        x, *parameters = (operand.astype(np.float64) for operand in inputs)
+    return [x, *(_gather(parameter, x.shape, source) for parameter in parameters), np.zeros(())][:3]

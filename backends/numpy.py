@@ -14,7 +14,10 @@ _EVERYTHING = Supports(
     ops=[
         *("permute", "transpose", "copy_offset", "slice", "select", "index_select", "split", "concat", "expand"),
         *("repeat", "reshape", "squeeze", "unsqueeze", "flip", "pad", "clone", "take", "gather", "index_copy"),
-        *("scatter", "roll", "depth_to_space", "space_to_depth", "convert", "chain"),
+        *("scatter", "roll", "depth_to_space", "space_to_depth", "convert"),
+        *("batch_take", "gather_elements", "scatter_elements", "gather_nd", "scatter_nd", "dynamic_slice"),
+        *("dynamic_update", "cache_update", "where", "repeat_interleave", "resize", "triangle", "unfold", "fill"),
+        *("pad_or_crop", "bitcast", "mixed_concat", "quantize", "dequantize", "chain"),
     ],
     dtypes=[
         *("bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "float16", "bfloat16", "float32"),
@@ -55,6 +58,11 @@ class NumpyBackend(Backend):
         if isinstance(op, (ops.Take, ops.Gather, ops.IndexCopy, ops.Scatter)) and (indices := inputs[1].numpy()).size:
             extent = (outputs if op.writes_by_index else inputs)[0].shape[op.dim]
             require_indices(int(indices.min()), int(indices.max()), extent)
+        elif isinstance(op, ops.Indexed) and not (isinstance(op, ops.CacheUpdate) and op.circular):
+            limits = np.ravel(op.index_limit([tensor.shape for tensor in inputs])).tolist()
+            for limit, indices in zip(limits, inputs[1].numpy().reshape(-1, len(limits)).T, strict=True):
+                if indices.size:
+                    require_indices(int(indices.min()), int(indices.max()), limit)
         op = op.normalized([tensor.shape for tensor in inputs])
         results = results_of(op, [tensor.numpy() for tensor in inputs], outputs[0].numpy)
         for output, result in zip(outputs, results, strict=True):

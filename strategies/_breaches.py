@@ -25,8 +25,8 @@ from tensor_conformance.ops._links import Composite
 from tensor_conformance.ops._roles import Index
 from tensor_conformance.ops._signatures.op import Stated
 from tensor_conformance.ops._signatures.variables import Choice
-from tensor_conformance.ops._steered import index_fields
-from tensor_conformance.ops._values import MOST_LISTED, Indices, SkippingIndices
+from tensor_conformance.ops._steered import Steered, index_fields
+from tensor_conformance.ops._values import MOST_LISTED, Coordinates, Indices, Rule, SkippingIndices
 from tensor_conformance.strategies._variables import integer_arguments, value_in
 
 _MOST_ELEMENTS = 1 << 18  # the reference runs on each, and a missing check shows on a small case as well
@@ -109,11 +109,16 @@ def _has_indices_in_range(sent: Case) -> bool:
     operands = sent._operands
     with suppress(*rules.OBJECTIONS):  # as where the dim that they count along is out of range
         for position in operands.listed:
-            if isinstance(rule := operands.rule(position), Indices):
-                values = operands.values(position)
-                if not -rule.limit <= values.min() <= values.max() < rule.limit:
+            axes = _axes_of(operands.rule(position))
+            for number, axis in enumerate(axes):
+                values = operands.values(position).ravel()[number :: len(axes)]
+                if not -axis.limit <= values.min() <= values.max() < axis.limit:
                     return False
     return True
+
+
+def _axes_of(rule: Rule) -> list[Indices]:
+    return rule.axes if isinstance(rule, (Indices, Coordinates)) else []
 
 
 def _numpy_takes(sent: Case) -> bool:
@@ -291,24 +296,30 @@ def _of_indices(case: Case) -> Iterator[Way]:
     """Each takes the place of the first or the last index that there is, so that clamping gives the valid call back."""
     operands = case._operands
     for position in operands.listed:
-        rule, values, name = operands.rule(position), operands.values(position).ravel(), operands.roles[position].name
-        indices = rule.live if isinstance(rule, SkippingIndices) else rule
-        if not isinstance(indices, Indices) or values.size > MOST_LISTED:
-            continue
-        limit, held = indices.limit, case._type_of(case._tensors[position]).integers
-        # The last has the low half of a valid index. None is just below 0, where it may count from the end.
-        above = {
-            "just above": limit,
-            "above": 2 * limit + 1,
-            "far above": min(held[-1], (1 << 63) - 1),
-            "wraps": 1 << 32,
-        }
-        below = {"just below": -limit - 1, "far below": held[0] + 1}
-        if isinstance(rule, SkippingIndices):  # kernels skip whatever lies on that side
-            above, below = (above, {}) if rule.skip < 0 else ({}, below)
-        for edge, bad in (limit - 1, above), (0, below):
-            places = np.flatnonzero(rule.from_the_start(values) == edge).tolist()
-            for end, place in {"last": places[-1], "first": places[0]}.items() if places else ():
-                for how, value in bad.items():
-                    if value in held and not -limit <= value < limit:
-                        yield Way(Breach(rules.INDEX_OUT_OF_RANGE, {f"{name}.values[{place}]": value}), how, end)
+        rule = operands.rule(position)
+        axes = _axes_of(rule.live if isinstance(rule, SkippingIndices) else rule)
+        if prod(rule.shape) <= MOST_LISTED and not (isinstance(case.op, Steered) and case.op.wraps_indices()):
+            for number in range(len(axes)):
+                yield from _of_an_axis(case, position, axes, number)
+
+
+def _of_an_axis(case: Case, position: int, axes: list[Indices], number: int) -> Iterator[Way]:
+    rule, name = case._operands.rule(position), case._roles[position].name
+    values = rule.from_the_start(case._operands.values(position))
+    limit, held = axes[number].limit, case._type_of(case._tensors[position]).integers
+    # The last has the low half of a valid index. None is just below 0, where it may count from the end.
+    above = {
+        "just above": limit,
+        "above": 2 * limit + 1,
+        "far above": min(held[-1], (1 << 63) - 1),
+        "wraps": 1 << 32,
+    }
+    below = {"just below": -limit - 1, "far below": held[0] + 1}
+    if isinstance(rule, SkippingIndices):  # kernels skip whatever lies on that side
+        above, below = (above, {}) if rule.skip < 0 else ({}, below)
+    for edge, bad in (limit - 1, above), (0, below):
+        places = [place for place in np.flatnonzero(values == edge).tolist() if place % len(axes) == number]
+        for end, place in {"last": places[-1], "first": places[0]}.items() if places else ():
+            for how, value in bad.items():
+                if value in held and not -limit <= value < limit:
+                    yield Way(Breach(rules.INDEX_OUT_OF_RANGE, {f"{name}.values[{place}]": value}), how, (end, number))

@@ -15,6 +15,7 @@ from tensor_conformance._basics.dtypes import TYPES
 from tensor_conformance._basics.sizes import EMPTY, LARGE, SIZES, least_rank, size_class
 from tensor_conformance._model.case import Case
 from tensor_conformance._model.properties import has_raw_arguments
+from tensor_conformance.ops._retyping import goes
 from tensor_conformance.strategies import _extents as extents
 from tensor_conformance.strategies._settings import FEATURES, FORM, Setting, features_of
 from tensor_conformance.strategies._space import Space, aim, without_bool
@@ -120,6 +121,8 @@ class Covering:
             for a, b in _TRAIT_PAIRS
             for first, second in product(allowing[a], allowing[b])
             if not allowing[a][first].isdisjoint(allowing[b][second])
+            if (a, b) != ("element_bytes", FORM)
+            or any(_width(name) == first and goes(space.op_type, name, second) for name in allowing["dtype"])
         ]
 
     def cases(self, space: Space) -> Iterator[Case]:
@@ -176,6 +179,7 @@ def _candidate(choices: Choices, space: Space, setting: Setting, wanted: dict[st
     """With the `wanted` values."""
     dtypes = [name for name in setting.dtypes if wanted.get("dtype", name) == name]
     dtypes = [name for name in dtypes if wanted.get("element_bytes", _width(name)) == _width(name)]
+    dtypes = [name for name in dtypes if FORM not in wanted or goes(space.op_type, name, wanted[FORM])] or dtypes
     dtypes = [name for name in dtypes if name != wanted.get(FORM)] or dtypes  # a conversion is to another dtype
     size = wanted.get("size") or choices.pick(_sizes(setting.rank, setting.empty))
     dtype = choices.pick(without_bool(dtypes) if size == LARGE else dtypes)

@@ -8,6 +8,7 @@ from tensor_conformance._model.case import Case
 from tensor_conformance._model.properties import writes_something
 from tensor_conformance.ops import Op
 from tensor_conformance.ops._links import is_conversion
+from tensor_conformance.ops._retyping import goes
 from tensor_conformance.ops._steered import forms_keyword
 from tensor_conformance.strategies import _claims as claims
 from tensor_conformance.strategies._claims import Feature
@@ -73,6 +74,7 @@ def _narrowed(space: Space, setting: Setting, feature: Feature) -> list[Setting]
 
     keyword, value = feature
     as_form = choosing(FORM, value) if keyword == forms_keyword(space.op_type) else []
+    as_form = [one._replace(dtypes=tuple(n for n in one.dtypes if goes(space.op_type, n, value))) for one in as_form]
     match keyword:
         case claims.DTYPES:
             as_input = [setting._replace(dtypes=(value,))] if value in setting.dtypes else []

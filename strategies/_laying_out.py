@@ -95,6 +95,9 @@ class _Tensors:
         if role.is_indexing:
             fitting = [name for name in self._row.index_dtypes if _counts_far_enough(operands, position, name)]
             names, wanted = fitting or self._row.index_dtypes, self._features.get(INDEX_DTYPE)
+        elif not role.is_listed and not self._op._names_its_operands:
+            names = [name for name in names if name in self._row._result_dtypes] or names
+            wanted = self._element.name if names[1:] and self._choices.one_in(2) else None  # so that few may differ
         if not names:
             return spec
         return replace(spec, dtype=TYPES[wanted if wanted and wanted in names else self._choices.pick(names)].dtype)
@@ -105,7 +108,7 @@ class _Tensors:
             layout = self._first
         else:
             family = self._family(position, len(spec.shape), spec._dtype_name() or self._element.name)
-            is_shared = not (self._row.mixed_layouts or self._first.has_gaps or role.is_listed or role.has_own_layouts)
+            is_shared = not (self._row.mixed_layouts or self._first.has_gaps or role.is_beside or role.has_own_layouts)
             layout = self._first if is_shared else family.draw(self._choices, spec.shape, written=not role.may_repeat)
         spec = pitched(op, role, replace(spec, layout=layout))
         free = [dim for dim, is_free in enumerate(free_dims(op, role) or ()) if is_free]
@@ -120,7 +123,7 @@ class _Tensors:
         role, choices, setting = self._roles[position], self._choices, self._setting
         if position in (self._lead, self._target):
             return setting.source if position == self._lead else setting.target
-        if role.is_listed and not role.has_own_layouts:
+        if role.is_beside and not role.has_own_layouts:
             return self._family_of_a_list(rank, dtype)
         fitting = [f for f in self._row._for(role)._families if rank in f.ranks and f._holds(dtype)]
         usual = setting.target if role.is_written else setting.source

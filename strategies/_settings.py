@@ -9,10 +9,10 @@ from tensor_conformance._model.operands import aliasing_of, can_run_in_place
 from tensor_conformance._model.properties import aliasing_in, has_constants, is_dynamic
 from tensor_conformance._model.supports import Supports
 from tensor_conformance.layouts import Family
-from tensor_conformance.ops import Op, Overlapping
+from tensor_conformance.ops import Op, Overlapping, Retyping
 from tensor_conformance.ops._base import lead_role, target_role
 from tensor_conformance.ops._chain_drawing import reachable_ranks
-from tensor_conformance.ops._links import Composite, is_conversion
+from tensor_conformance.ops._links import Composite
 
 T = TypeVar("T")
 
@@ -76,7 +76,7 @@ def settings_from(op_type: type[Op], row: Supports, source: Family) -> Iterator[
         sides = []  # that have the case's dtype
         if lead.dtype is None:
             sides.append(source)
-        if output.dtype is None and not is_conversion(op_type):
+        if output.dtype is None and not issubclass(op_type, Retyping):
             sides.append(target)
         dtypes = tuple(name for name in row._dtypes_of(op_type) if all(family._holds(name) for family in sides))
         keeps_layout, is_dense = source == target, not source.example.has_gaps and not target.example.has_gaps
@@ -97,7 +97,7 @@ def _features(
 ) -> dict[str, tuple[str, ...]]:
     features: dict[str, tuple[str, ...]] = {}
     if forms := op_type.forms_in(row):
-        features[FORM] = tuple(form for form in forms if not is_conversion(op_type) or target._holds(form))
+        features[FORM] = tuple(form for form in forms if not issubclass(op_type, Retyping) or target._holds(form))
     if kinds := _aliasing_in(row, op_type):
         features[ALIASING] = ("none", *(kinds if can_be_one_tensor or not can_run_in_place(op_type) else ()))
     if any(role.is_indexing for role in op_type._declared_roles()):

@@ -19,7 +19,8 @@ from tensor_conformance.layouts import Family
 from tensor_conformance.ops import Frame
 from tensor_conformance.ops._base import Call, lead_position, lead_role
 from tensor_conformance.ops._edges import at_nearest_rank
-from tensor_conformance.ops._links import is_conversion, takes_edits
+from tensor_conformance.ops._links import takes_edits
+from tensor_conformance.ops._retyping import Retyping, goes
 from tensor_conformance.ops._roles import Index
 from tensor_conformance.ops._steered import suited
 from tensor_conformance.strategies import _extents as extents
@@ -201,8 +202,9 @@ class Space:
 
     def draw_features(self, choices: Choices, setting: Setting, dtype: str) -> dict[str, str]:
         open_values = dict(setting.features)
-        if is_conversion(self.op_type):  # to its own dtype only where there is no other
-            open_values[FORM] = tuple(name for name in open_values[FORM] if name != dtype) or (dtype,)
+        if issubclass(self.op_type, Retyping):  # to its own dtype only where there is no other
+            fitting = [name for name in open_values[FORM] if goes(self.op_type, dtype, name)]
+            open_values[FORM] = tuple(name for name in fitting if name != dtype) or (dtype,)
         if ALLOCATION in open_values:  # mostly as it was allocated
             open_values[ALLOCATION] = ("static", "static", *open_values[ALLOCATION])
         if PLAIN in open_values.get(PROGRAM, ()):  # mostly, since a constant may keep a kernel from running at all

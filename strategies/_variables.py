@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from tensor_conformance._basics.fields import Shape, fields_of
 from tensor_conformance._model.addressing import strides_of
 from tensor_conformance._model.case import Case, shares_a_dtype
-from tensor_conformance._model.operands import free_dims
+from tensor_conformance._model.operands import allowed_dtypes, free_dims
 from tensor_conformance._model.supports import Supports
 from tensor_conformance.layouts import Layout, Strided
 from tensor_conformance.ops import Op
@@ -167,6 +167,11 @@ def _options_in(case: Case, row: Supports) -> Iterator[tuple[Variable, Sequence[
     for position, role in enumerate(case._roles):
         if role.is_indexing:
             yield of(position, Kind.DTYPE), row.index_dtypes
+        elif isinstance(role.dtype, str):
+            yield (
+                of(position, Kind.DTYPE),
+                [name for name in allowed_dtypes(case.op, role) if name in row._result_dtypes],
+            )
     for name, _ in case.knobs:
         yield Variable(Kind.KNOB, field=name), row.knobs.get(name, ())
     for position, spec in enumerate(case.inputs[:_FEW_INPUTS]):

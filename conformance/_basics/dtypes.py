@@ -65,6 +65,11 @@ class ElementType:
         """Rather than in ml_dtypes."""
         return bool(self.dtype.type.__module__ == "numpy")
 
+    @property
+    def in_source(self) -> str:
+        """Its scalar type, as a script names it."""
+        return f"{'np' if self.is_in_numpy else 'ml_dtypes'}.{self.name}"
+
     @cached_property
     def is_float(self) -> bool:
         return self.category == "float"
@@ -91,6 +96,13 @@ class ElementType:
         """Those that an integer type holds."""
         limits = _iinfo(self.dtype)
         return range(int(limits.min), int(limits.max) + 1)
+
+    @cached_property
+    def ends(self) -> tuple[float, float]:
+        """The least and the largest finite value of an integer type or a float."""
+        if not self.is_float:
+            return self.integers[0], self.integers[-1]
+        return float(_finfo(self.dtype).min), float(_finfo(self.dtype).max)
 
     @cached_property
     def lowest_exponent(self) -> int:

@@ -130,7 +130,7 @@ class Call:
         self._allow_what_is_open()
 
     def _allow_what_is_open(self) -> None:
-        if self.plan.case.op._names_its_operands:
+        if self.plan.case.op._computes:
             self.expected = list(map(self._with_what_is_open, range(len(self.expected))))
 
     def _places_hold(self, allocations: Sequence[Array]) -> bool:

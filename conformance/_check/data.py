@@ -35,6 +35,7 @@ _ROOM_FOR_BOTH = 1 << 21  # slots, from which on the middle of the last special 
 _ALONE = 67  # slots from one value to the next among zeros: past a cache line, and at each place in one in turn
 _INDEX_BITS = 31
 _SMALL = 7  # the largest of the small numbers, which every dtype but the 4-bit float holds
+_SCALE_BITS = 2  # of its place, that a power of two spells in one pass
 _PASSES_OF_FEW_VALUES = 3  # in one, a misplaced element is the right one too often
 
 
@@ -49,7 +50,8 @@ class _Source:
             self.specials = specials_for(types, first_edition=first_edition)
             if has_open_casts and element.part.has_nan and not all(to.part.has_nan for to in types):
                 # No reference can say what a NaN becomes in a dtype that has none.
-                self.specials = in_a_prime_cycle(self.specials[~np.isnan(self.specials.view(element.dtype))])
+                is_nan = element.part.is_nan(element.parts(self.specials)).any(axis=-1)
+                self.specials = in_a_prime_cycle(self.specials[~is_nan])
             self.digit_bits, self.numbers_a_slot, essential = self.alphabet.bits, 1, len(self.specials)
             if elements >= _LEAST_SWEPT and not first_edition:
                 self.sweep = sweep_for(types)
@@ -69,9 +71,9 @@ _source = lru_cache(maxsize=1024)(_Source)
 
 def _sources_in(case: Case, first_edition: bool) -> dict[str, _Source]:
     """By the name of each operand that holds any data."""
-    is_stated, converted = case.op._names_its_operands, converted_types(case)
-    conversions = possible_conversions if is_stated and is_dense(case) else conversions_in
-    converted_to = conversions(case._operands, case.dtype) if is_stated else {}
+    computes, converted = case.op._computes, converted_types(case)
+    conversions = conversions_in if case.op._names_its_operands and not is_dense(case) else possible_conversions
+    converted_to = conversions(case._operands, case.dtype) if computes else {}
     names: dict[Types, list[str]] = {}
     read: dict[Types, int] = {}
     for role, spec in case._operands.each():
@@ -81,7 +83,7 @@ def _sources_in(case: Case, first_edition: bool) -> dict[str, _Source]:
             read[types] = read.get(types, 0) + prod(spec.shape)
     written, sources = sum([prod(spec.shape) for spec in case.outputs]), dict[str, _Source]()
     for types, alike in names.items():
-        sources |= dict.fromkeys(alike, _source(types, min(read[types] or written, written), first_edition, is_stated))
+        sources |= dict.fromkeys(alike, _source(types, min(read[types] or written, written), first_edition, computes))
     return sources
 
 
@@ -96,9 +98,13 @@ class Data:
     def __init__(self, case: Case, step: int, slots: int, *, edition: int = EDITION, key: int | None = None) -> None:
         self._case, self._key = case, case._digest + step * _STIR if key is None else key
         self.sources = _sources_in(case, edition == 1)
-        has_few_values = case.op._names_its_operands and any(r.values in (SMALL, POWERS_OF_TWO) for r in case._roles)
+        has_few_values = case.op._computes and any(r.values in (SMALL, POWERS_OF_TWO) for r in case._roles)
         self.position_passes, special_passes, sweep_passes = _PASSES_OF_FEW_VALUES if has_few_values else 1, 0, 0
         is_roomy = False
+        for role, spec in case._operands.each() if has_few_values else ():
+            if role.values == POWERS_OF_TWO:
+                digits = -(-(spec._slots - 1).bit_length() // _SCALE_BITS)
+                self.position_passes = max(self.position_passes, digits)
         for source in self.sources.values():
             digits = -(-(slots * source.numbers_a_slot - 1).bit_length() // source.digit_bits)
             self.position_passes = max(self.position_passes, digits)
@@ -113,10 +119,13 @@ class Data:
 
     def of(self, role: Role, element: ElementType, slots: range, number: int) -> Array:
         """For an operand that is not listed, and its guards, in a pass that has no special values."""
-        if role.values != ANY:
+        if role.values == POWERS_OF_TWO:
+            digits = np.concatenate(list(self._digits(slots, number, _SCALE_BITS))).astype(int)
+            return element.bits_of(converted(_powers_of_two(digits, number, element), element))
+        if role.values == SMALL:
             lots = noise((len(slots),), (self._key + number * _STIR + slots.start) % (1 << _INDEX_BITS))
-            numbers = _small(lots, element, self._case) if role.values == SMALL else _powers_of_two(lots, element)
-            if role.values == SMALL and element.category == "complex":
+            numbers = _small(lots, element, self._case)
+            if element.category == "complex":
                 numbers = numbers + 1j * _small(lots >> _INDEX_BITS, element, self._case)
             return element.bits_of(converted(numbers, element))
         if (source := self.sources.get(role.name)) and source.alphabet:
@@ -226,10 +235,11 @@ def _small(lots: Array, element: ElementType, case: Case) -> Array:
     return np.asarray((lots % 2 * 2 - 1) * (lots // 2 % _CHUNK < most / 2 * _CHUNK))
 
 
-def _powers_of_two(lots: Array, element: ElementType) -> Array:
+def _powers_of_two(digits: Array, number: int, element: ElementType) -> Array:
+    """A float's are from a quarter to 4, or from a half where it has no quarter, and an integer's from 1 to 4."""
     if element.part.is_float:
-        return np.asarray(np.ldexp(1.0, (lots % 4 - 1 if element.is_packed else lots % 5 - 2).astype(int)))
-    return np.asarray(1 << lots % 3)
+        return np.asarray(np.ldexp(1.0, digits - (1 if element.is_packed else 2 - number % 2)))
+    return np.asarray(1 << digits % 3)
 
 
 @cache

@@ -221,7 +221,7 @@ class _DenseCall:
         role, kind, is_wrong = output.region.role, output.region.type, actual != wanted
         if isinstance(role, Out) and role.partial:
             is_wrong &= wanted != before
-        may_compute = self._plan.converts or self._case.op._names_its_operands
+        may_compute = self._plan.converts or self._case.op._computes
         free = ["nan_payload"] if may_compute and kind.part.has_nan else []
         if (self._relax or free) and not are_equal(actual, before):
             is_right, used = excused([*free, *self._relax], wanted, actual, kind)

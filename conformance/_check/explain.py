@@ -131,7 +131,7 @@ class WrongElement:
     @cached_property
     def _is_computed(self) -> bool:
         """Whether it is more than a copy or a cast of its source, as it is where a scale applies."""
-        if self.source < 0 or not self.evidence.plan.case.op._names_its_operands:
+        if self.source < 0 or not self.evidence.plan.case.op._computes:
             return self.source == COMPUTED
         calls = [call for call in self.calls if not call.is_special]
         return not all(self._holders(call, call.expected[self.output][self.index])[self.source] for call in calls)

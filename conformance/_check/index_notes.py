@@ -20,6 +20,8 @@ def index_note(plan: Plan, earlier: Sequence[Plan], output: Shape, wanted: Shape
     if not isinstance(op, Indexed):
         return ""
     indices, limit = case._indices(), op.index_limit(case._shapes)
+    if isinstance(limit, tuple):
+        return ""
     if found is not None and (behind := op.index_behind(found, output)):
         place, seeming = behind
         guess = _origin(indices, place, seeming, limit, earlier)

@@ -16,7 +16,7 @@ def as_libraries_do(number: float, source: ElementType, to: ElementType) -> list
     if not to.is_float:
         return _of_a_cast(number, to) if source.is_float else [_wrapped(int(number), to)]
     if math.isnan(number):
-        return [-0.0, 0.0, _ends(to)[1]]  # to float4: ml_dtypes gives a zero, and ONNX the largest value
+        return [-0.0, 0.0, to.ends[1]]  # to float4: ml_dtypes gives a zero, and ONNX the largest value
     if not to.has_nan:
         return [_clamped(number, to)]
     unbounded = math.copysign(math.inf, number) if to.has_infinity else math.nan
@@ -27,14 +27,14 @@ def as_libraries_do(number: float, source: ElementType, to: ElementType) -> list
 def saturated(number: float, source: ElementType, to: ElementType) -> list[float]:
     """The nearest end of the range. That leaves open what becomes of a NaN, and whether an infinity stays."""
     if math.isnan(number):
-        return [*as_libraries_do(number, source, to), *_ends(to)]
+        return [*as_libraries_do(number, source, to), *to.ends]
     return [number, _clamped(number, to)] if math.isinf(number) and to.has_infinity else [_clamped(number, to)]
 
 
 def can_overflow(source: ElementType, to: ElementType) -> bool:
     if {source.category, to.category} - {"float", "integer"}:
         return False
-    (least, largest), (lowest, highest) = _ends(source), _ends(to)
+    (least, largest), (lowest, highest) = source.ends, to.ends
     return least < lowest or largest > highest
 
 
@@ -45,7 +45,7 @@ def _of_a_cast(number: float, to: ElementType) -> list[float]:
     if is_wide and to.integers[0] < 0:
         registers = [to]
     elif is_wide:
-        results += _ends(to)  # x86 gives all ones with AVX-512, and zero without
+        results += to.ends  # x86 gives all ones with AVX-512, and zero without
         registers = [TYPES[f"int{to.bits}"], TYPES["int64"]]
     else:
         registers = [TYPES[name] for name in _REGISTERS]
@@ -59,15 +59,8 @@ def _of_a_cast(number: float, to: ElementType) -> list[float]:
     return results
 
 
-def _ends(element: ElementType) -> tuple[float, float]:
-    if not element.is_float:
-        return element.integers[0], element.integers[-1]
-    largest = float(element.from_bits(element.largest))
-    return -largest if element.zeros else float(element.from_bits(0)), largest
-
-
 def _clamped(number: float, to: ElementType) -> float:
-    least, largest = _ends(to)
+    least, largest = to.ends
     return 0 if math.isnan(number) else min(max(number, least), largest)
 
 

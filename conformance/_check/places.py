@@ -14,7 +14,7 @@ from tensor_conformance._check.plan import Plan, Region
 from tensor_conformance._model.probing import reference_of
 from tensor_conformance.layouts._base import blocks_of
 from tensor_conformance.ops import Clone
-from tensor_conformance.ops._base import may_convert, with_values
+from tensor_conformance.ops._base import may_retype, with_values
 from tensor_conformance.ops._links import links_of, with_links
 from tensor_conformance.ops._roles import POWERS_OF_TWO, SMALL
 from tensor_conformance.ops.convert import converted
@@ -37,21 +37,21 @@ class Places:
     def sources(self) -> list[Array]:
         """For each output element, the slot that it should come from: the reference, run on slot numbers."""
         case = self.plan.case
-        if case.op._names_its_operands:
+        if case.op._computes:
             return self._traced()
-        links = [Clone() if may_convert(type(link)) else with_values(link, lambda _: 0) for link in links_of(case.op)]
-        op, indices = with_links(case.op, links), [case._indices()] if case._index else []
+        links = [Clone() if may_retype(type(link)) else with_values(link, lambda _: 0) for link in links_of(case.op)]
+        op, listed = with_links(case.op, links), {at: case._operands.values(at) for at in self.plan.listed}
         sources = [np.full(region.spec.shape, KEPT, self._slots.dtype) for region in self.plan.outputs]
-        slots = [region.read(self._slots) for region in self.plan.data_inputs]
+        slots = [region.read(self._slots) for region in self.plan.inputs]
         # A constant is what stays as it is when all the numbers change.
-        results = reference_of(op, slots + indices)
-        others = reference_of(op, [np.asarray(~numbers) for numbers in slots] + indices)
+        results = reference_of(op, [listed.get(at, numbers) for at, numbers in enumerate(slots)])
+        others = reference_of(op, [listed.get(at, np.asarray(~numbers)) for at, numbers in enumerate(slots)])
         for source, result, other in zip(sources, results, others, strict=True):
             source[case._written_region()] = np.where(result == other, CONSTANT, result)
         return sources
 
     def _traced(self) -> list[Array]:
-        """A signature's reference may compute, so it needs real values. A source always holds the element's value."""
+        """A reference that may compute needs real values. A source always holds the element's value."""
         plan, random = self.plan, np.random.default_rng(0)
         bits = min([_MOST_BITS_A_PASS, *(source.digit_bits for source in plan.data.sources.values())])
         bits = min(bits, 2) if any(region.role.values == SMALL for region in plan.data_inputs) else bits
@@ -63,15 +63,15 @@ class Places:
         for _ in range(-(-(plan.slots.bit_length() + _BITS_BEYOND_CHANCE) // bits)):
             for region in plan.data_inputs:
                 own = memory[region.start : region.end]
-                is_scale = region.role.values == POWERS_OF_TWO
-                own[...] = plan.widest.as_raw(region.type.to_bits(1)) if is_scale else random.permutation(own)
+                neutral = plan.widest.as_raw(region.type.to_bits(region.role.values == POWERS_OF_TWO))
+                own[...] = neutral if _is_never_a_source(region) else random.permutation(own)
             results = reference_on(plan.case, [region.bits(memory).view(region.type.dtype) for region in plan.read])
             words = [_words(r.type.bits_of(x.values)) for r, x in zip(plan.outputs, results, strict=True)]
             first = first or words
             held = {to: history * _MIXER + _words(as_output(plan, memory, to)[0]) for to, history in held.items()}
             given = [history * _MIXER + now for history, now in zip(given, words, strict=True)]
             varies = [so_far | (now != then) for so_far, now, then in zip(varies, words, first, strict=True)]
-        elements = [r.read(self._slots).ravel() for r in plan.data_inputs if r.role.values != POWERS_OF_TWO]
+        elements = [r.read(self._slots).ravel() for r in plan.data_inputs if not _is_never_a_source(r)]
         slots, sources = np.unique(np.concatenate([self._slots[:0], *elements])), []
         for region, history, is_varied, result in zip(plan.outputs, given, varies, results, strict=True):
             candidates = slots[as_output(plan, memory, region.type)[1][slots]]
@@ -135,12 +135,22 @@ class Places:
         return region.spec.layout.locate(region.spec.allocated, slot - region.first)
 
 
+def _is_never_a_source(region: Region) -> bool:
+    """As a scale is not, nor a zero point. With 1 and 0 for those, each output element is just a cast of one."""
+    return region.role.values == POWERS_OF_TWO or region.role.is_beside
+
+
 def as_output(plan: Plan, memory: Array, to: ElementType) -> tuple[Array, Array]:
     """What each slot would give if it were copied to an output of this type, and whether it can be."""
     bits, can_be = np.zeros(plan.slots, to.raw), np.zeros(plan.slots, bool)
+    keeps_bits = not plan.converts and not plan.case.op._computes
     for region in plan.allocations:
         source = plan.data.sources.get(region.name)
         steps = source.types[1:] if source else ()
+        if keeps_bits and not region.role.is_listed and region.type.bits == to.bits:
+            bits[region.start : region.end] = resized_bits(memory[region.start : region.end], to.raw)
+            can_be[region.start : region.end] = True
+            continue
         if region.role.is_listed or to not in (region.type, *steps) or (plan.converts and not steps):
             continue
         if not plan.converts:  # in which each step leads to an output of its own

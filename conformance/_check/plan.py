@@ -146,7 +146,7 @@ class Plan:
         self.alignment, self.block_bytes = margins.alignment, sum([region.nbytes for region in self.allocations])
         self.converts = bool(converted_types(case))
         self.constants = constants_of(case)
-        is_ordinary = not (self.converts or self.constants or case.op._names_its_operands)
+        is_ordinary = not (self.converts or self.constants or case.op._computes)
         self.is_plain = self.has_one_type and is_ordinary  # in its data
         self.nbytes = self.slots * self.widest.dtype.itemsize
         self.data = Data(case, step, self.slots, edition=margins.edition)

@@ -31,13 +31,11 @@ def ties_away(steps: Fraction) -> int:
 
 @cache
 def largest(element: ElementType) -> Fraction:
-    return Fraction(float(element.from_bits(element.largest)) if element.is_float else element.integers[-1])
+    return Fraction(element.ends[1])
 
 
 def least(element: ElementType) -> Fraction:
-    if not element.is_float:
-        return Fraction(element.integers[0])
-    return -largest(element) if element.zeros else smallest_normal(element)
+    return Fraction(element.ends[0])
 
 
 def smallest_normal(element: ElementType) -> Fraction:

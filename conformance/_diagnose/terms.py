@@ -14,7 +14,7 @@ from tensor_conformance._model.names import ATTRIBUTES
 from tensor_conformance._model.supports import Supports
 from tensor_conformance.layouts import Buffer, Layout, Strided
 from tensor_conformance.ops import _BUILT_IN
-from tensor_conformance.ops._base import may_convert
+from tensor_conformance.ops._base import may_retype
 from tensor_conformance.ops._links import LINK_SEPARATOR, Composite
 from tensor_conformance.ops._roles import Index, Mask, Offsets, Role
 from tensor_conformance.ops._signatures.op import Stated
@@ -216,7 +216,7 @@ def _stepped_dims(role: Role) -> list[int]:
 def _add_class(terms: Terms, case: Case, described: dict[str, Any], layouts: Sequence[Layout]) -> Iterator[Terms]:
     op = case.op
     has_many_outputs = gives_a_list(type(op)) or len(case.outputs) > 1
-    out, converts = "out0" if has_many_outputs else "out", may_convert(type(op))
+    out, converts = "out0" if has_many_outputs else "out", may_retype(type(op))
     terms.add("rank", "plain_copy", f"{out}.rank", "sum(n > 1 for n in in0.shape)", f"in0 == {out}")
     terms.add(
         f"{out}.size // in0.size",

@@ -13,7 +13,7 @@ from tensor_conformance._model.case import Case, Steps, TensorSpec
 from tensor_conformance._model.supports import Supports
 from tensor_conformance.layouts import Buffer, Layout
 from tensor_conformance.ops import Op
-from tensor_conformance.ops._base import may_convert
+from tensor_conformance.ops._base import may_retype
 from tensor_conformance.ops._roles import INDEX_DTYPES, Role
 
 
@@ -49,7 +49,7 @@ class Step:
     def is_portable(self) -> bool:
         """An index tensor alone does not make it so."""
         pairs = zip(self._roles, self.inputs, strict=False)
-        return any(isinstance(given, Input) and given.layout is None and not role.is_listed for role, given in pairs)
+        return any(isinstance(given, Input) and given.layout is None and not role.is_beside for role, given in pairs)
 
     def case(self, open_layout: Callable[[Shape], Layout]) -> Case:
         specs: list[TensorSpec] = []
@@ -73,11 +73,13 @@ class Step:
 
     def _spec(self, given: Input, role: Role, open_layout: Callable[[Shape], Layout]) -> TensorSpec:
         layout = given.layout
-        if layout is None and role.is_listed:
+        if layout is None and role.is_beside:
             layout = Buffer()
             with suppress(ValueError):  # as it stays where the open layout has no room for its rank or dtype
                 wanted = open_layout(given.shape) if self.is_portable else layout
-                wanted.check(given.shape, element_type(given.dtype or INDEX_DTYPES[0]).dtype)
+                wanted.check(
+                    given.shape, element_type(given.dtype or (INDEX_DTYPES[0] if role.is_listed else self.dtype)).dtype
+                )
                 layout = wanted
         layout = layout or open_layout(given.shape)
         return TensorSpec(**given._replace(layout=layout)._asdict())
@@ -97,7 +99,7 @@ class Step:
 
         op = self.op if row.raw_arguments else self.op.normalized(self.example()._shapes)
         # A conversion from another dtype would be another kernel.
-        dtype = self.dtype if may_convert(type(op)) else TYPES[_nearest(self.dtype.name, row.dtypes)].dtype
+        dtype = self.dtype if may_retype(type(op)) else TYPES[_nearest(self.dtype.name, row.dtypes)].dtype
         inputs = tuple(map(adapted, self._roles, self.inputs))
         return replace(self, op=op, dtype=dtype, inputs=inputs, output_layout=None)
 

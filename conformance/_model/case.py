@@ -180,7 +180,7 @@ class Case:
     @property
     def _data_tensors(self) -> tuple[TensorSpec, ...]:
         """All but indices and the like."""
-        return tuple(spec for role, spec in self._operands.each() if not role.is_listed)
+        return tuple(spec for role, spec in self._operands.each() if not role.is_beside)
 
     @property
     def _index(self) -> TensorSpec | None:

@@ -10,7 +10,7 @@ from tensor_conformance._basics.dtypes import TYPES
 from tensor_conformance._basics.fields import MAX_RANK, field_types, fields_of, is_plain
 
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")  # it stands in file names, test ids and flags
-_OP_BASES = ops.Op, ops.Indexed, ops.Steered, ops.Overlapping
+_OP_BASES = ops.Op, ops.Indexed, ops.Steered, ops.Overlapping, ops.Retyping
 # Hooks that may just as well be fields.
 _SETTINGS = "ranks", "block_shape", "fastest_dim", "pads_with_zeros", "runs_backwards"
 
@@ -23,8 +23,8 @@ def require_op_class(op: type[ops.Op]) -> None:
     _require_overridden(op, ops.Op, "reference")
     if not _overrides(op, ops.Op, "draw"):
         _require_overridden(op, ops.Op, "arguments")
-    if _overrides(op, ops.Op, "result_dtype"):
-        _refuse(op, "only the built-in `Convert` may change the dtype, so it cannot have `result_dtype`")
+    if _overrides(op, ops.Op, "result_dtype") and not issubclass(op, ops.Retyping):
+        _refuse(op, "only a subclass of `ops.Retyping` may change the dtype, so it cannot have `result_dtype`")
     if issubclass(op, ops.Indexed):
         for hook in ("index_limit", "written_at") if op.writes_by_index else ("index_limit",):
             _require_overridden(op, ops.Indexed, hook)

@@ -13,7 +13,7 @@ from tensor_conformance._model.case import Case
 from tensor_conformance._model.probing import reference_of
 from tensor_conformance.layouts._base import W, extent
 from tensor_conformance.ops import Description, Op, Steered
-from tensor_conformance.ops._base import dims_named_by, may_convert, with_values
+from tensor_conformance.ops._base import dims_named_by, may_retype, with_values
 
 _MOST_TO_TRY = 1 << 16  # elements. On more, a reference takes longer than all else that is asked of a case
 
@@ -106,7 +106,7 @@ def is_plain_copy(case: Case, op: Op, described: Description) -> bool:
         return len(merged_permutation(shape, described.permutation)[1]) <= 1
     if isinstance(op, Steered) and op.keeps_order:
         return True
-    if len(case._tensors) != 2 or shape != case.outputs[0].shape or may_convert(type(op)):
+    if len(case._tensors) != 2 or shape != case.outputs[0].shape or may_retype(type(op)):
         return False
     if (op.axis_fields or boxes) and all(shape[dim] == 1 for dim in touched_dims(case, op, described)):
         return True

@@ -15,7 +15,7 @@ from tensor_conformance._basics.fields import Shape, fields_of, refuse
 from tensor_conformance._model.tensor_spec import TensorSpec
 from tensor_conformance.layouts import Buffer, Layout, Strided
 from tensor_conformance.ops import _BUILT_IN, Op, Overlapping
-from tensor_conformance.ops._base import may_convert
+from tensor_conformance.ops._base import may_retype
 from tensor_conformance.ops._links import key_of
 from tensor_conformance.ops._roles import INDEX_DTYPES, Role
 from tensor_conformance.ops._values import Rule, held_exactly
@@ -78,8 +78,9 @@ def _values(operands: Operands, position: int) -> Array:
 
 def allowed_dtypes(op: Op, role: Role) -> Sequence[str]:
     """Those that the operand may have, the default first. With none, it has the case's."""
-    if isinstance(role.dtype, str):  # the name of a choice
-        return [getattr(op, role.dtype)]
+    if isinstance(role.dtype, str):  # a dtype's name, or that of a choice or another attribute of the op
+        given = getattr(op, role.dtype, role.dtype)
+        return [given] if isinstance(given, str) else given or ()
     return INDEX_DTYPES if role.is_indexing else role.dtype or ()
 
 
@@ -140,7 +141,7 @@ def checked(operands: Operands, element: ElementType, start: int = 0) -> Operand
 def _is_plain(op: Op, role: Role, spec: TensorSpec) -> bool:
     """As most are: it only holds data, of the case's dtype."""
     has_extras = spec.dtype is not None or spec.values is not None or spec.same_as is not None
-    return not has_extras and not (role.is_written and may_convert(type(op)))
+    return not has_extras and role.dtype is None and not (role.is_written and may_retype(type(op)))
 
 
 def _require_same(place: str, operands: Operands, position: int) -> None:
@@ -189,7 +190,7 @@ def aliasing_of(op_type: type[Op]) -> tuple[str, ...]:
     """The kinds that it can have, as `Supports` names them."""
     if issubclass(op_type, Overlapping):
         return "in_place", "overlap"
-    if op_type._names_its_operands or any(role.is_listed for role in op_type._declared_roles()):
+    if op_type._names_its_operands or may_retype(op_type) or any(r.is_beside for r in op_type._declared_roles()):
         return ()
     if op_type.input_counts[-1] > 1:
         return ("inputs",)

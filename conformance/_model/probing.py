@@ -84,7 +84,7 @@ def conversions_in(operands: Operands, shared: DType) -> dict[str, list[str]]:
 
 
 def possible_conversions(operands: Operands, shared: DType) -> dict[str, list[str]]:
-    """All that `conversions_in` might find, for a case that is too large to ask the reference about."""
+    """All that `conversions_in` might find, without asking the reference."""
     dtypes, outputs = dtypes_of(operands, shared), [role.name for role in operands.roles if role.is_written]
     return {source: [name for name in outputs if dtypes[name] != dtype] for source, dtype in dtypes.items()}
 
@@ -101,6 +101,8 @@ def computed_nans(operands: Operands, shared: DType) -> list[Array]:
             return _ones(role, shape, dtype)
         return np.broadcast_to(element.as_raw(_signal(element)).view(dtype), shape)
 
+    if not isinstance(operands.op, Stated):
+        return [np.broadcast_to(operands.op._computes, spec.shape) for role, spec in operands.each() if role.is_written]
     converted_to = {name for names in conversions_in(operands, shared).values() for name in names}
     outputs, masks = [role for role in operands.roles if role.is_written], []
     for role, (values, _) in zip(outputs, results_on(operands, shared, signalling), strict=True):

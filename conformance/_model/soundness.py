@@ -20,7 +20,7 @@ from tensor_conformance._model.supports import Supports
 from tensor_conformance._model.tensor_spec import TensorSpec
 from tensor_conformance._model.vocabulary import Vocabulary
 from tensor_conformance.layouts._base import blocks_of, checked_positions
-from tensor_conformance.ops._base import Call
+from tensor_conformance.ops._base import Call, may_retype
 from tensor_conformance.ops._from_arguments import probe
 from tensor_conformance.ops._signatures.op import Stated
 from tensor_conformance.ops._signatures.reference import require_steady
@@ -134,7 +134,8 @@ def _require_sound_op(op_type: type[ops.Op]) -> None:
             raise BadInput(
                 f"op {op_type.__name__}: the field {field} is {value!r}, where its annotation is {annotation}"
             )
-        _require_only_moves(op, shapes)
+        if not op._computes and not may_retype(op_type):
+            _require_only_moves(op, shapes)
     _require_steady_traits(op_type, calls)
 
 
@@ -198,14 +199,14 @@ def _adapter(annotation: Any) -> Any:
 
 def _require_only_moves(op: ops.Op, shapes: Sequence[Shape]) -> None:
     """Each output element must be one input element, the same whatever the data, or else a constant."""
-    indices = _some_indices(op, shapes) if isinstance(op, ops.Indexed) else []
-    given, shapes = shapes, shapes[: len(shapes) - len(indices)]
+    listed = _some_values(op, shapes)
+    given, shapes = shapes, [shape for position, shape in enumerate(shapes) if position not in listed]
     count = sum(map(prod, shapes))
     numbered = np.arange(_FIRST_NUMBER, _FIRST_NUMBER + count, dtype=_FLOAT.raw)
     # In the opposite order, of either sign, and with the values that arithmetic changes.
     other = numbered[::-1] ^ (np.arange(count, dtype=_FLOAT.raw) % 2 * _FLOAT.sign)
     other[::3] = np.resize(np.array(_FLOAT.specials, _FLOAT.raw), len(other[::3]))
-    for first, second in zip(*(_results(op, shapes, bits, indices) for bits in (numbered, other)), strict=True):
+    for first, second in zip(*(_results(op, shapes, bits, listed) for bits in (numbered, other)), strict=True):
         source = first.astype(np.int64) - _FIRST_NUMBER
         is_moved = (source >= 0) & (source < count)
         expected = np.where(is_moved, other[source * is_moved], first) if count else first
@@ -216,14 +217,18 @@ def _require_only_moves(op: ops.Op, shapes: Sequence[Shape]) -> None:
             )
 
 
-def _some_indices(op: ops.Indexed, shapes: Sequence[Shape]) -> list[Array]:
-    return [Case(op, "float32", list(map(TensorSpec, shapes)))._indices()]
+def _some_values(op: ops.Op, shapes: Sequence[Shape]) -> dict[int, Array]:
+    """Of its indices and masks, by position."""
+    if not any(role.is_listed for role in op._declared_roles()):
+        return {}
+    operands = Case(op, "float32", list(map(TensorSpec, shapes)))._operands
+    return {position: operands.values(position) for position in operands.listed}
 
 
-def _results(op: ops.Op, shapes: Sequence[Shape], bits: Array, indices: list[Array]) -> list[Array]:
+def _results(op: ops.Op, shapes: Sequence[Shape], bits: Array, listed: dict[int, Array]) -> list[Array]:
     pieces = np.split(bits.view(_FLOAT.dtype), np.cumsum([prod(shape) for shape in shapes])[:-1])
+    inputs = [piece.reshape(shape) for piece, shape in zip(pieces, shapes, strict=True)]
+    for position, values in listed.items():
+        inputs.insert(position, values)
     with np.errstate(all="ignore"):
-        results = reference_of(
-            op, [piece.reshape(shape) for piece, shape in zip(pieces, shapes, strict=True)] + indices
-        )
-    return [result.view(_FLOAT.raw) for result in results]
+        return [result.view(_FLOAT.raw) for result in reference_of(op, inputs)]

@@ -7,6 +7,7 @@ from itertools import repeat
 from typing import Any, Self
 
 from tensor_conformance import ops as _ops
+from tensor_conformance._basics.caching import cached
 from tensor_conformance._basics.dtypes import DEFAULT_DTYPES, element_type
 from tensor_conformance._basics.errors import unknown
 from tensor_conformance._basics.fields import (
@@ -41,6 +42,7 @@ from tensor_conformance.layouts import Buffer, Family, Layout, Strided
 from tensor_conformance.ops._base import lead_role
 from tensor_conformance.ops._chain_drawing import linkable
 from tensor_conformance.ops._links import Composite, shapes_along
+from tensor_conformance.ops._retyping import goes
 from tensor_conformance.ops._roles import INDEX_DTYPES, Role
 from tensor_conformance.ops._signatures.variables import label_of
 from tensor_conformance.ops.pad import MODES
@@ -234,6 +236,8 @@ class Supports:
 
     def _dtypes_of(self, op_type: type[_ops.Op]) -> Sequence[str]:
         """That a case of the op can have."""
+        if issubclass(op_type, _ops.Retyping):
+            return _sources(op_type, tuple(self.dtypes), tuple(self._result_dtypes))
         if shares_a_dtype(op_type):
             return self.dtypes
         dtype = lead_role(op_type).dtype
@@ -244,10 +248,14 @@ class Supports:
 
     def _admits_operand(self, case: Case, role: Role, spec: TensorSpec) -> bool:
         layout, rank = spec.layout, len(spec.shape)
-        if not role.is_listed:
+        has_a_dtype_of_the_row = role.dtype and not role.is_listed and not case.op._names_its_operands
+        if has_a_dtype_of_the_row and case._type_of(spec).name not in self._result_dtypes:
+            return False
+        if not role.is_beside:
             return rank in self._ranks and layout.is_within(self._for(role))
-        first, dtype = case._lead.layout, spec._dtype_name()
-        if (role.is_indexing and dtype not in self.index_dtypes) or rank not in self._index_ranks:
+        first, dtype = case._lead.layout, case._type_of(spec).name
+        ranks = self._index_ranks if role.is_listed else range(self.max_rank + 1)  # one scale is a scalar
+        if (role.is_indexing and dtype not in self.index_dtypes) or rank not in ranks:
             return False
         if role.has_own_layouts:
             return layout.is_within(self._for(role))
@@ -338,6 +346,11 @@ class RowInRun(Supports):
     @property
     def _result_dtypes(self) -> Sequence[str]:
         return self.declared_dtypes
+
+
+@cached
+def _sources(op_type: type[_ops.Op], dtypes: tuple[str, ...], results: tuple[str, ...]) -> list[str]:
+    return [name for name in dtypes if any(goes(op_type, name, result) for result in results)]
 
 
 def _aligned_view(spec: TensorSpec, slots: int, free: Sequence[bool] | None) -> TensorSpec:

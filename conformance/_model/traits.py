@@ -17,8 +17,8 @@ from tensor_conformance._model.properties import (
 )
 from tensor_conformance.layouts._base import C, H, W, blocks_of, extent
 from tensor_conformance.ops import Overlapping
-from tensor_conformance.ops._base import Box, Traits, dims_named_by, may_convert
-from tensor_conformance.ops._values import Indices
+from tensor_conformance.ops._base import Box, Traits, dims_named_by, may_retype
+from tensor_conformance.ops._values import Coordinates, Indices
 
 # Part of the names of some traits, and so the same in every layout. The traits about blocks follow the layout instead.
 _VECTOR, _WARP, _VECTOR_BYTES = 4, 32, 16
@@ -89,15 +89,15 @@ def _operand_traits(case: Case) -> Traits:
     """Only for the ops that can have such operands."""
     if case._index:
         return _index_traits(case, case._index)
-    if may_convert(type(case.op)):
+    if may_retype(type(case.op)):
         return _conversion_traits(case)
     return {"aliasing": aliasing_in(case), **_shift_traits(case)} if aliasing_of(type(case.op)) else {}
 
 
 def _index_traits(case: Case, spec: TensorSpec) -> Traits:
-    rules, written = case._operands.rule(1), case._indices()
-    assert isinstance(rules, Indices)
-    indices = written % max(rules.limit, 1)
+    rule, written = case._operands.rule(1), case._indices()
+    assert isinstance(rule, (Indices, Coordinates))
+    rules, indices = rule.places, np.asarray(rule.places_of(written))
     lines = rules.lines(indices) if indices.size else indices.reshape(0, 0)
     steps = np.diff(lines)
     return {

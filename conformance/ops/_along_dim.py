@@ -1,6 +1,7 @@
 """What the built-in index ops share: their indices count along one dim."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from math import prod
 
 from tensor_conformance._basics.choices import Choices
 from tensor_conformance._basics.fields import Shape, integer, refuse, settle, with_extent
@@ -37,6 +38,16 @@ def index_count(choices: Choices, frame: Frame, shape: Shape, dim: int, batches:
         any_count = choices.up_to(shape[dim] + frame.spare(dim))
         return -(-choices.pick((shape[dim], any_count, any_count)) // batches)
     return choices.pick(_COUNTS if is_wide(shape, dim) else _COUNTS + _LONG_COUNTS)
+
+
+def index_dims(choices: Choices, frame: Frame, rank: int, places: int) -> Shape:
+    """So many extents, for indices that pick among so many places. With no place, there is no index."""
+    if not rank:
+        return ()
+    others = [choices.between(1, 3) for _ in range(rank - 1)]
+    shape = places, prod(frame.shape) // max(places, 1)  # a place, and all that goes with it
+    count = index_count(choices, replace(frame, shape=shape), shape, 0, prod(others))
+    return tuple(choices.some([count, *others], rank))
 
 
 def lookups(shape: Shape) -> list[tuple[Shape, int]]:

@@ -21,7 +21,7 @@ from tensor_conformance._basics.fields import (
     refuse,
 )
 from tensor_conformance.ops import _from_arguments, _pad_value
-from tensor_conformance.ops._roles import Role, numbered
+from tensor_conformance.ops._roles import In, Role, numbered
 from tensor_conformance.ops._values import Rule
 
 if TYPE_CHECKING:
@@ -119,7 +119,7 @@ class Op(Exact):
         return list(_from_arguments.shapes_by_reference(self, tuple(shapes)))
 
     def result_dtype(self, dtype: DType) -> DType:
-        """Of the outputs, given that of the first input. Only `Convert`, and a chain with one, change it."""
+        """Of the outputs, given that of the first input. A `Retyping`, and a chain with one, change it."""
         return dtype
 
     def axis_count(self, rank: int) -> int:
@@ -192,9 +192,12 @@ class Op(Exact):
 
     _objection: ClassVar[str] = ""  # of an op in an invalid call: what is wrong with that
 
-    # What `signature` and `Indexed` fill in.
+    # What `signature` and the other bases fill in.
 
     _names_its_operands: ClassVar[bool] = False  # their shapes then follow from its fields
+    _input_roles: ClassVar[tuple[Role, ...]] = (In(None),)
+    _computes: ClassVar[bool] = False  # some output element may be more than a copy of an input's, or a constant
+    _converts: ClassVar[bool] = False  # its links may round each element to another dtype, and otherwise only move it
     _options: ClassVar[Mapping[str, Sequence[Any]]] = {}  # by field, where it has one of a few values; plainest first
     _derived_fields: ClassVar[Sequence[str]] = ()  # that a case works out from the rest
     _static_fields: ClassVar[Sequence[str]] = ()  # of which each value costs a compilation
@@ -202,14 +205,15 @@ class Op(Exact):
     @classmethod
     def _declared_roles(cls) -> tuple[Role, ...]:
         """Of a case with the fewest tensors, but with all that are optional."""
-        return numbered((), cls.input_counts[0], 1)
+        return numbered(cls._input_roles, cls.input_counts[0], 1)
 
     def _roles(self, inputs: int, outputs: int) -> tuple[Role, ...]:
-        return numbered((), inputs, outputs)
+        return numbered(self._input_roles, inputs, outputs)
 
     def _rule_of(self, role: Role, shapes: Shapes, dtype: DType, listed: Callable[[str], Array | None]) -> Rule:
         """Of an operand whose values the case lists. `listed` gives those of the ones before it."""
-        raise NotImplementedError
+        names = [other.name for other in self._roles(len(shapes), 0)]
+        return role.rule(shapes[names.index(role.name)], dtype, fields_of(self))
 
     def _assigned(self, changes: Mapping[str, Any]) -> Self:
         """With other values in these fields."""
@@ -246,9 +250,14 @@ def target_role(op_type: type[Op]) -> Role:
     return next(role for role in op_type._declared_roles() if role.is_written and not role.optional)
 
 
-def may_convert(op_type: type[Op]) -> bool:
+def may_retype(op_type: type[Op]) -> bool:
     """Whether its outputs may have another dtype than its input."""
     return op_type.result_dtype is not Op.result_dtype
+
+
+def may_convert(op_type: type[Op]) -> bool:
+    """Whether it may do so as `convert` does, which has several right results and relaxations of its own."""
+    return op_type._converts
 
 
 def with_values(op: Op, change: Callable[[Any], Any]) -> Op:

@@ -14,7 +14,7 @@ from tensor_conformance._basics.choices import Choices
 from tensor_conformance._basics.dtypes import DType
 from tensor_conformance._basics.fields import MAX_RANK, Shape
 from tensor_conformance._basics.sizes import LARGE_ELEMENTS
-from tensor_conformance.ops._base import Op, may_convert, with_values
+from tensor_conformance.ops._base import Op, may_convert, may_retype, with_values
 from tensor_conformance.ops._frame import Frame
 from tensor_conformance.ops._from_arguments import strategy_for
 from tensor_conformance.ops._links import Composite
@@ -81,7 +81,9 @@ def linkable(row: Supports | None) -> list[type[Op]]:
 
 
 def _makes_one_new_tensor(op_type: type[Op]) -> bool:
-    return not (issubclass(op_type, (Composite, Overlapping)) or gives_a_list(op_type) or op_type._names_its_operands)
+    if op_type._computes or may_retype(op_type) != may_convert(op_type):  # the data of a chain must suit each link
+        return False
+    return not (issubclass(op_type, (Composite, Overlapping)) or gives_a_list(op_type))
 
 
 def reachable_ranks(row: Supports, rank: int, raw: bool, empty: bool) -> list[int]:

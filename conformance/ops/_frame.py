@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from tensor_conformance._basics.choices import Choices
 from tensor_conformance._basics.dtypes import DType
-from tensor_conformance._basics.fields import Shape, with_extent
+from tensor_conformance._basics.fields import MAX_RANK, Shape, with_extent
 from tensor_conformance._basics.sizes import LARGE_ELEMENTS
 
 if TYPE_CHECKING:
@@ -55,6 +55,11 @@ class Frame:
     @property
     def rank(self) -> int:
         return len(self.shape)
+
+    @property
+    def index_ranks(self) -> range:
+        """Those that an index tensor may have."""
+        return self.row._index_ranks if self.row else range(MAX_RANK + 1)
 
     @property
     def is_large(self) -> bool:

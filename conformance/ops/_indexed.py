@@ -7,8 +7,8 @@ from typing import Any, ClassVar, TypeGuard
 from tensor_conformance._basics.dtypes import TYPES, Array, DType
 from tensor_conformance._basics.fields import Shape, refuse
 from tensor_conformance.ops._base import Op, Shapes
-from tensor_conformance.ops._roles import In, Index, Role, numbered
-from tensor_conformance.ops._values import Indices, Rule
+from tensor_conformance.ops._roles import In, Index, Role
+from tensor_conformance.ops._values import Coordinates, Indices, Rule
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,14 +20,15 @@ class Indexed(Op):
     writes_by_index: ClassVar[bool] = False
     """The indices say where elements go. The output then arrives holding data, and no index repeats within a line."""
 
-    _data_and_index_roles: ClassVar[tuple[Role, Role]]
-
     def __init_subclass__(cls, **kwargs: Any) -> None:
+        cls._input_roles = In(None), Index(None, "index_limit", unique=cls.writes_by_index, negative=True), In(None)
         super().__init_subclass__(**kwargs)
-        cls._data_and_index_roles = In(None), Index(None, below="index_limit", unique=cls.writes_by_index)
 
-    def index_limit(self, shapes: Shapes) -> int:
-        """The indices are below this, and a negative one counts back from it."""
+    def index_limit(self, shapes: Shapes) -> int | Shape:
+        """The indices are below this, and a negative one counts back from it.
+
+        Where the last dim of the index tensor holds coordinates, there is a limit for each.
+        """
         raise NotImplementedError(f"{type(self).__name__} has no index_limit(shapes) method")
 
     def line_dim(self, shapes: Shapes) -> int | None:
@@ -48,7 +49,7 @@ class Indexed(Op):
     def output_shapes(self, input_shapes: Sequence[Sequence[int]]) -> list[Shape]:
         outputs = super().output_shapes(input_shapes)
         shapes = [tuple(shape) for shape in input_shapes]
-        indices = self._indices_on(shapes, TYPES["int64"].dtype)
+        indices = self._indices_on(shapes, TYPES["int64"].dtype).places
         limit, needed = indices.limit, indices.different
         if needed > limit:
             refuse("inputs", f"{self.name} needs {needed} different indices here, and has only {limit} to choose from")
@@ -59,18 +60,17 @@ class Indexed(Op):
         """A negative index makes a case raw, whatever the op's fields are."""
         return super().output_ranks(rank, False, empty)
 
-    @classmethod
-    def _declared_roles(cls) -> tuple[Role, ...]:
-        return numbered(cls._data_and_index_roles, cls.input_counts[0], 1)
-
-    def _roles(self, inputs: int, outputs: int) -> tuple[Role, ...]:
-        return numbered(self._data_and_index_roles, inputs, outputs)
-
     def _rule_of(self, role: Role, shapes: Shapes, dtype: DType, listed: Callable[[str], Array | None]) -> Rule:
-        return self._indices_on(shapes, dtype)
+        if isinstance(role, Index):
+            return self._indices_on(shapes, dtype)
+        return super()._rule_of(role, shapes, dtype, listed)
 
-    def _indices_on(self, shapes: Shapes, dtype: DType) -> Indices:
-        return Indices(shapes[1], dtype, self.index_limit(shapes), self.line_dim(shapes), self.writes_by_index)
+    def _indices_on(self, shapes: Shapes, dtype: DType) -> Indices | Coordinates:
+        role, limit = self._input_roles[1], self.index_limit(shapes)
+        assert isinstance(role, Index)
+        if isinstance(limit, tuple):
+            return Coordinates(shapes[1], dtype, limit, role.unique, role.negative)
+        return Indices(shapes[1], dtype, limit, self.line_dim(shapes), role.unique, role.negative)
 
 
 def writes_by_index(op: Op) -> TypeGuard[Indexed]:

@@ -30,6 +30,8 @@ LINK_SEPARATOR = " > "
 class Composite(Steered):
     """Several ops in one call, which a compiler or a graph optimiser is free to merge."""
 
+    _converts = True
+
     if TYPE_CHECKING:  # each is a field of one subclass, and follows from the fields of the other
 
         @property

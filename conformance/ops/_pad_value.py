@@ -3,12 +3,13 @@
 import cmath
 import math
 import struct
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from tensor_conformance._basics.choices import Choices
-from tensor_conformance._basics.dtypes import BY_DTYPE, DType, ElementType
+from tensor_conformance._basics.dtypes import BY_DTYPE, TYPES, DType, ElementType
 from tensor_conformance._basics.fields import refuse
 
 # A Python number, except that a NaN is a numpy scalar, because only that keeps its payload.
@@ -17,6 +18,9 @@ PadValue = Any
 _PLAIN_INTEGERS, _PLAIN_FLOATS = (7, 1, 0, 100), (7.0, -1.5, 0.0, 0.375)
 _BUSY_BITS = 0x3FA5C39E5B7D1F63  # cut to any width, an ordinary float or integer in which no byte is zero or repeats
 _SMALLEST_NORMAL = 1 << 52  # of float64, as bits
+# A float, one that is often widened, and one that no float holds.
+_WITH_SPECIAL_VALUES = ("float32", "float16", "int64")
+_SPECIAL_VALUES = 7  # of each: the essential ones
 
 
 def check(field: str, value: object) -> PadValue:
@@ -117,3 +121,11 @@ def specials(element: ElementType) -> list[PadValue]:
         return part.has_infinity and bool((part.is_nan(halves) & (halves >> (part.mantissa_bits - 1) & 1 == 0)).any())
 
     return [element.from_bits(bits) for bits in element.specials if not signals(bits)]
+
+
+def telling(dtypes: Sequence[str]) -> Iterator[tuple[str, PadValue]]:
+    """For boundary cases, each with its dtype."""
+    for dtype in _WITH_SPECIAL_VALUES:
+        yield from ((dtype, value) for value in specials(TYPES[dtype])[:_SPECIAL_VALUES])
+    for dtype in dtypes:
+        yield from ((dtype, value) for value in with_every_bit(TYPES[dtype]))

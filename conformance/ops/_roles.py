@@ -49,6 +49,11 @@ class Role:
         return callable(self.values)
 
     @property
+    def is_beside(self) -> bool:
+        """Whether it only comes with the data, as indices and scales do, with a rank and a layout of its own."""
+        return self.is_listed
+
+    @property
     def is_indexing(self) -> bool:
         """Whether its dtype is one of the row's `index_dtypes`."""
         return False
@@ -111,6 +116,15 @@ class Role:
 @dataclass(frozen=True, eq=False)
 class In(Role):
     """An operand that the kernel reads, and must not change."""
+
+
+@dataclass(frozen=True, eq=False)
+class Parameter(In):
+    """Numbers that say how the data is to be treated, such as scales. No output element comes from one."""
+
+    @property
+    def is_beside(self) -> bool:
+        return True
 
 
 @dataclass(frozen=True, eq=False)
@@ -221,7 +235,10 @@ def words_in(text: str) -> list[str]:
 
 @cache
 def numbered(first_inputs: tuple[Role, ...], inputs: int, outputs: int) -> tuple[Role, ...]:
-    """For an op that does not name its operands: in0, in1 and so on, and then out, or out0, out1 and so on."""
-    roles = [*first_inputs, *[In(None)] * inputs][:inputs]
+    """For an op that does not name its operands: in0, in1 and so on, and then out, or out0, out1 and so on.
+
+    The last of `first_inputs` stands for all that follow it.
+    """
+    roles = [*first_inputs, *first_inputs[-1:] * inputs][:inputs]
     names = ["out"] if outputs == 1 else [f"out{number}" for number in range(outputs)]
     return *(replace(role, name=f"in{n}") for n, role in enumerate(roles)), *(Out(None, name=name) for name in names)

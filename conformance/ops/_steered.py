@@ -15,6 +15,7 @@ from tensor_conformance._basics.dtypes import TYPES
 from tensor_conformance._basics.fields import MAX_RANK, Shape, fields_of
 from tensor_conformance.ops._base import Call, Op, Shapes, Traits
 from tensor_conformance.ops._frame import Frame
+from tensor_conformance.ops._roles import Role
 
 if TYPE_CHECKING:
     from hypothesis.strategies import DrawFn, SearchStrategy
@@ -75,7 +76,17 @@ class Steered(Op):
     index_fields: ClassVar[tuple[str, ...]] = ()
     """The fields that hold an index along its one dim, or a tuple of them. `bad_indices` applies to these too."""
 
+    input_roles: ClassVar[tuple[Role, ...]] = ()
+    """Of its inputs, where not all hold data of the case's dtype. The last stands for any further ones."""
+
+    computes: ClassVar[bool] = False
+    """Its reference does more than move elements, as that of a signature may. The result must be exact."""
+
     takes_any_arguments = True
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        cls._input_roles, cls._computes = cls.input_roles or cls._input_roles, cls.computes
 
     @classmethod
     def ranks_from(cls, rank: int, raw: bool, empty: bool) -> range:
@@ -110,6 +121,10 @@ class Steered(Op):
     def describe(self, shapes: Shapes) -> Description:
         """For triggers. It is asked of the op as it is written, with any raw arguments."""
         return Description()
+
+    def wraps_indices(self) -> bool:
+        """Whether an index past the limit is right too, so that none is ever sent as a bad one."""
+        return False
 
     def written_fields(self) -> dict[str, Any]:
         """Those that files and reports show. The others must have their defaults."""

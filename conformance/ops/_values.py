@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from math import prod
 from typing import Any
 
@@ -24,6 +24,7 @@ _SEEDS = 1 << 12
 _EXAMPLES = 4  # of someone's strategy, among which an edit finds the nearest
 _MOST_ELEMENT_DRAWS = 64  # from a strategy of single elements; a larger operand repeats them
 _MOST_LOTS = 1 << 22  # indices among which distinct ones are chosen by a lot for each
+_MOST_PLACES = 1 << 62  # that coordinates are drawn among
 _FEW = 3  # different values, in a tensor that is about repeats
 
 
@@ -97,6 +98,19 @@ class Indices(Rule):
     def reach(self) -> int:
         """The limit, or less where the dtype cannot count so far."""
         return min(self.limit, BY_DTYPE[self.dtype].integers.stop)
+
+    @property
+    def axes(self) -> list["Indices"]:
+        """The rules of its values in C order, which take turns."""
+        return [self]
+
+    @property
+    def places(self) -> "Indices":
+        """The rule of what they point at, as one number each."""
+        return self
+
+    def places_of(self, values: Array) -> Array:
+        return values % max(self.limit, 1)
 
     @property
     def different(self) -> int:
@@ -211,6 +225,78 @@ class Indices(Rule):
             return lines.reshape(self.shape)
         moved = np.moveaxis(np.broadcast_to(0, self.shape), self.line_dim, -1)
         return np.moveaxis(lines.reshape(moved.shape), -1, self.line_dim)
+
+
+@dataclass(frozen=True)
+class Coordinates(Rule):
+    """The last dim has an index for each of several dims. The places that they name are drawn as single indices are."""
+
+    limits: Shape
+    are_distinct: bool = False
+    may_be_negative: bool = True
+
+    @cached_property
+    def axes(self) -> list[Indices]:
+        return [Indices(self.shape[:-1], self.dtype, n, may_be_negative=self.may_be_negative) for n in self.limits]
+
+    @cached_property
+    def _reaches(self) -> list[int]:
+        return [axis.reach for axis in self.axes]
+
+    @property
+    def reach(self) -> int:
+        return min(self._reaches)
+
+    @cached_property
+    def places(self) -> Indices:
+        count = min(prod(self._reaches), _MOST_PLACES)
+        return Indices(self.shape[:-1], np.dtype(np.int64), count, None, self.are_distinct, may_be_negative=False)
+
+    def places_of(self, values: Array) -> Array:
+        places = np.zeros(self.shape[:-1], np.int64)
+        for reach, along in zip(self._reaches, np.moveaxis(self.from_the_start(values), -1, 0), strict=True):
+            places = places * reach + np.clip(along, 0, reach - 1)
+        return np.asarray(places)
+
+    def require_possible(self, *, is_listed: bool) -> None:
+        self.places.require_possible(is_listed=is_listed)
+
+    def check(self, values: Array) -> None:
+        for number, axis in enumerate(self.axes):
+            axis.check(values[..., number])
+        self.places.check(self.places_of(values))
+
+    def drawn(self, choices: Choices, raw: bool) -> Array | None:
+        if prod(self.shape) > MOST_LISTED:
+            return None
+        signs = choices.pick(_RAW_SIGNS) if raw and self.may_be_negative else Signs.POSITIVE
+        return self._made(choices.pick(_PATTERNS), signs, choices.below(_SEEDS))
+
+    def fixed(self, seed: int, raw: bool) -> Array:
+        return self._made(Pattern.SCATTERED, Signs.MIXED if raw and self.may_be_negative else Signs.POSITIVE, seed)
+
+    def _made(self, pattern: Pattern, signs: Signs, seed: int) -> Array:
+        places = self.places.made(pattern, Signs.POSITIVE, seed)
+        if places.size == 1 and self.places.limit <= MOST_LISTED and seed % 4:  # a pattern of one is mostly the last
+            places = noise(places.shape, seed) % self.places.limit
+        is_negative = noise(self.shape, seed + 1) % 2 == 0 if signs is Signs.MIXED else signs is Signs.NEGATIVE
+        return self._at(places, np.broadcast_to(is_negative, self.shape))
+
+    def fitted(self, values: Array) -> Array:
+        return self._at(self.places.fitted(self.places_of(values)), (values < 0) & self.may_be_negative)
+
+    def _at(self, places: Array, is_negative: Array) -> Array:
+        values = np.empty(self.shape, np.int64)
+        for number, axis in reversed(list(enumerate(self.axes))):
+            places, along = np.divmod(places, max(axis.reach, 1))
+            values[..., number] = axis._signed(along, is_negative[..., number])
+        return values
+
+    def from_the_start(self, values: Array) -> Array:
+        return np.where(values < 0, values + self.limits, values)
+
+    def mirrored(self, values: Array) -> Array:
+        return np.flip(np.subtract(self.limits, 1) - self.from_the_start(values), tuple(range(values.ndim - 1)))
 
 
 @dataclass(frozen=True)

@@ -5,45 +5,33 @@ import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from tensor_conformance._basics.choices import Choices
 from tensor_conformance._basics.dtypes import (
     BY_DTYPE,
-    DEFAULT_DTYPES,
-    PLAINEST_DTYPES,
     TYPES,
     Array,
-    DType,
     ElementType,
-    element_type,
 )
-from tensor_conformance._basics.fields import Shape, settle
+from tensor_conformance._basics.fields import Shape
 from tensor_conformance.ops._base import Call, Shapes
 from tensor_conformance.ops._edges import Boundary, Edges
 from tensor_conformance.ops._frame import Frame
-from tensor_conformance.ops._steered import Steered
-
-if TYPE_CHECKING:
-    from tensor_conformance._model.supports import Supports
+from tensor_conformance.ops._retyping import Retyping
 
 _VECTOR_ROW = 64  # elements that fill whole vectors of any width
 
 
 @dataclass(frozen=True, eq=False)
-class Convert(Steered):
+class Convert(Retyping):
     """`x.astype(to)`: to a float by rounding to nearest even, and to an integer by dropping the fraction."""
-
-    to: str
 
     name = "convert"
     formula = 'x.astype("{to}")'
-    forms_keyword = "dtypes"
-
-    def __post_init__(self) -> None:
-        settle(self, to=element_type(self.to).name)
+    _converts = True
 
     def reference(self, inputs: Sequence[Array]) -> list[Array]:
         return [converted(inputs[0], TYPES[self.to])]
@@ -51,28 +39,9 @@ class Convert(Steered):
     def infer_shapes(self, shapes: Shapes) -> list[Shape]:
         return [shapes[0]]
 
-    def result_dtype(self, dtype: DType) -> DType:
-        return TYPES[self.to].dtype
-
-    def plainer(self, shapes: Shapes) -> Iterator[Call]:
-        for name in PLAINEST_DTYPES[: PLAINEST_DTYPES.index(self.to)]:
-            yield Convert(name), list(shapes)
-
-    def is_within(self, row: "Supports") -> bool:
-        return self.to in row._result_dtypes
-
-    @classmethod
-    def forms_in(cls, row: "Supports") -> Sequence[str]:
-        return row._result_dtypes
-
-    def form_name(self) -> str:
-        return self.to
-
     @classmethod
     def draw(cls, choices: Choices, frame: Frame) -> Call:
-        names = cls.forms_in(frame.row) if frame.row else DEFAULT_DTYPES
-        others = [name for name in names if name != BY_DTYPE[frame.dtype].name]
-        return cls(frame.form or choices.pick(others or names)), [frame.input_shape(choices)]
+        return cls(cls.drawn_dtype(choices, frame)), [frame.input_shape(choices)]
 
     @classmethod
     def boundaries(cls, edges: Edges) -> Iterator[Boundary]:

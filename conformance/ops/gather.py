@@ -58,8 +58,7 @@ class Take(AlongDim):
     def draw(cls, choices: Choices, frame: Frame) -> Call | None:
         frame, takes_nothing = emptied_by_arguments(choices, frame)
         shape, dim = frame.input_shape(choices), choices.below(frame.rank)
-        allowed = frame.row._index_ranks if frame.row else range(MAX_RANK + 1)
-        ranks = [rank for output in frame.output_ranks if (rank := output - frame.rank + 1) in allowed]
+        ranks = [rank for output in frame.output_ranks if (rank := output - frame.rank + 1) in frame.index_ranks]
         if not ranks:
             return None
         rank = choices.pick([rank for rank in ranks for _ in range(_INDEX_RANK_WEIGHTS[rank])])
@@ -90,19 +89,7 @@ class Take(AlongDim):
 
 
 @dataclass(frozen=True, eq=False)
-class Gather(AlongDim):
-    """`np.take_along_axis(x, indices, dim)`. Off `dim`, both have the same extents."""
-
-    name = "gather"
-    formula = "np.take_along_axis(x, inputs[1], {dim})"
-
-    def reference(self, inputs: Sequence[Array]) -> list[Array]:
-        return [np.take_along_axis(inputs[0], inputs[1].astype(np.intp), self.dim)]
-
-    def infer_shapes(self, shapes: Shapes) -> list[Shape]:
-        require_same_off_dim("inputs", shapes[0], shapes[1], self.dim)
-        return [shapes[1]]
-
+class _Gathering(AlongDim):
     def index_limit(self, shapes: Shapes) -> int:
         return shapes[0][self.dim]
 
@@ -111,9 +98,6 @@ class Gather(AlongDim):
 
     def index_behind(self, source: Shape, destination: Shape) -> tuple[Shape, int] | None:
         return (destination, source[self.dim]) if self._in_line(source, destination) else None
-
-    def suited(self, shapes: Shapes) -> list[Shape]:
-        return [shapes[0], with_extent(shapes[0], self.dim, shapes[1][self.dim])]
 
     @classmethod
     def draw(cls, choices: Choices, frame: Frame) -> Call:
@@ -136,3 +120,21 @@ class Gather(AlongDim):
         for extent in WIDE_TABLES:
             yield Boundary(cls(0), [(extent, 2), (9, 2)], is_far=True)
             yield Boundary(cls(1), [(2, extent), (2, 9)], is_far=True)
+
+
+@dataclass(frozen=True, eq=False)
+class Gather(_Gathering):
+    """`np.take_along_axis(x, indices, dim)`. Off `dim`, both have the same extents."""
+
+    name = "gather"
+    formula = "np.take_along_axis(x, inputs[1], {dim})"
+
+    def reference(self, inputs: Sequence[Array]) -> list[Array]:
+        return [np.take_along_axis(inputs[0], inputs[1].astype(np.intp), self.dim)]
+
+    def infer_shapes(self, shapes: Shapes) -> list[Shape]:
+        require_same_off_dim("inputs", shapes[0], shapes[1], self.dim)
+        return [shapes[1]]
+
+    def suited(self, shapes: Shapes) -> list[Shape]:
+        return [shapes[0], with_extent(shapes[0], self.dim, shapes[1][self.dim])]

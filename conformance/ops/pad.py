@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import TYPE_CHECKING, Literal, Self, get_args
+from typing import TYPE_CHECKING, ClassVar, Literal, Self, get_args
 
 import numpy as np
 
 from tensor_conformance._basics.choices import Choices
-from tensor_conformance._basics.dtypes import TYPES, Array
+from tensor_conformance._basics.dtypes import Array
 from tensor_conformance._basics.fields import Shape, one_of, per_dim, refuse, settle, with_extent, with_fields
 from tensor_conformance.ops import _pad_value
 from tensor_conformance.ops._base import Box, Call, Shapes, Traits, region, require_rank
@@ -23,27 +23,21 @@ if TYPE_CHECKING:
 Mode = Literal["constant", "reflect", "symmetric", "edge", "wrap"]
 MODES: tuple[Mode, ...] = get_args(Mode)
 
-# A float, one that is often widened, and one that no float holds.
-_WITH_SPECIAL_VALUES = ("float32", "float16", "int64")
-_SPECIAL_VALUES = 7  # of each: the essential ones
-
 
 @dataclass(frozen=True, eq=False)
-class Pad(Steered):
-    """`np.pad`, with one amount per dim on each side. Only the mode "constant" has a `value`; in the others it is 0."""
-
+class _Padding(Steered):
     before: tuple[int, ...]
     after: tuple[int, ...]
     value: _pad_value.PadValue = 0
     mode: Mode = "constant"
 
-    name = "pad"
     per_dim_fields = ("before", "after")
     value_fields = ("value",)
     forms_keyword = "pad_modes"
+    _least_amount: ClassVar[int | None] = 0
 
     def __post_init__(self) -> None:
-        settle(self, before=per_dim("before", self.before), after=per_dim("after", self.after))
+        settle(self, **{side: per_dim(side, getattr(self, side), self._least_amount) for side in self.per_dim_fields})
         require_rank("after", self.after, len(self.before))
         one_of("mode", self.mode, MODES)
         settle(self, value=_pad_value.check("value", self.value) if self._is_constant else 0)
@@ -60,6 +54,23 @@ class Pad(Steered):
     def plainer(self, shapes: Shapes) -> Iterator[Call]:
         if not self._is_constant:
             yield replace(self, mode="constant", value=1), list(shapes)
+
+    def is_within(self, row: "Supports") -> bool:
+        return self.mode in row.pad_modes
+
+    @classmethod
+    def forms_in(cls, row: "Supports") -> Sequence[str]:
+        return row.pad_modes
+
+    def form_name(self) -> str:
+        return self.mode
+
+
+@dataclass(frozen=True, eq=False)
+class Pad(_Padding):
+    """`np.pad`, with one amount per dim on each side. Only the mode "constant" has a `value`; in the others it is 0."""
+
+    name = "pad"
 
     def formula_for(self, shape: Shape) -> str:
         how = "constant_values={value}" if self._is_constant else f'"{self.mode}"'
@@ -88,16 +99,6 @@ class Pad(Steered):
             return tuple(amount if extent else 0 for amount, extent in zip(amounts, shapes[0], strict=True))
 
         return with_fields(self, before=where_filled(self.before), after=where_filled(self.after))
-
-    def is_within(self, row: "Supports") -> bool:
-        return self.mode in row.pad_modes
-
-    @classmethod
-    def forms_in(cls, row: "Supports") -> Sequence[str]:
-        return row.pad_modes
-
-    def form_name(self) -> str:
-        return self.mode
 
     def boxes(self, shapes: Shapes) -> list[Box]:
         return [Box((0,) * len(self.before), self.before, shapes[0])]
@@ -152,7 +153,7 @@ class Pad(Steered):
     def boundaries(cls, edges: Edges) -> Iterator[Boundary]:
         shape = edges.shape(2, 3)
         if edges.is_first:
-            for dtype, value in _telling_values(edges.dtypes):
+            for dtype, value in _pad_value.telling(edges.dtypes):
                 yield Boundary(cls((1,) * len(shape), shape, value), [shape], dtype)
         for dtype, length, rooms in edges.byte_runs():
             for room in rooms[1:]:
@@ -181,13 +182,6 @@ class Pad(Steered):
             for amount, is_before in product(set(_about_whole_turns(extent)) - {0}, (True, False)):
                 one_side = with_extent(none, -1, amount)
                 yield Boundary(cls(*((one_side, none) if is_before else (none, one_side)), mode=mode), [shape])
-
-
-def _telling_values(dtypes: Sequence[str]) -> Iterator[tuple[str, _pad_value.PadValue]]:
-    for dtype in _WITH_SPECIAL_VALUES:
-        yield from ((dtype, value) for value in _pad_value.specials(TYPES[dtype])[:_SPECIAL_VALUES])
-    for dtype in dtypes:
-        yield from ((dtype, value) for value in _pad_value.with_every_bit(TYPES[dtype]))
 
 
 def _about_whole_turns(extent: int) -> Shape:

@@ -32,10 +32,13 @@ class _Writing(AlongDim):
         return [inputs[0]]
 
     def infer_shapes(self, shapes: Shapes) -> list[Shape]:
-        require_same_off_dim("dst_shape", shapes[0], self.dst_shape, self.dim)
+        self._require_destination(shapes[0])
         if shapes[1] != (wanted := self.input_shapes(shapes[0])[1]):
             refuse("inputs", f"the index tensor must have shape {list(wanted)}, not {list(shapes[1])}")
         return [self.dst_shape]
+
+    def _require_destination(self, shape: Shape) -> None:
+        require_same_off_dim("dst_shape", shape, self.dst_shape, self.dim)
 
     def index_limit(self, shapes: Shapes) -> int:
         return self.dst_shape[self.dim]
@@ -95,12 +98,7 @@ class IndexCopy(_Writing):
 
 
 @dataclass(frozen=True, eq=False)
-class Scatter(_Writing):
-    """`np.put_along_axis(out, indices, x, dim)`. `x` and the index tensor have one shape."""
-
-    name = "scatter"
-    formula = "np.put_along_axis(out, inputs[1], x, {dim})"
-
+class _Scattering(_Writing):
     def line_dim(self, shapes: Shapes) -> int:
         return self.dim
 
@@ -111,3 +109,11 @@ class Scatter(_Writing):
 
     def index_behind(self, source: Shape, destination: Shape) -> tuple[Shape, int] | None:
         return (source, destination[self.dim]) if self._in_line(source, destination) else None
+
+
+@dataclass(frozen=True, eq=False)
+class Scatter(_Scattering):
+    """`np.put_along_axis(out, indices, x, dim)`. `x` and the index tensor have one shape."""
+
+    name = "scatter"
+    formula = "np.put_along_axis(out, inputs[1], x, {dim})"

@@ -119,8 +119,8 @@ class Variant:
             dtype = max(setting.row.index_dtypes, key=lambda name: min(TYPES[name].bits, 32))
         elif role.dtype:
             is_the_cases = role is lead_role(type(op)) and not shares_a_dtype(type(op))
-            dtype = self.element.name if is_the_cases else allowed_dtypes(op, role)[0]
-        if role.is_listed or op._names_its_operands:
+            dtype = self.element.name if is_the_cases else next(iter(allowed_dtypes(op, role)), None)
+        if role.is_beside or op._names_its_operands:
             family = self._own_family(setting, role, len(shape), dtype or self.element.name)
         if not is_any_forward_view(family):
             return _spec(
@@ -131,7 +131,7 @@ class Variant:
 
     def _own_family(self, setting: Setting, role: Role, rank: int, dtype: str) -> Family:
         """Of an operand that need not have the layout of the others."""
-        if role.is_listed and not role.has_own_layouts:
+        if role.is_beside and not role.has_own_layouts:
             families = setting.row._index_families(self.source.example, rank, dtype)
         else:
             families = [f for f in setting.row._for(role)._families if rank in f.ranks and f._holds(dtype)]

@@ -12,6 +12,7 @@ from tensor_conformance import Case, Supports, TensorSpec, Unsupported, layouts,
 from tensor_conformance._basics.errors import BadInput
 from tensor_conformance._model.soundness import untested_arguments
 from tensor_conformance.backends.numpy import NumpyBackend
+from tensor_conformance.ops._retyping import goes
 from tensor_conformance.testing import check
 
 
@@ -164,8 +165,9 @@ def test_the_numpy_backend_declines_an_op_that_it_does_not_know():
 def test_the_built_in_ops_have_the_same_hooks(name, data):
     shape = data.draw(st.sampled_from([(2, 1, 5), (4,), (3, 2, 1, 6)]))
     drawn = data.draw(ops._BUILT_IN[name].arguments(shape))
-    case = Case(drawn, "int8", [TensorSpec(s) for s in drawn.input_shapes(shape)])
-    results = drawn.reference([np.zeros(spec.shape, np.int8) for spec in case.inputs])
+    dtype = next(dtype for dtype in ("int8", *Supports().dtypes) if goes(type(drawn), dtype, drawn.form_name()))
+    case = Case(drawn, dtype, [TensorSpec(s) for s in drawn.input_shapes(shape)])
+    results = drawn.reference([np.zeros(spec.shape, case._type_of(spec).dtype) for spec in case.inputs])
     assert [r.shape for r in results] == [np.empty(s.shape)[case._written_region()].shape for s in case.outputs]
 
 

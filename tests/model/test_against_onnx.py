@@ -37,9 +37,12 @@ def evaluator_can(case):
     return _reflects_once(case) and not reflects_nothing and all(np.can_cast(*pair, "unsafe") for pair in dtypes)
 
 
+LOWERED = [name for name in ops._BUILT_IN if name in Supports().ops] + [
+    *("take", "gather", "index_copy", "scatter", "roll", "depth_to_space", "space_to_depth", "convert", "chain")
+]
 # ONNX has no "symmetric" pad, no Slice or Pad of a scalar, and no Cast of complex numbers.
 ROW = Supports(
-    ops=list(ops._BUILT_IN),
+    ops=LOWERED,
     dtypes=[name for name, element in TYPES.items() if element.category != "complex"],
     min_rank=1,
     pad_modes=["constant", "reflect", "edge", "wrap"],
@@ -86,7 +89,7 @@ def drawn(op, count):
     return [case for case in dict.fromkeys(cases) if case and space.admits(case)]
 
 
-@pytest.mark.parametrize("op", [op for op in ops._BUILT_IN if op != "chain"])
+@pytest.mark.parametrize("op", [op for op in LOWERED if op != "chain"])
 def test_each_op_and_mode_agrees(op):
     modes = MODES.get(op, [None])
     cases = drawn(op, DRAWS * len(modes) * (3 if op == "pad" else 1))  # `where` drops most reflections

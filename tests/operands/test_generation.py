@@ -11,14 +11,15 @@ from tensor_conformance import Backend, Case, Supports, TensorSpec, layouts, ops
 from tensor_conformance._basics.choices import Fixed
 from tensor_conformance._model.footprint import largest_tensor
 from tensor_conformance._model.traits import traits_of
+from tensor_conformance.ops._chain_drawing import linkable
 from tensor_conformance.ops._links import shapes_along
 from tensor_conformance.strategies._chains import enumerated
 from tensor_conformance.strategies._neighbours.twins import edits_for, twin_of
 from tensor_conformance.strategies._space import Space
 from tensor_conformance.testing import check
 
-INDEXED = [name for name, op in ops._BUILT_IN.items() if issubclass(op, ops.Indexed)]
-LINKS = [name for name in ops._BUILT_IN if name not in ("chain", "concat", "split", "copy_offset", *INDEXED)]
+INDEXED = ["take", "gather", "index_copy", "scatter"]
+LINKS = [op.name for op in linkable(Supports(ops=list(ops._BUILT_IN)))]
 
 
 def traits(row, op):

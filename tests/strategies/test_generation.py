@@ -55,6 +55,8 @@ def boundary_cases(row, op):
 @pytest.mark.parametrize("op", ops._BUILT_IN)
 def test_rows_steer_generation_without_filtering(row, op):
     row = replace(row, **EVERYTHING)
+    if not row._dtypes_of(ops._BUILT_IN[op]):  # it goes from one sort of dtype to another
+        row = replace(row, dtypes=[*row.dtypes, "int8", "float16"])
     space, source = Space([row], op, None), Fixed(1)
     cases = list(filter(None, (space.draw(source) for _ in range(40))))
     assert [str(case) for case in cases if not row.admits(case)] == []

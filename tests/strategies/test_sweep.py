@@ -10,6 +10,7 @@ from tensor_conformance import Case, Choice, In, Out, Size, Supports, layouts, o
 from tensor_conformance._basics.choices import Fixed
 from tensor_conformance._run.jobs import SWEEP, Generated
 from tensor_conformance._run.stages import Stages
+from tensor_conformance.ops._base import with_values
 from tensor_conformance.ops._frame import Frame
 from tensor_conformance.ops.pad import MODES
 from tensor_conformance.strategies._space import Space
@@ -56,8 +57,7 @@ def test_the_swapped_tail_of_a_transpose_is_met_though_it_declares_no_tile():
 def movement(op, shapes):
     """What a call does, however it is written."""
     inputs = [np.arange(np.prod(s, dtype=int)).reshape(s) + 1000 * n + 2 for n, s in enumerate(shapes)]
-    if isinstance(op, ops.Pad):
-        op = ops.Pad(op.before, op.after, 1, op.mode)
+    op = with_values(op, lambda _: 1)
     return repr(
         (shapes, [(x.shape, x.tolist()) for x in op.reference(inputs)], op.output_shapes(shapes), op.written_region())
     )

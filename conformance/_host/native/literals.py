@@ -11,7 +11,7 @@ _WIDTH = 90  # leaves room for what stands before the array on its first line
 
 
 def dtype_literal(dtype: DType) -> str:
-    return f"{'np' if BY_DTYPE[dtype].is_in_numpy else 'ml_dtypes'}.{dtype.name}"
+    return BY_DTYPE[dtype].in_source
 
 
 def literal(array: Array) -> str:

@@ -79,7 +79,7 @@ def to_script(entry: Entry) -> str:
 
 
 def _reference(case: Case) -> str:
-    if not has_formula(case):
+    if not has_formula(case, on_bits=True):
         return _RECORDED
     inputs = ["x", *(f"inputs[{position}]" for position in range(1, len(case.inputs)))]
     result = "expected" if returns_a_list(case) else "[expected]"
@@ -95,7 +95,7 @@ def _arrays(call: Call) -> Iterator[str]:
         else:
             array = literal(bits.view(region.type.dtype)) if region.role.is_listed else bits_literal(bits)
         yield f"{_name(region)} = {array}"
-    if not has_formula(case):
+    if not has_formula(case, on_bits=True):
         _, results = as_declared(case, list(map(_name, plan.inputs)), recorded(call, on_bits=True))
         yield f"recorded = {_listed(results)}"
 

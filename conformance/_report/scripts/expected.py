@@ -13,7 +13,7 @@ from tensor_conformance._host.native.literals import bits_literal, dtype_literal
 from tensor_conformance._model.case import Case
 from tensor_conformance._model.properties import keeps_destination
 from tensor_conformance.ops import Op, Steered
-from tensor_conformance.ops._base import may_convert, subscript
+from tensor_conformance.ops._base import may_convert, may_retype, subscript
 from tensor_conformance.ops._links import dtypes_along, links_of, shapes_along
 from tensor_conformance.ops._steered import formula_for, gives_a_list
 from tensor_conformance.ops.convert import lacks_a_cast
@@ -45,8 +45,10 @@ def formula(case: Case) -> str:
     return formulas[0]
 
 
-def has_formula(case: Case) -> bool:
-    """Whether it has one that a script can run."""
+def has_formula(case: Case, *, on_bits: bool = False) -> bool:
+    """Whether it has one that a script can run, if need be on unsigned integers in place of the data."""
+    if on_bits and (case.op._computes or may_retype(type(case.op)) != may_convert(type(case.op))):
+        return False
     return all(_runs(link.op) and formula_for(link.op, link.shape) for link in _links(case))
 
 
@@ -78,7 +80,7 @@ def recorded(call: Call, *, on_bits: bool = False) -> list[str]:
 
 def leeway(call: Call, output: int) -> Leeway:
     plan = call.plan
-    makes_nans = plan.computed_nans[output].any() if plan.case.op._names_its_operands else plan.converts
+    makes_nans = plan.computed_nans[output].any() if plan.case.op._computes else plan.converts
     return Leeway(call.left[output], bool(makes_nans and plan.outputs[output].type.part.has_nan))
 
 

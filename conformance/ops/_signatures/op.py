@@ -73,7 +73,7 @@ class Stated(Op):
     _signature: ClassVar[Signature]
 
     takes_any_arguments = True
-    _names_its_operands = True
+    _names_its_operands = _computes = True
 
     def __post_init__(self) -> None:
         for name, variable in self._signature.variables.items():
