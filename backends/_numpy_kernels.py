@@ -278,8 +278,13 @@ def _(op: ops.Fill, inputs: list[Array], shape: Shape) -> Array:
 def _(op: ops.PadOrCrop, inputs: list[Array], shape: Shape) -> Array:
     x = inputs[0]
     for dim, (before, after) in enumerate(zip(op.before, op.after, strict=True)):
-        x = x.take(np.arange(-min(before, 0), x.shape[dim] + min(after, 0)), dim)
-    return _result(op.pad, [x], shape)
+        at, first, end = np.arange(shape[dim]) - before, max(-before, 0), x.shape[dim] + min(after, 0)
+        if op.mode == "constant":  # which then lies just past the end
+            value = np.full((*x.shape[:dim], 1, *x.shape[dim + 1 :]), np.array(op.value, x.dtype))
+            x = np.concatenate([x, value], dim).take(np.where((at >= first) & (at < end), at, -1), dim)
+        else:
+            x = x.take(first + _folded(at - first, max(end - first, 1), op.mode), dim)
+    return x
 
 
 @_result.register

@@ -21,28 +21,31 @@ class PadOrCrop(_Padding):
     name = "pad_or_crop"
     _least_amount = None
 
-    @property
-    def pad(self) -> Pad:
-        """What it does after cutting."""
-        before, after = (tuple(max(n, 0) for n in side) for side in (self.before, self.after))
-        return Pad(before, after, self.value, self.mode)
-
     def kept(self, shape: Shape) -> tuple[Shape, Shape]:
         """The start and the extents of what is left after cutting."""
-        starts = tuple(max(-n, 0) for n in self.before)
-        return starts, tuple(n - start + min(end, 0) for n, start, end in zip(shape, starts, self.after, strict=True))
+        starts = tuple(min(max(-before, 0), n) for before, n in zip(self.before, shape, strict=True))
+        by_dim = zip(shape, starts, self.after, strict=True)
+        return starts, tuple(max(n - start + min(after, 0), 0) for n, start, after in by_dim)
+
+    def pad_for(self, shape: Shape) -> Pad:
+        """What it does to that. A cut past the other end of a dim comes off the padding there."""
+        sides = []
+        for before, n, after, kept in zip(self.before, shape, self.after, self.kept(shape)[1], strict=True):
+            if (added := before + n + after - kept) < 0:
+                refuse("before", f"with `after`, it leaves less than nothing of {list(shape)}")
+            sides.append((first := min(max(before, 0), added), added - first))
+        befores, afters = columns(sides, 2)
+        return Pad(befores, afters, self.value, self.mode)
 
     def formula_for(self, shape: Shape) -> str:
-        return self.pad.formula_for(shape).replace("x", f"x[{subscript(region(*self.kept(shape)))}]", 1)
+        return self.pad_for(shape).formula_for(shape).replace("x", f"x[{subscript(region(*self.kept(shape)))}]", 1)
 
     def reference(self, inputs: Sequence[Array]) -> list[Array]:
-        return self.pad.reference([inputs[0][region(*self.kept(inputs[0].shape))]])
+        return self.pad_for(inputs[0].shape).reference([inputs[0][region(*self.kept(inputs[0].shape))]])
 
     def infer_shapes(self, shapes: Shapes) -> list[Shape]:
         require_rank("before", self.before, len(shapes[0]))
-        if min(kept := self.kept(shapes[0])[1], default=0) < 0:
-            refuse("before", f"with `after`, it cuts more than all of {list(shapes[0])}")
-        return self.pad.infer_shapes([kept])
+        return self.pad_for(shapes[0]).infer_shapes([self.kept(shapes[0])[1]])
 
     def fitted(self, shapes: Shapes) -> Self:
         sides = []
@@ -54,12 +57,14 @@ class PadOrCrop(_Padding):
 
     def boxes(self, shapes: Shapes) -> list[Box]:
         starts, extents = self.kept(shapes[0])
-        return [Box(starts, self.pad.before, extents)]
+        return [Box(starts, self.pad_for(shapes[0]).before, extents)]
 
     def traits(self, shapes: Shapes) -> Traits:
         crops = {"crops_before": min(self.before, default=0) < 0, "crops_after": min(self.after, default=0) < 0}
         both = any(before * after < 0 for before, after in zip(self.before, self.after, strict=True))
-        return {**self.pad.traits([self.kept(shapes[0])[1]]), **crops, "pads_and_crops_a_dim": both}
+        cuts = (max(-before, 0) + max(-after, 0) for before, after in zip(self.before, self.after, strict=True))
+        crops |= {"pads_and_crops_a_dim": both, "crops_past_extent": any(map(int.__gt__, cuts, shapes[0]))}
+        return self.pad_for(shapes[0]).traits([self.kept(shapes[0])[1]]) | crops
 
     @classmethod
     def draw(cls, choices: Choices, frame: Frame) -> Call:
@@ -73,12 +78,12 @@ class PadOrCrop(_Padding):
 
     @classmethod
     def boundaries(cls, edges: Edges) -> Iterator[Boundary]:
-        """Each mix of signs along the last dim and the first, in each mode. The last cuts all and pads what is left."""
+        """Each mix of signs along the last dim and the first, in each mode. The last two leave nothing of the input."""
         shape = edges.shape(5, 5)
-        amounts = (-1, 2), (2, -1), (-2, -1), (-3, 4), (0, -4), (-5, 2)
+        amounts = (-1, 2), (2, -1), (-2, -1), (-3, 4), (0, -4), (-5, 2), (3, -6)
         modes = [mode for mode in MODES if mode in edges.forms and edges.is_first and shape]
         for mode, dim, sides in product(modes, (-1, 0), amounts):
-            if mode == "constant" or sides != amounts[-1]:
+            if mode == "constant" or sides not in amounts[-2:]:
                 before, after = (with_extent((0,) * len(shape), dim, amount) for amount in sides)
                 yield Boundary(cls(before, after, 1, mode), [shape])
         if "constant" in edges.forms:

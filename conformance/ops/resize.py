@@ -52,6 +52,10 @@ class Resize(Steered):
         added = {"floor": 0, "round_prefer_floor": half - 1, "round_prefer_ceil": half, "ceil": divisor - 1}
         return step, start + added[self.rounding], divisor
 
+    def _places(self, count: int, old: int, new: int) -> Array:
+        step, start, divisor = self._line(old, new)
+        return (np.arange(count) * step + start) // divisor
+
     def formula_for(self, shape: Shape) -> str:
         form = ".take((np.arange({1}) * {3} + {4}) // {5}, {2}, mode='clip')"
         changed = [(*pair, dim) for dim, pair in enumerate(zip(shape, self.shape, strict=True)) if pair[0] != pair[1]]
@@ -61,8 +65,7 @@ class Resize(Steered):
         x = inputs[0]
         for dim in sorted(range(x.ndim), key=lambda dim: self.shape[dim] > x.shape[dim]):  # so that it never swells
             if self.shape[dim] != x.shape[dim]:
-                step, start, divisor = self._line(x.shape[dim], self.shape[dim])
-                x = x.take((np.arange(self.shape[dim]) * step + start) // divisor, dim, mode="clip")
+                x = x.take(self._places(self.shape[dim], x.shape[dim], self.shape[dim]), dim, mode="clip")
         return [x]
 
     def infer_shapes(self, shapes: Shapes) -> list[Shape]:

@@ -1,5 +1,6 @@
 """A node of a saved `torch.export` program gives a case that computes what torch does."""
 
+import numpy as np
 import pytest
 import torch
 
@@ -43,7 +44,19 @@ NODES = [
     ("expand", lambda x: x.expand(2, -1, 5), COLUMN),
     ("repeat", lambda x: x.repeat(2, 1, 3), COLUMN),
     ("repeat", lambda x: x.tile((2,)), X),
-    ("index_select", lambda x: x.repeat_interleave(2, 1), X),
+    ("repeat_interleave", lambda x: x.repeat_interleave(2, 1), X),
+    ("unfold", lambda x: x.unfold(-2, 2, 1), X),
+    ("triangle", lambda x: x.triu(1), X),
+    ("triangle", lambda x: x.tril(), X),
+    ("resize", lambda x: F.interpolate(x, scale_factor=2), IMAGE),
+    ("resize", lambda x: F.interpolate(x, (7, 5), mode="nearest-exact"), IMAGE),
+    ("fill", lambda x: torch.full_like(x, -0.0), X),
+    ("bitcast", lambda x: x.view(torch.int32), X),
+    ("where", lambda m, x, y: torch.where(m, x, y), COLUMN > 0, X, X[0] + 50),
+    ("mixed_concat", lambda x, y: torch.cat([x, y]), X.int(), X + 50),
+    ("pad_or_crop", lambda x: F.pad(x, (-1, 2)), X),
+    ("gather_elements", lambda x, i: x.gather(-1, i), X, PLACES[:, :2]),
+    ("scatter_elements", lambda x, i, y: x.scatter(2, i, y), X, PLACES[:, :2], X[:, :2, :1] + 50),
     ("concat", lambda x, y: torch.cat([x, y], -1), X, X[..., 1:] + 50),
     ("concat", lambda x, y: torch.stack([x, y], -2), X[0].t(), X[1].t() + 50),
     ("flip", lambda x: x.flip(0, -1), X),
@@ -95,9 +108,30 @@ def test_the_case_computes_what_the_node_does(found_in, node):
     assert_gives(case, [x.numpy() for x in tensors], [y.numpy() for y in expected])
 
 
+def test_several_index_tensors_become_one_of_tuples(found_in):
+    i, j, y = torch.tensor([[1], [0]]), torch.tensor([2, 0]), X[:, :2] + 50
+    tuples = torch.stack(torch.broadcast_tensors(i, j), -1).numpy()
+    (case,) = found_in(lambda x, i, j: aten.index(x, [i, j]), X, i, j)
+    assert_gives(case, [X.numpy(), tuples], [X[i, j].numpy()])
+    (case,) = found_in(lambda x, i, j, y: x.index_put((i, j), y), X, i, j, y)
+    assert_gives(case, [X.numpy(), tuples, y.numpy()], [X.index_put((i, j), y).numpy()])
+
+
+def test_numbers_become_scalar_tensors(found_in):
+    import torch.ao.quantization.fx._decomposed
+
+    def quantized(x):
+        return torch.ops.quantized_decomposed.quantize_per_tensor(x, 2.0, 3, -128, 127, torch.int8)
+
+    (case,) = found_in(quantized, X)
+    assert_gives(case, [X.numpy(), np.float32(2), np.int8(3)], [quantized(X).numpy()])
+    (case,) = found_in(lambda x, mask: x.masked_fill(mask, 7), X, mask := COLUMN > 0)
+    assert_gives(case, [np.float32(7), mask.numpy(), X.numpy()], [X.masked_fill(mask, 7).numpy()])
+
+
 def test_copies_keep_the_strides_of_views(found_in):
     def write(x, y):
-        x[:, 1:3] = y.unfold(0, 3, 1).t()[:2, :2]
+        x[:, 1:3] = y.as_strided((4, 3), (1, 1)).t()[:2, :2]
         return x
 
     _, *_, copy = found = found_in(write, torch.zeros(2, 5), torch.zeros(6))

@@ -2,26 +2,35 @@
 
 import numpy as np
 
+from tensor_conformance import ops
 from tensor_conformance._model.properties import keeps_destination
+from tensor_conformance.ops._links import results_of_node
+
+
+def operands_of(case, tensors):
+    """The case's inputs, and then any destination, from a node's own tensors. Those of one dtype keep their order."""
+    left = list(tensors)
+    destination = [left.pop(0)] if keeps_destination(case) else []
+    inputs = []
+    for position, spec in enumerate(case.inputs):
+        if spec.values is not None:
+            inputs.append(case._operands.values(position))
+        elif isinstance(case.op, ops.Fill):
+            inputs.append(np.zeros(spec.shape, case.dtype))
+        else:
+            first = next(at for at, x in enumerate(left) if x.dtype == case._type_of(spec).dtype)
+            inputs.append(left.pop(first).reshape(spec.shape))
+    return inputs + destination
 
 
 def assert_gives(case, tensors, expected):
     """`tensors` are the node's own, in its order. Dims of 1 may differ, as where a stack becomes a concat."""
-    data = [x for x in tensors if x.dtype == case.dtype]
-    if keeps_destination(case):
-        data, destination = data[-1:], data[0].copy()
-    inputs = [x.reshape(spec.shape) for x, spec in zip(data, case.inputs, strict=False)]
-    if case._index:
-        (given,) = (x for x in tensors if x.dtype == case._index.dtype)
-        inputs.append(given.reshape(case._index.shape) if case._index.values is None else case._indices())
-    results = case.op.reference(inputs)
-    if keeps_destination(case):
-        destination[case.op.written_at(inputs[1]) if case._index else case.op.written_region()] = results[0]
-        results = [destination]
+    results = case.dataflow.run(operands_of(case, tensors), results_of_node)
     assert len(results) == len(expected)
     for result, wanted in zip(results, expected, strict=True):
-        np.testing.assert_array_equal(result.squeeze(), wanted.squeeze(), strict=True)
-        assert result.tobytes() == wanted.tobytes()  # to the sign of a zero
+        assert (result.squeeze().shape, result.dtype) == (wanted.squeeze().shape, wanted.dtype)
+        bits_of = case._type_of(case.outputs[0]).bits_of  # to the sign of a zero
+        np.testing.assert_array_equal(bits_of(result).squeeze(), bits_of(wanted).squeeze())
 
 
 def ramp(*shape, dtype=np.float32, start=0):

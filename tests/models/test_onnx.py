@@ -59,6 +59,18 @@ NODES = [
     (18, "ScatterElements", [ramp(2, 3), [[1, -2, 1]], ramp(1, 3, start=50)], {}, "scatter"),
     (13, "ScatterND", [X, BOX, ramp(2, 2, 4, start=50)], {}, "copy_offset"),
     (13, "ScatterND", [ramp(5, 2), [[3], [0]], ramp(2, 2, start=50)], {}, "index_copy"),
+    (13, "ScatterND", [X, [[0, 1], [-1, 0]], ramp(2, 4, start=50)], {}, "scatter_nd"),
+    (18, "ScatterElements", [ramp(2, 3), [[1, -2]], ramp(1, 2, start=50)], {}, "scatter_elements"),
+    (13, "GatherElements", [ramp(2, 3), [[1, 0]]], {}, "gather_elements"),
+    (13, "GatherND", [X, [[1, -1]]], {}, "gather_nd"),
+    (13, "GatherND", [X, [[[2]], [[-3]]]], {"batch_dims": 1}, "gather_nd"),
+    (13, "Pad", [X, [0, -1, 0, 0, 0, 2]], {}, "pad_or_crop"),
+    (16, "Where", [ramp(3, 1) > 0, X, ramp(4, start=50)], {}, "where"),
+    (14, "Trilu", [X, -1], {"upper": 0}, "triangle"),
+    (9, "Upsample", [IMAGE, tuple(np.float32([1, 1, 2, 3]))], {}, "resize"),
+    (13, "Resize", [IMAGE, None, None, [2, 8, 7, 5]], {"nearest_mode": "ceil"}, "resize"),
+    (13, "QuantizeLinear", [X, 2 ** ramp(3), ramp(3, dtype=np.int8)], {}, "quantize"),
+    (13, "DequantizeLinear", [ramp(2, 3, dtype=np.uint8), np.float32(0.5)], {}, "dequantize"),
 ]
 
 
@@ -110,18 +122,17 @@ def test_the_case_computes_what_the_node_does(found_in, opset, kind, operands, a
     ("kind", "operands", "attributes", "reason"),
     [
         ("Relu", [X], {}, "not data movement"),
-        ("Trilu", [X], {}, "no built-in op"),
+        ("EyeLike", [ramp(2, 3)], {}, "no built-in op"),
         ("Cast", [X], {"to": onnx.TensorProto.FLOAT}, "changes nothing"),
         ("Cast", [X], {"to": onnx.TensorProto.STRING}, "string"),
         ("Transpose", [ramp(*[1] * 9)], {}, "above the limit of 8"),
-        ("Pad", [X, [0, -1, 0, 0, 0, 2]], {}, "both pads and crops"),
+        ("Resize", [X, None, None, [2, 3, 8]], {"mode": "linear"}, "interpolates"),
+        ("Resize", [X, None, tuple(np.float32([1, 1, 1.9]))], {}, "its scales pick other elements"),
         ("Pad", [X, [0] * 6, ramp()], {}, "data decides its `value`"),
         ("Reshape", [X, np.array([6, 4])], {}, "shapes are not known after Reshape"),
         ("Reshape", [X, [5, 5]], {}, "25 elements"),
         ("Gather", [X, 2], {}, "out of range"),
-        ("GatherElements", [ramp(2, 3), [[0]]], {}, "no case can hold it"),
-        ("GatherND", [X, [[1, 0]]], {}, "no built-in op"),
-        ("ScatterND", [X, [[0, 1], [1, 0]], ramp(2, 4)], {}, "no built-in op"),
+        ("ScatterND", [X, [[0, 1], [0, -2]], ramp(2, 4)], {}, "would write one destination twice"),
         ("ScatterElements", [ramp(3), [1], ramp(1)], {"reduction": "add"}, "computes as it writes"),
     ],
 )
@@ -150,6 +161,11 @@ def test_a_size_that_the_data_decides_can_be_given(found_in):
     model = "m (float[5, ?] x) => (y) {\n places = NonZero(x)\n y = Transpose(places) }"
     assert found_in(model, **{"x.1": 3})[1] == "shapes are not known after NonZero; give --dim places.1=N"
     assert calls(found_in(model, **{"x.1": 3, "places.1": 9})) == [(ops.Permute((1, 0)), (2, 9))]
+
+
+def test_a_slice_whose_starts_are_data_needs_a_declared_shape(found_in):
+    model = "m (float[5, 4] x, int64[1] a, int64[1] b) => (float[2, 4] y) {\n y = Slice(x, a, b) }"
+    assert calls(found_in(model)) == [(ops.DynamicSlice((2, 4)), (5, 4), (2,))]
 
 
 def test_declared_shapes_carry_on_after_an_unknown_op(found_in):

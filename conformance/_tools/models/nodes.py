@@ -1,15 +1,29 @@
 """What the readers of both formats make of a node: a case, or the reason why it has none."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from fractions import Fraction
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from tensor_conformance._basics.dtypes import TYPES
 from tensor_conformance._basics.errors import BadInput, abridged, unknown
-from tensor_conformance._basics.fields import Shape
+from tensor_conformance._basics.fields import Shape, with_extent
 from tensor_conformance._model.case import Case, TensorSpec
 from tensor_conformance.layouts import Buffer, Layout
-from tensor_conformance.ops import Indexed, Op, Pad, Slice
+from tensor_conformance.ops import (
+    Gather,
+    GatherElements,
+    Indexed,
+    Op,
+    Pad,
+    PadOrCrop,
+    Resize,
+    Scatter,
+    ScatterElements,
+    Slice,
+)
 from tensor_conformance.ops._pad_value import PadValue
 from tensor_conformance.ops.pad import Mode
 
@@ -62,7 +76,7 @@ def _checked(call: Call, outputs: Sequence[Tensor]) -> Case:
     for tensor in *call.inputs, *outputs:
         if tensor.dtype not in TYPES:
             raise NoCase(f"the suite has no dtype {tensor.dtype}")
-    specs = [TensorSpec(tensor.shape, tensor.layout) for tensor in call.inputs]
+    specs = [TensorSpec(tensor.shape, tensor.layout, dtype=tensor.dtype) for tensor in call.inputs]
     op = call.op
     if isinstance(op, Indexed):
         index = call.inputs[1]
@@ -87,13 +101,33 @@ def sliced(shape: Shape, cuts: Iterable[tuple[int, int | None, int | None, int]]
     return Slice(*zip(*bounds, strict=True))
 
 
-def padded(shape: Shape, before: Sequence[int], after: Sequence[int], value: PadValue, mode: Mode) -> Pad | Slice:
+def padded(shape: Shape, before: Sequence[int], after: Sequence[int], value: PadValue, mode: Mode) -> Op:
     """In both formats, a negative amount crops."""
     if min([0, *before, *after]) == 0:
         return Pad(tuple(before), tuple(after), value, mode)
     if max(*before, *after) > 0:
-        raise NoCase("both pads and crops")
+        return PadOrCrop(tuple(before), tuple(after), value, mode)
     return sliced(shape, [(dim, -before[dim], extent + after[dim], 1) for dim, extent in enumerate(shape)])
+
+
+def gathering(dim: int, shape: Shape, indices: Shape) -> Op:
+    """The plainer op, which more kernels have, wherever it will do. Likewise the next."""
+    return Gather(dim) if with_extent(indices, dim, shape[dim]) == shape else GatherElements(dim)
+
+
+def scattering(dim: int, shape: Shape, indices: Shape) -> Op:
+    return Scatter(dim, shape) if with_extent(indices, dim, shape[dim]) == shape else ScatterElements(dim, shape)
+
+
+def resized(op: Resize, shape: Shape, scales: Mapping[int, float | Fraction]) -> Resize:
+    """Where a node has scales for some dims, it takes coordinates from those, and not from the extents."""
+    for dim, scale in scales.items():
+        old, new, ratio = shape[dim], op.shape[dim], Fraction(scale)
+        if ratio * old != new:
+            ours, its = op._places(new, old, new), op._places(new, ratio.denominator, ratio.numerator)
+            if op.coordinates == "align_corners" or (np.clip(ours, 0, old - 1) != np.clip(its, 0, old - 1)).any():
+                raise NoCase("its scales pick other elements than the ratio of its extents does")
+    return op
 
 
 def require_known_dims(path: Path, given: Iterable[str], names: Collection[str]) -> None:

@@ -242,6 +242,8 @@ def _found(scope: _Scope, name: str) -> _Value:
 
 def _plain(attribute: Any) -> Any:
     value = helper.get_attribute_value(attribute)
+    if isinstance(value, onnx.TensorProto):
+        return numpy_helper.to_array(value).ravel()
     return value.decode() if isinstance(value, bytes) else value
 
 

@@ -77,7 +77,7 @@ class _Graph:
 
     def _translate(self, node: Any, target: str, name: str, outputs: Sequence[str]) -> tuple[Call, Sequence[Tensor]]:
         kind = torch_nodes.kind_of(name)
-        if not target.startswith("aten."):
+        if not target.startswith("aten.") and kind not in torch_nodes.SCALINGS:
             raise NoCase("not one of torch's own ops")
         if kind not in torch_nodes.TRANSLATED:
             is_alias = kind in ("alias", "detach", "lift_fresh")
