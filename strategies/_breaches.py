@@ -280,6 +280,8 @@ def _of_shapes(case: Case) -> Iterator[Way]:
         if not role.is_read:  # with the right number of elements
             pairs = [pair for pair in combinations(long_dims, 2) if shape[pair[0]] != shape[pair[1]]]
             others += [(swapped(shape, *pair), "swapped", pair[0]) for pair in pairs[-1:]]
+        if position and role.is_read and not case.op._names_its_operands:
+            others.append(((*shape, 2), "one more dim", -1))
         for other, how, dim in others:
             rule, name = rules.EXTENTS_DISAGREE if role.is_read else rules.OUTPUT_SHAPE, f"{role.name}.shape"
             if role.is_written or case.op._names_its_operands:

@@ -1,19 +1,23 @@
 """One call of a live backend: it gets its tensors and its own floating-point mode, and what it raises is a fault."""
 
 from collections.abc import Callable, Collection, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
 from tensor_conformance._basics.errors import BadInput, abridged
+from tensor_conformance._check import pages
 from tensor_conformance._check.call import Call, Place
-from tensor_conformance._check.fences import Placing
+from tensor_conformance._check.fences import BEFORE, Fences, Placing
 from tensor_conformance._check.float_mode import FloatMode
 from tensor_conformance._check.free_memory import allocating_at_most, is_about_memory
 from tensor_conformance._check.invalid_call import not_refused_in_words
 from tensor_conformance._check.outcome import Fault
 from tensor_conformance._check.plan import Plan
 from tensor_conformance._check.raised import backend_traceback, is_about_setup, summary
+from tensor_conformance._check.read_only import ReadOnlyInputs
 from tensor_conformance._model.backend import Backend, Refused, StrayWrite, Unsupported, Violation
 from tensor_conformance._model.breach import REFUSE
 from tensor_conformance._model.properties import as_declared
@@ -22,6 +26,9 @@ from tensor_conformance._model.tensor import Tensor
 # From this size the suite's own copies of a case may be what leaves the backend short of memory.
 LARGE_BYTES = 1 << 26
 _BESIDE_VAST_VIEWS = 1 << 31  # bytes that a kernel may allocate: too few to copy all of such a view's storage
+
+_Watch = AbstractContextManager[None]
+_UNWATCHED = nullcontext()
 
 
 class Watcher:
@@ -51,21 +58,36 @@ class Caller:
     def invoke_placed(self, placing: Placing, side: int, call: Call) -> None:
         places = placing.places(call.plan, side)
         try:
-            self._run_in(places, call, side)
+            self._run_in(places, call, side, self._read_only(placing, side, call.plan, places))
+        except Violation as write:
+            raise Failed(Fault(write.kind, write.message, call.plan.step)) from None
         finally:
             try:
                 placing.after_call(call.plan, side)
             except Violation as touch:  # it comes before whatever the backend went on to raise
                 raise Failed(Fault(touch.kind, touch.message, call.plan.step)) from None
 
-    def _run_in(self, places: Sequence[Place | None], call: Call, number: int) -> bool:
+    def _read_only(self, placing: Placing, side: int, plan: Plan, places: Sequence[Place | None]) -> _Watch:
+        """Any other backend may well copy its inputs to a device and back, which writes them too."""
+        is_asked = self.hooks.owns_memory or plan.margins.takes_invalid_calls
+        is_possible = side == BEFORE and isinstance(placing, Fences) and pages.writes_show()
+        if is_asked and is_possible and "input_modified" not in self.ignoring:
+            return self._read_only_inputs.watching(plan, places)
+        return _UNWATCHED
+
+    @cached_property
+    def _read_only_inputs(self) -> ReadOnlyInputs:
+        return ReadOnlyInputs()
+
+    def _run_in(self, places: Sequence[Place | None], call: Call, number: int, watch: _Watch = _UNWATCHED) -> bool:
         lent = self.hooks.lend(call.plan) if self.hooks.lend else ()
         inputs, outputs = call.tensors(lent or places)
         try:
             if self.hooks.owns_memory and call.plan.has_vast_views:
                 with allocating_at_most(_BESIDE_VAST_VIEWS):
                     return self.run(call.plan, number, inputs, outputs)
-            return self.run(call.plan, number, inputs, outputs)
+            with watch:
+                return self.run(call.plan, number, inputs, outputs)
         finally:
             call.collect()
             if lent:  # the next call has them

@@ -13,6 +13,7 @@ from tensor_conformance._check.judge import Judge, reason_for
 from tensor_conformance._check.large_call import call_of
 from tensor_conformance._check.outcome import READS, STRAY_READ, STRAY_WRITES
 from tensor_conformance._check.plan import Plan
+from tensor_conformance._check.read_only import WROTE_BACK
 from tensor_conformance._check.second_look import Invoke
 from tensor_conformance._model.backend import StrayWrite, Unsupported
 from tensor_conformance._model.properties import has_empty_tensor
@@ -149,7 +150,11 @@ class FencePasses:
             raise
         if fault:
             is_stale = error and isinstance(error.__cause__, StrayWrite)  # which a program may see some calls later
-            notes = [pass_in_words(side)] if side in SIDES and not is_stale else []
+            notes = (
+                [pass_in_words(side)]
+                if side in SIDES and not is_stale and not fault.message.endswith(WROTE_BACK)
+                else []
+            )
             raise Failed(replace(fault, call=0, details=(*fault.details, *notes)))
         passed.relaxed |= evidence.relaxed
 

@@ -24,7 +24,7 @@ AFTER, BEFORE, SKEWED_INPUTS, SKEWED_OUTPUTS = SIDES = -1, -2, -3, -4
 _SKEWED = {SKEWED_INPUTS: "inputs", SKEWED_OUTPUTS: "outputs"}
 
 FENCE = 1 << 18  # bytes; one page would miss a read that is a long row too far
-_LEAST_ROOM = 1 << 20  # bytes between two fences. Nearly every tensor fits, so that nearly no case maps anything.
+LEAST_ROOM = 1 << 20  # bytes between two fences. Nearly every tensor fits, so that nearly no case maps anything.
 _WORD, _VECTOR, _WIDEST_VECTOR = 8, 16, 64  # bytes
 
 
@@ -93,7 +93,7 @@ class Fences:
 
     def _pen(self, number: int, count: int) -> "_Pen":
         if number not in self._pens or len(self._pens[number].room) < count + pages.PAGE:
-            self._pens[number] = _Pen(max(count + pages.PAGE, _LEAST_ROOM), self._is_protected)
+            self._pens[number] = _Pen(max(count + pages.PAGE, LEAST_ROOM), self._is_protected)
         return self._pens[number]
 
 
@@ -101,7 +101,7 @@ class _Pen:
     def __init__(self, count: int, is_protected: bool) -> None:
         block = pages.mapped(count + 2 * FENCE)
         self.room = block[FENCE:-FENCE]
-        if count > _LEAST_ROOM:
+        if count > LEAST_ROOM:
             pages.prefer_huge(self.room)
         self.fences = {side: block[:FENCE] if side == BEFORE else block[-FENCE:] for side in SIDES}
         if is_protected:

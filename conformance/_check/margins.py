@@ -17,6 +17,7 @@ class Margins(NamedTuple):
     edition: int = EDITION
     saturates: bool = False
     bad_indices: str = REFUSE
+    takes_invalid_calls: bool = False
     least_alignment: int = 1  # of every tensor of the call, as the strictest operand needs
 
     @classmethod
@@ -29,8 +30,9 @@ class Margins(NamedTuple):
         is_off = edition == 1 or any(row.overread is None for row in rows)
         align = min((row.align or 1 for row in rows), default=1)
         saturates = any(row.saturates for row in rows)
+        is_checking = any(row._takes_invalid_calls for row in rows)
         bad_indices = next((row.bad_indices for row in rows if row.bad_indices), REFUSE)
-        return cls(max(stated, default=None if is_off else 0), align, edition, saturates, bad_indices)
+        return cls(max(stated, default=None if is_off else 0), align, edition, saturates, bad_indices, is_checking)
 
     def of_operand(self, role: Role) -> Self:
         if not role.states_overread and not role.align:

@@ -52,19 +52,23 @@ def repeat(pages: Array, period: Array) -> None:
     with open(os.memfd_create("period"), "wb") as file:
         file.write(period.data)
         file.flush()
-        access, flags = mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_PRIVATE | _FIXED | _NO_RESERVE
-        first, end = pages.ctypes.data, pages.ctypes.data + pages.nbytes
-        for address in range(first, end, period.nbytes):
-            if _libc.mmap(address, min(period.nbytes, end - address), access, flags, file.fileno(), 0) != address:
-                raise MemoryError(f"cannot map {pages.nbytes:,} bytes: {os.strerror(ctypes.get_errno())}")
+        for start in range(0, pages.nbytes, period.nbytes):
+            map_privately(pages[start : start + period.nbytes], file.fileno())
+
+
+def map_privately(pages: Array, file: int, offset: int = 0) -> None:
+    """Has them hold that part of the file. A write makes a copy of its page, which `own_copies` finds."""
+    access, flags = mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_PRIVATE | _FIXED | _NO_RESERVE
+    if _libc.mmap(address := pages.ctypes.data, pages.nbytes, access, flags, file, offset) != address:
+        raise MemoryError(f"cannot map {pages.nbytes:,} bytes: {os.strerror(ctypes.get_errno())}")
 
 
 def written(pages: Array) -> Array | None:
     """Of pages that `repeat` has made: where each starts that has been written. None if the system does not tell."""
-    return _own_copies(pages) if _writes_show() else None
+    return own_copies(pages) if writes_show() else None
 
 
-def _own_copies(pages: Array) -> Array:
+def own_copies(pages: Array) -> Array:
     found, address = [], pages.ctypes.data
     with open("/proc/self/pagemap", "rb", buffering=0) as table:
         for start in range(0, pages.nbytes, _BYTES_A_QUERY):
@@ -78,12 +82,14 @@ def _own_copies(pages: Array) -> Array:
 
 
 @cache
-def _writes_show() -> bool:
+def writes_show() -> bool:
+    if not hasattr(os, "memfd_create"):
+        return False
     pages = mapped(3 * PAGE)
     repeat(pages, np.ones(PAGE, np.uint8))
     pages[PAGE] = pages[0]
     try:
-        return bool(_own_copies(pages).tolist() == [PAGE])
+        return bool(own_copies(pages).tolist() == [PAGE])
     except OSError:
         return False
 

@@ -34,6 +34,7 @@ WRONG = "wrong"  # begins the message of each assertion
 _MOST_SLOTS = 1 << 24  # of a case whose own data is worked out again
 _MOST_PRINTED = 100  # elements, in full and on one line
 _SIDES = {pass_in_words(side): side for side in SIDES}
+_WITHOUT_RESULT = "crash", "error", "timeout", "out_of_bounds", "input_modified"  # kinds that show with no comparison
 _APART = 10  # each tensor and each step counts from another number, so that a stale element shows
 
 
@@ -65,11 +66,15 @@ class Script:
     def details(self) -> list[Detail]:
         """The levels of detail at which it can be written, the plainest first."""
         last, is_large = self.steps[-1], any(Plan(case, 0).slots > _MOST_SLOTS for case in self.steps)
+        if any(case.broken for case in self.steps):
+            if len(self.steps) > 1 or self.fault.kind not in (*_WITHOUT_RESULT, "not_refused"):
+                raise BadInput("a script cannot compare the result of an invalid call, or go on after one")
+            return [Detail.COUNTING]
         if has_formula(last):
             return [Detail.COUNTING] if is_large else list(Detail)
         if not is_large and sum(prod(spec.shape) for spec in last._tensors) <= MOST_LISTED:
             return [Detail.FAILING_PASS, Detail.EVERY_PASS]
-        if self.fault.kind in ("crash", "error", "timeout", "out_of_bounds", "input_modified"):  # no result is needed
+        if self.fault.kind in _WITHOUT_RESULT:
             return [Detail.COUNTING]
         raise BadInput(f"a script lists at most {MOST_LISTED:,} elements, and {last.op.name} has no formula for more")
 
@@ -140,14 +145,16 @@ class Script:
 
     def _call(self, step: int, number: int, detail: Detail, *, is_checked: bool) -> Iterator[str]:
         """The paragraphs of one call: the tensors, the runtime's code, and the checks."""
-        case = self.steps[step]
+        case = self.steps[step]._sent
         code = self.code_of(case)
         call = None if detail is Detail.COUNTING else Call(Plan(case, step, self.margins), number)
         tensors = self._tensors(case, detail)
         outputs = tensors[len(case.inputs) :]
         distinct = list({tensor.name: tensor for tensor in tensors}.values())
         making = list(self._making(step, tensors, call))
-        if not is_checked or (call is None and not has_formula(case) and not self._watches_memory):
+        if self.fault.kind == "not_refused":
+            checks = [f"raise AssertionError({f'{WRONG}: {self.fault.message}'!r})"]
+        elif not is_checked or (call is None and (case.broken or not has_formula(case)) and not self._watches_memory):
             checks = []
         elif self._watches_memory:
             making += [tensor.remembering() for tensor in distinct]
@@ -184,13 +191,13 @@ class Script:
         return not has_formula(case) or bool(self.margins.saturates and converted_types(case))
 
     def _making(self, step: int, tensors: list[ScriptTensor], call: Call | None) -> Iterator[str]:
-        case = self.steps[step]
+        case = self.steps[step]._sent
         code, start = self.code_of(case), 1 + _APART * step
         # Results that are listed are those of the very same data.
         exactly = literal if step == len(self.steps) - 1 and self._is_recorded(case) else values.exactly
         yield from (f"{name} = None" for name in absent_from(case) if name in code._variables)
         for position, (tensor, (role, spec)) in enumerate(zip(tensors, case._operands.each(), strict=True)):
-            has_data = role.is_read or keeps_destination(case)
+            has_data = role.is_read or keeps_destination(case._valid)
             is_needed = has_data or tensor.name in code._variables or RESULT not in code._variables
             if spec.same_as is not None or not (is_needed or tensor.is_watched or _has_memory_in(code, tensor)):
                 continue
