@@ -66,7 +66,7 @@ def ways_to_break(case: Case) -> list[Way]:
 def broken_by(case: Case, way: Way) -> Case | None:
     """None where the call would be valid, or where someone might take it to be."""
     try:
-        invalid = case._with_breach(way.breach)
+        invalid = case._with_breach(way.breach)  # in place of any that it has
     except (ValueError, BadInput):
         return None
     sent = invalid._sent
@@ -87,8 +87,9 @@ def broken_like(old: Case, edited: Case) -> Case | None:
     was = next((way for way in ways_to_break(old._valid) if way.breach == breach), Way(breach, ""))
 
     def distance(way: Way) -> tuple[bool, ...]:
-        has_other_outputs = len(way.breach.changes) != len(breach.changes)
-        return way.breach.culprit != breach.culprit, way.how != was.how, has_other_outputs, way.place != was.place
+        first, new = edited._roles[0].name, way.breach  # kernels take the first operand's word, and check the others
+        is_elsewhere = new.culprit != breach.culprit, (new.culprit == first) != (breach.culprit == first)
+        return *is_elsewhere, way.how != was.how, len(new.changes) != len(breach.changes), way.place != was.place
 
     alike = sorted((way for way in ways_to_break(edited) if way.breach.rule == breach.rule), key=distance)
     return next(filter(None, (broken_by(edited, way) for way in alike)), None)
@@ -281,7 +282,7 @@ def _of_shapes(case: Case) -> Iterator[Way]:
             pairs = [pair for pair in combinations(long_dims, 2) if shape[pair[0]] != shape[pair[1]]]
             others += [(swapped(shape, *pair), "swapped", pair[0]) for pair in pairs[-1:]]
         if position and role.is_read and not case.op._names_its_operands:
-            others.append(((*shape, 2), "one more dim", -1))
+            yield from _with_outputs(case, rules.RANKS_DISAGREE, f"{role.name}.shape", (*shape, 2), "one more dim")
         for other, how, dim in others:
             rule, name = rules.EXTENTS_DISAGREE if role.is_read else rules.OUTPUT_SHAPE, f"{role.name}.shape"
             if role.is_written or case.op._names_its_operands:

@@ -95,6 +95,7 @@ def _size(case: Case, rows: Sequence[Supports]) -> tuple[int, ...]:
         *_values_size(case),
         sum(values.index(value_of(case, variable)) for variable, values in plainest_options(case, rows).items()),
         PLAINEST_DTYPES.index(case._type.name),
+        case.broken.magnitude if case.broken else 0,
     )
 
 

@@ -8,6 +8,7 @@ from math import prod
 from operator import attrgetter
 from typing import Any, TypeVar
 
+from tensor_conformance.strategies._breaches import broken_by, ways_to_break
 from tensor_conformance._basics.caching import cached
 from tensor_conformance._basics.choices import Fixed
 from tensor_conformance._basics.dtypes import PLAINEST_DTYPES, TYPES
@@ -41,6 +42,7 @@ def reductions(case: Case, rows: Sequence[Supports]) -> Iterator[Edit]:
     families = list(dict.fromkeys(f for row in rows for role in case._roles for f in row._for(role)._families))
     if case.broken:  # in case the valid call fails in the same way
         yield attrgetter("_valid")
+        yield from _plainer_breaches(case)
     yield from vast_reductions(case)
     yield from _fewer_marks(case)
     if links_of(case.op)[1:]:
@@ -62,6 +64,13 @@ def reductions(case: Case, rows: Sequence[Supports]) -> Iterator[Edit]:
         yield from _rearrangements(case, families)
     if not case.op.takes_any_arguments:
         yield from _fresh_arguments(case, periods)
+
+
+def _plainer_breaches(case: Case) -> Iterator[Edit]:
+    assert case.broken
+    for way in ways_to_break(case._valid):
+        if way.breach.rule == case.broken.rule and way.breach.magnitude < case.broken.magnitude:
+            yield partial(broken_by, way=way)
 
 
 def without_some(items: tuple[T, ...]) -> Iterator[tuple[T, ...]]:

@@ -24,10 +24,11 @@ from tensor_conformance.ops._values import held_exactly
 # The rules, by the names that cases and triggers have for them. A signature's `require` goes by its own text.
 DIM_OUT_OF_RANGE, REPEATED_DIM, SHORT_LIST, LONG_LIST = "dim_out_of_range", "repeated_dim", "short_list", "long_list"
 NEGATIVE_ARGUMENT, ZERO_ARGUMENT, UNFIT_ARGUMENT = "negative_argument", "zero_argument", "unfit_argument"
-EXTENTS_DISAGREE, OUTPUT_SHAPE, INDEX_OUT_OF_RANGE = "extents_disagree", "output_shape", "index_out_of_range"
+EXTENTS_DISAGREE, RANKS_DISAGREE, OUTPUT_SHAPE = "extents_disagree", "ranks_disagree", "output_shape"
+INDEX_OUT_OF_RANGE = "index_out_of_range"
 RULES = (
     *(DIM_OUT_OF_RANGE, REPEATED_DIM, SHORT_LIST, LONG_LIST, NEGATIVE_ARGUMENT, ZERO_ARGUMENT, UNFIT_ARGUMENT),
-    *(EXTENTS_DISAGREE, OUTPUT_SHAPE, INDEX_OUT_OF_RANGE),
+    *(EXTENTS_DISAGREE, RANKS_DISAGREE, OUTPUT_SHAPE, INDEX_OUT_OF_RANGE),
 )
 REFUSE, CLAMP, ANY_RESULT = BAD_INDICES = "refuse", "clamp", "any"
 
@@ -54,6 +55,12 @@ class Breach:
     def culprit(self) -> str:
         """The name of the argument or operand that breaks the rule."""
         return self.changes[0][0].partition(".")[0]
+
+    @property
+    def magnitude(self) -> int:
+        """Of two ways to break a rule, a failure shrinks to the one with less."""
+        value = self.changes[0][1]
+        return sum(abs(n) for n in (value if isinstance(value, tuple) else [value]) if isinstance(n, int))
 
 
 class Unseen(frozenset[str]):

@@ -9,6 +9,8 @@ from dataclasses import dataclass, fields
 from itertools import chain
 from typing import Any, get_origin
 
+from tensor_conformance._model.breach import RULES
+from tensor_conformance.ops._signatures.op import Stated
 from tensor_conformance._basics.dtypes import TYPES
 from tensor_conformance._basics.errors import BadInput, unknown
 from tensor_conformance._basics.evaluation import Names
@@ -40,7 +42,9 @@ def require_known(
 
     Such a slip would only leave cases out. `options` has all the values of some names, or of the attribute "layout".
     """
-    options = {"op": [*_BUILT_IN, *(op_type.name for op_type in op_types)], **(options or {})}
+    required = [rule.text for op in op_types if issubclass(op, Stated) for rule in op._signature.required]
+    ops = [*_BUILT_IN, *(op_type.name for op_type in op_types)]
+    options = {"op": ops, "broken": [*RULES, *required], **(options or {})}
     problems = chain(
         _unknown_names(expression, op_types, layouts, others),
         _missing_items(expression, op_types),

@@ -123,10 +123,8 @@ class Stages:
             return
         space = self._space(job.op, job.kind)
         if job.part == BOUNDARIES:
-            yield from zip(self._boundaries(job, steered(space, job.part)), strict=True)
-            yield from zip(
-                _invalid_cases.enumerated(space, 1 if self._profile.is_sample else _OF_A_BREACH), strict=True
-            )
+            invalid = _invalid_cases.enumerated(space, 1 if self._profile.is_sample else _OF_A_BREACH)
+            yield from zip(chain(invalid, self._boundaries(job, steered(space, job.part))), strict=True)
         elif job.part == SEARCH:
             count = self._search_count(job)
             drawn = islice(admitted(self._drawn(job, cases_in([space]), count), bool), count * _MOST_REPEATS)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
+from tensor_conformance.strategies._invalid_cases import with_a_rule_broken
 from tensor_conformance._basics.choices import Choices
 from tensor_conformance._model.case import Case
 from tensor_conformance.layouts import Strided
@@ -38,6 +39,8 @@ class Mutator:
             self._edits += _OF_VIEWS
         if any(row.dynamic_shapes for row in space.rows):
             self._edits.append(extents.larger_allocation)
+        if any(row._takes_invalid_calls for row in space.rows):
+            self._edits.append(with_a_rule_broken)
 
     def variations(self, choices: Choices, case: Case, turn: int) -> Iterator[Case | None]:
         """Other cases that the backend admits, and None for each try that gave none. `turn` moves the sweeps on."""
