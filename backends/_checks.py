@@ -3,11 +3,14 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import singledispatch
+from itertools import zip_longest
 from math import prod
 
 from tensor_conformance import Refused, Supports, Tensor, ops
 
 Shape = tuple[int, ...]
+
+_WITH_INDICES = {"select", "index_select", "take", "gather", "index_copy", "scatter"}
 
 
 def refusing(rows: Iterable[Supports], bad_indices: str | None = None) -> list[Supports]:
@@ -16,9 +19,6 @@ def refusing(rows: Iterable[Supports], bad_indices: str | None = None) -> list[S
         replace(row, refuses=True, bad_indices=bad_indices if _WITH_INDICES.intersection(row.ops) else None)
         for row in rows
     ]
-
-
-_WITH_INDICES = {"select", "index_select", "take", "gather", "index_copy", "scatter"}
 
 
 def require_valid(op: ops.Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
@@ -66,6 +66,10 @@ def _agree_off(dim: int, shape: Shape, *others: Shape) -> None:
     _require(are_alike, "extents differ where they must agree")
 
 
+def _within(inner: Shape, outer: Shape) -> None:
+    _require(len(inner) == len(outer) and all(map(int.__le__, inner, outer)), "a box is larger than its tensor")
+
+
 @singledispatch
 def _shapes(op: ops.Op, inputs: list[Shape]) -> list[Shape]:
     """An op that is made of others, or that only a subclass has kernels for."""
@@ -76,7 +80,7 @@ def _shapes(op: ops.Op, inputs: list[Shape]) -> list[Shape]:
 
 
 @_shapes.register
-def _(op: ops.Clone | ops.Convert, inputs: list[Shape]) -> list[Shape]:
+def _(op: ops.Clone | ops.Convert | ops.Bitcast | ops.Fill, inputs: list[Shape]) -> list[Shape]:
     return inputs
 
 
@@ -167,18 +171,22 @@ def _(op: ops.Split, inputs: list[Shape]) -> list[Shape]:
 
 
 @_shapes.register
-def _(op: ops.Concat, inputs: list[Shape]) -> list[Shape]:
+def _(op: ops.Concat | ops.MixedConcat, inputs: list[Shape]) -> list[Shape]:
     dim = _dim(op.dim, len(inputs[0]))
     _agree_off(dim, *inputs)
     return [_spliced(inputs[0], dim, sum(x[dim] for x in inputs))]
 
 
 @_shapes.register
-def _(op: ops.Pad, inputs: list[Shape]) -> list[Shape]:
+def _(op: ops.Pad | ops.PadOrCrop, inputs: list[Shape]) -> list[Shape]:
     (x,) = inputs
     _one_for_each_dim(len(x), op.before, op.after)
     sides = list(zip(op.before, x, op.after, strict=True))
-    _not_negative(*(min(before, 0) + extent + min(after, 0) for before, extent, after in sides))
+    if isinstance(op, ops.Pad):
+        _not_negative(*op.before, *op.after)
+    for before, extent, after in sides:
+        _not_negative(kept := min(before, 0) + extent + min(after, 0))
+        _require(kept > 0 or max(before, after) <= 0 or op.mode == "constant", "there is no element to pad with")
     return [tuple(map(sum, sides))]
 
 
@@ -224,3 +232,105 @@ def _(op: ops.IndexCopy | ops.Scatter, inputs: list[Shape]) -> list[Shape]:
     _agree_off(dim, x, op.dst_shape)
     _require(indices == (x if isinstance(op, ops.Scatter) else (x[dim],)), "each element or slab needs one index")
     return [op.dst_shape]
+
+
+@_shapes.register
+def _(op: ops.GatherElements | ops.ScatterElements, inputs: list[Shape]) -> list[Shape]:
+    x, indices = inputs
+    whole, dim = x if isinstance(op, ops.GatherElements) else op.dst_shape, _dim(op.dim, len(x))
+    _within(_spliced(indices, dim), _spliced(whole, dim))
+    _require(isinstance(op, ops.GatherElements) or indices == x, "each element needs one index")
+    return [indices if isinstance(op, ops.GatherElements) else whole]
+
+
+@_shapes.register
+def _(op: ops.BatchTake, inputs: list[Shape]) -> list[Shape]:
+    x, indices = inputs
+    dim, batches = _dim(op.dim, len(x)), op.batch_dims
+    _require(0 < batches <= dim and indices[:batches] == x[:batches], "both inputs must start with the batch dims")
+    return [_spliced(x, dim, *indices[batches:])]
+
+
+@_shapes.register
+def _(op: ops.GatherNd, inputs: list[Shape]) -> list[Shape]:
+    x, indices = inputs
+    batches, end = op.batch_dims, op.batch_dims + op.depth
+    _require(0 <= batches < end <= len(x) and indices[-1:] == (op.depth,), "the coordinates do not fit the input")
+    _require(indices[:-1][:batches] == x[:batches], "both inputs must start with the batch dims")
+    return [(*indices[:-1], *x[end:])]
+
+
+@_shapes.register
+def _(op: ops.ScatterNd, inputs: list[Shape]) -> list[Shape]:
+    x, indices = inputs
+    _require(0 < op.depth <= len(op.dst_shape) and indices[-1:] == (op.depth,), "the coordinates do not fit the output")
+    _require(x == (*indices[:-1], *op.dst_shape[op.depth :]), "each place needs one slab")
+    return [op.dst_shape]
+
+
+@_shapes.register
+def _(op: ops.DynamicSlice | ops.DynamicUpdate, inputs: list[Shape]) -> list[Shape]:
+    x, starts = inputs
+    _not_negative(*op.extent)
+    _within(op.extent, x if isinstance(op, ops.DynamicSlice) else op.dst_shape)
+    _require(starts == (len(x),), "each dim needs one start")
+    _require(isinstance(op, ops.DynamicSlice) or x == op.extent, "the update has another shape than its box")
+    return [op.extent if isinstance(op, ops.DynamicSlice) else op.dst_shape]
+
+
+@_shapes.register
+def _(op: ops.CacheUpdate, inputs: list[Shape]) -> list[Shape]:
+    x, offsets = inputs
+    dim = _dim(op.dim, len(x))
+    _agree_off(dim, x, op.dst_shape)
+    _require(dim > 0 and offsets == x[:1], "the first dim is the batch, and each of its entries needs one offset")
+    _require(x[dim] == op.length <= op.dst_shape[dim], "the update does not fit the cache")
+    return [op.dst_shape]
+
+
+@_shapes.register
+def _(op: ops.Where, inputs: list[Shape]) -> list[Shape]:
+    longer = [set(extents) - {1} for extents in zip_longest(*map(reversed, inputs), fillvalue=1)]
+    _require(all(len(extents) < 2 for extents in longer), "the inputs do not broadcast")
+    return [tuple(max(extents, default=1) for extents in reversed(longer))]
+
+
+@_shapes.register
+def _(op: ops.RepeatInterleave, inputs: list[Shape]) -> list[Shape]:
+    (x,) = inputs
+    dim = _dim(op.dim, len(x))
+    _not_negative(*op.repeats)
+    counts = op.repeats * x[dim] if len(op.repeats) == 1 else op.repeats
+    _require(len(counts) == x[dim], "each slab needs one count")
+    return [_spliced(x, dim, sum(counts))]
+
+
+@_shapes.register
+def _(op: ops.Resize, inputs: list[Shape]) -> list[Shape]:
+    _one_for_each_dim(len(inputs[0]), op.shape)
+    _not_negative(*op.shape)
+    return [op.shape]
+
+
+@_shapes.register
+def _(op: ops.Triangle, inputs: list[Shape]) -> list[Shape]:
+    _require(len(inputs[0]) > 1, "it takes a matrix")
+    return inputs
+
+
+@_shapes.register
+def _(op: ops.Unfold, inputs: list[Shape]) -> list[Shape]:
+    (x,) = inputs
+    dim = _dim(op.dim, len(x))
+    _require(0 <= op.size <= x[dim] and op.step > 0, "the windows do not fit")
+    return [(*_spliced(x, dim, len(range(0, x[dim] - op.size + 1, op.step))), op.size)]
+
+
+@_shapes.register
+def _(op: ops.Quantize | ops.Dequantize, inputs: list[Shape]) -> list[Shape]:
+    x, *parameters = inputs
+    dims = _distinct_dims(op.dims, len(x))
+    _require(len(dims) < 2 and op.block >= 0 and (bool(dims) or not op.block), "scales run along at most one dim")
+    wanted = _spliced(x, dims[0], len(range(0, x[dims[0]], op.block))) if op.block else tuple(x[dim] for dim in dims)
+    _require(all(shape == wanted for shape in parameters), "the scales or the zero points do not fit the input")
+    return [x]

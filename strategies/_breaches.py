@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tensor_conformance._basics.errors import BadInput
-from tensor_conformance._basics.fields import Shape, fields_of, settle, swapped, with_extent
+from tensor_conformance._basics.fields import MAX_RANK, Shape, fields_of, settle, swapped, with_extent
 from tensor_conformance._model import breach as rules
 from tensor_conformance._model.breach import Breach, can_be_told
 from tensor_conformance._model.case import Case
@@ -76,7 +76,7 @@ def broken_by(case: Case, way: Way) -> Case | None:
         return invalid
     # Not if all that is wrong lies in the outputs or the indices, which have rules of their own.
     if _objects(sent, only_to_arguments=way.breach.rule == rules.ZERO_ARGUMENT) and _has_indices_in_range(sent):
-        return None if _numpy_takes(sent) else invalid
+        return None if _numpy_takes(sent) or _is_valid_by_its_shapes(sent) else invalid
     return None
 
 
@@ -120,6 +120,21 @@ def _has_indices_in_range(sent: Case) -> bool:
 
 def _axes_of(rule: Rule) -> list[Indices]:
     return rule.axes if isinstance(rule, (Indices, Coordinates)) else []
+
+
+def _is_valid_by_its_shapes(sent: Case) -> bool:
+    """Beside indices, an argument may only repeat what the inputs show, and a kernel then reads it off them."""
+    if not _has_indices(sent):
+        return False
+    valid, shapes = sent._valid, sent._shapes
+    fields = {name: value for name, value in fields_of(valid.op).items() if name not in valid.op.axis_fields}
+    of_the_output = [name for name, value in fields.items() if value == valid.outputs[0].shape][-1:]
+    for name in fields.keys() - of_the_output:
+        for old, new in zip(valid._shapes, shapes, strict=True):
+            for value in (now for was, now in [(old, new), *zip(old, new, strict=False)] if was == fields[name]):
+                with suppress(*rules.OBJECTIONS):
+                    return bool(replace(sent.op, **{name: value}).output_shapes(shapes))
+    return False
 
 
 def _numpy_takes(sent: Case) -> bool:
@@ -209,6 +224,8 @@ def _with_outputs(case: Case, rule: str, name: str, value: Any, how: str, place:
         old, shapes[position] = shapes[position], value
     valid = [spec.shape for spec in case.outputs]
     expected = _unchecked_shapes(op, fields, shapes) or [value if shape == old else shape for shape in valid]
+    if max(map(len, expected)) > MAX_RANK:  # a limit of ours, and no rule of the op
+        return
     is_possible = len(expected) == len(valid) and all(min(shape, default=1) > 0 for shape in expected)
     outputs = zip(case._roles[len(case.inputs) :], valid, expected if is_possible else valid, strict=True)
     following = {f"{role.name}.shape": new for role, shape, new in outputs if new != shape}
@@ -281,7 +298,7 @@ def _of_shapes(case: Case) -> Iterator[Way]:
         if not role.is_read:  # with the right number of elements
             pairs = [pair for pair in combinations(long_dims, 2) if shape[pair[0]] != shape[pair[1]]]
             others += [(swapped(shape, *pair), "swapped", pair[0]) for pair in pairs[-1:]]
-        if position and role.is_read and not case.op._names_its_operands:
+        if position and shape and role.is_read and not case.op._names_its_operands:
             yield from _with_outputs(case, rules.RANKS_DISAGREE, f"{role.name}.shape", (*shape, 2), "one more dim")
         for other, how, dim in others:
             rule, name = rules.EXTENTS_DISAGREE if role.is_read else rules.OUTPUT_SHAPE, f"{role.name}.shape"
@@ -317,12 +334,15 @@ def _of_an_axis(case: Case, position: int, axes: list[Indices], number: int) -> 
         "far above": min(held[-1], (1 << 63) - 1),
         "wraps": 1 << 32,
     }
-    below = {"just below": -limit - 1, "far below": held[0] + 1}
+    # A start of a box may count from the end of its dim, which is longer than the starts that there are.
+    is_a_start = not axes[number].may_be_negative and not case.op._names_its_operands
+    least = -max(limit, *(n for spec in case._tensors for n in spec.shape)) if is_a_start else -limit
+    below = {"just below": least - 1, "far below": held[0] + 1}
     if isinstance(rule, SkippingIndices):  # kernels skip whatever lies on that side
         above, below = (above, {}) if rule.skip < 0 else ({}, below)
     for edge, bad in (limit - 1, above), (0, below):
         places = [place for place in np.flatnonzero(values == edge).tolist() if place % len(axes) == number]
         for end, place in {"last": places[-1], "first": places[0]}.items() if places else ():
             for how, value in bad.items():
-                if value in held and not -limit <= value < limit:
+                if value in held and not least <= value < limit:
                     yield Way(Breach(rules.INDEX_OUT_OF_RANGE, {f"{name}.values[{place}]": value}), how, (end, number))

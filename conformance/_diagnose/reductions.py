@@ -8,7 +8,6 @@ from math import prod
 from operator import attrgetter
 from typing import Any, TypeVar
 
-from tensor_conformance.strategies._breaches import broken_by, ways_to_break
 from tensor_conformance._basics.caching import cached
 from tensor_conformance._basics.choices import Fixed
 from tensor_conformance._basics.dtypes import PLAINEST_DTYPES, TYPES
@@ -27,6 +26,7 @@ from tensor_conformance.ops._from_arguments import strategy_for
 from tensor_conformance.ops._links import links_of
 from tensor_conformance.ops._steered import plainer
 from tensor_conformance.strategies import _variables as variables
+from tensor_conformance.strategies._breaches import broken_by, ways_to_break
 from tensor_conformance.strategies._edits import assign, normalised, with_dims, with_inputs, with_op
 from tensor_conformance.strategies._variables import DTYPE, Kind, Variable, argument, extent, of, value_of
 

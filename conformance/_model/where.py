@@ -9,19 +9,19 @@ from dataclasses import dataclass, fields
 from itertools import chain
 from typing import Any, get_origin
 
-from tensor_conformance._model.breach import RULES
-from tensor_conformance.ops._signatures.op import Stated
 from tensor_conformance._basics.dtypes import TYPES
 from tensor_conformance._basics.errors import BadInput, unknown
 from tensor_conformance._basics.evaluation import Names
 from tensor_conformance._basics.expressions import Expression
 from tensor_conformance._basics.fields import field_types
+from tensor_conformance._model.breach import RULES
 from tensor_conformance._model.case import Case
 from tensor_conformance._model.names import ATTRIBUTES, OF_A_CASE, CaseNames, described_names
 from tensor_conformance.layouts import Layout, Shard
 from tensor_conformance.ops import _BUILT_IN, Op
 from tensor_conformance.ops._links import LINK_SEPARATOR, Composite
 from tensor_conformance.ops._roles import Role
+from tensor_conformance.ops._signatures.op import Stated
 
 _NUMBERED = re.compile(r"in(?P<input>\d+)|out\d*")
 _TERM = re.compile(r"(?P<name>\w+)(\.(?P<attribute>\w+)(\[(?P<item>-?\d+)\])?)?")  # as `key.shape[-1]` is

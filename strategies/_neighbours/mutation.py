@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from functools import partial
 
-from tensor_conformance.strategies._invalid_cases import with_a_rule_broken
 from tensor_conformance._basics.choices import Choices
 from tensor_conformance._model.case import Case
 from tensor_conformance.layouts import Strided
 from tensor_conformance.ops._links import links_of
 from tensor_conformance.strategies import _links as links
 from tensor_conformance.strategies._edits import or_none
+from tensor_conformance.strategies._invalid_cases import with_a_rule_broken
 from tensor_conformance.strategies._neighbours import arguments, extents, views
 from tensor_conformance.strategies._neighbours.size import LEAN, room_beside, size_of
 from tensor_conformance.strategies._neighbours.twins import Edit, as_offered, edits_for, with_edited_link

@@ -219,6 +219,17 @@ class Mine(Backend):
 BRIEF = "--skip", "sweep", "--skip", "sizes", "--skip", "sequences"
 
 
+def test_a_stored_invalid_case_is_replayed(project):
+    case = {"op": {"name": "flip", "dims": [2, 0]}, "dtype": "int32", "inputs": [{"shape": [4, 5, 6]}]}
+    case["broken"] = {"rule": "repeated_dim", "changes": {"dims": [2, -1]}}
+    backend = project.plugin(LAX.format(more=""))
+    run = project.conformance("replay", "-b", backend, "--case", json.dumps(case), "--shrink-time", 2)
+    (failure,) = run.failures
+    assert (run.status, failure["kind"], failure["cases"][0]["broken"]["rule"]) == (1, "not_refused", "repeated_dim")
+    assert "which breaks repeated_dim" in project.conformance("show", "--case", json.dumps(case)).output
+
+
+@pytest.mark.slow
 def test_a_missing_check_is_shrunk_explained_and_accepted(project):
     run = project.run(LAX.format(more=""), *BRIEF)
     (failure,) = run.failures

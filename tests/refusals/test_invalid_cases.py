@@ -93,6 +93,11 @@ def test_numpy_takes_none_of_them(op, in_numpy):
             in_numpy(sent.op, [np.zeros(spec.shape) for spec in sent.inputs])
 
 
+@pytest.mark.parametrize(("op", "field"), [("gather_nd", "depth"), ("cache_update", "length")])
+def test_an_argument_that_repeats_a_shape_is_left_alone(op, field):
+    assert invalid(op) and field not in {case.broken.culprit for case in invalid(op)}
+
+
 def test_each_keyword_sends_only_its_own():
     assert "index_out_of_range" not in rules("select", bad_indices=None)
     assert rules("select", refuses=False) == {"index_out_of_range"}
