@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tensor_conformance._basics.dtypes import Array
+from tensor_conformance._basics.dtypes import Array, resized_bits
 from tensor_conformance._check.call import Call
 from tensor_conformance._check.plan import Plan
 from tensor_conformance._model.case import Case
 
-_LEAST_BITS = 32  # a narrower value is in a guard by chance
+_TELLING_BITS = 32, 64  # a narrower value is in a guard by chance
 
 
 class CallWithoutResult(Call):
@@ -40,14 +40,14 @@ def exposed(call: Call) -> Array | None:
 
 
 def _guard_slots_in_outputs(plan: Plan, call: Call) -> Iterator[Array]:
-    for output in plan.outputs:
+    for output in (output for output in plan.outputs if output.type.bits in _TELLING_BITS):
         after = output.bits(call.memory)
-        written = after[after != output.bits(call.before)]
+        written = after[(after != output.bits(call.before)) & (after != 0)]
         for source in plan.data_inputs:
             data = plan.data.sources.get(source.name)
-            if data and not data.alphabet and source.type is output.type and source.type.bits >= _LEAST_BITS:
+            if data and not data.alphabet and source.type is output.type:
                 guards = np.r_[source.start : source.first, source.last : source.end]
-                yield guards[np.isin(call.before[guards].astype(written.dtype), written[written != 0])]
+                yield guards[np.isin(resized_bits(call.before[guards], source.type.raw), written)]
 
 
 def not_refused_in_words(case: Case) -> str:

@@ -105,6 +105,12 @@ def test_the_kind_of_each_answer(kernel, case, bad_indices, kind):
     assert (found and found.kind) == kind
 
 
+@pytest.mark.parametrize("dtype", ["bool", "int4", "float16", "float64", "complex128"])
+def test_any_result_will_do_in_any_dtype(dtype):
+    case = Case(VALID.op, dtype, VALID.inputs, broken=BAD_INDEX.broken)
+    assert fault(calling(wrapping, bad_indices="any", dtypes=[dtype]), case) is None
+
+
 def test_a_call_that_is_not_refused_names_the_objection_and_the_damage():
     found = fault(calling(scribbling), BAD_DIM)
     assert found.message == "it ran a call that is invalid (dim: dim 1 is out of range for rank 1)"
