@@ -26,9 +26,10 @@ _FINER = {
     "offset_in_block",
 }
 _UNALIGNED = {"source_lane_offset", "destination_lane_offset", "crosses_texel", "along_packed_dim"}
-# Two kinds of case take paths of their own, yet have few features. Each counts as this many, about a typical gain.
+# Some kinds of case take paths of their own, yet have few features. Each counts as this many, about a typical gain.
 _EMPTY_WEIGHT = 12  # no work to launch
 _HIGHEST_RANK_WEIGHT = 8  # fixed-size metadata runs out
+_PROGRAM_WEIGHT = 8  # a compiler has passes of its own for each
 
 
 def most_varied(cases: Iterable[Case], count: int, after: Iterable[Case] = ()) -> Iterator[Case]:
@@ -58,10 +59,18 @@ def _features(case: Case) -> set[Hashable]:
     features = {*_plain_features(case, traits), *_block_phases(case, traits)}
     if traits["rank"] == MAX_RANK:
         features |= {("highest rank", weight) for weight in range(_HIGHEST_RANK_WEIGHT)}
+    features |= set(product(_told_ahead(case), range(_PROGRAM_WEIGHT)))
     at_work = {name for name, value in traits.items() if value is True or (name.endswith("offset") and value)}
     if not traits["packed_extent_mod_4"] and not traits["output_packed_extent_mod_4"]:
         at_work |= {f"{name} in whole vectors" for name in at_work}
     return features | set(product(_kernels(case, traits, at_work), at_work | {"at all"}))
+
+
+def _told_ahead(case: Case) -> Iterator[str]:
+    if case._sizes:
+        yield "symbols"
+    if constants := [spec for spec in case.inputs if spec.constant]:
+        yield "only constants" if len(constants) == len(case.inputs) else "some constants"
 
 
 def _plain_features(case: Case, traits: Traits) -> Iterator[Hashable]:

@@ -1,6 +1,6 @@
 """The cases that one program with symbolic shapes serves."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
@@ -13,6 +13,11 @@ _PLAIN_SIZES = (2, 3, 4, 6, 9, 12, 16, 24, 36)  # among them a multiple of each 
 
 def is_one_program(steps: Steps) -> bool:
     return bool(steps[0]._sizes) and all(step._program == steps[0]._program for step in steps)
+
+
+def programs_in(steps: Steps) -> set[Hashable]:
+    """One for each that a compiler has to build."""
+    return {case._program if case._sizes else case for case in steps}
 
 
 def is_another_size(case: Case, earlier: Iterable[Case]) -> bool:

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from copy import copy
+from typing import Self
 
 from tensor_conformance._run.jobs import Generated, Job, Replay, is_opening
 
@@ -87,6 +89,12 @@ class Shares:
             self._overrun = max(-unused, 0)
         if is_opening(job):
             self._untried[job.id] = 0 if is_finished else self._untried_in(job)
+
+    def copy(self) -> Self:
+        """To work out what will happen, and leave this one as it is."""
+        other = copy(self)
+        other._untried = dict(self._untried)
+        return other
 
     def _proportion(self, job: Job, seconds: float, rivals: float) -> float:
         """The job's part of `seconds` in every process, where `rivals` other cases need them too."""

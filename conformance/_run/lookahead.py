@@ -1,7 +1,7 @@
 """Lists each job's tasks, and tells a backend that compiles, or is far away, or its helpers, which come next."""
 
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice
 
 from tensor_conformance._basics.deadline import TooLate
@@ -22,6 +22,7 @@ class Tasks:
     def __init__(self, source: Iterator[Listed]) -> None:
         self._source, self._seen = self._watched(source), deque[Listed]()
         self.is_broken = False  # the deadline stopped their source, which cannot go on
+        self._is_ordered = False
 
     def _watched(self, source: Iterator[Listed]) -> Iterator[Listed]:
         try:
@@ -54,7 +55,10 @@ class Tasks:
         return self._seen[0] if self._seen else None
 
     def reorder(self, order: Callable[[list[Case]], Iterator[Case]]) -> None:
-        """Orders the tasks that nobody has looked at, each by its last step."""
+        """Orders the tasks that nobody has looked at, each by its last step. It is done only once."""
+        if self._is_ordered:
+            return
+        self._is_ordered = True
         tasks = {task.steps[-1]: task for task in self._source if isinstance(task, Task)}
         self._source = map(tasks.__getitem__, order(list(tasks)))
 
@@ -66,6 +70,14 @@ class Tasks:
 def _raising(error: BaseException) -> Iterator[Listed]:
     raise error
     yield
+
+
+# Of these jobs in turn: the tasks that will run.
+Foresight = Callable[[Iterable[tuple[Job, Tasks]]], Iterator[Task]]
+
+
+def every_task(jobs: Iterable[tuple[Job, Tasks]]) -> Iterator[Task]:
+    return (task for _, tasks in jobs for task in tasks if isinstance(task, Task))
 
 
 class Lookahead:
@@ -91,16 +103,16 @@ class Lookahead:
         """Whether it is prepared, so that most of its time is spent already."""
         return self._worker.batch > 1 and isinstance(task, Task) and self._worker.is_prepared(self._runnable(task))
 
-    def prepare(self, tasks: Tasks, next_task: Task) -> None:
-        """A batch goes on into later jobs, since many have only a few cases."""
+    def prepare(self, job: Job, next_task: Task, foresight: Foresight) -> None:
+        """A batch goes on into later jobs, since many have only a few cases, or the time for only a few."""
         if self._worker.batch > 1 and not self.is_paid_for(next_task):
-            self._worker.prepare_steps(self._upcoming(tasks))
+            self._worker.prepare_steps(self._upcoming(job, foresight))
         if self._helpers.are_wanted:
-            self._helpers.give(chain.from_iterable(self._upcoming(tasks)))
+            self._helpers.give(chain.from_iterable(self._upcoming(job, every_task)))
 
-    def _upcoming(self, tasks: Tasks) -> Iterator[Steps]:
-        listed = chain(tasks, chain.from_iterable(map(self._tasks_of, self._waiting.values())))
-        return filter(None, (self._runnable(task) for task in listed if isinstance(task, Task)))
+    def _upcoming(self, job: Job, foresight: Foresight) -> Iterator[Steps]:
+        jobs = ((own, self._tasks_of(own)) for own in chain([job], self._waiting.values()))
+        return filter(None, map(self._runnable, foresight(jobs)))
 
     def _tasks_of(self, job: Job) -> Tasks:
         if job.id not in self._tasks or self._tasks[job.id].is_broken:

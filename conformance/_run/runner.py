@@ -3,6 +3,7 @@
 import math
 import time
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -13,6 +14,7 @@ from tensor_conformance._host.worker.helpers import Helpers, spare_cores
 from tensor_conformance._host.worker.worker import OutOfTime
 from tensor_conformance._model.backend import Unavailable
 from tensor_conformance._model.case import Case
+from tensor_conformance._model.programs import is_one_program, programs_in
 from tensor_conformance._run.agenda import Agenda
 from tensor_conformance._run.budget import Clock, Shares, Stopwatch
 from tensor_conformance._run.events import Working
@@ -20,12 +22,12 @@ from tensor_conformance._run.executor import Executor
 from tensor_conformance._run.failure_log import CannotWork
 from tensor_conformance._run.fuzzing import Fuzzing
 from tensor_conformance._run.jobs import BOUNDARIES, Fuzz, Generated, Job, Replay, Witness, is_opening
-from tensor_conformance._run.lookahead import Lookahead, Tasks, likeliest_to_fail_first
+from tensor_conformance._run.lookahead import Lookahead, Tasks, every_task, likeliest_to_fail_first
 from tensor_conformance._run.options import PROFILES
 from tensor_conformance._run.patience import TOO_SLOW_AT_THIS_SIZE, Patience
 from tensor_conformance._run.request import Request
 from tensor_conformance._run.result import OUT_OF_TIME, UNSUPPORTED, Result
-from tensor_conformance._run.work import BadEntry, LeftOut, Task
+from tensor_conformance._run.work import BadEntry, LeftOut, Listed, Task
 from tensor_conformance.strategies._sweep.sweep import Bound
 
 _MOST_DEATHS = 3  # in one job: each costs a new worker, and a hang a whole timeout
@@ -68,6 +70,7 @@ class Runner:
         self._exceptions = Counter[str]()  # to the sweep: by variant, or by job until their bound comes
         self._busy, self._generosity = Stopwatch(clock), PROFILES[request.options.profile].generosity
         self._together = 1  # cases for the next exchange with the worker; it doubles while they are quick and pass
+        self._resized = 0  # cases that cost next to nothing, since an earlier step had their program
         self._time_ends = 0.0  # as a reading of `_busy`
 
     @property
@@ -136,7 +139,7 @@ class Runner:
     def _run_for_its_share(self, job: Job, result: Result, share: float | None) -> Working[None]:
         is_resumed = bool(self._unfinished.pop(job.id, None))
         tasks = self._ahead.begin(job)
-        if share is None or self._shares.must_finish(job, self._left):
+        if share is None or self._shares.must_finish(job, self._unspent):
             share = self._share_of(job)
         if min(share, self._left) <= 0 and self._is_costly_to_list(job) and not tasks.has_been_looked_at:
             self._postpone(job, result)
@@ -160,7 +163,11 @@ class Runner:
                 continue
             if patience.has_run_out(result, self._worked - start):
                 break
-            if self._left < 0 or (self._worked - start > share and not self._ahead.is_paid_for(task)):
+            if self._is_out_of_reach(task):
+                result.cut_short = OUT_OF_TIME
+                break
+            unused = share - (self._worked - start)
+            if self._left < 0 or not (self._may_begin(task, unused) or self._ahead.is_paid_for(task)):
                 self._postpone(job, result)
                 break
             done, not_passed = 1, _not_passed(result)
@@ -174,7 +181,7 @@ class Runner:
                 result.not_tested[task.steps[-1].op.name, TOO_SLOW_AT_THIS_SIZE] += 1
             else:
                 began = self._worked
-                done = yield from self._execute_next(job, tasks, task, result)
+                done = yield from self._execute_next(job, tasks, task, result, unused)
                 patience.note(task.steps[-1], (self._worked - began) / done)
                 if share == math.inf:  # an opening job may have turned out to be hopeless
                     share = self._share_of(job)
@@ -191,26 +198,59 @@ class Runner:
         if bound.words:
             result.scope.swept[key] = bound._replace(exceptions=self._exceptions[key])
 
-    def _execute_next(self, job: Job, tasks: Tasks, task: Task, result: Result) -> Working[int]:
-        """Returns how many tasks it has run."""
-        start, executed, done = self._busy.seconds, self._executor.executed.total(), 1
+    def _execute_next(self, job: Job, tasks: Tasks, task: Task, result: Result, unused: float) -> Working[int]:
+        """Returns how many tasks it has run. `unused` is what the job has left of its share."""
+        start, executed, done = self._paid, self._executor.executed.total(), 1
         try:
             if cases := self._cases_to_run_together(job, tasks):
                 done = yield from self._executor.execute_some(cases, result, partial(tasks.make, 2 * len(cases)))
             else:
-                self._ahead.prepare(tasks, task)
+                is_limited = self._worker.description.compiles and self._left < math.inf
+                self._ahead.prepare(job, task, partial(self._within_shares, unused) if is_limited else every_task)
                 yield from self._executor.execute(task, result)
         except OutOfTime:
             self._postpone(job, result)
             raise
-        seconds = (self._busy.seconds - start) / done / len(task.steps)
-        if self._executor.executed.total() > executed:  # one that is declined takes no time
-            self._shares.note_case(job, seconds)
+        seconds = (self._paid - start) / done / _cases_in(task)
+        if ran := self._executor.executed.total() - executed:  # one that is declined takes no time
+            self._resized += ran - 1 if is_one_program(task.steps) else 0
+            self._shares.note_case(job, max(seconds, self._worker.compile_times.per_program))
             self._helpers.note(task.steps[-1], seconds)
         # What a backend prints belongs to one case.
         is_worth_more = seconds < _QUICK_CASE and not self._worker.has_printed
         self._together = min(2 * done, _MOST_TOGETHER) if is_worth_more else 1
         return done
+
+    def _is_out_of_reach(self, task: Listed) -> bool:
+        """Whether compiling it would take more than all the time that is left, so that its job need not be resumed."""
+        needed = self._worker.compile_times.least_for(self._programs_in(task))
+        return 0 <= self._left < needed and not self._ahead.is_paid_for(task)
+
+    def _may_begin(self, task: Listed, unused: float) -> bool:
+        """A task may overrun its job's share by one case, but not by all that a long sequence has to compile."""
+        return unused >= max(self._programs_in(task) - 1, 0) * self._worker.compile_times.per_program
+
+    def _programs_in(self, task: Listed) -> int:
+        """For a compiler to build."""
+        return len(programs_in(task.steps)) if self._worker.description.compiles and isinstance(task, Task) else 0
+
+    def _within_shares(self, unused: float, jobs: Iterable[tuple[Job, Tasks]]) -> Iterator[Task]:
+        """The tasks that will run if each program takes as long as those so far. The first job has `unused` seconds."""
+        shares, left, worked = self._shares.copy(), self._unspent, self._worked
+        pace = self._worker.compile_times.per_program or self._pace
+        for number, (job, tasks) in enumerate(jobs):
+            share = shares.of(job, left=left, worked=worked, pace=pace) if number else unused
+            is_finished = share > 0 or not number
+            if is_finished and self._is_worth_ordering(job, share):
+                tasks.reorder(likeliest_to_fail_first)
+            for task in every_task([(job, tasks)]) if is_finished else ():
+                if not (is_finished := self._may_begin(task, share)):
+                    break
+                yield task
+                seconds = pace * self._programs_in(task)
+                share, left, worked = share - seconds, left - seconds, worked + seconds
+                shares.note_case(job, pace)
+            shares.settle(job, share, is_finished=is_finished)
 
     def _cases_to_run_together(self, job: Job, tasks: Tasks) -> list[Case]:
         """None where the next task runs alone."""
@@ -247,21 +287,34 @@ class Runner:
         return self._time_ends - self._busy.seconds
 
     @property
+    def _paid(self) -> float:
+        """Seconds. Those of a batch count only as its cases run, each for its own job."""
+        return self._busy.seconds - self._worker.paid_ahead
+
+    @property
+    def _unspent(self) -> float:
+        return self._time_ends - self._paid
+
+    @property
     def _worked(self) -> float:
         """Seconds, but for diagnosis, which counts against no job's share."""
-        return self._busy.seconds - self._executor.diagnosis.seconds
+        return self._paid - self._executor.diagnosis.seconds
 
     @property
     def _pace(self) -> float:
         """Seconds a case."""
-        return self._worked / max(self._executor.executed.total(), 1)
+        return self._worked / max(self._executor.executed.total() - self._resized, 1)
 
     def _share_of(self, job: Job) -> float:
-        return self._shares.of(job, left=self._left, worked=self._worked, pace=self._pace)
+        return self._shares.of(job, left=self._unspent, worked=self._worked, pace=self._pace)
 
     def _is_worth_ordering(self, job: Job, share: float) -> bool:
         is_slow = self._pace > _SLOW_CASE and _WORTH_ORDERING < max(share, self._pace) < math.inf
         return is_slow and isinstance(job, Generated) and job.part == BOUNDARIES
+
+
+def _cases_in(task: Task) -> int:
+    return 1 if is_one_program(task.steps) else len(task.steps)
 
 
 def _not_passed(result: Result) -> int:

@@ -1,13 +1,16 @@
 """How `--time` is shared, on a clock that only cases move."""
 
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 
+from benchmarks import compilers_minute
 from tensor_conformance import Case, TensorSpec, ops
 from tensor_conformance._run.budget import Shares
 from tensor_conformance._run.jobs import Generated
 from tensor_conformance._run.lookahead import likeliest_to_fail_first
+from tensor_conformance.backends.numpy_compiler import NumpyCompiler
 
 SIZES = {"opening": 10, "boundaries": 200, "search": 250, "sequences": 125}
 JOBS = [Generated(f"{op} {stage}", op, str(op), "buffer", stage) for stage in SIZES for op in range(16)]
@@ -51,3 +54,14 @@ def test_ordering_keeps_every_case_and_brings_the_odd_one_forward():
     assert Counter(ordered) == Counter([*plain, odd])
     assert odd in ordered[:3]
     assert any(case in ordered[:16] for case in plain[40:])
+
+
+@pytest.mark.parametrize(("seconds_a_case", "least"), [(3, 4), (8, 1)])
+def test_a_slow_compiler_gets_to_every_op_in_batches_that_end_in_time(seconds_a_case, least):
+    names = ["flip", "roll", "select", "reshape", "take", "pad"]
+    row = replace(NumpyCompiler.capabilities[0], ops=names, dtypes=["float32"], max_rank=3)
+    minute = compilers_minute.run(seconds_a_case, 60, [row], own_time=lambda: 0)
+    assert min(minute.programs_by_op[name] for name in names) >= least
+    assert all(minute.ran)  # nothing is compiled in vain
+    assert 60 - 2 * seconds_a_case < minute.compiling <= 60
+    assert len(minute.batches) < len(minute.ran) / 2

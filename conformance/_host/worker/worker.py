@@ -8,19 +8,21 @@ import os
 import time
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice, takewhile
 from typing import Any
 
 from tensor_conformance._basics.errors import UnfitReference
 from tensor_conformance._check.outcome import FATAL, Fault, Outcome, symptom
+from tensor_conformance._host.worker.compile_times import CompileTimes
 from tensor_conformance._host.worker.host import Description, Order
 from tensor_conformance._host.worker.mishaps import BETWEEN_CASES, Mishap, Mishaps
 from tensor_conformance._host.worker.process import SETUP_SECONDS
 from tensor_conformance._host.worker.scratch import require_blameless_machine
 from tensor_conformance._host.worker.target import Target
 from tensor_conformance._model.case import Case, Steps
+from tensor_conformance._model.programs import programs_in
 
 ELEMENTS_PER_TIMEOUT = 1 << 20  # each of these adds the timeout once more
 TIMEOUTS_FOR_A_DENSE_CASE = 10  # it may have to wait for those of other workers
@@ -58,7 +60,8 @@ class Worker(ABC):
         self.on_fault: Callable[[Steps, Fault], None] = lambda steps, fault: None  # but a hang that was hurried
         # Of a case that has failed in this way: the kinds of failure that are known of it, which may hide others.
         self.known_damage: Callable[[Case, Fault], Collection[str]] = lambda case, fault: ()
-        self._prepared: set[Steps] = set()  # and not yet run
+        self._prepared: dict[Steps, float] = {}  # and not yet run, each with its part of the time for compiling
+        self.compile_times = CompileTimes()
         self._suspects: set[Steps] = set()  # the latest batch that failed
         self.is_fresh = True  # no case has run since it started
         self._meanwhile: Callable[[], None] | None = None
@@ -107,6 +110,18 @@ class Worker(ABC):
         """How many cases are worth preparing at once. It is 1 for a backend that gains nothing from that."""
         return self.description.batch if self._asks_where else 1
 
+    @property
+    def _next_batch(self) -> int:
+        """In programs: `batch`, or as many as a compiler has the time for."""
+        if not self.description.compiles:
+            return self.batch
+        return int(min(self.batch, self.compile_times.affordable(self.deadline - time.monotonic(), self.timeout)))
+
+    @property
+    def paid_ahead(self) -> float:
+        """The seconds that have gone into compiling what has yet to run."""
+        return sum(self._prepared.values())
+
     def prepare(self, cases: Iterable[Case]) -> None:
         """Has the backend compile the first `batch` of these, or start on them. They need not all be run afterwards.
 
@@ -115,14 +130,16 @@ class Worker(ABC):
         self.prepare_steps((case,) for case in cases)
 
     def prepare_steps(self, work: Iterable[Steps]) -> None:
-        """The same for sequences, of which each step counts as a case."""
+        """The same for sequences, of which each step counts as a case unless it has an earlier one's program."""
         if self.batch > 1:
-            self._prepared = set(self._prepare(self._one_batch(work), hurry=False))
+            # A compiler keeps the programs of a few batches.
+            self._prepared = dict([*self._prepared.items()][-self.batch :] if self.description.compiles else ())
+            self._prepare_timed(self._one_batch(steps for steps in work if steps not in self._prepared), hurry=False)
 
     def ahead(self, work: Iterable[Steps], order: Callable[[Steps], Any] = len) -> Iterator[Steps]:
         """The same work, each prepared by the time that it comes out. One batch after another, each in this order."""
         rest = iter(work)
-        while batch := sorted(islice(rest, self.batch), key=order):
+        while batch := sorted(islice(rest, self._next_batch), key=order):
             for position, steps in enumerate(batch):
                 if self.batch > 1 and not self.is_prepared(steps):
                     self.prepare_steps(batch[position:])
@@ -133,15 +150,23 @@ class Worker(ABC):
         return steps in self._prepared or not steps or not all(map(self.admits, steps))
 
     def _one_batch(self, work: Iterable[Steps]) -> list[Steps]:
-        batch, cases = list[Steps](), set[Case]()
+        batch, programs, most = list[Steps](), set[Hashable](), self._next_batch
         for steps in work:
             if not all(map(self.admits, steps)):
                 continue
-            cases.update(steps)
-            if batch and len(cases) > self.batch:
+            programs |= programs_in(steps)
+            if batch and len(programs) > most:
                 break
             batch.append(steps)
         return batch if self._asks_where else []
+
+    def _prepare_timed(self, work: list[Steps], hurry: bool) -> None:
+        began = time.monotonic()
+        counts = {steps: len(programs_in(steps)) for steps in self._prepare(work, hurry)}
+        seconds, total = time.monotonic() - began if self.description.compiles else 0, sum(counts.values())
+        if total:
+            self.compile_times.note(total, seconds)
+        self._prepared |= {steps: seconds * count / total for steps, count in counts.items()}
 
     def _prepare(self, work: list[Steps], hurry: bool) -> list[Steps]:
         """The work that the backend took. A failing batch is halved, here and later, until `run` meets a culprit."""
@@ -190,7 +215,7 @@ class Worker(ABC):
         One that has calls left after `seconds` is unfinished.
         """
         if self.batch > 1 and only_call is None and not self.is_prepared(steps):
-            self._prepared.update(self._prepare([steps], hurry))
+            self._prepare_timed([steps], hurry)
         try:
             return self._outcomes([Order(steps, explained, only_call, ignoring, seconds)], hurry)[0]
         except OutOfTime as error:
@@ -202,7 +227,7 @@ class Worker(ABC):
                 raise
             return Outcome("excluded")
         finally:
-            self._prepared.discard(steps)
+            self._prepared.pop(steps, None)
 
     def run_each(self, cases: Sequence[Case], *, explained: bool, meanwhile: Callable[[], None]) -> list[Outcome]:
         """Of as many of the first as one exchange runs. All but the last have passed.
@@ -273,7 +298,7 @@ class Worker(ABC):
 
         Its teardown never runs, so a run that might still pass must use `retire` instead.
         """
-        self.is_fresh, self._prepared, self.life = True, set(), deque(maxlen=_REMEMBERED)
+        self.is_fresh, self._prepared, self.life = True, {}, deque(maxlen=_REMEMBERED)
         self.generation += 1
 
     def close(self) -> Fault | None:
