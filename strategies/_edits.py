@@ -149,7 +149,7 @@ def _with_symbol(case: Case, position: int, dim: int, is_wanted: bool) -> Case:
             names = enumerate(spec.symbols or [None] * len(spec.shape))
             inputs.append(replace(spec, symbols=tuple(name if (at, d) in places else own for d, own in names)))
         edited = _assembled(case, case.op, case.dtype, [*inputs, *case.outputs], len(inputs), case.knobs)
-        if len(edited._sizes) == len(case._sizes) + (1 if is_wanted else -1):
+        if not is_wanted or len(edited._sizes) > len(case._sizes):
             return edited
     raise ValueError("no program has those symbols")
 

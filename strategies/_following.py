@@ -106,7 +106,8 @@ class _Link(NamedTuple):
             for position, dim in varying:
                 shape = self.shapes[position]
                 if field not in op.per_dim_fields or place == dim - len(shape) + len(getattr(op, field)):
-                    texts += _relations(argument.value_in(op), f"{roles[position].name}.shape[{dim}]", shape[dim])
+                    name = f"{roles[position].name}.shape[{dim}]"
+                    texts += _relations(argument.value_in(op), name, shape[dim], any_part=keeps_order(type(op)))
             yield from ((argument, text) for text in sorted(set(texts)) if self._gives_its_value(argument, text))
 
     def _gives_its_value(self, argument: Argument, text: str) -> bool:
@@ -136,10 +137,10 @@ class _Link(NamedTuple):
         return fields - {*op.axis_fields, *op._static_fields}
 
 
-def _relations(value: int, name: str, extent: int) -> Iterator[str]:
-    """By which the value may follow the extent of that name: at a distance, as a multiple or as a part."""
+def _relations(value: int, name: str, extent: int, *, any_part: bool) -> Iterator[str]:
+    """By which the value may follow the extent of that name: at a distance, as a multiple, or as a part of it."""
     yield name if value == extent else f"{name} {'+' if value > extent else '-'} {abs(value - extent)}"
     if 0 < extent < value and value % extent == 0:
         yield f"{value // extent} * {name}"
-    if 0 < value < extent and extent % value == 0:
+    if 0 < value < extent and extent % value == 0 and (any_part or extent == 2 * value):
         yield f"{name} // {extent // value}"

@@ -16,6 +16,7 @@ from tensor_conformance._diagnose.trigger import Trigger
 from tensor_conformance._diagnose.variations import Variations
 from tensor_conformance._host.worker.worker import OutOfTime, Worker
 from tensor_conformance._model.case import Case, Steps
+from tensor_conformance._model.programs import is_one_program
 from tensor_conformance.strategies._neighbours.twins import as_offered
 from tensor_conformance.strategies._space import Space
 
@@ -92,7 +93,7 @@ class Experiments:
             record.add(steps)
 
     def _run(self, steps: Steps) -> Outcome:
-        if len(self._smallest.steps) > 1:
+        if len(self._smallest.steps) > 1 and not is_one_program(self._smallest.steps):  # which each run compiles anew
             self._worker.refresh()
         outcome = self._worker.run(steps, hurry=True, is_edit=True)
         if outcome.status == "passed" or (outcome.fault and outcome.fault.step == len(steps) - 1):

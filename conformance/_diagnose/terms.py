@@ -7,7 +7,7 @@ from itertools import combinations, product
 from typing import Any
 
 from tensor_conformance._basics.fields import field_types, fields_of
-from tensor_conformance._diagnose.history import OF_A_PROGRAM, PARTS
+from tensor_conformance._diagnose.history import PARTS
 from tensor_conformance._diagnose.seen import Seen
 from tensor_conformance._model.case import Case, shares_a_dtype
 from tensor_conformance._model.names import ATTRIBUTES
@@ -96,7 +96,9 @@ def terms_for(example: Seen, rows: Sequence[Supports]) -> list[Terms]:
         terms.add(*(f"{name}.constant" for name in inputs))
         lists.append(_each("x", "inputs", "x.constant"))
     if any(row.symbolic_shapes for row in rows):
-        terms.add("symbolic", "len(expressions)", "'-1' in expressions", *OF_A_PROGRAM)
+        terms.add("symbolic", "len(expressions)", "'-1' in expressions", "same_program_as_before")
+        terms.add("min(symbols)", "max(symbols)", "min(symbols_before)")
+        terms.compare("prod(symbols)", "prod(symbols_before)")
         terms.add(*(f"{name}.symbolic[{dim}]" for name in inputs for dim in (0, -1)))
     if isinstance(case.op, Stated):
         return [terms, *lists, *_add_signature(terms, case.op, rows, knobs)]

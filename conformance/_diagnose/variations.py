@@ -101,6 +101,8 @@ class Variations:
 
     def _from_afar(self, when: Condition, draws: int) -> Iterator[Steps | None]:
         """Cases that owe nothing to those so far: drawn afresh, and some edited to meet all clauses or all but one."""
+        if len(self._smallest) > 1 and is_one_program(self._smallest):
+            yield from self._other_programs(draws)
         if len(self._smallest) > 1 or self._smallest[-1]._is_past_32_bits:
             return
         for _ in range(draws):
@@ -109,6 +111,14 @@ class Variations:
                 yield (case,)
         sides = [when] * _AIMED_INSIDE + [when.breaking(clause) for clause in when.clauses] * _AIMED_OUTSIDE
         yield from map(self._aimed_at, filter(None, sides))
+
+    def _other_programs(self, draws: int) -> Iterator[Steps]:
+        for _ in range(draws):
+            if (case := self._space.draw(self._choices, SMALL)) and case._sizes and self._space.admits(case):
+                sizes = series(case, self._space.admits)
+                drawn = [tuple(self._choices.pick(sizes) for _ in self._smallest) for _ in sizes]
+                self._drawn.update(drawn)
+                yield from drawn
 
     def _aimed_at(self, side: Condition) -> Steps | None:
         case = self._as_invalid(self._space.draw(self._choices, SMALL))
@@ -149,9 +159,6 @@ class Variations:
         choices, position = self._choices, self._choices.below(len(steps))
         if choices.one_in(2):
             edited: Case | None = choices.pick(series(steps[position], self._space.admits))
-        elif choices.one_in(_FRESH_ONE_IN) and (fresh := self._fresh(steps[-1])):
-            drawn = series(fresh, self._space.admits)
-            return tuple(choices.pick(drawn) for _ in steps)
         else:
             edited = twin_of(choices, self._space, steps[position], choices.pick(self._edits))
         return self._admitted(in_step_with(steps, position, edited)) if edited else None

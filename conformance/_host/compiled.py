@@ -59,6 +59,9 @@ class Programs(dict[Steps, Program | Exception]):
 
     def uses_of(self, case: Case, steps: Steps) -> Steps:
         if steps is not self._steps:
+            for uses in self._uses.values():
+                if uses[1:]:  # it may remember the sizes that it has run at
+                    self.pop(uses, None)
             self._steps, self._uses = steps, {step: uses for uses in by_program(steps) for step in uses}
         return self._uses.get(case, (case,))
 

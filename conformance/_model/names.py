@@ -32,6 +32,7 @@ OF_A_CASE: dict[str, Callable[[Case], Any]] = {
     "broken": lambda case: case.broken and case.broken.rule,
     "culprit": lambda case: case.broken and case.broken.culprit,
     "symbolic": lambda case: bool(case._sizes),
+    "symbols": lambda case: tuple(case._sizes.values()),
     "expressions": lambda case: tuple(text for _, text in case.expressions),
     "inputs": lambda case: tuple(Operand(case, at) for at in range(len(case.inputs))),
     "operands": lambda case: tuple(Operand(case, at) for at in range(len(case._tensors))),
