@@ -52,6 +52,7 @@ class _Tensors:
         is_written = self._is_in_place or not self._roles[self._lead].may_repeat
         self._first = setting.source.draw(choices, self._shapes[self._lead], written=is_written)
         self._each_its_own = self._row.mixed_layouts and len(self._roles) > 2 and choices.one_in(4)
+        self._second_dtype = ""
 
     def case(self) -> Case:
         op, choices, count = self._op, self._choices, self._inputs
@@ -97,10 +98,15 @@ class _Tensors:
             names, wanted = fitting or self._row.index_dtypes, self._features.get(INDEX_DTYPE)
         elif not role.is_listed and not self._op._names_its_operands:
             names = [name for name in names if name in self._row._result_dtypes] or names
-            wanted = self._element.name if names[1:] and self._choices.one_in(2) else None  # so that few may differ
+            wanted = self._one_of_two(names) if names[1:] and not self._each_its_own else None
         if not names:
             return spec
         return replace(spec, dtype=TYPES[wanted if wanted and wanted in names else self._choices.pick(names)].dtype)
+
+    def _one_of_two(self, names: Sequence[str]) -> str:
+        """Real calls mix just two dtypes: the case's, and mostly the first of these, which is the operand's default."""
+        self._second_dtype = self._second_dtype or self._choices.pick((names[0], self._choices.pick(names)))
+        return self._choices.pick((self._second_dtype, self._second_dtype, self._element.name))
 
     def _in_a_layout(self, op: Op, position: int, spec: TensorSpec) -> TensorSpec:
         role = self._roles[position]
