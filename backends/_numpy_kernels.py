@@ -18,14 +18,21 @@ Shape = tuple[int, ...]
 
 def results_of(op: ops.Op, inputs: list[Array], destination: Callable[[], Array]) -> list[Array]:
     """For a normalised op. `destination` gives what the output holds, for the ops that write only part of it."""
-    if isinstance(op, ops.Chain):
-        for link in op.ops:
-            inputs = results_of(link, inputs, destination)
-        return inputs
+    if isinstance(op, (ops.Chain, ops.Graph)):
+        return _results_of_graph(op, inputs)
     if isinstance(op, ops.CopyOffset) or (isinstance(op, ops.Indexed) and op.writes_by_index):
         return [_written_into(destination(), op, inputs)]
     shapes = op.output_shapes([x.shape for x in inputs])
     return _pieces(op, inputs[0], shapes) if isinstance(op, ops.Split) else [_result(op, inputs, shapes[0])]
+
+
+def _results_of_graph(op: ops.Chain | ops.Graph, inputs: list[Array]) -> list[Array]:
+    flow, values = ops.dataflow(op, inputs, ()), dict(enumerate(inputs))
+    for node in flow.nodes:
+        read = [values[number] for number in node.reads]
+        results = results_of(node.op, read[: len(node.inputs)], read[-1].copy)  # a destination may be read again
+        values |= zip(node.outputs, results, strict=True)
+    return [values[number] for number in flow.outputs]
 
 
 def _written_into(out: Array, op: ops.Op, inputs: list[Array]) -> Array:
@@ -189,6 +196,19 @@ def _folded(at: Array, extent: int, mode: str) -> Array:
     turn = 2 * extent - 2 if mode == "reflect" else 2 * extent - 1  # a coordinate and its mirror image add up to this
     phase = at % (turn if mode == "reflect" else turn + 1)
     return np.where(phase < extent, phase, turn - phase)
+
+
+@_result.register
+def _(op: ops.Add | ops.Multiply, inputs: list[Array], shape: Shape) -> Array:
+    a, b = (_result(ops.Expand(shape), [x], shape).astype(np.float64) for x in inputs)
+    return np.asarray(a + b if isinstance(op, ops.Add) else a * b).astype(inputs[0].dtype)
+
+
+@_result.register
+def _(op: ops.ReduceMax, inputs: list[Array], shape: Shape) -> Array:
+    x = inputs[0]
+    rows = np.moveaxis(x, op.dims, range(len(op.dims))).reshape(prod(x.shape[dim] for dim in op.dims), *shape)
+    return np.asarray(np.sort(rows.astype(np.float64), 0)[-1]).astype(x.dtype)
 
 
 @_result.register

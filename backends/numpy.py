@@ -18,6 +18,7 @@ _EVERYTHING = Supports(
         *("batch_take", "gather_elements", "scatter_elements", "gather_nd", "scatter_nd", "dynamic_slice"),
         *("dynamic_update", "cache_update", "where", "repeat_interleave", "resize", "triangle", "unfold", "fill"),
         *("pad_or_crop", "bitcast", "mixed_concat", "quantize", "dequantize", "chain"),
+        *("graph", "add", "multiply", "reduce_max"),
     ],
     dtypes=[
         *("bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "float16", "bfloat16", "float32"),

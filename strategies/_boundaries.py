@@ -12,9 +12,9 @@ from tensor_conformance._model.case import Case
 from tensor_conformance._model.footprint import elements_held
 from tensor_conformance.layouts import Layout
 from tensor_conformance.ops._edges import at_nearest_rank, period_of
-from tensor_conformance.strategies import _chains
 from tensor_conformance.strategies import _edge_cases as edge_cases
 from tensor_conformance.strategies import _extents as extents
+from tensor_conformance.strategies import _graphs
 from tensor_conformance.strategies._byte_edges import rows_in_bytes, views
 from tensor_conformance.strategies._settings import Setting
 from tensor_conformance.strategies._space import Space
@@ -68,7 +68,7 @@ def _opening_shapes(layout: Layout) -> tuple[Shape, ...]:
 
 def whole(space: Space, covering: Iterator[Case]) -> Iterator[Case]:
     """All but the opening cases. `covering` are the cases for the pairs of traits."""
-    yield from chain(covering, _chains.enumerated(space), aligned(space), thin(space))
+    yield from chain(covering, _graphs.enumerated(space), aligned(space), thin(space))
     yield from chain(edge_cases.near(space), rows_in_bytes(space), views(space))
     yield from edge_cases.far(space)
 
@@ -76,7 +76,7 @@ def whole(space: Space, covering: Iterator[Case]) -> Iterator[Case]:
 def sample(space: Space, covering: Iterator[Case], count: int, after: list[Case]) -> Iterator[Case]:
     """The most varied few of `whole`, given the cases that have run already, and some thin ones."""
     modest = (case for case in islice(covering, 2 * count) if elements_held(case) <= _SAMPLED_ELEMENTS)
-    edges = islice(chain(_chains.enumerated(space), edge_cases.near(space)), 4 * count)
+    edges = islice(chain(_graphs.enumerated(space), edge_cases.near(space)), 4 * count)
     yield from most_varied(filter(space.admits, chain(modest, aligned(space), edges)), count, after)
     yield from islice(thin(space), _SAMPLED_THIN_CASES)
 

@@ -20,6 +20,7 @@ from tensor_conformance._model.properties import (
 from tensor_conformance._model.supports import Supports
 from tensor_conformance.layouts import Layout, Strided
 from tensor_conformance.ops import Op
+from tensor_conformance.ops._arithmetic import Arithmetic
 from tensor_conformance.ops._links import Composite, links_of
 from tensor_conformance.ops._steered import forms_keyword
 from tensor_conformance.strategies._programs import series
@@ -31,6 +32,7 @@ NEGATIVE_STRIDES, ZERO_PADDING = "negative_strides", "zero_padding"
 PAST_32_BITS, SATURATES, OVERREAD = "past_32_bits", "saturates", "overread"
 REFUSES, BAD_INDICES = OF_INVALID_CALLS = "refuses", "bad_indices"
 KNOBS, CHOICE = "knobs", "choice"  # the second is for what an op itself lists, as a signature does
+NODES = "ops"  # those of them that have no cases of their own
 CONSTANTS, SYMBOLIC_SHAPES = "constants", "symbolic_shapes"
 _SWITCHES = (
     *(PAD_VALUE, SHARDED, DYNAMIC_SHAPES, NEGATIVE_STRIDES, ZERO_PADDING, SATURATES),
@@ -63,7 +65,7 @@ class Claim(NamedTuple):
 
     def in_words(self) -> str:
         keyword, value = self.feature
-        what = value if keyword in (DTYPES, LAYOUTS, CHOICE) else f"{keyword} {value}".strip()
+        what = value if keyword in (DTYPES, LAYOUTS, CHOICE, NODES) else f"{keyword} {value}".strip()
         return " in ".join(filter(None, [what, self.op])) or "cases"
 
 
@@ -107,6 +109,7 @@ def _declared(row: Supports) -> Iterator[Feature]:
     variants = [layout for layout in row.layouts if isinstance(layout, Layout)]
     kinds = Counter(layout.kind for layout in variants)
     yield from dict.fromkeys(Feature(LAYOUTS, layout.family_name()) for layout in variants if kinds[layout.kind] > 1)
+    yield from (Feature(NODES, name) for name in row._node_types if name not in row._op_types)
     yield from (Feature(INDEX_DTYPES, name) for name in row.index_dtypes)
     yield from (Feature(PAD_MODES, mode) for mode in row.pad_modes)
     yield from (Feature(ALIASING, kind) for kind in row.aliasing)
@@ -155,6 +158,8 @@ def features_in(case: Case) -> set[Feature]:
         return {Feature(BAD_INDICES if case.broken.rule == INDEX_OUT_OF_RANGE else REFUSES)}
     found = {ANY_CASE, Feature(OVERREAD), Feature(ALIASING, aliasing_in(case)), Feature(DTYPES, case._type.name)}
     for link in links_of(case.op):
+        if isinstance(link, Arithmetic):
+            found.add(Feature(NODES, link.name))
         if keyword := forms_keyword(type(link)):
             found.add(Feature(keyword, link.form_name()))
     found.update(_having(KNOBS, name, value) for name, value in case.knobs)

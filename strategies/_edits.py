@@ -13,7 +13,7 @@ from typing import Any, Concatenate, ParamSpec
 
 import numpy as np
 
-from tensor_conformance._basics.dtypes import BY_DTYPE, TYPES, DType
+from tensor_conformance._basics.dtypes import BY_DTYPE, TYPES, DType, element_type
 from tensor_conformance._basics.errors import BadInput
 from tensor_conformance._basics.fields import Shape, fields_of, with_extent
 from tensor_conformance._model.case import Case, TensorSpec
@@ -26,7 +26,7 @@ from tensor_conformance._model.symbols import Expressions, op_at, shapes_at
 from tensor_conformance.layouts import Strided
 from tensor_conformance.ops import Op
 from tensor_conformance.ops._base import with_values
-from tensor_conformance.ops._links import links_of, with_links
+from tensor_conformance.ops._links import Composite, links_of, with_links
 from tensor_conformance.ops._steered import fields_on_dims, in_place_on, suited
 from tensor_conformance.ops._values import MOST_LISTED, Given
 from tensor_conformance.strategies._breaches import broken_like
@@ -122,6 +122,12 @@ def with_op(case: Case, op: Op, shapes: Sequence[Shape] | None = None, *, fit: b
 
 
 @_or_none
+def with_tensors(case: Case, op: Op, dtype: Any, specs: Sequence[TensorSpec], inputs: int) -> Case:
+    """Another op on these tensors, of which so many are inputs. It keeps what else the case has."""
+    return _assembled(case, op, element_type(dtype).dtype, specs, inputs, case.knobs)
+
+
+@_or_none
 def at_sizes(case: Case, sizes: Mapping[str, int]) -> Case:
     """The same program, with its symbols at these extents."""
     shapes = shapes_at(case.inputs, sizes)
@@ -176,6 +182,11 @@ def normalised(case: Case) -> Case | None:
 def _fitted(case: Case, op: Op, shapes: Sequence[Shape] | None, dims: Sequence[int] | None, fit: bool | None) -> Case:
     if fit is None and (as_it_is := or_none(case, lambda: _rebuilt(case, op, shapes, dims))):
         return as_it_is
+    if shapes is not None and fit is not False and isinstance(op, Composite):
+        from tensor_conformance.strategies._parts import on_inputs  # which edits each node through this module
+
+        if followed := or_none(case, lambda: _rebuilt(case, op, shapes, dims, fit=True)) or on_inputs(case, shapes):
+            return followed
     return _rebuilt(case, op, shapes, dims, fit=fit is not False)
 
 
@@ -264,7 +275,7 @@ def _rebuilt(
 
 
 def _converts_to_itself(case: Case) -> bool:
-    return len(links_of(case.op)) == 1 and converted_types(case) == (case._type,)
+    return not isinstance(case.op, Composite) and converted_types(case) == (case._type,)
 
 
 def _counterparts(case: Case, op: Op, inputs: int, shapes: Sequence[Shape]) -> list[TensorSpec]:

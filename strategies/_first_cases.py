@@ -7,7 +7,7 @@ from tensor_conformance._basics.sizes import SMALL
 from tensor_conformance._model.case import Case
 from tensor_conformance._model.properties import writes_something
 from tensor_conformance.ops import Op
-from tensor_conformance.ops._links import is_conversion
+from tensor_conformance.ops._links import Composite, is_conversion
 from tensor_conformance.ops._retyping import goes
 from tensor_conformance.ops._steered import forms_keyword
 from tensor_conformance.strategies import _claims as claims
@@ -93,6 +93,8 @@ def _narrowed(space: Space, setting: Setting, feature: Feature) -> list[Setting]
             return choosing(PROGRAM, SYMBOLS)
         case claims.SATURATES:
             return [setting] if is_conversion(space.op_type) else []
+        case claims.NODES:
+            return [setting] if issubclass(space.op_type, Composite) and space.op_type._branches else []
         case claims.PAD_VALUE:
             return [setting] if space.op_type.output_padding is not Op.output_padding else []
         case claims.LAYOUTS | claims.SHARDED | claims.NEGATIVE_STRIDES | claims.ZERO_PADDING:

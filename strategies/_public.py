@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from tensor_conformance import layouts
@@ -80,9 +81,12 @@ def boundaries(supports: Rows = None, *, op: str | None = None) -> Iterator[Case
     rows = _rows(supports)
     spaces = [space for of_op in _spaces(rows, op) for space in _by_kind(rows, of_op.op)]
 
-    def of(space: Space) -> dict[Case, None]:
-        fixed = steered(space, "boundaries")
-        return dict.fromkeys([*_boundaries.opening(space), *_boundaries.whole(fixed, Covering(space).cases(fixed))])
+    def of(space: Space) -> Iterator[Case]:
+        fixed, seen = steered(space, "boundaries"), set()
+        for case in chain(_boundaries.opening(space), _boundaries.whole(fixed, Covering(space).cases(fixed))):
+            if case not in seen:
+                seen.add(case)
+                yield case
 
     return (case for space in spaces for case in of(space) if space.admits(case))
 

@@ -7,7 +7,7 @@ from tensor_conformance._basics.fields import Shape, with_extent
 from tensor_conformance._basics.sizes import EMPTY, LARGE, LONG_ROW, MANY_ROWS, SHORT, SMALL
 from tensor_conformance.layouts import Layout
 from tensor_conformance.ops._base import Call
-from tensor_conformance.ops._links import shapes_along
+from tensor_conformance.ops._links import shapes_between
 
 # The most storage that the inputs, or the outputs, should take, in elements.
 ROOM = {EMPTY: 1 << 13, SMALL: 1 << 13, LONG_ROW: 1 << 15, MANY_ROWS: 1 << 15, LARGE: 1 << 19}
@@ -41,7 +41,7 @@ def within_room(
 
     def storage(call: Call) -> int:
         op, shapes = call
-        between = shapes_along(op, shapes[0])[1:]
+        between = shapes_between(op, shapes)
         return max(
             *map(prod, between),
             sum(footprint(source, s) for s in shapes),

@@ -11,7 +11,7 @@ from tensor_conformance._model.supports import Supports
 from tensor_conformance.layouts import Family
 from tensor_conformance.ops import Op, Overlapping, Retyping
 from tensor_conformance.ops._base import lead_role, target_role
-from tensor_conformance.ops._chain_drawing import reachable_ranks
+from tensor_conformance.ops._draft import reachable_ranks
 from tensor_conformance.ops._links import Composite
 
 T = TypeVar("T")
@@ -119,7 +119,7 @@ def _aliasing_in(row: Supports, op_type: type[Op]) -> list[str]:
 
 def _output_ranks(op_type: type[Op], row: Supports, rank: int, raw: bool, empty: bool) -> Collection[int]:
     if issubclass(op_type, Composite):  # whose links are the row's other ops
-        return reachable_ranks(row, rank, raw, empty)
+        return reachable_ranks(op_type, row, rank, raw, empty)
     return op_type.output_ranks(rank, raw, empty)
 
 

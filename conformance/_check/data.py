@@ -20,7 +20,10 @@ from tensor_conformance._model.case import Case
 from tensor_conformance._model.footprint import is_dense, largest_tensor
 from tensor_conformance._model.probing import conversions_in, possible_conversions
 from tensor_conformance._model.properties import converted_types
-from tensor_conformance.ops._roles import ANY, POWERS_OF_TWO, SMALL, Role
+from tensor_conformance.ops._arithmetic import Arithmetic
+from tensor_conformance.ops._exact import whole_numbers
+from tensor_conformance.ops._links import takes_whole_numbers
+from tensor_conformance.ops._roles import ANY, POWERS_OF_TWO, SMALL, WHOLE, Role
 from tensor_conformance.ops._values import noise
 from tensor_conformance.ops.convert import converted
 
@@ -37,6 +40,7 @@ _INDEX_BITS = 31
 _SMALL = 7  # the largest of the small numbers, which every dtype but the 4-bit float holds
 _SCALE_BITS = 2  # of its place, that a power of two spells in one pass
 _PASSES_OF_FEW_VALUES = 3  # in one, a misplaced element is the right one too often
+_BITS_IN_WHOLE_NUMBERS = 14  # in all passes together, by which a misplaced element shows
 
 
 class _Source:
@@ -98,8 +102,13 @@ class Data:
     def __init__(self, case: Case, step: int, slots: int, *, edition: int = EDITION, key: int | None = None) -> None:
         self._case, self._key = case, case._digest + step * _STIR if key is None else key
         self.sources = _sources_in(case, edition == 1)
-        has_few_values = case.op._computes and any(r.values in (SMALL, POWERS_OF_TWO) for r in case._roles)
+        has_few_values = (case.op._computes or takes_whole_numbers(case.op)) and any(
+            r.values in (SMALL, POWERS_OF_TWO) for r in case._roles
+        )
         self.position_passes, special_passes, sweep_passes = _PASSES_OF_FEW_VALUES if has_few_values else 1, 0, 0
+        self.whole = whole_numbers(case.op, case._type) if takes_whole_numbers(case.op) else range(0)
+        if self.whole:
+            self.position_passes = max(_PASSES_OF_FEW_VALUES, -(-_BITS_IN_WHOLE_NUMBERS // self.whole_bits))
         is_roomy = False
         for role, spec in case._operands.each() if has_few_values else ():
             if role.values == POWERS_OF_TWO:
@@ -117,13 +126,21 @@ class Data:
         self.passes += self.sparse_pass is not None
         self._half_sparse_pass = self.passes - 1 if is_roomy and self.sparse_pass is None else None
 
+    @property
+    def whole_bits(self) -> int:
+        """That one of the whole numbers tells."""
+        return len(self.whole).bit_length() - 1
+
     def of(self, role: Role, element: ElementType, slots: range, number: int) -> Array:
         """For an operand that is not listed, and its guards, in a pass that has no special values."""
         if role.values == POWERS_OF_TWO:
             digits = np.concatenate(list(self._digits(slots, number, _SCALE_BITS))).astype(int)
             return element.bits_of(converted(_powers_of_two(digits, number, element), element))
-        if role.values == SMALL:
+        if role.values != ANY:
             lots = noise((len(slots),), (self._key + number * _STIR + slots.start) % (1 << _INDEX_BITS))
+            if role.values == WHOLE:
+                skew = _most_merged(self._case) if number % 2 else 1
+                return element.bits_of(converted(_whole(lots, self.whole, skew), element))
             numbers = _small(lots, element, self._case)
             if element.category == "complex":
                 numbers = numbers + 1j * _small(lots >> _INDEX_BITS, element, self._case)
@@ -233,6 +250,20 @@ def _small(lots: Array, element: ElementType, case: Case) -> Array:
     if most >= 1:
         return np.asarray(lots % (2 * int(most) + 1) - int(most))
     return np.asarray((lots % 2 * 2 - 1) * (lots // 2 % _CHUNK < most / 2 * _CHUNK))
+
+
+def _whole(lots: Array, numbers: range, skew: int) -> Array:
+    """Low ones are the likelier by so much that the largest of `skew` of them is as likely to be any."""
+    fractions = lots % (1 << _INDEX_BITS) / (1 << _INDEX_BITS)
+    whole = numbers.start + (fractions**skew * len(numbers)).astype(np.int64)
+    return np.asarray(whole)
+
+
+def _most_merged(case: Case) -> int:
+    """How many elements its reductions make into one."""
+    sizes = [prod(shape) or 1 for shape in case.dataflow.shapes]
+    nodes = (node for node in case.dataflow.nodes if isinstance(node.op, Arithmetic))
+    return prod(max(sizes[node.inputs[0]] // sizes[node.outputs[0]], 1) for node in nodes)
 
 
 def _powers_of_two(digits: Array, number: int, element: ElementType) -> Array:

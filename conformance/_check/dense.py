@@ -150,7 +150,10 @@ class _DenseCall:
         return [one.region.type.bits_of(result) for one, result in zip(self._outputs, results, strict=True)]
 
     def _results(self) -> list[Array]:
-        arrays = [self._case._indices() if one.region.role.is_listed else one.values for one in self._inputs]
+        arrays = [
+            self._case._operands.values(at) if one.region.role.is_listed else one.values
+            for at, one in enumerate(self._inputs)
+        ]
         results = reference_of(self._case.op, arrays)
         for twin in self._twins.values():
             twin.values[self._case._written_region()] = results[0]

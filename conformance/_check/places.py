@@ -1,7 +1,8 @@
 """Puts slots of a call's memory into words, logically and physically."""
 
 from collections.abc import Sequence
-from functools import cached_property, reduce
+from dataclasses import replace
+from functools import cached_property, partial, reduce
 from math import prod
 from typing import Any
 
@@ -11,12 +12,11 @@ from tensor_conformance._basics.dtypes import Array, ElementType, as_integer, re
 from tensor_conformance._basics.fields import Shape
 from tensor_conformance._check.call import Call, reference_on
 from tensor_conformance._check.plan import Plan, Region
-from tensor_conformance._model.probing import reference_of
 from tensor_conformance.layouts._base import blocks_of
-from tensor_conformance.ops import Clone
+from tensor_conformance.ops import Dataflow, Node
 from tensor_conformance.ops._base import may_retype, with_values
-from tensor_conformance.ops._links import links_of, with_links
-from tensor_conformance.ops._roles import POWERS_OF_TWO, SMALL
+from tensor_conformance.ops._links import results_of_node, roles_of
+from tensor_conformance.ops._roles import POWERS_OF_TWO, SMALL, WHOLE
 from tensor_conformance.ops.convert import converted
 
 CONSTANT = -1  # the source of an element that is a pad value
@@ -39,16 +39,11 @@ class Places:
         case = self.plan.case
         if case.op._computes:
             return self._traced()
-        links = [Clone() if may_retype(type(link)) else with_values(link, lambda _: 0) for link in links_of(case.op)]
-        op, listed = with_links(case.op, links), {at: case._operands.values(at) for at in self.plan.listed}
-        sources = [np.full(region.spec.shape, KEPT, self._slots.dtype) for region in self.plan.outputs]
-        slots = [region.read(self._slots) for region in self.plan.inputs]
-        # A constant is what stays as it is when all the numbers change.
-        results = reference_of(op, [listed.get(at, numbers) for at, numbers in enumerate(slots)])
-        others = reference_of(op, [listed.get(at, np.asarray(~numbers)) for at, numbers in enumerate(slots)])
-        for source, result, other in zip(sources, results, others, strict=True):
-            source[case._written_region()] = np.where(result == other, CONSTANT, result)
-        return sources
+        flow, regions = case.dataflow, enumerate(self.plan.inputs)
+        slots = [case._operands.values(at) if r.role.is_listed else r.read(self._slots) for at, r in regions]
+        if self.plan.keeps_destination:
+            slots.append(np.full(case.outputs[0].shape, KEPT, self._slots.dtype))
+        return flow.run(slots, partial(sources_through, flow))
 
     def _traced(self) -> list[Array]:
         """A reference that may compute needs real values. A source always holds the element's value."""
@@ -140,13 +135,26 @@ def _is_never_a_source(region: Region) -> bool:
     return region.role.values == POWERS_OF_TWO or region.role.is_beside
 
 
+def sources_through(flow: Dataflow, node: Node, read: Sequence[Array]) -> list[Array]:
+    """Those of a node's results, given those of what it reads. Indices and the like are given as they are."""
+    if node.op._computes:
+        return [np.full(flow.shapes[number], COMPUTED) for number in node.outputs]
+    if may_retype(type(node.op)):
+        return [read[0]]
+    node, roles = replace(node, op=with_values(node.op, lambda _: 0)), roles_of(node)
+    # A constant is what stays as it is when all the numbers change.
+    changed = [x if role.is_listed else np.asarray(~x) for x, role in zip(read, roles, strict=False)]
+    pairs = zip(results_of_node(node, read), results_of_node(node, changed), strict=True)
+    return [np.where(result == other, CONSTANT, result) for result, other in pairs]
+
+
 def as_output(plan: Plan, memory: Array, to: ElementType) -> tuple[Array, Array]:
     """What each slot would give if it were copied to an output of this type, and whether it can be."""
     bits, can_be = np.zeros(plan.slots, to.raw), np.zeros(plan.slots, bool)
-    keeps_bits = not plan.converts and not plan.case.op._computes
+    keeps_bits = not (plan.converts or plan.case.op._computes or plan.data.whole)
     for region in plan.allocations:
         source = plan.data.sources.get(region.name)
-        steps = source.types[1:] if source else ()
+        steps = source.types[1:] if source else (to,) * (region.role.values == WHOLE)
         if keeps_bits and not region.role.is_listed and region.type.bits == to.bits:
             bits[region.start : region.end] = resized_bits(memory[region.start : region.end], to.raw)
             can_be[region.start : region.end] = True

@@ -23,6 +23,7 @@ from tensor_conformance._model.footprint import guard_slots, is_vast_view
 from tensor_conformance._model.probing import computed_nans
 from tensor_conformance._model.properties import converted_types, keeps_destination
 from tensor_conformance.layouts import Strided
+from tensor_conformance.ops._links import takes_whole_numbers
 from tensor_conformance.ops._roles import Role
 
 
@@ -146,7 +147,7 @@ class Plan:
         self.alignment, self.block_bytes = margins.alignment, sum([region.nbytes for region in self.allocations])
         self.converts = bool(converted_types(case))
         self.constants = constants_of(case)
-        is_ordinary = not (self.converts or self.constants or case.op._computes)
+        is_ordinary = not (self.converts or self.constants or case.op._computes or takes_whole_numbers(case.op))
         self.is_plain = self.has_one_type and is_ordinary  # in its data
         self.nbytes = self.slots * self.widest.dtype.itemsize
         self.data = Data(case, step, self.slots, edition=margins.edition)

@@ -13,7 +13,7 @@ from tensor_conformance._diagnose.finding import Finding
 from tensor_conformance._diagnose.heap import HeapSearch, may_show_late
 from tensor_conformance._diagnose.inquiry import Inquiry
 from tensor_conformance._diagnose.known import Known
-from tensor_conformance._diagnose.relations import links_alone
+from tensor_conformance._diagnose.parts_alone import parts_alone
 from tensor_conformance._diagnose.seen import Failed
 from tensor_conformance._diagnose.trigger import Trigger
 from tensor_conformance._host.worker.worker import Worker
@@ -121,7 +121,7 @@ class Investigator:
 
     def is_likely_to_fail(self, case: Case) -> bool:
         """Whether it, or an op of its chain, meets a trigger."""
-        triggers = (trigger for part in (case, *links_alone(case)) for trigger in self._triggers_met_by(part))
+        triggers = (trigger for part in (case, *parts_alone(case)) for trigger in self._triggers_met_by(part))
         return any(trigger.when or trigger.symptom.kind in FATAL for trigger in triggers)
 
     def _leak_behind(self, failed: Failed) -> Failure | None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import combinations
+from itertools import combinations, starmap
 from math import prod
 from typing import Any
 
@@ -21,7 +21,7 @@ from tensor_conformance._model.properties import (
 from tensor_conformance._model.supports import Supports
 from tensor_conformance.ops import Op
 from tensor_conformance.ops._from_arguments import strategy_for
-from tensor_conformance.ops._links import links_of, shapes_along
+from tensor_conformance.ops._links import calls_in, shapes_between
 from tensor_conformance.ops._roles import INDEX_DTYPES
 from tensor_conformance.ops._steered import plainer
 from tensor_conformance.strategies import _variables as variables
@@ -78,13 +78,14 @@ def size(steps: Steps, rows: Sequence[Supports] = ()) -> tuple[Any, ...]:
 
 
 def _size(case: Case, rows: Sequence[Supports]) -> tuple[int, ...]:
-    tensors, along = case._tensors, shapes_along(case.op, case._lead.shape)
-    arguments = map(_arguments_size, links_of(case.op), [case._shapes] if len(along) == 1 else [[s] for s in along])
+    tensors, calls, between = case._tensors, calls_in(case.op, case._shapes), shapes_between(case.op, case._shapes)
+    arguments = starmap(_arguments_size, calls)
     return (
         bool(case.broken),
-        len(along),
-        sum(prod(spec.shape) for spec in tensors) + sum(map(prod, along[1:])),
-        sum(len(spec.shape) + 1 for spec in tensors) + sum(map(len, along[1:])),
+        len(calls),
+        max(sum(len(shapes) for _, shapes in calls) - len(case.inputs), 0),  # operands that are no input of their own
+        sum(prod(spec.shape) for spec in tensors) + sum(map(prod, between)),
+        sum(len(spec.shape) + 1 for spec in tensors) + sum(map(len, between)),
         sum(sum(spec.allocated) for spec in tensors),
         len({spec.layout.kind for spec in tensors}),
         sum(_layout_size(spec.layout) for spec in tensors),

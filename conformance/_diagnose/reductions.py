@@ -13,7 +13,7 @@ from tensor_conformance._basics.choices import Fixed
 from tensor_conformance._basics.dtypes import PLAINEST_DTYPES, TYPES
 from tensor_conformance._basics.errors import BadInput
 from tensor_conformance._basics.fields import Shape, fields_of, swapped, with_extent
-from tensor_conformance._diagnose.chain_reductions import edits_of_links, fewer_links
+from tensor_conformance._diagnose.graph_reductions import edits_of_nodes, fewer_nodes
 from tensor_conformance._diagnose.plainness import Edit, capping, lower, plainest_options, setting
 from tensor_conformance._diagnose.value_reductions import from_the_other_end, value_reductions
 from tensor_conformance._diagnose.vast_reductions import vast_reductions
@@ -23,7 +23,7 @@ from tensor_conformance._model.supports import Supports
 from tensor_conformance.layouts import Buffer, Family, Layout
 from tensor_conformance.ops import Op
 from tensor_conformance.ops._from_arguments import strategy_for
-from tensor_conformance.ops._links import links_of
+from tensor_conformance.ops._links import Composite
 from tensor_conformance.ops._steered import plainer
 from tensor_conformance.strategies import _variables as variables
 from tensor_conformance.strategies._breaches import broken_by, ways_to_break
@@ -45,10 +45,10 @@ def reductions(case: Case, rows: Sequence[Supports]) -> Iterator[Edit]:
         yield from _plainer_breaches(case)
     yield from vast_reductions(case)
     yield from _fewer_marks(case)
-    if links_of(case.op)[1:]:
-        yield from fewer_links(case)
-        yield from edits_of_links(case, partial(reductions, rows=()))
+    if isinstance(case.op, Composite):
+        yield from chain(fewer_nodes(case), edits_of_nodes(case, partial(reductions, rows=())))
         yield from chain(_smaller_allocations(case), _plainer_layouts(case, families), _plainer_options(case, rows))
+        yield from (setting({DTYPE: name}) for name in PLAINEST_DTYPES)
         return
     periods = _periods(case)
     yield from (capping(1), capping(2))

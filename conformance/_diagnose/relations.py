@@ -1,18 +1,17 @@
-"""Experiments that relate one failure to another: a chain's to one of its links', and one finding's to another's."""
+"""Experiments that relate one failure to another: a graph's to one of its parts', and one finding's to another's."""
 
 import time
 
 from tensor_conformance._check.outcome import FATAL, Fault
 from tensor_conformance._diagnose.finding import Finding
+from tensor_conformance._diagnose.parts_alone import parts_alone
 from tensor_conformance._diagnose.plainness import is_affordable
 from tensor_conformance._diagnose.seen import Failed
 from tensor_conformance._diagnose.shrink import Ahead, shrink
 from tensor_conformance._diagnose.symptom import Symptom
 from tensor_conformance._host.worker.worker import Worker
 from tensor_conformance._model.case import Case, Steps
-from tensor_conformance.ops._links import Composite
 from tensor_conformance.strategies._edits import assign
-from tensor_conformance.strategies._links import alone
 from tensor_conformance.strategies._variables import DTYPE, laid_out
 
 
@@ -42,14 +41,9 @@ def walks(worker: Worker, start: Finding, goal: Finding, *, seconds: float) -> b
     return has_arrived
 
 
-def links_alone(case: Case) -> list[Case]:
-    """None for a case that is no chain."""
-    return alone(case) if isinstance(case.op, Composite) else []
-
-
 def failing_link(worker: Worker, case: Case, fault: Fault) -> tuple[Steps, Fault] | None:
-    """An op of the chain that fails by itself, in a way that accounts for the chain's fault."""
-    for link in (link for link in links_alone(case) if is_affordable(case, link) and worker.admits(link)):
+    """A part of a chain or a graph that fails by itself, in a way that accounts for the fault of the whole."""
+    for link in (link for link in parts_alone(case) if is_affordable(case, link) and worker.admits(link)):
         own = worker.run((link,), hurry=True, is_edit=True).fault
         if own and _accounts_for(Symptom.of(own), Symptom.of(fault)):
             return (link,), own

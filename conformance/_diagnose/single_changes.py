@@ -6,9 +6,12 @@ from itertools import chain, product, zip_longest
 
 from tensor_conformance._basics.dtypes import TYPES, ElementType
 from tensor_conformance._model.case import Case
+from tensor_conformance._model.nodes import node_cases
+from tensor_conformance.ops._links import Composite
 from tensor_conformance.strategies import _variables as variables
 from tensor_conformance.strategies._breaches import broken_by, ways_to_break
 from tensor_conformance.strategies._edits import assign, with_dims
+from tensor_conformance.strategies._parts import with_node
 from tensor_conformance.strategies._space import Space
 from tensor_conformance.strategies._variables import DTYPE, Changes, Kind, extent, of, value_of
 
@@ -25,7 +28,7 @@ def single_changes(space: Space, case: Case) -> Iterator[Case | None]:
     dtypes = ({DTYPE: name} for name in _most_unlike(case._type, options.pop(DTYPE, [])))
     others = ({variable: value} for variable, values in options.items() for value in values)
     made = partial(map, partial(assign, case))
-    rest = chain(_other_breaches(case), made(others), _other_ranks(case), made(_other_numbers(case)))
+    rest = chain(_other_breaches(case), made(others), _other_ranks(case), made(_other_numbers(case)), _of_nodes(case))
     return chain.from_iterable(zip_longest(made(dtypes), made(_other_layouts(space, case)), rest))
 
 
@@ -68,6 +71,13 @@ def _other_ranks(case: Case) -> Iterator[Case | None]:
     yield with_dims(case, [0, *dims], {0: 2})
     yield with_dims(case, [*dims, dims[-1]], {len(dims): 2})
     yield with_dims(case, dims[1:])
+
+
+def _of_nodes(case: Case) -> Iterator[Case | None]:
+    for position, node in enumerate(node_cases(case) if isinstance(case.op, Composite) else []):
+        alone = [extent(dim, at) for at, shape in enumerate(node._shapes) for dim in range(len(shape)) if at]
+        changes = chain(_other_numbers(node), ({size: 1 + (value_of(node, size) == 1)} for size in alone))
+        yield from (with_node(case, position, assign(node, change)) for change in changes)
 
 
 def _other_numbers(case: Case) -> Iterator[Changes]:

@@ -10,12 +10,13 @@ from tensor_conformance._basics.fields import field_types, fields_of
 from tensor_conformance._diagnose.history import PARTS
 from tensor_conformance._diagnose.seen import Seen
 from tensor_conformance._model.case import Case, shares_a_dtype
-from tensor_conformance._model.names import ATTRIBUTES
+from tensor_conformance._model.names import ATTRIBUTES, CaseNames
+from tensor_conformance._model.nodes import node_cases
 from tensor_conformance._model.supports import Supports
 from tensor_conformance.layouts import Buffer, Layout, Strided
 from tensor_conformance.ops import _BUILT_IN
 from tensor_conformance.ops._base import may_retype
-from tensor_conformance.ops._links import LINK_SEPARATOR, Composite
+from tensor_conformance.ops._links import Composite, runs_in
 from tensor_conformance.ops._roles import Index, Mask, Offsets, Role
 from tensor_conformance.ops._signatures.op import Stated
 from tensor_conformance.ops._steered import gives_a_list
@@ -38,6 +39,7 @@ _OF_EXTENTS = (
 _OUTPUT_SHAPES = ("shape", "dst_shape")  # fields of built-in ops
 _NOT_BY_DIM = ("touched", "pieces", "perm", "merged_shape", "merged_perm")
 _OF_A_VIEW = ("contiguous", "column_major", "dense", "transposed", "broadcast", "overlapping", "merged_rank")
+_MOST_NODES = 4  # that have terms. A shrunk graph seldom has more
 _EXACT_BITS = (7, 8, 11, 15, 16, 24, 31, 32, 53)  # of the types that a value may pass through
 
 
@@ -270,9 +272,8 @@ def _add_arguments(terms: Terms, case: Case, described: dict[str, Any], out: str
     terms.add_with_bytes("prod(in0.shape[max(touched) + 1:])")
     terms.add(*(f"{dim} in touched" for dim in ("rank - 1", "rank - 2", "rank - 3", 0, 1, 2)))
     if "links" in described:
-        links = described["links"].split(LINK_SEPARATOR)
-        runs = (LINK_SEPARATOR.join(links[start:end]) for start, end in combinations(range(len(links) + 1), 2))
-        terms.add(*(f"{run!r} in links" for run in runs))
+        terms.add(*(f"{run!r} in links" for run in runs_in(described["links"])))
+        _add_nodes(terms, case)
     if "perm" in described:
         terms.add("perm", "merged_perm", "perm[0]", "perm[1]", "merged_shape[-2]", "max(merged_shape)")
         terms.add_with_bytes("merged_shape[-1]")
@@ -316,6 +317,46 @@ def _add_operands(terms: Terms, name: str, case: Case, layouts: Sequence[Layout]
     each.add_with_bytes("x.size", "x.shape[-1]", *(f"prod(x.shape[{axis}:])" for axis in _axes(case)))
     _add_storage(each, "x", layouts, (-1, -2, 0), "itemsize")
     return each
+
+
+def _add_nodes(terms: Terms, case: Case) -> None:
+    """What optimisers look at: each node's arguments and shapes, and what else uses its results."""
+    named = list(CaseNames(case).of_nodes.items())
+    for (name, names), node in zip(named[:_MOST_NODES], node_cases(case._valid), strict=False):
+        operands = [
+            f"{name}.{role.name}" for role in (*node._roles[: len(node.inputs)][:2], node._roles[len(node.inputs)])
+        ]
+        first, out = operands[0], operands[-1]
+        for x in operands:
+            terms.add(f"{x}.rank", f"{x}.size", f"min({x}.shape)", *(f"{x}.shape[{dim}]" for dim in (0, 1, -1, -2)))
+            terms.compare(f"{x}.shape[-1]", f"{x}.shape[-2]")
+        for attribute in "rank", "size", "shape", "shape[0]", "shape[-1]":
+            terms.compare(*(f"{x}.{attribute}" for x in operands))
+        terms.add(*(f"{x}.constant" for x in operands[:-1]))
+        terms.add(f"{name}.readers", f"{name}.is_output", f"{name}.plain_copy", f"len({name}.touched)")
+        terms.add(f"len({name}.inputs)", f"len({name}.outputs)", f"{name}.sources[0]", f"{name}.sources[-1]")
+        terms.add(*(f"{dim} in {name}.touched" for dim in (0, 1, f"{name}.rank - 1")))
+        for field_name, value in fields_of(node.op).items():
+            argument = f"{name}.{field_name}"
+            if field_name in _axes(node):
+                terms.add(place := f"{argument} % {out if node.op.axis_count(0) else first}.rank", argument)
+                terms.add(f"{first}.shape[{argument}]", f"prod({first}.shape[:{argument}])")
+                terms.compare(place, f"{first}.rank - 1")
+            elif field_name in node.op.value_fields:
+                terms.add(f"{argument} == 0")
+            elif isinstance(value, tuple) and field_name not in _OUTPUT_SHAPES and None not in value:
+                terms.add(argument, *(f"{function}({argument})" for function in ("len", "min", "max")))
+                terms.add(f"{argument}[0]", f"{argument}[-1]", f"{argument} == sorted({argument})")
+            elif not isinstance(value, tuple):
+                terms.add(argument)
+        terms.add(
+            *(
+                f"{name}.{trait}"
+                for trait in node.op.normalized(node._shapes).traits(node._shapes)
+                if trait in names.described
+            ),
+            extra=_DERIVED,
+        )
 
 
 def _add_dims(

@@ -8,6 +8,7 @@ from tensor_conformance._basics.errors import BadInput, unknown
 from tensor_conformance._exec.framing import Fields, Kind, Malformed, Message
 from tensor_conformance._model.supports import Supports
 from tensor_conformance._model.vocabulary import BUILT_IN
+from tensor_conformance.ops import Graph
 
 PROTOCOL = 1
 _KEYWORDS = [field.name for field in fields(Supports)]
@@ -41,6 +42,8 @@ class Greeting:
         is_current, shares_memory = found.added_integer() > 0, found.added_integer() > 0
         try:
             rows = _rows(capabilities)
+            if any(Graph in row._op_types.values() for row in rows):
+                raise ValueError("a call to a program holds no graph; of several ops it can take a `chain`")
             if not is_current and any(row.align for row in rows):
                 raise ValueError("`align` needs the tensor_conformance.h of this release")
             if not has_fences and any(row._states_overread for row in rows):

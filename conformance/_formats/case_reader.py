@@ -19,8 +19,8 @@ from tensor_conformance._formats.entry import Entry, Input, Step
 from tensor_conformance._formats.validation import Model, read_bytes, validated
 from tensor_conformance._model.breach import Breach
 from tensor_conformance._model.vocabulary import BUILT_IN, Vocabulary
-from tensor_conformance.ops import Op
-from tensor_conformance.ops._links import Composite
+from tensor_conformance.ops import Graph, Node, Op
+from tensor_conformance.ops._links import Composite, dtypes_after
 from tensor_conformance.ops._roles import Role
 
 SHIPPED_CORPUS = Path(__file__).parent.parent / "corpus"
@@ -167,7 +167,9 @@ def _step(case: Any, vocabulary: Vocabulary) -> Step:
         details = model.allocated, model.dtype, model.values, model.constant, tuple(model.symbols)
         return Input(tuple(model.shape), layout(model.layout, f"{place}.layout"), *details)
 
-    op_type = _class_named("op", "name", vocabulary.op_types, case.op, "op")
+    op_type = _class_named("op", "name", vocabulary.node_types, case.op, "op")
+    if op_type.name not in vocabulary.op_types:
+        refuse("op", f"{op_type.name} comes only as a node of a graph")
     if case.inputs is None and case.operands is not None and not op_type._names_its_operands:
         raise UnknownName(
             f"op: a case of {op_type.name} lists its inputs, and has no `operands` ({_ADVICE.format('op')})",
@@ -221,14 +223,28 @@ def _roles_in(case: Any, op: Op) -> Sequence[Role]:
 
 
 def _op(data: dict[str, Any], place: str, element: ElementType, vocabulary: Vocabulary) -> Any:
-    op_type = _class_named("op", "name", vocabulary.op_types, data, place)
+    op_type = _class_named("op", "name", vocabulary.node_types, data, place)
     if not issubclass(op_type, Composite):
         return _read(op_type, data, place, element)
+    if issubclass(op_type, Graph):
+        return _graph(validated(_adapter(op_type), data, place), place, element, vocabulary)
     links = []
     for number, link in enumerate(validated(_adapter(op_type), data, place).ops):
         links.append(_op(link, f"{place}.ops[{number}]", element, vocabulary))
         element = element_type(links[-1].result_dtype(element.dtype))
     return op_type(tuple(links))
+
+
+def _graph(model: Any, place: str, element: ElementType, vocabulary: Vocabulary) -> Graph:
+    """A pad value is read in the dtype that its node gets."""
+    nodes, dtypes = [], dict(enumerate(model.input_dtypes))
+    for number, given in enumerate(model.nodes):
+        read = [dtypes.get(value) for value in given.inputs]
+        own = element_type(read[0]) if read and read[0] else element
+        op = _op(given.op, f"{place}.nodes[{number}].op", own, vocabulary)
+        nodes.append(Node(op, given.inputs, given.outputs, given.destination))
+        dtypes |= zip(given.outputs, dtypes_after(nodes[-1], read), strict=False)
+    return Graph(tuple(nodes), model.outputs, model.input_dtypes)
 
 
 def read_layout(data: dict[str, Any], place: str, vocabulary: Vocabulary) -> Any:

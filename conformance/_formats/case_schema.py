@@ -15,7 +15,7 @@ from tensor_conformance._basics.fields import field_types
 from tensor_conformance._formats.validation import Model
 from tensor_conformance._model.vocabulary import Vocabulary
 from tensor_conformance.layouts import Layout
-from tensor_conformance.ops import Op
+from tensor_conformance.ops import Graph, Node, Op
 from tensor_conformance.ops._links import Composite
 
 
@@ -69,7 +69,19 @@ def model_of(cls: Any) -> Any:
 
 def composite_model(cls: type[Composite], link: Any) -> Any:
     """Given the model of any op that can be a link."""
-    return _model(cls.__name__, __doc__=cls.__doc__, name=(Literal[cls.name], ...), ops=(_list_of(link), ...))
+    numbers = (list[int], ...)
+    own: dict[str, Any] = {"ops": (_list_of(link), ...)}
+    if issubclass(cls, Graph):
+        node = _model(
+            "Node",
+            __doc__=Node.__doc__,
+            op=(link, ...),
+            inputs=numbers,
+            outputs=numbers,
+            destination=(int | None, None),
+        )
+        own = {"nodes": (_list_of(node), ...), "outputs": numbers, "input_dtypes": (list[str | None], [])}
+    return _model(cls.__name__, __doc__=cls.__doc__, name=(Literal[cls.name], ...), **own)
 
 
 def _in_json(annotation: Any) -> Any:
@@ -148,7 +160,9 @@ def json_schema(vocabulary: Vocabulary) -> dict[str, Any]:
 
     op_types = vocabulary.op_types.values()
     single = [model_of(op) for op in op_types if not issubclass(op, Composite)]
-    composite = [composite_model(op, any_of(single, "name")) for op in op_types if issubclass(op, Composite)]
+    arithmetic = [model_of(op) for op in vocabulary.node_types.values() if op not in op_types]
+    kinds = [op for op in op_types if issubclass(op, Composite)]
+    composite = [composite_model(op, any_of(single + arithmetic * op._branches, "name")) for op in kinds]
     any_op = any_of([*single, *composite], "name")
     entry = _entry_model(any_op, any_of(map(model_of, vocabulary.layout_types.values()), "kind"))
     file = _model("CaseFile", __base__=_Envelope, __doc__="Cases for tensor-conformance.", cases=(_list_of(entry), ...))

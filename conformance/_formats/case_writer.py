@@ -9,7 +9,7 @@ from typing import Any
 from tensor_conformance._basics.dtypes import BY_DTYPE, DType
 from tensor_conformance._model.case import Case, Steps, TensorSpec
 from tensor_conformance.layouts import Layout
-from tensor_conformance.ops import Op
+from tensor_conformance.ops import Graph, Op
 from tensor_conformance.ops._links import Composite, dtypes_along
 from tensor_conformance.ops._steered import written_fields
 
@@ -56,7 +56,12 @@ def _case(case: Case) -> dict[str, Any]:
 
 def _op(op: Op, dtype: DType) -> dict[str, Any]:
     if isinstance(op, Composite):
-        return {"name": op.name, "ops": list(map(_op, op.ops, dtypes_along(op, dtype)))}
+        links = list(map(_op, op.ops, dtypes_along(op, dtype)))
+        if not isinstance(op, Graph):
+            return {"name": op.name, "ops": links}
+        nodes = [_fields(node) | {"op": link} for node, link in zip(op.nodes, links, strict=True)]
+        dtypes = {"input_dtypes": list(op.input_dtypes)} if any(op.input_dtypes) else {}
+        return {"name": op.name, "nodes": nodes, "outputs": list(op.outputs), **dtypes}
     element, written = BY_DTYPE[dtype], written_fields(op)
     data = {"name": op.name, **{field: value for field, value in _fields(op).items() if field in written}}
     for field in set(op.value_fields) & data.keys():

@@ -86,6 +86,8 @@ class Case:
         if not isinstance(op, Op):
             refuse("op", f"{op!r} is not an op instance")
         shapes = op.output_shapes([spec.shape for spec in inputs])
+        if isinstance(op, Composite):
+            op._require_fit(element)
         operands = checked(Operands(op, op._roles(len(inputs), len(shapes)), inputs), element)
         inputs = operands.specs
         if outputs is None:

@@ -1,5 +1,6 @@
 """The names that an expression about a case may use. Each is worked out when it is first asked for."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import is_dataclass
 from keyword import iskeyword
@@ -14,13 +15,14 @@ from tensor_conformance._basics.fields import MAX_RANK, Shape, fields_of
 from tensor_conformance._model.addressing import strides_of
 from tensor_conformance._model.case import Case
 from tensor_conformance._model.geometry import View, is_plain_copy, merged_around, merged_permutation, touched_dims
+from tensor_conformance._model.nodes import node_cases
 from tensor_conformance._model.tensor_spec import TensorSpec
 from tensor_conformance.layouts import Strided
 from tensor_conformance.layouts._base import blocks_of
-from tensor_conformance.ops import Chain, Clone, Description, Op
+from tensor_conformance.ops import Chain, Clone, Description, Graph, Op
 from tensor_conformance.ops._base import Call
 from tensor_conformance.ops._from_arguments import probe
-from tensor_conformance.ops._links import Composite
+from tensor_conformance.ops._links import LINK_SEPARATOR, Composite, runs_in
 from tensor_conformance.ops._steered import description_of
 
 OF_A_CASE: dict[str, Callable[[Case], Any]] = {
@@ -66,6 +68,18 @@ ATTRIBUTES = (*_OF_A_TENSOR, *_OF_A_VIEW, "dtype", "dtype_class", "itemsize", "v
 _OF_ANY_MOVE: dict[str, type] = {"touched": tuple, "merged_shape": tuple, "plain_copy": bool}
 
 
+OF_A_NODE = "readers", "is_output", "sources"  # besides all that it has as a case
+
+
+class _Links(str):
+    """Only whole names are in it: `squeeze` is not, for an `unsqueeze`."""
+
+    __slots__ = ()
+
+    def __contains__(self, run: object) -> bool:
+        return isinstance(run, str) and run.strip(LINK_SEPARATOR) in runs_in(self)
+
+
 class CaseNames(dict[str, Any]):
     """An op's own names hide the suite's. An invalid case has the arguments and operands that are sent."""
 
@@ -75,13 +89,32 @@ class CaseNames(dict[str, Any]):
         self.update({role.name: Operand(case, position) for position, role in enumerate(case._roles)})
         if "out" in self and not case.op._names_its_operands:
             self["out0"] = self["out"]
-        self.update(dict(case.knobs) | fields_of(case.op))
+        self.update(dict(case.knobs) | ({} if isinstance(case.op, Graph) else fields_of(case.op)))
         for field in case.op.value_fields:  # a NaN is one of numpy's scalars, and would cast what it is compared with
             self[field] = self[field].item() if isinstance(self[field], np.generic) else self[field]
 
     def __missing__(self, name: str) -> Any:
-        self[name] = value = OF_A_CASE[name](self._case) if name in OF_A_CASE else self.described[name]
+        self[name] = value = OF_A_CASE[name](self._case) if name in OF_A_CASE else self._of_its_op(name)
         return value
+
+    def _of_its_op(self, name: str) -> Any:
+        return self.described[name] if name in self.described else self.of_nodes[name]
+
+    @cached_property
+    def of_nodes(self) -> dict[str, Any]:
+        """In a chain or a graph: each node by the name of its op, a second one as `pad2`, and all as `nodes`."""
+        if not isinstance(self._case.op, Composite):
+            return {}
+        flow, named, counts = self._case.dataflow, dict[str, Any](), Counter[str]()
+        reads = Counter(number for node in flow.nodes for number in node.reads)
+        for node, case in zip(flow.nodes, node_cases(self._case._valid), strict=True):
+            counts[op := node.op.name] += 1
+            named[f"{op}{counts[op] if counts[op] > 1 else ''}"] = names = CaseNames(case)
+            names["readers"] = sum(reads[number] for number in node.outputs)
+            names["is_output"] = not set(node.outputs).isdisjoint(flow.outputs)
+            makers = {number: other.op.name for other in flow.nodes for number in other.outputs}
+            names["sources"] = tuple(makers.get(number, "input") for number in node.reads)
+        return {**named, "nodes": tuple(named.values())}
 
     @cached_property
     def described(self) -> dict[str, Any]:
@@ -95,7 +128,7 @@ class CaseNames(dict[str, Any]):
         return dict(zip(_OF_ANY_MOVE, of_any, strict=True)) | _as_described(op, description, case._shapes)
 
     def all(self) -> dict[str, Any]:
-        return {name: self[name] for name in (*OF_A_CASE, *self, *self.described)}
+        return {name: self[name] for name in (*OF_A_CASE, *self, *self.described, *self.of_nodes)}
 
 
 def as_data(value: Any) -> Any:
@@ -118,6 +151,8 @@ def _as_described(op: Op, description: Description, shapes: list[Shape]) -> dict
         names["perm"] = tuple(description.permutation)
         names["merged_shape"], names["merged_perm"] = merged_permutation(shapes[0], names["perm"])
     names |= description.traits | op.traits(shapes)
+    if isinstance(op, Composite):
+        names["links"] = _Links(names["links"])
     return {name: value for name, value in names.items() if name.isidentifier() and not iskeyword(name)}
 
 

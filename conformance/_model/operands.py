@@ -14,9 +14,9 @@ from tensor_conformance._basics.dtypes import TYPES, Array, DType, ElementType
 from tensor_conformance._basics.fields import Shape, fields_of, refuse
 from tensor_conformance._model.tensor_spec import TensorSpec
 from tensor_conformance.layouts import Buffer, Layout, Strided
-from tensor_conformance.ops import _BUILT_IN, Op, Overlapping
+from tensor_conformance.ops import _BUILT_IN, Graph, Op, Overlapping
 from tensor_conformance.ops._base import may_retype
-from tensor_conformance.ops._links import key_of
+from tensor_conformance.ops._links import key_of, own_dtypes
 from tensor_conformance.ops._roles import INDEX_DTYPES, Role
 from tensor_conformance.ops._values import Rule, held_exactly
 
@@ -78,10 +78,7 @@ def _values(operands: Operands, position: int) -> Array:
 
 def allowed_dtypes(op: Op, role: Role) -> Sequence[str]:
     """Those that the operand may have, the default first. With none, it has the case's."""
-    if isinstance(role.dtype, str):  # a dtype's name, or that of a choice or another attribute of the op
-        given = getattr(op, role.dtype, role.dtype)
-        return [given] if isinstance(given, str) else given or ()
-    return INDEX_DTYPES if role.is_indexing else role.dtype or ()
+    return INDEX_DTYPES if role.is_indexing else own_dtypes(op, role)
 
 
 def free_dims(op: Op, role: Role) -> list[bool] | None:
@@ -97,7 +94,7 @@ def typed(op: Op, role: Role, spec: TensorSpec, element: ElementType) -> TensorS
     if names := allowed_dtypes(op, role):
         dtype = TYPES[names[0]].dtype if spec.dtype is None else spec.dtype
     else:
-        dtype = op.result_dtype(element.dtype) if role.is_written else element.dtype
+        dtype = op.result_dtype(element.dtype) if role.is_written and not isinstance(op, Graph) else element.dtype
         dtype = dtype if role.is_listed or dtype != element.dtype else None
     return spec if dtype is spec.dtype else replace(spec, dtype=dtype)
 

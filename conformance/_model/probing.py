@@ -11,6 +11,7 @@ from tensor_conformance._basics.errors import UnfitReference, raised
 from tensor_conformance._basics.fields import Shape, refuse
 from tensor_conformance._model.operands import Operands
 from tensor_conformance.ops import Op
+from tensor_conformance.ops._links import takes_whole_numbers
 from tensor_conformance.ops._roles import ANY, Out, Role
 from tensor_conformance.ops._signatures.op import Stated
 from tensor_conformance.ops._signatures.reference import Result, results_of, with_returned_sizes
@@ -156,7 +157,7 @@ def reference_of(op: Op, inputs: Sequence[Array]) -> list[Array]:
     except Exception as error:
         problem = raised(error)
     else:
-        if not (others := [result.dtype for result in results if result.dtype != wanted]):
+        if takes_whole_numbers(op) or not (others := [x.dtype for x in results if x.dtype != wanted]):
             return results
         problem = f"computes: it gives {others[0]}"
     shapes = [list(array.shape) for array in inputs]

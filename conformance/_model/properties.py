@@ -7,7 +7,7 @@ from tensor_conformance._basics.dtypes import BY_DTYPE, ElementType
 from tensor_conformance._model.case import Case
 from tensor_conformance.ops import Overlapping
 from tensor_conformance.ops._base import may_convert
-from tensor_conformance.ops._links import dtypes_along, has_destination, links_of
+from tensor_conformance.ops._links import dtypes_along, has_destination, links_of, takes_whole_numbers
 from tensor_conformance.ops._roles import Role
 
 T = TypeVar("T")
@@ -53,8 +53,8 @@ def aliasing_in(case: Case) -> str:
 
 
 def converted_types(case: Case) -> tuple[ElementType, ...]:
-    """The types that an element is converted to, in turn."""
-    if not may_convert(type(case.op)):
+    """The types that an element is converted to, in turn. None count where the data is exact in them all."""
+    if not may_convert(type(case.op)) or takes_whole_numbers(case.op):
         return ()
     results = zip(links_of(case.op), dtypes_along(case.op, case.dtype)[1:], strict=True)
     return tuple(BY_DTYPE[dtype] for link, dtype in results if may_convert(type(link)))

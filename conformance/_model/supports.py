@@ -39,9 +39,10 @@ from tensor_conformance._model.properties import (
 from tensor_conformance._model.where import Where, require_known
 from tensor_conformance.layouts import _BUILT_IN as _LAYOUTS
 from tensor_conformance.layouts import Buffer, Family, Layout, Strided
+from tensor_conformance.ops._arithmetic import ARITHMETIC, Arithmetic
 from tensor_conformance.ops._base import lead_role
-from tensor_conformance.ops._chain_drawing import linkable
-from tensor_conformance.ops._links import Composite, shapes_along
+from tensor_conformance.ops._draft import link_types
+from tensor_conformance.ops._links import Composite, shapes_between
 from tensor_conformance.ops._retyping import goes
 from tensor_conformance.ops._roles import INDEX_DTYPES, Role
 from tensor_conformance.ops._signatures.variables import label_of
@@ -53,6 +54,7 @@ RELAXATIONS = (
     *("truncation", "ties_away", "either_neighbour", "double_rounding", "saturation", "nearest_integer"),
     WRITES_OUTSIDE_IMAGE,
 )
+NAMED_OPS: Mapping[str, type[_ops.Op]] = _ops._BUILT_IN | ARITHMETIC  # that a row may list
 ALIASING = ("inputs", "in_place", "overlap")
 
 
@@ -133,8 +135,7 @@ class Supports:
         for keyword in "index_dtypes", "pad_modes":
             if not getattr(self, keyword):
                 refuse(keyword, "at least one is needed")
-        if any(issubclass(op, Composite) for op in self._op_types.values()) and not linkable(self):
-            refuse("ops", "a chain is made of the row's other ops; list some that turn one tensor into a new one")
+        self._require_links()
         if isinstance(self.where, str):
             try:
                 settle(self, where=(where := Where(self.where)))
@@ -147,6 +148,16 @@ class Supports:
             refuse("where", f"{self.where!r} is not a function of a case, or a condition in a string")
         self._all_layouts  # noqa: B018  # which checks those of the operands
 
+    def _require_links(self) -> None:
+        kinds = [op for op in self._op_types.values() if issubclass(op, Composite)]
+        for kind in kinds:
+            if all(issubclass(op, Arithmetic) for op in link_types(kind, self)):
+                wanted = "move elements" if kind._branches else "turn one tensor into a new one"
+                refuse("ops", f"a {kind.name} is made of the row's other ops; list some that {wanted}")
+        for name in self._node_types:
+            if name not in self._op_types and not any(kind._branches for kind in kinds):
+                refuse("ops", f"{name} comes only as a node of a graph; list 'graph' too")
+
     def admits(self, case: Case) -> bool:
         """Whether this row covers the case."""
         return self._keywords_admit(case) and bool(not callable(self.where) or self.where(case))
@@ -154,7 +165,11 @@ class Supports:
     def _keywords_admit(self, case: Case) -> bool:
         if case.broken:
             return self._takes(case.broken) and self._keywords_admit(case._valid) and self._can_be_sent(case._sent)
-        if not self._has_op(case.op) or case._type.name not in self._dtypes_of(type(case.op)):
+        if (
+            case.op.name not in self._op_types
+            or not self._has_op(case.op)
+            or case._type.name not in self._dtypes_of(type(case.op))
+        ):
             return False
         return (
             all(map(self._admits_operand, repeat(case), case._roles, case._tensors))
@@ -244,7 +259,7 @@ class Supports:
         return op_type._options[dtype] if isinstance(dtype, str) else dtype or self.index_dtypes
 
     def _has_op(self, op: _ops.Op) -> bool:
-        return isinstance(op, self._op_types.get(op.name, ())) and op.is_within(self)
+        return isinstance(op, self._node_types.get(op.name, ())) and op.is_within(self)
 
     def _admits_operand(self, case: Case, role: Role, spec: TensorSpec) -> bool:
         layout, rank = spec.layout, len(spec.shape)
@@ -274,7 +289,7 @@ class Supports:
         return self.past_32_bits or not case._is_past_32_bits
 
     def _admits_intermediates(self, case: Case) -> bool:
-        shapes = shapes_along(case.op, case._lead.shape)[1:]
+        shapes = shapes_between(case.op, case._shapes)
         return all(len(shape) in self._ranks and (self.empty or 0 not in shape) for shape in shapes)
 
     @property
@@ -313,7 +328,12 @@ class Supports:
 
     @cached_property
     def _op_types(self) -> Mapping[str, type[_ops.Op]]:
-        classes = (_ops._BUILT_IN[op] if isinstance(op, str) else op for op in self.ops)
+        """Those that have cases of their own."""
+        return {name: op for name, op in self._node_types.items() if not issubclass(op, Arithmetic)}
+
+    @cached_property
+    def _node_types(self) -> Mapping[str, type[_ops.Op]]:
+        classes = (NAMED_OPS[op] if isinstance(op, str) else op for op in self.ops)
         return {op.name: op for op in classes} | {op.name: op for op in self.ops if not isinstance(op, str)}
 
     @cached_property
@@ -382,14 +402,14 @@ def _knobs(given: Any, op_types: Iterable[type[_ops.Op]]) -> Knobs:
 def _op(declared: object) -> str | type[_ops.Op]:
     """A built-in op by its name, and any other by its class."""
     if isinstance(declared, type) and issubclass(declared, _ops.Op):
-        if declared in _ops._BUILT_IN.values():
+        if declared in NAMED_OPS.values():
             return GivenByClass(declared.name)
         require_op_class(declared)
         return declared
     if not isinstance(declared, str):
         refuse("ops", f"{declared!r} is neither an op's name nor a subclass of ops.Op")
-    if declared not in _ops._BUILT_IN:
-        refuse("ops", f"{unknown('op', declared, _ops._BUILT_IN)} For an op of your own, give its class.")
+    if declared not in NAMED_OPS:
+        refuse("ops", f"{unknown('op', declared, NAMED_OPS)} For an op of your own, give its class.")
     return declared
 
 

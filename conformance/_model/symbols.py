@@ -16,7 +16,7 @@ from tensor_conformance._basics.fields import Shape, fields_of, refuse, settle, 
 from tensor_conformance._model.tensor_spec import TensorSpec
 from tensor_conformance.ops import Node, Op
 from tensor_conformance.ops._dataflow import values_through
-from tensor_conformance.ops._links import Composite, links_of, with_links
+from tensor_conformance.ops._links import Composite, calls_in, links_of, with_links
 from tensor_conformance.ops._steered import keeps_order
 
 Expressions = tuple[tuple[str, str], ...]  # each argument's name and its text, as a case holds them
@@ -107,8 +107,7 @@ def checked_expressions(
     if texts and not sizes_in(inputs):
         refuse("expressions", "they need an input with `symbols`")
     expressions = tuple(sorted((argument.name_in(op), text) for argument, text in texts.items()))
-    shapes = [spec.shape for spec in inputs]
-    calls = op._calls(shapes) if isinstance(op, Composite) else [(op, shapes)]
+    calls = calls_in(op, [spec.shape for spec in inputs])
     for argument, text in texts.items():
         name = f"expressions: {argument.name_in(op)}"
         try:

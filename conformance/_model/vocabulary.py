@@ -7,7 +7,7 @@ from typing import Self
 
 from tensor_conformance import layouts, ops
 from tensor_conformance._basics.errors import BadInput
-from tensor_conformance._model.supports import GivenByClass, Supports
+from tensor_conformance._model.supports import NAMED_OPS, GivenByClass, Supports
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,11 @@ class Vocabulary:
         return ops._BUILT_IN | {own.name: own for own in self.own if issubclass(own, ops.Op)}
 
     @cached_property
+    def node_types(self) -> Mapping[str, type[ops.Op]]:
+        """With those that come only in a graph."""
+        return {**NAMED_OPS, **self.op_types}
+
+    @cached_property
     def layout_types(self) -> Mapping[str, type[layouts.Layout]]:
         return layouts._BUILT_IN | {own.kind: own for own in self.own if issubclass(own, layouts.Layout)}
 
@@ -33,7 +38,7 @@ class Vocabulary:
     def of(cls, rows: Sequence[Supports]) -> Self:
         """Raises `BadInput` where two classes of these rows have one name."""
         op_types = [op for row in rows for op in row.ops if isinstance(op, type)]
-        by_class = [ops._BUILT_IN[op] for row in rows for op in row.ops if isinstance(op, GivenByClass)]
+        by_class = [NAMED_OPS[op] for row in rows for op in row.ops if isinstance(op, GivenByClass)]
         _require_distinct("op", ((op.name, op) for op in [*by_class, *op_types]))
         layout_types = [x if isinstance(x, type) else type(x) for row in rows for x in row._all_layouts]
         roles = (role for row in rows for op in row._op_types.values() for role in op._declared_roles())

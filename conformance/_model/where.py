@@ -7,6 +7,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, fields
 from itertools import chain
+from string import digits
 from typing import Any, get_origin
 
 from tensor_conformance._basics.dtypes import TYPES
@@ -16,11 +17,12 @@ from tensor_conformance._basics.expressions import Expression
 from tensor_conformance._basics.fields import field_types
 from tensor_conformance._model.breach import RULES
 from tensor_conformance._model.case import Case
-from tensor_conformance._model.names import ATTRIBUTES, OF_A_CASE, CaseNames, described_names
+from tensor_conformance._model.names import ATTRIBUTES, OF_A_CASE, OF_A_NODE, CaseNames, described_names
 from tensor_conformance.layouts import Layout, Shard
-from tensor_conformance.ops import _BUILT_IN, Op
+from tensor_conformance.ops import _BUILT_IN, Graph, Op
+from tensor_conformance.ops._arithmetic import ARITHMETIC
 from tensor_conformance.ops._links import LINK_SEPARATOR, Composite
-from tensor_conformance.ops._roles import Role
+from tensor_conformance.ops._roles import Index, Role
 from tensor_conformance.ops._signatures.op import Stated
 
 _NUMBERED = re.compile(r"in(?P<input>\d+)|out\d*")
@@ -43,7 +45,7 @@ def require_known(
     Such a slip would only leave cases out. `options` has all the values of some names, or of the attribute "layout".
     """
     required = [rule.text for op in op_types if issubclass(op, Stated) for rule in op._signature.required]
-    ops = [*_BUILT_IN, *(op_type.name for op_type in op_types)]
+    ops = [*_BUILT_IN, *ARITHMETIC, *(op_type.name for op_type in op_types)]
     options = {"op": ops, "broken": [*RULES, *required], **(options or {})}
     problems = chain(
         _unknown_names(expression, op_types, layouts, others),
@@ -64,14 +66,34 @@ def _unknown_names(
     known = [*OF_A_CASE, *others]
     for op_type in op_types:
         known += [*field_types(op_type), *(role.name for role in op_type._declared_roles())]
+    nodes = _node_types(op_types)
+    known += ["nodes", *nodes] if nodes else []
     for name in expression.names:
-        if name not in known and not _roles_named(name, op_types):
+        if name not in known and name.rstrip(digits) not in nodes and not _roles_named(name, op_types):
             described = [other for op_type in op_types for other in described_names(op_type)]
             if name not in described:
                 yield unknown("name", name, dict.fromkeys([*known, *described]))
     of_layouts = [field.name for owner in (*layouts, Shard) for field in fields(owner)]
     for attribute in sorted(expression.attributes.difference(ATTRIBUTES, of_layouts)):
-        yield unknown("attribute", attribute, dict.fromkeys([*ATTRIBUTES, *of_layouts]))
+        if not nodes or not (_NUMBERED.fullmatch(attribute) or attribute in _names_of_a_node(nodes.values())):
+            yield unknown("attribute", attribute, dict.fromkeys([*ATTRIBUTES, *of_layouts]))
+
+
+def _node_types(op_types: Collection[type[Op]]) -> dict[str, type[Op]]:
+    """By name. There are none unless some op is made of others."""
+    if not any(issubclass(op_type, Composite) for op_type in op_types):
+        return {}
+    every = _BUILT_IN | ARITHMETIC | {op_type.name: op_type for op_type in op_types}
+    return {name: op_type for name, op_type in every.items() if not issubclass(op_type, Composite)}
+
+
+def _names_of_a_node(op_types: Collection[type[Op]]) -> Iterator[str]:
+    """Those that take long to find come last."""
+    yield from (*OF_A_CASE, *OF_A_NODE)
+    for op_type in op_types:
+        yield from (*field_types(op_type), *(role.name for role in op_type._declared_roles()))
+    for op_type in op_types:
+        yield from described_names(op_type)
 
 
 def _missing_items(expression: Expression, op_types: Collection[type[Op]]) -> Iterator[str]:
@@ -146,6 +168,8 @@ def _roles_named(name: str, op_types: Collection[type[Op]]) -> list[Role]:
     numbered = [op_type for op_type in op_types if not op_type._names_its_operands]
     if roles or not (match := _NUMBERED.fullmatch(name)):
         return roles
+    if Graph in op_types:  # any of whose inputs may be indices
+        return [Role(None), Index(None, below=0)]
     counts = [op_type.input_counts for op_type in numbered]
     return [Role(None) for count in counts if len(count) > 1 or int(match["input"] or 0) < count[0]]
 

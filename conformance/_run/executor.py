@@ -30,6 +30,7 @@ from tensor_conformance._run.request import Request
 from tensor_conformance._run.result import FAILED, KNOWN, PASSED, UNSUPPORTED, Cell, Result
 from tensor_conformance._run.scope import DECLINED, HELD_BACK, NO_MEMORY, Tally, why_too_large
 from tensor_conformance._run.work import Task, Work
+from tensor_conformance.ops._links import Composite
 from tensor_conformance.strategies._covering import pairs_of
 
 _PASSED = Outcome("passed")
@@ -358,7 +359,11 @@ class Executor:
         culprit = None if known else (yield from self._failures.failing_link(steps, fault, result))
         if culprit:
             steps, fault = culprit
-            known, note = self._known(steps, fault, result), "found in a chain, of which this op fails by itself"
+            part = "part" if isinstance(steps[-1].op, Composite) else "op"
+            known, note = (
+                self._known(steps, fault, result),
+                f"found in a {case.op.name}, of which this {part} fails by itself",
+            )
         if known:
             self._count_known(case, known, fault, result)
             return

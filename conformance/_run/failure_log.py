@@ -9,7 +9,8 @@ from tensor_conformance._basics.errors import BadInput
 from tensor_conformance._check.outcome import Fault
 from tensor_conformance._diagnose.failure import Failure
 from tensor_conformance._diagnose.investigator import Investigator
-from tensor_conformance._diagnose.relations import failing_link, links_alone
+from tensor_conformance._diagnose.parts_alone import parts_alone
+from tensor_conformance._diagnose.relations import failing_link
 from tensor_conformance._diagnose.symptom import Symptom
 from tensor_conformance._host.worker.mishaps import Mishap
 from tensor_conformance._host.worker.worker import OutOfTime, Worker
@@ -112,7 +113,7 @@ class FailureLog:
 
     def failing_link(self, steps: Steps, fault: Fault, result: Result) -> Working[tuple[Steps, Fault] | None]:
         """An op of a chain that accounts for the chain's failure."""
-        if not links_alone(steps[-1]) or (self.may_not_work and fault.kind == "error"):
+        if not parts_alone(steps[-1]) or (self.may_not_work and fault.kind == "error"):
             return None
         may_be_known = bool(self._known.damage_in(steps[-1], fault))
         draft = None if may_be_known or self.kinds else self.draft(steps, fault, result)

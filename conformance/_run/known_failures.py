@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from tensor_conformance._check.outcome import Fault
 from tensor_conformance._diagnose.known import Known
-from tensor_conformance._diagnose.relations import links_alone
+from tensor_conformance._diagnose.parts_alone import parts_alone
 from tensor_conformance._host.worker.host import Description
 from tensor_conformance._host.worker.target import written_options
 from tensor_conformance._model.case import Case
@@ -61,7 +61,7 @@ def _covering(entries: Sequence[Known], case: Case) -> Iterator[Known]:
     """Those that cover the case itself, and then those that cover one of its nodes."""
     yield from (known for known in entries if known.covers((case,)))
     if entries:
-        nodes = links_alone(case)
+        nodes = parts_alone(case)
         yield from (known.as_a_node() for known in entries if any(known.covers((node,)) for node in nodes))
 
 

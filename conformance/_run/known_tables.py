@@ -21,6 +21,7 @@ from tensor_conformance._model.backend import KINDS
 from tensor_conformance._model.case import Case, Steps
 from tensor_conformance._model.vocabulary import Vocabulary
 from tensor_conformance._model.where import Where, require_known
+from tensor_conformance.ops._links import Composite
 
 _Text = Annotated[str, Field(min_length=1)]
 _When = dict[str, Any] | str
@@ -104,7 +105,8 @@ def _condition(data: _When, witness: Steps, vocabulary: Vocabulary) -> Condition
     case = witness[-1]
     try:
         layouts, others = vocabulary.layout_types.values(), [*dict(case.knobs), *OF_EARLIER_STEPS]
-        require_known(Where(data), [type(case.op)], layouts, others, {"op": vocabulary.op_types})
+        own = [op for op in vocabulary.op_types.values() if op in vocabulary.own and isinstance(case.op, Composite)]
+        require_known(Where(data), [type(case.op), *own], layouts, others, {"op": vocabulary.node_types})
     except ValueError as error:
         raise ValueError(f"when: {error}") from None
     return Condition(data)

@@ -7,7 +7,6 @@ from tensor_conformance.ops._base import Box, Op
 from tensor_conformance.ops._dataflow import Dataflow, Node
 from tensor_conformance.ops._edges import Boundary, Edges
 from tensor_conformance.ops._frame import Frame
-from tensor_conformance.ops._graph import Graph
 from tensor_conformance.ops._indexed import Indexed
 from tensor_conformance.ops._links import dataflow
 from tensor_conformance.ops._retyping import Retyping
@@ -29,6 +28,7 @@ from tensor_conformance.ops.fill import Fill
 from tensor_conformance.ops.flip import Flip
 from tensor_conformance.ops.gather import Gather, Take
 from tensor_conformance.ops.gather_nd import GatherNd
+from tensor_conformance.ops.graph import Graph
 from tensor_conformance.ops.mixed_concat import MixedConcat
 from tensor_conformance.ops.pad import Pad
 from tensor_conformance.ops.pad_or_crop import PadOrCrop
@@ -121,13 +121,13 @@ _DEFAULT = (
     *("permute", "transpose", "copy_offset", "slice", "select", "index_select", "split", "concat"),
     *("expand", "repeat", "reshape", "squeeze", "unsqueeze", "flip", "pad", "clone"),
 )
-# The order of a run. Chains come last, so that a fault in one op is met in that op first.
+# The order of a run. Chains and graphs come last, so that a fault in one op is met in that op first.
 _ORDER = (
     *_DEFAULT,
     *("take", "gather", "index_copy", "scatter", "roll", "depth_to_space", "space_to_depth", "convert"),
     *("batch_take", "gather_elements", "scatter_elements", "gather_nd", "scatter_nd", "dynamic_slice"),
     *("dynamic_update", "cache_update", "where", "repeat_interleave", "resize", "triangle", "unfold", "fill"),
-    *("pad_or_crop", "bitcast", "mixed_concat", "quantize", "dequantize", "chain"),
+    *("pad_or_crop", "bitcast", "mixed_concat", "quantize", "dequantize", "chain", "graph"),
 )
 _BUILT_IN = classes_in(__name__, Op, "name", _ORDER)
 globals().update({op.__name__: op for op in _BUILT_IN.values()})

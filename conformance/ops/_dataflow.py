@@ -1,6 +1,6 @@
 """Any call as nodes that read and make numbered values. One op is one node, and a chain is a line of them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -34,6 +34,15 @@ class Node:
         """Its inputs, and then its destination if it has one."""
         return self.inputs if self.destination is None else (*self.inputs, self.destination)
 
+    def _renamed(self, numbers: Mapping[int, int]) -> "Node":
+        inputs, outputs = (tuple([numbers.get(n, n) for n in values]) for values in (self.inputs, self.outputs))
+        return Node(
+            self.op,
+            inputs,
+            outputs,
+            None if self.destination is None else numbers.get(self.destination, self.destination),
+        )
+
 
 @dataclass(frozen=True)
 class Dataflow:
@@ -56,8 +65,6 @@ class Dataflow:
 
     def run(self, inputs: Sequence[T], apply: Callable[[Node, list[T]], Sequence[T]]) -> list[T]:
         """The outputs, where `apply` gives a node's outputs for the values that it reads. They may be of any type."""
-        if len(inputs) != len(self.inputs):
-            refuse("inputs", f"there are {len(inputs)}, where {len(self.inputs)} are needed")
         values = values_through(self.nodes, inputs, apply)
         return [values[number] for number in self.outputs]
 
@@ -67,6 +74,8 @@ def values_through(
 ) -> list[T]:
     """Every value, by its number."""
     values = list(inputs)
+    if len(values) != (wanted_inputs := nodes[0].outputs[0]):
+        refuse("inputs", f"there are {len(values)}, where {wanted_inputs} are needed")
     for node in nodes:
         results = apply(node, [values[number] for number in node.reads])
         if len(results) != len(node.outputs):
@@ -83,3 +92,35 @@ def names_of(nodes: Sequence[Node], outputs: Sequence[int]) -> list[str]:
     names |= {number: f"t{place}" for place, number in enumerate(between)}
     names |= {number: f"out{place if outputs[1:] else ''}" for place, number in enumerate(outputs)}
     return [names[number] for number in range(count)]
+
+
+def lines_through(nodes: Sequence[Node]) -> list[tuple[str, ...]]:
+    """The names of the ops on each way from a node that reads only inputs to one that no other reads."""
+    ending_in: dict[int, list[tuple[str, ...]]] = {}  # by value
+    read, lines = {number for node in nodes for number in node.reads}, []
+    for node in nodes:
+        before = dict.fromkeys(line for number in node.reads for line in ending_in.get(number, ()))
+        own = [(*line, node.op.name) for line in before or [()]]
+        ending_in |= dict.fromkeys(node.outputs, own)
+        lines += own if read.isdisjoint(node.outputs) else []
+    return list(dict.fromkeys(lines))
+
+
+def in_turn(nodes: Sequence[Node], outputs: Sequence[int], first: int) -> tuple[list[Node], dict[int, int]]:
+    """The nodes that the outputs need, with their values numbered in turn, and the new number of each old one."""
+    needed, kept = set(outputs), list[Node]()
+    for node in reversed(nodes):
+        if not needed.isdisjoint(node.outputs):
+            needed.update(node.reads)
+            kept.insert(0, node)
+    made = [value for node in kept for value in node.outputs]
+    inputs = [value for node in kept for value in node.reads if value not in made]
+    numbers = {old: new for new, old in enumerate(dict.fromkeys([*[first] * (first in inputs), *inputs, *made]))}
+    return [node._renamed(numbers) for node in kept], numbers
+
+
+def resized_like(shape: Shape, old: Shape, new: Shape) -> Shape:
+    """Counted from the end, each extent that was that of `old` becomes that of `new`, which has the same rank."""
+    return tuple(
+        new[dim] if -dim <= len(old) and old[dim] == shape[dim] else shape[dim] for dim in range(-len(shape), 0)
+    )

@@ -1,19 +1,21 @@
 """An op that is made of others, its links. Any other op is its own one link, so these functions take any."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import accumulate
-from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar, cast
+from functools import cached_property, lru_cache
+from itertools import combinations, pairwise
+from math import prod
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, TypeGuard, TypeVar, cast
 
 import numpy as np
 
-from tensor_conformance._basics.dtypes import BY_DTYPE, TYPES, Array, DType
-from tensor_conformance._basics.fields import Shape, refuse
+from tensor_conformance._basics.dtypes import BY_DTYPE, TYPES, Array, DType, ElementType
+from tensor_conformance._basics.fields import MAX_RANK, Shape, fields_of, refuse
 from tensor_conformance.ops import _pad_value
-from tensor_conformance.ops._base import Op, Shapes, may_convert
-from tensor_conformance.ops._dataflow import Dataflow, Node, names_of, values_through
+from tensor_conformance.ops._base import Call, Op, Shapes, Traits, may_convert
+from tensor_conformance.ops._dataflow import Dataflow, Node, in_turn, lines_through, names_of, values_through
 from tensor_conformance.ops._indexed import writes_by_index
+from tensor_conformance.ops._retyping import Retyping
 from tensor_conformance.ops._roles import Role
 from tensor_conformance.ops._signatures.declaration import presence
 from tensor_conformance.ops._steered import Steered, written_fields
@@ -23,7 +25,10 @@ if TYPE_CHECKING:
 
 AnyOp = TypeVar("AnyOp", bound=Op)
 
-LINK_SEPARATOR = " > "
+T = TypeVar("T")
+
+LINK_SEPARATOR, _LINES_SEPARATOR = " > ", "; "
+_CACHED_CALLS = 256  # making a case and checking it ask for its shapes dozens of times
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +48,43 @@ class Composite(Steered):
         @property
         def input_dtypes(self) -> tuple[str | None, ...]: ...
 
+    _branches: ClassVar[bool] = False  # or else it is always a line
+
+    @property
+    def _takes_whole_numbers(self) -> bool:
+        """Whether its data is chosen to keep it exact."""
+        return False
+
+    @classmethod
+    def _can_link(cls, op_type: type[Op]) -> bool:
+        raise NotImplementedError
+
+    @classmethod
+    def _of(cls, nodes: tuple[Node, ...], outputs: tuple[int, ...], input_dtypes: tuple[str | None, ...]) -> Self:
+        raise NotImplementedError
+
+    @classmethod
+    def _wired(
+        cls,
+        nodes: Sequence[Node],
+        outputs: Sequence[int],
+        dtypes: Sequence[str | None] | Mapping[int, str | None],
+        first: int,
+    ) -> tuple[Self, list[int]]:
+        """Of nodes whose values have any numbers, with those of its inputs. Only values that hold data have a dtype."""
+        kept, numbers = in_turn(nodes, outputs, first)
+        inputs = list(numbers)[: kept[0].outputs[0]]
+        own = tuple(None if dtypes[value] == dtypes[inputs[0]] else dtypes[value] for value in inputs)
+        return cls._of(tuple(kept), tuple(numbers[value] for value in outputs), own), inputs
+
+    @classmethod
+    def _with_safe_values(cls, nodes: Sequence[Node]) -> list[Node]:
+        """A pad value that must stay exact becomes 1, which every dtype holds. Zero stays, as it has its own paths."""
+        raise NotImplementedError
+
+    def _require_fit(self, element: ElementType) -> None:
+        """Raises `ValueError` if it has no case of this type."""
+
     def _with_ops(self, ops: Sequence[Op]) -> Self:
         """Joined in the same way."""
         raise NotImplementedError
@@ -60,22 +102,24 @@ class Composite(Steered):
             lines.append(f"{', '.join(names[number] for number in node.outputs)} = {call}")
         return "; ".join(lines)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the roles, which another process has its own of."""
+        return fields_of(self)
+
     def _identity(self) -> Hashable:
         return self.ops, self._wiring()
 
     def _shapes_of_values(self, shapes: Shapes) -> list[Shape]:
-        if len(shapes) != len(self.input_dtypes):
-            refuse("inputs", f"this {self.name} takes {len(self.input_dtypes)}, not {len(shapes)}")
-        return values_through(self.nodes, shapes, _shapes_after)
+        return _shapes_through(self, tuple(shapes))
 
     @cached_property
     def _dtypes_of_values(self) -> list[str | None]:
         """None stands for the case's dtype."""
-        return values_through(self.nodes, self.input_dtypes, _dtypes_after)
+        return values_through(self.nodes, self.input_dtypes, dtypes_after)
 
-    def _calls(self, shapes: Sequence[Sequence[int]]) -> list[tuple[Op, list[Shape]]]:
-        every = self._shapes_of_values([tuple(shape) for shape in shapes])
-        return [(node.op, [every[number] for number in node.inputs]) for node in self.nodes]
+    def _types_of_values(self, element: ElementType) -> list[ElementType]:
+        """In a case of this type. Those of indices and the like mean nothing."""
+        return [element if name is None else TYPES[name] for name in self._dtypes_of_values]
 
     def reference(self, inputs: Sequence[Array]) -> list[Array]:
         values = values_through(self.nodes, inputs, results_of_node)
@@ -90,20 +134,37 @@ class Composite(Steered):
         return dtype if name is None else TYPES[name].dtype
 
     def normalized(self, input_shapes: Sequence[Sequence[int]]) -> Self:
-        return with_links(self, [op.normalized(shapes) for op, shapes in self._calls(input_shapes)])
+        return with_links(self, [op.normalized(shapes) for op, shapes in calls_in(self, input_shapes)])
 
     def is_raw(self, shapes: Shapes) -> bool:
-        return any(op.is_raw(own) for op, own in self._calls(shapes))
+        return any(op.is_raw(own) for op, own in calls_in(self, shapes))
 
     def is_within(self, row: "Supports") -> bool:
         return all(map(row._has_op, self.ops)) and {*self.input_dtypes} <= {None, *row._result_dtypes}
+
+    def traits(self, shapes: Shapes) -> Traits:
+        every, lines = self._shapes_of_values(shapes), lines_through(self.nodes)
+        return {
+            "links": _LINES_SEPARATOR.join(map(LINK_SEPARATOR.join, lines)),
+            "link_count": len(self.ops),
+            "first_link": self.ops[0].name,
+            "last_link": self.ops[-1].name,
+            "repeats_link": any(first == second for line in lines for first, second in pairwise(line)),
+            "restores_shape": every[0] == every[self.outputs[0]],
+            "highest_rank": max(map(len, every)),
+            "most_elements": max(map(prod, every)),
+        }
+
+    @classmethod
+    def output_ranks(cls, rank: int, raw: bool, empty: bool) -> Collection[int]:
+        return range(MAX_RANK + 1) if rank or not empty else ()
 
     def fitted(self, shapes: Shapes) -> Self:
         links = []
 
         def fit(node: Node, read: list[Shape]) -> list[Shape]:
             links.append(node.op.fitted(read[: len(node.inputs)]))
-            return _shapes_after(replace(node, op=links[-1]), read)
+            return shapes_after(replace(node, op=links[-1]), read)
 
         values_through(self.nodes, shapes, fit)
         return with_links(self, links)
@@ -150,7 +211,12 @@ def results_of_node(node: Node, read: Sequence[Array]) -> list[Array]:
     return [whole]
 
 
-def _shapes_after(node: Node, read: Sequence[Shape]) -> list[Shape]:
+@lru_cache(_CACHED_CALLS)
+def _shapes_through(op: Composite, shapes: tuple[Shape, ...]) -> list[Shape]:
+    return values_through(op.nodes, shapes, shapes_after)
+
+
+def shapes_after(node: Node, read: Sequence[Shape]) -> list[Shape]:
     try:
         outputs = node.op.output_shapes(read[: len(node.inputs)])
         if node.destination is not None and outputs != [read[-1]]:
@@ -161,15 +227,25 @@ def _shapes_after(node: Node, read: Sequence[Shape]) -> list[Shape]:
     return outputs
 
 
-def _dtypes_after(node: Node, read: Sequence[str | None]) -> list[str | None]:
-    roles = roles_of(node)
-    shared = {name for name, role in zip(read, roles, strict=False) if role.dtype is None and not role.is_listed}
-    if len(shared) > 1:
-        refuse("ops", f"{op_in_words(node.op)} gets values of different dtypes")
-    name = shared.pop() if shared else None
-    if may_convert(type(node.op)):
-        name = BY_DTYPE[node.op.result_dtype(TYPES[name or "float32"].dtype)].name
-    return [name] * len(node.outputs)
+def dtypes_after(node: Node, read: Sequence[str | None]) -> list[str | None]:
+    """None stands for the case's dtype."""
+    op = node.op
+    shared = op.to if isinstance(op, Retyping) else shared_dtype(node, read)
+    return [next(iter(own_dtypes(op, role)), shared) for role in roles_of(node)[len(node.inputs) :]]
+
+
+def shared_dtype(node: Node, read: Sequence[T]) -> T | None:
+    """That of the operands which have none of their own."""
+    pairs = zip(read[: len(node.inputs)], roles_of(node), strict=False)
+    return next((dtype for dtype, role in pairs if role.dtype is None and not role.is_listed), None)
+
+
+def own_dtypes(op: Op, role: Role) -> Sequence[str]:
+    """Those that its role names for an operand, the default first."""
+    if not isinstance(role.dtype, str):
+        return role.dtype or ()
+    given = getattr(op, role.dtype, role.dtype)  # a dtype's name, or that of a choice or another attribute of the op
+    return [given] if isinstance(given, str) else given or ()
 
 
 def links_of(op: Op) -> tuple[Op, ...]:
@@ -184,19 +260,46 @@ def with_links(op: AnyOp, links: Sequence[Op]) -> AnyOp:
     return op if is_same else op._with_ops(links)
 
 
-def shapes_along(op: Op, shape: Shape) -> list[Shape]:
-    """Of the first input of each link."""
-    return [shapes[0] for _, shapes in op._calls([shape])] if isinstance(op, Composite) else [shape]
+def calls_in(op: Op, shapes: Sequence[Sequence[int]]) -> list[Call]:
+    """Each link with the shapes of its inputs."""
+    given = [tuple(shape) for shape in shapes]
+    if not isinstance(op, Composite):
+        return [(op, given)]
+    every = op._shapes_of_values(given)
+    return [(node.op, [every[number] for number in node.inputs]) for node in op.nodes]
+
+
+def shapes_between(op: Op, shapes: Shapes) -> list[Shape]:
+    """Of the values that are neither inputs nor outputs."""
+    if not isinstance(op, Composite):
+        return []
+    every = enumerate(op._shapes_of_values(shapes))
+    return [shape for number, shape in every if number >= len(shapes) and number not in op.outputs]
 
 
 def dtypes_along(op: Op, dtype: DType) -> list[DType]:
-    """Before each link, and after the last."""
-    return list(accumulate(links_of(op), lambda before, link: link.result_dtype(before), initial=dtype))
+    """That which each link works in, and then that of the last one's result."""
+    if not isinstance(op, Composite):
+        return [dtype, op.result_dtype(dtype)]
+    dtypes = [element.dtype for element in op._types_of_values(BY_DTYPE[dtype])]
+    shared = (shared_dtype(node, [dtypes[number] for number in node.reads]) for node in op.nodes)
+    return [*(dtype if own is None else own for own in shared), dtypes[-1]]
+
+
+def runs_in(links: str) -> list[str]:
+    """Of the trait `links`: each run of ops that feed one another."""
+    lines = [line.split(LINK_SEPARATOR) for line in links.split(_LINES_SEPARATOR)]
+    runs = (line[start:end] for line in lines for start, end in combinations(range(len(line) + 1), 2))
+    return list(dict.fromkeys(map(LINK_SEPARATOR.join, runs)))
 
 
 def is_conversion(op_type: type[Op]) -> bool:
     """Whether it is a link that changes the dtype, and moves nothing. Its forms are the dtypes that it gives."""
     return may_convert(op_type) and not issubclass(op_type, Composite)
+
+
+def takes_whole_numbers(op: Op) -> TypeGuard[Composite]:
+    return isinstance(op, Composite) and op._takes_whole_numbers
 
 
 def takes_edits(op: Op) -> bool:

@@ -64,7 +64,7 @@ def identity(value: PadValue) -> object:
     element = BY_DTYPE[np.asarray(value).dtype]
     bits, width = element.to_bits(value), element.mantissa_bits
     # A format with no infinity has one NaN of each sign, which stands for the plain quiet one.
-    mantissa = bits % (1 << width) if element.has_infinity else 1 << (width - 1)
+    mantissa = bits % (1 << width) if element.has_infinity else 1 << width >> 1
     return "nan", bits // element.sign if element.zeros == 2 else 0, mantissa << (64 - width)
 
 

@@ -13,6 +13,7 @@ from tensor_conformance.layouts import Layout
 from tensor_conformance.ops._values import Flags, Indices, Rule, RunningSums, SkippingIndices
 
 ANY, SMALL, POWERS_OF_TWO = VALUES = ("any", "small", "powers_of_two")
+WHOLE = "whole"  # for the inputs of a graph that computes or converts
 _WHOLE_BYTES = [name for name, element in TYPES.items() if element.category == "integer" and not element.is_packed]
 INDEX_DTYPES = tuple(dict.fromkeys(["int64", *_WHOLE_BYTES]))
 
@@ -52,6 +53,11 @@ class Role:
     def is_beside(self) -> bool:
         """Whether it only comes with the data, as indices and scales do, with a rank and a layout of its own."""
         return self.is_listed
+
+    @property
+    def takes_any_data(self) -> bool:
+        """Whether it can be the result of another op."""
+        return not self.is_beside and self.values == ANY
 
     @property
     def is_indexing(self) -> bool:

@@ -3,7 +3,8 @@
 from tensor_conformance._basics.choices import Choices
 from tensor_conformance._basics.dtypes import BY_DTYPE, DType
 from tensor_conformance._basics.fields import Shape, swapped, with_extent
-from tensor_conformance.ops._base import Op
+from tensor_conformance.ops._base import Op, Shapes
+from tensor_conformance.ops.concat import Concat
 from tensor_conformance.ops.convert import Convert
 from tensor_conformance.ops.depth_to_space import DepthToSpace, SpaceToDepth
 from tensor_conformance.ops.expand import Expand, Repeat
@@ -14,12 +15,13 @@ from tensor_conformance.ops.reshape import Reshape
 from tensor_conformance.ops.roll import Roll
 from tensor_conformance.ops.select import Select
 from tensor_conformance.ops.slice import Slice
+from tensor_conformance.ops.split import Split
 from tensor_conformance.ops.squeeze import Squeeze, Unsqueeze
 
 
-def undoing(choices: Choices, op: Op, shape: Shape, dtype: DType, *, exactly: bool) -> Op | None:
-    """For a normalised op on this input. A near miss restores the shape wherever it can, and not the values."""
-    if not shape:
+def undoing(choices: Choices, op: Op, shapes: Shapes, dtype: DType, *, exactly: bool) -> Op | None:
+    """For a normalised op on these inputs. A near miss restores the shape wherever it can, and not the values."""
+    if not (shape := shapes[0]):
         return None
     rank = len(shape)
     # Two dims to confuse: equal ones if there are any, since then no shape gives it away.
@@ -58,6 +60,11 @@ def undoing(choices: Choices, op: Op, shape: Shape, dtype: DType, *, exactly: bo
             return Unsqueeze(dim if exactly else (dim + 1) % rank)
         case Reshape():
             return Reshape(shape if exactly else swapped(shape, *choices.pick(pairs)))
+        case Concat(dim) if 0 not in shape:
+            sizes = tuple(own[dim] for own in shapes)
+            return Split(dim, sizes if exactly else sizes[::-1] if len(set(sizes)) > 1 else (1, sum(sizes) - 1))
+        case Split(dim):  # the caller may also change the order of the pieces
+            return Concat(dim if exactly or choices.one_in(2) else choices.below(rank))
         case Convert():
             return Convert(BY_DTYPE[dtype].name)
     return None

@@ -1,20 +1,22 @@
 """Several ops in one call, which a compiler or a graph optimiser is free to merge."""
 
-from collections.abc import Collection, Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise, permutations, product
+from itertools import permutations, product
 from math import prod
 from typing import Self
 
 from tensor_conformance._basics.choices import Choices
-from tensor_conformance._basics.fields import MAX_RANK, Shape, refuse, sequence, settle, swapped, with_extent
-from tensor_conformance.ops import _chain_drawing
-from tensor_conformance.ops._base import Call, Op, Shapes, Traits
+from tensor_conformance._basics.fields import Shape, refuse, sequence, settle, swapped, with_extent
+from tensor_conformance.ops._arithmetic import Arithmetic
+from tensor_conformance.ops._base import Call, Op, may_convert, may_retype, with_values
 from tensor_conformance.ops._dataflow import Node
+from tensor_conformance.ops._draft import any_links
 from tensor_conformance.ops._edges import Boundary, Edges
 from tensor_conformance.ops._frame import Frame, feature_dims
-from tensor_conformance.ops._links import LINK_SEPARATOR, Composite, op_in_words, shapes_along
+from tensor_conformance.ops._links import LINK_SEPARATOR, Composite, op_in_words
+from tensor_conformance.ops._steered import Overlapping, gives_a_list
 from tensor_conformance.ops.permute import Permute
 from tensor_conformance.ops.reshape import Reshape
 
@@ -39,7 +41,7 @@ class Chain(Composite):
         for op in self.ops:
             if not isinstance(op, Op):
                 refuse("ops", f"{op!r} is not an op instance")
-            if isinstance(op, Composite) or 1 not in op.input_counts or op.written_region() is not ...:
+            if isinstance(op, (Composite, Arithmetic)) or 1 not in op.input_counts or op.written_region() is not ...:
                 refuse("ops", f"{op.name} cannot be in a chain, whose ops each turn one tensor into a new one")
             if op.output_padding() is not None:
                 refuse("ops", f"in a chain, {op.name} cannot ask for a value in the padding")
@@ -65,28 +67,30 @@ class Chain(Composite):
     def _links_in_words(self) -> str:
         return LINK_SEPARATOR.join(map(op_in_words, self.ops))
 
-    def traits(self, shapes: Shapes) -> Traits:
-        names, along = [op.name for op in self.ops], shapes_along(self, shapes[0]) + self.infer_shapes(shapes)
-        return {
-            "links": LINK_SEPARATOR.join(names),
-            "link_count": len(names),
-            "first_link": names[0],
-            "last_link": names[-1],
-            "repeats_link": any(first == second for first, second in pairwise(names)),
-            "restores_shape": along[0] == along[-1],
-            "highest_rank": max(map(len, along)),
-            "most_elements": max(map(prod, along)),
-        }
+    @classmethod
+    def _of(cls, nodes: tuple[Node, ...], outputs: tuple[int, ...], input_dtypes: tuple[str | None, ...]) -> Self:
+        chain = cls(tuple(node.op for node in nodes))
+        if (nodes, outputs) != (chain.nodes, chain.outputs):
+            refuse("ops", "they are not in one line")
+        return chain
 
     @classmethod
-    def output_ranks(cls, rank: int, raw: bool, empty: bool) -> Collection[int]:
-        return range(MAX_RANK + 1) if rank or not empty else ()
+    def _can_link(cls, op_type: type[Op]) -> bool:
+        if op_type._computes or may_retype(op_type) != may_convert(op_type):  # its data must suit each link
+            return False
+        return op_type.input_counts == range(1, 2) and not (issubclass(op_type, Overlapping) or gives_a_list(op_type))
+
+    @classmethod
+    def _with_safe_values(cls, nodes: Sequence[Node]) -> list[Node]:
+        last = max((position for position, node in enumerate(nodes) if may_convert(type(node.op))), default=0)
+        return [
+            *(replace(node, op=with_values(node.op, lambda x: int(x != 0))) for node in nodes[:last]),
+            *nodes[last:],
+        ]
 
     @classmethod
     def draw(cls, choices: Choices, frame: Frame) -> Call | None:
-        length = choices.pick(_DRAWN_LENGTHS)
-        drawn = _chain_drawing.any_links(choices, frame, length)
-        return drawn and (cls(tuple(drawn[0])), [drawn[1]])
+        return any_links(cls, choices, frame, choices.pick(_DRAWN_LENGTHS))
 
     @classmethod
     def calls_in_models(cls, shape: Shape) -> Iterator[Call]:

@@ -1,6 +1,6 @@
 """Gives the same elements another shape."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import permutations
 from math import gcd, prod
@@ -53,6 +53,12 @@ class Reshape(Steered):
     @classmethod
     def ranks_from(cls, rank: int, raw: bool, empty: bool) -> range:
         return range(1 if empty else 0, MAX_RANK + 1)
+
+    @classmethod
+    def calls_in_models(cls, shape: Shape) -> Iterator[Call]:
+        """All dims are flattened but the batch, or but the features, or just the plane."""
+        for flat in (shape[0], prod(shape[1:])), (prod(shape[:-1]), shape[-1]), (*shape[:2], prod(shape[2:])):
+            yield cls(flat), [shape]
 
     @classmethod
     def draw(cls, choices: Choices, frame: Frame) -> Call:

@@ -1,18 +1,21 @@
 """Varies a case of one op by a few edits, and leaves the rest of it as it is."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
+from itertools import islice
 
 from tensor_conformance._basics.choices import Choices
+from tensor_conformance._basics.fields import with_extent
 from tensor_conformance._model.case import Case
 from tensor_conformance.layouts import Strided
-from tensor_conformance.ops._links import links_of
-from tensor_conformance.strategies import _links as links
+from tensor_conformance.ops._links import Composite
 from tensor_conformance.strategies._edits import or_none
 from tensor_conformance.strategies._invalid_cases import with_a_rule_broken
 from tensor_conformance.strategies._neighbours import arguments, extents, views
 from tensor_conformance.strategies._neighbours.size import LEAN, room_beside, size_of
 from tensor_conformance.strategies._neighbours.twins import Edit, as_offered, edits_for, with_edited_link
+from tensor_conformance.strategies._parts import Part, Parts
 from tensor_conformance.strategies._space import Space
 
 _SWEPT_EXTENTS, _AT_RANDOM = 2, 7  # variations in one turn, beside one of a swept argument
@@ -71,7 +74,7 @@ class Mutator:
             options = [
                 *edits_for(self._space, case),
                 *self._edits,
-                *(_OF_LINKS if links_of(case.op)[1:] else OF_ARGUMENTS),
+                *(_OF_LINKS if isinstance(case.op, Composite) else OF_ARGUMENTS),
             ]
         for _ in range(_ATTEMPTS):
             edited = or_none(case, partial(choices.pick(options), choices, self._space, case))
@@ -81,16 +84,37 @@ class Mutator:
 
 
 def _one_link(choices: Choices, space: Space, case: Case) -> Case | None:
-    return with_edited_link(choices, space, case, OF_ARGUMENTS)
+    return with_edited_link(choices, space, case, [*OF_ARGUMENTS, *[extents.one_extent] * 3])
 
 
 def _other_links(choices: Choices, space: Space, case: Case) -> Case | None:
-    """One left out, repeated or moved."""
-    ops = list(links_of(case.op))
-    link = ops.pop(choices.below(len(ops)))
-    for _ in range(choices.below(3)):
-        ops.insert(choices.below(len(ops) + 1), link)
-    return links.with_links(case, ops, case)
+    """One node is left out, or put in again after another, or both."""
+    whole = Parts.of(case)
+    node, own = part = choices.pick(whole.parts)
+    is_moved, is_repeated = choices.pick(((True, False), (False, True), (True, True)))
+    if is_repeated:
+        after = choices.below(len(whole.parts))
+        value, made = whole.parts[after].node.outputs[0], tuple(islice(whole.new_values(), len(node.outputs)))
+        again = Part(replace(node._renamed({part.data[0]: value}), outputs=made), own)
+        whole = whole.with_value(value, made[0])
+        whole = replace(whole, parts=(*whole.parts[: after + 1], again, *whole.parts[after + 1 :]))
+    whole = whole.with_value(node.outputs[0], part.data[0]) if is_moved else whole
+    return next(whole.following({0: case._lead.shape}), None)
 
 
-_OF_LINKS: list[Edit] = [_one_link, _one_link, _one_link, _one_link, _other_links]
+def _other_wiring(choices: Choices, space: Space, case: Case) -> Case | None:
+    """A result becomes an output, or ceases to be one; or an operand becomes another value, old or new."""
+    whole = Parts.of(case)
+    position = choices.below(len(whole.parts))
+    node, own = part = whole.parts[position]
+    if choices.one_in(2):
+        value = choices.pick(node.outputs)
+        others = tuple(output for output in whole.outputs if output != value)
+        return replace(whole, outputs=others if value in whole.outputs else (*others, value)).joined()
+    value = choices.pick((next(whole.new_values()), choices.below(node.outputs[0])))
+    at = choices.pick([at for at, old in enumerate(node.inputs) if old in part.data])
+    rewired = Part(replace(node, inputs=with_extent(node.inputs, at, value)), own)
+    return next(whole.with_part(position, rewired).following({}), None)
+
+
+_OF_LINKS: list[Edit] = [*[_one_link] * 6, _other_links, _other_wiring]

@@ -4,7 +4,7 @@ from math import prod
 
 from tensor_conformance._model.case import Case
 from tensor_conformance._model.footprint import elements_held
-from tensor_conformance.ops._links import shapes_along
+from tensor_conformance.ops._links import shapes_between
 
 SMALL = 1 << 14  # elements; up to here, checking them costs about as much as sending the case to the worker
 LARGEST = 1 << 20  # that is kept or varied, even where a path needs it
@@ -13,8 +13,8 @@ LEAN = SMALL // GROWTH  # a case that leaves its variations that much room
 
 
 def size_of(case: Case) -> int:
-    """In elements, with padding and a chain's intermediates."""
-    return max(elements_held(case), *map(prod, shapes_along(case.op, case._lead.shape)))
+    """In elements, with padding and what lies between nodes."""
+    return max([elements_held(case), *map(prod, shapes_between(case.op, case._shapes))])
 
 
 def room_beside(case: Case) -> int:

@@ -10,16 +10,17 @@ from tensor_conformance._basics.fields import Shape, swapped, with_extent
 from tensor_conformance._basics.sizes import SMALL
 from tensor_conformance._model.case import Case
 from tensor_conformance._model.footprint import elements_held
+from tensor_conformance._model.nodes import node_cases
 from tensor_conformance._model.properties import aliasing_in, has_raw_arguments
 from tensor_conformance.layouts import Family, Layout
 from tensor_conformance.ops import Frame, _pad_value
 from tensor_conformance.ops._from_arguments import strategy_for
-from tensor_conformance.ops._links import links_of, takes_edits
+from tensor_conformance.ops._links import Composite, links_of, takes_edits
 from tensor_conformance.ops._steered import in_place_on
-from tensor_conformance.strategies import _links as links
 from tensor_conformance.strategies import _variables as variables
 from tensor_conformance.strategies._edits import assign, or_none, with_dims, with_inputs, with_op
 from tensor_conformance.strategies._laying_out import with_one_given_twice
+from tensor_conformance.strategies._parts import with_node
 from tensor_conformance.strategies._settings import ALIASING
 from tensor_conformance.strategies._space import Space
 from tensor_conformance.strategies._variables import DTYPE, Kind, Variable, argument, extent, of, value_of
@@ -44,8 +45,8 @@ def edits_for(space: Space, case: Case) -> list[Edit]:
         edits += [_same_shapes, _one_argument, partial(_like_layout, 0), partial(_like_layout, len(case.inputs))]
     if any(len(settings.features.get(ALIASING, ())) > 1 for settings in space.by_source.values()):
         edits.append(_other_aliasing)
-    if links_of(case.op)[1:]:
-        edits += [_other_link, _other_link]  # the links are most of what a chain has
+    if isinstance(case.op, Composite):
+        edits += [_other_link, _other_link]  # the links are most of what it has
     if len(space.op_type.input_counts) > 1:
         edits.append(_other_input_count)
     of_the_tensors = _other_rank, _other_input_layout, _other_output_layout, _equal_size, partial(_other_extent, None)
@@ -72,7 +73,7 @@ def as_offered(choices: Choices, case: Case, edited: Case | None) -> Case | None
     """
     if edited is None or takes_edits(case.op) or (edited.op, edited._shapes) == (case.op, case._shapes):
         return edited
-    if links_of(case.op)[1:]:
+    if isinstance(case.op, Composite):
         return None
     shape, op = edited._lead.shape, None
     for _ in range(_ATTEMPTS):
@@ -230,7 +231,6 @@ def _other_link(choices: Choices, space: Space, case: Case) -> Case | None:
 
 
 def with_edited_link(choices: Choices, space: Space, case: Case, link_edits: Sequence[Edit]) -> Case | None:
-    """One of these edits, made to one op of a chain."""
+    """One of these edits, made to one node of a chain or a graph."""
     position = choices.below(len(links_of(case.op)))
-    edited = choices.pick(link_edits)(choices, space, links.as_cases(case)[position])
-    return edited and links.with_link(case, position, edited)
+    return with_node(case, position, choices.pick(link_edits)(choices, space, node_cases(case)[position]))

@@ -13,7 +13,7 @@ from tensor_conformance._check.outcome import Fault
 from tensor_conformance._diagnose.condition import Condition
 from tensor_conformance._diagnose.failure import Failure
 from tensor_conformance._diagnose.known import Known, has_message
-from tensor_conformance._diagnose.relations import links_alone
+from tensor_conformance._diagnose.parts_alone import parts_alone
 from tensor_conformance._diagnose.trigger import Trigger
 from tensor_conformance._front.cli.fitting import Fitting, NeedsAPerson
 from tensor_conformance._front.cli.proposals import Proposals
@@ -123,13 +123,13 @@ def test_an_entry_covers_its_op_in_a_chain_though_the_op_passes_alone(project):
 )
 def test_links_that_fuse_are_a_node_too(links):
     x, chain = np.arange(120, dtype="int32").reshape(4, 5, 6), ops.Chain(links)
-    whole = [node.op for node in links_alone(Case(chain, "int32", [TensorSpec(x.shape)])) if node._shapes == [x.shape]]
+    whole = [node.op for node in parts_alone(Case(chain, "int32", [TensorSpec(x.shape)])) if node._shapes == [x.shape]]
     assert any(np.array_equal(op.reference([x])[0], chain.reference([x])[0]) for op in whole)
 
 
 def test_a_node_may_get_the_view_that_earlier_links_leave():
     chain = ops.Chain([ops.Transpose(0, 1), ops.Slice([1, None], [5, None], [2, -1]), ops.Reshape([8])])
-    nodes = links_alone(Case(chain, "int32", [TensorSpec([4, 5])]))
+    nodes = parts_alone(Case(chain, "int32", [TensorSpec([4, 5])]))
     (view,) = [node.inputs[0].layout for node in nodes if node.op.name == "reshape" and node._lead.layout.has_gaps]
     assert (view.strides, view.offset) == ((2, -5), 16)
 

@@ -88,7 +88,7 @@ def test_the_script_passes_without_the_fault(kind, layout, monkeypatch):
         execute(script.text(detail, "title"), monkeypatch)
 
 
-@pytest.mark.parametrize("op", NumpyBackend.capabilities[0].ops)
+@pytest.mark.parametrize("op", NumpyBackend.capabilities[0]._op_types)
 def test_a_script_expects_what_the_suite_does(op):
     cases = (case for case in strategies.boundaries(NumpyBackend.capabilities, op=op) if elements_held(case) < 1000)
     for _, case in zip(range(12), cases, strict=False):

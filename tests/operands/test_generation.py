@@ -11,15 +11,15 @@ from tensor_conformance import Backend, Case, Supports, TensorSpec, layouts, ops
 from tensor_conformance._basics.choices import Fixed
 from tensor_conformance._model.footprint import largest_tensor
 from tensor_conformance._model.traits import traits_of
-from tensor_conformance.ops._chain_drawing import linkable
-from tensor_conformance.ops._links import shapes_along
-from tensor_conformance.strategies._chains import enumerated
+from tensor_conformance.ops._draft import link_types
+from tensor_conformance.ops._links import calls_in
+from tensor_conformance.strategies._graphs import enumerated
 from tensor_conformance.strategies._neighbours.twins import edits_for, twin_of
 from tensor_conformance.strategies._space import Space
 from tensor_conformance.testing import check
 
 INDEXED = ["take", "gather", "index_copy", "scatter"]
-LINKS = [op.name for op in linkable(Supports(ops=list(ops._BUILT_IN)))]
+LINKS = [op.name for op in link_types(ops.Chain, Supports(ops=list(ops._BUILT_IN)))]
 
 
 def traits(row, op):
@@ -141,7 +141,7 @@ class Halve(ops.Op):
 
 def test_an_op_of_your_own_is_chained_only_on_shapes_that_it_offers():
     cases = list(islice(enumerated(Space([Supports(ops=[Halve, "transpose", "chain"])], "chain", None)), 16))
-    links = [pair for c in cases for pair in zip(c.op.ops, shapes_along(c.op, c.inputs[0].shape), strict=True)]
+    links = [(op, shapes[0]) for case in cases for op, shapes in calls_in(case.op, case._shapes)]
     assert {("halve", "transpose"), ("transpose", "halve")} <= {tuple(op.name for op in c.op.ops) for c in cases}
     assert all(shape[-1] % 2 == 0 for op, shape in links if op == Halve())
 

@@ -220,5 +220,6 @@ def test_drawn_cases_conform_and_survive_every_format(op, capsys):
             exec(script, {"found": found})
         assert found
         for number, result in enumerate(found):
-            assert result.tobytes() == arrays[f"step0_call{number}_out_expected"].tobytes(), str(case)
+            name = case._roles[len(case.inputs)].name
+            assert result.tobytes() == arrays[f"step0_call{number}_{name}_expected"].tobytes(), str(case)
     assert len(cases) > 25 and capsys.readouterr().out == "bit-exact\n" * len(smallest)

@@ -128,7 +128,7 @@ def test_every_built_in_op_is_asked_about():
     def attempt(case):
         raise Unsupported("no kernel")
 
-    single = [name for name in ops._BUILT_IN if name != "chain"]
+    single = [name for name in ops._BUILT_IN if name not in ("chain", "graph")]
     assert without_missing_kernels([Supports(ops=[name], dtypes=["int8"]) for name in single], attempt) == []
 
 

@@ -117,7 +117,7 @@ def test_boundaries_hold_large_arguments(op, reach):
     assert any(map(reach, boundary_cases(Supports(layouts=[Tiled], raw_arguments=False), op)))
 
 
-@pytest.mark.parametrize("op", ops._BUILT_IN)
+@pytest.mark.parametrize("op", [pytest.param(op, marks=[pytest.mark.slow] * (op == "graph")) for op in ops._BUILT_IN])
 def test_boundaries_cover_every_supported_pair_of_traits(op):
     row = Supports(layouts=[Buffer(), Texture("channels"), Tiled()], dtypes=["int8", "float32"], **EVERYTHING)
     sequences, possible = run_of(row, op, parts=[jobs.BOUNDARIES])

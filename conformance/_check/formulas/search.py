@@ -84,5 +84,7 @@ def _observed(evidence: Evidence, places: Places) -> Observed | None:
 
 def _bits_an_element(plan: Plan) -> int:
     """The least that one pass tells of where it came from."""
+    if plan.data.whole:
+        return plan.data.whole_bits
     has_few_values = any(r.type.category == "bool" or r.role.values != ANY for r in plan.data_inputs + plan.outputs)
     return 1 if has_few_values else min((source.digit_bits for source in plan.data.sources.values()), default=1)

@@ -4,7 +4,6 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations
 from math import inf
 from typing import Any, Self
 
@@ -16,7 +15,7 @@ from tensor_conformance._diagnose.traits.dims import AGAINST, EQUAL, LESS, MORE,
 from tensor_conformance._diagnose.traits.quantifiers import QUANTIFIERS, SOME_DIM, quantifier_of
 from tensor_conformance._model.case import Steps
 from tensor_conformance.ops._base import Traits
-from tensor_conformance.ops._links import LINK_SEPARATOR
+from tensor_conformance.ops._links import runs_in
 
 Value = bool | int | str
 LINKS = "links"  # the trait that lists a chain's ops
@@ -175,8 +174,3 @@ def split_trait(trait: str) -> tuple[str, str]:
     """Into the dims that it is about, which are blank for a trait of the whole case, and its own name."""
     dims, dot, name = trait.partition(".")
     return (dims, name) if dot and dims in _OF_DIMS else ("", trait)
-
-
-def runs_in(links: str) -> list[str]:
-    names = links.split(LINK_SEPARATOR)
-    return [LINK_SEPARATOR.join(names[start:end]) for start, end in combinations(range(len(names) + 1), 2)]

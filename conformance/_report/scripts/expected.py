@@ -12,9 +12,9 @@ from tensor_conformance._check.call import Call
 from tensor_conformance._host.native.literals import bits_literal, dtype_literal, literal
 from tensor_conformance._model.case import Case
 from tensor_conformance._model.properties import keeps_destination
-from tensor_conformance.ops import Op, Steered
+from tensor_conformance.ops import Graph, Node, Op, Steered
 from tensor_conformance.ops._base import may_convert, may_retype, subscript
-from tensor_conformance.ops._links import dtypes_along, links_of, shapes_along
+from tensor_conformance.ops._links import dtypes_along, takes_whole_numbers
 from tensor_conformance.ops._steered import formula_for, gives_a_list
 from tensor_conformance.ops.convert import lacks_a_cast
 
@@ -23,11 +23,15 @@ _TENSORS = re.compile(r"(?<![\w.{\"'])(inputs\[(\d+)\]|(?:inputs|x|out)\b)")  # 
 
 
 class _Link(NamedTuple):
-    """With the shape and the type of its first input."""
+    """With the shape of its first input, and the type that it works in."""
 
-    op: Op
+    node: Node
     shape: Shape
     element: ElementType
+
+    @property
+    def op(self) -> Op:
+        return self.node.op
 
 
 class Leeway(NamedTuple):
@@ -39,10 +43,15 @@ class Leeway(NamedTuple):
 
 def formula(case: Case) -> str:
     """For people: the op in numpy, on bits. Empty for an op that has none."""
-    formulas = [_filled(formula_for(link.op, link.shape), link, on_bits=True) for link in _links(case)]
-    if len(formulas) > 1:
-        return "; ".join(f"x = {line}" for line in formulas) if all(formulas) else ""
-    return formulas[0]
+    links = _links(case)
+    formulas = [
+        _filled(formula_for(link.op, link.shape), link, on_bits=not takes_whole_numbers(case.op)) for link in links
+    ]
+    if not all(formulas):
+        return ""
+    if isinstance(case.op, Graph):
+        return "; ".join(_graph_lines(case, case.dataflow.names, on_bits=not takes_whole_numbers(case.op)))
+    return "; ".join(f"x = {line}" for line in formulas) if formulas[1:] else formulas[0]
 
 
 def has_formula(case: Case, *, on_bits: bool = False) -> bool:
@@ -57,17 +66,48 @@ def expected_lines(case: Case, inputs: Sequence[str], output: str, *, on_bits: b
 
     With `on_bits`, the arrays of data hold unsigned integers in place of their own dtype.
     """
+    if isinstance(case.op, Graph):
+        yield from _expected_of_graph(case, inputs, on_bits=on_bits)
+        return
     for link in _links(case):
-        source = _source(link, inputs, on_bits)
         if keeps_destination(case):
-            region = link.op.written_region()
-            yield f"expected = {output}.copy()"
-            yield source if region is ... else f"expected[{subscript(region)}] = {source}"  # by index, a statement
+            yield from _written_into(link, inputs, output, "expected", on_bits)
         elif gives_a_list(type(link.op)):
-            yield f"expected = [np.array(part) for part in {source}]"
+            yield f"expected = [np.array(part) for part in {_source(link, inputs, on_bits)}]"
         else:
-            yield f"expected = np.array({source})"
+            yield f"expected = np.array({_source(link, inputs, on_bits)})"
         inputs = ["expected"]
+
+
+def _expected_of_graph(case: Case, inputs: Sequence[str], *, on_bits: bool) -> Iterator[str]:
+    flow = case.dataflow
+    names = [*inputs, *(f"t{number}" for number in range(len(flow.shapes) - len(inputs)))]
+    results = [f"np.array({names[number]})" for number in flow.outputs]
+    if on_bits and takes_whole_numbers(case.op):  # it computes on the values that the bits stand for
+        on_bits = False
+        for number in (number for number in flow.inputs if not case._roles[number].is_listed):
+            names[number] = f"x{number}"
+            yield f"x{number} = {inputs[number]}.view({dtype_literal(flow.dtypes[number])})"
+        results = [_as_bits(result, BY_DTYPE[flow.dtypes[n]]) for result, n in zip(results, flow.outputs, strict=True)]
+    yield from _graph_lines(case, names, on_bits=on_bits)
+    yield f"expected = [{', '.join(results)}]" if results[1:] else f"expected = {results[0]}"
+
+
+def _graph_lines(case: Case, names: Sequence[str], *, on_bits: bool) -> Iterator[str]:
+    """They give each value its name."""
+    for link in _links(case):
+        inputs, results = ([names[number] for number in side] for side in (link.node.inputs, link.node.outputs))
+        if link.node.destination is not None:
+            yield from _written_into(link, inputs, names[link.node.destination], results[0], on_bits)
+        else:
+            targets = f"[{', '.join(results)}]" if gives_a_list(type(link.op)) else results[0]
+            yield f"{targets} = {_source(link, inputs, on_bits)}"
+
+
+def _written_into(link: _Link, inputs: Sequence[str], destination: str, result: str, on_bits: bool) -> Iterator[str]:
+    region, source = link.op.written_region(), _source(link, inputs, on_bits, result)
+    yield f"{result} = np.array({destination})"
+    yield source if region is ... else f"{result}[{subscript(region)}] = {source}"  # by index, a statement
 
 
 def recorded(call: Call, *, on_bits: bool = False) -> list[str]:
@@ -85,8 +125,9 @@ def leeway(call: Call, output: int) -> Leeway:
 
 
 def _links(case: Case) -> list[_Link]:
-    elements = (BY_DTYPE[dtype] for dtype in dtypes_along(case.op, case.dtype))
-    return list(map(_Link, links_of(case.op), shapes_along(case.op, case._lead.shape), elements))
+    flow, elements = case.dataflow, (BY_DTYPE[dtype] for dtype in dtypes_along(case.op, case.dtype))
+    shapes = (flow.shapes[(*node.inputs, *node.outputs)[0]] for node in flow.nodes)
+    return list(map(_Link, flow.nodes, shapes, elements))
 
 
 def _runs(op: Op) -> bool:
@@ -98,10 +139,10 @@ def _runs(op: Op) -> bool:
     return bool(nearest.keys() & {"formula", "formula_for"}) and all(map(str.isidentifier, texts))
 
 
-def _source(link: _Link, inputs: Sequence[str], on_bits: bool) -> str:
+def _source(link: _Link, inputs: Sequence[str], on_bits: bool, result: str = "") -> str:
     if may_convert(type(link.op)):
         return _converted(inputs[0], link.element, BY_DTYPE[link.op.result_dtype(link.element.dtype)], on_bits)
-    names = {"x": inputs[0], "inputs": f"[{', '.join(inputs)}]", "out": "expected"}
+    names = {"x": inputs[0], "inputs": f"[{', '.join(inputs)}]", "out": result}
     template = _TENSORS.sub(lambda m: inputs[int(m[2])] if m[2] else names[m[1]], formula_for(link.op, link.shape))
     return _filled(template, link, on_bits=on_bits)
 
@@ -111,9 +152,11 @@ def _converted(x: str, element: ElementType, to: ElementType, on_bits: bool) -> 
     if lacks_a_cast(element, to):
         source += ".astype(np.float32)"
     source += f".astype({dtype_literal(to.dtype)})"
-    if on_bits:
-        source += f'.view("{to.raw.str[1:]}")' + (f" & {to.all_ones:#x}" if to.is_packed else "")
-    return source
+    return _as_bits(source, to) if on_bits else source
+
+
+def _as_bits(source: str, element: ElementType) -> str:
+    return f'{source}.view("{element.raw.str[1:]}")' + (f" & {element.all_ones:#x}" if element.is_packed else "")
 
 
 def _filled(template: str, link: _Link, *, on_bits: bool) -> str:

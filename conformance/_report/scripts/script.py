@@ -28,6 +28,8 @@ from tensor_conformance._report.scripts import values
 from tensor_conformance._report.scripts.expected import MOST_LISTED, expected_lines, has_formula, leeway, recorded
 from tensor_conformance._report.scripts.helpers import functions_for, imports_for
 from tensor_conformance._report.scripts.tensors import ScriptTensor, Site
+from tensor_conformance.ops._exact import whole_numbers
+from tensor_conformance.ops._links import takes_whole_numbers
 from tensor_conformance.ops.convert import converted
 
 WRONG = "wrong"  # begins the message of each assertion
@@ -207,7 +209,8 @@ class Script:
                 data = exactly(call.plan.regions[position].bits(call.before).view(tensor.operand.dtype))
             else:
                 types = case._type_of(spec), *converted_types(case)
-                data = values.counting(tensor.operand, start, types) if has_data else None
+                most = whole_numbers(case.op, case._type)[-1:] if takes_whole_numbers(case.op) else ()
+                data = values.counting(tensor.operand, start, types, *most) if has_data else None
                 start += rounded_up(prod(spec.shape), _APART)
             yield from tensor.making(data, has_zero_padding=has_data and spec.layout.pads_with_zeros)
 

@@ -14,9 +14,9 @@ _PERIOD = 1021  # of that repetition: a prime, so that it falls in with no exten
 _LARGEST_COUNT = 1 << 24  # keeps a dense tensor past 32 bits from being counted out in int64
 
 
-def counting(operand: Operand, start: int, types: Iterable[ElementType]) -> str:
-    """Whole numbers from `start` on. They begin again before one of the `types` could not hold them."""
-    count, dtype, most = prod(operand.shape), dtype_literal(operand.dtype), min(map(_exact_up_to, types))
+def counting(operand: Operand, start: int, types: Iterable[ElementType], most: int = _LARGEST_COUNT) -> str:
+    """Whole numbers from `start` on. They begin again after `most`, or where one of the `types` ends."""
+    count, dtype, most = prod(operand.shape), dtype_literal(operand.dtype), min(most, *map(_exact_up_to, types))
     if not count:
         return literal(np.empty(operand.shape, operand.dtype))
     if start + count - 1 <= most:

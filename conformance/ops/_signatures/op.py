@@ -129,6 +129,12 @@ class Stated(Op):
                 refuse(role.name, f"it has the shape {list(shape)}, where {role.shape!r} is {list(self._shapes[role])}")
         return self.infer_shapes(())
 
+    def reference(self, inputs: Sequence[Array]) -> list[Array]:
+        """For one that only reads its inputs and writes whole outputs, as a node of a graph does."""
+        from tensor_conformance.ops._signatures.reference import results_of_inputs  # which needs this class
+
+        return results_of_inputs(self, inputs)
+
     def infer_shapes(self, shapes: Shapes) -> list[Shape]:
         return [shape for role, shape in self._shapes.items() if role.is_written]
 

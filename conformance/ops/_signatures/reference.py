@@ -1,14 +1,14 @@
 """Runs a signature's reference, and holds it to what the signature says."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from tensor_conformance._basics.dtypes import BY_DTYPE, Array, DType
+from tensor_conformance._basics.dtypes import BY_DTYPE, TYPES, Array, DType
 from tensor_conformance._basics.errors import UnfitReference, raised
-from tensor_conformance.ops._links import op_in_words
+from tensor_conformance.ops._links import op_in_words, own_dtypes
 from tensor_conformance.ops._roles import Out, Role
 from tensor_conformance.ops._signatures.calling import as_numpy, as_results, as_torch, results_by_name
 from tensor_conformance.ops._signatures.op import Stated
@@ -43,6 +43,22 @@ def results_of(op: Stated, given: Mapping[str, Array], dtypes: Mapping[str, DTyp
             advice = "make it InOut if the rest must stay, or give it partial=True if the rest may hold anything"
             _refuse(op, dtypes, f"does not write {role.name}[{place}]; {advice}")
     return [Result(values, left.get(role)) for role, values in first.items()]
+
+
+def results_of_inputs(op: Stated, inputs: Sequence[Array]) -> list[Array]:
+    """Each output has its default dtype."""
+    given = {role.name: array for role, array in zip(op._shapes, inputs, strict=False)}
+    shared = [
+        array.dtype
+        for role, array in zip(op._shapes, inputs, strict=False)
+        if role.dtype is None and not role.is_listed
+    ]
+    dtypes = {
+        role.name: TYPES[own[0]].dtype if (own := own_dtypes(op, role)) else [*shared, inputs[0].dtype][0]
+        for role in op._shapes
+    }
+    dtypes |= {name: array.dtype for name, array in given.items()}
+    return [result.values for result in results_of(op, given, dtypes)]
 
 
 def require_steady(op: Stated, given: Mapping[str, Array], dtypes: Mapping[str, DType]) -> None:

@@ -1,0 +1,282 @@
+"""The chains and graphs of the boundary stage: every ordered pair of ops, what optimisers rewrite, and near misses."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from enum import Enum, auto
+from itertools import islice, product
+from math import prod
+from typing import Any, NamedTuple
+
+from tensor_conformance._basics.choices import Choices
+from tensor_conformance._basics.deadline import require_time
+from tensor_conformance._basics.dtypes import TYPES
+from tensor_conformance._basics.fields import Shape, fields_of, with_extent
+from tensor_conformance._basics.sizes import Share
+from tensor_conformance._model.case import Case
+from tensor_conformance.ops import Concat, Expand, Frame, Op, Pad, Permute, Reshape, Slice, Split, Take
+from tensor_conformance.ops._arithmetic import ARITHMETIC, Arithmetic
+from tensor_conformance.ops._base import Call
+from tensor_conformance.ops._draft import Draft, Draw, Others, as_it_draws, does_something, joins, link_types
+from tensor_conformance.ops._links import Composite
+from tensor_conformance.ops._steered import calls_in_models
+from tensor_conformance.strategies._programs import told_ahead
+from tensor_conformance.strategies._settings import PROGRAM, Setting, SourceSettings
+from tensor_conformance.strategies._space import Space, without_bool
+
+_ByRank = Mapping[int, Sequence[Setting]]
+
+_VIEWS = (Permute, Reshape, Pad, Slice, Expand)  # which compilers fold into one index formula
+# Most of an optimiser's rules are about these.
+_OFTEN_FUSED: Sequence[type[Op]] = (*_VIEWS, Concat, Split, Take, *ARITHMETIC.values())
+_REWRITTEN = ((Permute, Reshape, Permute), (Pad, Permute, Reshape), (Pad, Slice), (Expand, Reshape))
+
+# How often each recipe is drawn. For a graph, the first two are in each style.
+_PAIR_DRAWS, _FUSED_PAIR_DRAWS = Share(200, least=1, most=8), Share(500, least=4, most=16)
+_CHAINED_PAIR_DRAWS = Share(600, least=2, most=16)
+_TRIPLE_DRAWS = Share(128, least=1, most=8)
+_NEAR_MISS_DRAWS = Share(120, least=4, most=12)
+_REWRITTEN_DRAWS = 24
+_GRAPHS_IN_FURTHER_LAYOUTS = 300  # what is fused seldom depends on the layouts at the ends
+
+_EXTENTS = (2, 3, 4, 4, 5, 6, 1, 8)  # with ones to expand and squeeze, and factors to cut dims by
+_LONG_EXTENTS = (17, 33, 64, 67, 130, 256, 515)  # from which on compilers tile, unroll and split a loop
+_MOST_ELEMENTS = 1000
+_USUAL_DTYPE = "float32"  # the only one for which some rules and fused kernels are written
+_ROUNDS = 5  # through a style's ranks, until each op of the recipe has something to do
+_MOST_REFUSED = 6  # cases of one recipe, which `where` may refuse altogether
+_DRAWS_FOR_THE_LEAST = 4
+
+
+class Undo(NamedTuple):
+    """Stands for the op that takes back the first one."""
+
+    exactly: bool
+
+
+class Wiring(Enum):
+    LINE = auto()  # each node reads the one before it
+    TAPPED = auto()  # and what lies between them is an output too, so that it cannot be fused away
+    FORKED = auto()  # all read one value
+
+
+class Style(NamedTuple):
+    """A sort of shapes and arguments that optimisers treat specially."""
+
+    shape: Callable[[Choices, int], Shape]
+    draw: Draw = as_it_draws  # of one node; the others are drawn as ever
+    ranks: Sequence[int] = (4, 3, 5, 2, 4, 3, 1, 6)  # in turn
+    is_busy: bool = True  # each node should do something
+
+
+class Recipe(NamedTuple):
+    steps: tuple[type[Op] | Undo, ...]
+    style: Style
+    wiring: Wiring = Wiring.LINE
+    others: Others = Others.NEW
+
+
+def enumerated(space: Space) -> Iterator[Case]:
+    """In an order in which any first few are of every sort, since a slow compiler gets no further."""
+    if not issubclass(kind := space.op_type, Composite):
+        return iter(())
+    choices = space.fixed_choices("chains")
+    plain = [setting for setting in space.settings if not setting.raw and not setting.empty]
+    wanted: dict[tuple[Any, ...], tuple[list[Recipe], _ByRank]] = {}
+    for row in space.rows:
+        if settings := [setting for setting in plain if setting.row is row]:
+            by_rank = SourceSettings(settings).by_rank
+            for group in _groups(choices, kind, link_types(kind, row)):
+                wanted.setdefault((group[0].steps, group[0].wiring is Wiring.FORKED, len(group)), (group, by_rank))
+    # Each group is spread evenly over the whole list.
+    turns = [
+        ((draw + number / len(wanted)) / len(group), recipe, by_rank)
+        for number, (group, by_rank) in enumerate(choices.some(list(wanted.values()), len(wanted)))
+        for draw, recipe in enumerate(choices.some(group, len(group)))
+    ]
+    turns.sort(key=lambda turn: turn[0])
+    is_further = kind._branches and space.kind not in (None, *(row.layouts[0].kind for row in space.rows))
+    made = (_case_of(choices, space, kind, recipe, by_rank) for _, recipe, by_rank in turns)
+    return islice(filter(None, made), _GRAPHS_IN_FURTHER_LAYOUTS if is_further else None)
+
+
+def _groups(choices: Choices, kind: type[Composite], declared: Sequence[type[Op]]) -> Iterator[list[Recipe]]:
+    """The recipes for each list of ops."""
+
+    def drawn(lists: Sequence[tuple[Any, ...]], draws: Share, styles: Sequence[Style]) -> Iterator[list[Recipe]]:
+        for steps in lists:
+            recipes = [Recipe(steps, style) for style in styles] * draws.among(len(lists))
+            yield [_with_branches(choices, recipe) for recipe in recipes] if kind._branches else recipes
+
+    pairs = [pair for pair in product(declared, repeat=2) if not set(pair) <= set(ARITHMETIC.values())]
+    undone = list(product(declared, (Undo(exactly=True), Undo(exactly=False))))
+    # Optimisers push a permute through its neighbours in the hope of meeting its inverse, and likewise a split.
+    around = [(first, *steps) for first in (Permute, Split) if first in declared for steps in undone]
+    yield from drawn(undone, _NEAR_MISS_DRAWS, [_PLAIN])
+    yield from drawn(around, _TRIPLE_DRAWS, [_PLAIN] * (3 if kind._branches else 1))
+    yield from drawn(list(product([op for op in _VIEWS if op in declared], repeat=3)), _TRIPLE_DRAWS, [_PLAIN])
+    yield from ([Recipe(steps, _PLAIN)] * _REWRITTEN_DRAWS for steps in _REWRITTEN if set(steps) <= set(declared))
+    if not kind._branches:
+        yield from drawn(pairs, _CHAINED_PAIR_DRAWS, [_PLAIN])
+        return
+    fused = [op for op in declared if op in _OFTEN_FUSED]
+    yield from drawn([pair for pair in pairs if set(pair) <= set(fused)], _FUSED_PAIR_DRAWS, _STYLES)
+    yield from drawn([pair for pair in pairs if not set(pair) <= set(fused)], _PAIR_DRAWS, _STYLES)
+    # Two of arithmetic need a move beside them, and a move between two of them may be fused with either.
+    sums = [op for op in declared if issubclass(op, Arithmetic)]
+    moves = [op for op in fused if op not in sums] or [op for op in declared if op not in sums]
+    triples = [*product(moves, sums, sums), *product(sums, moves, sums), *product(moves, sums, moves)]
+    yield from drawn(triples, _TRIPLE_DRAWS, [_PLAIN, _ONES])
+    # Two calls of one op on one value are not one call, however alike.
+    yield from ([Recipe((op, op), style, Wiring.FORKED) for style in _STYLES] for op in declared if op not in sums)
+
+
+def _with_branches(choices: Choices, recipe: Recipe) -> Recipe:
+    has_join = any(not isinstance(step, Undo) and joins(step) for step in recipe.steps)
+    others = choices.pick((Others.NEW, Others.NEW, *Others)) if has_join else Others.NEW
+    return recipe._replace(wiring=Wiring.TAPPED if choices.one_in(5) else Wiring.LINE, others=others)
+
+
+def _case_of(choices: Choices, space: Space, kind: type[Composite], recipe: Recipe, by_rank: _ByRank) -> Case | None:
+    """One in which every op does something, if there is one."""
+    require_time()
+    style, idle, refused = recipe.style, None, 0
+    start = choices.below(len(style.ranks))
+    for attempt in range(start, start + _ROUNDS * len(style.ranks)):
+        rank = min(by_rank, key=lambda rank: abs(rank - style.ranks[attempt % len(style.ranks)]))
+        setting = choices.pick(by_rank[rank])
+        is_usual = _USUAL_DTYPE in setting.dtypes and choices.one_in(2)
+        dtype = _USUAL_DTYPE if is_usual else choices.pick(without_bool(setting.dtypes))
+        draft = Draft(kind, Frame(style.shape(choices, rank), setting.row, TYPES[dtype].dtype, setting.output_ranks))
+        call = _follow(choices, draft, recipe) and draft.finished(choices)
+        is_busy = call and (not style.is_busy or draft.is_busy)
+        if (
+            call
+            and (is_busy or not idle)
+            and (case := space.place(choices, setting.source, call, setting.target, dtype))
+        ):
+            if is_busy and space.admits(case):
+                return _as_a_program(choices, space, setting, case)
+            idle, refused = idle or case, refused + bool(is_busy)
+            if refused == _MOST_REFUSED:
+                break
+    return idle
+
+
+def _as_a_program(choices: Choices, space: Space, setting: Setting, case: Case) -> Case:
+    """Now and then with constants or symbols, where the row has them."""
+    told = told_ahead(choices, setting.row, case, space.draw_features(choices, setting, case._type.name).get(PROGRAM))
+    return told if told is case or space.admits(told) else case
+
+
+def _follow(choices: Choices, draft: Draft, recipe: Recipe) -> bool:
+    count = len(recipe.steps)
+    styled = choices.pick(
+        [{position} for position in range(count)] + [set(range(count))] * recipe.style.is_busy * count
+    )
+    for position, step in enumerate(recipe.steps):
+        is_last = position == count - 1
+        if position:
+            draft.go_on_from(0 if recipe.wiring is Wiring.FORKED else draft.latest, keep=recipe.wiring is Wiring.TAPPED)
+        if isinstance(step, Undo):
+            is_added = draft.add_undoing(choices, 0, exactly=step.exactly, is_last=is_last)
+        else:
+            draw = recipe.style.draw if position in styled else as_it_draws
+            is_added = draft.add(choices, step, recipe.others if position else Others.NEW, is_last=is_last, draw=draw)
+        if not is_added:
+            return False
+    return True
+
+
+# The styles.
+
+
+def _any_shape(choices: Choices, rank: int) -> Shape:
+    """Often with equal extents, where a wrong rewrite still gives the right shape."""
+    extents = choices.some(_EXTENTS, choices.between(1, 2)) if choices.one_in(3) else _EXTENTS
+    shape = [choices.pick(extents) for _ in range(rank)]
+    while prod(shape) > _MOST_ELEMENTS:
+        shape[shape.index(max(shape))] = 2
+    return tuple(shape)
+
+
+def _with_ones(choices: Choices, rank: int) -> Shape:
+    ones = choices.some(range(rank), choices.between(1, max(rank - 1, 1))) if rank else []
+    return tuple(1 if dim in ones else extent for dim, extent in enumerate(_any_shape(choices, rank)))
+
+
+def _one_line(choices: Choices, rank: int) -> Shape:
+    return with_extent((1,) * rank, choices.below(rank), choices.pick((1, 3, 4))) if rank else ()
+
+
+def _with_a_long_dim(choices: Choices, rank: int) -> Shape:
+    short = tuple(choices.pick((1, 2, 2, 3) if dim < 2 else (1, 1, 2)) for dim in range(rank))[::-1]
+    return with_extent(short, choices.inner_dim(rank), choices.pick(_LONG_EXTENTS)) if rank else ()
+
+
+def _of_a_model(choices: Choices, rank: int) -> Shape:
+    """A batch, channels, and a plane."""
+    side = choices.between(2, 5)
+    return (choices.pick((1, 1, 2)), choices.pick((3, 4, 8, 16)), side, choices.pick((side, 3, 4)), *[2] * rank)[:rank]
+
+
+def _least(choices: Choices, op_type: type[Op], frame: Frame) -> Call | None:
+    """With one index where it has a tensor of them, and otherwise with the fewest results of a few draws."""
+    calls = list(filter(None, (op_type.draw(choices, frame) for _ in range(_DRAWS_FOR_THE_LEAST))))
+    for op, shapes in calls[:1]:
+        roles = op._roles(len(shapes), 1)
+        single = [
+            (1,) * choices.pick((0, 1, len(own))) if role.is_listed else own
+            for own, role in zip(shapes, roles, strict=False)
+        ]
+        if single != shapes and _size_of_result(op, single) < _MOST_ELEMENTS**2:
+            return op, single
+    return min(calls, key=lambda call: _size_of_result(*call), default=None)
+
+
+def _size_of_result(op: Op, shapes: Sequence[Shape]) -> int:
+    with suppress(ValueError):
+        first = op.output_shapes(shapes)[0]
+        return prod(first) + len(first)
+    return _MOST_ELEMENTS**2
+
+
+def _idle(choices: Choices, op_type: type[Op], frame: Frame) -> Call | None:
+    """With arguments under which it does nothing, if it has any. An optimiser then takes it out."""
+    call = op_type.draw(choices, frame)
+    if call is None or not op_type.takes_any_arguments or op_type._names_its_operands:
+        return call
+    op, shape, rank = call[0], frame.shape, frame.rank
+
+    def neutral(value: Any) -> list[Any]:
+        if isinstance(value, tuple):
+            lists = [(0,) * len(value), shape, tuple(range(rank)), (1,) * rank, *zip(shape, strict=True), ()]
+            return list(dict.fromkeys([*lists, value]))
+        return [value, 0, 1] if type(value) is int else [value]
+
+    fields = fields_of(op)
+    for values in islice(product(*map(neutral, fields.values())), _MOST_ELEMENTS if 1 in op.input_counts else 0):
+        with suppress(ValueError, LookupError):
+            idle = op._assigned(dict(zip(fields, values, strict=True)))
+            if not does_something(idle, [shape]):
+                return idle, [shape]
+    return call
+
+
+def _as_in_models(choices: Choices, op_type: type[Op], frame: Frame) -> Call | None:
+    calls = calls_in_models(op_type, frame.shape) if frame.rank > 1 else ()
+    calls = [
+        (op, shapes) for op, shapes in calls if frame.shape in shapes and (not frame.row or op.is_within(frame.row))
+    ]
+    return choices.pick(calls) if calls else op_type.draw(choices, frame)
+
+
+_PLAIN, _ONES = Style(_any_shape), Style(_with_ones, is_busy=False)
+_STYLES = (
+    _PLAIN,
+    _ONES,
+    Style(_one_line, _least, ranks=(0, 1, 0, 1, 2, 4), is_busy=False),  # scalars
+    Style(_any_shape, _least, ranks=(4, 3, 4, 2, 5)),  # one index
+    Style(_any_shape, _idle, is_busy=False),
+    Style(_with_a_long_dim, ranks=(2, 3, 4, 1, 4)),
+    Style(_of_a_model, _as_in_models, ranks=(4, 4, 3, 4, 2)),
+)
