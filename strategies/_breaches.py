@@ -50,14 +50,9 @@ class Way(NamedTuple):
 
 def ways_to_break(case: Case) -> list[Way]:
     """Those to try. `broken_by` tells which of them make an invalid call."""
-    if (
-        is_dynamic(case)
-        or isinstance(case.op, Composite)
-        or case._is_past_32_bits
-        or elements_held(case) > _MOST_ELEMENTS
-    ):
+    if isinstance(case.op, Composite) or is_dynamic(case) or elements_held(case) > _MOST_ELEMENTS:
         return []
-    if moves_nothing(case):  # kernels return at once
+    if case._is_past_32_bits or moves_nothing(case):  # kernels return at once from an empty call
         return []
     of_arguments = _against_require(case.op) if isinstance(case.op, Stated) else _of_arguments(case)
     return [*of_arguments, *_of_shapes(case), *_of_indices(case)]
@@ -138,12 +133,13 @@ def _is_valid_by_its_shapes(sent: Case) -> bool:
 
 
 def _numpy_takes(sent: Case) -> bool:
-    """Whether the reference fills these outputs all the same, as `reshape` does for any one negative extent."""
+    """Whether the reference gives the outputs all the same, as `reshape` does for any one negative extent."""
     if keeps_destination(sent._valid):
         return False
     with suppress(Exception):
         results = sent.op.reference([np.zeros(shape, np.uint8) for shape in sent._shapes])
-        return [result.shape for result in results] == [spec.shape for spec in sent.outputs]
+        expected = _unchecked_shapes(sent.op, fields_of(sent.op), sent._shapes)
+        return [result.shape for result in results] in ([spec.shape for spec in sent.outputs], expected)
     return False
 
 

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
+from tensor_conformance._basics.dtypes import Array
 from tensor_conformance._basics.sizes import rounded_up
 from tensor_conformance._check import pages
 from tensor_conformance._check.call import Place
@@ -34,13 +35,14 @@ class ReadOnlyInputs:
             if place and region.number not in written and 0 < region.storage_bytes <= LEAST_ROOM:
                 # A short place is part of a pen, which has the rest of its last page.
                 count = rounded_up(region.storage_bytes, pages.PAGE)
-                watched[region.name] = own = np.lib.stride_tricks.as_strided(place[0], (count,), (1,))
-                os.pwrite(self._file, own.data, region.number * LEAST_ROOM)
-                pages.map_privately(own, self._file, region.number * LEAST_ROOM)
-        before = {name: own.tobytes() for name, own in watched.items()}
+                own, at = np.lib.stride_tricks.as_strided(place[0], (count,), (1,)), region.number * LEAST_ROOM
+                os.pwrite(self._file, own.data, at)
+                pages.map_privately(own, self._file, at)
+                watched[region.name] = own, at
         yield
         # Any lasting change is for the other checks to describe.
-        if names := [
-            name for name, own in watched.items() if pages.own_copies(own).size and own.tobytes() == before[name]
-        ]:
+        if names := [name for name, (own, at) in watched.items() if self._is_restored(own, at)]:
             raise Violation("input_modified", f"wrote to {' and '.join(names)}, which is read-only, {WROTE_BACK}")
+
+    def _is_restored(self, own: Array, at: int) -> bool:
+        return bool(pages.own_copies(own).size) and own.tobytes() == os.pread(self._file, own.nbytes, at)
