@@ -185,8 +185,9 @@ def _(op: ops.Pad | ops.PadOrCrop, inputs: list[Shape]) -> list[Shape]:
     if isinstance(op, ops.Pad):
         _not_negative(*op.before, *op.after)
     for before, extent, after in sides:
-        _not_negative(kept := min(before, 0) + extent + min(after, 0))
-        _require(kept > 0 or max(before, after) <= 0 or op.mode == "constant", "there is no element to pad with")
+        kept = min(before, 0) + extent + min(after, 0)
+        _not_negative(before + extent + after)
+        _require(kept > 0 or before + extent + after == 0 or op.mode == "constant", "there is no element to pad with")
     return [tuple(map(sum, sides))]
 
 

@@ -16,7 +16,7 @@ from tensor_conformance._model.properties import writes_something
 from tensor_conformance.layouts import Buffer, Family, Strided
 from tensor_conformance.ops import Indexed
 from tensor_conformance.ops._edges import at_nearest_rank
-from tensor_conformance.ops._links import is_conversion
+from tensor_conformance.ops._retyping import Retyping, goes
 from tensor_conformance.strategies import _variables as variables
 from tensor_conformance.strategies._dense_cases import heavy_cases, light_cases
 from tensor_conformance.strategies._edits import assign
@@ -81,6 +81,8 @@ def _past_each_limit(
 ) -> Iterator[Case]:
     is_index = role == 1 and issubclass(space.op_type, Indexed)
     names = [name for s in settings for name in (s.row.index_dtypes if is_index else s.dtypes)]
+    if role == -1 and issubclass(space.op_type, Retyping):
+        names = [name for s in settings for name in s.features[FORM]]
     if space.op_type._names_its_operands:
         names = _own_dtypes(space, settings, role) or names
     for bits, way in product(sorted({TYPES[name].bits for name in names}), ways):
@@ -122,17 +124,19 @@ def _small_case(
     """In which the tensor in that role has this dtype, as far as that can be asked for."""
     if space.op_type._names_its_operands:
         return _small_stated_case(space, choices, settings, shape, dtype, role)
-    options = [s for s in settings if dtype in (s.row.index_dtypes if is_index else s.dtypes)]
+    is_result = role == -1 and issubclass(space.op_type, Retyping)
+    options = [s for s in settings if dtype in (s.features[FORM] if is_result else s.dtypes)]
+    options = [s for s in settings if dtype in s.row.index_dtypes] if is_index else options
     if not options:
         return None
     setting, shape = _for_shape(choices, options, shape)
     features = space.draw_features(choices, setting, dtype) | {PROGRAM: PLAIN}
     if is_index:
         features[INDEX_DTYPE] = dtype
-    is_result = role == -1 and is_conversion(space.op_type) and dtype in setting.features[FORM]
     if is_result:
         features[FORM] = dtype
-    own = choices.pick(without_bool(setting.dtypes)) if is_index or is_result else dtype
+    sources = [name for name in setting.dtypes if not is_result or goes(space.op_type, name, dtype)]
+    own = choices.pick(without_bool(sources or setting.dtypes)) if is_index or is_result else dtype
     return space.build(choices, setting, shape, dtype=own, inputs=space.usual_input_count, features=features)
 
 

@@ -20,13 +20,17 @@ _MOST_SPECIALS = 61  # a case of one element takes a pass for each
 _SWEPT = 383  # a prime, and more than there are 8-bit values, or powers of two in float32
 _CACHED = 1024  # more than there are pairs of dtypes
 _POWERS = 128  # of two, about 1, for the digits of a type that has no others
+_SCALED_BITS, _LEAST_SCALED_BITS = 2, 3  # that a scale may add; and that digits keep, or dividing would leave none
 _FRACTIONS = (0.5, 1.5, 2.5, 0.75, 3.25)  # ties either way, and one on each side, should a kernel round them
 
 
 class Alphabet:
-    """The values that stand for digits. Each is exact in all the types, so no two become one."""
+    """The values that stand for digits. Each is exact in all the types, so no two become one.
 
-    def __init__(self, types: Types) -> None:
+    Where a float `is_scaled` on its way to an integer, they leave room for that: clamping would hide a wrong scale.
+    """
+
+    def __init__(self, types: Types, is_scaled: bool = False) -> None:
         self._source, self._stays_complex = types[0], all(element.category == "complex" for element in types)
         parts = [element.part for element in types]
         self._are_floats = all(part.is_float for part in parts)
@@ -45,6 +49,8 @@ class Alphabet:
         else:
             lows, highs = zip(*map(_exact_integers, parts), strict=True)
             self.bits = min((min(highs) - max(lows) + 1).bit_length() - 1, _WIDEST.bits - 1)
+            if is_scaled and parts[0].is_float:
+                self.bits = max(self.bits - _SCALED_BITS, min(self.bits, _LEAST_SCALED_BITS))
             self._first = -(1 << self.bits - 1) if max(lows) < 0 else 0
 
     def values(self, digits: Array) -> Array:

@@ -46,9 +46,9 @@ _BITS_IN_WHOLE_NUMBERS = 14  # in all passes together, by which a misplaced elem
 class _Source:
     """The data of the operands that have one dtype, and that are converted to the same others."""
 
-    def __init__(self, types: Types, elements: int, first_edition: bool, has_open_casts: bool) -> None:
+    def __init__(self, types: Types, elements: int, first_edition: bool, has_open_casts: bool, is_scaled: bool) -> None:
         self.types, self.elements = types, elements  # the second is the most special values that one pass can show
-        self.alphabet = alphabet_for(types) if types[1:] else None
+        self.alphabet = alphabet_for(types, is_scaled) if types[1:] else None
         element, self.sweep = types[0], np.empty(0, types[0].raw)
         if self.alphabet:
             self.specials = specials_for(types, first_edition=first_edition)
@@ -86,8 +86,10 @@ def _sources_in(case: Case, first_edition: bool) -> dict[str, _Source]:
             names.setdefault(types, []).append(role.name)
             read[types] = read.get(types, 0) + prod(spec.shape)
     written, sources = sum([prod(spec.shape) for spec in case.outputs]), dict[str, _Source]()
+    is_scaled = any(role.values == POWERS_OF_TWO for role in case._roles)
     for types, alike in names.items():
-        sources |= dict.fromkeys(alike, _source(types, min(read[types] or written, written), first_edition, computes))
+        source = _source(types, min(read[types] or written, written), first_edition, computes, is_scaled)
+        sources |= dict.fromkeys(alike, source)
     return sources
 
 

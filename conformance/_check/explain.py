@@ -17,6 +17,7 @@ from tensor_conformance._check.index_notes import index_note
 from tensor_conformance._check.outcome import Fault
 from tensor_conformance._check.picture import draw
 from tensor_conformance._check.places import COMPUTED, CONSTANT, KEPT, Places, as_output, element, value
+from tensor_conformance._check.scale_notes import scale_note
 from tensor_conformance._check.value_changes import describe_change
 from tensor_conformance._check.wrap_notes import wrap_notes
 
@@ -191,6 +192,8 @@ class WrongElement:
         return None
 
     def _other_value(self) -> str:
+        if note := scale_note(self.calls, self.output, self.index):
+            return note
         change = self.changed_value()
         if change != ALWAYS_ZERO and self._is_pad_value():
             return "is the pad value"

@@ -36,6 +36,7 @@ from tensor_conformance.ops._signatures.variables import label_of
 from tensor_conformance.ops.convert import converted, is_defined
 
 _INT32_OFFSETS = 1 << 31
+_MOST_PLACES = 1 << 24  # that are listed just to be counted. With more, an op is taken to write each input element.
 _PICKLED = {
     *("op", "dtype", "inputs", "outputs", "knobs", "expressions", "broken"),
     *("_digest", "_written_counts", "_is_past_32_bits"),
@@ -206,6 +207,8 @@ class Case:
         """How many elements of each output are written."""
         if self.op._names_its_operands:
             return written_counts(self._operands, self.dtype)
+        if writes_by_index(self.op) and prod(self._lead.shape) > _MOST_PLACES:
+            return [min(prod(self._lead.shape), prod(self.outputs[0].shape))]
         region = self._written_region()
         if region is ...:
             return [prod(spec.shape) for spec in self.outputs]

@@ -14,7 +14,7 @@ from tensor_conformance._basics.dtypes import (
     ElementType,
     element_type,
 )
-from tensor_conformance._basics.fields import refuse, settle
+from tensor_conformance._basics.fields import Shape, refuse, settle
 from tensor_conformance.ops._base import Call, Op, Shapes
 from tensor_conformance.ops._frame import Frame
 from tensor_conformance.ops._steered import Steered
@@ -45,6 +45,13 @@ class Retyping(Steered):
         names, source = cls.forms_in(frame.row) if frame.row else _results(cls, DEFAULT_DTYPES), BY_DTYPE[frame.dtype]
         fitting = [name for name in names if cls.gives(source, TYPES[name])] or names
         return frame.form or choices.pick([name for name in fitting if name != source.name] or fitting)
+
+    @classmethod
+    def draw(cls, choices: Choices, frame: Frame) -> Call:
+        return cls(cls.drawn_dtype(choices, frame)), [frame.input_shape(choices)]
+
+    def infer_shapes(self, shapes: Shapes) -> list[Shape]:
+        return [shapes[0]]
 
     def result_dtype(self, dtype: DType) -> DType:
         if not self.gives(BY_DTYPE[dtype], TYPES[self.to]):

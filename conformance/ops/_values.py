@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import cached_property, lru_cache
 from math import prod
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -88,7 +88,27 @@ class Rule:
 
 
 @dataclass(frozen=True)
-class Indices(Rule):
+class _InPatterns(Rule):
+    if TYPE_CHECKING:  # a field of each subclass
+
+        @property
+        def may_be_negative(self) -> bool: ...
+
+    def made(self, pattern: Pattern, signs: Signs, seed: int) -> Array:
+        raise NotImplementedError
+
+    def drawn(self, choices: Choices, raw: bool) -> Array | None:
+        if prod(self.shape) > MOST_LISTED:
+            return None
+        signs = choices.pick(_RAW_SIGNS) if raw and self.may_be_negative else Signs.POSITIVE
+        return self.made(choices.pick(_PATTERNS), signs, choices.below(_SEEDS))
+
+    def fixed(self, seed: int, raw: bool) -> Array:
+        return self.made(Pattern.SCATTERED, Signs.MIXED if raw and self.may_be_negative else Signs.POSITIVE, seed)
+
+
+@dataclass(frozen=True)
+class Indices(_InPatterns):
     limit: int
     line_dim: int | None = None
     are_distinct: bool = False
@@ -125,15 +145,6 @@ class Indices(Rule):
             raise ValueError(f"it needs {self.different} different indices, and has only {self.limit} to choose from")
         if self.different > self.reach:
             raise ValueError(f"{self.dtype} cannot hold {self.different} different indices")
-
-    def drawn(self, choices: Choices, raw: bool) -> Array | None:
-        if prod(self.shape) > MOST_LISTED:
-            return None
-        signs = choices.pick(_RAW_SIGNS) if raw and self.may_be_negative else Signs.POSITIVE
-        return self.made(choices.pick(_PATTERNS), signs, choices.below(_SEEDS))
-
-    def fixed(self, seed: int, raw: bool) -> Array:
-        return self.made(Pattern.SCATTERED, Signs.MIXED if raw and self.may_be_negative else Signs.POSITIVE, seed)
 
     def from_the_start(self, values: Array) -> Array:
         return np.where(values < 0, values + self.limit, values)
@@ -228,7 +239,7 @@ class Indices(Rule):
 
 
 @dataclass(frozen=True)
-class Coordinates(Rule):
+class Coordinates(_InPatterns):
     """The last dim has an index for each of several dims. The places that they name are drawn as single indices are."""
 
     limits: Shape
@@ -266,16 +277,7 @@ class Coordinates(Rule):
             axis.check(values[..., number])
         self.places.check(self.places_of(values))
 
-    def drawn(self, choices: Choices, raw: bool) -> Array | None:
-        if prod(self.shape) > MOST_LISTED:
-            return None
-        signs = choices.pick(_RAW_SIGNS) if raw and self.may_be_negative else Signs.POSITIVE
-        return self._made(choices.pick(_PATTERNS), signs, choices.below(_SEEDS))
-
-    def fixed(self, seed: int, raw: bool) -> Array:
-        return self._made(Pattern.SCATTERED, Signs.MIXED if raw and self.may_be_negative else Signs.POSITIVE, seed)
-
-    def _made(self, pattern: Pattern, signs: Signs, seed: int) -> Array:
+    def made(self, pattern: Pattern, signs: Signs, seed: int) -> Array:
         places = self.places.made(pattern, Signs.POSITIVE, seed)
         if places.size == 1 and self.places.limit <= MOST_LISTED and seed % 4:  # a pattern of one is mostly the last
             places = noise(places.shape, seed) % self.places.limit

@@ -4,12 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 
-from tensor_conformance._basics.choices import Choices
 from tensor_conformance._basics.dtypes import TYPES, Array, ElementType
 from tensor_conformance._basics.fields import Shape
-from tensor_conformance.ops._base import Call, Shapes
 from tensor_conformance.ops._edges import Boundary, Edges
-from tensor_conformance.ops._frame import Frame
 from tensor_conformance.ops._retyping import Retyping
 
 
@@ -28,13 +25,6 @@ class Bitcast(Retyping):
 
     def reference(self, inputs: Sequence[Array]) -> list[Array]:
         return [inputs[0].view(TYPES[self.to].dtype)]
-
-    def infer_shapes(self, shapes: Shapes) -> list[Shape]:
-        return [shapes[0]]
-
-    @classmethod
-    def draw(cls, choices: Choices, frame: Frame) -> Call:
-        return cls(cls.drawn_dtype(choices, frame)), [frame.input_shape(choices)]
 
     @classmethod
     def boundaries(cls, edges: Edges) -> Iterator[Boundary]:

@@ -39,12 +39,11 @@ class CacheUpdate(AlongDim):
         return f"out.swapaxes(1, {self.dim})[np.arange({shape[0]})[:, None], {places}] = x.swapaxes(1, {self.dim})"
 
     def reference(self, inputs: Sequence[Array]) -> list[Array]:
-        return [inputs[0]]
+        return [np.moveaxis(inputs[0], self.dim, 1)]  # in the order that numpy gives the index below
 
     def written_at(self, indices: Array) -> Any:
-        places: list[Array] = list(np.indices(with_extent(self.dst_shape, self.dim, self.length), sparse=True))
-        places[self.dim] = (places[self.dim] + indices[places[0]]) % max(self.dst_shape[self.dim], 1)
-        return tuple(places)
+        places = (indices[:, None] + np.arange(self.length)) % max(self.dst_shape[self.dim], 1)
+        return np.arange(len(indices))[:, None], *[slice(None)] * (self.dim % len(self.dst_shape) - 1), places
 
     def input_shapes(self, shape: Shape) -> list[Shape]:
         return [shape, shape[:1]]

@@ -9,17 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from tensor_conformance._basics.choices import Choices
 from tensor_conformance._basics.dtypes import (
     BY_DTYPE,
     TYPES,
     Array,
     ElementType,
 )
-from tensor_conformance._basics.fields import Shape
-from tensor_conformance.ops._base import Call, Shapes
 from tensor_conformance.ops._edges import Boundary, Edges
-from tensor_conformance.ops._frame import Frame
 from tensor_conformance.ops._retyping import Retyping
 
 _VECTOR_ROW = 64  # elements that fill whole vectors of any width
@@ -35,13 +31,6 @@ class Convert(Retyping):
 
     def reference(self, inputs: Sequence[Array]) -> list[Array]:
         return [converted(inputs[0], TYPES[self.to])]
-
-    def infer_shapes(self, shapes: Shapes) -> list[Shape]:
-        return [shapes[0]]
-
-    @classmethod
-    def draw(cls, choices: Choices, frame: Frame) -> Call:
-        return cls(cls.drawn_dtype(choices, frame)), [frame.input_shape(choices)]
 
     @classmethod
     def boundaries(cls, edges: Edges) -> Iterator[Boundary]:

@@ -65,7 +65,7 @@ class Unfold(Steered):
         size = min(choices.pick((2, 3, choices.up_to(shape[dim]), choices.near_edge(), shape[dim])), shape[dim])
         step = choices.pick((1, 2, size, size // 2, choices.up_to(2 * size)))
         least = -(-size // _MOST_OVERLAP) if frame.is_large or size > 2 * _MOST_OVERLAP else 1
-        return cls(dims_as_written(choices, frame, dim)[0], size, max(step, least)), [shape]
+        return cls(dims_as_written(choices, frame, dim)[0], size, max(step, least, 1)), [shape]
 
     @classmethod
     def boundaries(cls, edges: Edges) -> Iterator[Boundary]:

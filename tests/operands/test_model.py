@@ -24,6 +24,8 @@ from tensor_conformance.backends.numpy import NumpyBackend
 from tensor_conformance.strategies._space import Space
 from tensor_conformance.testing import check
 
+from ..each_op import each_op
+
 SCHEMA = json.loads((Path(__file__).parents[2] / "docs/case-file.schema.json").read_text())
 WITH_NEW_OPERANDS = (*(op for op in ops._BUILT_IN if op not in Supports().ops), "pad", "concat", "copy_offset")
 X, IN_PLACE = TensorSpec((4,)), ops.CopyOffset((2,), (0,), (1,), (4,))
@@ -202,7 +204,7 @@ def test_an_error_in_a_chain_names_its_link():
         parsed({"op": {"name": "chain", "ops": links}, "dtype": "int8", "inputs": [{"shape": [4]}]})
 
 
-@pytest.mark.parametrize("op", WITH_NEW_OPERANDS)
+@pytest.mark.parametrize("op", each_op(WITH_NEW_OPERANDS))
 def test_drawn_cases_conform_and_survive_every_format(op, capsys):
     space, validator = Space(NumpyBackend.capabilities, op, None), jsonschema.Draft202012Validator(SCHEMA)
     cases = [case for number in range(30) if (case := space.draw(Fixed(number * 7919), SMALL))]

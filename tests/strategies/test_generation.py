@@ -24,6 +24,8 @@ from tensor_conformance.strategies._room import within_room
 from tensor_conformance.strategies._sequences import fixed_sequences
 from tensor_conformance.strategies._space import Space
 
+from ..each_op import each_op
+
 EVERYTHING = {
     "ops": list(ops._BUILT_IN),
     "pad_modes": ["constant", "reflect", "wrap"],
@@ -52,7 +54,7 @@ def boundary_cases(row, op):
 
 
 @pytest.mark.parametrize("row", ROWS[:4])
-@pytest.mark.parametrize("op", ops._BUILT_IN)
+@pytest.mark.parametrize("op", each_op())
 def test_rows_steer_generation_without_filtering(row, op):
     row = replace(row, **EVERYTHING)
     if not row._dtypes_of(ops._BUILT_IN[op]):  # it goes from one sort of dtype to another
@@ -117,7 +119,7 @@ def test_boundaries_hold_large_arguments(op, reach):
     assert any(map(reach, boundary_cases(Supports(layouts=[Tiled], raw_arguments=False), op)))
 
 
-@pytest.mark.parametrize("op", [pytest.param(op, marks=[pytest.mark.slow] * (op == "graph")) for op in ops._BUILT_IN])
+@pytest.mark.parametrize("op", each_op(slow=["graph"]))
 def test_boundaries_cover_every_supported_pair_of_traits(op):
     row = Supports(layouts=[Buffer(), Texture("channels"), Tiled()], dtypes=["int8", "float32"], **EVERYTHING)
     sequences, possible = run_of(row, op, parts=[jobs.BOUNDARIES])
