@@ -1,14 +1,17 @@
 """Finds out which kernels a runtime lacks, so that its adapter does not declare them."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
+from itertools import product
 from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tensor_conformance import Backend, Case, NativeBackend, Supports, Tensor, TensorSpec, Unsupported, ops
+from tensor_conformance._model.where import ForOps
 from tensor_conformance.backends._links import links_in
 
 _MATRIX = TensorSpec((2, 2))
@@ -16,6 +19,7 @@ _OF_A_MATRIX = (
     *(ops.Clone(), ops.Permute((1, 0)), ops.Transpose(0, 1), ops.Reshape((4,)), ops.Unsqueeze(0), ops.Flip((0,))),
     *(ops.Slice((0, 0), (1, 2), (1, 1)), ops.Select(0, 0), ops.IndexSelect(0, (1,)), ops.Split(0, (1, 1))),
     *(ops.Expand((2, 2, 2)), ops.Repeat((2, 1)), ops.Roll((0,), (1,)), ops.CopyOffset((1, 1), (0, 0), (1, 1), (2, 2))),
+    *(ops.Triangle(True), ops.Fill(1), ops.Unfold(0, 1, 1), ops.RepeatInterleave(0, (2,)), ops.Resize((4, 4))),
 )
 
 
@@ -80,7 +84,8 @@ def _narrowed(row: Supports, samples: Sequence[Case], missing: set[_Kernel]) -> 
     def has_kernels(case: Case) -> bool:
         return missing.isdisjoint(_kernels_of(case)) and (not callable(row.where) or bool(row.where(case)))
 
-    return replace(row, **names, where=has_kernels if missing else row.where)
+    where = replace(row.where, holds=has_kernels) if isinstance(row.where, ForOps) else has_kernels
+    return replace(row, **names, where=where if missing else row.where)
 
 
 def _kernels_of(case: Case) -> list[_Kernel]:
@@ -93,24 +98,34 @@ def _kernels_of(case: Case) -> list[_Kernel]:
 
 def _variant(op: ops.Op, case: Case) -> str:
     match op:
-        case ops.Pad() | ops.DepthToSpace() | ops.SpaceToDepth():
+        case ops.Pad() | ops.PadOrCrop() | ops.DepthToSpace() | ops.SpaceToDepth():
             return op.mode
         case ops.Indexed():
-            return np.dtype(case.inputs[1].dtype).name
+            return np.dtype(case.inputs[1].dtype).name if op is case.op else ""
     return ""
 
 
 def _samples(row: Supports) -> Iterator[Case]:
     calls: list[tuple[ops.Op, list[TensorSpec]]] = [(op, [_MATRIX]) for op in _OF_A_MATRIX]
     calls += [(ops.Concat(0), [_MATRIX, _MATRIX]), (ops.Squeeze((0,)), [TensorSpec((1, 2))])]
-    calls += [(ops.Convert(to), [_MATRIX]) for to in row.dtypes]
-    calls += [(ops.Pad((0, 1), (0, 1), 0, mode), [_MATRIX]) for mode in row.pad_modes]  # type: ignore[arg-type]
+    calls += [(ops.Where(), [_MATRIX] * 3)]
+    for to in row.dtypes:
+        calls += [(ops.Convert(to), [_MATRIX]), (ops.Bitcast(to), [_MATRIX])]
+        calls += [(op(to), [_MATRIX, TensorSpec(())]) for op in (ops.Quantize, ops.Dequantize)]
+    for pad in ops.Pad, ops.PadOrCrop:
+        calls += [(pad((0, 1), (0, 1), 0, mode), [_MATRIX]) for mode in row.pad_modes]  # type: ignore[arg-type]
     for mode in "DCR", "CRD":
         calls += [(op(2, mode), [TensorSpec((1, 4, 2, 2))]) for op in (ops.DepthToSpace, ops.SpaceToDepth)]
     for dtype in row.index_dtypes:
         a_row, a_list = TensorSpec((1, 2)), TensorSpec((1,), dtype=dtype, values=[0])
-        by_element = TensorSpec((1, 2), dtype=dtype, values=[0, 0])
+        by_element, a_pair = (TensorSpec(shape, dtype=dtype, values=[0, 0]) for shape in [(1, 2), (2,)])
         calls += [(ops.Take(0), [_MATRIX, indices]) for indices in (a_list, by_element)]
-        calls += [(ops.IndexCopy(0, (2, 2)), [a_row, a_list])]
-        calls += [(ops.Gather(0), [_MATRIX, by_element]), (ops.Scatter(0, (2, 2)), [a_row, by_element])]
-    return (Case(op, dtype, inputs) for op, inputs in calls if op.name in row.ops for dtype in row.dtypes)
+        calls += [(op(0), [_MATRIX, by_element]) for op in (ops.Gather, ops.GatherElements)]
+        calls += [(op(0, (2, 2)), [a_row, by_element]) for op in (ops.Scatter, ops.ScatterElements)]
+        calls += [(op, [a_row, a_list]) for op in (ops.IndexCopy(0, (2, 2)), ops.CacheUpdate(1, 2, (1, 2)))]
+        calls += [(op, [_MATRIX, a_pair]) for op in (ops.GatherNd(2), ops.BatchTake(1, 1), ops.DynamicSlice((1, 1)))]
+        calls += [(ops.ScatterNd(1, (2, 1, 2)), [a_row, a_list]), (ops.DynamicUpdate((1, 2), (2, 2)), [a_row, a_pair])]
+    for (op, inputs), dtype in product(calls, row.dtypes):
+        if op.name in row.ops:
+            with suppress(ValueError):  # some ops take only some pairs of dtypes
+                yield Case(op, dtype, inputs)

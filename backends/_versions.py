@@ -10,9 +10,11 @@ from tensor_conformance import Unavailable
 # pyproject.toml has the same bounds.
 OLDEST = {
     "cupy": "14.0",
+    "executorch": "1.4",
     "ggml": "0.9.11",
     "jax": "0.4.36",
     "mlx": "0.32.1",
+    "MNN": "3.6",
     "ncnn": "1.0.20260114",
     "numpy": "2.1",
     "onednn": "3.0",
@@ -23,6 +25,7 @@ OLDEST = {
     "openvino": "2025.0",
     "tinygrad": "0.13",
     "torch": "2.6",
+    "tvm": "0.27",
     "the array API standard": "2024.12",
 }
 

@@ -13,7 +13,7 @@ install_runtimes() {
     shift 2
     install_packages libvulkan1 clang-19 g++ || exit 2
     make_environment "$folder" --constraint "$constraints" \
-        '.[jax,mlx,ncnn,onnxruntime-webgpu,tinygrad,torch]' 'mlx[cpu]' "$@"
+        '.[executorch,jax,mlx,mnn,ncnn,onnxruntime-webgpu,tinygrad,torch,tvm]' 'mlx[cpu]' "$@"
     # Its only other dependency is its telemetry.
     pip install --quiet --disable-pip-version-check --constraint "$constraints" --no-deps openvino
     from_conda "$PWD/.venv-mesa" mesa-lavapipe=26.2.3

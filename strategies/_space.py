@@ -55,7 +55,7 @@ class Space:
     """`kind` narrows it to the cases whose first input has that kind of layout. `admits` applies `where`."""
 
     def __init__(self, rows: Sequence[Supports], op: str, kind: str | None, admits: Admits | None = None) -> None:
-        self.rows, self.op, self.kind = [row for row in rows if op in row._op_types], op, kind
+        self.rows, self.op, self.kind = [row for row in rows if op in row._ops_with_cases], op, kind
         self.op_type = Vocabulary.of(rows).op_types[op]
         self.may_refuse = bool(admits) or any(row.where for row in self.rows)  # what its rows' keywords admit
         self.admits = admits or (lambda case: any(row.admits(case) for row in self.rows))

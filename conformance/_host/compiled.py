@@ -103,7 +103,7 @@ def _compile(backend: CompiledBackend, wanted: list[Steps]) -> None:
         results = [error]
     programs = _programs_of(backend)
     programs.update(zip(wanted, results, strict=True))
-    while len(programs) > max(_KEPT_BATCHES * backend.batch, _LEAST_KEPT):
+    while len(programs) > max(_KEPT_BATCHES * backend._suite_hooks().batch, _LEAST_KEPT):
         del programs[next(iter(programs))]
 
 

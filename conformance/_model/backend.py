@@ -113,6 +113,7 @@ class Hooks(NamedTuple):
     owns_memory: bool = False  # its kernels work in the suite's own memory, so `past_32_bits` is on by default
     # The operands and sizes that its kernels are not given, and so cannot check. "out" is all of an op class's outputs.
     unseen: Collection[str] = ()
+    knobs: Mapping[str, Sequence[Any]] = {}  # that every row has, unless it states other values for them
     edition: int = EDITION  # of the calls that it can answer
 
 
@@ -210,6 +211,8 @@ class Backend:
 def with_defaults(backend: Backend, rows: Sequence[Supports]) -> list[Supports]:
     """The rows, with the keywords whose default depends on the kind of backend."""
     hooks = backend._suite_hooks()
+    if hooks.knobs:
+        rows = [replace(row, knobs={**hooks.knobs, **row.knobs}) for row in rows]
     if hooks.unseen:
         unseen: Any = Unseen(hooks.unseen)
         rows = [replace(row, refuses=unseen) if row.refuses else row for row in rows]

@@ -7,8 +7,8 @@ of the backend finds it, which a context variable would not give.
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Collection
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Collection, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -35,6 +35,15 @@ class CallContext:
         """The calls that follow are of this case. Those of its relaxations that the backend uses go into `relaxed`."""
         self._case, self._relaxations = case, relaxations
         self._relaxed = set() if relaxed is None else relaxed
+
+    @contextmanager
+    def about(self, case: Case) -> Iterator[None]:
+        """While the backend is asked about a case that may not be the one that is running."""
+        running, self._case = self._case, case
+        try:
+            yield
+        finally:
+            self._case = running
 
     @property
     def case(self) -> Case:

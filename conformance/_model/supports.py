@@ -1,6 +1,6 @@
 """What a backend says that it can run."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from itertools import repeat
@@ -36,7 +36,7 @@ from tensor_conformance._model.properties import (
     has_raw_arguments,
     is_dynamic,
 )
-from tensor_conformance._model.where import Where, require_known
+from tensor_conformance._model.where import ForOps, Where, require_known
 from tensor_conformance.layouts import _BUILT_IN as _LAYOUTS
 from tensor_conformance.layouts import Buffer, Family, Layout, Strided
 from tensor_conformance.ops._arithmetic import ARITHMETIC, Arithmetic
@@ -293,6 +293,10 @@ class Supports:
         return all(len(shape) in self._ranks and (self.empty or 0 not in shape) for shape in shapes)
 
     @property
+    def _ops_with_cases(self) -> Collection[str]:
+        return {*self._op_types} & {*self.where.ops} if isinstance(self.where, ForOps) else self._op_types.keys()
+
+    @property
     def _has_code_in_where(self) -> bool:
         return callable(self.where) and not isinstance(self.where, Where)
 
@@ -351,10 +355,18 @@ class RowInRun(Supports):
     declared_dtypes: Sequence[str]
     """`--dtype` narrows `dtypes`, those of the inputs. They may still be converted to any of these."""
 
+    ops_with_cases: frozenset[str]
+    """What a `ForOps` says, which does not reach another process itself."""
+
     @classmethod
     def of(cls, row: Supports, **changes: Any) -> Self:
         keywords = {keyword.name: getattr(row, keyword.name) for keyword in fields(Supports)}
-        return cls(**{"declared_dtypes": row.dtypes, **keywords, **changes})
+        kept: dict[str, Any] = {"declared_dtypes": row.dtypes, "ops_with_cases": frozenset(row._ops_with_cases)}
+        return cls(**kept | keywords | changes)
+
+    @property
+    def _ops_with_cases(self) -> Collection[str]:
+        return self.ops_with_cases & self._op_types.keys()
 
     def without_where(self) -> Self:
         """As it can be sent to another process: a function cannot, and a condition in a string can."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from itertools import chain
 from string import digits
@@ -172,6 +172,17 @@ def _roles_named(name: str, op_types: Collection[type[Op]]) -> list[Role]:
         return [Role(None), Index(None, below=0)]
     counts = [op_type.input_counts for op_type in numbered]
     return [Role(None) for count in counts if len(count) > 1 or int(match["input"] or 0) < count[0]]
+
+
+@dataclass(frozen=True)
+class ForOps:
+    """A `where` for a row that lists its other ops only as the nodes of these. No time goes on cases of those alone."""
+
+    ops: Sequence[str]
+    holds: Callable[[Case], object]
+
+    def __call__(self, case: Case) -> bool:
+        return case.op.name in self.ops and bool(self.holds(case))
 
 
 @dataclass(frozen=True)

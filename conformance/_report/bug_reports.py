@@ -13,7 +13,13 @@ from tensor_conformance._model.backend import Unavailable
 from tensor_conformance._report import wording
 from tensor_conformance._report.data import failure_data
 from tensor_conformance._report.pages import fill
-from tensor_conformance._report.scripts.confirming import START_SECONDS, Attempt, has_native_code, plainest_script
+from tensor_conformance._report.scripts.confirming import (
+    START_SECONDS,
+    Attempt,
+    has_native_code,
+    model_file,
+    plainest_script,
+)
 from tensor_conformance._report.scripts.script import Detail
 from tensor_conformance._report.summary import BackendSummary, Summary
 from tensor_conformance._run.about import About
@@ -67,8 +73,12 @@ def _write(worker: Worker, failure: Failure, about: About, options: Options, fil
     title = f"{about.device or about.name}: {wording.heading(data).splitlines()[0]}"
     arguments = failure.steps, failure.fault, title, options.timeout, options.strict
     seconds = (len(Detail) + 1) * (START_SECONDS + options.timeout)  # each attempt, and one call in the worker
+    model = None
+    if found := worker.call("apply", model_file, failure.steps[-1], timeout=seconds):
+        write_atomically(model := file.with_suffix(found[0]), found[1])
     attempt: Attempt = worker.call("apply", plainest_script, *arguments, timeout=seconds)
     write_atomically(file.with_suffix(".py"), attempt.script)
     suite = version("tensor-conformance")
-    write_atomically(file, fill("bug_report.md.jinja", failure=data, about=about, attempt=attempt, suite=suite))
+    page = fill("bug_report.md.jinja", failure=data, about=about, attempt=attempt, suite=suite, model=model)
+    write_atomically(file, page)
     return attempt

@@ -14,7 +14,7 @@ SETTINGS, FINDINGS = EXAMPLES / "runtimes.toml", EXAMPLES / "findings"
 BACKENDS = [
     *("onnxruntime", "onnxruntime-webgpu", "ncnn", "onednn", "ggml,device=cpu", "ggml,device=vulkan"),
     *("openvino", "tinygrad", "torch,device=cpu", "array-api,module=numpy", "array-api,module=jax"),
-    "array-api,module=mlx",
+    *("array-api,module=mlx", "mnn", "tvm", "executorch", "executorch,delegate=xnnpack"),
 ]
 NEED_A_GPU = ("cuda", "cupy")  # in a script's name
 SCRIPTS = sorted(script.name for script in FINDINGS.glob("*.py") if not any(x in script.name for x in NEED_A_GPU))
@@ -39,7 +39,8 @@ ERRORS = {
 }
 
 SCRIPTED = """
-from tensor_conformance import NativeBackend, Unsupported
+from tensor_conformance import NativeBackend, Refused, Unsupported
+from tensor_conformance._model.call_context import context_of
 from tensor_conformance.backends.{module} import {base}
 
 class Scripted({base}):
@@ -49,7 +50,9 @@ class Scripted({base}):
         try:
             NativeBackend.run(self, op, inputs, outputs)
         except Exception as error:
-            raise Unsupported("no kernel") if "NOT_IMPLEMENTED" in str(error) else error
+            if type(error).__name__ == "Unsupported":  # the script's own class
+                raise Unsupported("no kernel") from None
+            raise Refused(str(error)) if context_of(self).case.broken else error
 """
 
 

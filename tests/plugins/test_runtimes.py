@@ -128,8 +128,8 @@ def test_every_built_in_op_is_asked_about():
     def attempt(case):
         raise Unsupported("no kernel")
 
-    single = [name for name in ops._BUILT_IN if name not in ("chain", "graph")]
-    assert without_missing_kernels([Supports(ops=[name], dtypes=["int8"]) for name in single], attempt) == []
+    single = [name for name in ops._BUILT_IN if name not in ("chain", "graph", "mixed_concat")]
+    assert without_missing_kernels([Supports(ops=[name], dtypes=["int8", "float32"]) for name in single], attempt) == []
 
 
 @pytest.mark.parametrize(
@@ -177,7 +177,8 @@ def test_the_adapters_and_the_installer_have_the_same_lower_bounds():
     for extra, needs in extras.items():
         for name, bound in (requirement.split(">=") for requirement in needs):
             is_for_webgpu = (extra, name) == ("onnxruntime-webgpu", "onnxruntime")
-            assert OLDEST["onnxruntime for WebGPU" if is_for_webgpu else name.replace("-", "_")] == bound
+            module = name.removeprefix("apache-").replace("-", "_")
+            assert OLDEST["onnxruntime for WebGPU" if is_for_webgpu else module] == bound
 
 
 @pytest.mark.parametrize(
@@ -191,7 +192,7 @@ def test_only_chains_are_optimised(monkeypatch, tmp_path, op, nodes):
     monkeypatch.setenv("ORT_DISABLE_TELEMETRY", "1")
     backend = OnnxRuntimeBackend()
     backend.setup()
-    backend._options.optimized_model_filepath = str(tmp_path / "ran.onnx")
+    backend._providers = lambda options: setattr(options, "optimized_model_filepath", str(tmp_path / "ran.onnx"))
     check(backend, Case(op, "float32", [TensorSpec((2, 3, 4))]))
     assert [node.op_type for node in onnx.load(tmp_path / "ran.onnx").graph.node] == nodes
 

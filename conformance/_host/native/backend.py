@@ -79,7 +79,7 @@ class BuiltCode:
 
     def __call__(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> Variables:
         variables, mentioned = self._variables | self._absent, self._code._variables
-        inputs, outputs = _present(inputs), _present(outputs)
+        inputs, outputs = present(inputs), present(outputs)
         for name, tensor in zip(self._names, [*inputs, *outputs], strict=True):
             for suffix, member in ("storage", "storage"), ("memory", "allocation"):
                 if f"{name}_{suffix}" in mentioned:  # code that takes no raw memory is spared the fenced passes
@@ -89,7 +89,7 @@ class BuiltCode:
                 variables[name] = _view(tensor) if has_view(tensor) else tensor.numpy()
         _run("call", self._code.call, variables)
         if RESULT in mentioned:
-            results = _present(variables[RESULT]) if returns_a_list(self.case) else [variables[RESULT]]
+            results = present(variables[RESULT]) if returns_a_list(self.case) else [variables[RESULT]]
             if len(results) != len(outputs):
                 raise Violation("wrong_shape", f"there are {len(results)} results, not {len(outputs)}")
             for tensor, result in zip(outputs, results, strict=True):
@@ -99,8 +99,8 @@ class BuiltCode:
 
 def code_of(backend: Backend, case: Case) -> NativeCode:
     assert isinstance(backend, NativeBackend)
-    case = case._sent
-    code = backend.native_code(case.op, *as_declared(case, *operands_of(case)))
+    with context_of(backend).about(case):  # for its knobs
+        code = backend.native_code(case._sent.op, *as_declared(case._sent, *operands_of(case._sent)))
     if not isinstance(code, NativeCode):
         raise BadInput(f"backend {backend.name}: native_code must return a NativeCode, not {code!r:.60}")
     return code
@@ -111,7 +111,8 @@ def has_view(tensor: Tensor | Operand) -> bool:
     return tensor.strides is not None and not BY_DTYPE[tensor.dtype].is_packed
 
 
-def _present(items: Iterable[Any]) -> list[Any]:
+def present(items: Iterable[Any]) -> list[Any]:
+    """Without the optional operands that a case lacks."""
     return [item for item in items if item is not None]
 
 

@@ -22,11 +22,12 @@ from tensor_conformance._check.margins import Margins
 from tensor_conformance._check.outcome import Fault
 from tensor_conformance._check.plan import Plan
 from tensor_conformance._check.raised import summary
+from tensor_conformance._host.models.backend import ModelBackend
 from tensor_conformance._host.native.backend import NativeBackend, code_of
 from tensor_conformance._host.worker.system import in_words
-from tensor_conformance._model.backend import Backend
+from tensor_conformance._model.backend import Backend, with_defaults
 from tensor_conformance._model.call_context import context_of
-from tensor_conformance._model.case import Steps
+from tensor_conformance._model.case import Case, Steps
 from tensor_conformance._model.properties import as_declared, converted_types
 from tensor_conformance._model.vocabulary import with_own_ops
 from tensor_conformance._report.scripts.script import WRONG, Element, Script
@@ -47,6 +48,11 @@ def has_native_code(backend: Backend) -> bool:
     return isinstance(backend, NativeBackend)
 
 
+def model_file(backend: Backend, case: Case) -> tuple[str, bytes] | None:
+    """Its suffix and its contents, if the backend loads models."""
+    return backend.model_file(case._sent) if isinstance(backend, ModelBackend) else None
+
+
 def plainest_script(backend: Backend, steps: Steps, fault: Fault, title: str, timeout: float, strict: bool) -> Attempt:
     """The last attempt, if none shows the failure. Raises `BadInput`."""
     try:
@@ -63,7 +69,7 @@ def plainest_script(backend: Backend, steps: Steps, fault: Fault, title: str, ti
 
 
 def _script(backend: Backend, steps: Steps, fault: Fault, timeout: float, strict: bool) -> Script:
-    rows = [row for row in with_own_ops(backend.capabilities) if row.admits(steps[-1])]
+    rows = [row for row in with_own_ops(with_defaults(backend, backend.capabilities)) if row.admits(steps[-1])]
     relax = set() if strict else {name for row in rows for name in row.relax}
     is_compared = fault.kind in ("wrong_value", "unwritten") and not steps[-1]._is_past_32_bits
     has_leeway = relax - {"nan_payload"} or converted_types(steps[-1])  # out of range, several results may be right

@@ -14,11 +14,13 @@ from tensor_conformance._basics.errors import BadInput
 from tensor_conformance._basics.sizes import rounded_up
 from tensor_conformance._basics.text import one_line
 from tensor_conformance._check.call import Call
+from tensor_conformance._check.constants import constants_of
 from tensor_conformance._check.fences import BEFORE, SIDES, margins_at, pass_in_words, sides_of
 from tensor_conformance._check.float_mode import default_float_mode
 from tensor_conformance._check.margins import Margins
 from tensor_conformance._check.outcome import Fault
 from tensor_conformance._check.plan import Plan
+from tensor_conformance._host.compiled import by_program
 from tensor_conformance._host.native.code import RESULT, NativeCode, absent_from, operands_of, returns_a_list
 from tensor_conformance._host.native.literals import literal
 from tensor_conformance._model.case import Case, Steps
@@ -115,13 +117,17 @@ class Script:
     def _watches_earlier_calls(self) -> bool:
         return self._watches_memory and "earlier call" in self.fault.message
 
+    def _is_built(self, step: int) -> bool:
+        """Whether the program of the step before serves this one too."""
+        return step > 0 and len(by_program(self.steps[step - 1 : step + 1])) == 1
+
     def _earlier_steps(self, detail: Detail) -> Iterator[str]:
         if self._watches_earlier_calls:
             yield "earlier = []"
         for case, run in groupby(range(len(self.steps) - 1), self.steps.__getitem__):
             step, *repeats = run
             code, passes = self.code_of(case), Plan(case, step).data.passes
-            yield _lines(f"# An earlier call: {one_line(str(case))}", code.build)
+            yield _lines(f"# An earlier call: {one_line(str(case))}", "" if self._is_built(step) else code.build)
             if repeats:  # what builds up from call to call
                 once = _paragraphs(*self._call(step, 0, detail, is_checked=False))
                 sides = [] if self.margins.overread is None else sides_of(Plan(case, step, self.margins))
@@ -131,12 +137,12 @@ class Script:
             else:
                 for number in range(passes if detail is Detail.EVERY_PASS else 1):
                     yield from self._call(step, number, detail, is_checked=False)
-            if self.steps[step + len(repeats) + 1] != case:
+            if not self._is_built(step + len(repeats) + 1):
                 yield code.cleanup
 
     def _last_step(self, detail: Detail) -> Iterator[str]:
         step, case = len(self.steps) - 1, self.steps[-1]
-        code, is_built = self.code_of(case), self.steps[-2:] == (case, case)
+        code, is_built = self.code_of(case), self._is_built(step)
         if self.fault.kind == "timeout":
             yield f"faulthandler.dump_traceback_later({self.timeout:g}, exit=True)  # or it would hang for good"
         yield _lines("# The call that fails." if step else "", "" if is_built else code.build)
@@ -205,6 +211,8 @@ class Script:
                 continue
             if role.is_listed:
                 data: str | None = literal(converted(case._operands.values(position), case._type_of(spec)))
+            elif spec.constant:
+                data = literal(constants_of(case)[position])
             elif call and (has_data or self.fault.kind == "unwritten"):
                 data = exactly(call.plan.regions[position].bits(call.before).view(tensor.operand.dtype))
             else:
