@@ -167,7 +167,9 @@ def features_in(case: Case) -> set[Feature]:
     for role, spec in case._operands.each():
         if role.is_indexing:
             found.add(Feature(INDEX_DTYPES, spec._dtype_name()))
-        if role.dtype:
+        if role.has_another_dtype:
+            found.add(Feature(DTYPES, case._type_of(spec).name))
+        elif role.dtype:
             found.add(_having(CHOICE, f"{role.name}.dtype", spec._dtype_name()))
         if role.has_own_layouts:
             found.add(_having(CHOICE, f"{role.name}.layout", spec.layout.kind))

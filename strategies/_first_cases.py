@@ -78,7 +78,8 @@ def _narrowed(space: Space, setting: Setting, feature: Feature) -> list[Setting]
     match keyword:
         case claims.DTYPES:
             as_input = [setting._replace(dtypes=(value,))] if value in setting.dtypes else []
-            return as_input + as_form
+            is_open_to_another = any(role.has_another_dtype for role in space.op_type._declared_roles())
+            return as_input + as_form or ([setting] if is_open_to_another else [])
         case claims.INDEX_DTYPES:
             return choosing(INDEX_DTYPE, value)
         case claims.PAD_MODES:

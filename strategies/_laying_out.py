@@ -96,7 +96,7 @@ class _Tensors:
         if role.is_indexing:
             fitting = [name for name in self._row.index_dtypes if _counts_far_enough(operands, position, name)]
             names, wanted = fitting or self._row.index_dtypes, self._features.get(INDEX_DTYPE)
-        elif not role.is_listed and not self._op._names_its_operands:
+        elif role.has_another_dtype:
             names = [name for name in names if name in self._row._result_dtypes] or names
             wanted = self._one_of_two(names) if names[1:] and not self._each_its_own else None
         if not names:

@@ -167,7 +167,7 @@ def _options_in(case: Case, row: Supports) -> Iterator[tuple[Variable, Sequence[
     for position, role in enumerate(case._roles):
         if role.is_indexing:
             yield of(position, Kind.DTYPE), row.index_dtypes
-        elif isinstance(role.dtype, str):
+        elif role.has_another_dtype:
             yield (
                 of(position, Kind.DTYPE),
                 [name for name in allowed_dtypes(case.op, role) if name in row._result_dtypes],

@@ -314,7 +314,7 @@ def _add_operands(terms: Terms, name: str, case: Case, layouts: Sequence[Layout]
     for attribute in "layout", "packing", "shape":
         terms.add(f"len(set(x.{attribute} for x in {name}))")
     each = Terms("x", name)
-    if name == "inputs" and any(role.dtype for role in case._roles):
+    if name == "inputs" and any(role.has_another_dtype for role in case._roles):
         terms.add("len(set(x.dtype for x in inputs))", "len(set(x.itemsize for x in inputs))")
         each.add("x.dtype", "x.dtype_class", "x.itemsize")
     each.add_with_bytes("x.size", "x.shape[-1]", *(f"prod(x.shape[{axis}:])" for axis in _axes(case)))

@@ -263,8 +263,7 @@ class Supports:
 
     def _admits_operand(self, case: Case, role: Role, spec: TensorSpec) -> bool:
         layout, rank = spec.layout, len(spec.shape)
-        has_a_dtype_of_the_row = role.dtype and not role.is_listed and not case.op._names_its_operands
-        if has_a_dtype_of_the_row and case._type_of(spec).name not in self._result_dtypes:
+        if role.has_another_dtype and case._type_of(spec).name not in self._result_dtypes:
             return False
         if not role.is_beside:
             return rank in self._ranks and layout.is_within(self._for(role))

@@ -60,6 +60,11 @@ class Role:
         return not self.is_beside and self.values == ANY
 
     @property
+    def has_another_dtype(self) -> bool:
+        """Whether an op class says which of the row's `dtypes` it has, in place of the case's."""
+        return self.shape is None and self.dtype is not None and not self.is_listed
+
+    @property
     def is_indexing(self) -> bool:
         """Whether its dtype is one of the row's `index_dtypes`."""
         return False

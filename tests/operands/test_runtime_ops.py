@@ -15,6 +15,8 @@ from tensor_conformance._model.soundness import require_sound
 from tensor_conformance._report.scripts.expected import expected_lines
 from tensor_conformance.backends.numpy import NumpyBackend
 from tensor_conformance.ops._values import Coordinates
+from tensor_conformance.strategies._claims import Feature, counts_for
+from tensor_conformance.strategies._first_cases import case_with
 from tensor_conformance.strategies._space import Space
 from tensor_conformance.testing import check
 
@@ -78,6 +80,13 @@ def test_a_report_names_the_scale_that_was_taken(op_type, dtype, to):
         AssertionError, match=r"out\[2,0\] should .* in0\[2,0\] and has the scale in1\[3\] in place of in1\[2\]"
     ):
         check(NextScale(), case_of(op_type(to, (0,)), dtype, (9, 4)))
+
+
+def test_a_dtype_that_only_the_scales_have_counts_as_run():
+    row = Supports(ops=["dequantize"], dtypes=["float4_e2m1fn", "float8_e8m0fnu", "bfloat16"], max_rank=2)
+    feature = Feature("dtypes", "float8_e8m0fnu")
+    case = case_with(Space([row], "dequantize", "buffer"), feature, 0)
+    assert case.op.e8m0_scale and counts_for(feature, case)
 
 
 def test_quantize_rounds_ties_to_even_before_the_zero_point_and_clamps():
