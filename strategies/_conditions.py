@@ -10,7 +10,7 @@ from tensor_conformance._basics.fields import MAX_RANK
 from tensor_conformance._basics.mending import mended, numbers_for
 from tensor_conformance._model.case import Case
 from tensor_conformance._model.footprint import elements_held
-from tensor_conformance._model.names import CaseNames
+from tensor_conformance._model.names import OF_A_VIEW, CaseNames
 from tensor_conformance._model.supports import Supports
 from tensor_conformance._model.where import Where
 from tensor_conformance.layouts import Buffer, Strided
@@ -27,9 +27,8 @@ _BEHIND = {
     **dict.fromkeys(("touched", "perm", "merged_perm", "plain_copy"), (Kind.ARGUMENT,)),
     **dict.fromkeys(("dtype", "dtype_class", "itemsize"), (Kind.DTYPE,)),
     **dict.fromkeys(("layout", "packing", "packed_dim", "blocks"), (Kind.LAYOUT,)),
-    **dict.fromkeys(
-        ("contiguous", "column_major", "dense", "transposed", "broadcast", "overlapping", "merged_rank"), (Kind.LAYOUT,)
-    ),
+    **dict.fromkeys(OF_A_VIEW, (Kind.LAYOUT,)),
+    "alignment": (Kind.OFFSET, Kind.STRIDE, Kind.LAYOUT, Kind.EXTENT),
     "strides": (Kind.STRIDE, Kind.LAYOUT, Kind.EXTENT, Kind.ARGUMENT),
     "offset": (Kind.OFFSET, Kind.LAYOUT),
 }

@@ -20,20 +20,31 @@ RELATIONS: dict[str, Callable[[Any, Any], Any]] = {
     "<": operator.lt,
     "<=": operator.le,
 }
+_BETWEEN_TWO: dict[str, Callable[[Any, Any], Any]] = {
+    **{f"{{}} {relation} {{}}": RELATIONS[relation] for relation in ("==", "!=", ">", ">=")},
+    "{} % {} == 0": lambda a, b: (b != 0) & (a % (b + (b == 0)) == 0),
+    "{} % {} != 0": lambda a, b: (b != 0) & (a % (b + (b == 0)) != 0),
+}
 _EQUALITIES, _ORDERS = ("==", "!="), (">", ">=", "<", "<=")
 _GROUPS = (2, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 3)  # that kernels work in; 3 for colour channels
 _GROUPS_WITH_PHASES = (4, 8, 16, 32, 64)  # a tail may go wrong at only some of their remainders
 _LARGEST_COMMON_GROUP = 32
 _USUAL_BOUNDS = (-1, 0, 1, 2, 3, 4, 8, 16, 32, 64, 128, 256, 1024)
+_MOST_COMPARED, _SAMPLE = 160, 96  # terms, of which every two are tried; on so many failures, and so many passes
+_MOST_PAIRS = 12  # that are handed on from such a trial
 _MOST_LISTED, _FEW_VALUES = 4, 8  # a clause may list so many values, and so many numbers of a term that has few
 # Ranks, dims and the like, which do not come in groups.
 _COUNTS = re.compile(
-    r"(\w+\.)?(itemsize|\w*rank|\w*dims?\d?)|.* % (\w+\.)?rank|(?!prod).*(touched|perm|blocks|\.rank -).*|sum\(n .*"
+    r"(\w+\.)?(itemsize|alignment|\w*rank|\w*dims?\d?)"  # such a name by itself
+    r"|.* % (\w+\.)?rank"  # a dim, counted from the first
+    r"|(?!prod).*(touched|perm|blocks|\.rank -).*"  # what is made of dims
+    r"|sum\(n .*"  # how many are long
 )
 
 # Costs, in bits, beside that of the term. `== 0` is said before `<= 0`, and `> 1` before `!= 1`.
 _OF_A_RELATION = {"==": 1.5, "!=": 2.0, **dict.fromkeys(_ORDERS, 1.75)}
 _OF_A_FACT, _OF_A_REMAINDER, _OF_A_PHASE, _OF_A_LISTED_VALUE, _OF_AN_ENTRY = 1.0, 3.0, 7.0, 1.5, 0.7
+_OF_A_STRANGE_PAIR = 3.0  # two terms that kernels are not known to compare
 RARELY_UNMET = 2.0  # few cases miss such a clause, so it is often an accident
 
 
@@ -62,6 +73,29 @@ class Comparisons:
         for first, second in self._measures.terms.pairs:
             if first in usable and second in usable:
                 yield from self._of_a_pair(usable[first], usable[second])
+
+    def against(self, passes: Array) -> Iterator[Clause]:
+        """Between any two numbers: some that a sample of the failures meets, and few of these passes."""
+        terms = [term for term in self._distinct_terms() if self._sorts[term] is NUMBER][:_MOST_COMPARED]
+        costs = np.array([self._costs[term] for term in terms])
+
+        def between_all(form: str, cases: Array) -> Array:
+            columns = np.flatnonzero(cases)
+            sample = np.ix_(terms, columns[:: len(columns) // _SAMPLE + 1])
+            values, is_defined = self._values[sample], self._is_defined[sample]
+            return _BETWEEN_TWO[form](values[:, None], values) & is_defined[:, None] & is_defined  # type: ignore[no-any-return]
+
+        for form, relation in _BETWEEN_TWO.items() if terms else ():
+            gains = between_all(form, self._failing).all(axis=2) * (~between_all(form, passes)).sum(axis=2)
+            for first, second in best_pairs(gains, costs):
+                both = [terms[first], terms[second]]
+                members = relation(*self._values[both]) & self._is_defined[both].all(axis=0)
+                bits = costs[first] + costs[second] + _OF_A_STRANGE_PAIR + _OF_A_REMAINDER * ("%" in form)
+                # `None != 1` holds, and is no comparison of numbers.
+                if not self._is_none[both].any():
+                    yield Clause(
+                        form.format(*(_as_an_operand(self._texts[term], form) for term in both)), bits, members
+                    )
 
     def _distinct_terms(self) -> list[int]:
         """Those that vary. Of several that have had the same values, the cheapest."""
@@ -161,7 +195,19 @@ class Comparisons:
         for relation in RELATIONS if self._sorts[first] is NUMBER else _EQUALITIES:
             members = RELATIONS[relation](*self._values[both]) & (are_defined if relation in _ORDERS else are_known)
             text = f"{self._texts[first]} {relation} {self._texts[second]}"
-            yield Clause(text, dearer + cheaper / 2 + _OF_A_RELATION[relation], members)
+            yield Clause(text, dearer + cheaper / 2 + _OF_A_RELATION[relation], members, 1, relation)
+
+
+def best_pairs(gains: Array, costs: Array) -> list[tuple[int, int]]:
+    """Rows and columns of a square table of the passes that each pair rules out. A pass is worth about a bit."""
+    worth = np.where(gains > 0, gains - np.add.outer(costs, costs), -np.inf)
+    np.fill_diagonal(worth, -np.inf)
+    best = np.argsort(-worth, axis=None, kind="stable")[:_MOST_PAIRS]
+    return [divmod(flat, len(costs)) for flat in best.tolist() if worth.flat[flat] > -np.inf]
+
+
+def _as_an_operand(term: str, form: str) -> str:
+    return f"({term})" if "%" in form and " " in term else term
 
 
 def _number_cost(number: int) -> float:

@@ -58,6 +58,11 @@ class Finding:
         # Once it keeps turning up, stop replaying history to learn that a case fails only after others.
         return self.trigger.symptom.agrees_with(failed.symptom) and self.trigger.when.on_one_step().holds(failed.names)
 
+    def may_own(self, failed: Failed) -> bool:
+        """Whether it would fail by this bug anyway, and differs only in where the damage has landed."""
+        is_alike = failed.symptom.sort == self.trigger.symptom.sort and not failed.symptom.changes_values
+        return is_alike and self.trigger.is_likely and self.trigger.when.holds(failed.names)
+
     def shown_as(self, failed: Failed) -> Failure | None:
         return next((failure for failure in self.failures if failed.symptom.is_shown_by(failure.symptom)), None)
 

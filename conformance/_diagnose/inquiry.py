@@ -272,9 +272,10 @@ class Inquiry:
         self._join({part.bug}, whole)
 
     def _join(self, bugs: set[str], into: Finding) -> None:
-        for finding in self.findings:
-            if finding.bug in bugs:
-                finding.bug = into.bug
+        members: list[Finding | Failure] = [*self.findings, *self._undiagnosed]
+        for member in members:
+            if member.bug in bugs:
+                member.bug = into.bug
 
     def _adopt(self, failed: Failed, shown: Failure) -> Failure | None:
         """The failure that it shrank to takes it in, if they are alike and one condition fits both as well."""
@@ -335,9 +336,11 @@ class Inquiry:
         again = failed.fault if failed.fault.kind in FATAL else self._worker.run(failed.steps, explained=True).fault
         fault = again if again and failed.symptom.is_shown_by(Symptom.of(again)) else failed.fault
         notes = () if again else ("it did not fail when it was run again at once, so a replay may pass",)
-        self._undiagnosed.append(Failure(fault, failed.steps, notes=notes))
+        self._undiagnosed.append(failure := Failure(fault, failed.steps, notes=notes))
+        if owner := next((finding for finding in self.findings if finding.may_own(failed)), None):
+            failure.bug = owner.bug
         self._publish()
-        return self._undiagnosed[-1]
+        return failure
 
     def _not_reproduced(self, failed: Failed, note: str) -> Failure:
         # Only so much history can be replayed, so a bug that needs a long one does not always come back.

@@ -4,22 +4,26 @@ The best is the shortest to write down, in bits: the condition itself, and then 
 clause has to account for enough outcomes to be more than chance.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from tensor_conformance._basics.dtypes import Array
-from tensor_conformance._diagnose.clauses import clauses_for
+from tensor_conformance._diagnose.clauses import Clauses
 from tensor_conformance._diagnose.comparisons import Clause
 from tensor_conformance._diagnose.condition import Condition
 from tensor_conformance._diagnose.measuring import Measures
 from tensor_conformance._diagnose.seen import Seen
+from tensor_conformance._model.case import Steps
 
 SHORT, LONGEST = 3, 4  # clauses. The last must be needed for the cases that meet the condition to fail
 _BEAM = 24  # rules that a search goes on from
+_NARROWED = 3  # rules of each length, for which further clauses are sought
 _TOLERANCE = 0.015  # of the cases that meet a sufficient condition: those in which the wrong answer is right by chance
 _LUCK = 0.15  # the same, for a fault that often happens to give the right answer
+_TYPICAL = 0.04  # the same, for a short condition that is to stand in place of a longer one
+LEAST_DRAWN = 40  # failures that were drawn afresh, to judge a condition by such cases alone
 _AMPLE = 120  # cases. With fewer, clauses cost less, or a slow backend would get none
 _OF_A_CLAUSE, _FOR_EACH_FAILURE = 3.0, 0.05  # bits. So a clause must rule out one pass for each hundred failures or so
 _BLIND = 0.3  # the weight of a pass that may not have been able to show the fault
@@ -53,14 +57,16 @@ class _Account(NamedTuple):
     is_sufficient: bool
 
 
-def learn(measures: Sequence[Measures], evidence: Evidence, conditions: int = 1, familiar: Familiar = ()) -> Condition:
-    """It holds for all the anchors.
+def learn(
+    measures: Sequence[Measures], evidence: Evidence, drawn: Collection[Steps], conditions: int, familiar: Familiar
+) -> Condition:
+    """It holds for all the anchors. The cases that were not `drawn` afresh are mostly tiny, and often pass by chance.
 
     Either all failures meet it, or the cases that meet it fail and the other failures are left to further `conditions`.
     """
     if not evidence.passes and not evidence.blind_passes:
         return Condition()
-    learner = _Learner(measures, evidence, familiar)
+    learner = _Learner(measures, evidence, drawn, familiar)
     rule = learner.best(learner.anchors, learner.failing, conditions).first
     return Condition.of(sorted((clause.text for clause in rule.clauses), key=lambda text: (len(text), text)))
 
@@ -71,22 +77,28 @@ def is_sufficient(failures: float, passes: float) -> bool:
 
 
 class _Learner:
-    def __init__(self, measures: Sequence[Measures], evidence: Evidence, familiar: Familiar) -> None:
+    def __init__(
+        self, measures: Sequence[Measures], evidence: Evidence, drawn: Collection[Steps], familiar: Familiar
+    ) -> None:
         self._measures, self._familiar = measures, familiar
         self._cases = [seen for group in evidence for seen in group]
         group = np.repeat(range(len(evidence)), list(map(len, evidence)))
         self.anchors, self.failing, self._passing = group == 0, group <= 1, group == 2
+        self._is_drawn = np.array([seen.steps in drawn for seen in self._cases])
         self._weights = (self._passing + _BLIND * (group == 3)).astype(np.float32)  # of the passes
         self._scale = min(len(self._cases) / _AMPLE, 1)
         self._of_a_clause = _OF_A_CLAUSE + _FOR_EACH_FAILURE * int(self.failing.sum())
 
     def best(self, anchors: Array, failing: Array, conditions: int) -> _Account:
-        found = clauses_for(self._measures, self._cases, failing, anchors)
-        clauses = [self._priced(clause) for clause in found if self._weights[~clause.members].any()]
-        rules = self._search([clause for clause in clauses if clause.members[failing].all()], failing)
+        source = Clauses(self._measures, self._cases, failing, anchors)
+        clauses = self._priced(source.usual())
+        rules = self._shared_by(failing, clauses)
+        if not self._says_all(self._plainest(rules, failing), failing):
+            clauses += self._priced(clause for left in self._left_by(rules, failing) for clause in source.against(left))
+            rules += self._shared_by(failing, clauses)
         shared = self._plainest(rules, failing)
         whole = _Account(shared, self._bits(shared, failing), self._is_sufficient(shared, failing))
-        if conditions <= 1 or (whole.is_sufficient and shared.length <= SHORT):
+        if conditions <= 1 or self._says_enough(shared, failing):
             return whole
         # Where it is nearly sufficient, parts that are not would only draw a line round the lucky passes.
         is_nearly_so = (shared.members & self._passing).sum() <= _LUCK * failing.sum()
@@ -95,9 +107,35 @@ class _Learner:
         )
         return min([whole, *parts], key=lambda account: account.bits)
 
-    def _priced(self, clause: Clause) -> Clause:
-        bits = clause.bits * (_FAMILIAR if clause.text in self._familiar else 1) + self._of_a_clause * clause.length
-        return clause._replace(bits=bits * self._scale)
+    def _priced(self, clauses: Iterable[Clause]) -> list[Clause]:
+        """Those that rule out some pass."""
+
+        def price(clause: Clause) -> float:
+            bits = clause.bits * (_FAMILIAR if clause.text in self._familiar else 1)
+            return (bits + self._of_a_clause * clause.length) * self._scale
+
+        return [clause._replace(bits=price(clause)) for clause in clauses if self._weights[~clause.members].any()]
+
+    def _shared_by(self, failing: Array, clauses: Sequence[Clause]) -> list[_Rule]:
+        return self._search([clause for clause in clauses if clause.members[failing].all()], failing)
+
+    def _left_by(self, rules: Sequence[_Rule], failing: Array) -> Iterator[Array]:
+        """The passes that meet each of the best rules that have room for a further clause."""
+        for length in range(SHORT):
+            alike = {rule.members.tobytes(): rule for rule in rules if rule.length == length}
+            for rule in sorted(alike.values(), key=lambda rule: self._bits(rule, failing))[:_NARROWED]:
+                if (left := rule.members & self._passing).any():
+                    yield left
+
+    def _says_all(self, rule: _Rule, failing: Array) -> bool:
+        return rule.length <= SHORT and self._is_sufficient(rule, failing)
+
+    def _says_enough(self, rule: _Rule, failing: Array) -> bool:
+        """A short rule that is true of nearly all typical cases serves a reader better than a long one."""
+        drawn = rule.members & self._is_drawn
+        typical = drawn if (drawn & failing).sum() >= LEAST_DRAWN else rule.members
+        is_nearly_true = (typical & self._passing).sum() <= _TYPICAL * (typical & failing).sum()
+        return self._says_all(rule, failing) or (rule.length <= SHORT and is_nearly_true)
 
     def _in_parts(self, clauses: Sequence[Clause], failing: Array, conditions: int) -> Iterator[_Account]:
         """A sufficient condition for some of the failures, without and with further conditions for the others."""
@@ -117,7 +155,9 @@ class _Learner:
         best = min(short, key=lambda rule: self._bits(rule, failing))
         if self._is_sufficient(best, failing):
             return best
-        options = [rule for rule in sufficient if rule.length <= SHORT] or sufficient
+        options = [rule for rule in sufficient if rule.length <= SHORT]
+        if not options and not self._says_enough(best, failing):
+            options = sufficient
         return min([best, *options], key=lambda rule: self._bits(rule, failing))
 
     def _search(self, clauses: Sequence[Clause], failing: Array) -> list[_Rule]:

@@ -10,7 +10,7 @@ from tensor_conformance._basics.fields import field_types, fields_of
 from tensor_conformance._diagnose.history import PARTS
 from tensor_conformance._diagnose.seen import Seen
 from tensor_conformance._model.case import Case, shares_a_dtype
-from tensor_conformance._model.names import ATTRIBUTES, CaseNames
+from tensor_conformance._model.names import ATTRIBUTES, OF_A_VIEW, CaseNames
 from tensor_conformance._model.nodes import node_cases
 from tensor_conformance._model.supports import Supports
 from tensor_conformance.layouts import Buffer, Layout, Strided
@@ -38,8 +38,8 @@ _OF_EXTENTS = (
 )
 _OUTPUT_SHAPES = ("shape", "dst_shape")  # fields of built-in ops
 _NOT_BY_DIM = ("touched", "pieces", "perm", "merged_shape", "merged_perm")
-_OF_A_VIEW = ("contiguous", "column_major", "dense", "transposed", "broadcast", "overlapping", "merged_rank")
 _MOST_NODES = 4  # that have terms. A shrunk graph seldom has more
+_OF_ANY_VIEW = ("x.contiguous", "x.strides[-1]", "x.offset", "x.offset * x.itemsize", "x.alignment")
 _EXACT_BITS = (7, 8, 11, 15, 16, 24, 31, 32, 53)  # of the types that a value may pass through
 
 
@@ -92,7 +92,8 @@ def terms_for(example: Seen, rows: Sequence[Supports]) -> list[Terms]:
         _add_choice(terms, name, [value for row in rows for value in row.knobs.get(name, ())])
     knobs, lists = [name for name, value in case.knobs if type(value) is int], []  # such as the size of a block
     if any(isinstance(layout, Strided) for layout in layouts):  # a guard mostly asks the same of every operand
-        lists.append(_each("x", "operands", "x.contiguous", "x.strides[-1]", "x.offset", "x.offset * x.itemsize"))
+        lists.append(_each("x", "operands", *_OF_ANY_VIEW))
+        lists += [_pitches(role) for role in case._roles[:1] + case._roles[-1:]]
     inputs = [role.name for role in case._roles[: len(case.inputs)][:2]]
     if any(row.constants for row in rows):
         terms.add(*(f"{name}.constant" for name in inputs))
@@ -126,7 +127,7 @@ def _add_storage(terms: Terms, name: str, layouts: Sequence[Layout], dims: Seque
     if any(isinstance(layout, Buffer) and layout != Buffer() for layout in layouts):
         terms.add(f"{name}.contiguous")
     if any(isinstance(layout, Strided) for layout in layouts):
-        terms.add(*(f"{name}.{attribute}" for attribute in _OF_A_VIEW), f"min({name}.strides)")
+        terms.add(*(f"{name}.{attribute}" for attribute in OF_A_VIEW), f"min({name}.strides)")
         terms.add_with_bytes(f"{name}.offset", f"{name}.storage_size", itemsize=itemsize)
         terms.add_with_bytes(*(f"{name}.strides[{dim}]" for dim in dims), itemsize=itemsize)
         terms.compare(f"{name}.strides[-2]", f"{name}.shape[-1]")
@@ -141,6 +142,10 @@ def _add_storage(terms: Terms, name: str, layouts: Sequence[Layout], dims: Seque
         terms.compare(f"{name}.storage_size", f"{name}.size")
         if "shard" in own:
             terms.add(f"{name}.shard is None", f"{name}.shard.orientation", f"prod({name}.shard.grid)")
+
+
+def _pitches(role: Role) -> Terms:
+    return _each("s", f"{role.name}.strides[:-1]", "s", f"s * {role.name}.itemsize")
 
 
 def _add_values(terms: Terms, name: str) -> None:
@@ -376,6 +381,7 @@ def _add_dims(
         to.add(*(f"{name}[{dim}]" for name in lengths))
         to.add(*(f"{name}[{dim}]" for name in worked_out), extra=_DERIVED)
         to.compare(*(f"{name}[{dim}]" for name in lengths))
+        to.add(*(f"max({a}[{dim}], {b}[{dim}])" for a, b in combinations(arguments, 2)))
         if has_views:
             to.add(f"in0.strides[{dim}]", f"{out}.strides[{dim}]")
         for name in [*arguments, *worked_out] if op.is_raw(case._shapes) or worked_out else ():

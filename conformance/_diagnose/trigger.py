@@ -5,18 +5,17 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from tensor_conformance._diagnose.condition import Condition
-from tensor_conformance._diagnose.learning import Evidence, Familiar, is_sufficient, learn
+from tensor_conformance._diagnose.learning import LEAST_DRAWN, Evidence, Familiar, is_sufficient, learn
 from tensor_conformance._diagnose.logbook import Logbook
 from tensor_conformance._diagnose.seen import Failed, Seen
 from tensor_conformance._diagnose.symptom import LEAST_FOR_A_PATTERN, Symptom
 from tensor_conformance._model.footprint import is_dense
+from tensor_conformance._model.names import OF_A_VIEW
 
 # Beside one of these, "any layout" would read as a contradiction.
-_OF_STORAGE = {"packing", "packed_dim", "blocks", "strides", "offset", "storage_size", "merged_rank", "layout", "shard"}
-_OF_STORAGE |= {"contiguous", "column_major", "dense", "transposed", "broadcast", "overlapping"}
+_OF_STORAGE = {"packing", "packed_dim", "blocks", "strides", "offset", "storage_size", "layout", "shard", *OF_A_VIEW}
 _LEAST_FAILURES = 20  # to trust a condition
 _LEAST_AIMED_INSIDE, _LEAST_AIMED_OUTSIDE = 60, 3  # to call it exact: cases that met it, and that broke each clause
-_LEAST_DRAWN = 40  # such failures, to decide alone. It is also the least to say that every case fails
 _BY_CHANCE = 0.025  # of those that met it, that may pass
 _LIKELY = 0.93  # of the cases that meet a condition, that must fail for it to be shown at all
 _SWAMPED = 0.3  # of the failures that meet a condition: where so many are another bug's, it is that bug's condition
@@ -79,9 +78,8 @@ def infer(
     def learned(against: Sequence[Seen], also: Sequence[Failed] = ()) -> Trigger:
         """It holds for the failures that it `also` learns from, which are not counted as its own."""
         limit = _past_a_limit([*anchors, *own], against)
-        when = limit or learn(
-            measures, Evidence(anchors, [*own, *also], against, blind), 1 if also else conditions, familiar
-        )
+        evidence = Evidence(anchors, [*own, *also], against, blind)
+        when = limit or learn(measures, evidence, logbook.drawn, 1 if also else conditions, familiar)
         inside = [failed for failed in (*anchors, *own) if when.holds(failed.names)]
         passed = [seen for seen in against if when.holds(seen.names)]
         is_likely = not passed if limit else _is_likely(when, inside, passed, logbook)
@@ -116,10 +114,10 @@ def has_stood(trigger: Trigger, logbook: Logbook, witness: Failed) -> bool:
 def _is_likely(when: Condition, failures: Sequence[Seen], passes: Sequence[Seen], logbook: Logbook) -> bool:
     """By the cases that meet it and were drawn afresh. Where those are few, by all the others too."""
     failed, passed = (sum(seen.steps in logbook.drawn for seen in group) for group in (failures, passes))
-    if failed >= _LEAST_DRAWN and failed >= _LIKELY * (failed + passed):
+    if failed >= LEAST_DRAWN and failed >= _LIKELY * (failed + passed):
         return True
     is_belied = passed > 1 and failed < _LIKELY * (failed + passed - 1)
-    least = _LEAST_FAILURES if when else _LEAST_DRAWN
+    least = _LEAST_FAILURES if when else LEAST_DRAWN
     return not is_belied and len(failures) >= max(least, _LIKELY * (len(failures) + len(passes)))
 
 

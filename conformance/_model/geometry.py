@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import groupby, pairwise
-from math import prod
+from math import gcd, prod
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from tensor_conformance.layouts._base import W, extent
 from tensor_conformance.ops import Description, Op, Steered
 from tensor_conformance.ops._base import dims_named_by, may_retype, with_values
 
+_MOST_ALIGNED = 256
 _MOST_TO_TRY = 1 << 16  # elements. On more, a reference takes longer than all else that is asked of a case
 
 
@@ -22,6 +23,7 @@ class View(NamedTuple):
     shape: Shape
     strides: Shape
     offset: int
+    itemsize: int = 1
 
     @property
     def long_dims(self) -> list[tuple[int, int]]:
@@ -36,6 +38,12 @@ class View(NamedTuple):
     @property
     def is_contiguous(self) -> bool:
         return not self.long_dims or (self.merged_rank == 1 and self.long_dims[-1][1] == 1)
+
+    @property
+    def alignment(self) -> int:
+        """The power of two in bytes that the start of every row is a multiple of, counted from that of the storage."""
+        pitches = (stride for n, stride in zip(self.shape[:-1], self.strides, strict=False) if n > 1)
+        return gcd(gcd(self.offset, *pitches) * self.itemsize, _MOST_ALIGNED)
 
     @property
     def has_unit_inner_stride(self) -> bool:

@@ -55,16 +55,18 @@ _OF_A_TENSOR: dict[str, Callable[[TensorSpec], Any]] = {
     "strides": lambda spec: strides_of(spec.shape, spec.layout),
     "offset": lambda spec: spec.layout.offset if isinstance(spec.layout, Strided) else 0,
 }
-_OF_A_VIEW: dict[str, Callable[[View], Any]] = {
+OF_A_VIEW: dict[str, Callable[[View], Any]] = {
     "contiguous": lambda view: 0 in view.shape or view.is_contiguous,
-    "column_major": lambda view: View(view.shape[::-1], view.strides[::-1], view.offset).is_contiguous,
+    "column_major": lambda view: view._replace(shape=view.shape[::-1], strides=view.strides[::-1]).is_contiguous,
     "dense": lambda view: view.is_dense,
     "transposed": lambda view: view.is_transposed,
     "broadcast": lambda view: view.is_broadcast,
     "overlapping": lambda view: view.may_overlap,
+    "reversed": lambda view: any(stride < 0 for _, stride in view.long_dims),
     "merged_rank": lambda view: view.merged_rank,
+    "alignment": lambda view: view.alignment,
 }
-ATTRIBUTES = (*_OF_A_TENSOR, *_OF_A_VIEW, "dtype", "dtype_class", "itemsize", "values")
+ATTRIBUTES = (*_OF_A_TENSOR, *OF_A_VIEW, "dtype", "dtype_class", "itemsize", "values")
 _OF_ANY_MOVE: dict[str, type] = {"touched": tuple, "merged_shape": tuple, "plain_copy": bool}
 
 
@@ -186,10 +188,10 @@ class Operand(dict[str, Any]):
         case, spec = self._case, self._spec
         if attribute in _OF_A_TENSOR:
             return _OF_A_TENSOR[attribute](spec)
-        if attribute in _OF_A_VIEW:
+        if attribute in OF_A_VIEW:
             if self["strides"] is None:
                 return False if attribute == "contiguous" else None
-            return _OF_A_VIEW[attribute](View(spec.shape, self["strides"], self["offset"]))
+            return OF_A_VIEW[attribute](View(spec.shape, self["strides"], self["offset"], self["itemsize"]))
         match attribute:
             case "dtype":
                 return case._type_of(spec).name

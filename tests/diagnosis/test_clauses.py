@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tensor_conformance import Case, In, Index, InOut, Supports, TensorSpec, layouts, ops, signature
-from tensor_conformance._diagnose.clauses import clauses_for
+from tensor_conformance._diagnose.clauses import Clauses
 from tensor_conformance._diagnose.condition import Condition
 from tensor_conformance._diagnose.history import OF_EARLIER_STEPS
 from tensor_conformance._diagnose.measuring import Measures
@@ -39,9 +39,10 @@ def test_a_clause_holds_for_just_the_cases_that_it_was_learned_for_and_is_a_wher
     cases = [Seen((case,)) for case in islice(drawn(row, 30), 24)]
     measures = list(map(Measures, terms_for(cases[0], [row])))
     place = np.arange(len(cases))
-    clauses = clauses_for(measures, cases, failing=place < 3, anchors=place < 0)
-    assert len(clauses) > 200
-    for clause in clauses[:: len(clauses) // 200]:
+    source = Clauses(measures, cases, failing=place < 3, anchors=place < 0)
+    usual, further = source.usual(), source.against(place >= 3)
+    assert len(usual) > 200 and len(further) > 5
+    for clause in usual[:: len(usual) // 200] + further:
         when = Condition(clause.text)
         assert [when.holds(seen.names) for seen in cases] == clause.members.tolist(), when
         assert when.length == clause.length
