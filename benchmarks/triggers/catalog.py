@@ -1,6 +1,6 @@
 """Every modelled fault, by set and by name."""
 
-from benchmarks.triggers import fifth, first, fourth, fresh, practice, second, third, unseen
+from benchmarks.triggers import fifth, first, fourth, fresh, heldout, practice, second, third, unseen
 
 SETS = {
     "first": first,
@@ -11,6 +11,7 @@ SETS = {
     "unseen": unseen,
     "practice": practice,
     "fresh": fresh,
+    "heldout": heldout,
 }
 FAULTS = {fault.name: fault for module in SETS.values() for fault in module.FAULTS}
-FAULTS |= {fault.name: fault for fault in (*fresh.SECOND.values(), *fresh.UNSTEADY)}
+FAULTS |= {fault.name: fault for module in (fresh, heldout) for fault in (*module.SECOND.values(), *module.UNSTEADY)}
