@@ -81,7 +81,7 @@ class Comparisons:
 
         def between_all(form: str, cases: Array) -> Array:
             columns = np.flatnonzero(cases)
-            sample = np.ix_(terms, columns[:: len(columns) // _SAMPLE + 1])
+            sample = np.ix_(np.array(terms), columns[:: len(columns) // _SAMPLE + 1])
             values, is_defined = self._values[sample], self._is_defined[sample]
             return _BETWEEN_TWO[form](values[:, None], values) & is_defined[:, None] & is_defined  # type: ignore[no-any-return]
 
