@@ -128,6 +128,7 @@ class _BySize:
             for name, size in self._stated.variables.items()
             if isinstance(size, Size) and name not in self._stated.lists and name not in self._stated.returned
         }
+        self._to_be_returned = {name: () if name in self._stated.lists else 0 for name in self._stated.returned}
         self.own_tiles = {name: size.tile for name, size in self._single.items() if size.tile}
 
     def lines(self) -> list[Line]:
@@ -177,9 +178,8 @@ class _BySize:
     def _every_call(self, pins: Mapping[str, int]) -> Iterator[Call]:
         for values in product(*self._options.values()):
             with suppress(ValueError):  # it breaks a rule
-                yield from filter(
-                    None, [self._op_type._call({**pins, **dict(zip(self._options, values, strict=True))})]
-                )
+                given = {**self._to_be_returned, **pins, **dict(zip(self._options, values, strict=True))}
+                yield from filter(None, [self._op_type._call(given)])
 
     def _some_calls(self, pins: Mapping[str, int]) -> Iterator[Call]:
         for _ in range(_DRAWS_OF_SIZES):
@@ -191,8 +191,7 @@ class _BySize:
     def _wished(self, pins: Mapping[str, int]) -> dict[str, Any]:
         wished: dict[str, Any] = {name: size.like(self._choices.between(2, 3)) for name, size in self.sizes.items()}
         wished |= {name: self._choices.pick(values) for name, values in self._options.items()}
-        wished |= {name: () if name in self._stated.lists else 0 for name in self._stated.returned}
-        return {**wished, **pins}
+        return {**wished, **self._to_be_returned, **pins}
 
     def _some_calls_past(self, starts: Mapping[str, int], extents: Shape) -> Iterator[Call]:
         pins = {name: start + extent for (name, start), extent in zip(starts.items(), extents, strict=True)}

@@ -117,6 +117,16 @@ def test_a_signature_gets_every_size_with_every_choice():
     assert set(product(range(side + 1), range(side + 1), (0, 1))) <= {(c.op.R, c.op.C, c.op.twice) for c in cases}
 
 
+def test_a_signature_that_returns_a_size_gets_every_size_that_its_bound_names():
+    @signature(x=In("R C"), y=Out("N C"))
+    def even_rows(x):
+        return x[::2]
+
+    cases, bounds = swept(Supports(ops=[even_rows], dtypes=["int8"]), 300)
+    side = int(bounds["dense int8"].partition("every shape and choice of even_rows with R <= ")[2].partition(",")[0])
+    assert set(product(range(1, side + 1), repeat=2)) <= {(case.op.R, case.op.C) for case in cases}
+
+
 def test_each_width_and_knob_has_its_own_bound():
     row = Supports(ops=["flip"], dtypes=["int8", "uint8", "float32"], layouts=DENSE, knobs={"block": [4, 8]})
     cases, bounds = swept(row, 50, 150)
