@@ -4,7 +4,7 @@
 the expressions that keep it valid at the most sizes.
 """
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import combinations
 from typing import NamedTuple
@@ -20,6 +20,8 @@ from tensor_conformance.ops._steered import keeps_order
 from tensor_conformance.strategies._variables import integer_arguments
 
 Texts = Mapping[Argument, str]
+Guess = tuple[Argument, str]
+Score = tuple[bool, int]  # whether it is valid at the first sizes, and at how many
 Values = list[Shape]  # the shape of each value so far, at one choice of sizes
 
 _IN_PLACE_OF_ZERO = 12  # which the usual blocks divide
@@ -66,16 +68,26 @@ class _Link(NamedTuple):
         guesses = Fixed(crc32(repr(key_of(self.node.op)).encode())).some(guesses, len(guesses))
         guesses.sort(key=lambda guess: (guess[1] not in liked, bool(liked) and guess[1] == REST))
         while score < whole:
-            start = best
-            for added in (*combinations(guesses, 1), *combinations(guesses, 2)):
-                texts = {**start, **dict(added)}
-                if score < whole and len(texts) == len(start) + len(added) and (better := self._score(texts)) > score:
-                    best, score = texts, better
-            if best is start:
+            # Two entries of one list are tried only where the program needs them, since a long list has many pairs.
+            pairs = [(a, b) for a, b in combinations(guesses, 2) if a[0].field != b[0].field or not score[0]]
+            better = self._improved(best, score, zip(guesses)) or self._improved(best, score, pairs)
+            if better is None:
                 break
+            best, score = better
         return best
 
-    def _score(self, texts: Texts) -> tuple[bool, int]:
+    def _improved(self, texts: Texts, score: Score, ways: Iterable[Sequence[Guess]]) -> tuple[Texts, Score] | None:
+        """With the first of the best ways added, if that does better."""
+        better = None
+        for added in ways:
+            more = {**texts, **dict(added)}
+            if len(more) == len(texts) + len(added) and (own := self._score(more)) > score:
+                better, score = (more, own), own
+                if own[1] == len(self.trials):
+                    break
+        return better
+
+    def _score(self, texts: Texts) -> Score:
         """An op without raw arguments should not get any, as a bound that is left behind out of range would be."""
         if list(texts.values()).count(REST) > 1:
             return False, 0
@@ -94,7 +106,7 @@ class _Link(NamedTuple):
             return outputs if fits and (may_be_raw or not op.is_raw(shapes)) else None
         return None
 
-    def _guesses(self, liked: Collection[str]) -> Iterator[tuple[Argument, str]]:
+    def _guesses(self, liked: Collection[str]) -> Iterator[Guess]:
         """Each gives the value that its argument has in the case itself."""
         op, roles, varying = self.node.op, roles_of(self.node), self._varying_dims()
         fields = self._fields_that_follow(varying)

@@ -143,12 +143,12 @@ class Variations:
         start = choices.pick(inside[-_RECENT:] if choices.one_in(2) else inside)
         if start[-1]._is_past_32_bits and choices.one_in(2):  # other edits seldom move an offset to another limit
             return self._edited(start, _with_another_reach)
-        if len(start) > 1 and is_one_program(start) and not choices.one_in(_ONE_STEP_ONE_IN):
-            return self._of_one_program(start)
         if len(start) > 1 and choices.one_in(_ONE_STEP_ONE_IN):
             position = choices.below(len(start))
             edited = self._edited(start[position : position + 1], choices.pick(self._edits))
             return edited and (*start[:position], *edited, *start[position + 1 :])
+        if len(start) > 1 and is_one_program(start):
+            return self._of_one_program(start)
         if len(start) > 1 or start[-1]._is_past_32_bits or choices.one_in(_TWIN_ONE_IN):
             return self._edited(start, choices.pick(self._edits))
         case = self._fresh(start[0]) if choices.one_in(_FRESH_ONE_IN) else self._mutator.variation(choices, start[0])
