@@ -13,15 +13,18 @@ from tensor_conformance._basics.dtypes import TYPES
 from tensor_conformance._basics.fields import Shape, fields_of, with_extent
 from tensor_conformance._basics.sizes import Share
 from tensor_conformance._model.case import Case
+from tensor_conformance._model.supports import Supports
 from tensor_conformance.ops import Concat, Expand, Frame, Op, Pad, Permute, Reshape, Slice, Split, Take
 from tensor_conformance.ops._arithmetic import ARITHMETIC, Arithmetic
 from tensor_conformance.ops._base import Call
 from tensor_conformance.ops._draft import Draft, Draw, Others, as_it_draws, does_something, joins, link_types
 from tensor_conformance.ops._links import Composite
 from tensor_conformance.ops._steered import calls_in_models
+from tensor_conformance.strategies._edits import assign
 from tensor_conformance.strategies._programs import told_ahead
 from tensor_conformance.strategies._settings import PROGRAM, Setting, SourceSettings
 from tensor_conformance.strategies._space import Space, without_bool
+from tensor_conformance.strategies._variables import Kind, of
 
 _ByRank = Mapping[int, Sequence[Setting]]
 
@@ -36,6 +39,7 @@ _CHAINED_PAIR_DRAWS = Share(600, least=2, most=16)
 _TRIPLE_DRAWS = Share(128, least=1, most=8)
 _NEAR_MISS_DRAWS = Share(120, least=4, most=12)
 _REWRITTEN_DRAWS = 24
+_FOLDED_WEIGHT = 4  # among the styles of those pairs: it is one style, where a kernel gets all the others
 _GRAPHS_IN_FURTHER_LAYOUTS = 300  # what is fused seldom depends on the layouts at the ends
 
 _EXTENTS = (2, 3, 4, 4, 5, 6, 1, 8)  # with ones to expand and squeeze, and factors to cut dims by
@@ -66,6 +70,7 @@ class Style(NamedTuple):
     draw: Draw = as_it_draws  # of one node; the others are drawn as ever
     ranks: Sequence[int] = (4, 3, 5, 2, 4, 3, 1, 6)  # in turn
     is_busy: bool = True  # each node should do something
+    is_folded: bool = False  # all inputs are constants
 
 
 class Recipe(NamedTuple):
@@ -85,7 +90,7 @@ def enumerated(space: Space) -> Iterator[Case]:
     for row in space.rows:
         if settings := [setting for setting in plain if setting.row is row]:
             by_rank = SourceSettings(settings).by_rank
-            for group in _groups(choices, kind, link_types(kind, row)):
+            for group in _groups(choices, kind, row):
                 wanted.setdefault((group[0].steps, group[0].wiring is Wiring.FORKED, len(group)), (group, by_rank))
     # Each group is spread evenly over the whole list.
     turns = [
@@ -99,8 +104,9 @@ def enumerated(space: Space) -> Iterator[Case]:
     return islice(filter(None, made), _GRAPHS_IN_FURTHER_LAYOUTS if is_further else None)
 
 
-def _groups(choices: Choices, kind: type[Composite], declared: Sequence[type[Op]]) -> Iterator[list[Recipe]]:
+def _groups(choices: Choices, kind: type[Composite], row: Supports) -> Iterator[list[Recipe]]:
     """The recipes for each list of ops."""
+    declared, folded = link_types(kind, row), [_FOLDED] * row.constants
 
     def drawn(lists: Sequence[tuple[Any, ...]], draws: Share, styles: Sequence[Style]) -> Iterator[list[Recipe]]:
         for steps in lists:
@@ -119,8 +125,9 @@ def _groups(choices: Choices, kind: type[Composite], declared: Sequence[type[Op]
         yield from drawn(pairs, _CHAINED_PAIR_DRAWS, [_PLAIN])
         return
     fused = [op for op in declared if op in _OFTEN_FUSED]
-    yield from drawn([pair for pair in pairs if set(pair) <= set(fused)], _FUSED_PAIR_DRAWS, _STYLES)
-    yield from drawn([pair for pair in pairs if not set(pair) <= set(fused)], _PAIR_DRAWS, _STYLES)
+    styles = [*_STYLES, *folded * _FOLDED_WEIGHT]
+    yield from drawn([pair for pair in pairs if set(pair) <= set(fused)], _FUSED_PAIR_DRAWS, styles)
+    yield from drawn([pair for pair in pairs if not set(pair) <= set(fused)], _PAIR_DRAWS, [*_STYLES, *folded])
     # Two of arithmetic need a move beside them, and a move between two of them may be fused with either.
     sums = [op for op in declared if issubclass(op, Arithmetic)]
     moves = [op for op in fused if op not in sums] or [op for op in declared if op not in sums]
@@ -155,16 +162,20 @@ def _case_of(choices: Choices, space: Space, kind: type[Composite], recipe: Reci
             and (case := space.place(choices, setting.source, call, setting.target, dtype))
         ):
             if is_busy and space.admits(case):
-                return _as_a_program(choices, space, setting, case)
+                return _as_a_program(choices, space, setting, case, style)
             idle, refused = idle or case, refused + bool(is_busy)
             if refused == _MOST_REFUSED:
                 break
     return idle
 
 
-def _as_a_program(choices: Choices, space: Space, setting: Setting, case: Case) -> Case:
+def _as_a_program(choices: Choices, space: Space, setting: Setting, case: Case, style: Style) -> Case:
     """Now and then with constants or symbols, where the row has them."""
-    told = told_ahead(choices, setting.row, case, space.draw_features(choices, setting, case._type.name).get(PROGRAM))
+    if style.is_folded:
+        told = assign(case, {of(position, Kind.CONSTANT): True for position in range(len(case.inputs))}) or case
+    else:
+        features = space.draw_features(choices, setting, case._type.name)
+        told = told_ahead(choices, setting.row, case, features.get(PROGRAM))
     return told if told is case or space.admits(told) else case
 
 
@@ -271,6 +282,7 @@ def _as_in_models(choices: Choices, op_type: type[Op], frame: Frame) -> Call | N
 
 
 _PLAIN, _ONES = Style(_any_shape), Style(_with_ones, is_busy=False)
+_FOLDED = Style(_any_shape, is_folded=True)  # a folder has its own code for each op, and for what passes between two
 _STYLES = (
     _PLAIN,
     _ONES,
