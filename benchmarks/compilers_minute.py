@@ -21,10 +21,12 @@ from tensor_conformance._model.call_context import context_of
 from tensor_conformance._model.properties import moves_nothing
 from tensor_conformance._run.engine import Engine
 from tensor_conformance._run.events import BrokeDown
+from tensor_conformance._run.jobs import places_of
 from tensor_conformance._run.request import make_request
 from tensor_conformance._run.result import Result
 from tensor_conformance.backends.numpy_compiler import NumpyCompiler
 from tensor_conformance.strategies._edits import assign
+from tensor_conformance.strategies._space import Space
 from tensor_conformance.strategies._variables import unmarked
 
 SECONDS_A_CASE = {"TVM": 0.25, "IREE": 0.5, "ExecuTorch": 1.25, "ExecuTorch with XNNPACK": 10}
@@ -96,7 +98,8 @@ def run(seconds_a_case: float, limit: float, rows=NumpyCompiler.capabilities, ow
 @click.command(help=__doc__)
 @click.option("--time", "limit", default=60.0, show_default=True)
 def main(limit: float) -> None:
-    ops = len(NumpyCompiler.capabilities[0].ops)
+    rows = NumpyCompiler.capabilities
+    ops = sum(bool(Space(rows, op, None)) for op, _ in places_of(rows))
     click.echo(f"| As slow as | Compiling | Models | Programs run | Ops of {ops} | At several sizes | Faults met |")
     click.echo("|---|--:|--:|--:|--:|--:|--:|")
     for name, seconds in SECONDS_A_CASE.items():
