@@ -67,9 +67,8 @@ class Experiments:
         # Where a few cases inside the condition pass, their neighbours tell a missing clause from chance.
         refuting = [seen.steps for seen in passes if when.holds(seen.names)]
         starts = [failed.steps for failed in failures] + (refuting * _REFUTING_STARTS)[-_REFUTING_STARTS:]
-        variations = self._variations.testing(
-            when, [steps for steps in starts if len(steps) == length], has_stood=has_stood
-        )
+        starts, is_costly = [steps for steps in starts if len(steps) == length], not self._smallest.spares_the_worker
+        variations = self._variations.testing(when, starts, has_stood=has_stood, is_costly=is_costly)
         self._run_all(variations, self._logbook.aimed_at[when])
 
     def _is_new(self, steps: Steps) -> bool:

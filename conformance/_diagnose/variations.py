@@ -30,12 +30,9 @@ from tensor_conformance.strategies._vast_views import Way, limits_for, vast_view
 
 # The cases of one round: those that meet the condition, those that miss one clause, and others.
 _INSIDE, _NEAR_MISSES, _OUTSIDE = 70, 60, 30
-_DRAWN, _DRAWN_AT_LAST, _AIMED_INSIDE, _AIMED_OUTSIDE = (
-    80,
-    1000,
-    12,
-    3,
-)  # of them, those that do not start from a failure
+_INSIDE_IF_COSTLY = 16
+# Those that do not start from a failure:
+_DRAWN, _DRAWN_AT_LAST, _AIMED_INSIDE, _AIMED_OUTSIDE = 80, 1000, 12, 3
 _BUILT_A_ROUND = 400  # building a variation costs far less than running it
 _RECENT = 30  # of the cases that meet the condition; going on from the latest ones lets the walk get far
 _FRESH_ONE_IN, _TWIN_ONE_IN = 3, 4  # the other variations are the fuzzer's, which go further
@@ -77,13 +74,15 @@ class Variations:
             if len(steps) == len(self._smallest):
                 yield steps
 
-    def testing(self, when: Condition, starts: Sequence[Steps], *, has_stood: bool) -> Iterator[Steps]:
+    def testing(self, when: Condition, starts: Sequence[Steps], *, has_stood: bool, is_costly: bool) -> Iterator[Steps]:
         """Cases that could refute the condition, from both sides. They differ from those so far in all else.
 
         Once it `has_stood` a round, far more are drawn afresh: a walk from the failures shares their accidents.
+        Until then, where a failure `is_costly`, few are meant to fail, which leaves time to try the next condition.
         """
         inside = [self._smallest, *(steps for steps in starts if elements_held(steps[-1]) <= self._room)]
-        wanted: Counter[tuple[Expression, ...] | None] = Counter({(): _INSIDE, None: _OUTSIDE * bool(when)})
+        to_fail = _INSIDE_IF_COSTLY if is_costly and not has_stood else _INSIDE
+        wanted: Counter[tuple[Expression, ...] | None] = Counter({(): to_fail, None: _OUTSIDE * bool(when)})
         wanted.update({(clause,): _NEAR_MISSES // len(when.clauses) for clause in when.clauses})
         walk = (self._next(inside) for _ in range(_BUILT_A_ROUND))
         for variation in chain(self._from_afar(when, _DRAWN_AT_LAST if has_stood else _DRAWN), walk):
