@@ -169,7 +169,8 @@ def _on_shapes(part: Part, shapes: Mapping[int, Shape]) -> Iterator[Part]:
         added = [dim for dim in range(len(new)) if new[:dim] + new[dim + 1 :] == old]
         ways += (with_dims(case, [*dims[:dim], min(dim, dims[-1]), *dims[dim:]], {dim: new[dim]}) for dim in added)
     others = [shapes.get(at, _like(shape, old, new)) for at, shape in enumerate(case._shapes)]
-    ways.append(assign(case, shaped(others), fit=True))
+    unchanged = [shapes.get(at, shape) for at, shape in enumerate(case._shapes)]
+    ways += (assign(case, shaped(inputs), fit=True) for inputs in dict.fromkeys(map(tuple, (others, unchanged))))
     ways += (_in_step(case, field, others) for field in case.op.per_dim_fields if len(new) == len(old))
     yield from (Part(part.node, way) for way in dict.fromkeys(ways) if way)
 

@@ -23,7 +23,7 @@ from pathlib import Path
 
 from tensor_conformance._formats.case_reader import read_file, read_line
 
-SETS = ("reported", "blind", "held-out", "operands", "fast-paths", "checks", "programs", "runtime-ops")
+SETS = ("reported", "blind", "held-out", "operands", "fast-paths", "checks", "programs", "runtime-ops", "graphs")
 
 
 class BrokenFault(Exception):

@@ -40,6 +40,7 @@ _INDEX_BITS = 31
 _SMALL = 7  # the largest of the small numbers, which every dtype but the 4-bit float holds
 _SCALE_BITS = 2  # of its place, that a power of two spells in one pass
 _PASSES_OF_FEW_VALUES = 3  # in one, a misplaced element is the right one too often
+_PASSES_OF_A_REDUCTION = 8  # an element that it misses shows only where that is the largest
 _BITS_IN_WHOLE_NUMBERS = 14  # in all passes together, by which a misplaced element shows
 
 
@@ -110,7 +111,8 @@ class Data:
         self.position_passes, special_passes, sweep_passes = _PASSES_OF_FEW_VALUES if has_few_values else 1, 0, 0
         self.whole = whole_numbers(case.op, case._type) if takes_whole_numbers(case.op) else range(0)
         if self.whole:
-            self.position_passes = max(_PASSES_OF_FEW_VALUES, -(-_BITS_IN_WHOLE_NUMBERS // self.whole_bits))
+            least = _PASSES_OF_A_REDUCTION if _most_merged(case) > 1 else _PASSES_OF_FEW_VALUES
+            self.position_passes = max(least, -(-_BITS_IN_WHOLE_NUMBERS // self.whole_bits))
         is_roomy = False
         for role, spec in case._operands.each() if has_few_values else ():
             if role.values == POWERS_OF_TWO:

@@ -18,6 +18,7 @@ from tensor_conformance._check.outcome import Fault
 from tensor_conformance._check.picture import draw
 from tensor_conformance._check.places import COMPUTED, CONSTANT, KEPT, Places, as_output, element, value
 from tensor_conformance._check.scale_notes import scale_note
+from tensor_conformance._check.sums import sum_in_words
 from tensor_conformance._check.value_changes import describe_change
 from tensor_conformance._check.wrap_notes import wrap_notes
 
@@ -99,13 +100,17 @@ class WrongElement:
 
     def describe(self) -> str:
         plan, places = self.evidence.plan, self.places
-        start = f"{element(self.region.name, self.index)} should {self._wanted()}"
+        is_a_sum = self.source == COMPUTED and plan.data.whole
+        right_sum, wrong_sum = sum_in_words(places, self.calls, self.output, self.index) if is_a_sum else ("", "")
+        start = f"{element(self.region.name, self.index)} should {f'be {right_sum}' if right_sum else self._wanted()}"
         if self.evidence.unwritten:
             return f"{start} and was never written ({places.physical(self.slot)}){self._index_note(None)}"
         is_telling = self.region.type.bits >= _BITS_BEYOND_CHANCE and not self.call.is_special
         holds_its_poison = is_telling and self.call.memory[self.slot] == self.call.before[self.slot]
         if ((slot := self.other_slot()) == self.slot or holds_its_poison) and self.region.spec.same_as is None:
             found = f"was not written in this pass{self._index_note(None)}"
+        elif wrong_sum:
+            found = f"is {wrong_sum}"
         elif slot is not None:
             found = f"is {places.name(slot)}: {places.relation(self.source, slot)}"
             found += self._index_note(slot) + self._overlap_note(slot)

@@ -76,7 +76,8 @@ def _other_ranks(case: Case) -> Iterator[Case | None]:
 def _of_nodes(case: Case) -> Iterator[Case | None]:
     for position, node in enumerate(node_cases(case) if isinstance(case.op, Composite) else []):
         alone = [extent(dim, at) for at, shape in enumerate(node._shapes) for dim in range(len(shape)) if at]
-        changes = chain(_other_numbers(node), ({size: 1 + (value_of(node, size) == 1)} for size in alone))
+        longer = ({of(at, Kind.SHAPE): (2, *shape)} for at, shape in enumerate(node._shapes) if at)
+        changes = chain(longer, ({size: 1 + (value_of(node, size) == 1)} for size in alone), _other_numbers(node))
         yield from (with_node(case, position, assign(node, change)) for change in changes)
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import combinations, product
+from itertools import combinations, islice, product
 from typing import Any
 
 from tensor_conformance._basics.fields import field_types, fields_of
@@ -14,7 +14,7 @@ from tensor_conformance._model.names import ATTRIBUTES, OF_A_VIEW, CaseNames
 from tensor_conformance._model.nodes import node_cases
 from tensor_conformance._model.supports import Supports
 from tensor_conformance.layouts import Buffer, Layout, Strided
-from tensor_conformance.ops import _BUILT_IN
+from tensor_conformance.ops import _BUILT_IN, Graph
 from tensor_conformance.ops._base import may_retype
 from tensor_conformance.ops._links import Composite, runs_in
 from tensor_conformance.ops._roles import Index, Mask, Offsets, Role
@@ -105,6 +105,12 @@ def terms_for(example: Seen, rows: Sequence[Supports]) -> list[Terms]:
         terms.add(*(f"{name}.symbolic[{dim}]" for name in inputs for dim in (0, -1)))
     if isinstance(case.op, Stated):
         return [terms, *lists, *_add_signature(terms, case.op, rows, knobs)]
+    if isinstance(case.op, Composite):
+        _add_nodes(terms, case)
+    if isinstance(case.op, Graph):  # whose first input and first output are no more than any others
+        for role in case._roles[0], case._roles[len(case.inputs)]:
+            _add_storage(terms, role.name, layouts, (-1, -2, 0), "itemsize")
+        return [terms, *lists]
     for knob, length in product(knobs, ("in0.size", "in0.shape[-1]", "in0.shape[-2]")):
         terms.compare(length, knob)
         terms.add(f"{length} % {knob}")
@@ -276,9 +282,6 @@ def _add_arguments(terms: Terms, case: Case, described: dict[str, Any], out: str
     terms.add("max(diff(touched))", "prod(in0.shape[:min(touched)])")
     terms.add_with_bytes("prod(in0.shape[max(touched) + 1:])")
     terms.add(*(f"{dim} in touched" for dim in ("rank - 1", "rank - 2", "rank - 3", 0, 1, 2)))
-    if "links" in described:
-        terms.add(*(f"{run!r} in links" for run in runs_in(described["links"])))
-        _add_nodes(terms, case)
     if "perm" in described:
         terms.add("perm", "merged_perm", "perm[0]", "perm[1]", "merged_shape[-2]", "max(merged_shape)")
         terms.add_with_bytes("merged_shape[-1]")
@@ -327,46 +330,6 @@ def _add_operands(terms: Terms, name: str, case: Case, layouts: Sequence[Layout]
     return each
 
 
-def _add_nodes(terms: Terms, case: Case) -> None:
-    """What optimisers look at: each node's arguments and shapes, and what else uses its results."""
-    named = list(CaseNames(case).of_nodes.items())
-    for (name, names), node in zip(named[:_MOST_NODES], node_cases(case._valid), strict=False):
-        operands = [
-            f"{name}.{role.name}" for role in (*node._roles[: len(node.inputs)][:2], node._roles[len(node.inputs)])
-        ]
-        first, out = operands[0], operands[-1]
-        for x in operands:
-            terms.add(f"{x}.rank", f"{x}.size", f"min({x}.shape)", *(f"{x}.shape[{dim}]" for dim in (0, 1, -1, -2)))
-            terms.compare(f"{x}.shape[-1]", f"{x}.shape[-2]")
-        for attribute in "rank", "size", "shape", "shape[0]", "shape[-1]":
-            terms.compare(*(f"{x}.{attribute}" for x in operands))
-        terms.add(*(f"{x}.constant" for x in operands[:-1]))
-        terms.add(f"{name}.readers", f"{name}.is_output", f"{name}.plain_copy", f"len({name}.touched)")
-        terms.add(f"len({name}.inputs)", f"len({name}.outputs)", f"{name}.sources[0]", f"{name}.sources[-1]")
-        terms.add(*(f"{dim} in {name}.touched" for dim in (0, 1, f"{name}.rank - 1")))
-        for field_name, value in fields_of(node.op).items():
-            argument = f"{name}.{field_name}"
-            if field_name in _axes(node):
-                terms.add(place := f"{argument} % {out if node.op.axis_count(0) else first}.rank", argument)
-                terms.add(f"{first}.shape[{argument}]", f"prod({first}.shape[:{argument}])")
-                terms.compare(place, f"{first}.rank - 1")
-            elif field_name in node.op.value_fields:
-                terms.add(f"{argument} == 0")
-            elif isinstance(value, tuple) and field_name not in _OUTPUT_SHAPES and None not in value:
-                terms.add(argument, *(f"{function}({argument})" for function in ("len", "min", "max")))
-                terms.add(f"{argument}[0]", f"{argument}[-1]", f"{argument} == sorted({argument})")
-            elif not isinstance(value, tuple):
-                terms.add(argument)
-        terms.add(
-            *(
-                f"{name}.{trait}"
-                for trait in node.op.normalized(node._shapes).traits(node._shapes)
-                if trait in names.described
-            ),
-            extra=_DERIVED,
-        )
-
-
 def _add_dims(
     terms: Terms, case: Case, described: dict[str, Any], out: str, layouts: Sequence[Layout]
 ) -> Iterator[Terms]:
@@ -404,3 +367,43 @@ def _add_dims(
         add(each, "d")
         each.add("prod(in0.shape[:d])", "prod(in0.shape[d:][1:])")
         yield each
+
+
+# The nodes of a chain or a graph.
+
+
+def _add_nodes(terms: Terms, case: Case) -> None:
+    """What optimisers look at: which ops meet, each one's shapes and arguments, and what else uses its results."""
+    names = CaseNames(case)
+    terms.add(*(f"{run!r} in links" for run in runs_in(names["links"])))
+    for name, node in islice(zip(names.of_nodes, node_cases(case._valid), strict=False), _MOST_NODES):
+        inputs = [f"{name}.{role.name}" for role in node._roles[: len(node.inputs)][:2]]
+        out = f"{name}.{'out0' if node.outputs[1:] else node._roles[-1].name}"
+        for x in *inputs, out:
+            terms.add(f"{x}.rank", f"{x}.size", f"min({x}.shape)", *(f"{x}.shape[{dim}]" for dim in (0, 1, -1, -2)))
+            terms.compare(f"{x}.shape[-1]", f"{x}.shape[-2]")
+        for attribute in "rank", "size", "shape", "shape[0]", "shape[-1]":
+            terms.compare(*(f"{x}.{attribute}" for x in (*inputs, out)))
+        terms.add(*(f"{x}.constant" for x in inputs), f"all(x.constant for x in {name}.inputs)")
+        terms.add(*(f"{name}.{own}" for own in ("readers", "is_output", "sources[0]", "sources[-1]", "plain_copy")))
+        terms.add(*(f"len({name}.{items})" for items in ("inputs", "outputs", "touched")))
+        terms.add(*(f"{dim} in {name}.touched" for dim in (0, 1, f"{name}.rank - 1")))
+        _add_arguments_of_node(terms, name, node, ranked_by=out if node.op.axis_count(0) else inputs[0])
+
+
+def _add_arguments_of_node(terms: Terms, name: str, node: Case, ranked_by: str) -> None:
+    for own, value in fields_of(node.op).items():
+        argument = f"{name}.{own}"
+        if own in _axes(node):
+            terms.add(place := f"{argument} % {ranked_by}.rank")
+            terms.add(f"{ranked_by}.shape[{argument}]", f"prod({ranked_by}.shape[:{argument}])")
+            terms.compare(place, f"{ranked_by}.rank - 1")
+        elif own in node.op.value_fields:
+            terms.add(f"{argument} == 0")
+        elif not isinstance(value, tuple):
+            terms.add(argument)
+        elif own not in _OUTPUT_SHAPES and None not in value:
+            terms.add(argument, *(f"{function}({argument})" for function in ("len", "min", "max")))
+            terms.add(f"{argument}[0]", f"{argument}[-1]", f"{argument} == sorted({argument})")
+    scalars = (own for own, value in CaseNames(node).described.items() if not isinstance(value, tuple))
+    terms.add(*(f"{name}.{own}" for own in scalars), extra=_DERIVED)

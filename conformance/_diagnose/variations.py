@@ -17,8 +17,10 @@ from tensor_conformance._model.footprint import elements_held
 from tensor_conformance._model.programs import is_one_program
 from tensor_conformance._model.properties import moves_nothing
 from tensor_conformance._model.where import Where
+from tensor_conformance.ops._links import Composite
 from tensor_conformance.strategies._conditions import meeting
 from tensor_conformance.strategies._edits import assign, or_none
+from tensor_conformance.strategies._graphs import Alike
 from tensor_conformance.strategies._invalid_cases import with_a_rule_broken
 from tensor_conformance.strategies._neighbours.extents import exchanged, stretched
 from tensor_conformance.strategies._neighbours.mutation import Mutator
@@ -52,6 +54,8 @@ class Variations:
     def __init__(self, space: Space, smallest: Steps, is_wanted: Callable[[Steps], bool], drawn: set[Steps]) -> None:
         self._space, self._smallest, self._is_wanted, self._drawn = space, smallest, is_wanted, drawn
         self._same_kind = Space(space.rows, space.op, smallest[-1]._lead.layout.kind, space.admits)
+        if isinstance(op := smallest[-1].op, Composite):
+            self._space, self._same_kind = Alike(space, op), Alike(self._same_kind, op)
         self._choices, self._mutator = Fixed(smallest[-1]._digest), Mutator(space)
         self._edits: list[Edit] = [*edits_for(space, smallest[-1]), stretched, stretched, exchanged]
         self._room = max(_ROOM_TO_WALK, _GROWTH * elements_held(smallest[-1]))

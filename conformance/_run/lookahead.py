@@ -11,8 +11,10 @@ from tensor_conformance._model.case import Case, Steps
 from tensor_conformance._run.jobs import Job
 from tensor_conformance._run.stages import in_turn
 from tensor_conformance._run.work import Listed, Task, Work
+from tensor_conformance.ops._links import Composite
 from tensor_conformance.strategies._variety import most_varied
 
+_MOST_ORDERED_GRAPHS = 300  # the rest would take a minute to make, and are in a mixed order already
 _GOLDEN_RATIO = (5**0.5 - 1) / 2  # its multiples fall evenly, however few of them are taken
 
 
@@ -59,8 +61,12 @@ class Tasks:
         if self._is_ordered:
             return
         self._is_ordered = True
-        tasks = {task.steps[-1]: task for task in self._source if isinstance(task, Task)}
-        self._source = map(tasks.__getitem__, order(list(tasks)))
+        tasks: dict[Case, Task] = {}
+        for task in (task for task in self._source if isinstance(task, Task)):
+            tasks[task.steps[-1]] = task
+            if len(tasks) >= _MOST_ORDERED_GRAPHS and isinstance(task.steps[-1].op, Composite):
+                break
+        self._source = chain(map(tasks.__getitem__, order(list(tasks))), self._source)
 
     def drop_first(self, count: int = 1) -> None:
         for _ in range(count):

@@ -1,7 +1,8 @@
 """The exact arithmetic that optimisers fuse with a move. These ops come only as nodes of a graph."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 from math import prod
 from typing import ClassVar
 
@@ -20,16 +21,28 @@ class Arithmetic(Steered):
     """On whole numbers that are small enough, its results are the same in any order of evaluation."""
 
     computes = True
+    combines: ClassVar[np.ufunc]  # two elements
     takes_negative_numbers: ClassVar[bool] = True
 
     def bound(self, bounds: Sequence[float]) -> float:
         """On the magnitude of a result, given one for each input."""
         raise NotImplementedError
 
+    def operands_of(self, shapes: Shapes, index: Shape) -> Iterator[tuple[int, Shape]]:
+        """The elements that it combines into the one at that index: the position of each one's input, and its index."""
+        raise NotImplementedError
+
 
 @dataclass(frozen=True, eq=False)
 class _Elementwise(Arithmetic):
     input_counts = range(2, 3)
+
+    def reference(self, inputs: Sequence[Array]) -> list[Array]:
+        return [np.asarray(self.combines(*inputs), inputs[0].dtype)]
+
+    def operands_of(self, shapes: Shapes, index: Shape) -> Iterator[tuple[int, Shape]]:
+        for position, shape in enumerate(shapes):
+            yield position, tuple(index[dim] % shape[dim] for dim in range(-len(shape), 0))
 
     def infer_shapes(self, shapes: Shapes) -> list[Shape]:
         rank = max(map(len, shapes))
@@ -75,9 +88,7 @@ class Add(_Elementwise):
 
     name = "add"
     formula = "x + inputs[1]"
-
-    def reference(self, inputs: Sequence[Array]) -> list[Array]:
-        return [np.asarray(inputs[0] + inputs[1], inputs[0].dtype)]
+    combines = np.add
 
     def bound(self, bounds: Sequence[float]) -> float:
         return sum(bounds)
@@ -90,9 +101,7 @@ class Multiply(_Elementwise):
     name = "multiply"
     formula = "x * inputs[1]"
     takes_negative_numbers = False  # (a + b) * c and a * c + b * c could be zeros of different signs
-
-    def reference(self, inputs: Sequence[Array]) -> list[Array]:
-        return [np.asarray(inputs[0] * inputs[1], inputs[0].dtype)]
+    combines = np.multiply
 
     def bound(self, bounds: Sequence[float]) -> float:
         return prod(bounds)
@@ -107,6 +116,7 @@ class ReduceMax(Arithmetic):
 
     name = "reduce_max"
     formula = "x.max({dims}, keepdims={keepdims})"
+    combines = np.maximum
     axis_fields = ("dims",)
     least_rank = raw_from_rank = 1
 
@@ -120,6 +130,12 @@ class ReduceMax(Arithmetic):
 
     def bound(self, bounds: Sequence[float]) -> float:
         return bounds[0]
+
+    def operands_of(self, shapes: Shapes, index: Shape) -> Iterator[tuple[int, Shape]]:
+        reduced = {dim % len(shapes[0]) for dim in self.dims}
+        kept = iter(at for dim, at in enumerate(index) if not (self.keepdims and dim in reduced))
+        ranges = [range(extent) if dim in reduced else [next(kept)] for dim, extent in enumerate(shapes[0])]
+        return ((0, place) for place in product(*ranges))
 
     def infer_shapes(self, shapes: Shapes) -> list[Shape]:
         shape, reduced = shapes[0], {dim % len(shapes[0]) for dim in self.dims}

@@ -24,7 +24,7 @@ from tensor_conformance.ops._links import Composite, dtypes_after, has_destinati
 from tensor_conformance.ops._retyping import Retyping
 from tensor_conformance.ops._roles import Role
 from tensor_conformance.ops._steered import suited
-from tensor_conformance.ops._undoing import undoing
+from tensor_conformance.ops._undoing import lookalike, undoing
 from tensor_conformance.ops.clone import Clone
 
 if TYPE_CHECKING:
@@ -51,7 +51,8 @@ def link_types(kind: type[Composite], row: Supports | None) -> list[type[Op]]:
     from tensor_conformance.ops import _BUILT_IN, _DEFAULT  # complete only once this module has been imported
 
     declared = row._node_types.values() if row else [*(_BUILT_IN[name] for name in _DEFAULT), *ARITHMETIC.values()]
-    return [op for op in declared if not issubclass(op, Composite) and kind._can_link(op)]
+    links = [op for op in declared if not issubclass(op, Composite) and kind._can_link(op)]
+    return [op for op in links if not (row and issubclass(op, Retyping)) or op.forms_in(row)]  # or it has no case
 
 
 def reachable_ranks(kind: type[Composite], row: Supports, rank: int, raw: bool, empty: bool) -> list[int]:
@@ -262,20 +263,18 @@ class Draft:
             fitting = list(filter(fits, self.data))
             fitting += [value for value in fitting if value != self.latest] * 2
             return choices.pick(fitting) if fitting else None
-        maker = next((node for node in self.nodes if self.latest in node.outputs), None)
-        return self._twin(choices, maker) if others is Others.ALIKE and maker and fits(self.latest) else None
+        return (
+            self.add_twin(choices, shares=choices.one_in(3)) if others is Others.ALIKE and fits(self.latest) else None
+        )
 
-    def _twin(self, choices: Choices, node: Node) -> int:
-        """A value like the latest: by the same op, or by another of its kind, on the same inputs or on others."""
+    def add_twin(self, choices: Choices, *, shares: bool) -> int | None:
+        """A value like the latest: by the same op or by a lookalike, on the same inputs or on others."""
+        node = next((node for node in self.nodes if self.latest in node.outputs), None)
+        if node is None:
+            return None
         op, shapes = node.op, [self.shapes[value] for value in node.inputs]
-        results = [self.shapes[value] for value in node.outputs]
-        for _ in range(_ATTEMPTS if 0 not in shapes[0] and choices.one_in(2) else 0):
-            frame = Frame(shapes[0], self.frame.row, self.frame.dtype, [len(results[0])], len(shapes), keeps_shape=True)
-            call = op.draw(choices, frame) if op.takes_any_arguments and not op.value_fields else None
-            if call and call[0] != node.op and call[1] == shapes and call[0].output_shapes(shapes) == results:
-                op = call[0] if only_moves(op) else op
-                break
-        shares = choices.one_in(3)
+        other = lookalike(choices, op, shapes) if shares or choices.one_in(2) else None
+        op = other if other and (self.frame.row is None or self.frame.row._has_op(other)) else op
         reads = [
             value
             if shares and value in self.data

@@ -1,8 +1,16 @@
-"""Ops that take back another, or nearly do. An optimiser must cancel the first kind and leave the second alone."""
+"""Ops that take back another, or nearly do, or nearly are it.
+
+An optimiser must cancel the first kind, and leave the others alone.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import combinations, product
+from typing import Any
 
 from tensor_conformance._basics.choices import Choices
 from tensor_conformance._basics.dtypes import BY_DTYPE, DType
-from tensor_conformance._basics.fields import Shape, swapped, with_extent
+from tensor_conformance._basics.fields import MAX_RANK, Shape, fields_of, swapped, with_extent
 from tensor_conformance.ops._base import Op, Shapes
 from tensor_conformance.ops.concat import Concat
 from tensor_conformance.ops.convert import Convert
@@ -17,6 +25,8 @@ from tensor_conformance.ops.select import Select
 from tensor_conformance.ops.slice import Slice
 from tensor_conformance.ops.split import Split
 from tensor_conformance.ops.squeeze import Squeeze, Unsqueeze
+
+_MOST_TRIED = 48  # changes, of which most give other shapes or none
 
 
 def undoing(choices: Choices, op: Op, shapes: Shapes, dtype: DType, *, exactly: bool) -> Op | None:
@@ -68,6 +78,33 @@ def undoing(choices: Choices, op: Op, shapes: Shapes, dtype: DType, *, exactly: 
         case Convert():
             return Convert(BY_DTYPE[dtype].name)
     return None
+
+
+def lookalike(choices: Choices, op: Op, shapes: Shapes) -> Op | None:
+    """With slightly other arguments, and results of the same shapes."""
+    changes = list(_small_changes(op)) if op.takes_any_arguments else []
+    for change in choices.some(changes, min(len(changes), _MOST_TRIED)):
+        with suppress(ValueError, LookupError):
+            other = op._assigned(change)
+            is_alike = other.output_shapes(shapes) == op.output_shapes(shapes) and not other.is_raw(shapes)
+            if is_alike and other != op:
+                return other
+    return None
+
+
+def _small_changes(op: Op) -> Iterator[dict[str, Any]]:
+    """Two entries of a list change places; or a number goes up or down, alone or with its like in another list."""
+    fields = {name: value for name, value in fields_of(op).items() if name not in op.value_fields}
+    lists = {name: value for name, value in fields.items() if isinstance(value, tuple) and None not in value}
+    for name, value in fields.items():
+        yield from ({name: value + step} for step in (1, -1) if type(value) is int)
+    for name, values in lists.items():
+        yield from ({name: swapped(values, *pair)} for pair in combinations(range(len(values))[:MAX_RANK], 2))
+    for names in *zip(lists), *combinations(lists, 2):
+        places = range(min(MAX_RANK, *(len(lists[name]) for name in names)))
+        for place, steps in product(places, product((1, -1), repeat=len(names))):
+            pairs = zip(names, steps, strict=True)
+            yield {name: with_extent(lists[name], place, lists[name][place] + step) for name, step in pairs}
 
 
 def _box(starts: Shape, extent: Shape) -> Slice:
