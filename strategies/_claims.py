@@ -31,6 +31,7 @@ PAD_VALUE, SHARDED, DYNAMIC_SHAPES = "pad_value", "sharded", "dynamic_shapes"
 NEGATIVE_STRIDES, ZERO_PADDING = "negative_strides", "zero_padding"
 PAST_32_BITS, SATURATES, OVERREAD = "past_32_bits", "saturates", "overread"
 REFUSES, BAD_INDICES = OF_INVALID_CALLS = "refuses", "bad_indices"
+CUDA_GRAPHS = "cuda_graphs"
 KNOBS, CHOICE = "knobs", "choice"  # the second is for what an op itself lists, as a signature does
 NODES = "ops"  # those of them that have no cases of their own
 CONSTANTS, SYMBOLIC_SHAPES = "constants", "symbolic_shapes"
@@ -49,6 +50,7 @@ class Feature(NamedTuple):
 
 
 ANY_CASE = Feature()
+_OF_EVERY_CASE = ANY_CASE, Feature(OVERREAD), Feature(CUDA_GRAPHS)  # the last two are passes that it gets
 
 
 class Claim(NamedTuple):
@@ -114,6 +116,8 @@ def _declared(row: Supports) -> Iterator[Feature]:
     yield from (Feature(PAD_MODES, mode) for mode in row.pad_modes)
     yield from (Feature(ALIASING, kind) for kind in row.aliasing)
     yield from (Feature(keyword) for keyword in _SWITCHES if getattr(row, keyword))
+    if row.cuda_graphs:
+        yield Feature(CUDA_GRAPHS)
     if row._states_32_bits:
         yield Feature(PAST_32_BITS)
     yield from (_having(KNOBS, name, value) for name, values in row.knobs.items() for value in values)
@@ -156,7 +160,7 @@ def is_by_default(row: Supports, claim: Claim) -> bool:
 def features_in(case: Case) -> set[Feature]:
     if case.broken:
         return {Feature(BAD_INDICES if case.broken.rule == INDEX_OUT_OF_RANGE else REFUSES)}
-    found = {ANY_CASE, Feature(OVERREAD), Feature(ALIASING, aliasing_in(case)), Feature(DTYPES, case._type.name)}
+    found = {*_OF_EVERY_CASE, Feature(ALIASING, aliasing_in(case)), Feature(DTYPES, case._type.name)}
     for link in links_of(case.op):
         if isinstance(link, Arithmetic):
             found.add(Feature(NODES, link.name))

@@ -267,9 +267,13 @@ def _along_each_size(space: Space, seed: Case) -> Iterator[Case]:
     sizes = [*variables.extents(seed), *variables.integer_arguments(seed.op)]
     signed = ((size, _grown(seed, [size], largest_tensor, _SIGNED)) for size in sizes)
     light = ((size, case) for size, case in signed if case and is_light(case))
-    for size, case in islice(light, _MOST_LIGHT_SIZES):
-        indices = [at for at in seed._operands.listed if isinstance(seed._roles[at], (Index, Offsets))]
-        is_indexed = any(case._operands.rule(at).reach > seed._operands.rule(at).reach for at in indices)
+    indices = [at for at in seed._operands.listed if isinstance(seed._roles[at], (Index, Offsets))]
+
+    def has_larger_indices(case: Case) -> bool:
+        return any(case._operands.rule(at).reach > seed._operands.rule(at).reach for at in indices)
+
+    for size, case in sorted(islice(light, _MOST_LIGHT_SIZES), key=lambda found: not has_larger_indices(found[1])):
+        is_indexed = has_larger_indices(case)
         if not is_indexed and not seed.op._names_its_operands:
             continue
         limits = limits_for(seed._type_of(max(case._tensors, key=lambda spec: prod(spec.shape))))

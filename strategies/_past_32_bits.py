@@ -40,9 +40,17 @@ def large_cases(space: Space, is_sample: bool) -> Iterator[Case]:
     """For one of an op's kinds of layout. A sample has the cheap ones, and stands in for the boundaries' vast views."""
     if is_sample:
         yield from islice(sparse_cases(space), 0, None, _SAMPLED_ONE_IN)
-    if _declaring(space) and space.kind == (Buffer.kind if _has_kind(space, Buffer.kind) else Strided.kind):
+    if _has_dense_cases(space):
         yield from light_cases(space)
         yield from () if is_sample else heavy_cases(space)
+
+
+def first_light_case(space: Space) -> Iterator[Case]:
+    return islice(light_cases(space) if _has_dense_cases(space) else (), 1)
+
+
+def _has_dense_cases(space: Space) -> bool:
+    return bool(_declaring(space)) and space.kind == (Buffer.kind if _has_kind(space, Buffer.kind) else Strided.kind)
 
 
 def sparse_cases(space: Space) -> Iterator[Case]:

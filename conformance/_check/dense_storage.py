@@ -16,6 +16,7 @@ from tensor_conformance._basics.sizes import rounded_up
 from tensor_conformance._check import pages
 from tensor_conformance._check.blocks import are_equal
 from tensor_conformance._check.plan import Plan, Region
+from tensor_conformance._model.staging import Sparse
 from tensor_conformance._model.tensor import Tensor
 from tensor_conformance.ops._roles import SMALL
 from tensor_conformance.ops.convert import converted
@@ -62,8 +63,8 @@ class DenseStorage:
         self._period, self._width, self._size = period, region.type.raw.itemsize, prod(region.spec.shape)
         self.guard = BLOCK // self._width
         lead, length = _INT32_REACH * self._width, rounded_up(self._size * self._width, BLOCK) + 2 * BLOCK
-        mapping = pages.mapped(lead + length + _AFTER)
-        self._before, self._bytes, self._after = np.split(mapping, [lead, lead + length])
+        self._mapping = pages.mapped(lead + length + _AFTER)
+        self._before, self._bytes, self._after = np.split(self._mapping, [lead, lead + length])
         self.allocation = self._bytes.view(region.type.raw)
         self.bits = self.allocation[self.guard :][: self._size].reshape(region.spec.shape)
 
@@ -85,7 +86,11 @@ class DenseStorage:
         return DenseStorage(self.region, self._period, is_lazy=self.is_lazy)
 
     def tensor(self) -> Tensor:
-        return Tensor(self.region.spec, self.allocation.view(self.region.type.dtype), self.guard, self._size)
+        tensor = Tensor(self.region.spec, self.allocation.view(self.region.type.dtype), self.guard, self._size)
+        own = range(len(self._before), len(self._before) + len(self._bytes))
+        landing = [range(own.start), range(own.stop, len(self._mapping))] if len(own) > _INT32_REACH else []
+        tensor._sparse = Sparse(self._mapping, [own], np.arange(0), own, self._period.view(np.uint8), landing)
+        return tensor
 
     def written_blocks(self) -> list[int]:
         """In order. Where the system does not tell, any may have been written."""

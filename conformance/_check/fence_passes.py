@@ -1,14 +1,16 @@
-"""Decides which passes of `overread` a step gets, and runs them."""
+"""Decides which extra passes a step gets, at the fences of `overread` and on a device, and runs them."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import chain
 
 from tensor_conformance._check import pages
 from tensor_conformance._check.call import Call
 from tensor_conformance._check.caller import Failed
+from tensor_conformance._check.device_passes import DevicePasses
 from tensor_conformance._check.evidence import Evidence
-from tensor_conformance._check.fences import SIDES, CopyProbe, Fences, Placing, pass_in_words, sides_of
+from tensor_conformance._check.fences import EXTRA_PASSES, CopyProbe, Fences, Placing, pass_in_words, sides_of
 from tensor_conformance._check.judge import Judge, reason_for
 from tensor_conformance._check.large_call import call_of
 from tensor_conformance._check.outcome import READS, STRAY_READ, STRAY_WRITES
@@ -27,6 +29,7 @@ _VAST_READS, _UNALIGNED = "reads outside tensors past 32 bits", "unaligned stora
 class KeptFences:
     """What the passes at fences keep from case to case."""
 
+    on_device: DevicePasses | None = None
     open: Fences = field(default_factory=partial(Fences, is_protected=False))
     protected: Fences = field(default_factory=partial(Fences, is_protected=True))
     copies_allocations: dict[str, bool] = field(default_factory=dict)  # by op: whether the backend does
@@ -37,7 +40,7 @@ class FencePasses:
 
     def __init__(self, judge: Judge, passed: Evidence, kept: KeptFences, *, may_die: bool, is_last: bool) -> None:
         self._judge, self._caller, self._passed, self._plan = judge, judge.caller, passed, passed.plan
-        self._kept, self.is_last = kept, is_last
+        self._kept, self.is_last, self._may_die = kept, is_last, may_die
         self._fences = self._caller.hooks.fences or (kept.protected if may_die else kept.open)
         self._sides_left: list[int] = []  # at which the next ordinary passes run, in place of passes of their own
         self.unchecked: list[str] | None = None  # what was not looked at, once it has run
@@ -46,7 +49,8 @@ class FencePasses:
         """Once, with the data of the `first` pass. If it `is_early`, the other passes are still to come."""
         if self.unchecked is None:
             self.unchecked = []
-            self.unchecked += self._run(first, is_early)
+            device = self._kept.on_device
+            self.unchecked += self._run_on(device, first) if device else self._run(first, is_early)
 
     def next_invoke(self) -> Invoke:
         """For the next ordinary pass."""
@@ -73,7 +77,7 @@ class FencePasses:
                 yield from (READS, _UNALIGNED)
                 return
         yield from reads_allowed(plan)
-        if "out_of_bounds" in self._caller.ignoring or STRAY_READ in self._caller.ignoring:
+        if self._ignores_touches:
             return
         passed.earlier[:] = [call for call in passed.earlier if not call.is_moved]  # its places are about to be reused
         sides = sides_of(plan)
@@ -85,6 +89,23 @@ class FencePasses:
             last = self._rerun(first, self._fences, side)
         if not self.is_last and last.is_moved:  # a pointer that the backend keeps for the next step points there
             passed.earlier.append(last)
+
+    def _run_on(self, device: DevicePasses, first: Call | None) -> Iterator[str]:
+        plan = self._plan
+        if plan.case._is_past_32_bits:
+            yield _VAST_READS
+            return
+        if any(region.margins.overread is not None for region in plan.regions):
+            yield from reads_allowed(plan)
+        else:
+            yield from (READS, _UNALIGNED)
+        at_fences = () if self._ignores_touches else device.at_fences(plan, one_by_one=not self._may_die)
+        for placing, side in chain(at_fences, device.in_settings(plan, self._passed.calls)):
+            first = self._rerun(first, placing, side)
+
+    @property
+    def _ignores_touches(self) -> bool:
+        return "out_of_bounds" in self._caller.ignoring or STRAY_READ in self._caller.ignoring
 
     def _copies_allocations(self, first: Call | None) -> bool:
         """It is asked once for each op."""
@@ -145,16 +166,13 @@ class FencePasses:
         except Failed as failed:
             fault = failed.fault
         except Unsupported as decline:
-            if side in SIDES:
+            if side in EXTRA_PASSES:
                 raise Unsupported(f"{reason_for(decline)} ({pass_in_words(side)})") from None
             raise
         if fault:
             is_stale = error and isinstance(error.__cause__, StrayWrite)  # which a program may see some calls later
-            notes = (
-                [pass_in_words(side)]
-                if side in SIDES and not is_stale and not fault.message.endswith(WROTE_BACK)
-                else []
-            )
+            is_of_the_pass = side in EXTRA_PASSES and not is_stale and not fault.message.endswith(WROTE_BACK)
+            notes = [pass_in_words(side)] if is_of_the_pass else []
             raise Failed(replace(fault, call=0, details=(*fault.details, *notes)))
         passed.relaxed |= evidence.relaxed
 

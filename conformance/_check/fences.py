@@ -17,11 +17,26 @@ from tensor_conformance._check.margins import Margins
 from tensor_conformance._check.outcome import TOUCHED
 from tensor_conformance._check.plan import Plan, Region
 from tensor_conformance._model.backend import Violation
+from tensor_conformance._model.staging import Setting
 
 # The passes, by the numbers that a watcher is told. Those of the ordinary passes count up from 0.
 # The skewed ones have the fence after storage too, and leave only the inputs or only the outputs unaligned.
 AFTER, BEFORE, SKEWED_INPUTS, SKEWED_OUTPUTS = SIDES = -1, -2, -3, -4
+EXTRA_PASSES = (*SIDES, *Setting)
 _SKEWED = {SKEWED_INPUTS: "inputs", SKEWED_OUTPUTS: "outputs"}
+_IN_A_SETTING: dict[int, str] = {
+    Setting.BUSY_STREAM: (
+        "only when the current stream is not the default one, and is still busy: launch on the current stream, or have "
+        "your own wait for it first and have it wait for yours afterwards"
+    ),
+    Setting.OTHER_DEVICE: (
+        "only when the current device is not that of the tensors: launch inside `with torch.cuda.device(x.device)`"
+    ),
+    Setting.REPLAY: (
+        "only when the call is captured in a CUDA graph, and that is replayed on new data and indices: do not wait for "
+        "the device, and keep no value of a tensor on the host"
+    ),
+}
 
 FENCE = 1 << 18  # bytes; one page would miss a read that is a long row too far
 LEAST_ROOM = 1 << 20  # bytes between two fences. Nearly every tensor fits, so that nearly no case maps anything.
@@ -110,18 +125,24 @@ class _Pen:
 
     def place(self, region: Region, side: int) -> Place:
         """With as much of its guards as the fence leaves."""
-        first, size = region.guard_bytes, region.storage_bytes
-        if side == BEFORE:
-            return self.room[: region.nbytes - first], first, region.nbytes
-        slack = _slack(side, region.margins, region.role.is_written, size, region.item.itemsize)
-        # numpy points an empty slice at the start of its array, so that is where empty storage has to be.
-        start, stop = 0 if size else first, min(first + size + slack, region.nbytes)
-        at = len(self.room) - slack - size - (first - start)
+        start, stop, length = kept_beside_a_fence(region, side)
+        at = 0 if side == BEFORE else len(self.room) - length
         return (
             self.room[at : at + stop - start] if stop > start else np.ndarray(0, np.uint8, self.room, at),
             start,
             stop,
         )
+
+
+def kept_beside_a_fence(region: Region, side: int) -> tuple[int, int, int]:
+    """From which to which of its bytes an allocation holds, and the length of the room that reaches to the fence."""
+    first, size = region.guard_bytes, region.storage_bytes
+    if side == BEFORE:
+        return first, region.nbytes, region.nbytes - first
+    fence = first + size + _slack(side, region.margins, region.role.is_written, size, region.item.itemsize)
+    # numpy points an empty slice at the start of its array, so that is where empty storage has to be.
+    start = 0 if size else first
+    return start, min(fence, region.nbytes), fence - start
 
 
 @lru_cache(maxsize=256)
@@ -137,6 +158,8 @@ def touch_in_words(whose: str, side: int, allowed: int | None = None) -> str:
 
 
 def pass_in_words(side: int) -> str:
+    if side in _IN_A_SETTING:
+        return _IN_A_SETTING[side]
     if side == BEFORE:
         return "only in the pass for `overread` in which storage starts just after a page that must not be touched"
     if side in _SKEWED:

@@ -18,6 +18,7 @@ class Margins(NamedTuple):
     saturates: bool = False
     bad_indices: str = REFUSE
     takes_invalid_calls: bool = False
+    cuda_graphs: bool = False
     least_alignment: int = 1  # of every tensor of the call, as the strictest operand needs
 
     @classmethod
@@ -32,7 +33,8 @@ class Margins(NamedTuple):
         saturates = any(row.saturates for row in rows)
         is_checking = any(row._takes_invalid_calls for row in rows)
         bad_indices = next((row.bad_indices for row in rows if row.bad_indices), REFUSE)
-        return cls(max(stated, default=None if is_off else 0), align, edition, saturates, bad_indices, is_checking)
+        overread, cuda_graphs = max(stated, default=None if is_off else 0), any(row.cuda_graphs for row in rows)
+        return cls(overread, align, edition, saturates, bad_indices, is_checking, cuda_graphs)
 
     def of_operand(self, role: Role) -> Self:
         if not role.states_overread and not role.align:

@@ -44,11 +44,16 @@ class Fault:
     is_delayed: bool = (
         False  # damage to the heap that outlasted the first call: it showed in a later one, or at shutdown
     )
+    loses_the_device: bool = False  # as an illegal access does, whatever the kind that it is reported as
     otherwise: tuple["Fault", ...] = ()  # how the same case has failed in other runs: one for each further kind
 
     @property
     def kinds(self) -> tuple[str, ...]:
         return self.kind, *(way.kind for way in self.otherwise)
+
+    @property
+    def ends_the_worker(self) -> bool:
+        return self.kind in FATAL or self.loses_the_device
 
     @property
     def damages_the_heap(self) -> bool:

@@ -13,6 +13,7 @@ from tensor_conformance._check.call import Call
 from tensor_conformance._check.caller import LARGE_BYTES, Caller, Failed, Watcher
 from tensor_conformance._check.conversion_changes import OUT_OF_RANGE
 from tensor_conformance._check.dense import check_dense, rehearse
+from tensor_conformance._check.device_passes import UNSEEN, DevicePasses
 from tensor_conformance._check.evidence import Evidence
 from tensor_conformance._check.fence_passes import FencePasses, KeptFences, reads_allowed
 from tensor_conformance._check.free_memory import memory_to_itself, require_memory
@@ -26,6 +27,7 @@ from tensor_conformance._model.backend import Backend, Glance, Unsupported, orac
 from tensor_conformance._model.call_context import context_of
 from tensor_conformance._model.case import Case, Steps
 from tensor_conformance._model.footprint import is_dense
+from tensor_conformance._model.staging import Setting
 from tensor_conformance._model.supports import RELAXATIONS, Supports
 from tensor_conformance._model.tensor import Tensor
 
@@ -60,7 +62,11 @@ class Trial:
 
     def __post_init__(self) -> None:
         self._caller, self._context = Caller(self.backend, self.watcher), context_of(self.backend)
-        self._hooks, self._kept_fences = self._caller.hooks, KeptFences()
+        self._hooks, settings = self._caller.hooks, self._caller.hooks.settings
+        self._kept_fences = KeptFences(None if settings is None else DevicePasses(self._context, settings, self.admits))
+        owed = {Setting.REPLAY} if any(row.cuda_graphs for row in self.rows) else set()
+        owed |= set() if settings is None else {Setting.BUSY_STREAM, Setting.OTHER_DEVICE}
+        self._context.unchecked.update(UNSEEN[setting] for setting in owed.difference(settings or ()))
         self.has_code_in_where = any(row._has_code_in_where for row in self.rows)
         self._terms: dict[Hashable, _Terms] = {}
         self._foreseen: dict[int, _Foreseen] = {}  # by the id of the case, which its plan keeps alive
@@ -123,6 +129,8 @@ class Trial:
                 outcome = self._run_steps(steps, foreseen, explained, only_call, stop, may_die)
             finally:
                 self._caller.mode.put_in()
+        if outcome.fault and self._context.has_lost_its_device:
+            outcome = replace(outcome, fault=replace(outcome.fault, loses_the_device=True))
         paths = self._context.take_paths()
         return replace(outcome, paths=paths) if paths and outcome.status in ("passed", "failed") else outcome
 
@@ -137,6 +145,7 @@ class Trial:
         finally:
             self.watcher.note(0, 0, is_in_backend=False)
         unchecked = frozenset(self._hooks.unchecked(foreseen.plan.case) if self._hooks.unchecked else ())
+        unchecked |= self._context.unchecked
         return _passed((), unchecked if READS in unchecked else unchecked.union(reads_allowed(foreseen.plan)))
 
     def _run_steps(
@@ -183,7 +192,7 @@ class Trial:
             if self.has_code_in_where:
                 self.watcher.note(step, 0, is_in_backend=False)
                 self.admits(case)
-        return _passed(tuple(sorted(relaxed)), frozenset(unchecked))
+        return _passed(tuple(sorted(relaxed)), frozenset(unchecked | self._context.unchecked))
 
     def _terms_of(self, case: Case, ignoring: Collection[str]) -> _Terms | None:
         """None if no row admits it."""

@@ -9,9 +9,11 @@ from tensor_conformance._basics.sizes import rounded_up
 from tensor_conformance._check import pages
 from tensor_conformance._check.free_memory import require_memory
 from tensor_conformance._check.islands import Islands
+from tensor_conformance._model.staging import PIECE, Sparse
 from tensor_conformance._model.tensor import Tensor
 from tensor_conformance._model.tensor_spec import TensorSpec
 
+_NEAR = 1 << 18  # bytes of a gap beside an island, which a kernel that loads whole blocks may read
 _SURELY_FREE = 1 << 26  # bytes; not worth asking the system about
 
 
@@ -30,13 +32,18 @@ class VastStorage:
             require_memory(needed)
         self._bytes = pages.mapped((int(self._kept[-1]) + 1 + self._guard) * width)
         self._items = self._bytes.view(element.raw)
+        pieces = np.unique(self._kept * width // PIECE)
+        starts = (pieces * PIECE).tolist()
+        self._sparse = Sparse(self._bytes, [range(start - _NEAR, start + PIECE + _NEAR) for start in starts], pieces)
 
     def tensor(self, islands: Array) -> Tensor:
         """For the backend, holding these items."""
         self._items[self._kept] = islands
         allocation = self._items[self._first - self._guard : self._first + self._size + self._guard]
         allocation = allocation if self._element.is_packed else allocation.view(self._element.dtype)
-        return Tensor(self._spec, allocation, self._guard, self._size, self._element.dtype)
+        tensor = Tensor(self._spec, allocation, self._guard, self._size, self._element.dtype)
+        tensor._sparse = self._sparse
+        return tensor
 
     def collect(self, islands: Array, *, is_output: bool) -> None:
         """Copies what the backend left back into the items that it was given."""

@@ -333,7 +333,7 @@ class Inquiry:
     def _not_diagnosed(self, failed: Failed) -> Failure:
         if listed := self.listed_as(failed):
             return listed
-        again = failed.fault if failed.fault.kind in FATAL else self._worker.run(failed.steps, explained=True).fault
+        again = failed.fault if failed.fault.ends_the_worker else self._worker.run(failed.steps, explained=True).fault
         fault = again if again and failed.symptom.is_shown_by(Symptom.of(again)) else failed.fault
         notes = () if again else ("it did not fail when it was run again at once, so a replay may pass",)
         self._undiagnosed.append(failure := Failure(fault, failed.steps, notes=notes))

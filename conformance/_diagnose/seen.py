@@ -6,7 +6,7 @@ from math import prod
 from typing import Self
 
 from tensor_conformance._basics.caching import cached_property
-from tensor_conformance._check.outcome import FATAL, Fault
+from tensor_conformance._check.outcome import Fault
 from tensor_conformance._diagnose.history import history_traits
 from tensor_conformance._diagnose.symptom import Symptom
 from tensor_conformance._model.case import Steps
@@ -77,7 +77,7 @@ class Failed(Seen):
     @property
     def spares_the_worker(self) -> bool:
         """Otherwise each case like it needs a new one, and what was compiled ahead is lost."""
-        return len(self.steps) == 1 and self.fault.kind not in FATAL
+        return len(self.steps) == 1 and not self.fault.ends_the_worker
 
 
 def _repeats(indices: tuple[int, ...]) -> bool:

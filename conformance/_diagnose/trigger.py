@@ -11,6 +11,7 @@ from tensor_conformance._diagnose.seen import Failed, Seen
 from tensor_conformance._diagnose.symptom import LEAST_FOR_A_PATTERN, Symptom
 from tensor_conformance._model.footprint import is_dense
 from tensor_conformance._model.names import OF_A_VIEW
+from tensor_conformance.ops._roles import Index
 
 # Beside one of these, "any layout" would read as a contradiction.
 _OF_STORAGE = {"packing", "packed_dim", "blocks", "strides", "offset", "storage_size", "layout", "shard", *OF_A_VIEW}
@@ -128,6 +129,8 @@ def _past_a_limit(failures: Sequence[Failed], passes: Sequence[Seen]) -> Conditi
         return None
     names = [role.name for role in reversed(case._roles)]
     sizes = [*(f"{name}.size" for name in names), *(f"{name}.size * {name}.itemsize" for name in names)]
+    indices = [role for role in case._roles if isinstance(role, Index) and case.op._names_its_operands]
+    sizes += [f"max({index.name}.values) * ({name}.size // ({index.below}))" for index in indices for name in names]
     conditions = [Condition(f"{size} >= 2**{bits}") for size in sizes for bits in (32, 31)]
     shared = [when for when in conditions if all(when.holds(failed.names) for failed in failures)]
     return min(shared, key=lambda when: sum(when.holds(seen.names) for seen in passes), default=None)

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from tensor_conformance._basics.dtypes import Array
+from tensor_conformance._basics.dtypes import Array, element_type
 from tensor_conformance._basics.fields import field_types, one_of, refuse, sequence
 from tensor_conformance._front.pytest.roll_call import enrol
 from tensor_conformance._model.backend import Backend, Hooks, Refused, Unsupported, Violation
@@ -13,19 +13,25 @@ from tensor_conformance._model.case import shares_a_dtype
 from tensor_conformance._model.supports import Supports
 from tensor_conformance._model.tensor import Tensor
 from tensor_conformance.backends.torch import TorchBackend
+from tensor_conformance.backends.torch._backend import Returned
 from tensor_conformance.ops import Op
-from tensor_conformance.ops._signatures.calling import ARRAYS, ByName, as_numpy, results_by_name
+from tensor_conformance.ops._signatures.calling import ARRAYS, ByName, as_numpy, as_torch, results_by_name
 from tensor_conformance.ops._signatures.op import Stated
 
 
 def kernel_test(
-    op: type[Op], *, arrays: str = "numpy", device: str | None = None, **keywords: Any
+    op: type[Op],
+    *,
+    arrays: str = "numpy",
+    device: str | None = None,
+    carriers: Mapping[str, Any] | None = None,
+    **keywords: Any,
 ) -> Callable[[Callable[..., Any]], type[Backend]]:
     """Turns a function that calls a kernel into a backend, and into a pytest test of it.
 
     `op` is made by `signature`, and the other keywords are those of `Supports`, but `refuses` lists the exception types
     that count as a refusal. The function gets numpy arrays, or with `arrays="torch"` tensors on `device`, which is the
-    CPU by default.
+    CPU by default. `carriers` has the dtypes in which it takes those of the op, as in `TorchBackend`.
     """
     if not (isinstance(op, type) and issubclass(op, Stated)):
         raise TypeError(f"kernel_test takes an op that @signature has made, as in @kernel_test(write_kv), not {op!r}")
@@ -36,12 +42,15 @@ def kernel_test(
             one_of("arrays", arrays, ARRAYS)
             if device is not None and arrays != "torch":
                 refuse("device", 'it is for arrays="torch"; numpy arrays are on the CPU')
+            if carriers is not None and arrays != "torch":
+                refuse("carriers", 'it is for arrays="torch"')
+            carried = {element_type(str(dtype).removeprefix("torch.")).name: c for dtype, c in (carriers or {}).items()}
             refusals = _refusals(keywords)
             row = _row(op, {**keywords, "refuses": bool(keywords.get("refuses"))})
             members = {"capabilities": [row], "_kernel": _checked(kernel, op, row), "_device_name": device or "cpu"}
         except (TypeError, ValueError) as error:
             raise ValueError(f"kernel_test {name}: {error}") from None
-        members["_refusals"] = refusals
+        members |= {"_refusals": refusals, "carriers": carried}
         # The function's own attributes are such as pytest's marks.
         members |= vars(kernel) | {key: getattr(kernel, key) for key in ("__module__", "__qualname__", "__doc__")}
         members.pop("__wrapped__", None)
@@ -143,12 +152,14 @@ def _view_of(tensor: Tensor) -> Array:
 class _OnTorchTensors(_KernelTest, TorchBackend):
     def __init__(self, device: str | None = None) -> None:
         super().__init__(device or self._device_name)
-        self._results: dict[int, Any] = {}
+        (op,) = self.capabilities[0]._op_types.values()
+        self._outputs = [role.name for role in op._declared_roles() if role.is_written]
+        self._returned_outputs = [at for at, name in enumerate(self._outputs) if name not in self._kernel.names]
 
-    def launch(self, op: Op, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
-        self._results = self._called(op, [*inputs, *outputs])
+    def launch(self, op: Op, inputs: Sequence[Any], outputs: Sequence[Any]) -> Returned:
+        results = self._called(op, [*inputs, *outputs])
+        return Returned({at: (self._outputs[at], as_torch(result)) for at, result in results.items()})
 
     def run(self, op: Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> Any:
         super().run(op, inputs, outputs)
-        with self._watching_the_device():
-            return self._store(op, self._results, outputs)
+        return self._store(op, {}, outputs)

@@ -22,6 +22,7 @@ from tensor_conformance._model.vocabulary import with_own_ops
 if TYPE_CHECKING:
     from tensor_conformance._basics.dtypes import Array
     from tensor_conformance._model.case import Case, Steps
+    from tensor_conformance._model.staging import Setting
     from tensor_conformance._model.tensor import Tensor
     from tensor_conformance.ops import Op
 
@@ -114,6 +115,14 @@ class Hooks(NamedTuple):
     # The operands and sizes that its kernels are not given, and so cannot check. "out" is all of an op class's outputs.
     unseen: Collection[str] = ()
     knobs: Mapping[str, Sequence[Any]] = {}  # that every row has, unless it states other values for them
+    # For one that stages each call on a GPU as its context says, at fences too: the settings that it can make.
+    settings: Collection[Setting] | None = None
+    # The knobs that its calls have come across since it was last asked, where it cannot know them beforehand.
+    take_knobs: Callable[[], Mapping[str, Sequence[Any]]] | None = None
+    # For one that is slow to start. Imports what does not touch a device, in the process that workers are forked from.
+    preload: Callable[[], object] | None = None
+    on_a_gpu: bool = False
+    spares: int = 0  # further workers that may have it open, so that one is ready when this one is lost
     edition: int = EDITION  # of the calls that it can answer
 
 

@@ -12,6 +12,8 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from tensor_conformance._model.staging import Staging
+
 if TYPE_CHECKING:
     from tensor_conformance._model.case import Case
 
@@ -24,6 +26,11 @@ class CallContext:
     setting_up: Callable[[], AbstractContextManager[None]] = nullcontext
 
     steps: tuple[Case, ...] = ()  # the sequence that is running
+
+    staging: Staging = field(default_factory=Staging)  # of the call in hand
+    unchecked: set[str] = field(default_factory=set)  # what is not looked at in this backend, in the verdict's words
+    has_waited_for_other_streams: bool = False  # in the latest call in which they were held
+    has_lost_its_device: bool = False  # so that no later call in this process could work
 
     _case: Case | None = None
     _relaxations: Collection[str] = ()

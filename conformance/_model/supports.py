@@ -98,6 +98,7 @@ class Supports:
     past_32_bits: bool = UNSTATED  # type: ignore[assignment]
     overread: int | None = UNSTATED
     align: int | None = None
+    cuda_graphs: bool = False
     tile: Sequence[int] = ()
     knobs: Mapping[str, Sequence[Any]] = field(default_factory=Knobs)
     constants: bool = False

@@ -7,6 +7,7 @@ from tensor_conformance._basics.dtypes import BY_DTYPE, Array, DType, packed, un
 from tensor_conformance._model.addressing import Addressed
 from tensor_conformance._model.backend import Violation, not_the_backends
 from tensor_conformance._model.case import TensorSpec
+from tensor_conformance._model.staging import Sparse
 from tensor_conformance.layouts import Strided
 
 
@@ -17,6 +18,8 @@ class Tensor(Addressed):
     `allocation` is `storage` with guard elements on each side: `storage[0]` is `allocation[offset]`.
     For a 4-bit or 2-bit dtype both are `uint8`, with the first slot in the lowest bits of each byte.
     """
+
+    _sparse: Sparse | None = None  # if it is past 32 bits
 
     def __init__(self, spec: TensorSpec, allocation: Array, offset: int, size: int, dtype: DType | None = None) -> None:
         self.shape = spec.shape

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 from typing import Self
 
 from tensor_conformance._basics.errors import BadInput
@@ -18,6 +19,9 @@ from tensor_conformance._model.supports import Supports
 from tensor_conformance._model.vocabulary import BUILT_IN, Vocabulary, with_own_ops
 from tensor_conformance._run.jobs import NOTHING, Generated, Job, Place, Replay, places_of
 from tensor_conformance._run.options import Options
+from tensor_conformance._run.stages import Stages
+
+_CASES_FOR_KNOBS = 6  # of each op. They are among the first that a run has, so what they compile is not wasted
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +65,9 @@ class Agenda:
                 raise BadInput(f"backend {self.target}: --check-heap needs {needs}")
             require_sound(worker.description.rows)
             self._require_foreseen(worker.description.rows)
+            if worker.description.finds_knobs:
+                stages = Stages(worker.description.rows, worker.admits, "quick", seed=0)
+                worker.find_knobs([case for op in stages.ops for case in islice(stages.sample(op), _CASES_FOR_KNOBS)])
         except BaseException:
             worker.kill()
             raise

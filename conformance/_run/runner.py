@@ -21,7 +21,7 @@ from tensor_conformance._run.events import Working
 from tensor_conformance._run.executor import Executor
 from tensor_conformance._run.failure_log import CannotWork
 from tensor_conformance._run.fuzzing import Fuzzing
-from tensor_conformance._run.jobs import BOUNDARIES, Fuzz, Generated, Job, Replay, Witness, is_opening
+from tensor_conformance._run.jobs import BOUNDARIES, SIZES, SWEEP, Fuzz, Generated, Job, Replay, Witness, is_opening
 from tensor_conformance._run.lookahead import Lookahead, Tasks, every_task, likeliest_to_fail_first
 from tensor_conformance._run.options import PROFILES
 from tensor_conformance._run.patience import TOO_SLOW_AT_THIS_SIZE, Patience
@@ -36,6 +36,8 @@ _WITNESS_WEIGHT = 10  # in cases: a witness may need a fresh worker
 # far longer to run than to make, and for a job that has several times that second.
 _SLOW_CASE, _WORTH_ORDERING = 0.05, 3
 _QUICK_CASE, _MOST_TOGETHER = 0.01, 128  # seconds, and so many such cases go to the worker at once
+# The stages that come first meet each kernel that has to be compiled. The sweep only goes on with what time is left.
+_COST_ON_A_GPU = {BOUNDARIES: 15, SIZES: 3, SWEEP: 0.1}
 _LAST_DRAW = 3  # seconds past the deadline. A diagnosis makes cases too, and its worker stops it more gently by then.
 
 
@@ -53,18 +55,20 @@ class Runner:
         try:
             self._executor = Executor(self._worker, request, agenda.known, clock=clock)
             self._work = self._executor.work
-            self._shares = Shares(agenda.jobs, self._expected_cases, seconds, processes)
+            self._shares = Shares(agenda.jobs, self._weight, seconds, processes)
             search = next((job for job in agenda.jobs if isinstance(job, Fuzz)), None)
             self._fuzzing = Fuzzing(search, self._executor, request.options, clock) if search else None
             about = self._work.about()
             warnings = (*about.warnings, *self._executor.known.warnings())
-            self.about = replace(about, expected_cases=self._shares.total, warnings=warnings)
+            self.about = replace(about, expected_cases=sum(map(self._expected_cases, agenda.jobs)), warnings=warnings)
         except BaseException:
             self._worker.kill()
             raise
         self.has_given_up = False  # further jobs would be pointless
         own_jobs = agenda.jobs if processes == 1 else ()  # others are dealt out as the run goes
-        self._helpers = Helpers(self._worker, 0 if request.options.in_process else spare_cores(processes))
+        cores = 0 if request.options.in_process else spare_cores(processes)
+        self._worker.keep_spares(cores)
+        self._helpers = Helpers(self._worker, cores)
         self._ahead = Lookahead(self._worker, self._helpers, self._work, own_jobs, self._executor.known.fatal_to)
         self._unfinished: dict[str, Job] = {}
         self._exceptions = Counter[str]()  # to the sweep: by variant, or by job until their bound comes
@@ -275,6 +279,12 @@ class Runner:
     def _concerns(self, job: Witness) -> bool:
         return job.known in self._executor.known and self._work.is_selected(job.known.witness)
 
+    def _weight(self, job: Job) -> int:
+        """In the sharing of time, as so many cases."""
+        if isinstance(job, Generated) and self._worker.description.on_a_gpu:
+            return math.ceil(self._expected_cases(job) * _COST_ON_A_GPU.get(job.part, 1))
+        return self._expected_cases(job)
+
     def _expected_cases(self, job: Job) -> int:
         if isinstance(job, Generated):
             return self._work.stages.expected_cases(job)
@@ -310,6 +320,7 @@ class Runner:
 
     def _is_worth_ordering(self, job: Job, share: float) -> bool:
         is_slow = self._pace > _SLOW_CASE and _WORTH_ORDERING < max(share, self._pace) < math.inf
+        is_slow &= not self._worker.description.on_a_gpu  # where it is slow only until its kernels are compiled
         return is_slow and isinstance(job, Generated) and job.part == BOUNDARIES
 
 

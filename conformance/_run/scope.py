@@ -3,18 +3,20 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
+from tensor_conformance._check.device_passes import UNSEEN
 from tensor_conformance._check.outcome import READS, TOO_LARGE, Outcome
 from tensor_conformance._model.case import Case, Steps
 from tensor_conformance._model.footprint import largest_tensor
 from tensor_conformance._model.programs import is_another_size
 from tensor_conformance._model.properties import has_empty_tensor, has_raw_arguments, writes_something
+from tensor_conformance._model.staging import Setting
 from tensor_conformance._model.supports import ALIASING
 from tensor_conformance._run.jobs import OPENING, Generated
 from tensor_conformance._run.obligations import Obligations
 from tensor_conformance.layouts import Strided
 from tensor_conformance.ops._roles import Index
 from tensor_conformance.strategies import _claims as claims
-from tensor_conformance.strategies._claims import OVERREAD, SYMBOLIC_SHAPES, Claim, Feature, features_in
+from tensor_conformance.strategies._claims import SYMBOLIC_SHAPES, Claim, Feature, features_in
 from tensor_conformance.strategies._sweep.sweep import Bound
 
 # So many of a claim's cases, all declined, show that the backend lacks it. Fewer may be bad luck.
@@ -23,7 +25,11 @@ TELLING_DECLINES = 10
 DECLINED = "declined: "  # then the backend's own words
 HELD_BACK = "a known "  # then its kinds and its reason
 NO_MEMORY = "this machine has too little memory"
-_READS_UNSEEN = "its reads cannot be checked, as they are not in memory that the suite can protect"
+# Claims for which a case must get a further pass: what is not looked at without that, and the reason.
+_MET_BY_A_PASS = {
+    claims.OVERREAD: (READS, "its reads cannot be checked, as they are not in memory that the suite can protect"),
+    claims.CUDA_GRAPHS: (UNSEEN[Setting.REPLAY], "only a kernel_test or a TorchBackend on a CUDA device is captured"),
+}
 
 EMPTY, RAW_ARGUMENTS = Feature("empty"), Feature("raw_arguments")
 # Those whose absence the verdict names.
@@ -131,4 +137,5 @@ def _why_not_met(claim: Claim, outcome: Outcome) -> str:
         return DECLINED + outcome.reason
     if outcome.status == "no_memory":
         return why_too_large(outcome.reason)
-    return _READS_UNSEEN if claim.feature.keyword == OVERREAD and READS in outcome.unchecked else ""
+    unseen, reason = _MET_BY_A_PASS.get(claim.feature.keyword, ("", ""))
+    return reason if unseen in outcome.unchecked else ""

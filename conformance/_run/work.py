@@ -18,7 +18,7 @@ from tensor_conformance._model.properties import writes_something
 from tensor_conformance._model.supports import Supports
 from tensor_conformance._model.vocabulary import Vocabulary
 from tensor_conformance._run.about import About, describe
-from tensor_conformance._run.jobs import OPENING, SEARCH, SWEEP, Generated, Job, Replay
+from tensor_conformance._run.jobs import BOUNDARIES, OPENING, SEARCH, SIZES, SWEEP, Generated, Job, Replay
 from tensor_conformance._run.obligations import Obligations
 from tensor_conformance._run.options import PROFILES, Options
 from tensor_conformance._run.request import is_left_out, past_size_limit
@@ -110,6 +110,8 @@ class Work:
             own = [case for case in self.corpus_cases(job.op) if case._lead.layout.kind == job.kind]
             yield from in_turn([self.stages.cases(job), self.stages.near(job, own)])
             return
+        if job.part == BOUNDARIES and self._worker.description.on_a_gpu and self._options.has_stage(SIZES):
+            yield from self.stages.foretaste(job) if self._options.time else ()
         if job.part != OPENING:
             yield from self.stages.cases(job)
             return

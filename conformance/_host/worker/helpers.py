@@ -28,6 +28,7 @@ _SMALL = 1 << 16  # elements; a larger case is slow whether it compiles or not
 _SLOW = 0.02  # seconds; a small case takes a few milliseconds unless it compiles
 # Helpers work while so many of the latest cases, theirs included, were slow. A few fixed shaders are not worth a start.
 _LEAST_SLOW, _LATEST = 12, 48
+_AS_SLOW_AS_SEVERAL, _SEVERAL = 0.25, 4  # seconds; and so many cases such a one counts for
 
 
 def spare_cores(processes: int) -> int:
@@ -44,17 +45,17 @@ class Helpers:
         # Under a wrapper, such as a memory checker, every case is slow.
         self._cores = cores if worker.description.shares_compilations and not worker.target.wrapper else 0
         self._helpers: list[_Helper] = []
-        self._were_slow: deque[bool] = deque(maxlen=_LATEST)
+        self._were_slow: deque[int] = deque(maxlen=_LATEST)
         self._given: set[Case] = set()
         self._lost = 0
 
     def note(self, case: Case, seconds: float) -> None:
         """How long the worker took over a case."""
         if self._cores and slots_spanned(case) <= _SMALL:
-            self._were_slow.append(seconds > _SLOW)
+            self._were_slow.append(_slowness(seconds))
         for helper in list(self._helpers):
             try:
-                self._were_slow += (taken > _SLOW for taken in helper.finished(self._worker.timeout))
+                self._were_slow += map(_slowness, helper.finished(self._worker.timeout))
             except (OSError, EOFError):
                 self._lose(helper)
 
@@ -67,7 +68,7 @@ class Helpers:
         window = list(islice(upcoming, 1, _WINDOW))
         self._given.intersection_update(window)
         waiting = [case for case in window if case not in self._given and slots_spanned(case) <= _SMALL]
-        if len(self._helpers) < self._cores and len(waiting) > _QUEUED:  # one at a time, as long as there is work left
+        for _ in range(min(self._cores, len(waiting) // (_QUEUED + 1)) - len(self._helpers)):  # as many as have work
             try:
                 self._helpers.append(_Helper(self._worker))
             except (BadInput, OSError):
@@ -90,12 +91,16 @@ class Helpers:
         helper.kill()
 
 
+def _slowness(seconds: float) -> int:
+    return _SEVERAL if seconds > _AS_SLOW_AS_SEVERAL else int(seconds > _SLOW)
+
+
 class _Helper(Process):
     def __init__(self, worker: Worker) -> None:
         super().__init__(worker.target)
         self._is_open = False
         self._unanswered, self._heard_at = 0, time.monotonic()
-        self._ask(OPEN, worker.target, False, 0)
+        self._ask(OPEN, worker.target, False, 0, {})
 
     @property
     def has_room(self) -> bool:

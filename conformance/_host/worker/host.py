@@ -3,10 +3,11 @@
 import inspect
 import math
 import os
+import sys
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from typing import Any, NamedTuple
 
@@ -33,6 +34,17 @@ _GROUP = 24  # orders whose calls are made ready together. Those of more would n
 _LONG = 0.05  # seconds. No further group begins after so long, and no further order after one that took so long
 
 
+Knobs = Mapping[str, Mapping[str, Sequence[Any]]]  # by op: those that the backend has found
+
+
+class Preload(NamedTuple):
+    """A backend's hook, with the surroundings in which its own imports ran."""
+
+    function: Callable[[], object]
+    variables: dict[str, str]
+    path: list[str]
+
+
 @dataclass(frozen=True)
 class Description:
     """What the parent knows of a backend that is open."""
@@ -49,6 +61,10 @@ class Description:
     compiles: bool
     shares_compilations: bool
     sends_its_data: bool  # to a program
+    finds_knobs: bool = False
+    preload: Preload | None = None
+    spares: int = 0
+    on_a_gpu: bool = False
 
 
 class Order(NamedTuple):
@@ -86,6 +102,7 @@ class Host:
         size_limit: int = 0,
         progress: SetupWatcher | None = None,
         backend_class: type[Backend] | None = None,
+        knobs: Knobs | None = None,
     ) -> None:
         progress = progress or SetupWatcher()
         with _failing_to("import", target):
@@ -98,11 +115,30 @@ class Host:
             self.backend.setup()
             rows = [RowInRun.of(row, size_limit=size_limit) for row in _rows(self.backend)]
         self._target, self._progress, self._hooks = target, progress, self.backend._suite_hooks()
-        self._rows = rows
-        self._trial = Trial(self.backend, rows, strict, progress)
+        self._rows, self._strict = rows, strict
+        self.add_knobs(knobs or {})
+
+    def add_knobs(self, knobs: Knobs) -> None:
+        for position, row in enumerate(self._rows):
+            if found := {name: values for op in row._op_types for name, values in knobs.get(op, {}).items()}:
+                self._rows[position] = replace(row, knobs={**found, **row.knobs})
+        self._trial = Trial(self.backend, self._rows, self._strict, self._progress)
+
+    def find_knobs(self, cases: Sequence[Case]) -> tuple[Knobs, bool]:
+        """Those that a call of each case comes across, and whether all went well. Faults are left to the run."""
+        assert self._hooks.take_knobs
+        knobs: dict[str, dict[str, Sequence[Any]]] = {}
+        for case in cases:
+            fault = self._trial.run((case,), only_call=0).fault
+            if found := self._hooks.take_knobs():
+                knobs.setdefault(case.op.name, {}).update(found)
+            if fault and fault.ends_the_worker:
+                return knobs, False
+        return knobs, True
 
     def describe(self) -> Description:
         backend, rows = self.backend, self._rows
+        preload = self._hooks.preload and backend._suite_hooks().preload  # its calls may have imported more by now
         return Description(
             name=str(backend.name),
             label=with_options(str(backend.name), self._target.options),
@@ -116,6 +152,10 @@ class Host:
             compiles=self._hooks.compiles,
             sends_its_data=self._hooks.glance is not None,
             shares_compilations=self._hooks.compile_ahead is not None,
+            finds_knobs=self._hooks.take_knobs is not None,
+            preload=Preload(preload, dict(os.environ), list(sys.path)) if preload else None,
+            spares=self._hooks.spares,
+            on_a_gpu=self._hooks.on_a_gpu,
         )
 
     def admits(self, case: Case, row: int | None = None) -> bool:

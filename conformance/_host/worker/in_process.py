@@ -6,7 +6,7 @@ from typing import Any
 
 from tensor_conformance._basics.errors import BadInput
 from tensor_conformance._check.float_mode import users_float_mode
-from tensor_conformance._check.outcome import FATAL, Fault, Outcome
+from tensor_conformance._check.outcome import Fault, Outcome
 from tensor_conformance._host.worker.host import Description, Host, Order, SetupWatcher
 from tensor_conformance._host.worker.process import SETUP_SECONDS, Died
 from tensor_conformance._host.worker.target import Target
@@ -47,7 +47,7 @@ class InProcessWorker(Worker):
             (outcome,) = self._call("run", orders[:1], self._seconds)
         except Died as died:
             outcome = Outcome("failed", Fault(died.kind, str(died), self._progress.step))
-        if outcome.fault and outcome.fault.kind in FATAL:  # it may say so itself, as when its program has died
+        if outcome.fault and outcome.fault.ends_the_worker:  # it may say so itself, as when its program has died
             self.discard()
         return [outcome]
 
@@ -98,5 +98,6 @@ class InProcessWorker(Worker):
                 size_limit=self._size_limit,
                 progress=self._progress,
                 backend_class=self._class,
+                knobs=self._knobs,
             )
             return self._host.describe()

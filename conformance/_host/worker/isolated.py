@@ -9,8 +9,8 @@ from heapq import nlargest
 from typing import Any
 
 from tensor_conformance._basics.errors import BadInput
-from tensor_conformance._check.fences import SIDES, pass_in_words, touch_in_words
-from tensor_conformance._check.outcome import FATAL, TOO_SLOW, Fault, Outcome
+from tensor_conformance._check.fences import EXTRA_PASSES, SIDES, pass_in_words, touch_in_words
+from tensor_conformance._check.outcome import STRAY_READ, TOO_SLOW, Fault, Outcome
 from tensor_conformance._check.pages import touches_show
 from tensor_conformance._check.sites import may_come_of_damage
 from tensor_conformance._host.worker.allocator import checking_variables
@@ -19,6 +19,7 @@ from tensor_conformance._host.worker.identity import Identity
 from tensor_conformance._host.worker.last_words import with_last_words
 from tensor_conformance._host.worker.process import SETUP_SECONDS, Died, Overdue, Process, start
 from tensor_conformance._host.worker.serve import IDENTIFY, OPEN
+from tensor_conformance._host.worker.spares import Spares
 from tensor_conformance._host.worker.target import Target
 from tensor_conformance._host.worker.worker import ELEMENTS_PER_TIMEOUT, TIMEOUTS_FOR_A_DENSE_CASE, OutOfTime, Worker
 from tensor_conformance._model.backend import Unavailable
@@ -39,6 +40,8 @@ class IsolatedWorker(Worker):
 
     def __init__(self, target: Target, **keywords: Any) -> None:
         self._process: Process | None = None
+        self._spares: Spares | None = None
+        self._spare_cores = 0
         self._is_open = False  # whether the process has a live backend
         self._protects = True  # whether a touch of a fence of `overread` kills the worker
         self._canary: Steps | None = None  # a case that has passed
@@ -92,13 +95,15 @@ class IsolatedWorker(Worker):
         """A death in a pass of `overread` says so."""
         fault = outcome.fault
         if fault and fault.damages_the_heap:  # of which such a pass is only a later call
-            details = tuple(line for line in fault.details if line not in map(pass_in_words, SIDES))
+            details = tuple(line for line in fault.details if line not in map(pass_in_words, EXTRA_PASSES))
             is_delayed = bool(fault.call) or details != fault.details
             fault = replace(fault, call=max(fault.call, 0), details=details, is_delayed=is_delayed)
             return replace(outcome, fault=fault)
-        if fault is None or fault.call not in SIDES:
+        if fault and fault.loses_the_device and STRAY_READ in fault.particulars:
+            self._protects = False  # from now on a device fences each tensor alone, and so names it
+        if fault is None or fault.call not in EXTRA_PASSES:
             return outcome
-        if fault.kind == "crash" and self._protects:
+        if fault.kind == "crash" and self._protects and fault.call in SIDES:
             # On open fences, a touch tells which tensor it was, and a crash with another cause comes again.
             try:
                 (second,) = self._attempt([order], hurry, protects=False)
@@ -155,7 +160,7 @@ class IsolatedWorker(Worker):
         self.has_printed = process.has_printed
         if fault := outcomes[-1].fault:
             outcomes[-1] = replace(outcomes[-1], fault=self._as_printed(fault, process))
-            if fault.kind in FATAL or (fault.kind == "error" and not self._still_works(process, timeout)):
+            if fault.ends_the_worker or (fault.kind == "error" and not self._still_works(process, timeout)):
                 self.discard()
         return outcomes
 
@@ -254,6 +259,9 @@ class IsolatedWorker(Worker):
     def kill(self) -> None:
         self.discard()
         self._end_process()
+        if self._spares:
+            self._spares.close()
+        self._spares = None
 
     def _end_process(self) -> None:
         if self._process:
@@ -270,12 +278,13 @@ class IsolatedWorker(Worker):
 
     def _start(self) -> Description:
         stop = self.deadline + _LAST_ANSWER
-        if not (self._process and self._process.revive(stop)):
+        if self._process and self._take_a_spare(self._process, stop):
+            return self.description
+        if not (self._process and self._process.revive(stop, self.description.preload)):
             self._end_process()
             self._process = start(self.target, stop, self._checking_variables() if self.checks_heap else None)
         try:
-            arguments = self.target, self._strict, self._size_limit
-            description: Description = self._request(self._process, OPEN, arguments, SETUP_SECONDS)
+            description: Description = self._request(self._process, OPEN, self._arguments, SETUP_SECONDS)
         except (Died, Overdue) as error:
             if isinstance(error, Overdue) and self.generation:  # it has started before, and only lacks the time
                 self.kill()
@@ -286,6 +295,25 @@ class IsolatedWorker(Worker):
             raise
         self._is_open = True
         return description
+
+    def keep_spares(self, cores: int) -> None:
+        self._spare_cores = cores
+        if (count := min(self.description.spares, cores)) and not self.checks_heap and not self._spares:
+            self._spares = Spares(self.target, self._arguments, self.description.preload, count)
+
+    @property
+    def _arguments(self) -> tuple[Any, ...]:
+        return self.target, self._strict, self._size_limit, self._knobs
+
+    def _take_a_spare(self, used: Process, stop: float) -> bool:
+        self.keep_spares(self._spare_cores)
+        if not self._spares:
+            return False
+        self._process = self._spares.in_place_of(used, stop)
+        self._is_open = self._process is not None
+        if not self._is_open and time.monotonic() > stop:
+            raise OutOfTime
+        return self._is_open
 
     def _lost(self, process: Process, what: str) -> BadInput:
         message = f"backend {self.target} {what}\n{process.printed()}".strip()

@@ -41,12 +41,15 @@ _FRAME = re.compile(r"^(?:=+\d*=+)?\s+(?:#\d+|at|by) (?:0x\w+:?)? *(?:in )?(.+)"
 _FOREIGN_FRAME = re.compile(
     r"sanitizer|lib[a-z]+san\.|__interceptor|__[a-z]+san_|vg_replace|vgpreload|libc\.so|sysdeps/|/usr/include/|^_*mem[a-z]+\b"
 )
+_ON_A_GPU = re.compile(r"^=+\s+(?:Address|Access \w+) (0x\w+ is .+)", re.MULTILINE)  # from compute-sanitizer
 _FOLDERS = re.compile(r"[^\s(]*/")
 
 
 def with_last_words(fault: Fault, printed: str) -> Fault:
     """They lead the message of a crash. They follow an exception that says less than they do."""
     fault, words = replace(fault, printed=printed), ""
+    if fault.loses_the_device and (address := _ON_A_GPU.search(printed)):
+        fault = replace(fault, details=(*fault.details, f"{_report_in(printed)}: {address[1]}"))
     if fault.kind == "crash":
         words = _report_in(printed) or (_complaint_in(printed) if _BY_CHOICE.search(fault.message) else "")
     elif fault.kind == "error" and not is_telling(fault.message):

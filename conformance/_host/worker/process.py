@@ -13,6 +13,7 @@ from typing import Any
 
 from tensor_conformance._basics.errors import BadInput
 from tensor_conformance._host.worker import wire
+from tensor_conformance._host.worker.host import Preload
 from tensor_conformance._host.worker.output import Printed
 from tensor_conformance._host.worker.serve import FORK, PROGRESS, Ended
 from tensor_conformance._host.worker.system import Lines, ask_for_stack, can_fork, in_words
@@ -49,14 +50,14 @@ class Overdue(Exception):
 class Process:
     """A worker that is spawned anew for each life, as a wrapper expects, and as all but Linux need."""
 
-    _forks = False
+    forks = False
 
     def __init__(self, target: Target, besides: Mapping[str, str] | None = None) -> None:
         self._lines = Lines(PROGRESS.size)
         self._connection, self._progress = self._lines.connection, self._lines.shared
         self._output = Printed(self._lines.read_printed)
         path = json.dumps([] if target.python else [os.path.abspath(entry) for entry in sys.path])
-        arguments = map(str, (*self._lines.inherited, int(self._forks)))
+        arguments = map(str, (*self._lines.inherited, int(self.forks)))
         command = [*target.wrapper, target.python or sys.executable, "-uPc", _BOOTSTRAP, path, *arguments]
         variables = {**os.environ, **target.all_variables, **(besides or {})}
         try:
@@ -158,32 +159,36 @@ class Process:
                 self._process.wait(_TICK)
         return self._process.returncode
 
-    def revive(self, stop: float) -> bool:
+    def revive(self, stop: float, preload: Preload | None = None) -> bool:
         """Ends the worker and readies another. False where that takes a new process."""
         return False
 
     def _reply(self) -> Any:
         return wire.loads(self._connection.recv_bytes())
 
-    def kill(self) -> None:
+    def abort(self) -> None:
+        """Ends the process, and with that a request that another thread is waiting on."""
         self._tether.kill()
+
+    def kill(self) -> None:
+        self.abort()
         self._lines.close()
 
 
 class ForkingProcess(Process):
     """A spawned process that forks each worker. Diagnosis needs many fresh ones, and this makes them cheap."""
 
-    _forks = True
+    forks = True
     _status: int | None = 0  # of the latest worker; None while it lives
 
-    def revive(self, stop: float) -> bool:
+    def revive(self, stop: float, preload: Preload | None = None) -> bool:
         with suppress(Died, Overdue, OSError):
             if self._status is None:
                 os.kill(self._pid, signal.SIGKILL)
             if self._status_within(_PATIENCE) is not None:
                 self._output.drain()  # the last words of one worker are not the first of the next
                 self._output = Printed(self._lines.read_printed)
-                self._pid, self._status = self.request(FORK, SETUP_SECONDS, stop), None
+                self._pid, self._status = self.request((FORK, preload), SETUP_SECONDS, stop), None
                 return True
         return False
 
@@ -206,12 +211,15 @@ class ForkingProcess(Process):
         return reply
 
 
+def spawned(target: Target, variables: Mapping[str, str] | None = None) -> Process:
+    """If it `forks`, it has no worker yet."""
+    return (Process if target.wrapper or not can_fork() else ForkingProcess)(target, variables)
+
+
 def start(target: Target, stop: float, variables: Mapping[str, str] | None = None) -> Process:
     """`variables` add to its environment."""
-    if target.wrapper or not can_fork():
-        return Process(target, variables)
-    process = ForkingProcess(target, variables)
-    if not process.revive(stop):
+    process = spawned(target, variables)
+    if process.forks and not process.revive(stop):
         why = "--time ran out" if time.monotonic() > stop else "its Python cannot run the suite's worker"
         message = f"backend {target} failed to start: {why}\n{process.printed()}"
         process.kill()

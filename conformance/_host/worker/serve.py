@@ -5,23 +5,25 @@ import gc
 import mmap
 import os
 import struct
+import sys
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 from multiprocessing.connection import Connection
 from typing import NamedTuple
 
 from tensor_conformance._basics.errors import BadInput
 from tensor_conformance._host.worker import wire
-from tensor_conformance._host.worker.host import Host, SetupWatcher, identify
+from tensor_conformance._host.worker.host import Host, Preload, SetupWatcher, identify
 from tensor_conformance._host.worker.system import become_worker
 from tensor_conformance._model.backend import Unavailable
 
 # Which call is running, in memory that the parent shares: a count of all changes, the order, the step, the pass,
 # whether the backend is at work rather than the suite, and whether that work is a late part of its set-up.
 PROGRESS = struct.Struct("4q2?")
-FORK = "fork"
+FORK = "fork a worker"  # which comes first in a request to the process that forks, within `_HEAD` bytes
+_HEAD = 32
 # The first request to a worker is one of these. Later ones name a method of `Host`.
 OPEN, IDENTIFY = "open", "identify"
 
@@ -45,12 +47,31 @@ def _fork_workers(connection: Connection) -> None:
     """Returns in each child. This process never imports the backend, so every child meets it fresh."""
     while True:
         # Anything else was meant for a child that has died, and unpickling it could import the backend's file.
-        if connection.recv_bytes() == wire.dumps(FORK):
+        message = connection.recv_bytes()
+        if FORK.encode() in message[:_HEAD]:
+            if preload := wire.loads(message)[1]:
+                _preload(preload)
             pid = os.fork()
             if pid == 0:
                 connection.send(os.getpid())
                 return
             connection.send(Ended(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])))
+
+
+def _preload(preload: Preload) -> None:
+    """Whatever goes wrong here does so again in the worker, which reports it."""
+    variables, path = dict(os.environ), list(sys.path)
+    _surround_with(preload.variables, preload.path)
+    with suppress(Exception):
+        preload.function()
+    _surround_with(variables, path)
+    gc.freeze()
+
+
+def _surround_with(variables: dict[str, str], path: list[str]) -> None:
+    os.environ.clear()
+    os.environ.update(variables)
+    sys.path[:] = path
 
 
 class _SharedWatcher(SetupWatcher):
@@ -82,8 +103,8 @@ def _serve(connection: Connection, progress: mmap.mmap) -> None:
         if method == IDENTIFY:
             connection.send_bytes(wire.dumps(identify(*arguments)))
             return
-        target, strict, size_limit = arguments
-        host = Host(target, strict=strict, size_limit=size_limit, progress=_SharedWatcher(progress))
+        target, strict, size_limit, knobs = arguments
+        host = Host(target, strict=strict, size_limit=size_limit, progress=_SharedWatcher(progress), knobs=knobs)
         connection.send_bytes(wire.dumps(host.describe()))
     while host and method != "close":
         request = connection.recv_bytes()

@@ -13,10 +13,10 @@ from contextlib import contextmanager
 from itertools import islice, takewhile
 from typing import Any
 
-from tensor_conformance._basics.errors import UnfitReference
+from tensor_conformance._basics.errors import BadInput, UnfitReference
 from tensor_conformance._check.outcome import FATAL, Fault, Outcome, symptom
 from tensor_conformance._host.worker.compile_times import CompileTimes
-from tensor_conformance._host.worker.host import Description, Order
+from tensor_conformance._host.worker.host import Description, Knobs, Order
 from tensor_conformance._host.worker.mishaps import BETWEEN_CASES, Mishap, Mishaps
 from tensor_conformance._host.worker.process import SETUP_SECONDS
 from tensor_conformance._host.worker.scratch import require_blameless_machine
@@ -67,7 +67,21 @@ class Worker(ABC):
         self._meanwhile: Callable[[], None] | None = None
         self.has_printed = False  # in the latest run
         self.generation = 0  # counts restarts
+        self._knobs: Knobs = {}
         self.description = self._start()
+
+    def find_knobs(self, cases: Sequence[Case]) -> None:
+        """Adds those that the backend comes across in these cases to its rows, in this life and all later ones."""
+        try:
+            self._knobs, is_alive = self.call("find_knobs", cases, timeout=self.timeout)
+        except BadInput:  # it has died, as it will again when one of these cases has its turn
+            return
+        if is_alive:
+            self.call("add_knobs", self._knobs)
+        else:
+            self.discard()
+        self.description = self.call("describe")
+        self.is_fresh = not is_alive
 
     def admits(self, case: Case, row: int | None = None) -> bool:
         """Whether any row does, or else the one at this position. A worker that dies of the question is replaced."""
@@ -270,6 +284,10 @@ class Worker(ABC):
         if self.is_fresh:
             self.last_life = life
         return outcomes
+
+    def keep_spares(self, cores: int) -> None:
+        """Lets further workers stand by on so many cores, if the backend is slow to start and allows that."""
+        return
 
     def check_heap(self, is_wanted: bool = True) -> bool:
         """Goes on with a new worker that has a checking allocator, or one that has not. False if that cannot be."""

@@ -55,11 +55,17 @@ def results_by_name(returned: Any, names: Sequence[str], absent: Collection[str]
     return {name: found[name] for name in present}
 
 
-def as_torch(array: Array) -> Any:
-    """The same memory."""
+def as_torch(array: Any) -> Any:
+    """Of an array, in the same memory if that can be. Of a packed dtype, the bits of each element in a uint8."""
     import torch
 
-    if BY_DTYPE[array.dtype].is_in_numpy:
+    if isinstance(array, torch.Tensor):
+        return array
+    array = np.asarray(array)
+    array = array if min(array.strides, default=0) >= 0 else array.copy()
+    if array.dtype in BY_DTYPE and BY_DTYPE[array.dtype].is_packed:
+        return torch.from_numpy(array.view(np.uint8))
+    if array.dtype not in BY_DTYPE or BY_DTYPE[array.dtype].is_in_numpy:
         return torch.from_numpy(array)
     return torch.from_numpy(array.view(f"i{array.itemsize}")).view(getattr(torch, array.dtype.name))
 

@@ -116,6 +116,8 @@ def called_in_place(op: Stated, arrays: Mapping[str, Array], dtypes: Mapping[str
         _refuse(op, dtypes, f"returns a new array, where it must write {outputs} in place, as in `out[...] = result`")
     for role in op._shapes:
         array = arrays[role.name]
+        if stated.arrays == "torch" and array.dtype == np.uint8 and BY_DTYPE[dtypes[role.name]].is_packed:
+            array = arrays[role.name] = array.view(dtypes[role.name])
         if array.dtype != dtypes[role.name]:
             _refuse(op, dtypes, f"gives {role.name} the dtype {array.dtype}, where it is {dtypes[role.name]}")
     return arrays
