@@ -120,6 +120,11 @@ def geometry(when: Condition) -> set[str]:
     return {clause.text for clause in when.clauses if not (clause.attributes or set(clause.names)) <= _OF_THE_KERNEL}
 
 
+def is_one_thing(joint: Condition) -> bool:
+    """Whether a condition that fits two unlike failures points to one cause. With an `or`, any two can be fitted."""
+    return bool(geometry(joint)) and " or " not in joint.text
+
+
 def _share_a_case(a: Clues, b: Clues) -> bool:
     """A failing case that both triggers account for is a way from one to the other."""
     assert a.trigger and b.trigger

@@ -46,6 +46,7 @@ class Clauses:
         return _distinct(clause for clause in clauses if clause.members[self._anchors].all())
 
     def _alternatives(self, passes: Array) -> Iterator[Clause]:
+        """They say one thing of two terms, or some failure meets both. Any others may well be those of two bugs."""
         singles = [clause for clause in self._usual if clause.length == 1]
         if not singles:
             return
@@ -54,10 +55,13 @@ class Clauses:
         partial = np.flatnonzero(missed.any(axis=1) & ~missed.all(axis=1))
         promise = spared.mean(axis=1) - missed.mean(axis=1) / 2  # one of the two may serve few of the failures
         chosen = partial[np.argsort(-promise[partial], kind="stable")[:_MOST_PAIRED]]
-        gains = np.where(_both_have(missed[chosen]) == 0, _both_have(spared[chosen]), 0)
+        relations = np.array([singles[number].relation for number in chosen])
+        are_alike = (relations[:, None] == relations) & (relations != "")
+        may_be_joined = (_both_have(missed[chosen]) == 0) & (are_alike | (_both_have(~missed[chosen]) > 0))
+        gains = np.where(may_be_joined, _both_have(spared[chosen]), 0)
         for first, second in best_pairs(np.triu(gains), bits[chosen]):
             a, b = sorted((singles[chosen[first]], singles[chosen[second]]), key=lambda clause: clause.bits)
-            extra = _OF_AN_ALTERNATIVE + (0 if a.relation and a.relation == b.relation else _OF_UNLIKE_ALTERNATIVES)
+            extra = _OF_AN_ALTERNATIVE + (0 if are_alike[first, second] else _OF_UNLIKE_ALTERNATIVES)
             yield Clause(f"{a.text} or {b.text}", a.bits + b.bits + extra, a.members | b.members, 2)
 
 

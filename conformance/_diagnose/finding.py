@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from uuid import uuid4
 
-from tensor_conformance._diagnose.bugs import Clues, Sighting, fail_alike, geometry, lies_within
+from tensor_conformance._diagnose.bugs import Clues, Sighting, fail_alike, geometry, is_one_thing, lies_within
 from tensor_conformance._diagnose.failure import Failure
 from tensor_conformance._diagnose.learning import is_sufficient
 from tensor_conformance._diagnose.logbook import Logbook
@@ -109,10 +109,10 @@ def may_be_one_finding(old: Finding, new: Finding, joint: Trigger) -> bool:
         return False
     if fail_alike(old.trigger, new.trigger) or new.trigger.when.holds(old.smallest.names):
         return True
-    is_one_thing = bool(geometry(joint.when)) and joint.when.length <= max(
-        old.trigger.when.length, new.trigger.when.length
+    is_no_longer = joint.when.length <= max(old.trigger.when.length, new.trigger.when.length)
+    return (
+        is_no_longer and is_one_thing(joint.when) and old.trigger.symptom.may_be_another_landing_of(new.trigger.symptom)
     )
-    return is_one_thing and old.trigger.symptom.may_be_another_landing_of(new.trigger.symptom)
 
 
 def are_one_finding(old: Finding, new: Finding, joint: Trigger, logbook: Logbook) -> bool:

@@ -7,7 +7,7 @@ from functools import partial
 
 from tensor_conformance._check.outcome import FATAL
 from tensor_conformance._diagnose.allowance import Allowance
-from tensor_conformance._diagnose.bugs import fail_alike, geometry, lies_within, same_bug
+from tensor_conformance._diagnose.bugs import fail_alike, is_one_thing, lies_within, same_bug
 from tensor_conformance._diagnose.condition import Condition
 from tensor_conformance._diagnose.erratic import erratic_notes, widen
 from tensor_conformance._diagnose.experiments import Experiments
@@ -250,7 +250,7 @@ class Inquiry:
         ):  # one wrong formula displaces by another amount in each shape
             return first.sort == second.sort and not (first.changes_values or second.changes_values)
         fits_both = joint.is_likely and all(lies_within(f.sightings(self._logbook), joint) for f in (old, new))
-        return first.may_be_another_landing_of(second) and bool(geometry(joint.when)) and fits_both
+        return first.may_be_another_landing_of(second) and is_one_thing(joint.when) and fits_both
 
     def _failing_like(self, new: Finding) -> list[Finding]:
         return [old for old in self.findings if fail_alike(old.trigger, new.trigger)]
