@@ -144,7 +144,7 @@ def _groups(choices: Choices, kind: type[Composite], row: Supports) -> Iterator[
     undone = list(product(declared, (Undo(exactly=True), Undo(exactly=False))))
     # Optimisers push a permute through its neighbours in the hope of meeting its inverse, and likewise a split.
     around = [(first, *steps) for first in (Permute, Split) if first in declared for steps in undone]
-    yield from drawn(undone, _NEAR_MISS_DRAWS, [_PLAIN])
+    yield from drawn(undone, _NEAR_MISS_DRAWS, [_PLAIN, _CUBE])
     yield from drawn(around, _TRIPLE_DRAWS, [_PLAIN] * (3 if kind._branches else 1))
     yield from drawn(list(product([op for op in _VIEWS if op in declared], repeat=3)), _TRIPLE_DRAWS, [_PLAIN])
     yield from ([Recipe(steps, _PLAIN)] * _REWRITTEN_DRAWS for steps in _REWRITTEN if set(steps) <= set(declared))
@@ -339,7 +339,8 @@ _SCALARS = Style(_one_line, _least, ranks=(0, 1, 0, 1, 2, 4), is_busy=False)
 _ONE_INDEX = Style(_any_shape, _least, ranks=(4, 3, 4, 2, 5))
 _IDLE = Style(_any_shape, _idle, is_busy=False)
 _LONG = Style(_with_a_long_dim, _most, ranks=(2, 3, 4, 1, 4))
-_HIDDEN = Style(_cube, _in_disguise, ranks=(2, 3, 1, 4, 2, 3))  # no shape gives a wrong rewrite away
+_CUBE = Style(_cube, ranks=(3, 2, 4))  # no shape gives a wrong rewrite away
+_HIDDEN = Style(_cube, _in_disguise, ranks=(2, 3, 1, 4, 2, 3))  # nor that a node does anything
 _OF_MODELS = Style(_of_a_model, ranks=(4,))
 _FOLDED = Style(_any_shape, is_folded=True)  # a folder has its own code for each op, and for what passes between two
 _SPECIAL = _ONES, _SCALARS, _ONE_INDEX, _IDLE, _LONG
