@@ -4,14 +4,16 @@ import operator
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from importlib import import_module
 from importlib.metadata import version
 from math import prod
 from typing import Any
 
 from tensor_conformance import Case, Supports, TensorSpec, Unavailable, Unsupported, ops
+from tensor_conformance._model.backend import Hooks
 from tensor_conformance._model.where import ForOps
-from tensor_conformance.backends._links import COMPOSITES, links_in
+from tensor_conformance.backends._links import COMPOSITES, links_in, pads_in
 from tensor_conformance.backends._versions import imported
 from tensor_conformance.backends.torch import ExportBackend, as_array, as_tensor
 from tensor_conformance.backends.torch._capabilities import is_documented
@@ -33,6 +35,11 @@ def _is_planned(case: Case) -> bool:
         return all(map(operator.le, x.shape, bounds)) and prod(bounds) <= _MOST_PLANNED
 
     return is_documented(case) and all(fits(x) for x in case.inputs if x.symbols)
+
+
+def _is_widened(case: Case) -> bool:
+    selects = any(link.name in ("where", "fill") for link, _, _ in links_in(case))
+    return (selects or any(pad.mode != "constant" for pad, _ in pads_in(case))) and _is_planned(case)
 
 
 def _is_delegated(case: Case) -> bool:
@@ -69,12 +76,12 @@ _MOST = Supports(
 _INDEXED = Supports(
     ops=["take", "gather", "scatter", "index_copy"], dtypes=_MOST.dtypes, index_dtypes=["int64"], raw_arguments=False
 )
-# Elementwise kernels, such as `where` and those of a conversion, compute 16-bit floats in float32.
+# These are lowered to elementwise kernels, which compute 16-bit floats in float32.
 _WIDENED = replace(
     _MOST,
     dtypes=["float16", "bfloat16"],
     relax=["nan_payload"],
-    where=ForOps(["where", "fill", "chain", "graph"], _is_planned),
+    where=ForOps(["where", "fill", "pad", "chain", "graph"], _is_widened),
 )
 _PORTABLE = (
     _MOST,
@@ -108,7 +115,6 @@ class ExecuTorchBackend(ExportBackend):
             self.capabilities = _ROWS[delegate]
 
     def setup(self) -> None:
-        warnings.simplefilter("ignore", FutureWarning)  # each program would print several
         imported("executorch", extra="executorch")
         from executorch.runtime import Runtime
 
@@ -117,16 +123,13 @@ class ExecuTorchBackend(ExportBackend):
             raise Unavailable(f"this build of ExecuTorch has no {self._registered}, only {', '.join(registered)}")
         self.runtime_version = version("executorch")
         self.device = f"{self._registered or 'Portable kernels'}, ExecuTorch {self.runtime_version}"
-        self.compile([Case(ops.Permute((1, 0)), "float32", [TensorSpec((2, 3))])])  # the first takes ten seconds
+        _lower_once(self._partitioner)
 
     def load(self, program: Any) -> Callable[..., list[Any]]:
-        from executorch.exir import to_edge_transform_and_lower
         from executorch.runtime import Runtime
 
-        module, _, name = self._partitioner.partition(":")
-        partitioners = [getattr(import_module(module), name)()] if name else None
-        edge = to_edge_transform_and_lower(program, partitioner=partitioners)
-        if partitioners:
+        edge = _lowered(program, self._partitioner)
+        if self._partitioner:
             _require_delegated(edge.exported_program().graph)
         loaded = Runtime.get().load_program(edge.to_executorch().buffer)
         forward = loaded.load_method("forward")
@@ -137,6 +140,24 @@ class ExecuTorchBackend(ExportBackend):
             return list(map(as_array, forward.execute(tensors)))
 
         return run
+
+    def _suite_hooks(self) -> Hooks:
+        return super()._suite_hooks()._replace(preload=partial(_lower_once, self._partitioner))
+
+
+def _lowered(program: Any, partitioner: str) -> Any:
+    from executorch.exir import to_edge_transform_and_lower
+
+    module, _, name = partitioner.partition(":")
+    return to_edge_transform_and_lower(program, partitioner=[getattr(import_module(module), name)()] if name else None)
+
+
+def _lower_once(partitioner: str) -> None:
+    """The imports and the first program take a quarter of a minute, which no case and no new worker should pay."""
+    import torch
+
+    warnings.simplefilter("ignore", FutureWarning)  # each program would print several
+    _lowered(torch.export.export(torch.nn.ReLU(), (torch.ones(2),)), partitioner)
 
 
 def _require_delegated(graph: Any) -> None:

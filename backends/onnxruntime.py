@@ -20,7 +20,7 @@ __all__ = ["OnnxRuntimeBackend", "WebGpuBackend"]
 # The runtime says which dtypes an op has only when a model loads, in one of these ways.
 _NO_KERNEL = ("NOT_IMPLEMENTED", "Provider type for", "fallback to CPU EP has been explicitly disabled")
 _FATAL = 4
-_WIDENING = ("pad", "pad_or_crop", "repeat", "repeat_interleave", "resize", "triangle")
+_WIDENING = ("pad", "pad_or_crop", "repeat", "repeat_interleave", "resize", "triangle", "where")
 
 
 def _is_taken(case: Case) -> bool:

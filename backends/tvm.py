@@ -2,9 +2,12 @@
 
 import re
 from collections.abc import Callable
+from functools import partial
+from importlib import import_module
 from typing import Any
 
 from tensor_conformance import Supports, Unsupported
+from tensor_conformance._model.backend import Hooks
 from tensor_conformance.backends._links import BY_INDEX, COMPOSITES, pads_within_extents
 from tensor_conformance.backends._versions import imported
 from tensor_conformance.backends.onnx import OnnxBackend
@@ -60,3 +63,6 @@ class TvmBackend(OnnxBackend):
             return [y.numpy() for y in ([results] if isinstance(results, tvm.runtime.Tensor) else results)]
 
         return run
+
+    def _suite_hooks(self) -> Hooks:
+        return super()._suite_hooks()._replace(preload=partial(import_module, "tvm.relax.frontend.onnx"))

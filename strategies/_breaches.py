@@ -225,7 +225,7 @@ def _with_outputs(case: Case, rule: str, name: str, value: Any, how: str, place:
     is_possible = len(expected) == len(valid) and all(min(shape, default=1) > 0 for shape in expected)
     outputs = zip(case._roles[len(case.inputs) :], valid, expected if is_possible else valid, strict=True)
     following = {f"{role.name}.shape": new for role, shape, new in outputs if new != shape}
-    if following:
+    if following and (name in fields or not keeps_destination(case)):  # or, to a kernel, they would agree again
         yield Way(Breach(rule, {name: value, **following}), how, place)
     # An argument that only tells the shape of the destination is one that kernels do not have.
     if name in fields and old == valid[0] and keeps_destination(case):

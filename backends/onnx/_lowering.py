@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from onnx.numpy_helper import from_array
 
-from tensor_conformance import ops
+from tensor_conformance import Unsupported, ops
 from tensor_conformance._host.models.draft import FED, SHORT, Extent, Value, is_static
 from tensor_conformance.backends.onnx import REFUSABLE
 from tensor_conformance.backends.onnx._graph import INT64, Graph, fixed, type_of
@@ -21,7 +21,9 @@ class Lowering(Graph):
         if lower := getattr(self._backend, f"lower_{op.name}", None):
             names = lower(self, op, operands)
         else:
-            self._require_literal(op, REFUSABLE)
+            # ONNX does not forbid a Squeeze to name an axis twice.
+            repeats_a_dim = (broken := self.cases[-1].broken) and broken.rule == "repeated_dim"
+            self._require_literal(op, () if repeats_a_dim and isinstance(op, ops.Squeeze) else REFUSABLE)
             names = self.lower(op, operands)
         given = {operand.name for operand in operands}
         return [self.node("Identity", name) if name in given else name for name in names]
@@ -152,6 +154,8 @@ class Lowering(Graph):
             case ops.Multiply():
                 return node("Mul", x, *others)
             case ops.ReduceMax(dims, keepdims):
+                if x.dtype in (np.int16, np.uint16):
+                    raise Unsupported(f"ONNX has no ReduceMax of {x.dtype}")
                 return node("ReduceMax", x, fixed(dims), keepdims=int(keepdims))
         return None
 

@@ -104,6 +104,7 @@ class Calls(Draft):
             case ops.Take(dim) if len(rest[0].shape) == 1:
                 return kernel(f"torch.index_select({x}, {dim}, {others[0]})")
             case ops.Take(dim):
+                self._require_literal(op, ())  # a subscript has no dim to get wrong
                 return Forms(f"{x}[{along(dim, others[0])}]")
             case ops.Gather(dim) | ops.GatherElements(dim):
                 return kernel(f"torch.gather({x}, {dim}, {others[0]})")
