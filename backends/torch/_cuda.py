@@ -119,7 +119,8 @@ class Cuda(Device):
 
         copies.upload(contents=staging.decoy)
         driver.wait()
-        driver.hold(own, 1, seconds)
+        # Alone it stays held for all its time, in which other work gets its turn even on a card that is shared.
+        driver.hold(own, 1 if staging.holds_other_streams else 2, seconds)
         try:
             hold(self._default)
             copies.upload(own)

@@ -101,15 +101,15 @@ def _torch_dtype(name: str) -> Any:
 
 
 def _in_carriers(tensor: Tensor, strides: Sequence[int], count: int, carrier: Any) -> tuple[Shape, Shape, int]:
-    """The shape, strides and offset, where each item holds `count` neighbours along the last dim that has them."""
-    shape = tensor.shape
-    for dim in reversed(range(len(shape)) if count else ()):
-        steps = [stride for other, stride in enumerate(strides) if other != dim and shape[other] > 1]
-        if strides[dim] == 1 and not any(number % count for number in (shape[dim], tensor.storage_offset, *steps)):
-            in_items = tuple(1 if other == dim else stride // count for other, stride in enumerate(strides))
-            return (*shape[:dim], shape[dim] // count, *shape[dim + 1 :]), in_items, tensor.storage_offset // count
-    advice = "state `multiple_of` for that size, and `align`"
-    raise Unsupported(f"a torch tensor holds {tensor.dtype} only in rows of whole items of {carrier}; {advice}")
+    """The shape, strides and offset, where each item holds `count` neighbours along the last dim of stride 1."""
+    shape, is_empty = tensor.shape, 0 in tensor.shape  # the strides of an empty tensor mean nothing
+    dim = max((dim for dim, stride in enumerate(strides) if stride == 1 or is_empty), default=None)
+    steps = [tensor.storage_offset, *(step for other, step in enumerate(strides) if other != dim and shape[other] > 1)]
+    if dim is None or not count or shape[dim] % count or (not is_empty and any(step % count for step in steps)):
+        advice = "state `multiple_of` for that size, and `align`"
+        raise Unsupported(f"a torch tensor holds {tensor.dtype} only in rows of whole items of {carrier}; {advice}")
+    in_items = tuple(1 if other == dim else stride // count for other, stride in enumerate(strides))
+    return (*shape[:dim], shape[dim] // count, *shape[dim + 1 :]), in_items, tensor.storage_offset // count
 
 
 def _store(returned: object, outputs: Sequence[Any]) -> None:

@@ -194,7 +194,7 @@ def main() -> int:
         else:
             names.append(name)
     with ThreadPoolExecutor(arguments.jobs) as threads:
-        reports = threads.map(lambda name: run(name, ["--time=55", *options], arguments.keep), names)
+        reports = threads.map(lambda name: run(name, ["--time=50", *options], arguments.keep), names)
         for name, report in zip(names, reports, strict=True):
             is_right, line = judged(name, report)
             print("ok      " if is_right else "WRONG   ", line, flush=True)

@@ -143,3 +143,11 @@ def test_a_carrier_lies_along_the_dim_that_is_packed_and_must_be_whole():
     check(backend, clone(layouts.Strided((1, 6), 2)))
     with pytest.raises(Unsupported, match="only in rows of whole items"):
         check(backend, clone(layouts.Strided((1, 6), 1)))
+
+
+def test_an_empty_tensor_is_packed_along_its_last_dim_whatever_its_strides():
+    backend = kernel_test(same, arrays="torch", dtypes=["int4"], layouts=[layouts.Buffer(), layouts.Strided])(
+        lambda x: x.clone()
+    )()
+    backend.setup()
+    check(backend, Case(same(R=2, C=0), "int4", [TensorSpec((2, 0), layouts.Strided((1, 1), 0))], layouts.Buffer()))
