@@ -71,7 +71,7 @@ class Allocator:
         is_ours = type(tensor) is torch.Tensor and tensor.device == self._device.device
         if not is_ours or tensor.layout != torch.strided or tensor.is_quantized or not tensor.dim() * tensor.numel():
             return  # one that is a scalar or empty is often made only to be resized
-        if len(self._blocks) >= _MOST_BLOCKS or self._bytes > _MOST_BYTES:
+        if len(self._blocks) >= _MOST_BLOCKS or self._bytes > _MOST_BYTES or not self._device.can_fill():
             return
         shape, strides, count = tensor.shape, tensor.stride(), tensor.untyped_storage().nbytes()
         step = min(max(strides) * tensor.itemsize, count, _LONGEST_STEP)

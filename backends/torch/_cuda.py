@@ -52,6 +52,7 @@ class Cuda(Device):
         """`addresses` are of those that are on the device already."""
         staging, others = self._context.staging, [tensor for tensor in tensors if tensor not in addresses]
         copies = self._pens.place([tensor.allocation.view(np.uint8) for tensor in others], staging)
+        self._context.has_staged = True
         addresses.update(zip(others, copies.addresses, strict=True))
         launch = partial(work, [bytes_at(self.device, addresses[x], x.allocation.nbytes) for x in tensors])
         match staging.setting:
@@ -64,13 +65,15 @@ class Cuda(Device):
             case Setting.REPLAY:
                 self._replayed(copies, launch)
 
+    def can_fill(self) -> bool:
+        """Not while a wrapper captures a graph of its own."""
+        return self._fills is not None or not torch.cuda.is_current_stream_capturing()
+
     def fresh(self, count: int, fill: Callable[[Any], None]) -> Any:
         if self._fills is not None:
             block = torch.empty(count, dtype=torch.uint8, device=self.device)
             self._fills.append(partial(fill, block))
             return block
-        if torch.cuda.is_current_stream_capturing():  # the wrapper makes a graph of its own
-            return super().fresh(count, fill)
         current, device = torch.cuda.current_stream(self.device.index), torch.cuda.current_device()
         torch.cuda.set_stream(self._filling)
         try:
@@ -139,7 +142,7 @@ class Cuda(Device):
 
     def _can_hold(self) -> bool:
         """Not where each launch is waited for, as under CUDA_LAUNCH_BLOCKING or a sanitizer."""
-        self._driver.hold(self._own.cuda_stream, 1, _MOST_HOLD)
+        self._driver.hold(self._own.cuda_stream, 1, 10 * _MOST_HOLD)
         is_held = self._driver.is_busy(self._own.cuda_stream)
         self._driver.release()
         self._driver.wait()

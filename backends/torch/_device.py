@@ -37,6 +37,9 @@ class Device:
         """On the CPU they are the allocations themselves."""
         return [torch.from_numpy(tensor.allocation.view(np.uint8)).to(self.device) for tensor in tensors]
 
+    def can_fill(self) -> bool:
+        return True
+
     def fresh(self, count: int, fill: Callable[[Any], None]) -> Any:
         """So many bytes, which have been filled by the time that a kernel on any stream gets them."""
         block = torch.empty(count, dtype=torch.uint8, device=self.device)

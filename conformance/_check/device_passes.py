@@ -15,6 +15,7 @@ from tensor_conformance._basics.errors import BadInput
 from tensor_conformance._check.call import Call, Place
 from tensor_conformance._check.fences import AFTER, BEFORE, kept_beside_a_fence, sides_of, touch_in_words
 from tensor_conformance._check.large_call import call_of
+from tensor_conformance._check.outcome import READS
 from tensor_conformance._check.plan import Plan, Region
 from tensor_conformance._model.call_context import CallContext
 from tensor_conformance._model.case import Case
@@ -41,8 +42,11 @@ class Staged:
 
     def places(self, plan: Plan, side: int) -> list[Place | None]:
         places: list[Place | None] = [None] * len(plan.allocations)
+        self.context.has_staged = False
         if not self.fenced:
-            self.context.staging = Staging((), False, "", Setting(side), self.holds_other_streams, self.decoy)
+            self.context.staging = Staging(
+                setting=Setting(side), holds_other_streams=self.holds_other_streams, decoy=self.decoy
+            )
             return places
         for region in self.fenced:
             start, stop, length = kept_beside_a_fence(region, side)
@@ -53,6 +57,8 @@ class Staged:
         return places
 
     def after_call(self, plan: Plan, side: int) -> None:
+        if not self.context.has_staged:  # a subclass has a `run` of its own
+            self.context.unchecked.add(READS if self.fenced else UNSEEN[Setting(side)])
         self.context.staging = Staging()
 
 

@@ -29,6 +29,7 @@ class CallContext:
 
     staging: Staging = field(default_factory=Staging)  # of the call in hand
     unchecked: set[str] = field(default_factory=set)  # what is not looked at in this backend, in the verdict's words
+    has_staged: bool = False  # the backend has carried that out
     has_waited_for_other_streams: bool = False  # in the latest call in which they were held
     has_lost_its_device: bool = False  # so that no later call in this process could work
 

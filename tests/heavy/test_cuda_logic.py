@@ -299,6 +299,12 @@ def test_graphs_are_never_passed_without_a_capture():
         check(backend, CLONE)
 
 
+def test_a_run_that_goes_round_the_device_is_not_counted_as_checked(on_a_gpu):
+    backend = on_a_gpu(right, cuda_graphs=True)
+    backend.run = lambda op, inputs, outputs: outputs[0].assign(inputs[0].numpy())
+    assert unchecked(backend, CLONE) >= {"reads outside the inputs", "replays of a CUDA graph"}
+
+
 def test_a_kernel_that_needs_its_device_to_be_current_is_caught_where_there_are_two(on_a_gpu):
     def launch(gpu, op, inputs, outputs):
         if gpu.device == 0:
