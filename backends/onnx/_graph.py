@@ -58,10 +58,10 @@ class Graph(Draft):
         opsets = [standard, *(helper.make_opsetid(domain, 1) for domain in own)]
         return helper.make_model(graph, opset_imports=opsets, ir_version=helper.find_min_ir_version_for([standard]))
 
-    def _declared(self, output: Value, case: int) -> Sequence[int | None] | None:
-        if self.cases[case].broken:  # the runtime would refuse it for its shape, and not for its arguments
-            return None
-        is_known = is_static(*output.shape) and ("spelling", DYNAMIC) not in self.cases[case].knobs
+    def _declared(self, output: Value, number: int) -> Sequence[int | None]:
+        """An invalid model must not be refused for these: for extents that differ, or for having no rank."""
+        case = self.cases[number]
+        is_known = is_static(*output.shape) and not case.broken and ("spelling", DYNAMIC) not in case.knobs
         return output.shape if is_known else [None] * len(output.shape)
 
     def _name_of(self, operand: Any) -> str:

@@ -41,7 +41,7 @@ def _value(value: onnx.ValueInfoProto) -> str:
     tensor = value.type.tensor_type
     dims = [dim.dim_value if dim.HasField("dim_value") else dim.dim_param or None for dim in tensor.shape.dim]
     dtype = f"TensorProto.{TensorProto.DataType.Name(tensor.elem_type)}"
-    return f'helper.make_tensor_value_info("{value.name}", {dtype}, {dims if tensor.HasField("shape") else None})'
+    return f'helper.make_tensor_value_info("{value.name}", {dtype}, {dims})'
 
 
 def _constant(constant: TensorProto) -> str:

@@ -70,8 +70,8 @@ class Violation(Exception):
 class StrayWrite(Violation):
     """One that a backend of ours saw in its own memory, and raises once it has stored the results."""
 
-    def __init__(self, message: str) -> None:
-        super().__init__("out_of_bounds", message)
+    def __init__(self, message: str, kind: str = "out_of_bounds") -> None:
+        super().__init__(kind, message)
 
 
 class Control(NamedTuple):

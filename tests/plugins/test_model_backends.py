@@ -13,6 +13,7 @@ from onnx.reference import ReferenceEvaluator
 
 from tensor_conformance import Case, In, InOut, Supports, TensorSpec, Unsupported, ops, signature
 from tensor_conformance._basics.errors import BadInput
+from tensor_conformance._formats.case_writer import to_line
 from tensor_conformance._model.breach import Breach
 from tensor_conformance.backends.onnx import OnnxBackend
 from tensor_conformance.testing import check
@@ -229,3 +230,68 @@ def test_only_a_listed_exception_refuses_and_only_a_call_that_the_model_can_stat
     check(backend, permute)
     with pytest.raises(Unsupported, match="cannot state a transpose"):
         check(backend, invalid(ops.Transpose(0, 1), dim0=2))
+
+
+SCATTER = Case(ops.Scatter(0, (4,)), "int32", [TensorSpec((2,)), TensorSpec((2,), dtype="int64", values=[3, 0])])
+FED_INDICES = Case(ops.IndexSelect(0, (1, 0)), "int32", [MATRIX], knobs={"spelling": "fed"})
+
+
+@pytest.mark.parametrize("case", [SCATTER, FED_INDICES, Case(ops.Clone(), "int4", [MATRIX])])
+def test_an_input_that_is_a_copy_must_not_change_either(case):
+    class Mine(Evaluator):
+        def load(self, model):
+            run = super().load(model)
+
+            def with_the_last_input_as_scratch(arrays):
+                results = [result.copy() for result in run(arrays)]
+                arrays[-1][...] = 0
+                return results
+
+            return with_the_last_input_as_scratch
+
+    keywords = {"ops": [case.op.name], "dtypes": [case.dtype]}
+    check(Evaluator(**keywords), case)
+    with pytest.raises(AssertionError, match="input_modified"):
+        check(Mine(**keywords), case)
+
+
+def test_a_runtime_that_writes_its_outputs_must_carry_the_destination_over(project, tmp_path):
+    source = """
+from tensor_conformance.backends.onnx import OnnxBackend
+
+class Mine(OnnxBackend):
+    capabilities = [Supports(ops=["scatter"], knobs={"spelling": ["full"]})]
+    writes_outputs = True
+
+    def load(self, model):
+        return lambda inputs, outputs: outputs[0].put(inputs[1], inputs[0])
+"""
+    file = project.write("cases.json", {"format": 1, "cases": [json.loads(to_line((SCATTER,)))]})
+    ran = project.conformance(
+        "replay", "-b", project.plugin(source), file, "--shrink-time=0", "--bug-reports", tmp_path
+    )
+    assert [failure["kind"] for failure in ran.failures] == ["wrong_value"], ran.output
+    [page] = tmp_path.glob("scatter*.md")
+    assert "did not show" not in page.read_text()
+
+
+def test_an_invalid_model_is_wrong_only_in_its_one_rule():
+    class Mine(Evaluator):
+        refusals = (onnx.checker.ValidationError,)
+
+        def load(self, model):
+            onnx.checker.check_model(model)
+            self.models.append(onnx.load_from_string(model))
+            return lambda arrays: [arrays[0]]
+
+    backend = Mine(bad_indices="refuse")
+    with pytest.raises(AssertionError, match="not_refused"):
+        check(backend, FED_INDICES._with_breach(Breach("index_out_of_range", {"indices": (2, 0)})))
+    assert len(backend.models[0].graph.input) == 2
+
+
+def test_a_spelling_that_there_is_not_is_a_mistake():
+    with pytest.raises(BadInput, match="spelling 'shrot'"):
+        check(
+            Evaluator(knobs={"spelling": ["shrot"]}), Case(ops.Clone(), "int32", [MATRIX], knobs={"spelling": "shrot"})
+        )

@@ -11,11 +11,11 @@ from tensor_conformance._basics.dtypes import BY_DTYPE, Array
 from tensor_conformance._basics.errors import BadInput
 from tensor_conformance._host.compiled import CompiledBackend, Program
 from tensor_conformance._host.models.adapter_source import adapter_source
-from tensor_conformance._host.models.draft import FED, FULL, SHORT, SPELLING, Draft, Place
+from tensor_conformance._host.models.draft import FED, FULL, SHORT, SPELLING, Draft, Input, Place
 from tensor_conformance._host.native.backend import NativeBackend, has_view, present
 from tensor_conformance._host.native.code import NativeCode, Operand, returns_a_list
 from tensor_conformance._host.native.literals import dtype_literal, literal
-from tensor_conformance._model.backend import Hooks, Refused, Unsupported, Violation
+from tensor_conformance._model.backend import Hooks, Refused, StrayWrite, Unsupported, Violation
 from tensor_conformance._model.call_context import context_of
 from tensor_conformance._model.case import Case, TensorSpec
 from tensor_conformance._model.footprint import elements_held
@@ -80,7 +80,10 @@ class ModelBackend(CompiledBackend, NativeBackend):
             for _, _, feed in draft.inputs
         )
         if self.writes_outputs:
-            call = f"run([{fed}], [{', '.join(map(source, operands[count:]))}])"
+            held = (x.feed.position for x in draft.inputs if isinstance(x.feed, Place) and x.feed.position >= count)
+            wiped = "".join(f"{operands[at].name}[...] = 0\n" for at in held if has_view(operands[at]))
+            outs = ", ".join(map(source, operands[count:]))
+            call = f"fed = [{fed}]\n{wiped}run(fed, [{outs}])" if wiped else f"run([{fed}], [{outs}])"
         else:
             call = f"result = run([{fed}]){'' if returns_a_list(case) else '[0]'}"
         imports, model, methods = self._source_of(draft)
@@ -128,8 +131,10 @@ class ModelBackend(CompiledBackend, NativeBackend):
         return np.ndarray(tensor.shape, tensor.dtype, tensor.storage, 0, _still(tensor))
 
     def _held(self, destination: Tensor) -> Tensor:
-        """A copy, since the runtime must carry a destination's data over itself."""
+        """A copy. The runtime must carry the data over itself, so it does not find that in its output."""
         spec, storage = TensorSpec(destination.shape, destination.layout), destination.storage.copy()
+        if self.writes_outputs:
+            destination.assign(np.zeros(destination.shape, destination.dtype))
         return Tensor(spec, storage, 0, storage.size, destination.dtype)
 
     def _bases(self) -> list[type]:
@@ -160,25 +165,32 @@ class ModelBackend(CompiledBackend, NativeBackend):
         draft = self._drafted(cases)
         function = self._loaded(draft, self._model_of(draft))
 
-        def call(tensors: Sequence[Sequence[Tensor]]) -> Any:
-            array = cache(self._array)  # so that an aliased tensor is one array
+        def call(tensors: Sequence[Sequence[Tensor]], own: int | None = None) -> None:
+            """Stores the results of case number `own`."""
+            array, copies = cache(self._array), _Copies()  # so that an aliased tensor is one array
 
-            def fed(feed: Place | Array) -> Any:
-                if not isinstance(feed, Place):
-                    return feed
-                tensor = tensors[feed.case][feed.position]
-                return array(tensor if feed.position < len(cases[feed.case].inputs) else self._held(tensor))
+            def fed(x: Input) -> Any:
+                if not isinstance(x.feed, Place):
+                    return copies.watch(x, x.feed.copy())
+                tensor = tensors[x.feed.case][x.feed.position]
+                if x.feed.position >= len(cases[x.feed.case].inputs) and (held := self._held(tensor)) is not tensor:
+                    copies.watch(x, held.storage)
+                    tensor = held
+                return array(tensor) if has_view(tensor) or self.writes_outputs else copies.watch(x, array(tensor))
 
-            arrays = [[fed(x.feed) for x in draft.inputs]]
+            arrays = [list(map(fed, draft.inputs))]
             if self.writes_outputs:
                 arrays.append([array(tensors[place.case][place.position]) for _, place in draft.outputs])
-            with self._refusing(draft):
-                return function(*arrays)
+            try:
+                with self._refusing(draft):
+                    results = function(*arrays)
+                if own is not None and not self.writes_outputs:
+                    _store(results, draft, own, tensors[own][len(cases[own].inputs) :])
+            finally:
+                copies.require_unchanged()
 
         def program(own: int, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
-            results = call([*idle[:own], [*inputs, *outputs], *idle[own + 1 :]])
-            if not self.writes_outputs:
-                _store(results, draft, own, outputs)
+            call([*idle[:own], [*inputs, *outputs], *idle[own + 1 :]], own)
 
         idle = [_idle_tensors(case) for case in draft.cases] if len(cases) > 1 else []
         if idle:  # a case that raises would otherwise fail every other
@@ -193,6 +205,22 @@ class ModelBackend(CompiledBackend, NativeBackend):
             if draft.cases[0].broken and not isinstance(error, (Unsupported, Violation)):
                 raise Refused(f"{type(error).__name__}: {error}") from None
             raise
+
+
+class _Copies:
+    """The inputs of one call that do not lie in the suite's memory, whose checks would miss a change to them."""
+
+    def __init__(self) -> None:
+        self._given: list[tuple[str, Array, bytes]] = []
+
+    def watch(self, x: Input, array: Array) -> Array:
+        self._given.append((x.value.name, array, array.tobytes()))
+        return array
+
+    def require_unchanged(self) -> None:
+        for name, array, before in self._given:
+            if array.tobytes() != before:
+                raise StrayWrite(f"changed the model's input {name}", "input_modified")
 
 
 def _groups(cases: Sequence[Case], most: int) -> Iterator[list[Case]]:

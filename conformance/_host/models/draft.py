@@ -6,16 +6,16 @@ from itertools import count
 from typing import Any, NamedTuple
 
 from tensor_conformance._basics.dtypes import Array, DType
-from tensor_conformance._basics.errors import BadInput
+from tensor_conformance._basics.errors import BadInput, unknown
 from tensor_conformance._check.constants import constants_of
 from tensor_conformance._model.backend import Unsupported
 from tensor_conformance._model.case import Case
 from tensor_conformance.ops import Node, Op
 from tensor_conformance.ops.convert import converted
 
-# The knob that says how a case is written. docs/connect.md has the meaning of each value.
+# The knob that says how a case is written. docs/reference/model-backends.md has the meaning of each value.
 SPELLING = "spelling"
-FULL, SHORT, FED, DYNAMIC = "full", "short", "fed", "dynamic"
+FULL, SHORT, FED, DYNAMIC = _SPELLINGS = "full", "short", "fed", "dynamic"
 
 
 @dataclass(frozen=True)
@@ -110,8 +110,10 @@ class Draft:
 
     @property
     def spelling(self) -> str:
-        """An invalid call is written as it stands, since a shorter form may be valid."""
-        return FULL if self.cases[-1].broken else str(dict(self.cases[-1].knobs).get(SPELLING, FULL))
+        spelling = str(dict(self.cases[-1].knobs).get(SPELLING, FULL))
+        if spelling not in _SPELLINGS:
+            raise BadInput(unknown(SPELLING, spelling, _SPELLINGS))
+        return FULL if spelling == SHORT and self.cases[-1].broken else spelling  # a shorter form may be valid
 
     def fresh(self, prefix: str) -> str:
         return f"{prefix}{next(self._numbers)}"
