@@ -2,13 +2,17 @@
 
 A program is compiled with it, so it is the same in every pass, step and release, and at every size of the other inputs.
 That one filling does the work of all passes: its elements tell their positions, but for some that are special values.
+Where there are too few values for that, they come in no order.
 """
 
 from math import prod
 
+import numpy as np
+
 from tensor_conformance._basics.dtypes import Array
 from tensor_conformance._check.data import Data
 from tensor_conformance._model.case import Case
+from tensor_conformance.ops._values import noise
 from tensor_conformance.ops.convert import converted
 
 _PLAIN = 5  # the first elements, so that a small case is easy to read. From there on every third one is special
@@ -29,6 +33,8 @@ def _data_of(case: Case, position: int) -> Array:
     start, count = _APART * (1 + (position if spec.same_as is None else spec.same_as)), prod(spec.shape)
     data = Data(case, 0, count, key=0)
     bits = data.of(role, element, range(start, start + count + 1), 0)[:count]
+    if len(np.unique(bits)) < count:  # too few values, which come round at a power of two, as lanes and blocks do
+        bits = bits[np.argsort(noise((count,), start), kind="stable")]
     if source := data.sources.get(role.name):
         data.fill_with_specials(bits[_PLAIN::_PERIOD], source, 0, data.position_passes, 0)
     return bits.view(element.dtype).reshape(spec.shape)

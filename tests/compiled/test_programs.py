@@ -154,6 +154,13 @@ def test_a_constant_is_the_same_in_every_pass_and_at_every_size():
     assert np.isnan(data).any() and len(np.unique(data[np.isfinite(data)])) > 30
 
 
+@pytest.mark.parametrize("period", [4, 16, 32])
+def test_a_constant_of_few_values_has_no_period(period):
+    case = Case(ops.Dequantize("float32", (0,)), "int8", [TensorSpec([64]), TensorSpec([64], constant=True)])
+    scales = constants_of(case)[1]
+    assert (scales[period:] != scales[:-period]).mean() > 0.5
+
+
 def test_a_program_serves_one_sequence_alone():
     backend = Counting()
     for _ in range(2):
