@@ -2,11 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from itertools import islice
+from itertools import groupby, islice
 
 from tensor_conformance._basics.choices import Choices
 from tensor_conformance._basics.sizes import SMALL
-from tensor_conformance._model.case import Case
+from tensor_conformance._model.case import Case, Steps
 from tensor_conformance.strategies._breaches import broken_by, ways_to_break
 from tensor_conformance.strategies._space import Space
 from tensor_conformance.strategies._steering import small_cases, steered
@@ -38,6 +38,13 @@ def enumerated(space: Space, each: int) -> Iterator[Case]:
                     made[sort] += 1
                     sorts_here.add(sort)
                     yield invalid
+
+
+def after_valid_calls(space: Space) -> Iterator[Steps]:
+    """A kernel may check its arguments only where its cache misses. And a refusal must leave it working."""
+    for valid, group in groupby(enumerated(space, 1), lambda case: case._valid):
+        if space.admits(valid):
+            yield valid, *(step for invalid in group for step in (invalid, valid))
 
 
 def drawn(choices: Choices, space: Space, count: int) -> Iterator[Case]:

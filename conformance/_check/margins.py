@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 from tensor_conformance._basics.sizes import rounded_up
 from tensor_conformance._model.backend import EDITION
-from tensor_conformance._model.breach import REFUSE
+from tensor_conformance._model.breach import BAD_INDICES, REFUSE
 from tensor_conformance._model.footprint import ALIGNMENT
 from tensor_conformance._model.supports import Supports
 from tensor_conformance.ops._roles import Role
@@ -23,7 +23,7 @@ class Margins(NamedTuple):
 
     @classmethod
     def of(cls, rows: Sequence[Supports], *, edition: int = EDITION) -> Self:
-        """Of the rows that admit a case. The largest `overread` that one states holds.
+        """Of the rows that admit a case. The largest `overread` that one states holds, and the strictest `bad_indices`.
 
         Each row says that the kernel takes the case as little aligned as that row allows, so the least `align` holds.
         """
@@ -32,7 +32,7 @@ class Margins(NamedTuple):
         align = min((row.align or 1 for row in rows), default=1)
         saturates = any(row.saturates for row in rows)
         is_checking = any(row._takes_invalid_calls for row in rows)
-        bad_indices = next((row.bad_indices for row in rows if row.bad_indices), REFUSE)
+        bad_indices = min((row.bad_indices for row in rows if row.bad_indices), key=BAD_INDICES.index, default=REFUSE)
         overread, cuda_graphs = max(stated, default=None if is_off else 0), any(row.cuda_graphs for row in rows)
         return cls(overread, align, edition, saturates, bad_indices, is_checking, cuda_graphs)
 

@@ -80,6 +80,8 @@ class Known:
             return False
         if steps == self.witness or steps[-1] in self.cases:
             return True
+        if self.witness[-1].broken and not steps[-1].broken:  # a missing check does no harm to a valid call
+            return False
         return any(condition.covers(steps) for condition in self.when)
 
     def in_words(self) -> str:

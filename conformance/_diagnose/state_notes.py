@@ -32,6 +32,10 @@ def state_notes(worker: Worker, failed: Failed, is_smallest: bool, allowance: Al
         start = f"{_NEEDS_STATE}: step {len(steps)} passes alone on a fresh backend"
         if is_another_size(steps[-1], steps[:-1]):
             return (f"{start}, and is the same program at other sizes; {_OLD_SIZES}",)
+        if steps[-2].broken:
+            return (f"{start}, and follows an invalid call; look for what a refusal leaves half done",)
+        if steps[-1].broken:
+            return (f"{start}, and follows a valid call; look for a check that is made only where a cache misses",)
         change = difference(*steps[-2:])
         if change == "data":
             return (f"{start}, and is the step before on new tensors; {_OLD_TENSORS}",)

@@ -109,6 +109,8 @@ class _Judge:
         self._ops: defaultdict[str, _OpRecord] = defaultdict(_OpRecord)
         for cell, counts in self._cells.items():
             self._ops[cell.op].cases += counts
+        for op, _ in backend.scope.invalid:  # to refuse a call shows nothing about the kernel
+            self._ops[op].cases -= Counter([PASSED])
         for job in backend.jobs.values():
             if job.generated:
                 self._ops[job.generated.op].jobs.append(job)
@@ -164,7 +166,7 @@ class _Judge:
 
     def _no_pass(self) -> list[str]:
         backend = self._backend
-        cases = sum(self._cells.values(), Counter[str]())
+        cases = sum((record.cases for record in self._ops.values()), Counter[str]())
         if cases[PASSED]:
             return []
         if self._options.shard and backend.is_whole and not backend.cut_short():

@@ -326,6 +326,8 @@ class Executor:
         if cell not in result.wrote_cells and writes_something(case):
             result.wrote_cells.add(cell)
             self._failures.may_not_work = False
+        if case.broken and result.generated:
+            result.scope.invalid.add((case.op.name, case._digest))
         self._keep_outcome(case, PASSED, result)
 
     def _keep_outcome(self, case: Case, kind: str, result: Result) -> None:

@@ -50,6 +50,7 @@ class Scope:
     unchecked: set[str] = field(default_factory=set)
     ranks: set[int] = field(default_factory=set)
     most_elements: int = 0
+    invalid: set[tuple[str, int]] = field(default_factory=set)  # the op and the digest of each invalid case that passed
     swept: dict[str, Bound] = field(default_factory=dict)  # the latest, by its op and variant
 
     def update(self, other: "Scope") -> None:
@@ -61,6 +62,7 @@ class Scope:
         self.unchecked |= other.unchecked
         self.ranks |= other.ranks
         self.swept |= other.swept
+        self.invalid |= other.invalid
         self.most_elements = max(self.most_elements, other.most_elements)
 
     def unmet(self) -> dict[Claim, Counter[str]]:

@@ -207,6 +207,8 @@ class Stages:
         # A backend has one way of hashing a shape, whatever the layout, and most likely whatever the op.
         if job.kind == self.kinds(job.op)[0] and (not is_sample or job.op == self.ops[0]):
             yield from filter(None, [_sequences.colliding_shapes(fixed)])
+        if job.kind == self.kinds(job.op)[0] and not self._compiles:
+            yield from _invalid_cases.after_valid_calls(space)
 
     def _opening_count(self, job: Generated) -> int:
         return _OPENING.among(len(self.kinds(job.op)))

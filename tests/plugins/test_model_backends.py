@@ -291,7 +291,6 @@ def test_an_invalid_model_is_wrong_only_in_its_one_rule():
 
 
 def test_a_spelling_that_there_is_not_is_a_mistake():
+    case = Case(ops.Clone(), "int32", [MATRIX], knobs={"spelling": "shrot"})
     with pytest.raises(BadInput, match="spelling 'shrot'"):
-        check(
-            Evaluator(knobs={"spelling": ["shrot"]}), Case(ops.Clone(), "int32", [MATRIX], knobs={"spelling": "shrot"})
-        )
+        check(Evaluator(knobs={"spelling": ["shrot"]}), case)

@@ -1,6 +1,7 @@
 """What a backend must do with an invalid call, and with its inputs."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -21,6 +22,8 @@ from tensor_conformance import (
 )
 from tensor_conformance._check import pages
 from tensor_conformance._check.trial import Trial
+from tensor_conformance._diagnose.condition import Condition
+from tensor_conformance._diagnose.known import Known
 from tensor_conformance._exec.greeting import _rows
 from tensor_conformance._model.backend import with_defaults
 from tensor_conformance._model.breach import Breach
@@ -149,6 +152,8 @@ def test_a_script_shows_a_call_that_is_not_refused():
 
     attempt = plainest_script(Mine(), (BAD_DIM,), fault(Mine(), BAD_DIM), "title", 30, False)
     assert attempt.shows_it and "1 % x.ndim" in attempt.script
+    later = plainest_script(Mine(), (VALID, BAD_DIM), replace(fault(Mine(), BAD_DIM), step=1), "title", 30, False)
+    assert later.shows_it and later.script.count("raise AssertionError") == 1
 
 
 @signature(x=In("N"), y=In("N"), out=Out("N"))
@@ -250,3 +255,51 @@ def test_a_missing_check_is_shrunk_explained_and_accepted(project):
 def test_a_keyword_for_which_no_case_can_be_made_leaves_no_verdict(project):
     run = project.run(LAX.format(more=""", bad_indices="any", where="broken != 'repeated_dim'" """), *BRIEF)
     assert run.status == 2 and "declares bad_indices" in run.output
+
+
+def test_refusals_do_not_make_up_for_valid_cases_that_are_declined(project):
+    source = """
+from tensor_conformance.backends.numpy import NumpyBackend
+
+class Mine(NumpyBackend):
+    capabilities = [Supports(ops=["permute"], dtypes=["int32"], refuses=True)]
+
+    def run(self, op, inputs, outputs):
+        super().run(op, inputs, outputs)
+        if inputs[0].shape not in [(3, 7, 9), (5, 38), (2, 8, 4, 12), (2, 3, 2, 5, 2, 3)]:
+            raise Unsupported("not yet")
+"""
+    run = project.run(source, *BRIEF)
+    assert run.backend["counts"]["passed"] > 10
+    assert run.status == 2 and "of its cases passed, where 10 are needed" in run.output, run.output
+
+
+def test_the_strictest_row_says_what_a_bad_index_must_do():
+    backend = calling(clamping)
+    backend.capabilities = [Supports(ops=["take"], bad_indices=answer) for answer in ("any", "refuse")]
+    assert fault(backend, BAD_INDEX).kind == "not_refused"
+
+
+def test_a_known_failure_of_an_invalid_call_excuses_no_valid_one():
+    known = Known("mine", ("crash",), "later", (Condition("dtype == 'int32'"),), (BAD_DIM,))
+    assert known.covers((BAD_INDEX,)) and not known.covers((VALID,))
+
+
+def test_a_check_that_a_cached_program_skips_is_found(project):
+    source = """
+from tensor_conformance.backends.numpy import NumpyBackend
+
+class Mine(NumpyBackend):
+    capabilities = [Supports(ops=["take"], dtypes=["int32"], min_rank=3, bad_indices="refuse")]
+    latest = None
+
+    def run(self, op, inputs, outputs):
+        key = op, [x.shape for x in inputs]
+        if key == self.latest and (ids := inputs[1].numpy()).size and ids.max() >= inputs[0].shape[op.dim]:
+            return outputs[0].assign(inputs[0].numpy().take(ids, op.dim, mode="clip"))
+        super().run(op, inputs, outputs)
+        self.latest = key
+"""
+    run = project.run(source, "--skip", "sweep", "--skip", "sizes", "--shrink-time", 2)
+    assert [failure["kind"] for failure in run.failures] == ["not_refused"], run.output
+    assert "only where a cache misses" in run.output

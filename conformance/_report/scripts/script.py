@@ -71,7 +71,7 @@ class Script:
         """The levels of detail at which it can be written, the plainest first."""
         last, is_large = self.steps[-1], any(Plan(case, 0).slots > _MOST_SLOTS for case in self.steps)
         if any(case.broken for case in self.steps):
-            if len(self.steps) > 1 or self.fault.kind not in (*_WITHOUT_RESULT, "not_refused"):
+            if any(case.broken for case in self.steps[:-1]) or self.fault.kind not in (*_WITHOUT_RESULT, "not_refused"):
                 raise BadInput("a script cannot compare the result of an invalid call, or go on after one")
             return [Detail.COUNTING]
         if has_formula(last):
@@ -160,7 +160,7 @@ class Script:
         outputs = tensors[len(case.inputs) :]
         distinct = list({tensor.name: tensor for tensor in tensors}.values())
         making = list(self._making(step, tensors, call))
-        if self.fault.kind == "not_refused":
+        if self.fault.kind == "not_refused" and is_checked:
             checks = [f"raise AssertionError({f'{WRONG}: {self.fault.message}'!r})"]
         elif not is_checked or (call is None and (case.broken or not has_formula(case)) and not self._watches_memory):
             checks = []
