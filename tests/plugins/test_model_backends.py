@@ -11,7 +11,7 @@ import pytest
 from hypothesis import strategies as st
 from onnx.reference import ReferenceEvaluator
 
-from tensor_conformance import Case, In, InOut, Supports, TensorSpec, Unsupported, ops, signature
+from tensor_conformance import Case, In, InOut, Supports, TensorSpec, Unsupported, layouts, ops, signature
 from tensor_conformance._basics.errors import BadInput
 from tensor_conformance._formats.case_writer import to_line
 from tensor_conformance._model.breach import Breach
@@ -294,3 +294,10 @@ def test_a_spelling_that_there_is_not_is_a_mistake():
     case = Case(ops.Clone(), "int32", [MATRIX], knobs={"spelling": "shrot"})
     with pytest.raises(BadInput, match="spelling 'shrot'"):
         check(Evaluator(knobs={"spelling": ["shrot"]}), case)
+
+
+def test_a_packed_view_is_not_passed_off_as_a_dense_tensor():
+    backend = Evaluator(dtypes=["int4"], layouts=[layouts.Buffer, layouts.Strided])
+    backend.writes_outputs = True
+    with pytest.raises(Unsupported, match="cannot lie in"):
+        check(backend, Case(ops.Clone(), "int4", [TensorSpec((2, 4), layouts.Strided((1, 2)))]))

@@ -15,11 +15,13 @@ from tensor_conformance._host.models.draft import FED, FULL, SHORT, SPELLING, Dr
 from tensor_conformance._host.native.backend import NativeBackend, has_view, present
 from tensor_conformance._host.native.code import NativeCode, Operand, returns_a_list
 from tensor_conformance._host.native.literals import dtype_literal, literal
+from tensor_conformance._model.addressing import strides_of
 from tensor_conformance._model.backend import Hooks, Refused, StrayWrite, Unsupported, Violation
 from tensor_conformance._model.call_context import context_of
 from tensor_conformance._model.case import Case, TensorSpec
 from tensor_conformance._model.footprint import elements_held
 from tensor_conformance._model.tensor import Tensor
+from tensor_conformance.layouts import RowMajor
 from tensor_conformance.ops import Op
 from tensor_conformance.ops.convert import converted
 
@@ -126,13 +128,14 @@ class ModelBackend(CompiledBackend, NativeBackend):
             return np.ndarray(tensor.shape, tensor.dtype, memory, tensor.storage_offset * width, strides)
         if not self.writes_outputs:
             return tensor.numpy()
-        if tensor.strides is None:
+        if tensor.storage_offset or tensor.strides != strides_of(tensor.shape, RowMajor()):
             raise Unsupported(f"an array cannot lie in {tensor.layout}")
         return np.ndarray(tensor.shape, tensor.dtype, tensor.storage, 0, _still(tensor))
 
     def _held(self, destination: Tensor) -> Tensor:
         """A copy. The runtime must carry the data over itself, so it does not find that in its output."""
-        spec, storage = TensorSpec(destination.shape, destination.layout), destination.storage.copy()
+        spec = TensorSpec(destination.shape, destination.layout, destination.allocated)
+        storage = destination.storage.copy()
         if self.writes_outputs:
             destination.assign(np.zeros(destination.shape, destination.dtype))
         return Tensor(spec, storage, 0, storage.size, destination.dtype)
