@@ -204,7 +204,7 @@ def _switched_on(switches: dict[str, bool]) -> set[Feature]:
 
 
 def counts_for(feature: Feature, case: Case, admits: Callable[[Case], bool] = bool) -> bool:
-    """A case that writes nothing shows nothing about a kernel, and one size nothing about symbolic shapes."""
+    """A case that writes nothing shows nothing about a kernel, and symbolic shapes need two sizes that do."""
     if feature not in features_in(case) or not writes_something(case._valid):
         return False
-    return feature.keyword != SYMBOLIC_SHAPES or len(series(case, admits)) > 1
+    return feature.keyword != SYMBOLIC_SHAPES or len(set(filter(writes_something, series(case, admits)))) > 1

@@ -100,7 +100,7 @@ class Tally:
         if not writes_something(case._valid):
             return
         features = features_in(case)
-        if case._sizes and outcome.status == "passed" and not is_another_size(case, earlier):
+        if case._sizes and outcome.status == "passed" and not is_another_size(case, filter(writes_something, earlier)):
             features.remove(Feature(SYMBOLIC_SHAPES))
         if has_run and not case.broken:
             scope.seen.update([(op, feature) for feature in features & OF_NOTE])

@@ -45,6 +45,17 @@ FAULTS = {fault.name: fault for fault in load_faults() if fault.set == "programs
 COMPILER = """\
 from tensor_conformance.backends.numpy_compiler import NumpyCompiler
 
+def at_one_size(program):
+    sizes = set()
+
+    def run(inputs, outputs):
+        sizes.add(inputs[0].shape)
+        if len(sizes.difference([(0,)])) > 1:
+            raise Unsupported("no")
+        program(inputs, outputs)
+
+    return run
+
 class Mine(NumpyCompiler):
     capabilities = [Supports(ops=["flip"], dtypes=["int8"], max_rank=1, constants=True, symbolic_shapes=True, {row})]
 
@@ -207,6 +218,7 @@ def replace_expressions(case, expressions):
         ("", "Unsupported('no') if case.inputs[0].constant else program", "constants"),
         ("", "Unsupported('no') if case.inputs[0].symbols else program", "symbolic_shapes"),
         pytest.param("where='not symbolic or in0.size == 3'", "program", "symbolic_shapes", marks=pytest.mark.slow),
+        ("", "at_one_size(program)", "symbolic_shapes"),
     ],
 )
 def test_a_keyword_that_is_not_run_gives_no_verdict(project, row, result, keyword):
