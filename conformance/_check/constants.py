@@ -17,6 +17,7 @@ from tensor_conformance.ops.convert import converted
 
 _PLAIN = 5  # the first elements, so that a small case is easy to read. From there on every third one is special
 _PERIOD = 3
+_SPARE = 16  # elements, among which the first is chosen
 _APART = 1009  # slots from one input's first number to the next one's, so that two small constants differ
 
 
@@ -32,7 +33,10 @@ def _data_of(case: Case, position: int) -> Array:
         return converted(case._operands.values(position), element).reshape(spec.shape)
     start, count = _APART * (1 + (position if spec.same_as is None else spec.same_as)), prod(spec.shape)
     data = Data(case, 0, count, key=0)
-    bits = data.of(role, element, range(start, start + count + 1), 0)[:count]
+    bits = data.of(role, element, range(start, start + count + _SPARE), 0)
+    # A scalar is the same in every case, so it must not be one that a compiler may as well leave out.
+    first = int(np.argmax([value not in (0, 1) for value in bits[:_SPARE].view(element.dtype).tolist()]))
+    bits = bits[first : first + count]
     if len(np.unique(bits)) < count:  # too few values, which come round at a power of two, as lanes and blocks do
         bits = bits[np.argsort(noise((count,), start), kind="stable")]
     if source := data.sources.get(role.name):

@@ -172,6 +172,14 @@ def test_a_constant_of_few_values_has_no_period(period):
     assert (scales[period:] != scales[:-period]).mean() > 0.5
 
 
+@pytest.mark.parametrize("dtype", ["int8", "uint4", "int2"])
+@pytest.mark.parametrize("e8m0_scale", [False, True])
+def test_a_constant_scalar_is_never_one_that_may_be_left_out(dtype, e8m0_scale):
+    op = ops.Dequantize("float32", zero_point=True, e8m0_scale=e8m0_scale)
+    case = Case(op, dtype, [TensorSpec([4]), *[TensorSpec([], constant=True)] * 2])
+    assert {float(value) for value in constants_of(case).values()}.isdisjoint([0, 1])
+
+
 def test_a_program_serves_one_sequence_alone():
     backend = Counting()
     for _ in range(2):
