@@ -75,6 +75,14 @@ def sequence(field: str, values: Any) -> tuple[Any, ...]:
     return tuple(values)
 
 
+def exception_types(field: str, values: Any) -> tuple[type[Exception], ...]:
+    """As `except` takes them."""
+    listed = sequence(field, [values] if isinstance(values, type) else values)
+    if not all(isinstance(kind, type) and issubclass(kind, Exception) for kind in listed):
+        refuse(field, f"{values!r} is not a list of exception types, such as [ValueError]")
+    return listed
+
+
 def integers(field: str, values: Any, minimum: int | None = None) -> tuple[int, ...]:
     numbers = values if type(values) is tuple else sequence(field, values)
     # Nearly all are plain already, and every shape and index list of every case comes through here.

@@ -136,5 +136,8 @@ def _advice(plan: Plan, error: Exception) -> list[str]:
     if isinstance(error, Refused):
         return ["the row says that it clamps such an index" if plan.answer else "it refused a call that is valid"]
     if plan.answer == REFUSE:
-        return ["the call is invalid, but only `Refused`, or a type in a kernel_test's `refuses`, is a refusal"]
+        return [
+            "the call is invalid, but only `Refused` is a refusal, "
+            "or a type in a kernel_test's `refuses` or a model backend's `refusals`"
+        ]
     return []

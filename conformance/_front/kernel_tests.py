@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from tensor_conformance._basics.dtypes import Array, element_type
-from tensor_conformance._basics.fields import field_types, one_of, refuse, sequence
+from tensor_conformance._basics.fields import exception_types, field_types, one_of, refuse
 from tensor_conformance._front.pytest.roll_call import enrol
 from tensor_conformance._model.backend import Backend, Hooks, Refused, Unsupported, Violation
 from tensor_conformance._model.case import shares_a_dtype
@@ -73,10 +73,7 @@ def _row(op: type[Stated], keywords: Mapping[str, Any]) -> Supports:
 def _refusals(keywords: Mapping[str, Any]) -> tuple[type[Exception], ...]:
     """The types that count besides `Refused`."""
     given = keywords.get("refuses", False)
-    listed = () if isinstance(given, bool) else sequence("refuses", [given] if isinstance(given, type) else given)
-    if not all(isinstance(kind, type) and issubclass(kind, Exception) for kind in listed):
-        refuse("refuses", f"{given!r} is not a list of exception types, such as [ValueError]")
-    return listed
+    return () if isinstance(given, bool) else exception_types("refuses", given)
 
 
 def _checked(function: Callable[..., Any], op: type[Stated], row: Supports) -> ByName:

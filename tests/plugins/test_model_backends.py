@@ -226,10 +226,23 @@ def test_only_a_listed_exception_refuses_and_only_a_call_that_the_model_can_stat
     backend, permute = Mine(refuses=True), invalid(ops.Permute((1, 0)), dims=(2, 0))
     with pytest.raises(AssertionError, match=r"error: .*InferenceError"):
         check(backend, permute)
-    backend.refusals = (onnx.shape_inference.InferenceError,)
+    backend.refusals = [onnx.shape_inference.InferenceError]
     check(backend, permute)
-    with pytest.raises(Unsupported, match="cannot state a transpose"):
+    with pytest.raises(Unsupported, match="cannot state an invalid transpose"):
         check(backend, invalid(ops.Transpose(0, 1), dim0=2))
+    backend = Mine(refuses=True)
+    backend.refusals = ["InferenceError"]
+    with pytest.raises(BadInput, match=r"refusals: .* is not a list of exception types"):
+        check(backend, permute)
+
+
+def test_a_result_that_is_no_list_is_not_the_runtimes_fault():
+    class Mine(Evaluator):
+        def load(self, model):
+            return lambda arrays: arrays[0]
+
+    with pytest.raises(BadInput, match="must give a list of arrays, not ndarray"):
+        check(Mine(), Case(ops.Clone(), "int32", [MATRIX]))
 
 
 SCATTER = Case(ops.Scatter(0, (4,)), "int32", [TensorSpec((2,)), TensorSpec((2,), dtype="int64", values=[3, 0])])

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from tensor_conformance._basics.fields import exception_types
 from tensor_conformance._basics.dtypes import BY_DTYPE, Array
 from tensor_conformance._basics.errors import BadInput
 from tensor_conformance._host.compiled import CompiledBackend, Program
@@ -38,7 +39,7 @@ class ModelBackend(CompiledBackend, NativeBackend):
     writes_outputs: ClassVar[bool] = False
     """The function of `load` takes a second list of arrays, and fills those. A write outside them is then seen."""
 
-    refusals: tuple[type[Exception], ...] = ()
+    refusals: Sequence[type[Exception]] = ()
     """The exceptions by which the runtime refuses an invalid call. For a valid one they are errors."""
 
     _symbolic_batch: ClassVar[int] = 10  # each may take much memory, at its largest sizes
@@ -203,8 +204,12 @@ class ModelBackend(CompiledBackend, NativeBackend):
     @contextmanager
     def _refusing(self, draft: Draft) -> Iterator[None]:
         try:
+            refusals = exception_types("refusals", self.refusals)
+        except ValueError as mistake:
+            raise BadInput(f"backend {self.name}: {mistake}") from None
+        try:
             yield
-        except self.refusals as error:
+        except refusals as error:
             if draft.cases[0].broken and not isinstance(error, (Unsupported, Violation)):
                 raise Refused(f"{type(error).__name__}: {error}") from None
             raise
@@ -241,7 +246,7 @@ def _groups(cases: Sequence[Case], most: int) -> Iterator[list[Case]]:
 
 def _store(results: Any, draft: Draft, own: int, outputs: Sequence[Tensor]) -> None:
     if not isinstance(results, (list, tuple)):
-        raise TypeError(f"the function that load returns must give a list of arrays, not {type(results).__name__}")
+        raise BadInput(f"the function that load returns must give a list of arrays, not {type(results).__name__}")
     if len(results) != len(draft.outputs):
         raise Violation("wrong_shape", f"there are {len(results)} results, not {len(draft.outputs)}")
     arrays = [result for result, (_, place) in zip(results, draft.outputs, strict=True) if place.case == own]

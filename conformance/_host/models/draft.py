@@ -136,7 +136,7 @@ class Draft:
     def _require_literal(self, op: Op, literal: Sequence[str]) -> None:
         """Other lowerings work something out from the arguments, and may turn an invalid call into a valid one."""
         if (broken := self.cases[-1].broken) and op.name not in literal and "values" not in broken.changes[0][0]:
-            raise Unsupported(f"the model cannot state a {op.name} with invalid arguments")
+            raise Unsupported(f"a model cannot state an invalid {op.name}, so keep it out of rows with `refuses`")
 
     def _operands(self) -> list[Value]:
         """The case's inputs, and then its outputs that arrive holding data."""
