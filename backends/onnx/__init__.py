@@ -1,10 +1,12 @@
 """The base of backends whose runtime reads ONNX. Importing this does not import onnx."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
-from tensor_conformance import Case
-from tensor_conformance._host.models.backend import ModelBackend
+from tensor_conformance._basics.errors import BadInput
+from tensor_conformance import Case, Refused, Unsupported, Violation
+from tensor_conformance._host.models.backend import Function, ModelBackend
 from tensor_conformance._host.models.draft import Draft
 from tensor_conformance.backends._versions import imported
 
@@ -38,6 +40,15 @@ class OnnxBackend(ModelBackend):
 
         return Lowering(self, self.opset)
 
+    def _loaded(self, draft: Draft, model: Any) -> Function:
+        try:
+            return super()._loaded(draft, model)
+        except (BadInput, Refused, Unsupported, Violation):
+            raise
+        except Exception:
+            _require_allowed_dtypes(model)
+            raise
+
     def _model_of(self, draft: Any) -> bytes:
         return bytes(draft.model().SerializeToString())
 
@@ -45,3 +56,14 @@ class OnnxBackend(ModelBackend):
         from tensor_conformance.backends.onnx._source import IMPORTS, model_source
 
         return IMPORTS, model_source(draft.model()), []
+
+
+def _require_allowed_dtypes(model: bytes) -> None:
+    """Few nodes are specified for the narrow dtypes. Some runtimes take them all the same, but none has to."""
+    import onnx
+
+    try:
+        onnx.shape_inference.infer_shapes(model, check_type=True, strict_mode=True)
+    except onnx.shape_inference.InferenceError as error:
+        if found := re.search(r"op_type:(\w+).* has unsupported type: tensor\((\w+)\)", str(error)):
+            raise Unsupported(f"ONNX has no {found[1]} of {found[2]}") from None

@@ -236,6 +236,19 @@ def test_only_a_listed_exception_refuses_and_only_a_call_that_the_model_can_stat
         check(backend, permute)
 
 
+def test_a_runtime_may_reject_a_dtype_that_onnx_does_not_allow_and_no_other():
+    class Rejects(Evaluator):
+        def load(self, model):
+            raise RuntimeError("no such kernel")
+
+    row, flip = {"dtypes": ["float8_e4m3fn"]}, Case(ops.Flip((0,)), "float8_e4m3fn", [MATRIX])
+    check(Evaluator(**row), flip)
+    with pytest.raises(Unsupported, match="ONNX has no Slice of float8e4m3fn"):
+        check(Rejects(**row), flip)
+    with pytest.raises(AssertionError, match="no such kernel"):
+        check(Rejects(**row), Case(ops.Permute((1, 0)), "float8_e4m3fn", [MATRIX]))
+
+
 def test_a_result_that_is_no_list_is_not_the_runtimes_fault():
     class Mine(Evaluator):
         def load(self, model):
