@@ -21,6 +21,9 @@ REFUSABLE = (
     *("index_copy", "depth_to_space", "space_to_depth", "where", "unfold"),
 )
 
+# The calls for these take no index that counts from the end.
+_FROM_THE_START = ("take", "gather", "scatter", "gather_elements", "scatter_elements", "index_copy")
+
 
 class Forms(NamedTuple):
     functional: str  # an expression
@@ -199,6 +202,28 @@ def statements(case: Case, calls: Calls, tensors: Sequence[Value], *, uses_out: 
             return [f"{forms.out.removesuffix(')')}, out={out})"]
     results = calls.results_of(case, operands)
     return [*calls.lines, *(f"store({out}, {y.name})" for out, y in zip(outs, results, strict=True))]
+
+
+def objection_to(node: ops.Node, case: Case) -> str | None:
+    """Why its call would be invalid or mean something else, mostly in ways that a tracer does not see."""
+    op, flow = node.op, case.dataflow
+    if isinstance(op, ops.Slice) and min(op.steps, default=1) < 0:
+        return "slice has no negative step"
+    if isinstance(op, ops.IndexSelect) and min(op.indices, default=0) < 0:
+        return "index_select takes no negative index"
+    if isinstance(op, (ops.Pad, ops.PadOrCrop, ops.Fill)):
+        value = np.array(op.value, flow.dtypes[node.inputs[0]])
+        is_rounded = value.dtype.kind in "iu" and not isinstance(op, ops.Fill) and float(value) != int(value)
+        if is_rounded or (value != value and value.tobytes() != np.array(np.nan, value.dtype).tobytes()):
+            return f"{op.name} takes its value as a Python float, which loses some of these bits"
+    for number in node.inputs[1:]:
+        if number in flow.inputs and case._roles[number].is_indexing:
+            if flow.dtypes[number].name not in (("int64",) if isinstance(op, ops.IndexCopy) else ("int32", "int64")):
+                return f"{op.name} takes no indices of {flow.dtypes[number].name}"
+            is_subscript = isinstance(op, ops.Take) and len(flow.shapes[number]) != 1
+            if op.name in _FROM_THE_START and not is_subscript and (case._operands.values(number) < 0).any():
+                return f"{op.name} takes no negative index"
+    return None
 
 
 def padded_dims(op: Any) -> int:

@@ -14,7 +14,7 @@ from tensor_conformance._host.models.backend import Function, ModelBackend
 from tensor_conformance._host.models.draft import Draft, Input
 from tensor_conformance._model.programs import at_plain_sizes
 from tensor_conformance.backends._versions import imported
-from tensor_conformance.backends.torch._calls import Calls
+from tensor_conformance.backends.torch._calls import Calls, objection_to
 
 _IMPORTS = "from types import SimpleNamespace\n\nimport torch"
 
@@ -55,7 +55,7 @@ class ExportBackend(ModelBackend):
             """A trace holds only for the sizes at which the same branches are taken."""
             try:
                 eager(*(as_tensor(array.copy()) for array in inputs))
-            except (AssertionError, RuntimeError):
+            except (AssertionError, IndexError, RuntimeError):
                 raise Unsupported("the guards of the exported program exclude these sizes") from None
             return function(inputs, *outputs)
 
@@ -67,6 +67,10 @@ class ExportBackend(ModelBackend):
 
     def _exporting(self, draft: Calls) -> str:
         """The lines that make `model` of the class `Model`."""
+        for case in draft.cases:
+            for node in case._valid.dataflow.nodes:
+                if f"lower_{node.op.name}" not in draft.methods and (reason := objection_to(node, case._valid)):
+                    raise Unsupported(f"PyTorch's {reason}")
         examples = "".join(f"    torch.zeros({x.shape}, dtype=torch.{x.dtype.name}),\n" for x, _, _ in draft.inputs)
         size = "torch.export.Dim.AUTO" + f"(max={self.largest_size})" * (self.largest_size is not None)
         dims = ", ".join(_dynamic_dims(x, size) for x in draft.inputs)
@@ -78,8 +82,9 @@ class ExportBackend(ModelBackend):
 
         variables = {"torch": torch, "np": np, "ml_dtypes": ml_dtypes, "SimpleNamespace": SimpleNamespace}
         variables |= {"adapter": self, "__name__": "__main__"}
+        source = self._source_of(draft)[1]
         try:
-            exec(self._source_of(draft)[1], variables)
+            exec(source, variables)
         except Exception as error:
             if draft.methods:  # the mistake may be the subclass's own
                 raise

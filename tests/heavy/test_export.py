@@ -3,6 +3,7 @@
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 import torch
 
@@ -71,6 +72,38 @@ def test_one_program_runs_at_other_sizes_than_its_first_and_not_outside_its_guar
     check(Eager(), *(of_rows(ops.Reshape((2 * n,)), n, expressions=flat) for n in (1, 5, 0, 3)))
     with pytest.raises(Unsupported, match="guards of the exported program"):
         check(Eager(), *(of_rows(ops.Slice((5, 0), (9, 2), (1, 1)), n) for n in (20, 3)))
+
+
+class DeclaresAll(Eager):
+    capabilities = (Supports(ops=LOWERED, index_dtypes=["uint8", "int32", "int64"]),)
+
+
+def indexed(op, values, dtype="int64"):
+    indices = np.array(values)
+    return Case(op, "float32", [MATRIX, TensorSpec(indices.shape, dtype=dtype, values=indices.ravel().tolist())])
+
+
+@pytest.mark.parametrize(
+    ("case", "reason"),
+    [
+        (Case(ops.Slice((1, 3), (0, 0), (-1, -1)), "float32", [MATRIX]), "no negative step"),
+        (Case(ops.IndexSelect(0, (-1,)), "float32", [MATRIX]), "no negative index"),
+        (indexed(ops.Take(0), [-1]), "no negative index"),
+        (indexed(ops.Take(0), [[1]], "uint8"), "no indices of uint8"),
+        (indexed(ops.Gather(1), [[0], [-2]]), "no negative index"),
+        (indexed(ops.IndexCopy(0, (3, 4)), [2, 0], "int32"), "no indices of int32"),
+        (Case(ops.Pad((1, 0), (0, 0), 2**53 + 1), "int64", [MATRIX]), "as a Python float"),
+        (Case(ops.Fill(np.uint32(0x7FC00001).view(np.float32)), "float32", [MATRIX]), "as a Python float"),
+    ],
+)
+def test_a_runtime_gets_no_program_that_is_wrong_in_pytorch_itself(case, reason):
+    with pytest.raises(Unsupported, match=reason):
+        check(DeclaresAll(), case)
+
+
+def test_it_gets_the_nearest_that_are_right():
+    check(DeclaresAll(), indexed(ops.Take(0), [[-1]], "int32"))
+    check(DeclaresAll(), Case(ops.Pad((1, 0), (0, 0), np.float32("nan")), "float32", [MATRIX]))
 
 
 def test_the_documented_lowering_serves_an_op_of_ones_own():
