@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tensor_conformance._basics.dtypes import DEFAULT_DTYPES
 from tensor_conformance._check.overflow import can_overflow
-from tensor_conformance._model.breach import INDEX_OUT_OF_RANGE
+from tensor_conformance._model.breach import INDEX_OUT_OF_RANGE, Unseen
 from tensor_conformance._model.case import Case
 from tensor_conformance._model.properties import (
     aliasing_in,
@@ -147,6 +147,8 @@ def is_by_default(row: Supports, claim: Claim) -> bool:
         return True
     if claim.feature.keyword == CHOICE:
         return bool(row.where)
+    if claim.feature.keyword == REFUSES:  # a kernel_test states it also just to name the exceptions for a bad index
+        return isinstance(row.refuses, Unseen) and bool(row.bad_indices)
     defaults = {
         LAYOUTS: Supports.layouts,
         DTYPES: DEFAULT_DTYPES,

@@ -257,6 +257,22 @@ def test_a_keyword_for_which_no_case_can_be_made_leaves_no_verdict(project):
     assert run.status == 2 and "declares bad_indices" in run.output
 
 
+def test_a_kernel_test_may_list_its_exceptions_for_bad_indices_alone(project):
+    source = """
+from tensor_conformance import In, Index, Out, signature
+from tensor_conformance.testing import kernel_test
+
+@signature(table=In("V"), ids=Index("T", below="V"), out=Out("T"))
+def look_up(table, ids):
+    return table[ids]
+
+@kernel_test(look_up, dtypes=["int32"], refuses=[IndexError], bad_indices="refuse")
+def Mine(table, ids):
+    return table[ids]
+"""
+    assert project.run(source, *BRIEF).status == 0
+
+
 def test_refusals_do_not_make_up_for_valid_cases_that_are_declined(project):
     source = """
 from tensor_conformance.backends.numpy import NumpyBackend
