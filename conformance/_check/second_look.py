@@ -17,8 +17,9 @@ _APART = 3  # times the usual alignment, which lengthens the guards; an odd numb
 
 
 def may_equal_poison(plan: Plan) -> bool:
-    """Whether a wrong element can do so in every pass that shows it: any bool, or a value that is rounded wrongly."""
-    return plan.converts or any(region.type.category == "bool" for region in plan.outputs)
+    """Whether a wrong element can do so in every pass that shows it: any bool, or a value that is converted wrongly."""
+    made = [region.type for region in plan.outputs]
+    return plan.converts or any(element.category == "bool" or element != plan.case._type for element in made)
 
 
 def really_unwritten(evidence: Evidence, invoke: Invoke) -> dict[int, Array]:

@@ -3,9 +3,10 @@
 import math
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
-from tensor_conformance import Case, Supports, TensorSpec, layouts, ops, strategies
+from tensor_conformance import Backend, Case, Supports, TensorSpec, layouts, ops, strategies
 from tensor_conformance._basics.dtypes import TYPES
 from tensor_conformance._check.rounding import Rounding, toward_zero
 from tensor_conformance._check.trial import Trial
@@ -125,6 +126,21 @@ def test_a_wrong_rounding_that_equals_the_poison_is_not_taken_for_unwritten():
             return Rounding(toward_zero)(x, TYPES[to.name])[0]
 
     assert Trial(Truncates(), Truncates.capabilities).run(steps).fault.kind == "wrong_value"
+
+
+def test_nor_is_a_quantized_value_at_the_wrong_end_of_its_range():
+    class Overflows(Backend):
+        capabilities = (Supports(ops=["quantize"], dtypes=["float32", "int4"]),)
+
+        def run(self, op, inputs, outputs):
+            x, scale = (tensor.numpy() for tensor in inputs)
+            with np.errstate(all="ignore"):
+                rounded = np.where(x / scale >= 2**31, -8, np.clip(np.rint(x / scale), -8, 7))
+            outputs[0].assign(rounded.astype(outputs[0].dtype))
+
+    for size in range(50, 60):  # each has other data, and only in some does a value equal its poison throughout
+        steps = (Case(ops.Quantize("int4"), "float32", [TensorSpec((size,)), TensorSpec(())]),)
+        assert Trial(Overflows(), Overflows.capabilities).run(steps).fault.kind == "wrong_value"
 
 
 def test_a_one_way_conversion_has_run_both_its_dtypes(project):
