@@ -174,7 +174,7 @@ class _Judge:
             if not sees_everything:  # the cases that pass may be another shard's
                 return []
         if cases[KNOWN] or backend.held_back:
-            return [f"{self._name} passed no case: all that it ran are known failures"]
+            return [f"{self._name} passed no case: all that it ran are known failures; --no-known shows them"]
         return [f"{self._name} executed no case"]
 
     def _low_coverage(self) -> list[str]:

@@ -78,10 +78,10 @@ def _left_out(lines: list[str]) -> list[str]:
 def notes(failure: Data) -> list[str]:
     """Each failed case in the counts belongs to some failure, so it says where that is not plain."""
     others = [op for op in failure["cases_met"] if op != failure["op"]]
-    counted = [f"it is also behind {failure['cases_met'][op]:,} failed cases of {op}" for op in others]
+    behind = [f"it is also behind {counted(failure['cases_met'][op], 'failed case')} of {op}" for op in others]
     is_left = not failure["diagnosed"] and failure["steps"] and failure["kind"] != "flaky"
     left = "not diagnosed: it stands for the op's other unexplained failures of this kind; replay it to get a trigger"
-    return [*failure["notes"], *counted, *([left] if is_left else [])]
+    return [*failure["notes"], *behind, *([left] if is_left else [])]
 
 
 def bug_trigger(failures: Sequence[Data]) -> str:

@@ -106,6 +106,11 @@ def test_it_gets_the_nearest_that_are_right():
     check(DeclaresAll(), Case(ops.Pad((1, 0), (0, 0), np.float32("nan")), "float32", [MATRIX]))
 
 
+def test_the_documented_backend_runs():
+    exec(documented("docs/connect.md", "class MyDelegate"), variables := {})
+    check(variables["MyDelegate"](), Case(ops.Permute((1, 0)), "bfloat16", [MATRIX]))
+
+
 def test_the_documented_lowering_serves_an_op_of_ones_own():
     variables = {"OnnxBackend": object, "ExportBackend": Eager}
     exec(documented("docs/reference/model-backends.md", "lower_swap_halves"), variables)
