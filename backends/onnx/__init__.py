@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from tensor_conformance._basics.errors import BadInput
 from tensor_conformance import Case, Refused, Unsupported, Violation
+from tensor_conformance._basics.errors import BadInput
 from tensor_conformance._host.models.backend import Function, ModelBackend
 from tensor_conformance._host.models.draft import Draft
 from tensor_conformance.backends._versions import imported

@@ -7,9 +7,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from tensor_conformance._basics.fields import exception_types
 from tensor_conformance._basics.dtypes import BY_DTYPE, Array
 from tensor_conformance._basics.errors import BadInput
+from tensor_conformance._basics.fields import exception_types
 from tensor_conformance._host.compiled import CompiledBackend, Program
 from tensor_conformance._host.models.adapter_source import adapter_source
 from tensor_conformance._host.models.draft import FED, FULL, SHORT, SPELLING, Draft, Input, Place
