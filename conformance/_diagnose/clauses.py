@@ -61,8 +61,9 @@ class Clauses:
         gains = np.where(may_be_joined, _both_have(spared[chosen]), 0)
         for first, second in best_pairs(np.triu(gains), bits[chosen]):
             a, b = sorted((singles[chosen[first]], singles[chosen[second]]), key=lambda clause: clause.bits)
-            extra = _OF_AN_ALTERNATIVE + (0 if are_alike[first, second] else _OF_UNLIKE_ALTERNATIVES)
-            yield Clause(f"{a.text} or {b.text}", a.bits + b.bits + extra, a.members | b.members, 2)
+            is_alike = bool(are_alike[first, second])
+            price = a.bits + b.bits + _OF_AN_ALTERNATIVE + (0 if is_alike else _OF_UNLIKE_ALTERNATIVES)
+            yield Clause(f"{a.text} or {b.text}", price, a.members | b.members, 2, is_unlike_pair=not is_alike)
 
 
 class _Items:

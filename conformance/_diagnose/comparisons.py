@@ -54,6 +54,7 @@ class Clause(NamedTuple):
     members: Array  # whether each case meets it
     length: int = 1
     relation: str = ""  # what it says of its term
+    is_unlike_pair: bool = False  # it is an `or` of two things that have nothing in common
 
 
 class Comparisons:

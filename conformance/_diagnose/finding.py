@@ -104,15 +104,17 @@ def may_be_one_finding(old: Finding, new: Finding, joint: Trigger) -> bool:
     """They fail alike, or no experiment has told the new one's cases from the old one's.
 
     Or they differ as the landings of one wrong address do, and the `joint` condition has no need to tell them apart.
+    Two displacements are mostly two bugs, unless it is shorter than either of theirs.
     """
-    if old.trigger.symptom.sort != new.trigger.symptom.sort or old.needs_state != new.needs_state:
+    first, second = old.trigger.symptom, new.trigger.symptom
+    if first.sort != second.sort or old.needs_state != new.needs_state:
         return False
     if fail_alike(old.trigger, new.trigger) or new.trigger.when.holds(old.smallest.names):
         return True
-    is_no_longer = joint.when.length <= max(old.trigger.when.length, new.trigger.when.length)
-    return (
-        is_no_longer and is_one_thing(joint.when) and old.trigger.symptom.may_be_another_landing_of(new.trigger.symptom)
-    )
+    if first.changes_values or second.changes_values or not is_one_thing(joint.when):
+        return False
+    lengths = old.trigger.when.length, new.trigger.when.length
+    return joint.when.length <= max(lengths) if first.kind != second.kind else joint.when.length < min(lengths)
 
 
 def are_one_finding(old: Finding, new: Finding, joint: Trigger, logbook: Logbook) -> bool:

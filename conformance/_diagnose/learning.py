@@ -91,20 +91,20 @@ class _Learner:
 
     def best(self, anchors: Array, failing: Array, conditions: int) -> _Account:
         source = Clauses(self._measures, self._cases, failing, anchors)
-        clauses = self._priced(source.usual())
-        rules = self._shared_by(failing, clauses)
+        usual = self._priced(source.usual())
+        rules = self._shared_by(failing, usual)
         if not self._says_all(self._plainest(rules, failing), failing):
-            clauses += self._priced(clause for left in self._left_by(rules, failing) for clause in source.against(left))
-            rules += self._shared_by(failing, clauses)
+            further = self._priced(clause for left in self._left_by(rules, failing) for clause in source.against(left))
+            rules += self._shared_by(failing, usual + further)
         shared = self._plainest(rules, failing)
         whole = _Account(shared, self._bits(shared, failing), self._is_sufficient(shared, failing))
+        if conditions > 1 and [clause.is_unlike_pair for clause in shared.clauses] == [True]:  # each gets its own case
+            return min(self._in_parts(usual, failing, conditions), key=lambda account: account.bits, default=whole)
         if conditions <= 1 or self._says_enough(shared, failing):
             return whole
         # Where it is nearly sufficient, parts that are not would only draw a line round the lucky passes.
         is_nearly_so = (shared.members & self._passing).sum() <= _LUCK * failing.sum()
-        parts = (
-            part for part in self._in_parts(clauses, failing, conditions) if part.is_sufficient or not is_nearly_so
-        )
+        parts = (part for part in self._in_parts(usual, failing, conditions) if part.is_sufficient or not is_nearly_so)
         return min([whole, *parts], key=lambda account: account.bits)
 
     def _priced(self, clauses: Iterable[Clause]) -> list[Clause]:

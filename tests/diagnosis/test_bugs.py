@@ -1,5 +1,6 @@
 """No bug is hidden behind another, and none is reported twice."""
 
+from dataclasses import replace
 from math import prod
 
 import pytest
@@ -28,6 +29,15 @@ def test_corruption_is_not_hidden_behind_a_lost_sign_of_zero():
 def test_two_displacements_are_two_bugs_even_where_their_conditions_meet():
     faults = when((lambda case, shape: len(shape) == 4, SHIFTED), (lambda case, shape: case.dtype == "int8", FAR_OFF))
     assert messages(Run(FLIP, faults)) == [["far off"], ["shifted"]]
+
+
+def test_a_displacement_that_follows_a_knob_is_one_bug():
+    def fault_of(case, _):
+        block = dict(case.knobs)["block"]
+        return prod(case.inputs[0].shape) > block and replace(SHIFTED, measures=(f"+{block} slots",))
+
+    run = Run(Supports(ops=["clone"], dtypes=["int32"], max_rank=2, knobs={"block": [4, 16, 64]}), fault_of)
+    assert len(run.bugs) == 1 and {failure.trigger.when.text for failure in run.failures} == {"in0.size > block"}
 
 
 def test_one_symptom_under_two_conditions_is_one_bug_with_a_case_for_each():
