@@ -43,7 +43,7 @@ class Retyping(Steered):
     def drawn_dtype(cls, choices: Choices, frame: Frame) -> str:
         """For `draw`: a `to` that suits the frame, if any does. It is the input's own only where there is no other."""
         names, source = cls.forms_in(frame.row) if frame.row else _results(cls, DEFAULT_DTYPES), BY_DTYPE[frame.dtype]
-        fitting = [name for name in names if cls.gives(source, TYPES[name])] or names
+        fitting = [name for name in names if cls.gives(source, TYPES[name])] or names or [source.name]
         return frame.form or choices.pick([name for name in fitting if name != source.name] or fitting)
 
     @classmethod
