@@ -82,7 +82,7 @@ def test_collection_opens_no_device(pytester):
     pytester.makepyfile(test_mine=f"{SUITE}\nMine.__init__ = Mine.setup = None\n")
     result = pytester.runpytest_subprocess("--collect-only", "-q", "--conformance-no-corpus")
     assert result.ret == 0
-    result.stdout.fnmatch_lines(["*permute-tiled-boundaries*", "1050 tests collected*"])
+    result.stdout.fnmatch_lines(["*permute-tiled-boundaries*", "1890 tests collected*"])
 
 
 def test_an_unrelated_run_imports_nothing_heavy(pytester, monkeypatch):

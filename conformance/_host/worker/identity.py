@@ -43,7 +43,7 @@ def _in_sight(backend: type[Backend]) -> Iterator[type[Op] | type[Layout]]:
     files = [sys.modules[base.__module__] for base in backend.__mro__ if base.__module__ in sys.modules]
     imported = [value for module in files for value in vars(module).values() if type(value) is ModuleType]
     values = [value for module in {*files, *imported} for value in list(vars(module).values())]
-    built_in = *BUILT_IN.op_types.values(), *BUILT_IN.layout_types.values()
+    built_in = *BUILT_IN.node_types.values(), *BUILT_IN.layout_types.values()
     for value in values:
         if issubclass(type(value), type) and issubclass(value, (Op, Layout)) and is_importable(value):
             if value in built_in:
