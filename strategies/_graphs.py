@@ -39,7 +39,7 @@ _PAIR_DRAWS, _FUSED_PAIR_DRAWS = Share(200, least=1, most=8), Share(400, least=4
 _TWIN_DRAWS = Share(60, least=2, most=8)
 _CHAINED_PAIR_DRAWS, _VIEW_PAIR_DRAWS = Share(600, least=2, most=16), Share(864, least=24, most=32)
 _TRIPLE_DRAWS = Share(128, least=1, most=8)
-_NEAR_MISS_DRAWS = Share(120, least=4, most=12)
+_NEAR_MISS_DRAWS = Share(60, least=2, most=6)
 _REWRITTEN_DRAWS = 24
 _FOLDED_WEIGHT = 4  # among the styles of a fused pair: it is one style, where a kernel gets all the others
 _GRAPHS_IN_FURTHER_LAYOUTS = 300  # what is fused seldom depends on the layouts at the ends

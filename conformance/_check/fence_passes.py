@@ -113,9 +113,8 @@ class FencePasses:
         if "allocation" in self._caller.taken and op not in known and self._kept.open.show_touches:
             probe = CopyProbe(max(region.margins.overread or 0 for region in self._plan.regions))
             self._rerun(first, probe, 0)
-            if (
-                has_empty_tensor(self._plan.case) or self._plan.case.broken
-            ):  # a backend may do nothing at all for this one
+            # A backend may do nothing at all for such a case.
+            if has_empty_tensor(self._plan.case) or self._plan.case.broken:
                 return probe.saw_a_copy
             known[op] = probe.saw_a_copy
         return known.get(op, False)

@@ -37,13 +37,16 @@ from tensor_conformance.testing import check
 def evaluator_can(case):
     """It cannot reflect an empty tensor, even by nothing, nor cast between some of the narrow types.
 
-    It resizes by weighted sums in float64.
+    It resizes by weighted sums in float64. ONNX has no ReduceMax of 16-bit integers.
     """
     links = links_of(case.op)
     reflects_nothing = has_empty_tensor(case) and any(link.form_name() == "reflect" for link in links)
     dtypes = pairwise(element.dtype for element in (case._type, *converted_types(case)))
     resizes = any(isinstance(link, ops.Resize) for link in links)
     if resizes and not all(dtype.kind in "iu" and dtype.itemsize < 8 for dtype in case.dataflow.dtypes):
+        return False
+    flow = case.dataflow
+    if any(isinstance(node.op, ops.ReduceMax) and flow.dtypes[node.inputs[0]] in ("i2", "u2") for node in flow.nodes):
         return False
     return _is_taken(case) and not reflects_nothing and all(np.can_cast(*pair, "unsafe") for pair in dtypes)
 

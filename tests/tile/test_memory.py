@@ -5,6 +5,7 @@ import tracemalloc
 import numpy as np
 
 from tensor_conformance import Case, TensorSpec, ops
+from tensor_conformance._check.blocks import drop_spare_blocks
 from tensor_conformance.backends.tile import Device, TileBackend
 from tensor_conformance.layouts import RowMajor, Tiled
 from tensor_conformance.testing import check
@@ -17,6 +18,7 @@ def held_after(action):
     tracemalloc.start()
     try:
         action()
+        drop_spare_blocks()  # which the checker keeps for its next case
         arrays = tracemalloc.take_snapshot().filter_traces([tracemalloc.DomainFilter(True, np.lib.tracemalloc_domain)])
     finally:
         tracemalloc.stop()
