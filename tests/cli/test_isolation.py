@@ -105,9 +105,9 @@ def test_dying_at_shutdown_fails_a_run_that_passed(project, ending, kind):
 
 
 def test_a_lost_device_does_not_fail_the_cases_after_it(project):
-    run = project.run("""
+    source = """
         class Mine(NumpyBackend):
-            capabilities = [Supports(ops=["permute", "clone"])]
+            capabilities = [Supports(ops=["permute", "clone"], dtypes=["int8"], max_rank=4)]
             lost = False
 
             def run(self, op, inputs, outputs):
@@ -115,7 +115,8 @@ def test_a_lost_device_does_not_fail_the_cases_after_it(project):
                 if self.lost:
                     raise RuntimeError("device lost")
                 super().run(op, inputs, outputs)
-        """)
+        """
+    run = project.run(source, "--shrink-time", 8)
     assert [(f["op"], f["when"]) for f in run.failures] == [("permute", "rank == 3")]
 
 

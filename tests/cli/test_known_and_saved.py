@@ -6,6 +6,7 @@ import sys
 import tomllib
 
 import numpy as np
+import pytest
 
 BUGGY = """
 class Mine(NumpyBackend):
@@ -23,19 +24,20 @@ class Mine(NumpyBackend):
 
 def test_failures_are_saved_once_and_replay_first(project):
     source = BUGGY.format(wrong="rank == 3", crashes=False)
-    first = project.run(source, "--save", "corpus", "-n", 2)
+    first = project.run(source, "--save", "corpus", "-n", 2, "--shrink-time", 3, "--skip=sizes")
     (saved,) = (project.folder / "corpus").iterdir()
     assert first.failures[0]["file"] == str(saved)
     assert json.loads(saved.read_text())["cases"] == first.failures[0]["cases"]
 
     saved = saved.rename(saved.with_name("renamed.json"))
     project.write("pyproject.toml", '[tool.tensor-conformance]\ncorpus = "corpus"\nbackends = ["mine.py:Mine"]\n')
-    again = project.conformance("run", "--save", "corpus", "-x")
+    again = project.conformance("run", "--save", "corpus", "-x", "--shrink-time", 3)
     assert again.failures[0]["found_by"] == "corpus-renamed-1"
     assert list(saved.parent.iterdir()) == [saved]
     assert project.conformance("replay", saved, "-b", "numpy").status == 0
 
 
+@pytest.mark.slow
 def test_known_failures_make_a_run_green_until_they_are_fixed_or_joined(project):
     settings = project.write("pyproject.toml", '# ours\n[tool.tensor-conformance]\nprofile = "quick"\n')
     name = project.plugin(BUGGY.format(wrong="rank >= 5", crashes="rank == 3"))

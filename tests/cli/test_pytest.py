@@ -29,11 +29,11 @@ class Mine(NumpyBackend):
 class TestMine(ConformanceSuite):
     backend = Mine
 """
-QUICK = "--conformance-profile=quick", "--conformance-op=flip", "-pno:cacheprovider"
+QUICK = "--conformance-profile=quick", "--conformance-op=flip", "--conformance-shrink-time=1", "-pno:cacheprovider"
 
 
 @pytest.mark.parametrize("mode", ["prepend", "append", "importlib"])
-@pytest.mark.parametrize("in_package", [False, True])
+@pytest.mark.parametrize("in_package", [pytest.param(False, marks=pytest.mark.slow), True])
 def test_a_backend_in_a_test_file_runs_under_each_import_mode(pytester, mode, in_package):
     folder = pytester.mkpydir("tests") if in_package else pytester.mkdir("tests")
     (folder / "test_mine.py").write_text(SUITE)
@@ -49,7 +49,7 @@ def test_a_backend_in_a_test_file_runs_under_each_import_mode(pytester, mode, in
         ("options = {'mode': 'absent'}; optional = True", 0, "1 skipped"),
         ("options = {'mode': 'declines'}", 2, "declares flip, but executed no case"),
         ("options = {'mode': 'wrong'}", 1, "conformance replay --backend test_mine.py:Mine,mode=wrong"),
-        ("backend = 'numpy'", 0, "35 passed"),
+        pytest.param("backend = 'numpy'", 0, "35 passed", marks=pytest.mark.slow),
         ("backend = Mine()", 2, "set `backend` to a subclass"),
     ],
 )
@@ -67,6 +67,7 @@ def test_a_local_class_is_refused_unless_in_process(pytester):
     assert pytester.runpytest_subprocess(*QUICK, "--conformance-in-process").ret == 0
 
 
+@pytest.mark.slow
 def test_xdist_feeds_one_report_with_one_random_seed(pytester):
     pytester.makepyfile(test_mine=SUITE)
     assert (

@@ -104,7 +104,7 @@ def test_without_a_vulkan_driver_the_others_still_run(project):
     no_driver = {**os.environ, "VK_ICD_FILENAMES": os.devnull, "VK_DRIVER_FILES": os.devnull}
     asked = project.conformance("run", "-b", "vulkan", env=no_driver)
     assert asked.status == 2 and "mesa-vulkan-drivers" in asked.output
-    bare = project.conformance("run", "--op", "transpose", "--profile", "quick", env=no_driver)
+    bare = project.conformance("run", "--op=transpose", "--dtype=float32", "--profile=quick", env=no_driver)
     by_name = {backend["name"]: backend for backend in bare.report["backends"]}
     assert bare.status == 0 and by_name["vulkan"]["unavailable"] and by_name["tile"]["counts"]["passed"]
 

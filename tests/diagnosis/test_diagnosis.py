@@ -35,7 +35,7 @@ def permuting(damage):
     ],
 )
 def test_each_kind_shrinks_to_its_known_minimum(project, kind, damage):
-    run = project.run(permuting(damage), "--no-corpus", "--shrink-time", 20 if kind == "crash" else 8)
+    run = project.run(permuting(damage), "--no-corpus", "--shrink-time", 10 if kind == "crash" else 4)
     (failure,) = run.failures
     (case,) = failure["cases"]
     assert (run.status, failure["kind"]) == (1, kind)

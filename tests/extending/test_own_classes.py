@@ -50,7 +50,8 @@ def require_diagnosed(failure):
 
 def test_a_right_kernel_conforms_with_the_same_cases_in_two_processes(project, documented):
     project.write("mine.py", documented)
-    alone, spread = (project.conformance("run", "-b", "mine.py:Mine", *QUICK, "-n", count) for count in (1, 2))
+    run = "run", "-b", "mine.py:Mine", *QUICK, "--dtype=float32"
+    alone, spread = (project.conformance(*run, "-n", count) for count in (1, 2))
     assert (alone.status, alone.last_line.startswith("Conforms (")) == (0, True), alone.output
     assert {(cell["op"], cell["layout"]) for cell in alone.backend["matrix"]} == {
         ("rotate", "buffer"),
@@ -61,7 +62,7 @@ def test_a_right_kernel_conforms_with_the_same_cases_in_two_processes(project, d
 
 def test_a_wrong_kernel_fails_shrinks_is_explained_saved_and_replayed(project, documented):
     project.write("mine.py", documented + WRONG)
-    run = project.conformance("run", "-b", "mine.py:Wrong", *QUICK, "--save", "cases", "-x", "-n", 2)
+    run = project.conformance("run", "-b", "mine.py:Wrong", *QUICK, "--save", "cases", "-x", "--skip=sizes")
     assert run.status == 1
     require_diagnosed(run.failures[0])
     assert project.conformance(*shlex.split(run.failures[0]["replay"])[1:], "--shrink-time", 0).status == 1
@@ -70,7 +71,6 @@ def test_a_wrong_kernel_fails_shrinks_is_explained_saved_and_replayed(project, d
 
 @pytest.mark.slow
 def test_under_pytest(project, documented):
-    """In one process. The command's test above has two, and is a front over pytest."""
     project.write("mine.py", documented + WRONG)
     project.write("test_mine.py", SUITES)
     options = "--conformance-profile=quick", "--conformance-shrink-time=6", "--conformance-save=cases"

@@ -1,5 +1,7 @@
 """The suite still catches planted faults. These are some that it catches early; `ci/faults` runs them all."""
 
+import pytest
+
 from benchmarks.faults import recorded
 from benchmarks.faults.catalog import load_faults
 from benchmarks.faults.trials import Score, first_catch, require_clean_passes
@@ -24,7 +26,8 @@ def test_only_a_lost_catch_counts_against_the_record():
     assert recorded.differences(scores) == ([SAMPLE[0]], [])
 
 
-def test_the_sample_is_caught_by_cases_that_pass_without_the_faults(clean):
-    scores = [Score(FAULTS[name], default={0: first_catch(FAULTS[name], clean)}) for name in SAMPLE]
+@pytest.mark.parametrize("names", [SAMPLE[::2], pytest.param(SAMPLE[1::2], marks=pytest.mark.slow)])
+def test_the_sample_is_caught_by_cases_that_pass_without_the_faults(clean, names):
+    scores = [Score(FAULTS[name], default={0: first_catch(FAULTS[name], clean)}) for name in names]
     assert [score.fault.name for score in scores if not score.catches] == []
     require_clean_passes(scores, clean)

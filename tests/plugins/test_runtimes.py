@@ -75,6 +75,7 @@ def test_the_quick_profile_finds_only_known_faults_in_onnx_runtime(conformance):
     assert_only_known_faults(report, "onnxruntime")
 
 
+@pytest.mark.slow
 def test_the_opening_cases_find_only_known_faults_in_ncnn(project):
     """It compiles shaders for each case, so the whole quick profile would take over a minute."""
     project.write("test_ncnn.py", NCNN_SUITE)

@@ -91,7 +91,7 @@ def test_a_long_history_goes_into_a_file_and_is_reported_once(project):
     assert again.status == 1 and os.path.isfile(failure["file"])
 
 
-@pytest.mark.parametrize("processes", ["-n0", "-n2"])
+@pytest.mark.parametrize("processes", ["-n0", pytest.param("-n2", marks=pytest.mark.slow)])
 def test_pytest_lists_only_the_items_that_concern_the_backend(project, processes):
     project.suites("Right")
     run = project.pytest("--conformance-profile=quick", "-v", processes)

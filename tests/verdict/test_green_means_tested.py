@@ -27,7 +27,7 @@ QUICK = "--conformance-profile=quick", "--conformance-no-corpus"
         ("LosesItsDevice", "has begun to decline what it passed before: running on the host"),
         ("RunsOnlyScalars", "of its cases passed, where 10 are needed: no kernel"),
         ("RunsOnlyEmpty", "no case of it that passed writes an element: no kernel"),
-        ("AdmitsOnlyEmpty", "no case of it that passed writes an element"),
+        pytest.param("AdmitsOnlyEmpty", "no case of it that passed writes an element", marks=pytest.mark.slow),
     ],
 )
 def test_an_op_that_was_not_judged_exits_2_in_every_report(project, name, words):

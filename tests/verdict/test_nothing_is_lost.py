@@ -13,7 +13,7 @@ QUICK = "--conformance-profile=quick", "--conformance-no-corpus"
 
 @pytest.mark.parametrize("processes", ["-n0", "-n2"])
 @pytest.mark.parametrize("runner", ["command", "pytest"])
-@pytest.mark.parametrize("interrupt", ["ctrl-c", "sigterm"])
+@pytest.mark.parametrize("interrupt", [pytest.param("ctrl-c", marks=pytest.mark.slow), "sigterm"])
 def test_an_interrupt_keeps_the_failure_of_a_running_item(project, runner, processes, interrupt):
     project.suites("FailsThenHangs")
     if runner == "pytest":
