@@ -1,4 +1,4 @@
-"""Faults from public reports, written without sight of the diagnosis and held out from work on it.
+"""Faults from public reports, written without sight of the diagnosis, which has since been tuned on them.
 
 `SECOND` has an unrelated fault in the same row for each of `FAULTS`, by name. `UNSTEADY` has two that differ by run.
 """
