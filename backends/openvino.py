@@ -72,8 +72,10 @@ _FLUSHED = (
     *(replace(row, dtypes=["bfloat16"], relax=["subnormals"]) for row in _ROWS),
     replace(_MOST, relax=["subnormals"], where=ForOps(["convert", "chain", "graph"], _has_bfloat16)),
 )
-# It flushes those of any constant too.
-_CONSTANT = tuple(replace(row, dtypes=["float32"], relax=["subnormals"], where=_flushes_a_constant) for row in _ROWS)
+# It flushes those of any constant too, and -0 with them.
+_CONSTANT = tuple(
+    replace(row, dtypes=["float32"], relax=["subnormals", "signed_zero"], where=_flushes_a_constant) for row in _ROWS
+)
 # An index out of range gives zeros in Gather, and is not defined in the others.
 _CHECKED = Supports(ops=REFUSABLE, dtypes=["float32"], min_rank=1, refuses=True)
 

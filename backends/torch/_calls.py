@@ -108,6 +108,8 @@ class Calls(Draft):
                 return kernel(f"torch.index_select({x}, {dim}, {others[0]})")
             case ops.Take(dim):
                 self._require_literal(op, ())  # a subscript has no dim to get wrong
+                if not rest[0].shape:  # it would be read as a Python number, which a compiler cannot know
+                    return Forms(f"{x}[{along(dim, f'{others[0]}[None]')}].squeeze({dim})")
                 return Forms(f"{x}[{along(dim, others[0])}]")
             case ops.Gather(dim) | ops.GatherElements(dim):
                 return kernel(f"torch.gather({x}, {dim}, {others[0]})")

@@ -115,7 +115,7 @@ def rows(*, on_cpu: bool, compiles: bool) -> list[Supports]:
         *[replace(most, dtypes=_HALVES, relax=["nan_payload"])] * compiles,  # Inductor computes these in float32
         *(replace(row, raw_arguments=False) for row in indexed),
         *(replace(row, where=_takes_its_raw_arguments) for row in indexed),
-        replace(small, ops=_WITH_A_VALUE, dtypes=_FLOATS, relax=["nan_payload"], where=_writes_a_nan),
+        replace(plain, ops=_WITH_A_VALUE, dtypes=_FLOATS, relax=["nan_payload"], where=_writes_a_nan),
         replace(small, ops=["gather_nd", "scatter_nd", "bitcast"], dtypes=["float32", "int32", "int8", "uint8"]),
         replace(
             small,

@@ -1,0 +1,32 @@
+"""MNN 3.6.1: GatherND with no indices gives the wrong shape.
+
+Needs onnx and MNN. It fails while the fault is there.
+"""
+
+import tempfile
+
+import _tools as converter  # `MNN.tools` wraps it, and would send telemetry
+import MNN
+import numpy as np
+import onnx.parser
+
+model = onnx.parser.parse_model("""
+    <ir_version: 10, opset_import: ["": 21]>
+    g (float[2, 3] x, int64[0, 2] i) => (float[0] y) {
+        y = GatherND(x, i)
+    }
+""")
+inputs = {"x": np.arange(1, 7, dtype=np.float32).reshape(2, 3), "i": np.zeros((0, 2), np.int32)}
+expected = [((0,), [])]
+
+with tempfile.TemporaryDirectory() as folder:
+    onnx.save(model, f"{folder}/m.onnx")
+    converter.mnnconvert(["", "-f", "ONNX", "--modelFile", f"{folder}/m.onnx", "--MNNModel", f"{folder}/m.mnn"])
+    module = MNN.nn.load_module_from_file(f"{folder}/m.mnn", list(inputs), [y.name for y in model.graph.output])
+types = {"f": MNN.expr.float, "i": MNN.expr.int}
+results = module.forward([MNN.expr._F.const(x, x.shape, MNN.expr.NCHW, types[x.dtype.kind]) for x in inputs.values()])
+got = [
+    (tuple(y.shape), (np.empty(y.shape) if 0 in y.shape else np.reshape(y.read(), y.shape)).tolist()) for y in results
+]
+print("expected", expected, "got", got)
+raise SystemExit(str(got) != str(expected))
