@@ -92,7 +92,7 @@ def test_a_window_moves_and_a_whole_dim_stays_whole():
 def test_every_built_in_op_is_varied_within_the_rows():
     (everything,) = NumpyBackend.capabilities
     row = Supports(ops=everything.ops, layouts=[layouts.Strided], aliasing=everything.aliasing, max_rank=4)
-    for op in row.ops:
+    for op in ops._BUILT_IN:
         space, choices = Space([row], op, None), Fixed(1)
         start = next(case for _ in range(50) if (case := space.draw(choices, "small")) and row.admits(case))
         found = variations(row, start, 2)

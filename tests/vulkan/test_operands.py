@@ -152,11 +152,11 @@ def test_a_copy_within_one_tensor(backend, dtype, start, path):
         assert not {"in_place", "shifted_rows"} <= paths  # it reads past its rows
 
 
-def test_a_subclass_inherits_every_row(opened, backends):
+def test_a_subclass_inherits_every_row_but_no_promise_to_refuse(opened, backends):
     class Mine(VulkanBackend):
         pass
 
     ours, theirs = (
         [replace(row, where=None) for row in one.capabilities] for one in (backends["tuned"], opened(Mine()))
     )
-    assert theirs == ours
+    assert theirs == [replace(row, refuses=False, bad_indices=None) for row in ours] != ours
