@@ -45,8 +45,13 @@ def large_cases(space: Space, is_sample: bool) -> Iterator[Case]:
         yield from () if is_sample else heavy_cases(space)
 
 
-def first_light_case(space: Space) -> Iterator[Case]:
-    return islice(light_cases(space) if _has_dense_cases(space) else (), 1)
+def first_light_cases(space: Space) -> Iterator[Case]:
+    """The first may pass the limit in bytes alone, so they go on to one that passes it in elements."""
+    cases = light_cases(space) if _has_dense_cases(space) else iter(())
+    for first in islice(cases, 1):
+        yield first
+        if largest_tensor(first) <= 1 << 31:
+            yield from islice((case for case in cases if largest_tensor(case) > 1 << 31), 1)
 
 
 def _has_dense_cases(space: Space) -> bool:

@@ -140,7 +140,7 @@ class Stages:
 
     def foretaste(self, job: Generated) -> Iterator[Steps]:
         """Of the cases past 32 bits, for a run that may not get as far as those."""
-        return zip(_past_32_bits.first_light_case(self._space(job.op, job.kind)), strict=True)
+        return zip(_past_32_bits.first_light_cases(self._space(job.op, job.kind)), strict=True)
 
     def near(self, job: Generated, corpus: Sequence[Case]) -> Iterator[Steps]:
         """What a search adds around these: up to half as many cases again, none with over a quarter of the bytes."""

@@ -14,7 +14,7 @@ from tensor_conformance._check.trial import Trial
 from tensor_conformance._model.footprint import is_dense, largest_tensor
 from tensor_conformance.backends.numpy import NumpyBackend
 from tensor_conformance.strategies._dense_cases import heavy_cases, light_cases, miniature
-from tensor_conformance.strategies._past_32_bits import sparse_cases
+from tensor_conformance.strategies._past_32_bits import first_light_cases, sparse_cases
 from tensor_conformance.strategies._space import Space
 from tensor_conformance.testing import check, kernel_test
 
@@ -88,6 +88,12 @@ def test_indices_reach_the_far_end_and_are_large_themselves():
     assert any(case.op.V < 1 << 31 and case.op.V * case.op.D > 1 << 32 for case in cases)
     assert any(case.op.V > 1 << 32 for case in cases)
     assert 60 < largest_tensor(cases[0]) / largest_tensor(miniature(cases[0], 64)) < 70
+
+
+@pytest.mark.parametrize(("dtype", "powers"), [("int8", [31]), ("float16", [30, 31]), ("float32", [29, 31])])
+def test_the_light_cases_of_a_short_run_pass_the_limit_in_bytes_and_in_elements(dtype, powers):
+    cases = first_light_cases(space_of(missed.embed, dtypes=[dtype]))
+    assert [(case.op.D * max(case.inputs[1].values)).bit_length() - 1 for case in cases] == powers
 
 
 def test_a_miniature_keeps_the_few_indices_of_a_light_case():
