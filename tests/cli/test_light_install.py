@@ -12,6 +12,7 @@ from tensor_conformance.backends.vulkan import VulkanBackend
 ONE_CASE = {"format": 1, "cases": [{"op": {"name": "clone"}, "dtype": "float32", "inputs": [{"shape": [2]}]}]}
 
 
+@pytest.mark.slow
 def test_no_process_imports_them(project, monkeypatch):
     """Modules of their names stand in front of them, and note an import, whatever then catches the error."""
     imported = project.folder / "imported"

@@ -59,6 +59,7 @@ def test_green_means_tested(pytester, attributes, status, words):
     assert (result.ret, words in result.stdout.str()) == (status, True)
 
 
+@pytest.mark.slow
 def test_a_local_class_is_refused_unless_in_process(pytester):
     pytester.makepyfile(
         test_mine=f"{SUITE}\ndef make():\n    class Local(Mine): pass\n    return Local\nTestMine.backend = make()\n"

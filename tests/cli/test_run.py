@@ -39,6 +39,7 @@ def test_one_process_needs_no_pytest(project):
     assert project.run(source, "--in-process").backend["unavailable"] == "pytest: False"
 
 
+@pytest.mark.slow
 def test_a_run_ignores_the_folders_pytest_configuration_and_leaves_nothing_behind(project):
     project.write("pytest.ini", "[pytest]\naddopts = --no-such-option\n")
     project.write("conftest.py", "raise SystemExit(9)\n")
@@ -100,6 +101,7 @@ def test_bad_usage_exits_2(project, arguments, words):
     assert (run.status, words in run.output, "Traceback" in run.output) == (2, True, False), run.output
 
 
+@pytest.mark.slow
 def test_without_a_vulkan_driver_the_others_still_run(project):
     no_driver = {**os.environ, "VK_ICD_FILENAMES": os.devnull, "VK_DRIVER_FILES": os.devnull}
     asked = project.conformance("run", "-b", "vulkan", env=no_driver)

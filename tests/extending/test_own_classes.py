@@ -48,6 +48,7 @@ def require_diagnosed(failure):
     assert json.loads(Path(failure["file"]).read_text())["cases"] == [case]
 
 
+@pytest.mark.slow
 def test_a_right_kernel_conforms_with_the_same_cases_in_two_processes(project, documented):
     project.write("mine.py", documented)
     run = "run", "-b", "mine.py:Mine", *QUICK, "--dtype=float32"
@@ -80,6 +81,7 @@ def test_under_pytest(project, documented):
     require_diagnosed(wrong["failures"][0])
 
 
+@pytest.mark.slow
 def test_stored_cases_open_wherever_their_backend_is_given(project, documented):
     project.write("mine.py", documented + WRONG)
     entry = {"op": SMALLEST, "dtype": "int8", "inputs": [{"shape": [2, 1, 25], "layout": {"kind": "rows24"}}]}
@@ -168,6 +170,7 @@ class Edgy(Backend):
 
 
 @pytest.mark.parametrize("example", ["im2col.py:Im2ColBackend", "swizzled.py:SwizzledBackend"])
+@pytest.mark.slow
 def test_the_examples_conform(project, example):
     run = project.conformance("run", "-b", EXAMPLES / example, "--profile", "quick")
     assert run.status == 0 and run.last_line.startswith("Conforms ("), run.output

@@ -143,6 +143,7 @@ def test_nor_is_a_quantized_value_at_the_wrong_end_of_its_range():
         assert Trial(Overflows(), Overflows.capabilities).run(steps).fault.kind == "wrong_value"
 
 
+@pytest.mark.slow
 def test_a_one_way_conversion_has_run_both_its_dtypes(project):
     source = """
         class Mine(NumpyBackend):

@@ -178,6 +178,7 @@ def test_a_failure_gives_a_bug_report(faulty):
     assert run.status == 1 and "Traceback" not in run.output and "ids" in (faulty.folder / "r.html").read_text()
 
 
+@pytest.mark.slow
 def test_a_corpus_may_hold_the_cases_of_another_file_s_op_but_not_of_one_that_is_gone(right):
     right.write("pyproject.toml", '[tool.tensor-conformance]\ncorpus = "corpus"\n')
     other = a_case(op={"name": "embed", "T": 2, "N": 2, "D": 3})

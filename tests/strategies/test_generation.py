@@ -75,6 +75,7 @@ def test_public_strategies_stay_within_the_rows(row):
     stay_within()
 
 
+@pytest.mark.slow
 def test_most_permutes_reorder_and_many_have_high_rank():
     row = Supports(layouts=[Buffer, Strided, Texture])
     traits = [traits_of((case,)) for case in {case for steps in run_of(row, "permute")[0] for case in steps}]

@@ -38,7 +38,7 @@ def test_an_op_that_was_not_judged_exits_2_in_every_report(project, name, words)
     assert words in ElementTree.parse(project.folder / "r.xml").find("*/testcase/failure").text
 
 
-@pytest.mark.parametrize("processes", ["-n0", "-n2"])
+@pytest.mark.parametrize("processes", [pytest.param("-n0", marks=pytest.mark.slow), "-n2"])
 def test_pytest_takes_the_same_status(project, processes):
     project.suites("RunsOnlyScalars")
     run = project.pytest(*QUICK, processes, "--junit-xml=r.xml")

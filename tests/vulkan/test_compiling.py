@@ -162,6 +162,7 @@ SUITE = """
 
 
 @pytest.mark.parametrize("in_a_helper", ["time.sleep(0.03)", "os.abort()", "time.sleep(999)"])
+@pytest.mark.slow
 def test_helpers_compile_cases_that_are_yet_to_run_and_change_nothing(project, in_a_helper):
     """The backend is slow at first, and then waits for a helper."""
     project.write("conftest.py", "import os\nos.sched_getaffinity = lambda pid: {0, 1}")
