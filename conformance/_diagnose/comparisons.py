@@ -84,7 +84,8 @@ class Comparisons:
             columns = np.flatnonzero(cases)
             sample = np.ix_(np.array(terms), columns[:: len(columns) // _SAMPLE + 1])
             values, is_defined = self._values[sample], self._is_defined[sample]
-            return _BETWEEN_TWO[form](values[:, None], values) & is_defined[:, None] & is_defined  # type: ignore[no-any-return]
+            holds: Array = _BETWEEN_TWO[form](values[:, None], values)
+            return holds & is_defined[:, None] & is_defined
 
         for form, relation in _BETWEEN_TWO.items() if terms else ():
             gains = between_all(form, self._failing).all(axis=2) * (~between_all(form, passes)).sum(axis=2)
@@ -92,11 +93,9 @@ class Comparisons:
                 both = [terms[first], terms[second]]
                 members = relation(*self._values[both]) & self._is_defined[both].all(axis=0)
                 bits = costs[first] + costs[second] + _OF_A_STRANGE_PAIR + _OF_A_REMAINDER * ("%" in form)
-                # `None != 1` holds, and is no comparison of numbers.
-                if not self._is_none[both].any():
-                    yield Clause(
-                        form.format(*(_as_an_operand(self._texts[term], form) for term in both)), bits, members
-                    )
+                text = form.format(*(_as_an_operand(self._texts[term], form) for term in both))
+                if not self._is_none[both].any():  # `None != 1` holds, and is no comparison of numbers
+                    yield Clause(text, bits, members)
 
     def _distinct_terms(self) -> list[int]:
         """Those that vary. Of several that have had the same values, the cheapest."""
