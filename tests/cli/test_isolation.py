@@ -149,6 +149,7 @@ def test_the_worker_runs_under_a_wrapper_with_its_environment(project):
 
 
 @pytest.mark.parametrize("processes", [1, 2])
+@pytest.mark.slow
 def test_ctrl_c_leaves_a_partial_report(project, processes):
     arguments = "run", "-b", project.plugin(HANGS_IN_FLIP), "--json", "partial.json", "-n", processes
     process = project.start(*arguments, start_new_session=True)

@@ -22,6 +22,7 @@ class Mine(NumpyBackend):
 """
 
 
+@pytest.mark.slow
 def test_failures_are_saved_once_and_replay_first(project):
     source = BUGGY.format(wrong="rank == 3", crashes=False)
     first = project.run(source, "--save", "corpus", "-n", 2, "--shrink-time", 3, "--skip=sizes")

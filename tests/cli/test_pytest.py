@@ -32,7 +32,7 @@ class TestMine(ConformanceSuite):
 QUICK = "--conformance-profile=quick", "--conformance-op=flip", "--conformance-shrink-time=1", "-pno:cacheprovider"
 
 
-@pytest.mark.parametrize("mode", ["prepend", "append", "importlib"])
+@pytest.mark.parametrize("mode", ["prepend", pytest.param("append", marks=pytest.mark.slow), "importlib"])
 @pytest.mark.parametrize("in_package", [pytest.param(False, marks=pytest.mark.slow), True])
 def test_a_backend_in_a_test_file_runs_under_each_import_mode(pytester, mode, in_package):
     folder = pytester.mkpydir("tests") if in_package else pytester.mkdir("tests")
@@ -134,6 +134,7 @@ def run_kernels(project, monkeypatch):
     return run
 
 
+@pytest.mark.slow
 def test_each_backend_under_the_name_of_a_test_has_its_own_verdict(project, run_kernels):
     run = run_kernels("-n2")
     assert [(backend["name"], backend["status"]) for backend in run.report["backends"]] == [("clone", 0), ("flip", 1)]

@@ -100,6 +100,7 @@ def test_show_and_npz_use_the_authors_names(right):
     assert arrays["ids"].tolist() == [-1, 0] and (arrays["out_expected"][1] == arrays["x"][0]).all()
 
 
+@pytest.mark.slow
 def test_a_corpus_serves_an_own_op_and_the_built_in_one_of_its_name(right):
     built_in = {"op": {"name": "gather", "dim": 0}, "dtype": "float32", "inputs": [{"shape": [3]}, {"shape": [2]}]}
     right.write("corpus/both.json", {"format": 1, "cases": [a_case(), built_in]})

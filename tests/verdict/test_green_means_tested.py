@@ -72,7 +72,13 @@ def test_an_op_that_known_failures_keep_from_being_judged_is_named(project):
 
 
 @pytest.mark.parametrize(
-    "selection", [("-k", "flip"), ("--conformance-op=flip",), ("-k", "nothing"), ("-kflip", "-n2")]
+    "selection",
+    [
+        ("-k", "flip"),
+        ("--conformance-op=flip",),
+        ("-k", "nothing"),
+        pytest.param(("-kflip", "-n2"), marks=pytest.mark.slow),
+    ],
 )
 def test_a_class_that_is_left_with_no_case_exits_2(project, selection):
     project.suites("Right")
@@ -88,6 +94,7 @@ def test_a_class_that_is_left_with_no_case_exits_2(project, selection):
         ("", ["-k", "permute and search"]),
     ],
 )
+@pytest.mark.slow
 def test_leaving_out_the_whole_class_or_some_stages_is_the_users_choice(project, more, arguments):
     project.suites("Right", more=more)
     assert project.pytest(*QUICK, *arguments).status == 0
@@ -210,6 +217,7 @@ def test_a_run_that_lost_a_process_does_not_conform(project, runner):
 
 
 @pytest.mark.parametrize("table", ["Named", "fancy-name"])
+@pytest.mark.slow
 def test_a_settings_table_goes_by_either_name(project, table):
     text = f'[tool.tensor-conformance.backend.{table}]\noptions = {{depth = 2}}\nenvironment = {{EARLY = "yes"}}\n'
     project.write("pyproject.toml", text)

@@ -140,6 +140,7 @@ def stray_reads(backend, cases, edit=lambda text: text):
 
 
 @pytest.mark.parametrize("variant", ["tuned", "simple"])
+@pytest.mark.slow
 def test_no_shader_reads_outside_an_image(swiftshader, opened, boundaries, variant):
     """On SwiftShader, since lavapipe would compile again for many sizes of an image without a margin."""
     backend = opened(CountsStrayReads(variant))
