@@ -84,8 +84,8 @@ class Comparisons:
             columns = np.flatnonzero(cases)
             sample = np.ix_(np.array(terms), columns[:: len(columns) // _SAMPLE + 1])
             values, is_defined = self._values[sample], self._is_defined[sample]
-            holds: Array = _BETWEEN_TWO[form](values[:, None], values)
-            return holds & is_defined[:, None] & is_defined
+            holds: Array = _BETWEEN_TWO[form](values[:, None], values) & is_defined[:, None] & is_defined
+            return holds
 
         for form, relation in _BETWEEN_TWO.items() if terms else ():
             gains = between_all(form, self._failing).all(axis=2) * (~between_all(form, passes)).sum(axis=2)
